@@ -1,0 +1,1 @@
+"""Validity, spectra, predicted dynamics, findings and Gaussian processes."""

@@ -1,0 +1,1 @@
+"""Classical, infinite-width and finite-width kernels between batches of functionals."""

@@ -1,0 +1,146 @@
+"""Kernel matrices from tiles: bounded memory, half the work when symmetric, all local devices."""
+
+import functools
+import math
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from pinntk.operators.functionals import Atoms, Functionals
+from pinntk.operators.indices import Indices
+from pinntk.progress import track
+from pinntk.resources import full_precision_products, is_traced, on_cpu
+
+
+class Tiled(Protocol):
+    def tile_size(self, a: Atoms, b: Atoms) -> int: ...
+    def prepare(self, atoms: Atoms, partner: Indices) -> Any: ...
+    def tile(self, left: Any, right: Any) -> Array: ...
+    def worth_compiling(self, a: Atoms, b: Atoms) -> bool: ...
+
+
+def matrix(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
+    symmetric = b is None
+    b = a if b is None else b
+    largest = kernel.tile_size(a.atoms, b.atoms)
+    (size_a, count_a), (size_b, count_b) = (_tiling(len(x.atoms), largest) for x in (a, b))
+    grid = np.triu_indices(count_a) if symmetric else np.indices((count_a, count_b))
+    pairs = np.stack([axis.ravel() for axis in grid], axis=1)
+    eager = not (kernel.worth_compiling(a.atoms, b.atoms) or is_traced((kernel, a, b)))
+    with full_precision_products():
+        with jax.disable_jit(eager):
+            left = _prepare(kernel, a.atoms, size_a, b.atoms.indices)
+            right = left if symmetric else _prepare(kernel, b.atoms, size_b, a.atoms.indices)
+            tiles = _all_tiles(kernel, left, right, pairs, size_a * size_b, eager)
+        return _stitch(tiles, a, b, symmetric)
+
+
+def diagonal(kernel: Tiled, a: Functionals) -> Array:
+    eager = not (kernel.worth_compiling(a.atoms, a.atoms) or is_traced((kernel, a)))
+    size = min(kernel.tile_size(a.atoms, a.atoms) * (1 if eager else 4), len(a.atoms))
+    with full_precision_products(), jax.disable_jit(eager):
+        return _diagonal(kernel, a, size)
+
+
+def _tiling(rows: int, largest: int) -> tuple[int, int]:
+    """The size and the number of equal tiles that cover `rows`."""
+    count = math.ceil(rows / largest)
+    return min(largest, 8 * math.ceil(rows / count / 8)), count
+
+
+def _in_tiles(atoms: Atoms, size: int) -> Atoms:
+    """With a new first axis over tiles. The last row fills the last tile, as a harmless point."""
+    rows = np.minimum(np.arange(math.ceil(len(atoms) / size) * size), len(atoms) - 1)
+    return atoms.take(rows.reshape(-1, size))
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _prepare(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Any:
+    return lax.map(lambda tile: kernel.prepare(tile, partner), _in_tiles(atoms, size))
+
+
+def _all_tiles(
+    kernel: Tiled, left: Any, right: Any, pairs: np.ndarray, entries: int, eager: bool
+) -> list[Array]:
+    """The tiles at `pairs`, in batches short enough for a progress bar and for Ctrl-C."""
+    if eager or len(pairs) == 1 or is_traced((kernel, left, right)):
+        return [_tiles(kernel, left, right, pairs)]
+    devices = jax.local_devices()[: len(pairs)]
+    calls = math.ceil(len(pairs) * entries / (2**18 if on_cpu() else 2**25) / len(devices))
+    length = math.ceil(len(pairs) / calls / len(devices)) * len(devices)
+    batches = np.resize(pairs, (math.ceil(len(pairs) / length), length, 2))
+    compute: Any = _tiles
+    if len(devices) > 1:
+        mesh = Mesh(np.array(devices), "tiles")
+        everywhere = NamedSharding(mesh, PartitionSpec())
+        kernel, left, right = jax.device_put((kernel, left, right), everywhere)
+        compute = _sharded_tiles(mesh)
+    results: list[Array] = []
+    for batch in track(list(batches), "Kernel tiles"):
+        results.append(compute(kernel, left, right, batch))
+        # Waiting for the batch before keeps the device busy and the bar truthful.
+        jax.block_until_ready(results[-2:-1])
+    return jax.device_put(results, devices[0]) if len(devices) > 1 else results
+
+
+@jax.jit
+def _tiles(kernel: Tiled, left: Any, right: Any, pairs: Array) -> Array:
+    def pick(prepared: Any, number: Array) -> Any:
+        return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, number, keepdims=False), prepared)
+
+    pairs = pairs.astype(jnp.uint32)  # spares every slice its test for a negative index
+    return lax.map(lambda pair: kernel.tile(pick(left, pair[0]), pick(right, pair[1])), pairs)
+
+
+@functools.cache
+def _sharded_tiles(mesh: Mesh) -> Any:
+    whole, split = PartitionSpec(), PartitionSpec("tiles")
+    specs = (whole, whole, whole, split)
+    return jax.jit(jax.shard_map(_tiles, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False))
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _stitch(batches: list[Array], a: Functionals, b: Functionals, symmetric: bool) -> Array:
+    tiles = jnp.concatenate(batches)
+    rows, columns = len(a.atoms), len(b.atoms)
+    counts = math.ceil(rows / tiles.shape[1]), math.ceil(columns / tiles.shape[2])
+    place = np.arange(math.prod(counts)).reshape(counts)
+    if symmetric:
+        place = np.zeros_like(place)
+        place[np.triu_indices(counts[0])] = np.arange(counts[0] * (counts[0] + 1) // 2)
+    whole = tiles[place].swapaxes(1, 2).reshape(counts[0] * tiles.shape[1], -1)[:rows, :columns]
+    if symmetric:
+        whole = _mirrored(whole)
+    if len(a.owners) or len(b.owners) or (a.sensitivities.size and b.sensitivities.size):
+        whole = b.fold(a.fold(whole).T).T
+        if a.sensitivities.size and b.sensitivities.size:
+            whole += a.sensitivities @ b.sensitivities.T
+        whole = _mirrored(whole) if symmetric else whole
+    return whole
+
+
+def _mirrored(upper: Array) -> Array:
+    return jnp.where(jnp.tri(len(upper), dtype=bool), upper.T, upper)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _diagonal(kernel: Tiled, a: Functionals, size: int) -> Array:
+    def entry(*atoms: Atoms) -> Array:
+        alone = (jax.tree.map(lambda x: x[None], atom) for atom in atoms)
+        prepared = [kernel.prepare(atom, a.atoms.indices) for atom in alone]
+        return kernel.tile(prepared[0], prepared[-1])[0, 0]
+
+    def entries(*batches: Atoms) -> Array:
+        tiled = [_in_tiles(batch, _tiling(len(batch), size)[0]) for batch in batches]
+        return lax.map(lambda tiles: jax.vmap(entry)(*tiles), tiled).ravel()[: len(batches[0])]
+
+    total = a.fold(entries(a.atoms))
+    if len(a.owners):
+        extra = a.atoms.take(np.arange(len(a), len(a.atoms)))
+        total = total.at[a.owners].add(2 * entries(a.atoms.take(a.owners), extra))
+    return total + (a.sensitivities**2).sum(axis=1)

@@ -1,0 +1,96 @@
+"""What every kernel is: the block between two batches of functionals."""
+
+import abc
+import dataclasses
+import math
+from typing import Any
+
+from jaxtyping import Array, Float
+
+from pinntk.errors import InputError, NoKernelError
+from pinntk.kernels import assembly
+from pinntk.networks import activations
+from pinntk.operators.functionals import Atoms, Functionals
+from pinntk.operators.indices import Indices
+
+
+@dataclasses.dataclass(frozen=True)
+class Smoothness:
+    """A kernel called `name` is C^{order,order}. If not `proven`, a numerical probe says so."""
+
+    name: str
+    order: float = math.inf
+    alternative: str = ""  # a smoother choice
+    proven: bool = True
+
+    def describe(self) -> str:
+        if self.order == math.inf:
+            return "infinitely differentiable"
+        return f"C^{{{self.order:g},{self.order:g}}}" if self.order else "continuous"
+
+    def shortfall(self, order: int) -> str:
+        """Why this kernel cannot take an operator of `order`."""
+        verb = "is" if self.proven else "appears, by a numerical probe, to be"
+        return (
+            f"{self.name} {verb} only {self.describe()}, and an operator of order {order} needs "
+            f"C^{{{order},{order}}}. {self.alternative}"
+        ).strip()
+
+
+def network_smoothness(activation: str, kind: str) -> Smoothness:
+    return Smoothness(
+        f"the infinite-width {kind.upper()} of {activation}",
+        activations.smoothness(activation, kind),
+        "A smooth activation would be covered, such as network.activation=tanh or gelu.",
+    )
+
+
+class Kernel(abc.ABC):
+    """A base kernel k₀, applied to functionals on both sides. Fields are independent copies.
+
+    Kernels are pytrees, and their methods work under `jit`, `vmap` and `grad`.
+    """
+
+    def matrix(self, a: Functionals, b: Functionals | None = None) -> Float[Array, "a b"]:
+        """K = L k₀ L′ᵀ between the rows of `a` and those of `b`, or of `a` again."""
+        self.check(a)
+        if b is not None:
+            self.check(b)
+            if a.atoms.coefficients.shape[1] != b.atoms.coefficients.shape[1]:
+                raise InputError("the two batches of functionals differ in their number of fields")
+        return assembly.matrix(self, a, b)
+
+    def diagonal(self, a: Functionals) -> Float[Array, " a"]:
+        """The diagonal of `matrix(a)`, without the rest."""
+        self.check(a)
+        return assembly.diagonal(self, a)
+
+    def check(self, rows: Functionals) -> None:
+        """Raise `NoKernelError` if the kernel has no value on `rows`."""
+        smoothness = self.smoothness(rows.atoms)
+        if rows.order > smoothness.order:
+            raise NoKernelError(f"this kernel does not exist: {smoothness.shortfall(rows.order)}")
+
+    @property
+    @abc.abstractmethod
+    def engine(self) -> str:
+        """The name of the method of computation, for reports."""
+
+    @abc.abstractmethod
+    def smoothness(self, atoms: Atoms) -> Smoothness:
+        """How smooth k₀ is. A black box is probed near `atoms`, up to their order."""
+
+    @abc.abstractmethod
+    def tile_size(self, a: Atoms, b: Atoms) -> int:
+        """Rows on a side of the largest tile that is fast and fits in memory."""
+
+    def prepare(self, atoms: Atoms, partner: Indices) -> Any:
+        """Work done once for each row, before it meets rows with the `partner` indices."""
+        return atoms
+
+    @abc.abstractmethod
+    def tile(self, left: Any, right: Any) -> Array:
+        """The block between two prepared batches."""
+
+    def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
+        return True

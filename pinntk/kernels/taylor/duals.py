@@ -1,0 +1,164 @@
+"""One activation layer of the kernel recursion, on Taylor series.
+
+For (u, v) Gaussian with variances q, q′ and covariance c, a layer needs E[φ(u) φ(v)] and
+E[φ′(u) φ′(v)]. `side` does the work that depends on one variance, once for each row, and `pair`
+does the rest for each entry.
+"""
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array
+
+from pinntk.kernels.taylor.jets import Jet, compose, raised
+from pinntk.kernels.taylor.moments import moments
+from pinntk.networks.activations import Mixture, mixture
+from pinntk.resources import on_cpu
+
+Side = dict[str, Any]  # its leaves are Jets
+Feature = tuple[int, int]  # a derivative order p of the mixture, and a power u of δν
+
+
+def dual(activation: str, dtype: np.dtype) -> "SineDual | MixtureDual":
+    return SineDual() if activation == "sin" else MixtureDual(mixture(activation, dtype))
+
+
+class SineDual:
+    """The two expectations are (exp(c − m) ∓ exp(−c − m)) / 2, with m = (q + q′) / 2."""
+
+    def side(self, q: Jet) -> Side:
+        return {"half": q.scaled(-0.5)}
+
+    def pair(self, left: Side, c: Jet, right: Side) -> tuple[Jet, Jet]:
+        mean = left["half"] + right["half"]
+        near, far = (_half_exp(mean + signed) for signed in (c, c.scaled(-1.0)))
+        return near + far.scaled(-1.0), near + far
+
+
+def _half_exp(jet: Jet) -> Jet:
+    return compose(jet.algebra, [jnp.exp(jet.constant) / 2] * (jet.algebra.degree + 1), jet.powers())
+
+
+@dataclasses.dataclass(frozen=True)
+class MixtureDual:
+    """The expectations of a `Mixture`, expanded in ν = 1 / (q + s₀) and ρ = c √(ν ν′).
+
+    The moments are homogeneous, so with κ = s − s₀,
+
+        R_pr(q + s, q′ + t, c) = ν^((p−1)/2) ν′^((r−1)/2) R_pr(1 + κ ν, 1 + κ′ ν′, ρ).
+
+    Expanding in q and c directly is shorter, but its terms cancel like a power of q when the
+    activation saturates. In these variables they do not, and a mixture of one term (erf, gelu,
+    relu) has κ = 0 and needs a series in ρ alone.
+    """
+
+    mixture: Mixture
+
+    @property
+    def _reference(self) -> float:
+        """s₀: the variance of the heaviest term."""
+        weights = self.mixture.weights
+        return float(self.mixture.variances[np.argmax(weights[min(weights)])])
+
+    def side(self, q: Jet) -> Side:
+        total = q.shifted(self._reference)
+        alive = None
+        if self._reference == 0 and q.algebra.degree == 0:
+            # Without biases every ReLU is off at the origin, and JAX takes its slope there as 0.
+            alive = q.constant > 0
+            total = total.shifted(~alive)
+        powers = total.powers()
+        inverse = raised(total, -1, powers)
+        steps = inverse.powers() if len(self.mixture.variances) > 1 else []
+        factors: dict[Feature, Jet | None] = {}
+        for p in self.mixture.weights:
+            scale = None if p == 1 else raised(total, (1 - p) / 2, powers)
+            factors[p, 0] = scale if scale is None or alive is None else scale.scaled(alive)
+            factors |= {(p, u): _times(scale, step) for u, step in enumerate(steps, start=1)}
+        return {"root": raised(total, -0.5, powers), "factors": factors}
+
+    def pair(self, left: Side, c: Jet, right: Side) -> tuple[Jet, Jet]:
+        rho = left["root"] * (c * right["root"])
+        degree, powers = c.algebra.degree, rho.powers()
+        wanted = [
+            (f, g, n)
+            for f in left["factors"]
+            for g in right["factors"]
+            for n in range(degree + 2 - f[1] - g[1])
+            if f[1] + g[1] <= degree
+        ]
+        sums = self._sums(wanted, left["root"].constant ** 2, rho.constant, right["root"].constant ** 2)
+
+        def expectation(shift: int) -> Jet:
+            def series(f: Feature, g: Feature) -> Jet:
+                count = degree + 1 - f[1] - g[1]
+                return compose(c.algebra, [sums[f, g, n + shift] for n in range(count)], powers)
+
+            def inner(f: Feature) -> Jet:
+                factors = right["factors"].items()
+                return _total(_times(r, series(f, g)) for g, r in factors if (f, g, 0) in sums)
+
+            return _total(_times(factor, inner(f)) for f, factor in left["factors"].items())
+
+        value = expectation(0)
+        if self.mixture.offset:
+            value = value.shifted(self.mixture.offset**2)
+        return value, left["root"] * (expectation(1) * right["root"])
+
+    def _sums(
+        self, wanted: list[tuple[Feature, Feature, int]], nu: Array, rho: Array, nu_right: Array
+    ) -> dict[tuple[Feature, Feature, int], Array]:
+        """Σ_ij w_i w_j (κ_i/2)ᵘ (κ_j/2)ᵛ R_{p+2u+n, r+2v+n} / (u! v!) for each (p, u), (r, v), n."""
+        kappa = self.mixture.variances - self._reference
+        i, j = (index.ravel() for index in np.indices((len(kappa), len(kappa))))
+        orders = [(p + 2 * u + n, r + 2 * v + n) for (p, u), (r, v), n in wanted]
+
+        def weight(p: int, u: int) -> np.ndarray:
+            return self.mixture.weights[p] * (kappa / 2) ** u / math.factorial(u)
+
+        table = [kappa[i], kappa[j], *(weight(*f)[i] * weight(*g)[j] for f, g, _ in wanted)]
+
+        def term(row: Array) -> list[Array]:
+            values = moments(
+                set(orders),
+                1 + row[0] * nu,
+                1 + row[1] * nu_right,
+                rho,
+                centred=1 in self.mixture.weights,
+                rough=self._reference == 0,
+            )
+            return [values[order] * row[2 + k] for k, order in enumerate(orders)]
+
+        summed = _sum_over_rows(term, np.array(table, rho.dtype).T, [rho] * len(wanted))
+        return dict(zip(wanted, summed, strict=True))
+
+
+def _sum_over_rows(
+    term: Callable[[Any], list[Array]], table: np.ndarray, like: list[Array]
+) -> list[Array]:
+    if len(table) == 1:
+        return term(table[0])
+    if not on_cpu():
+        return [terms.sum(axis=0) for terms in jax.vmap(term)(table)]
+
+    def add(total: list[Array], row: Array) -> tuple[list[Array], None]:
+        return [lax.add(a, b) for a, b in zip(total, term(row), strict=True)], None
+
+    # One row at a time keeps a tile's accumulators in the processor's cache.
+    return lax.scan(add, [jnp.zeros_like(array) for array in like], table)[0]
+
+
+def _times(factor: Jet | None, jet: Jet) -> Jet:
+    return jet if factor is None else factor * jet
+
+
+def _total(jets: Any) -> Jet:
+    return functools.reduce(operator.add, jets)

@@ -1,0 +1,116 @@
+"""The infinite-width kernels of a perceptron, with or without skips and a frozen embedding."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
+from pinntk.kernels.taylor.duals import Side, dual
+from pinntk.kernels.taylor.frames import frame
+from pinntk.kernels.taylor.jets import Jet
+from pinntk.networks.description import Network, layers
+from pinntk.networks.embedding import Embedding
+from pinntk.operators.functionals import Atoms
+from pinntk.operators.indices import Indices
+from pinntk.records import static
+from pinntk.resources import on_cpu
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Rows:
+    geometry: Any
+    sides: Side  # stacked over the hidden layers
+    indices: Indices = static()
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class TaylorKernel(Kernel):
+    """With E = E[φ φ] and Ė = E[φ′ φ′] under the previous layer's covariance c, each layer is
+
+        c ← w E + b + skip · c,        Θ ← w̄ E + b̄ + (w Ė + skip) · Θ,
+
+    and a row of `table` holds its (w, b, w̄, b̄, skip). The first layer has E = e·e′, summed.
+    """
+
+    embedding: Embedding
+    table: Float[Array, "layers 5"]
+    activation: str = static()
+    kind: str = static()
+    skips: bool = static()
+
+    @property
+    def engine(self) -> str:
+        return "taylor"
+
+    def smoothness(self, atoms: Atoms) -> Smoothness:
+        return network_smoothness(self.activation, self.kind)
+
+    def tile_size(self, a: Atoms, b: Atoms) -> int:
+        size = len(frame(a.indices, b.indices, self.embedding.affine).algebra.keys)
+        if on_cpu():
+            return 32 if size <= 64 else 16  # what the second-level cache holds
+        return 1024 if size <= 64 and self.activation in ("erf", "sin", "gelu", "relu") else 256
+
+    def prepare(self, atoms: Atoms, partner: Indices) -> _Rows:
+        chosen = frame(atoms.indices, partner, self.embedding.affine)
+        square, geometry = chosen.rows(self.embedding, atoms)
+        activation = dual(self.activation, atoms.points.dtype)
+
+        def layer(q: Jet, row: Array) -> tuple[Jet, Side]:
+            side = activation.side(q)
+            value, _ = activation.pair(side, q, side)
+            return self._affine(value, row[0], row[1], row[4], q), side
+
+        first = square.scaled(self.table[0, 0]).shifted(self.table[0, 1]).filled((len(atoms),))
+        return _Rows(geometry, lax.scan(layer, first, self.table[1:])[1], atoms.indices)
+
+    def tile(self, left: _Rows, right: _Rows) -> Array:
+        chosen = frame(left.indices, right.indices, self.embedding.affine)
+        product = chosen.product(left.geometry, right.geometry)
+        activation = dual(self.activation, product.constant.dtype)
+
+        def lifted(side: Side, rename: Any, axis: int) -> Side:
+            return jax.tree.map(
+                lambda jet: jet.moved(chosen.algebra, rename, axis),
+                side,
+                is_leaf=lambda node: isinstance(node, Jet),
+            )
+
+        def layer(state: tuple[Jet, ...], inputs: Any) -> tuple[tuple[Jet, ...], None]:
+            (w, b, w_ntk, b_ntk, skip), one, other = inputs
+            value, slope = activation.pair(
+                lifted(one, chosen.left_key, 1), state[0], lifted(other, chosen.right_key, 0)
+            )
+            c = self._affine(value, w, b, skip, state[0])
+            if self.kind == "nngp":
+                return (c,), None
+            own = self._affine(value, w_ntk, b_ntk, skip, state[1])
+            return (c, own + (slope * state[1]).scaled(w)), None
+
+        first = tuple(
+            product.scaled(self.table[0, k]).shifted(self.table[0, k + 1]).filled(product.constant.shape)
+            for k in ((0,) if self.kind == "nngp" else (0, 2))
+        )
+        state, _ = lax.scan(layer, first, (self.table[1:], left.sides, right.sides))
+        return chosen.apply(state[-1], left.geometry, right.geometry)
+
+    def _affine(self, value: Jet, w: Array, b: Array, skip: Array, previous: Jet) -> Jet:
+        result = value.scaled(w).shifted(b)
+        return result + previous.scaled(skip) if self.skips else result
+
+
+def taylor_kernel(network: Network, embedding: Embedding, fields: int, kind: str) -> TaylorKernel:
+    table = []
+    for number, layer in enumerate(layers(network, embedding.size, fields)):
+        w_ntk = layer.w_gain**2 * (layer.fan_in if number else 1)
+        b_ntk = layer.b_gain**2
+        table.append((w_ntk * layer.w_init**2, b_ntk * layer.b_init**2, w_ntk, b_ntk, layer.skip))
+    skips = network.architecture == "residual"
+    return TaylorKernel(embedding, jnp.asarray(np.array(table)), network.nonlinearity, kind, skips)

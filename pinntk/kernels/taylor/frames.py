@@ -1,0 +1,219 @@
+"""The two choices of variables in which the Taylor engine expands the kernel.
+
+A frame gives the series of |e|², e·e′ and |e′|² for the embedded inputs e, e′, and applies two
+batches of functionals to a finished series.
+"""
+
+import dataclasses
+import functools
+import itertools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from pinntk.kernels.taylor.jets import Algebra, Jet, product_cost
+from pinntk.networks.embedding import Embedding
+from pinntk.operators import indices as multi
+from pinntk.operators.derivatives import derivatives
+from pinntk.operators.functionals import Atoms
+from pinntk.operators.indices import Index, Indices
+
+# Coordinates lose fewer digits where the activation saturates, so invariants must win clearly.
+_ADVANTAGE = 1.35
+
+
+@functools.cache
+def frame(left: Indices, right: Indices, affine: bool) -> "Coordinates | Invariants":
+    """The cheaper frame for this pair of operators. The choice is symmetric in the two."""
+    left, right = multi.lower_set(left), multi.lower_set(right)
+    invariants = Invariants(left, right)
+    cost = product_cost(left) * product_cost(right)
+    if affine and cost > _ADVANTAGE * product_cost(invariants.algebra.keys):
+        return invariants
+    return Coordinates(left, right)
+
+
+@dataclasses.dataclass(frozen=True)
+class Coordinates:
+    """Series in δx and δx′, with just the monomials that the two operators reach."""
+
+    left: Indices
+    right: Indices
+
+    @functools.cached_property
+    def algebra(self) -> Algebra:
+        return Algebra(multi.ordered(a + b for a in self.left for b in self.right))
+
+    def left_key(self, key: Index) -> Index:
+        return key + self.right[0]
+
+    def right_key(self, key: Index) -> Index:
+        return self.left[0] + key
+
+    def rows(self, embedding: Embedding, atoms: Atoms) -> tuple[Jet, Any]:
+        """The series of |e|² for rows on the left, and what the other methods need of them."""
+        factorials = np.array([multi.factorial(key) for key in self.left], atoms.points.dtype)
+        streams = jax.vmap(lambda x: derivatives(embedding, x, self.left))(atoms.points)
+        streams = {key: streams[:, i] / factorials[i] for i, key in enumerate(self.left)}
+        if embedding.affine:
+            streams = {key: value for key, value in streams.items() if sum(key) < 2}
+        e = Algebra(self.left).jet(streams)
+        square = jax.tree.map(lambda value: value.sum(axis=-1), e * e)
+        weights = {
+            key: atoms.coefficients[:, :, i] * multi.factorial(key)
+            for i, key in enumerate(atoms.indices)
+        }
+        return square, (streams, weights)
+
+    def product(self, left: Any, right: Any) -> Jet:
+        pairs = itertools.product(left[0].items(), right[0].items())
+        return self.algebra.jet({a + b: _inner(u, v) for (a, u), (b, v) in pairs})
+
+    def apply(self, series: Jet, left: Any, right: Any) -> Array:
+        pairs = itertools.product(left[1].items(), right[1].items())
+        return sum(series[a + b] * _inner(u, v) for (a, u), (b, v) in pairs)  # type: ignore[return-value]
+
+
+def _inner(u: Array, v: Array) -> Array:
+    """u vᵀ. A short sum is written out, so that it fuses with its neighbours."""
+    if u.shape[1] > 3:
+        return u @ v.T
+    return sum(u[:, k, None] * v[None, :, k] for k in range(u.shape[1]))  # type: ignore[return-value]
+
+
+@dataclasses.dataclass(frozen=True)
+class Invariants:
+    """Series in the changes of q = |z|², c = z·z′ and q′ = |z′|², for z affine in x.
+
+    Their size depends on the operators' orders but not on the dimension: 27 terms at order 2.
+    """
+
+    left: Indices
+    right: Indices
+
+    @functools.cached_property
+    def algebra(self) -> Algebra:
+        m, n = multi.order(self.left), multi.order(self.right)
+        box = multi.below((m, m + n, n))
+        return Algebra(multi.ordered(key for key in box if sum(key) <= m + n))
+
+    def left_key(self, key: Index) -> Index:
+        return (*key, 0, 0)
+
+    def right_key(self, key: Index) -> Index:
+        return (0, 0, *key)
+
+    def rows(self, embedding: Embedding, atoms: Atoms) -> tuple[Jet, Any]:
+        """The series of q, then z, its monomials, and the moments L[δqⁱ δz^γ] for i = 0, 1, …"""
+        z = jax.vmap(embedding)(atoms.points)
+        order = multi.order(self.left)
+        factorials = np.array([multi.factorial(key) for key in self.left], z.dtype)
+        chain_rule = _monomials(embedding.scale[None], self.left) * factorials
+        moments = [atoms.over(self.left).coefficients * chain_rule]
+        for _ in range(order):
+            moments.append(_times_square(moments[-1], z, self.left))
+        square = (z * z).sum(axis=1)
+        terms = {(0,): square, (1,): jnp.ones_like(square)} if order else {(0,): square}
+        series = Algebra(multi.up_to(order, 1)).jet(terms)
+        return series, (z, _monomials(z, self._both), moments)
+
+    @property
+    def _both(self) -> Indices:
+        return multi.ordered(self.left + self.right)
+
+    def product(self, left: Any, right: Any) -> Jet:
+        c = left[0] @ right[0].T
+        return self.algebra.jet({(0, 0, 0): c, (0, 1, 0): jnp.ones_like(c)})
+
+    def apply(self, series: Jet, left: Any, right: Any) -> Array:
+        """Expands δc = z′·δz + z·δz′ + δz·δz′, with powers a, b and n of its three parts."""
+        (_, monomials, moments), (_, monomials_right, moments_right) = left, right
+        orders = multi.order(self.left), multi.order(self.right)
+
+        @functools.cache
+        def unshared(on_left: bool, i: int, a: int) -> Array:
+            """L[δqⁱ (z′·δz)ᵃ] for each field, as [fields, left rows, right rows]."""
+            keys = self.left if on_left else self.right
+            (moment, monomial), weights = _splits(keys, self._both, a)
+            if on_left:
+                own, other, axes = moments[i], monomials_right, "ifk,jk->fij"
+            else:
+                own, other, axes = moments_right[i], monomials, "jfk,ik->fij"
+            return jnp.einsum(axes, own[..., moment] * weights.astype(own.dtype), other[:, monomial])
+
+        def shared(i: int, a: int, k: int, b: int, n: int) -> Array:
+            places, weights = _shared_splits(self.left, self.right, self._both, a, b, n)
+            u = moments[i][..., places[0]] * monomials[:, None, places[1]]
+            v = moments_right[k][..., places[2]] * monomials_right[:, None, places[3]]
+            return jnp.einsum("ifk,jfk->ij", u * weights.astype(u.dtype), v)
+
+        total = jnp.zeros_like(series.constant)
+        for i, j, k in self.algebra.keys:
+            for a, b in itertools.product(range(j + 1), repeat=2):
+                n = j - a - b
+                if n < 0 or i + a + n > orders[0] or k + b + n > orders[1]:
+                    continue
+                if n:
+                    geometry = shared(i, a, k, b, n)
+                else:
+                    geometry = sum(unshared(True, i, a) * unshared(False, k, b))
+                total += series[i, j, k] * geometry * (math.factorial(j) // multi.factorial((a, b, n)))
+        return total
+
+
+def _monomials(z: Array, keys: Indices) -> Array:
+    """z^γ for each γ of `keys`, as [rows, keys]."""
+    degree, ones = max(multi.order(keys), 1), z.shape[1]
+    axes = np.array([multi.to_axes(key) + (ones,) * (degree - sum(key)) for key in keys])
+    padded = jnp.concatenate([z, jnp.ones_like(z[:, :1])], axis=1)
+    return math.prod(padded[:, column] for column in axes.T)  # type: ignore[return-value]
+
+
+def _times_square(moments: Array, z: Array, keys: Indices) -> Array:
+    """From L[f δz^γ] to L[f δq δz^γ], with δq = Σ (2 z_e δz_e + δz_e²)."""
+    place = {key: i for i, key in enumerate(keys)}
+    factors = jnp.concatenate([2 * z, jnp.ones_like(z)], axis=1)
+    steps = [
+        (place[(*key[:e], key[e] - n, *key[e + 1 :])], place[key], e + (n - 1) * len(key))
+        for key in keys
+        for e in range(len(key))
+        for n in (1, 2)
+        if key[e] >= n
+    ]
+    target, source, factor = np.array(steps).T
+    terms = moments[..., source] * factors[:, None, factor]
+    return jnp.zeros_like(moments).at[..., target].add(terms)
+
+
+def _multinomial(key: Index) -> int:
+    return math.factorial(sum(key)) // multi.factorial(key)
+
+
+@functools.cache
+def _splits(keys: Indices, both: Indices, a: int) -> tuple[np.ndarray, np.ndarray]:
+    """The terms of (z′·δz)ᵃ: their places among moments and monomials, and their weights."""
+    chosen = [key for key in keys if sum(key) == a]
+    places = [(keys.index(key), both.index(key)) for key in chosen]
+    return np.array(places).T, np.array([_multinomial(key) for key in chosen])
+
+
+@functools.cache
+def _shared_splits(
+    left: Indices, right: Indices, both: Indices, a: int, b: int, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The terms δz^(μ+γ) z^ν δz′^(ν+γ) z′^μ of (z′·δz)ᵃ (z·δz′)ᵇ (δz·δz′)ⁿ, likewise."""
+    in_right, in_both = ({key: i for i, key in enumerate(keys)} for keys in (right, both))
+    tails = [key for key in right if sum(key) == b]
+    places, weights = [], []
+    for i, key in enumerate(left):
+        for gamma in multi.below(key) if sum(key) == a + n else ():
+            mu = multi.subtract(key, gamma)
+            for nu in tails if sum(gamma) == n else ():
+                if (j := in_right.get(multi.add(nu, gamma))) is not None:
+                    places.append((i, in_both[nu], j, in_both[mu]))
+                    weights.append(_multinomial(mu) * _multinomial(nu) * _multinomial(gamma))
+    return np.array(places, int).reshape(-1, 4).T, np.array(weights)

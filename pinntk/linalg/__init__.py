@@ -1,0 +1,1 @@
+"""Eigenvalues with noise floors, and factorisations of kernel matrices."""

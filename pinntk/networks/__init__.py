@@ -1,0 +1,1 @@
+"""Network descriptions, their Flax modules, and users' own models."""

@@ -1,0 +1,94 @@
+"""Activations, each with the form from which its infinite-width kernel follows exactly.
+
+Let ψ_s(x) = E relu(x + √s ε), a ReLU smoothed by a Gaussian of variance s. Then
+ψ_s′(x) = Φ(x / √s), and ψ_s″ is the Gaussian density. Every activation here but `sin` is a sum of
+these, so one family of Gaussian moments serves them all. The logistic ones rest on
+
+    tanh x = E erf(x / (√2 k)),   k Kolmogorov-distributed,
+
+with the expectation replaced by a Gauss rule in log k.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+from jaxtyping import Array
+
+FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "tanh": jnp.tanh,
+    "erf": jax.scipy.special.erf,
+    "sin": jnp.sin,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "relu": jax.nn.relu,
+    "swish": jax.nn.swish,
+    "sigmoid": jax.nn.sigmoid,
+    "softplus": jax.nn.softplus,
+}
+
+# Terms of the Gauss rule: enough for tanh's fifth derivative to 3e-9, or to 1e-6 in float32.
+_TERMS = {"float64": 18, "float32": 12}
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixture:
+    """φ = offset + Σ_p Σ_i weights[p][i] · ψ⁽ᵖ⁾ at variances[i], with ψ′ taken as Φ − ½.
+
+    The orders p are all even or all odd.
+    """
+
+    variances: np.ndarray
+    weights: dict[int, np.ndarray]
+    offset: float = 0.0
+
+
+def mixture(activation: str, dtype: np.dtype) -> Mixture:
+    """`activation` as a mixture that is accurate enough for `dtype`."""
+    k, w = kolmogorov_rule(_TERMS[np.dtype(dtype).name])
+    one = np.ones(1)
+    return {
+        "relu": Mixture(0 * one, {0: one}),
+        "erf": Mixture(one / 2, {1: 2 * one}),
+        "gelu": Mixture(one, {0: one, 2: -one}),
+        "tanh": Mixture(k**2, {1: 2 * w}),
+        "sigmoid": Mixture(4 * k**2, {1: w}, offset=0.5),
+        "softplus": Mixture(4 * k**2, {0: w}),
+        "swish": Mixture(4 * k**2, {0: w, 2: -4 * k**2 * w}),
+    }[activation]
+
+
+def smoothness(activation: str, kind: str) -> float:
+    """The largest m for which the `kind` ("ntk" or "nngp") kernel is C^{m,m}."""
+    if activation != "relu":
+        return math.inf
+    return 1 if kind == "nngp" else 0
+
+
+@functools.cache
+def kolmogorov_rule(terms: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes k and weights of the Gauss rule in log k for the Kolmogorov distribution."""
+    log_k = np.linspace(math.log(0.08), math.log(8.0), 1200)
+    k, n = np.exp(log_k)[:, None], np.arange(1, 12)
+    # The two theta series of the density; each converges at once on its own side of k = 1.
+    a = ((2 * n - 1) * np.pi / k) ** 2 / 8
+    small = math.sqrt(2 * math.pi) / k**2 * (2 * a - 1) * np.exp(-a)
+    large = 8 * k * (-1.0) ** (n - 1) * n**2 * np.exp(-2 * (n * k) ** 2)
+    mass = (k * np.where(k < 1, small, large)).sum(axis=1)
+
+    # Golub and Welsch: Lanczos on the discretised measure gives the rule's Jacobi matrix.
+    basis = np.sqrt(mass / mass.sum())[None]
+    diagonal, off_diagonal = [], []
+    for _ in range(terms):
+        v = log_k * basis[-1]
+        diagonal.append(v @ basis[-1])
+        for _ in range(2):
+            v -= (basis @ v) @ basis
+        off_diagonal.append(np.linalg.norm(v))
+        basis = np.vstack([basis, v / off_diagonal[-1]])
+    nodes, vectors = scipy.linalg.eigh_tridiagonal(diagonal, off_diagonal[:-1])
+    return np.exp(nodes), vectors[0] ** 2

@@ -1,0 +1,77 @@
+"""The frozen map from coordinates to a network's first layer."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pinntk.errors import InputError
+from pinntk.networks.description import Network
+from pinntk.records import static
+
+Bounds = Mapping[str, tuple[float, float]]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Embedding:
+    """z = scale · (x − centre); a periodic coordinate becomes cos z, sin z; then Fourier features.
+
+    The features are sin(2π B z) and cos(2π B z), so a Fourier scale is in cycles per unit of z.
+    """
+
+    centre: Float[Array, " dim"]
+    scale: Float[Array, " dim"]
+    frequencies: Float[Array, "inputs features"] | None
+    periodic: tuple[int, ...] = static()
+
+    @property
+    def affine(self) -> bool:
+        return self.frequencies is None and not self.periodic
+
+    @property
+    def size(self) -> int:
+        if self.frequencies is None:
+            return len(self.centre) + len(self.periodic)
+        return 2 * self.frequencies.shape[1]
+
+    def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " size"]:
+        z = self.scale * (x - self.centre)
+        if self.periodic:
+            angles = z[np.array(self.periodic)]
+            others = z[np.setdiff1d(np.arange(len(z)), self.periodic)]
+            z = jnp.concatenate([others, jnp.cos(angles), jnp.sin(angles)])
+        if self.frequencies is None:
+            return z
+        phases = 2 * jnp.pi * (z @ self.frequencies)
+        return jnp.concatenate([jnp.sin(phases), jnp.cos(phases)])
+
+
+def embedding(network: Network, domain: Bounds | int, seed: int) -> Embedding:
+    """The embedding of `network` on a box, or on `domain` coordinates without bounds."""
+    if isinstance(domain, int):
+        if network.scale_inputs or network.periodic:
+            raise InputError("network: scale_inputs and periodic need the bounds of the domain")
+        domain = {str(axis): (-1.0, 1.0) for axis in range(domain)}
+    names = list(domain)
+    low, high = np.array(list(domain.values()), float).T
+    centre, scale = np.zeros_like(low), np.ones_like(low)
+    if network.scale_inputs:
+        centre, scale = (low + high) / 2, 2 / (high - low)
+    for name in network.periodic:
+        if name not in names:
+            raise InputError(f"network.periodic: {name!r} is not one of the coordinates {names}")
+    periodic = sorted({names.index(name) for name in network.periodic})
+    centre[periodic], scale[periodic] = low[periodic], 2 * np.pi / (high - low)[periodic]
+
+    frequencies = None
+    if network.fourier_scales:
+        # A stream of its own, so that B does not change with the width or the depth.
+        random = np.random.default_rng([seed, 1])
+        shape = (len(names) + len(periodic), network.fourier_features)
+        draws = [size * random.standard_normal(shape) for size in network.fourier_scales]
+        frequencies = jnp.asarray(np.hstack(draws))
+    return Embedding(jnp.asarray(centre), jnp.asarray(scale), frequencies, tuple(periodic))

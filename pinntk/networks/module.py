@@ -1,0 +1,74 @@
+"""The Flax NNX module of a network description."""
+
+import functools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from pinntk.networks.activations import FUNCTIONS
+from pinntk.networks.description import Layer, Network, layers
+from pinntk.networks.embedding import Bounds, Embedding, embedding
+from pinntk.resources import float_type, require_memory
+
+
+class Frozen(nnx.Variable):
+    """State that is not trained. As data rather than structure, it changes without recompiling."""
+
+
+class Dense(nnx.Module):
+    def __init__(self, layer: Layer, random: np.random.Generator) -> None:
+        # Drawn by NumPy, so that a seed gives the same network in any precision on any device.
+        weights = layer.w_init * random.standard_normal((layer.fan_in, layer.fan_out))
+        self.linear = nnx.Linear(
+            layer.fan_in,
+            layer.fan_out,
+            use_bias=False,
+            param_dtype=float_type(),
+            kernel_init=functools.partial(_given, weights),
+            rngs=nnx.Rngs(0),
+        )
+        self.bias = nnx.Param(jnp.asarray(layer.b_init * random.standard_normal(layer.fan_out)))
+        self.gains = Frozen(jnp.asarray([layer.w_gain, layer.b_gain]))
+        self.skip = layer.skip
+
+    def __call__(self, h: Array) -> Array:
+        w_gain, b_gain = self.gains[...]
+        return w_gain * self.linear(h) + b_gain * self.bias[...]
+
+
+def _given(weights: np.ndarray, *_: Any) -> Array:
+    return jnp.asarray(weights)
+
+
+class Perceptron(nnx.Module):
+    """Maps one point to the values of all fields."""
+
+    def __init__(self, network: Network, domain: Bounds | int, fields: int, seed: int) -> None:
+        embed = embedding(network, domain, seed)
+        table = layers(network, embed.size, fields)
+        require_memory(
+            16 * sum(layer.fan_in * layer.fan_out for layer in table),
+            f"network: {network.depth} layers of width {network.width}",
+            "use a narrower network",
+        )
+        random = np.random.default_rng([seed, 0])
+        self.embedding = Frozen(embed)
+        self.activation = network.nonlinearity
+        self.layers = nnx.List([Dense(layer, random) for layer in table])
+        gates = 2 if network.architecture == "modified" else 0
+        self.encoders = nnx.List([Dense(table[0], random) for _ in range(gates)])
+
+    def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " fields"]:
+        activation = FUNCTIONS[self.activation]
+        embed: Embedding = self.embedding.get_value()
+        h = z = embed(x)
+        encoded = [activation(encoder(h)) for encoder in self.encoders]
+        for layer in self.layers[:-1]:
+            z = z + layer(h) if layer.skip else layer(h)
+            h = activation(z)
+            if encoded:
+                h = (1 - h) * encoded[0] + h * encoded[1]
+        return self.layers[-1](h)

@@ -1,0 +1,1 @@
+"""Linear functionals, and operators from formulas or JAX functions."""

@@ -1,0 +1,62 @@
+"""Chosen partial derivatives of any JAX function, by nested forward mode."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pinntk.operators.indices import Indices, order, to_axes
+
+
+def derivatives(
+    f: Callable[[Array], Any], x: Float[Array, " dim"], indices: Indices, *, one_trace: bool = False
+) -> Any:
+    """D^α f(x) for each α of `indices`, stacked on a new first axis of every output of `f`.
+
+    Derivatives of one length and kind share a `vmap`, so the graph does not grow with the
+    dimension. `one_trace` pads them all to one length: more arithmetic, but `f` is traced once.
+    """
+    wanted = [to_axes(index) for index in indices]
+    prefixes = {axes[:n] for axes in wanted for n in range(len(axes))}
+    groups = defaultdict(list)
+    for axes in wanted:
+        if axes not in prefixes:
+            padding = axes[-1:] * (order(indices) - len(axes)) if one_trace else ()
+            groups[one_trace or (len(axes), len(set(axes)) == 1)].append(axes + padding)
+
+    found: dict[tuple[int, ...], Any] = {}
+    for chains in groups.values():
+        value, towers = _along_chains(f, x, chains)
+        found.setdefault((), value)
+        for member, chain in enumerate(chains):
+            for n, tower in enumerate(towers, start=1):
+                if chain[:n] in wanted and chain[:n] not in found:
+                    found[chain[:n]] = jax.tree.map(lambda leaf, i=member: leaf[i], tower)
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *(found[axes] for axes in wanted))
+
+
+def _along_chains(
+    f: Callable[[Array], Any], x: Array, chains: Sequence[tuple[int, ...]]
+) -> tuple[Any, list[Any]]:
+    """f(x), and for n = 1, 2, … its derivative along the first n axes of each chain."""
+    if not chains[0]:
+        return f(x), []
+    columns = list(zip(*chains, strict=True))
+    # Equal columns share one array, so that XLA merges the repeated tangents of, say, ∂xx.
+    directions = {column: np.eye(len(x), dtype=x.dtype)[list(column)] for column in columns}
+
+    def nest(tangents: dict[tuple[int, ...], Array]) -> tuple[Any, list[Any]]:
+        def tower(y: Array, n: int) -> list[Any]:
+            if n == 0:
+                return [f(y)]
+            lower, higher = jax.jvp(lambda z: tower(z, n - 1), (y,), (tangents[columns[n - 1]],))
+            return [*lower, higher[-1]]
+
+        value, *rest = tower(x, len(columns))
+        return value, rest
+
+    return jax.vmap(nest, out_axes=(None, 0))(directions)

@@ -1,0 +1,109 @@
+"""Batches of linear functionals, the only thing that a kernel ever sees of a problem."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from pinntk.errors import InputError
+from pinntk.operators import indices as multi
+from pinntk.records import static
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Atoms:
+    """Functionals of one point each: Σ coefficients[field, α] · D^α u_field(point)."""
+
+    points: Float[Array, "atoms dim"]
+    coefficients: Float[Array, "atoms fields indices"]
+    indices: multi.Indices = static()
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def order(self) -> int:
+        return multi.order(self.indices)
+
+    def take(self, which: np.ndarray | Array) -> "Atoms":
+        return Atoms(self.points[which], self.coefficients[which], self.indices)
+
+    def over(self, indices: multi.Indices) -> "Atoms":
+        """The same functionals, written over a larger set of multi-indices."""
+        if indices == self.indices:
+            return self
+        place = np.array([indices.index(index) for index in self.indices])
+        zeros = jnp.zeros((*self.coefficients.shape[:2], len(indices)), self.coefficients.dtype)
+        return Atoms(self.points, zeros.at[:, :, place].set(self.coefficients), indices)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Functionals:
+    """The rows of a kernel matrix.
+
+    Row i is atom i. A row that involves a second point, such as a periodic pair, also has one of
+    the atoms that follow the last row, and `owners` says whose each of those is. `sensitivities`
+    holds the rows' derivatives G in any trainable unknowns, which add G Gᵀ to the matrix.
+    """
+
+    atoms: Atoms
+    owners: Int[Array, " extra"]
+    sensitivities: Float[Array, "rows unknowns"]
+
+    def __len__(self) -> int:
+        return len(self.sensitivities)
+
+    @property
+    def order(self) -> int:
+        """The highest order of derivative in any row."""
+        return self.atoms.order
+
+    def fold(self, values: Float[Array, "atoms ..."]) -> Float[Array, "rows ..."]:
+        """Sum values of atoms into values of rows."""
+        if not len(self.owners):
+            return values
+        return values[: len(self)].at[self.owners].add(values[len(self) :])
+
+    def take(self, rows: np.ndarray) -> "Functionals":
+        """The given rows, each at most once. Not for use under `jit`."""
+        place = np.full(len(self), -1)
+        place[rows] = np.arange(len(rows))
+        owners = place[np.asarray(self.owners)]
+        extra = np.flatnonzero(owners >= 0)
+        atoms = self.atoms.take(np.concatenate([rows, len(self) + extra]))
+        return Functionals(atoms, jnp.asarray(owners[extra]), self.sensitivities[rows])
+
+
+def single_point(atoms: Atoms, unknowns: int = 0) -> Functionals:
+    """One row for each atom."""
+    return Functionals(
+        atoms, jnp.zeros(0, int), jnp.zeros((len(atoms), unknowns), atoms.points.dtype)
+    )
+
+
+def concatenate(batches: Sequence[Functionals]) -> Functionals:
+    """All rows of `batches`, in order."""
+    if len({(b.atoms.points.shape[1], b.atoms.coefficients.shape[1]) for b in batches}) != 1:
+        raise InputError("the batches must agree in their dimension and their number of fields")
+    return _concatenate(list(batches))
+
+
+@jax.jit
+def _concatenate(batches: list[Functionals]) -> Functionals:
+    indices = multi.ordered(index for batch in batches for index in batch.atoms.indices)
+    starts = np.cumsum([0, *map(len, batches)])
+
+    def join(*arrays: Array) -> Array:
+        pairs = list(zip(arrays, map(len, batches), strict=True))
+        return jnp.concatenate([a[:n] for a, n in pairs] + [a[n:] for a, n in pairs])
+
+    return Functionals(
+        jax.tree.map(join, *(batch.atoms.over(indices) for batch in batches)),
+        jnp.concatenate([b.owners + int(at) for b, at in zip(batches, starts, strict=False)]),
+        jnp.concatenate([batch.sensitivities for batch in batches]),
+    )

@@ -1,0 +1,1 @@
+"""Domains, sampling and loss terms."""

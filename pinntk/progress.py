@@ -1,0 +1,27 @@
+"""Lets long loops report progress without knowing who, if anyone, displays it."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Display = Callable[[Sequence[Any], str], Iterable[Any]]
+
+_display: contextvars.ContextVar[Display | None] = contextvars.ContextVar("display", default=None)
+
+
+def track(items: Sequence[T], description: str) -> Iterable[T]:
+    """Iterate over `items`, as a progress bar if one is being displayed."""
+    display = _display.get()
+    return display(items, description) if display else items
+
+
+@contextlib.contextmanager
+def displayed_by(display: Display | None) -> Iterator[None]:
+    """Send the progress of everything run inside to `display`."""
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)

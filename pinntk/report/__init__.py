@@ -1,0 +1,1 @@
+"""Figures, HTML and terminal output, drawn from stored results alone."""

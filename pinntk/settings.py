@@ -1,0 +1,35 @@
+"""The base of every table in a study file."""
+
+from typing import Annotated, Any
+
+import pydantic
+
+
+class Settings(pydantic.BaseModel):
+    """Immutable, and strict about unknown keys and non-finite numbers."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True
+    )
+
+    def changed(self, **changes: Any) -> Any:
+        """A validated copy with `changes` applied."""
+        given = {key: getattr(self, key) for key in self.model_fields_set}
+        return type(self)(**given | changes)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str | int | float) else value
+
+
+Integer = Annotated[int, pydantic.BeforeValidator(_not_boolean)]
+Real = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
+Positive = Annotated[Real, pydantic.Field(gt=0)]
+OneOrMore = pydantic.BeforeValidator(_listed)
+"""Lets a list of one item be written as the bare item."""

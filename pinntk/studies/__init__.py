@@ -1,0 +1,1 @@
+"""Study files, the jobs that run them, and stored results."""

@@ -1,0 +1,1 @@
+"""Real training, with Optax under `jit` and `scan`."""
