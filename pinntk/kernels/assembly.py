@@ -101,7 +101,9 @@ def _tiles(kernel: Tiled, left: Any, right: Any, pairs: Array) -> Array:
 def _sharded_tiles(mesh: Mesh) -> Any:
     whole, split = PartitionSpec(), PartitionSpec("tiles")
     specs = (whole, whole, whole, split)
-    return jax.jit(jax.shard_map(_tiles, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False))
+    return jax.jit(
+        jax.shard_map(_tiles, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+    )
 
 
 @functools.partial(jax.jit, static_argnums=3)

@@ -44,7 +44,10 @@ class Network(Settings):
         if self.architecture == "siren":
             unused = {"activation", "parameterization", "w_std", "b_std", "init"}
         else:
-            unused = {"omega", *({"init"} if self.parameterization == "ntk" else {"w_std", "b_std"})}
+            unused = {
+                "omega",
+                *({"init"} if self.parameterization == "ntk" else {"w_std", "b_std"}),
+            }
         changed = (key for key in unused if getattr(self, key) != Network.model_fields[key].default)
         return sorted(key for key in changed if getattr(self, key) != self.nonlinearity)
 

@@ -44,7 +44,9 @@ class SineDual:
 
 
 def _half_exp(jet: Jet) -> Jet:
-    return compose(jet.algebra, [jnp.exp(jet.constant) / 2] * (jet.algebra.degree + 1), jet.powers())
+    return compose(
+        jet.algebra, [jnp.exp(jet.constant) / 2] * (jet.algebra.degree + 1), jet.powers()
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +97,9 @@ class MixtureDual:
             for n in range(degree + 2 - f[1] - g[1])
             if f[1] + g[1] <= degree
         ]
-        sums = self._sums(wanted, left["root"].constant ** 2, rho.constant, right["root"].constant ** 2)
+        sums = self._sums(
+            wanted, left["root"].constant ** 2, rho.constant, right["root"].constant ** 2
+        )
 
         def expectation(shift: int) -> Jet:
             def series(f: Feature, g: Feature) -> Jet:

@@ -55,7 +55,7 @@ class TaylorKernel(Kernel):
     def tile_size(self, a: Atoms, b: Atoms) -> int:
         size = len(frame(a.indices, b.indices, self.embedding.affine).algebra.keys)
         if on_cpu():
-            return 32 if size <= 64 else 16  # what the second-level cache holds
+            return 64 if size <= 64 else 16  # what the second-level cache holds
         return 1024 if size <= 64 and self.activation in ("erf", "sin", "gelu", "relu") else 256
 
     def prepare(self, atoms: Atoms, partner: Indices) -> _Rows:
@@ -95,7 +95,9 @@ class TaylorKernel(Kernel):
             return (c, own + (slope * state[1]).scaled(w)), None
 
         first = tuple(
-            product.scaled(self.table[0, k]).shifted(self.table[0, k + 1]).filled(product.constant.shape)
+            product.scaled(self.table[0, k])
+            .shifted(self.table[0, k + 1])
+            .filled(product.constant.shape)
             for k in ((0,) if self.kind == "nngp" else (0, 2))
         )
         state, _ = lax.scan(layer, first, (self.table[1:], left.sides, right.sides))

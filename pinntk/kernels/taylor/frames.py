@@ -143,7 +143,9 @@ class Invariants:
                 own, other, axes = moments[i], monomials_right, "ifk,jk->fij"
             else:
                 own, other, axes = moments_right[i], monomials, "jfk,ik->fij"
-            return jnp.einsum(axes, own[..., moment] * weights.astype(own.dtype), other[:, monomial])
+            return jnp.einsum(
+                axes, own[..., moment] * weights.astype(own.dtype), other[:, monomial]
+            )
 
         def shared(i: int, a: int, k: int, b: int, n: int) -> Array:
             places, weights = _shared_splits(self.left, self.right, self._both, a, b, n)
@@ -161,7 +163,9 @@ class Invariants:
                     geometry = shared(i, a, k, b, n)
                 else:
                     geometry = sum(unshared(True, i, a) * unshared(False, k, b))
-                total += series[i, j, k] * geometry * (math.factorial(j) // multi.factorial((a, b, n)))
+                total += (
+                    series[i, j, k] * geometry * (math.factorial(j) // multi.factorial((a, b, n)))
+                )
         return total
 
 

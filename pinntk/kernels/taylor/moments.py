@@ -59,7 +59,11 @@ def _monomials(p: int, r: int) -> Monomials:
     """2π R_pr. Differentiating in c first and then in a alone gives terms of a single sign."""
     if p < r:
         return {(j, i, k, n): factor for (i, j, k, n), factor in _monomials(r, p).items()}
-    seeds = {(2, 0): {(-1, 0, 0, -1): 1.0}, (3, 1): {(-1, 0, 1, 1): -1.0}, (2, 2): {(0, 0, 0, 1): 1.0}}
+    seeds = {
+        (2, 0): {(-1, 0, 0, -1): 1.0},
+        (3, 1): {(-1, 0, 1, 1): -1.0},
+        (2, 2): {(0, 0, 0, 1): 1.0},
+    }
     if (p, r) in seeds:
         return seeds[p, r]
     result: Monomials = defaultdict(float)

@@ -1,0 +1,189 @@
+"""Gradients of dense layers as sums of a few outer products.
+
+For a layer y = a W, the gradient of an output u_f in W is a(x) ⊗ g_f(x), with g_f = ∂u_f/∂y. By
+Leibniz's rule a row's gradient is Σ_s a_s ⊗ δ_s, where a_s runs over the derivatives of a, and δ_s
+combines those of g. So the layer adds Σ_st (a_s·a′_t)(δ_s·δ′_t) to K, at a cost in proportion to
+its width and not to its square.
+
+Layers are observed through `nnx.Linear`'s public `dot_general` hook, so a user's model needs no
+change.
+"""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from pinntk.networks.model import Graph, Model, Path
+from pinntk.networks.module import Perceptron
+from pinntk.operators import indices as multi
+from pinntk.operators.derivatives import derivatives
+from pinntk.operators.functionals import Atoms
+
+Pair = tuple[Float[Array, "streams rows fan_in"], Float[Array, "streams rows fan_out"]]
+
+# Gradients in the other parameters are stored for every row, so they must be few.
+_MOST_OTHER_PARAMETERS = 50_000
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Factors:
+    pairs: list[Pair]
+    explicit: Float[Array, "rows parameters"]
+
+
+def contract(left: Factors, right: Factors) -> Array:
+    total = left.explicit @ right.explicit.T
+    for (a, delta), (b, epsilon) in zip(left.pairs, right.pairs, strict=True):
+        inputs, outputs = (jnp.einsum("sik,tjk->sitj", *p) for p in ((a, b), (delta, epsilon)))
+        total += sum(
+            inputs[s, :, t] * outputs[s, :, t] for s in range(len(a)) for t in range(len(b))
+        )
+    return total
+
+
+def factors(model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.Indices) -> Factors:
+    """The rows' gradients, each layer's in whichever form is cheaper to contract."""
+    fields = atoms.coefficients.shape[1]
+    keys = multi.lower_set(atoms.indices)
+
+    def row(point: Array, coefficients: Array) -> tuple[list[tuple[Array, Array]], list[Array]]:
+        inputs, signals, others = derivatives(functools.partial(_taps, model, paths), point, keys)
+        mix_inputs, mix_signals = _leibniz(atoms.indices, coefficients)
+        pairs = [
+            (
+                jnp.einsum("sk,kcw->scw", mix_inputs, a).reshape(-1, a.shape[-1]),
+                jnp.einsum("sfk,kfcw->scw", mix_signals, g).reshape(-1, g.shape[-1]),
+            )
+            for a, g in zip(inputs, signals, strict=True)
+        ]
+        places = np.array([keys.index(index) for index in atoms.indices])
+        return pairs, [jnp.einsum("fk,kf...->...", coefficients, g[places]) for g in others]
+
+    pairs, explicit = jax.vmap(row)(atoms.points, atoms.coefficients)
+    streams = _stream_count(atoms.indices, fields)
+    kept = []
+    for a, delta in pairs:
+        products = streams * _stream_count(partner, fields) * (a.shape[1] // streams) ** 2
+        if products * (a.shape[2] + delta.shape[2]) < a.shape[2] * delta.shape[2]:
+            kept.append((a.swapaxes(0, 1), delta.swapaxes(0, 1)))
+        else:
+            explicit.append(jnp.einsum("nsi,nso->nio", a, delta))
+    flat = [jnp.zeros((len(atoms), 0)), *(g.reshape(len(atoms), -1) for g in explicit)]
+    return Factors(kept, jnp.concatenate(flat, axis=1))
+
+
+def _split_at_top(indices: multi.Indices) -> tuple[multi.Indices, multi.Indices]:
+    keys = multi.lower_set(indices)
+    top = tuple(key for key in keys if sum(key) == multi.order(indices))
+    return keys[: -len(top)], top
+
+
+def _stream_count(indices: multi.Indices, fields: int) -> int:
+    lower, top = _split_at_top(indices)
+    return len(lower) + min(len(top), fields)
+
+
+def _leibniz(
+    indices: multi.Indices, coefficients: Float[Array, "fields indices"]
+) -> tuple[Float[Array, "streams keys"], Float[Array, "streams fields keys"]]:
+    """How the streams a_s and δ_s combine the derivatives of a and of g.
+
+    The derivatives of a of the highest order all meet g itself, so they collapse into one stream
+    for each field: d + 2 streams for a Laplacian.
+    """
+    keys = multi.lower_set(indices)
+    fields, dtype = len(coefficients), coefficients.dtype
+    place = {key: i for i, key in enumerate(keys)}
+    source, weight = np.zeros((len(keys),) * 2, int), np.zeros((len(keys),) * 2, dtype)
+    for k, alpha in enumerate(indices):
+        for beta in multi.below(alpha):
+            at = place[beta], place[multi.subtract(alpha, beta)]
+            source[at], weight[at] = k, math.prod(map(math.comb, alpha, beta))
+    signals = (coefficients[:, source] * weight).swapaxes(0, 1)
+    inputs = jnp.eye(len(keys), dtype=dtype)
+    lower, top = map(len, _split_at_top(indices))
+    if top <= fields:
+        return inputs, signals
+    collapsed = signals[lower:, :, 0].T @ inputs[lower:]
+    plain = np.eye(fields, dtype=dtype)[:, :, None] * (np.arange(len(keys)) == 0)
+    return jnp.concatenate([inputs[:lower], collapsed]), jnp.concatenate([signals[:lower], plain])
+
+
+def _taps(
+    model: Model, paths: tuple[Path, ...], x: Array
+) -> tuple[list[Array], list[Array], list[Array]]:
+    """At x: each layer's inputs as [calls, fan_in], ∂u/∂y as [fields, calls, fan_out], and the
+    Jacobians of u in all other parameters."""
+    graph: Any = model.apply
+    flat = dict(nnx.to_flat_state(model.params))
+    weights = {(*path, "kernel"): flat.pop((*path, "kernel")) for path in paths}
+
+    def run(others: Any, nudges: list[list[Array]] | None) -> tuple[Array, list[list[Array]]]:
+        module = graph.module(nnx.from_flat_state(others | weights), model.frozen)
+        seen: list[list[Any]] = [[] for _ in paths]
+
+        def tap(number: int, a: Array, kernel: Array, *args: Any, **options: Any) -> Array:
+            y = jax.lax.dot_general(a, kernel, *args, **options)
+            seen[number].append(y if nudges is None else a.reshape(-1, a.shape[-1]))
+            return y if nudges is None else y + nudges[number][len(seen[number]) - 1]
+
+        layers = {path: node for path, node in nnx.iter_graph(module) if path in paths}
+        for number, path in enumerate(paths):
+            layers[path].dot_general = functools.partial(tap, number)
+        return jnp.ravel(graph.run(module, x)), seen
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(run, flat, None)[1])
+    (others, signals), inputs = jax.jacrev(run, (0, 1), has_aux=True)(flat, zeros)
+    return (
+        [jnp.concatenate(calls) for calls in inputs],
+        [
+            jnp.concatenate([g.reshape(len(g), -1, g.shape[-1]) for g in calls], 1)
+            for calls in signals
+        ],
+        jax.tree.leaves(others),
+    )
+
+
+def usable_layers(model: Model, dimension: int) -> tuple[Path, ...]:
+    """The layers to factor: none if the model uses their weights in a way that taps would miss."""
+    graph = model.apply
+    if not isinstance(graph, Graph) or not graph.linears:
+        return ()
+    flat = dict(nnx.to_flat_state(model.params))
+    if issubclass(graph.definition.nodes[0].type, Perceptron):
+        return graph.linears
+    paths = tuple(path for path in graph.linears if (*path, "kernel") in flat)
+    tapped = sum(flat[*path, "kernel"].size for path in paths)
+    if model.size - tapped > _MOST_OTHER_PARAMETERS:
+        return ()
+    try:
+        return paths if _taps_agree(model, paths, dimension) else ()
+    except Exception:  # such as a layer inside the model's own vmap or scan, or one never called
+        return ()
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _taps_agree(model: Model, paths: tuple[Path, ...], dimension: int) -> Array:
+    """Whether the taps give the true gradients, at a point and parameters in general position."""
+    random = np.random.default_rng(0)
+    x = jnp.asarray(random.uniform(0.1, 0.9, dimension))
+    # Moved off the start, where a zero-initialised layer would hide the paths behind it.
+    model = model.with_params(
+        jax.tree.map(lambda p: p + jnp.asarray(random.normal(0, 0.01, p.shape)), model.params)
+    )
+    inputs, signals, _ = _taps(model, paths, x)
+    true = dict(nnx.to_flat_state(jax.jacrev(lambda p: model.with_params(p)(x))(model.params)))
+    agree = []
+    for path, a, g in zip(paths, inputs, signals, strict=True):
+        expected = true[*path, "kernel"].get_value()
+        error = jnp.abs(jnp.einsum("ci,fco->fio", a, g) - expected).max()
+        agree.append(error <= 1e3 * jnp.finfo(x.dtype).eps * jnp.abs(expected).max())
+    return jnp.array(agree).all()

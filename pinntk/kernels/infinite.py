@@ -1,0 +1,46 @@
+"""Infinite-width kernels of a network description or of a user's `stax` model."""
+
+from typing import Any
+
+from pinntk.errors import InputError, NoKernelError
+from pinntk.kernels.base import Kernel
+from pinntk.kernels.stax_engine import StaxKernel, kernel_function
+from pinntk.kernels.taylor.engine import taylor_kernel
+from pinntk.networks.description import Network
+from pinntk.networks.embedding import Bounds, embedding
+
+ENGINES = ("auto", "taylor", "neural-tangents")
+
+
+def infinite_kernel(
+    network: Any,
+    domain: Bounds | int = 1,
+    fields: int = 1,
+    *,
+    kind: str = "ntk",
+    engine: str = "auto",
+    seed: int = 0,
+) -> Kernel:
+    """The "ntk" or "nngp" kernel of a `Network`, or of a `stax` model or its `kernel_fn`.
+
+    `domain` is the number of coordinates, or their bounds by name. `seed` fixes the frequencies of
+    Fourier features, on which the kernel is conditional.
+    """
+    if kind not in ("ntk", "nngp"):
+        raise InputError(f"kind: expected ntk or nngp, not {kind!r}")
+    if engine not in ENGINES:
+        raise InputError(f"engine: expected one of {', '.join(ENGINES)}, not {engine!r}")
+    if not isinstance(network, Network):
+        if engine == "taylor":
+            raise InputError("engine: a stax model needs the neural-tangents engine")
+        return StaxKernel(None, network[2] if isinstance(network, tuple) else network, kind, None)
+    if network.architecture == "modified":
+        raise NoKernelError(
+            "there is no infinite-width kernel for the modified MLP: its gates multiply branches "
+            "that share layers, which the Gaussian recursion does not cover"
+        )
+    embed = embedding(network, domain, seed)
+    if engine == "neural-tangents":
+        function = kernel_function(network, embed.size, fields)
+        return StaxKernel(embed, function, kind, network.nonlinearity)
+    return taylor_kernel(network, embed, fields, kind)

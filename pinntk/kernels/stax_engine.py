@@ -1,0 +1,89 @@
+"""The neural-tangents engine: any `stax` kernel, differentiated. It is the definition."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jaxtyping import Array
+
+from pinntk.kernels import stax_guards
+from pinntk.errors import NoKernelError
+from pinntk.kernels import stax_layers, stax_loader
+from pinntk.kernels.base import Smoothness, network_smoothness
+from pinntk.kernels.differentiated import DifferentiatedKernel
+from pinntk.kernels.probe import probe
+from pinntk.networks.description import Network, layers
+from pinntk.networks.embedding import Embedding
+from pinntk.operators.functionals import Atoms
+from pinntk.records import static
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class StaxKernel(DifferentiatedKernel):
+    """`activation` is None for a user's own `kernel_fn`, whose smoothness has to be probed."""
+
+    embedding: Embedding | None
+    kernel_fn: Callable[..., Array] = static()
+    kind: str = static()
+    activation: str | None = static()
+
+    @property
+    def engine(self) -> str:
+        return "neural-tangents"
+
+    def values(self, x: Array, y: Array) -> Array:
+        if self.embedding is not None:
+            x, y = jax.vmap(self.embedding)(x), jax.vmap(self.embedding)(y)
+        # Always with both arguments: with x2=None, a derivative in one would move both.
+        return self.kernel_fn(x, y, self.kind)
+
+    def smoothness(self, atoms: Atoms) -> Smoothness:
+        if self.activation:
+            return network_smoothness(self.activation, self.kind)
+        point = jax.ShapeDtypeStruct((1, atoms.points.shape[1]), atoms.points.dtype)
+        with stax_guards.hazards() as found:
+            jax.eval_shape(lambda x: self.values(x, x), point)
+        for hazard in found:
+            if atoms.order >= hazard.from_order:
+                raise NoKernelError(f"this stax kernel cannot be used: {hazard.reason}")
+        return probe(self.values, atoms, f"the {self.kind.upper()} of this stax model")
+
+    def tile_size(self, a: Atoms, b: Atoms) -> int:
+        mixed = self.activation not in ("erf", "sin", "gelu", "relu")
+        return max(4, super().tile_size(a, b) // (4 if mixed else 1))
+
+    def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
+        # The graph triples with each order. A few tiles are done sooner than it compiles, and
+        # beyond order 2 on both sides it takes too long to compile at all.
+        return a.order + b.order <= 4 and len(a) * len(b) > 4 * self.tile_size(a, b) ** 2
+
+
+@functools.cache
+def kernel_function(network: Network, inputs: int, fields: int) -> Any:
+    """The `stax` kernel of `network`, on its embedded inputs."""
+    stax = stax_loader.load()
+    stack: list[Any] = []
+    for layer in layers(network, inputs, fields):
+        if network.parameterization == "ntk" and network.architecture != "siren":
+            dense = stax.Dense(layer.fan_out, network.w_std, network.b_std)
+        else:
+            w_std = layer.w_init * math.sqrt(layer.fan_in)
+            dense = stax.Dense(layer.fan_out, w_std, layer.b_init, parameterization="standard")
+        if not stack:
+            stack.append(dense)
+            continue
+        siren = network.architecture == "siren"
+        activation = (
+            stax.Sin(b=network.omega) if siren else stax_layers.activation(network.activation)
+        )
+        block = stax.serial(activation, dense)
+        if layer.skip:
+            block = stax.serial(
+                stax.FanOut(2), stax.parallel(stax.Identity(), block), stax.FanInSum()
+            )
+        stack.append(block)
+    return stax.serial(*stack)[2]

@@ -1,0 +1,171 @@
+"""A network as the numerics see it: a pure function of one point, and its parameters."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from pinntk.errors import InputError
+from pinntk.networks.description import Network
+from pinntk.networks.embedding import Bounds
+from pinntk.networks.module import Perceptron
+from pinntk.records import static
+from pinntk.resources import float_type
+
+Path = tuple[Any, ...]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """`params` are trained and `frozen` are not. Make one with `as_model`."""
+
+    params: Any
+    frozen: Any
+    apply: Callable[[Any, Any, Array], Array] = static()
+
+    def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " fields"]:
+        return jnp.ravel(self.apply(self.params, self.frozen, x))
+
+    def with_params(self, params: Any) -> "Model":
+        return dataclasses.replace(self, params=params)
+
+    @property
+    def size(self) -> int:
+        """The number of trainable parameters."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self.params))
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    """The `apply` of an NNX module. `linears` are the paths of its plain `nnx.Linear` layers."""
+
+    definition: Any
+    linears: tuple[Path, ...]
+    batched: bool = False
+
+    def module(self, params: Any, frozen: Any) -> Any:
+        return nnx.merge(self.definition, params, frozen, copy=True)
+
+    def run(self, module: Any, x: Array) -> Array:
+        return module(x[None] if self.batched else x)
+
+    def __call__(self, params: Any, frozen: Any, x: Array) -> Array:
+        return self.run(self.module(params, frozen), x)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Function:
+    function: Callable[[Any, Array], Array]
+    batched: bool = False
+
+    def __call__(self, params: Any, frozen: Any, x: Array) -> Array:
+        return self.function(params, x[None] if self.batched else x)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Linen:
+    """Trains the "params" collection only."""
+
+    module: Any
+    batched: bool = False
+
+    def __call__(self, params: Any, frozen: Any, x: Array) -> Array:
+        return self.module.apply({**frozen, "params": params}, x[None] if self.batched else x)
+
+
+def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -> Model:
+    """A `Model` from anything that can stand for one, in the precision in force.
+
+    That is a `Network`, a Flax NNX module, a Linen module, `(linen_module, variables)` or
+    `(apply, params)` with `apply(params, x)`. It may take one point or a batch of points.
+    `domain` is the number of coordinates, or their bounds by name.
+    """
+    if isinstance(model, Network):
+        return _from_nnx(Perceptron(model, domain, fields, seed))
+    dimension = domain if isinstance(domain, int) else len(domain)
+    model = _from_user(model, dimension, seed)
+    model = jax.tree.map(_in_working_precision, model)
+    if not model.size or not all(
+        jnp.issubdtype(p.dtype, jnp.floating) for p in jax.tree.leaves(model.params)
+    ):
+        raise InputError("model: it must have parameters, all of them real floating-point arrays")
+    return _checked(model, dimension, fields)
+
+
+def _from_user(model: Any, dimension: int, seed: int) -> Model:
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, nnx.Module):
+        return _from_nnx(model)
+    from flax import linen
+
+    if isinstance(model, linen.Module):
+        model = model, model.init(jax.random.key(seed), jnp.zeros((1, dimension)))
+    if not (isinstance(model, tuple | list) and len(model) == 2 and callable(model[0])):
+        raise InputError(
+            "model: expected a Flax NNX or Linen module, (linen_module, variables) or "
+            f"(apply, params), not {type(model).__name__}"
+        )
+    function, params = model
+    if (
+        isinstance(owner := getattr(function, "__self__", None), linen.Module)
+        and function == owner.apply
+    ):
+        function = owner
+    if not isinstance(function, linen.Module):
+        return Model(params, None, _Function(function))
+    variables = dict(params) if "params" in params else {"params": params}
+    return Model(variables.pop("params"), variables, _Linen(function))
+
+
+def _from_nnx(module: nnx.Module) -> Model:
+    definition, params, frozen = nnx.split(module, nnx.Param, ...)
+    linears = tuple(
+        path
+        for path, node in nnx.iter_graph(module)
+        if type(node) is nnx.Linear
+        and isinstance(node.kernel, nnx.Param)
+        and node.dot_general is jax.lax.dot_general
+    )
+    # Copied, so that training the user's module further does not change this model.
+    return jax.tree.map(lambda leaf: leaf, Model(params, frozen, Graph(definition, linears)))
+
+
+def _in_working_precision(leaf: Any) -> Array:
+    leaf = jnp.asarray(leaf)
+    return leaf.astype(float_type()) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+
+
+def _checked(model: Model, dimension: int, fields: int) -> Model:
+    """`model`, called with a batch of one if it cannot take a bare point."""
+    point = jax.ShapeDtypeStruct((dimension,), float_type())
+    failures = []
+    for batched in (False, True):
+        apply: Any = model.apply
+        candidate = dataclasses.replace(model, apply=dataclasses.replace(apply, batched=batched))
+        try:
+            output = jax.eval_shape(Model.__call__, candidate, point)
+        except Exception as error:  # the user's code, so any kind
+            failures.append(f"{type(error).__name__}: {error}")
+            continue
+        if output.shape != (fields,):
+            failures.append(f"it gives {output.size} values for {fields} field(s)")
+        elif jnp.issubdtype(output.dtype, jnp.complexfloating):
+            raise InputError(
+                "model: it is complex; return the real and imaginary parts as two fields"
+            )
+        elif output.dtype != float_type():
+            raise InputError(
+                f"model: it computes in {output.dtype}, not {float_type()}; remove its fixed dtype, "
+                "or choose that precision"
+            )
+        else:
+            return candidate
+    raise InputError(
+        f"model: it cannot be applied to a point of {dimension} coordinate(s): {failures[0]}"
+    )

@@ -1,0 +1,157 @@
+"""The functions that formulas may use, as SymPy expressions, and their numerical values.
+
+Every function that is not smooth is built from a *switch*, a piecewise constant such as `Step`,
+so that `jumps` can find the places where differentiation would lose a delta function.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import scipy.special
+import sympy
+
+from pinntk import limits
+from pinntk.errors import InputError
+
+
+class Switch(sympy.Function):
+    """Piecewise constant, so its derivative is 0 wherever it has one."""
+
+    is_real = True
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+class Step(Switch):
+    """1 where the argument is positive, else 0."""
+
+
+class Floor(Switch):
+    pass
+
+
+class Where(sympy.Function):
+    """The second argument where the first is not 0, else the third. The other may be undefined."""
+
+    @classmethod
+    def eval(cls, condition: sympy.Expr, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:
+        if condition.is_number:
+            return b if condition.is_zero else a
+        return a if a == b else None
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        condition, a, b = self.args
+        return Where(condition, a.diff(symbol), b.diff(symbol))
+
+
+def _extreme(sign: int, *values: sympy.Expr) -> sympy.Expr:
+    return functools.reduce(lambda a, b: Where(Step(sign * (a - b)), a, b), values)
+
+
+_SMOOTH = (
+    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log sqrt erf erfc".split()  # noqa: SIM905
+)
+# name → (the numbers of arguments it takes, the expression)
+FUNCTIONS: dict[str, tuple[range, Callable[..., sympy.Expr]]] = {
+    **{name: (range(1, 2), getattr(sympy, name)) for name in _SMOOTH},
+    **{f"arc{n[1:]}": (range(1, 2), getattr(sympy, n)) for n in _SMOOTH if n.startswith("a")},
+    "ln": (range(1, 2), sympy.log),
+    "log10": (range(1, 2), lambda a: sympy.log(a) / math.log(10)),
+    "log2": (range(1, 2), lambda a: sympy.log(a) / math.log(2)),
+    "cot": (range(1, 2), lambda a: sympy.cos(a) / sympy.sin(a)),
+    "sec": (range(1, 2), lambda a: 1 / sympy.cos(a)),
+    "sech": (range(1, 2), lambda a: 1 / sympy.cosh(a)),
+    "atan2": (range(2, 3), sympy.atan2),
+    "arctan2": (range(2, 3), sympy.atan2),
+    "besselj": (range(2, 3), sympy.besselj),
+    "bessely": (range(2, 3), sympy.bessely),
+    "abs": (range(1, 2), lambda a: Where(Step(-a), -a, a)),
+    "sign": (range(1, 2), lambda a: Step(a) - Step(-a)),
+    "heaviside": (range(1, 2), lambda a: (1 + Step(a) - Step(-a)) / 2),
+    "floor": (range(1, 2), Floor),
+    "ceil": (range(1, 2), lambda a: -Floor(-a)),
+    "mod": (range(2, 3), lambda a, b: a - b * Floor(a / b)),
+    "min": (range(2, 9), functools.partial(_extreme, -1)),
+    "max": (range(2, 9), functools.partial(_extreme, 1)),
+    "where": (range(3, 4), Where),
+}
+CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
+
+_RENAMED = {"Floor": "floor", "besselj": "jv", "bessely": "yv"}
+
+
+def evaluate(
+    expression: sympy.Expr,
+    values: Mapping[sympy.Expr, Any],
+    numpy: ModuleType = np,
+    special: ModuleType = scipy.special,
+) -> Any:
+    """The value of `expression`, given those of its symbols (or of any of its parts)."""
+
+    @functools.cache
+    def value(node: sympy.Expr) -> Any:
+        if node in values:
+            return values[node]
+        if node.is_Atom:
+            return float(node) if node.is_real else math.nan
+        arguments = [value(argument) for argument in node.args]
+        name = _RENAMED.get(type(node).__name__, type(node).__name__)
+        if node.is_Add or node.is_Mul:
+            return functools.reduce(operator.add if node.is_Add else operator.mul, arguments)
+        if node.is_Pow:
+            exponent = int(node.exp) if node.exp.is_Integer else arguments[1]
+            return numpy.asarray(arguments[0]) ** exponent
+        if isinstance(node, Where):
+            return numpy.where(arguments[0] != 0, *arguments[1:])
+        if isinstance(node, Step):
+            return numpy.heaviside(arguments[0], 0.0)
+        function = getattr(numpy, name, None) or getattr(special, name, None)
+        if function is None:
+            raise InputError(f"{type(node).__name__} cannot be applied to a field or an unknown")
+        return function(*arguments)
+
+    with np.errstate(all="ignore"):
+        return value(expression)
+
+
+def checked(expression: sympy.Expr) -> sympy.Expr:
+    """`expression` with a constant folded to one double, unless it is too large or not finite."""
+    if not expression.is_Atom and not expression.free_symbols:
+        expression = number(evaluate(expression, {}))
+    factor = expression.as_coeff_Mul()[0]
+    if expression.has(sympy.I, sympy.zoo, sympy.nan) or not math.isfinite(factor):
+        raise InputError("a constant in it is not a finite real number")
+    if _size(expression) > limits.FORMULA_NODES:
+        raise InputError(
+            f"with its definitions and derivatives written out, it has more than "
+            f"{limits.FORMULA_NODES:,} parts"
+        )
+    return expression
+
+
+def number(value: float) -> sympy.Expr:
+    if not math.isfinite(value):
+        raise InputError("a constant in it is not a finite real number")
+    return sympy.Float(float(value)) if value else sympy.S.Zero
+
+
+def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    if not exponent.is_Number:
+        return base**exponent
+    if base.is_Number:
+        return number(evaluate(sympy.Pow(base, exponent, evaluate=False), {}))
+    if abs(exponent) > limits.EXPONENT:
+        raise InputError(f"the exponent {float(exponent):g} is beyond ±{limits.EXPONENT}")
+    # A whole exponent keeps a negative base real, and lets differentiation end at a constant.
+    return base ** (int(exponent) if float(exponent).is_integer() else exponent)
+
+
+@functools.lru_cache(maxsize=100_000)
+def _size(expression: sympy.Expr) -> int:
+    return 1 + sum(map(_size, expression.args))

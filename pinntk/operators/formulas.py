@@ -1,0 +1,371 @@
+"""The meaning of formulas: names, derivatives and vector calculus, as SymPy expressions."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import sympy
+
+from pinntk import limits
+from pinntk.errors import InputError, located, suggestion
+from pinntk.operators import indices as multi
+from pinntk.operators.expressions import CONSTANTS, FUNCTIONS, Step, checked, number, power
+from pinntk.operators.jumps import find_jump
+from pinntk.operators.syntax import Node, parse
+
+Formula = str | float
+Value = Any  # an expression, or a tuple of them for a vector
+
+_CALCULUS = ("diff", "dn", "grad", "div", "laplace", "dot", "exact")
+_COMPARISONS: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
+    ">": Step,
+    "<": lambda d: Step(-d),
+    ">=": lambda d: 1 - Step(-d),
+    "<=": lambda d: 1 - Step(d),
+    "==": lambda d: 1 - Step(d) - Step(-d),
+    "!=": lambda d: Step(d) + Step(-d),
+}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
+
+@dataclasses.dataclass(frozen=True)
+class Datum:
+    """A quantity known only by its values at points, such as a measurement or a table.
+
+    `derivative` gives the datum that is its derivative along an axis, or raises if it has none.
+    """
+
+    values: Callable[[Any], Any]
+    derivative: Callable[[int], "Datum"]
+
+
+class Scope:
+    """Everything that a study's formulas can name. Definitions are expanded on first use."""
+
+    def __init__(
+        self,
+        coordinates: Sequence[str],
+        fields: Sequence[str] = ("u",),
+        definitions: Mapping[str, Formula] | None = None,
+        unknowns: Sequence[str] = (),
+        exact: Mapping[str, Formula | Datum] | None = None,
+        data: Mapping[str, Datum] | None = None,
+    ) -> None:
+        self.coordinates = {name: sympy.Symbol(name) for name in coordinates}
+        self.normals = [sympy.Symbol(f"normal {name}") for name in coordinates]
+        self.unknowns = {name: sympy.Symbol(name) for name in unknowns}
+        self.fields = list(fields)
+        self.box: dict[sympy.Symbol, tuple[float, float]] = {}
+        self.field_symbols: dict[sympy.Symbol, tuple[int, multi.Index]] = {}
+        self.data: dict[sympy.Symbol, Datum] = {}
+        self._space = [axis for axis, name in enumerate(coordinates) if name != "t"]
+        self._definitions = dict(definitions or {})
+        self._exact = dict(exact or {})
+        self._pending: list[str] = []
+        self._names: dict[str, Value] = {
+            **self.coordinates,
+            **self.unknowns,
+            **{name: self.field(i, (0,) * len(coordinates)) for i, name in enumerate(fields)},
+            **{name: self.datum(name, datum) for name, datum in (data or {}).items()},
+        }
+        self._local: Mapping[str, Value] = {}
+
+    def field(self, field: int, index: multi.Index) -> sympy.Symbol:
+        """The symbol of D^index u_field."""
+        if sum(index) > limits.ORDER:
+            raise InputError(f"derivatives above order {limits.ORDER} are not supported")
+        symbol = sympy.Symbol(f"{self.fields[field]} {multi.to_axes(index)}")
+        self.field_symbols[symbol] = field, index
+        return symbol
+
+    def datum(self, name: str, datum: Datum) -> sympy.Symbol:
+        symbol = sympy.Symbol(f"data {name}")
+        self.data[symbol] = datum
+        return symbol
+
+    def knows(self, name: str) -> bool:
+        return name in self._names or name in self._definitions
+
+    def value(self, formula: Formula, local: Mapping[str, Value] | None = None) -> Value:
+        """A formula that is not an equation. `local` names are known to it alone."""
+        if not isinstance(formula, str):
+            return number(formula)
+        tree = parse(formula)
+        if tree.text == "=":
+            raise InputError(f"expected a formula but found the equation {formula!r}")
+        return self._meaning(tree, local or {})
+
+    def scalar(self, formula: Formula, local: Mapping[str, Value] | None = None) -> sympy.Expr:
+        return _scalar(self.value(formula, local), "here")
+
+    def constant(self, formula: Formula) -> float:
+        value = self.scalar(formula)
+        if value.free_symbols:
+            raise InputError(f"{formula!r} must be a constant")
+        return float(value)
+
+    def residuals(
+        self, equation: str, local: Mapping[str, Value] | None = None
+    ) -> list[sympy.Expr]:
+        """Left side minus right side; one expression, or one for each component of a vector."""
+        tree = parse(equation)
+        if tree.text != "=":
+            raise InputError(
+                f"{equation!r} is not an equation; write it with one '=', as in 'u = 0'"
+            )
+        left, right = (self._meaning(side, local or {}) for side in tree.operands)
+        if isinstance(left, tuple) and right == 0:
+            return list(left)
+        difference = _arithmetic("-", left, right)
+        return list(difference) if isinstance(difference, tuple) else [difference]
+
+    def named(self, name: str) -> Value:
+        """The value of a coordinate, field, unknown, definition or derivative such as `u_xt`."""
+        if name in self._local:
+            return self._local[name]
+        if name in self._definitions:
+            return self._define(name)
+        if name in self._names:
+            return self._names[name]
+        if name in CONSTANTS:
+            return number(CONSTANTS[name])
+        for at in reversed([i for i, letter in enumerate(name) if letter == "_"]):
+            base, suffix = name[:at], name[at + 1 :]
+            if self.knows(base) or base in self._local:
+                return self.derivative(_scalar(self.named(base), name), self._axes(name, suffix))
+        if name in ("i", "j", "I"):
+            raise InputError(
+                f"unknown name {name!r}; complex numbers are not supported, so write the real "
+                "and imaginary parts as two fields"
+            )
+        if name in FUNCTIONS or name in _CALCULUS:
+            raise InputError(f"{name} is a function; write {name}(...)")
+        hint = suggestion(name, [*self._names, *self._definitions, *self._local, *CONSTANTS])
+        hint = "; write laplace(u)" if name.startswith("Δ") else hint
+        hint = "; a product needs its sign, as in pi*x" if "π" in name else hint
+        raise InputError(f"unknown name {name!r}{hint}")
+
+    def derivative(self, expression: sympy.Expr, axes: Sequence[int]) -> sympy.Expr:
+        """The total derivative along each of `axes` in turn, by the chain and product rules."""
+        for axis in axes:
+            rates = {s: self._rate(s, axis) for s in expression.free_symbols}
+            rates = {symbol: rate for symbol, rate in rates.items() if rate != 0}
+            if jump := find_jump(expression, set(rates), self.box):
+                raise InputError(self._jump_message(jump, axis))
+            terms = (expression.diff(symbol) * rate for symbol, rate in rates.items())
+            expression = checked(sympy.Add(*terms))
+            if expression.has(sympy.Derivative):
+                raise InputError("the order of a Bessel function must be a constant")
+        return expression
+
+    def substitute(self, expression: sympy.Expr, field_value: Callable[[int], Any]) -> sympy.Expr:
+        """`expression` with each field replaced by `field_value(field)`, derivatives included."""
+        used = {
+            s: self.field_symbols[s] for s in expression.free_symbols if s in self.field_symbols
+        }
+        replacements = {
+            symbol: self.derivative(field_value(field), multi.to_axes(index))
+            for symbol, (field, index) in used.items()
+        }
+        return checked(expression.xreplace(replacements))
+
+    def exact(self, field: int) -> sympy.Expr:
+        name = self.fields[field]
+        if name not in self._exact:
+            raise InputError(f"exact(...) needs a formula for {name} in [exact]")
+        given = self._exact[name]
+        if isinstance(given, Datum):
+            return self.datum(f"exact {name}", given)
+        with located(f"exact.{name}"):
+            value = self._expanding(f"exact.{name}", lambda: self.scalar(given))
+            if value.free_symbols - {*self.coordinates.values(), *self.data}:
+                raise InputError("an exact solution may depend on the coordinates only")
+            return value
+
+    def _define(self, name: str) -> Value:
+        if name not in self._names:
+            with located(f"define.{name}"):
+                formula = self._definitions[name]
+                self._names[name] = self._expanding(name, lambda: self.value(formula))
+        return self._names[name]
+
+    def _expanding(self, name: str, expand: Callable[[], Value]) -> Value:
+        if name in self._pending:
+            cycle = " → ".join([*self._pending[self._pending.index(name) :], name])
+            raise InputError(f"definitions refer to each other: {cycle}")
+        self._pending.append(name)
+        try:
+            return expand()
+        finally:
+            self._pending.pop()
+
+    def _rate(self, symbol: sympy.Symbol, axis: int) -> sympy.Expr:
+        if symbol in self.field_symbols:
+            field, index = self.field_symbols[symbol]
+            return self.field(field, multi.add(index, multi.from_axes([axis], len(index))))
+        if symbol in self.data:
+            name = f"{symbol.name.removeprefix('data ')} {axis}"
+            return self.datum(name, self.data[symbol].derivative(axis))
+        return sympy.Integer(symbol == [*self.coordinates.values()][axis])
+
+    def _jump_message(self, jump: Mapping[sympy.Symbol, float], axis: int) -> str:
+        place = ", ".join(f"{s} = {round(jump[s], 12):.6g}" for s in self.box if s in jump)
+        x = list(self.coordinates)[axis]
+        return (
+            f"a coefficient that is discontinuous{place and ' at '}{place} stands under a derivative "
+            f"in {x}. Its derivative has a delta function at the interface, which no set of points "
+            "can see, and the theorem does not cover it. Use the first-order flux form, with the "
+            f'flux as one more field: fields = ["u", "q"] and equation = ["q = kappa*u_{x}", '
+            f'"-q_{x} = f"]; or smooth the step with tanh'
+        )
+
+    def _axes(self, name: str, suffix: str) -> list[int]:
+        """The coordinates that `suffix` spells."""
+
+        def spellings(rest: str, room: int) -> list[list[int]]:
+            if not rest or not room:
+                return [] if rest else [[]]
+            starts = ((i, c) for i, c in enumerate(self.coordinates) if rest.startswith(c))
+            return [[i, *more] for i, c in starts for more in spellings(rest[len(c) :], room - 1)]
+
+        found = {tuple(sorted(axes)) for axes in spellings(suffix, limits.ORDER) if axes}
+        if len(found) > 1:
+            raise InputError(f"{name} can be read in more than one way; write it with diff(...)")
+        if not found:
+            raise InputError(
+                f"unknown name {name!r}: {suffix!r} is not a string of at most {limits.ORDER} of "
+                f"the coordinates {', '.join(self.coordinates)}"
+            )
+        return list(found.pop())
+
+    def _meaning(self, tree: Node, local: Mapping[str, Value]) -> Value:
+        outer, self._local = self._local, local
+        try:
+            return self._build(tree)
+        except RecursionError:
+            raise InputError("with its definitions written out, it is nested too deeply") from None
+        except (ZeroDivisionError, OverflowError):
+            raise InputError("a constant in it is not a finite real number") from None
+        finally:
+            self._local = outer
+
+    def _build(self, node: Node) -> Value:
+        if node.kind == "number":
+            return number(float(node.text))
+        if node.kind == "name":
+            return self.named(node.text)
+        if node.kind == "call":
+            return _each(checked, self._call(node))
+        values = [self._build(operand) for operand in node.operands]
+        if node.kind in ("sum", "product"):
+            result = values[0]
+            for sign, value in zip(node.signs, values[1:], strict=True):
+                result = _arithmetic(sign, result, value)
+            return result
+        if node.kind == "prefix" and node.text != "~":
+            return _arithmetic("*", sympy.Integer(-1 if node.text == "-" else 1), values[0])
+        values = [_scalar(value, f"under {node.text or node.kind!r}") for value in values]
+        if node.kind == "list":
+            return tuple(values)
+        if node.kind == "compare":
+            pairs = zip(node.signs, values, values[1:], strict=False)
+            return checked(sympy.Mul(*(_COMPARISONS[sign](a - b) for sign, a, b in pairs)))
+        if node.text == "^":
+            return checked(power(*values))
+        if node.text == "&":
+            return checked(sympy.Mul(*values))
+        return checked(1 - (values[0] if node.text == "~" else sympy.Mul(*(1 - v for v in values))))
+
+    def _call(self, node: Node) -> Value:
+        name, count = node.text, len(node.operands)
+        if name == "diff":
+            return self._diff(node)
+        if name not in FUNCTIONS and name not in _CALCULUS:
+            if self.knows(name) or name in CONSTANTS:
+                raise InputError(f"{name} is not a function; write {name}, or {name}*(...)")
+            raise InputError(
+                f"unknown function {name!r}{suggestion(name, [*FUNCTIONS, *_CALCULUS])}"
+            )
+        counts = FUNCTIONS[name][0] if name in FUNCTIONS else [2 if name == "dot" else 1]
+        if count not in counts:
+            expected = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+            raise InputError(f"{name} takes {expected} argument(s), not {count}")
+        values = [self._build(operand) for operand in node.operands]
+        if name in FUNCTIONS:
+            return FUNCTIONS[name][1](*(_scalar(value, f"in {name}(...)") for value in values))
+        if name == "exact":
+            return _each(lambda part: self.substitute(part, self.exact), values[0])
+        if name == "dot":
+            return _dot(*values)
+        if not self._space:
+            raise InputError(f"{name} skips t, and the domain has no other coordinate")
+        if name == "laplace":
+            return _each(lambda f: sum(self.derivative(f, [a, a]) for a in self._space), values[0])
+        if name == "div":
+            parts = _vector(values[0])
+            if len(parts) != len(self._space):
+                raise InputError(f"div needs a vector of {len(self._space)} components")
+            return sum(self.derivative(p, [a]) for p, a in zip(parts, self._space, strict=True))
+        f = _scalar(values[0], f"in {name}(...)")
+        if name == "dn":
+            return sum(n * self.derivative(f, [axis]) for axis, n in enumerate(self.normals))
+        gradient = tuple(self.derivative(f, [axis]) for axis in self._space)
+        return gradient if gradient[1:] else gradient[0]
+
+    def _diff(self, node: Node) -> Value:
+        """diff(f, x), diff(f, x, 2), diff(f, x, y) and so on."""
+        axes: list[int] = []
+        counted = True
+        for operand in node.operands[1:]:
+            if operand.kind == "name" and operand.text in self.coordinates:
+                axes.append(list(self.coordinates).index(operand.text))
+                counted = False
+                continue
+            times = _scalar(self._build(operand), "in diff(...)")
+            if counted or not times.is_Number or float(times) not in range(limits.ORDER + 1):
+                raise InputError(
+                    f"write diff(f, x) or diff(f, x, n), with x a coordinate and n a whole number "
+                    f"up to {limits.ORDER}"
+                )
+            axes[-1:] = axes[-1:] * int(times)
+            counted = True
+        if len(node.operands) < 2:
+            raise InputError("diff needs a coordinate, as in diff(f, x)")
+        return _each(lambda f: self.derivative(f, axes), self._build(node.operands[0]))
+
+
+def _each(f: Callable[[Any], Any], value: Value) -> Value:
+    return tuple(map(f, value)) if isinstance(value, tuple) else f(value)
+
+
+def _vector(value: Value) -> tuple[sympy.Expr, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _scalar(value: Value, place: str) -> sympy.Expr:
+    if len(_vector(value)) > 1:
+        raise InputError(f"a vector cannot stand {place}; use dot(a, b), div(v) or its components")
+    return _vector(value)[0]
+
+
+def _dot(a: Value, b: Value) -> sympy.Expr:
+    if len(_vector(a)) != len(_vector(b)):
+        raise InputError("dot needs two vectors of the same length")
+    return sympy.Add(*map(operator.mul, _vector(a), _vector(b)))
+
+
+def _arithmetic(sign: str, a: Value, b: Value) -> Value:
+    apply = _ARITHMETIC[sign]
+    left, right = _vector(a), _vector(b)
+    if len(left) == len(right) == 1:
+        return checked(apply(left[0], right[0]))
+    if sign in "+-" and len(left) == len(right):
+        return tuple(map(functools.partial(_arithmetic, sign), left, right))
+    if sign in "*/" and len(right) == 1:
+        return tuple(_arithmetic(sign, part, right[0]) for part in left)
+    if sign == "*" and len(left) == 1:
+        return _arithmetic(sign, b, a)
+    hint = "; write dot(a, b)" if sign == "*" else ""
+    raise InputError(f"cannot apply {sign!r} to {len(left)} and {len(right)} components{hint}")

@@ -1,0 +1,210 @@
+"""Operators written as plain JAX functions, `operator(u, x)`.
+
+The function is given the Taylor polynomial of the fields at x in place of u. Its result is then a
+function of the derivatives at x, whose slopes are the operator's coefficients.
+"""
+
+import dataclasses
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from pinntk import limits
+from pinntk.errors import InputError
+from pinntk.operators import indices as multi
+from pinntk.operators.derivatives import derivatives
+from pinntk.operators.functionals import Atoms, Functionals, single_point
+from pinntk.operators.pointwise import Pointwise, Unknowns, affine
+from pinntk.resources import float_type, is_traced
+
+Field = Callable[[Array], Array]
+Operator = Callable[..., Any]
+"""`operator(u, x)`, where x has shape [dim], and u(x) is a scalar or has shape [fields].
+
+It may also take the keywords `normal` (the outward normal), `unknowns` (a dict) and `time` (the
+axis of t, or None). It returns one number for each equation.
+"""
+
+_MOST_INDICES = 20_000
+
+
+def functionals(operator: Operator, points: ArrayLike, fields: int = 1) -> Functionals:
+    """The rows (L u)(x) of a linear `operator` at `points`, by equation and then by point.
+
+    `points` has shape [count, dim], or [count] in one dimension. A forcing term inside the
+    operator has no effect on kernels and is dropped.
+
+    >>> laplacian = lambda u, x: jnp.trace(jax.hessian(u)(x))
+    >>> len(functionals(laplacian, jnp.ones((5, 2))))
+    5
+    """
+    points = jnp.asarray(points, float_type())
+    points = points[:, None] if points.ndim == 1 else points
+    if points.ndim != 2 or not points.size:
+        raise InputError(f"points must have shape [count, dim] and not be empty: {points.shape}")
+    pointwise = from_function(operator, points, fields)
+    if not pointwise.linear:
+        raise InputError("the operator is not linear in u; put it in a Study to linearise it")
+    require_finite(pointwise.data[0], points)
+    coefficients = jnp.concatenate(pointwise.data[0].swapaxes(0, 1))
+    tiled = jnp.tile(points, (pointwise.equations, 1))
+    return single_point(Atoms(tiled, coefficients, pointwise.indices))
+
+
+def require_finite(data: Any, points: Any, names: tuple[str, ...] | None = None) -> None:
+    """Refuse per-point `data` with an entry that is not finite, naming the point."""
+    if is_traced((data, points)):
+        return
+    for leaf in jax.tree.leaves(data):
+        bad = ~np.isfinite(np.asarray(leaf).reshape(len(points), -1)).all(axis=1)
+        if bad.any():
+            point = np.asarray(points)[bad.argmax()]
+            labels = names or [f"x[{axis}]" for axis in range(len(point))]
+            place = ", ".join(f"{n} = {v:.6g}" for n, v in zip(labels, point, strict=True))
+            raise InputError(
+                f"a coefficient or right side is not finite in {float_type()} at {place} "
+                f"({bad.sum()} of {len(bad)} points)"
+            )
+
+
+def call(operator: Operator, u: Field, x: Array, **offered: Any) -> Array:
+    """`operator(u, x)` as a vector, with those of the `offered` keywords that it asks for."""
+    asked = inspect.signature(operator).parameters
+    result = operator(u, x, **{key: value for key, value in offered.items() if key in asked})
+    if result is None:
+        raise InputError("the function returned nothing")
+    result = jnp.concatenate([jnp.ravel(part) for part in jax.tree.leaves(result)])
+    if jnp.iscomplexobj(result):
+        raise InputError(
+            "the function is complex; write its real and imaginary parts as two fields"
+        )
+    return result
+
+
+@dataclasses.dataclass(frozen=True)
+class _FunctionRule:
+    operator: Operator
+    indices: multi.Indices
+    time: int | None
+
+    def __call__(self, data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
+        x, normal = data
+        degree, dimension = max(multi.order(self.indices), 1), len(x)
+        axes = [multi.to_axes(key) + (dimension,) * (degree - sum(key)) for key in self.indices]
+        taylor = values / np.array([multi.factorial(key) for key in self.indices], values.dtype)
+
+        def polynomial(y: Array) -> Array:
+            step = jnp.append(jnp.reshape(y, x.shape) - x, 1)
+            return taylor @ math.prod(step[column] for column in np.array(axes).T)
+
+        return self.apply(polynomial, x, normal, unknowns)
+
+    def apply(self, fields: Field, x: Array, normal: Array, unknowns: Unknowns) -> Array:
+        def u(y: Array) -> Array:
+            value = fields(jnp.reshape(y, x.shape))
+            return value[0] if len(value) == 1 else value
+
+        return call(self.operator, u, x, normal=normal, unknowns=unknowns, time=self.time)
+
+
+def from_function(
+    operator: Operator,
+    points: Float[ArrayLike, "points dim"],
+    fields: int,
+    normals: Float[ArrayLike, "points dim"] | None = None,
+    unknowns: Unknowns | None = None,
+    time: int | None = None,
+) -> Pointwise:
+    """`operator` at `points`. Under `jit` its linearity and locality are taken on trust."""
+    points, unknowns = jnp.asarray(points), unknowns or {}
+    data = points, jnp.full_like(points, jnp.nan) if normals is None else jnp.asarray(normals)
+    dimension = points.shape[1]
+    order, equations = _order(_FunctionRule(operator, (), time), data, fields, unknowns)
+    if order > limits.ORDER or math.comb(dimension + order, order) > _MOST_INDICES:
+        raise InputError(
+            f"order {order} in {dimension} dimensions is too high; write it as a formula"
+        )
+    rule = _FunctionRule(operator, multi.up_to(order, dimension), time)
+    general = Pointwise(data, rule, rule.indices, fields, equations)
+    coefficients, offsets, used, linear, local = jax.jit(_examine)(general, unknowns)
+    if is_traced(coefficients):
+        return affine(coefficients, offsets, rule.indices)
+    require_finite(used, points)
+    if not local:
+        raise InputError(
+            "the function must use u and its derivatives at x only, and in the precision of x; "
+            "use a periodic term to tie two points together"
+        )
+    kept = np.flatnonzero(np.asarray(used).any(axis=0)).tolist() or [0]
+    indices = tuple(rule.indices[i] for i in kept)
+    if linear:
+        return affine(np.asarray(coefficients)[..., kept], offsets, indices)
+    return Pointwise(data, _FunctionRule(operator, indices, time), indices, fields, equations)
+
+
+def _order(rule: _FunctionRule, data: Any, fields: int, unknowns: Unknowns) -> tuple[int, int]:
+    """How many times the operator differentiates u, and how many equations it has."""
+    reached = [0]
+
+    def counter(depth: int) -> Field:
+        reached.append(depth)
+        f = jax.custom_jvp(lambda x: jnp.zeros(fields, x.dtype) + x.sum())
+
+        @f.defjvp
+        def differentiated(primals: Any, tangents: Any) -> tuple[Array, Array]:
+            return f(*primals), counter(depth + 1)(*primals) * tangents[0].sum()
+
+        return f
+
+    shape = jax.eval_shape(
+        functools.partial(rule.apply, counter(0)), data[0][0], data[1][0], unknowns
+    )
+    return max(reached), shape.shape[0]
+
+
+def _examine(general: Pointwise, unknowns: Unknowns) -> tuple[Array, ...]:
+    """Slopes, offsets, the indices in use at each point, and whether it is linear and local."""
+    points, normals = general.data
+    rule: Any = general.rule
+    random = np.random.default_rng(0)
+    shape = (len(points), general.fields, len(general.indices))
+    # Positive trial values keep roots and logarithms of u defined; the others expose clipping.
+    trial = random.uniform(0.5, 1, shape)
+    trials = jnp.asarray(np.stack([trial, -1e3 * trial, 1e3 * trial, 0 * trial]))
+    slopes, by_unknown = jax.vmap(general.slopes, (0, None))(trials, unknowns)
+    values = jax.vmap(general, (0, None))(trials, unknowns)
+    tolerance = 1e3 * jnp.finfo(points.dtype).eps
+
+    def close(a: Array, b: Array, scale: Array) -> Array:
+        return (jnp.abs(a - b) <= tolerance * (scale + jnp.abs(b))) | (a == b)
+
+    products = slopes[-1] * trials[:, :, None]
+    linear = close(values, products.sum((3, 4)) + values[-1], jnp.abs(products).sum((3, 4))).all()
+    linear &= close(slopes, slopes[-1], jnp.abs(slopes[-1]).max((2, 3), keepdims=True)).all()
+    for slope in by_unknown.values():
+        linear &= (slope == 0).all()
+
+    # On a function that is no polynomial, u(x + 1) or u(0) would give another result.
+    size = jnp.maximum(jnp.abs(points).max(axis=0), 1e-3)
+    waves = random.uniform(1, 2, (general.fields, points.shape[1])) / size
+
+    def smooth(y: Array) -> Array:
+        return 2 + jnp.sin(waves @ y + 1)
+
+    direct = jax.vmap(functools.partial(rule.apply, smooth), (0, 0, None))(
+        points, normals, unknowns
+    )
+    local_values = jax.vmap(lambda x: derivatives(smooth, x, general.indices, one_trace=True).T)(
+        points
+    )
+    scale = jnp.abs(slopes[0] * local_values[:, None]).sum((2, 3)).max(axis=0)
+    local = close(general(local_values, unknowns), direct, scale) | ~jnp.isfinite(direct)
+    used = jnp.abs(slopes[0]).sum((1, 2)) + jnp.nansum(jnp.abs(slopes), (0, 2, 3))
+    return slopes[-1], values[-1], used + 0 * values[0].sum(1, keepdims=True), linear, local.all()

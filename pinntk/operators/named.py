@@ -1,0 +1,132 @@
+"""The classical operators, in any dimension, as functions `operator(u, x)`.
+
+A coefficient is a number or a JAX function of the point. In a domain with a coordinate `t`, the
+spatial derivatives skip it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from pinntk.errors import InputError
+from pinntk.operators.functions import Field, Operator
+
+Coefficient = ArrayLike | Callable[[Array], ArrayLike]
+
+
+def schroedinger(potential: Coefficient = 0.0, *, hbar: float = 1.0, mass: float = 0.5) -> Operator:
+    """−ħ²/2m Δu + V u. By default ħ²/2m = 1."""
+
+    def operator(u: Field, x: Array, time: int | None = None) -> Array:
+        return -(hbar**2) / (2 * mass) * _laplacian(u, x, time) + _scalar(potential, x) * u(x)
+
+    return operator
+
+
+def diffusion(kappa: Coefficient = 1.0) -> Operator:
+    """−∇·(κ ∇u), for a scalar or matrix κ. κ must be C¹: JAX differentiates a step to 0."""
+
+    def operator(u: Field, x: Array, time: int | None = None) -> Array:
+        def flux(y: Array) -> Array:
+            k, gradient = _value(kappa, y), _gradient(u, y, time)
+            return gradient @ k.T if k.ndim == 2 else _scalar(k, y) * gradient
+
+        return -_divergence(flux, x, time)
+
+    return operator
+
+
+def wave(speed: Coefficient = 1.0) -> Operator:
+    """c⁻² ∂tt u − Δu. Time is the coordinate `t` of a domain, or else the last."""
+
+    def operator(u: Field, x: Array, time: int | None = None) -> Array:
+        time = len(x) - 1 if time is None else time
+        acceleration = jax.hessian(u)(x)[..., time, time]
+        return acceleration / _scalar(speed, x) ** 2 - _laplacian(u, x, time)
+
+    return operator
+
+
+def helmholtz(speed: Coefficient = 1.0, omega: float = 1.0) -> Operator:
+    """−Δu − ω²/c² u."""
+
+    def operator(u: Field, x: Array, time: int | None = None) -> Array:
+        return -_laplacian(u, x, time) - (omega / _scalar(speed, x)) ** 2 * u(x)
+
+    return operator
+
+
+def bessel(order: float = 1.0) -> Operator:
+    """x² u″ + x u′ + (x² − n²) u, in one dimension."""
+
+    def operator(u: Field, x: Array) -> Array:
+        if len(x) != 1:
+            raise InputError(f"Bessel's operator takes one coordinate, not {len(x)}")
+        r, slope = x[0], jax.jacfwd(u)(x)[..., 0]
+        return r**2 * _laplacian(u, x, None) + r * slope + (r**2 - order**2) * u(x)
+
+    return operator
+
+
+def elasticity(
+    lam: Coefficient | None = None,
+    mu: Coefficient | None = None,
+    *,
+    stiffness: Coefficient | None = None,
+) -> Operator:
+    """−∇·(C : ∇ˢu), with one field for each spatial coordinate.
+
+    Give the Lamé fields, for C_ijkl = λ δ_ij δ_kl + μ (δ_ik δ_jl + δ_il δ_jk), or `stiffness`,
+    of shape [d, d, d, d]. They must be C¹. In two dimensions the Lamé form is plane strain.
+    """
+    if (lam is None) != (mu is None) or (lam is None) == (stiffness is None):
+        raise InputError("elasticity takes either lam and mu, or stiffness")
+
+    def operator(u: Field, x: Array, time: int | None = None) -> Array:
+        def stress(y: Array) -> Array:
+            gradient = _gradient(u, y, time)
+            d = gradient.shape[-1]
+            if gradient.shape != (d, d):
+                raise InputError(f"elasticity in {d} dimensions needs {d} fields")
+            strain = (gradient + gradient.T) / 2
+            if stiffness is None:
+                return (
+                    _scalar(lam, y) * jnp.trace(strain) * jnp.eye(d) + 2 * _scalar(mu, y) * strain
+                )
+            tensor = _value(stiffness, y)
+            if tensor.shape != (d,) * 4:
+                raise InputError(f"stiffness must have shape {(d,) * 4}, not {tensor.shape}")
+            return jnp.einsum("ijkl,kl->ij", tensor, strain)
+
+        return -_divergence(stress, x, time)
+
+    return operator
+
+
+def _value(coefficient: Any, x: Array) -> Array:
+    return jnp.asarray(coefficient(x) if callable(coefficient) else coefficient)
+
+
+def _scalar(coefficient: Any, x: Array) -> Array:
+    value = _value(coefficient, x)
+    if value.size != 1:
+        raise InputError(
+            f"a coefficient must be one number at each point, not of shape {value.shape}"
+        )
+    return value.reshape(())
+
+
+def _gradient(f: Field, x: Array, time: int | None) -> Array:
+    return jax.jacfwd(f)(x)[..., np.array([axis for axis in range(len(x)) if axis != time], int)]
+
+
+def _divergence(f: Field, x: Array, time: int | None) -> Array:
+    return jnp.trace(_gradient(f, x, time), axis1=-2, axis2=-1)
+
+
+def _laplacian(u: Field, x: Array, time: int | None) -> Array:
+    return _divergence(lambda y: _gradient(u, y, time), x, time)

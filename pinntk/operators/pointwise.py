@@ -1,0 +1,156 @@
+"""Residuals as functions of the fields' derivatives at one point.
+
+Formulas and JAX functions both end here, as a `rule` and the per-point `data` that it reads.
+Whatever does not involve a field or an unknown is data, so changing it never recompiles.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sympy
+from jaxtyping import Array, Float
+
+from pinntk.errors import InputError
+from pinntk.operators import indices as multi
+from pinntk.operators.expressions import Switch, evaluate
+from pinntk.operators.formulas import Scope
+from pinntk.records import static
+
+Unknowns = Mapping[str, Array]
+Rule = Callable[[Any, Float[Array, "fields indices"], Unknowns], Float[Array, " equations"]]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Pointwise:
+    """The residuals at point i are rule(data[i], D, unknowns), where D[f, α] = D^α u_f there."""
+
+    data: Any
+    rule: Rule = static()
+    indices: multi.Indices = static()
+    fields: int = static()
+    equations: int = static()
+
+    @property
+    def linear(self) -> bool:
+        """Whether the residuals are affine in the fields and free of unknowns."""
+        return self.rule is affine_rule
+
+    def __call__(
+        self, values: Float[Array, "points fields indices"], unknowns: Unknowns
+    ) -> Float[Array, "points equations"]:
+        return jax.vmap(self.rule, (0, 0, None))(self.data, values, unknowns)
+
+    def slopes(
+        self, values: Float[Array, "points fields indices"], unknowns: Unknowns
+    ) -> tuple[Float[Array, "points equations fields indices"], Unknowns]:
+        """The residuals' derivatives in `values` and in each unknown."""
+        return jax.vmap(jax.jacrev(self.rule, (1, 2)), (0, 0, None))(self.data, values, unknowns)
+
+
+def affine_rule(data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
+    coefficients, offsets = data
+    return (coefficients * values).sum(axis=(1, 2)) + offsets
+
+
+def affine(coefficients: Any, offsets: Any, indices: multi.Indices) -> Pointwise:
+    """From `coefficients` as [points, equations, fields, indices] and `offsets` at u = 0."""
+    _, equations, fields, _ = coefficients.shape
+    data = jnp.asarray(coefficients), jnp.asarray(offsets)
+    return Pointwise(data, affine_rule, indices, fields, equations)
+
+
+@dataclasses.dataclass(frozen=True)
+class _SymbolicRule:
+    expressions: tuple[sympy.Expr, ...]
+    data: tuple[sympy.Symbol, ...]
+    places: tuple[tuple[sympy.Symbol, int, int], ...]
+
+    def __call__(self, data: Array, values: Array, unknowns: Unknowns) -> Array:
+        known = {symbol: data[i] for i, symbol in enumerate(self.data)}
+        known |= {symbol: values[field, index] for symbol, field, index in self.places}
+        known |= {sympy.Symbol(name): value for name, value in unknowns.items()}
+        return jnp.stack([evaluate(e, known, jnp, jax.scipy.special) for e in self.expressions])
+
+
+def tabulate(
+    scope: Scope,
+    expressions: list[sympy.Expr],
+    points: Float[np.ndarray, "points dim"],
+    normals: Float[np.ndarray, "points dim"] | None = None,
+) -> Float[np.ndarray, "points expressions"]:
+    """Values of expressions that involve no field, in double precision."""
+    symbols = set().union(*(e.free_symbols for e in expressions))
+    known = dict(zip(scope.coordinates.values(), points.T, strict=True))
+    known |= {s: datum.values(points) for s, datum in scope.data.items() if s in symbols}
+    if symbols & set(scope.normals):
+        if normals is None:
+            raise InputError('dn(...) needs a face for each point; say which with on = "x = 0"')
+        known |= dict(zip(scope.normals, normals.T, strict=True))
+    table = np.zeros((len(points), len(expressions)))
+    for column, expression in enumerate(expressions):
+        table[:, column] = evaluate(expression, known)
+    return table
+
+
+def from_expressions(
+    scope: Scope,
+    expressions: list[sympy.Expr],
+    points: Float[np.ndarray, "points dim"],
+    normals: Float[np.ndarray, "points dim"] | None = None,
+) -> Pointwise:
+    symbols = set().union(*(e.free_symbols for e in expressions))
+    used = {s: scope.field_symbols[s] for s in sorted(symbols & set(scope.field_symbols), key=str)}
+    indices = multi.ordered(index for _, index in used.values()) or ((0,) * points.shape[1],)
+    places = tuple((s, field, indices.index(index)) for s, (field, index) in used.items())
+    live = {*used, *scope.unknowns.values()}
+    slopes = [[e.diff(symbol) for symbol in used] for e in expressions]
+    if symbols & set(scope.unknowns.values()) or not _affine_in(live, expressions, slopes):
+        data: list[sympy.Expr] = []
+        skeletons = tuple(_skeleton(e, live, data) for e in expressions)
+        rule = _SymbolicRule(skeletons, tuple(map(_slot, range(len(data)))), places)
+        table = jnp.asarray(tabulate(scope, data, points, normals))
+        return Pointwise(table, rule, indices, len(scope.fields), len(expressions))
+
+    coefficients = np.zeros((len(points), len(expressions), len(scope.fields), len(indices)))
+    for equation, row in enumerate(slopes):
+        table = tabulate(scope, row, points, normals)
+        for column, (_, field, index) in enumerate(places):
+            coefficients[:, equation, field, index] = table[:, column]
+    at_zero = [e.xreplace(dict.fromkeys(used, sympy.S.Zero)) for e in expressions]
+    return affine(coefficients, tabulate(scope, at_zero, points, normals), indices)
+
+
+def _affine_in(
+    live: set[sympy.Symbol], expressions: list[sympy.Expr], slopes: list[list[sympy.Expr]]
+) -> bool:
+    # A step in a field has slope 0, so the slopes alone would call it affine.
+    switches = (s for e in expressions for s in e.atoms(Switch))
+    return not any(e.free_symbols & live for e in (*switches, *(s for r in slopes for s in r)))
+
+
+def _slot(number: int) -> sympy.Symbol:
+    return sympy.Symbol(f"slot {number}")
+
+
+def _skeleton(
+    expression: sympy.Expr, live: set[sympy.Symbol], data: list[sympy.Expr]
+) -> sympy.Expr:
+    """`expression` with each largest part that is free of `live` symbols moved into `data`."""
+    if not expression.free_symbols & live:
+        data.append(expression)
+        return _slot(len(data) - 1)
+    if expression.is_Atom:
+        return expression
+    if expression.is_Pow and expression.exp.is_Number:
+        return _skeleton(expression.base, live, data) ** expression.exp
+    parts = list(expression.args)
+    if expression.is_Add or expression.is_Mul:
+        fixed = [part for part in parts if not part.free_symbols & live]
+        # Always one factor or summand of data, so that 1·u and 2·u have the same skeleton.
+        parts = [expression.func(*fixed), *(part for part in parts if part.free_symbols & live)]
+    return expression.func(*(_skeleton(part, live, data) for part in parts))

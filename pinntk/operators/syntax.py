@@ -1,0 +1,180 @@
+"""The grammar of formulas: text to a tree. Nothing here, or later, is evaluated as Python."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+from pinntk import limits
+from pinntk.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Node:
+    """`kind` is "number", "name", "call", "list", "prefix", "infix", "sum", "product" or "compare".
+
+    The last three join any number of `operands`, with one of `signs` before each but the first.
+    """
+
+    kind: str
+    text: str
+    operands: tuple["Node", ...] = ()
+    signs: tuple[str, ...] = ()
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+
+_TOKEN = re.compile(
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
+    r"|(?P<raised>[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+)"
+    r"|(?P<name>[^\W\d⁰¹²³⁴⁵⁶⁷⁸⁹][^\W⁰¹²³⁴⁵⁶⁷⁸⁹]*)"
+    r"|(?P<sign>\*\*|[<>=!]=|[-+*/^<>=&|~(),\[\]])"
+    r"|(?P<other>\S)"
+)
+_TYPESET = str.maketrans(
+    {"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
+)
+_RAISED = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "+-0123456789")
+_INSTEAD = {
+    "∂": "write derivatives as u_x, u_xt or diff(f, x)",
+    "'": "write derivatives as u_x or u_xx",
+    "′": "write derivatives as u_x or u_xx",
+    "″": "write derivatives as u_x or u_xx",
+    "∇": "write grad(u), div(v) or laplace(u)",
+    "∆": "write laplace(u)",
+    "√": "write sqrt(x)",
+    "\\": "write plain names such as pi or sin(x), not LaTeX",
+    "{": "group with ( )",
+    "%": "write mod(a, b)",
+}
+_CHAINS = {"compare": ("<", "<=", ">", ">=", "==", "!="), "sum": ("+", "-"), "product": ("*", "/")}
+
+
+def is_name(text: str) -> bool:
+    match = _TOKEN.fullmatch(text)
+    return match is not None and match.lastgroup == "name"
+
+
+def parse(text: str) -> Node:
+    """The tree of `text`. An equation has the infix "=" at its root."""
+    if len(text) > limits.FORMULA_LENGTH:
+        raise InputError(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
+    return _Parser(text).formula()
+
+
+class _Parser:
+    """Recursive descent. From loosest to tightest: =, |, &, comparisons, + -, * /, signs, ^."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text.translate(_TYPESET)
+        self.tokens = [
+            (m.lastgroup or "", m.group(), m.start()) for m in _TOKEN.finditer(self.text)
+        ]
+        self.tokens.append(("end", "", len(self.text)))
+        self.position = 0
+        self.depth = 0
+
+    @property
+    def next(self) -> str:
+        return self.tokens[self.position][1]
+
+    def take(self) -> str:
+        self.position += 1
+        return self.tokens[self.position - 1][1]
+
+    def error(self, expected: str) -> InputError:
+        kind, token, column = self.tokens[self.position]
+        found = "the end" if kind == "end" else f"{token!r} at column {column + 1}"
+        previous = self.tokens[self.position - 1] if self.position else ("", "", 0)
+        hint = _INSTEAD.get(token, "")
+        if token in ("and", "or", "not"):
+            hint = "write &, | or ~"
+        elif (kind in ("name", "number") or token == "(") and (
+            previous[0] in ("name", "number", "raised") or previous[1] == ")"
+        ):
+            hint = f"a product needs its sign, as in {previous[1]}*{token}"
+            if previous[0] == "number" and token in ("i", "j"):
+                hint = "write a complex field as two real fields"
+        elif token == "," and previous[0] == "number":
+            hint = "a decimal is written with a point, as in 0.5"
+        shown = self.text if len(self.text) <= 120 else self.text[max(column - 40, 0) : column + 40]
+        return InputError(
+            f"expected {expected} but found {found} in {shown!r}" + (hint and f"; {hint}")
+        )
+
+    def formula(self) -> Node:
+        node = self.logic("|")
+        if self.next == "=":
+            node = Node("infix", self.take(), (node, self.logic("|")))
+        if self.next:
+            raise self.error("an operator or the end")
+        return node
+
+    def logic(self, sign: str) -> Node:
+        def operand() -> Node:
+            return self.logic("&") if sign == "|" else self.chain("compare")
+
+        operands = [operand()]
+        while self.next == sign:
+            self.take()
+            operands.append(operand())
+        return Node("infix", sign, tuple(operands)) if operands[1:] else operands[0]
+
+    def chain(self, kind: str) -> Node:
+        def operand() -> Node:
+            tighter = {"compare": "sum", "sum": "product"}.get(kind)
+            return self.chain(tighter) if tighter else self.signed()
+
+        operands, signs = [operand()], []
+        while self.next in _CHAINS[kind]:
+            signs.append(self.take())
+            operands.append(operand())
+        return Node(kind, "", tuple(operands), tuple(signs)) if signs else operands[0]
+
+    def signed(self) -> Node:
+        self.depth += 1
+        if self.depth > limits.FORMULA_NESTING:
+            raise InputError(f"the formula is nested more than {limits.FORMULA_NESTING} deep")
+        if self.next in ("+", "-", "~"):
+            node = Node("prefix", self.take(), (self.signed(),))
+        else:
+            node = self.atom()
+            if self.tokens[self.position][0] == "raised":
+                node = Node("infix", "^", (node, Node("number", self.take().translate(_RAISED))))
+            elif self.next in ("^", "**"):
+                self.take()
+                node = Node("infix", "^", (node, self.signed()))
+        self.depth -= 1
+        return node
+
+    def atom(self) -> Node:
+        kind = self.tokens[self.position][0]
+        if kind == "number":
+            return Node("number", self.take())
+        if kind == "name":
+            name = self.take()
+            return Node("call", name, self.items(")")) if self.next == "(" else Node("name", name)
+        if self.next == "[":
+            return Node("list", "", self.items("]"))
+        if self.next != "(":
+            raise self.error("a number, a name or '('")
+        self.take()
+        node = self.logic("|")
+        self.close(")")
+        return node
+
+    def items(self, closing: str) -> tuple[Node, ...]:
+        self.take()
+        items = [self.logic("|")]
+        while self.next == ",":
+            self.take()
+            items.append(self.logic("|"))
+        self.close(closing)
+        return tuple(items)
+
+    def close(self, closing: str) -> None:
+        if self.next != closing:
+            raise self.error(repr(closing))
+        self.take()
