@@ -1,0 +1,39 @@
+"""Any kernel times a variance."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from jaxtyping import Array, ArrayLike
+
+from pinntk.kernels.base import Kernel, Smoothness
+from pinntk.operators.functionals import Atoms
+from pinntk.operators.indices import Indices
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Scaled(Kernel):
+    """variance · base."""
+
+    base: Kernel
+    variance: ArrayLike = 1.0
+
+    @property
+    def engine(self) -> str:
+        return self.base.engine
+
+    def smoothness(self, atoms: Atoms) -> Smoothness:
+        return self.base.smoothness(atoms)
+
+    def tile_size(self, a: Atoms, b: Atoms) -> int:
+        return self.base.tile_size(a, b)
+
+    def prepare(self, atoms: Atoms, partner: Indices) -> Any:
+        return self.base.prepare(atoms, partner)
+
+    def tile(self, left: Any, right: Any) -> Array:
+        return self.base.tile(left, right) * self.variance
+
+    def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
+        return self.base.worth_compiling(a, b)
