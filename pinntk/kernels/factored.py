@@ -21,7 +21,6 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from pinntk.networks.model import Graph, Model, Path
-from pinntk.networks.module import Perceptron
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms
@@ -157,9 +156,9 @@ def usable_layers(model: Model, dimension: int) -> tuple[Path, ...]:
     graph = model.apply
     if not isinstance(graph, Graph) or not graph.linears:
         return ()
-    flat = dict(nnx.to_flat_state(model.params))
-    if issubclass(graph.definition.nodes[0].type, Perceptron):
+    if graph.built_in:
         return graph.linears
+    flat = dict(nnx.to_flat_state(model.params))
     paths = tuple(path for path in graph.linears if (*path, "kernel") in flat)
     tapped = sum(flat[*path, "kernel"].size for path in paths)
     if model.size - tapped > _MOST_OTHER_PARAMETERS:

@@ -42,10 +42,14 @@ class Model:
 
 @dataclasses.dataclass(frozen=True)
 class Graph:
-    """The `apply` of an NNX module. `linears` are the paths of its plain `nnx.Linear` layers."""
+    """The `apply` of an NNX module. `linears` are the paths of its plain `nnx.Linear` layers.
+
+    A `built_in` module is known to use their weights in no other way than by calling them.
+    """
 
     definition: Any
     linears: tuple[Path, ...]
+    built_in: bool
     batched: bool = False
 
     def module(self, params: Any, frozen: Any) -> Any:
@@ -132,8 +136,9 @@ def _from_nnx(module: nnx.Module) -> Model:
         and isinstance(node.kernel, nnx.Param)
         and node.dot_general is jax.lax.dot_general
     )
+    graph = Graph(definition, linears, built_in=type(module) is Perceptron)
     # Copied, so that training the user's module further does not change this model.
-    return jax.tree.map(lambda leaf: leaf, Model(params, frozen, Graph(definition, linears)))
+    return jax.tree.map(lambda leaf: leaf, Model(params, frozen, graph))
 
 
 def _in_working_precision(leaf: Any) -> Array:
