@@ -1,0 +1,242 @@
+"""Gaussian processes, observed and queried through linear functionals.
+
+With rows L observed as y = L u + noise, and A = L k Lᵀ + diag(noise²), other rows M have
+
+    mean = M m + M k Lᵀ A⁻¹ (y − L m),        covariance = M k Mᵀ − M k Lᵀ A⁻¹ L k Mᵀ.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, ArrayLike, Float
+
+from pinntk.analysis.means import Mean, apply_mean
+from pinntk.errors import InputError
+from pinntk.kernels.base import Kernel
+from pinntk.kernels.classical import Function
+from pinntk.linalg.jitter import least_jitter
+from pinntk.operators.functionals import Functionals, concatenate
+from pinntk.records import static
+from pinntk.resources import full_precision_products, is_traced, require_memory
+
+_COPIES = 6  # of a matrix that are alive at once
+_BLOCK_ENTRIES = 2**24
+# At the least jitter the last pivots are all round-off, and the solve would magnify them.
+_JITTER_MARGIN = 4
+_MOST_JITTER = 1e4  # in units of rows · ε; beyond it the matrix is indefinite, not merely rounded
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Factor:
+    """A = S (C Cᵀ − jitter · I) S, where S = diag(`scales`) leaves a unit diagonal.
+
+    The scaling lets one `jitter` suit rows whose variances are many orders apart.
+    """
+
+    lower: Float[Array, "rows rows"]
+    scales: Float[Array, " rows"]
+    jitter: ArrayLike
+
+    def whiten(self, columns: Float[Array, "rows n"]) -> Float[Array, "rows n"]:
+        """(S C)⁻¹ columns."""
+        return solve_triangular(self.lower, columns / self.scales[:, None], lower=True)
+
+    def log_density(self, deviations: Float[Array, " rows"]) -> Float[Array, ""]:
+        """Of N(0, A) at `deviations`."""
+        half_log_determinant = jnp.log(jnp.diagonal(self.lower) * self.scales).sum()
+        square = jnp.sum(self.whiten(deviations[:, None]) ** 2)
+        return -square / 2 - half_log_determinant - len(deviations) * math.log(2 * math.pi) / 2
+
+
+def factorise(matrix: Float[Array, "rows rows"], jitter: float | None = None) -> Factor:
+    """With `jitter`, or else with as little as serves; under `jit` that is 10 · rows · ε."""
+    diagonal = jnp.diagonal(matrix)
+    empty = diagonal == 0  # a row whose coefficients vanish says nothing
+    scales = jnp.sqrt(jnp.where(empty, 1, jnp.abs(diagonal)))
+    scaled = matrix / scales / scales[:, None] + jnp.diag(empty.astype(matrix.dtype))
+    round_off = len(matrix) * float(jnp.finfo(matrix.dtype).eps)
+
+    def attempt(shift: float) -> Factor:
+        identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+        return Factor(jnp.linalg.cholesky(scaled + shift * identity), scales, shift)
+
+    if is_traced(matrix):
+        return attempt(10 * round_off if jitter is None else jitter)
+    if not jnp.isfinite(scaled).all():
+        raise InputError(f"the kernel matrix has entries that are not finite in {matrix.dtype}")
+    if jitter is not None:
+        if not jnp.isfinite((factor := attempt(jitter)).lower).all():
+            raise InputError(f"jitter: Cholesky fails at {jitter:g}; leave it out to have it found")
+        return factor
+    shift = _JITTER_MARGIN * least_jitter(scaled)
+    while shift <= min(_MOST_JITTER * round_off, 0.1):
+        # An accelerator rounds otherwise than LAPACK, so it may need more.
+        if jnp.isfinite((factor := attempt(shift)).lower).all():
+            return factor
+        shift = max(2 * shift, round_off / len(matrix))
+    raise InputError(
+        f"the kernel matrix is indefinite beyond round-off in {matrix.dtype}, so it is no "
+        "covariance; `spectrum` shows its eigenvalues"
+    )
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Observed:
+    """`values` of `rows`, under independent Gaussian noise of standard deviation `noise`."""
+
+    rows: Functionals
+    values: Float[Array, " rows"]
+    noise: Float[Array, " rows"]
+
+
+def observed(rows: Functionals, values: ArrayLike, noise: ArrayLike = 0.0) -> Observed:
+    """`values` and `noise` are each one number, or one for each row."""
+    arrays = []
+    for name, given in (("values", values), ("noise", noise)):
+        array = jnp.asarray(given, rows.atoms.points.dtype)
+        if array.shape not in ((), (len(rows),)):
+            raise InputError(
+                f"{name}: expected one number or {len(rows)}, one for each row, not {array.shape}"
+            )
+        if not is_traced(array) and not jnp.isfinite(array).all():
+            raise InputError(f"{name}: not every number is finite")
+        arrays.append(jnp.broadcast_to(array, len(rows)))
+    if not is_traced(arrays[1]) and (arrays[1] < 0).any():
+        raise InputError("noise: a standard deviation cannot be negative")
+    return Observed(rows, *arrays)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class GaussianProcess:
+    """A prior with a `kernel` and a `prior_mean`, or the posterior that `condition` makes of it.
+
+    The kernel may be any function k(x, y). Fields are independent under the prior.
+
+    >>> from pinntk.kernels.classical import SquaredExponential
+    >>> from pinntk.operators.functions import functionals
+    >>> value, slope = lambda u, x: u(x), lambda u, x: jax.grad(u)(x)
+    >>> process = GaussianProcess(SquaredExponential()).condition(functionals(slope, [0.0]), 1.0)
+    >>> round(float(process.mean(functionals(value, [0.1]))[0]), 2)
+    0.1
+    """
+
+    kernel: Kernel
+    prior_mean: Mean = static(default=None)
+    data: Observed | None = None
+    factor: Factor | None = None
+
+    def __post_init__(self) -> None:
+        kernel: Any = self.kernel
+        if callable(kernel) and not isinstance(kernel, Kernel):
+            object.__setattr__(self, "kernel", Function(kernel))
+
+    def condition(
+        self,
+        rows: Functionals,
+        values: ArrayLike,
+        noise: ArrayLike = 0.0,
+        *,
+        jitter: float | None = None,
+    ) -> "GaussianProcess":
+        """The posterior given `values` of `rows` as well; `noise` is their standard deviation.
+
+        `jitter` raises each diagonal entry by that fraction of itself. By default it is 0 if
+        Cholesky succeeds, and otherwise four times the least with which it does.
+        """
+        data = observed(rows, values, noise)
+        if self.data is not None:
+            data = Observed(
+                concatenate([self.data.rows, rows]),
+                jnp.concatenate([self.data.values, data.values]),
+                jnp.concatenate([self.data.noise, data.noise]),
+            )
+        _require_square(data.rows, "conditioning on")
+        with full_precision_products():
+            factor = factorise(self.kernel.matrix(data.rows) + jnp.diag(data.noise**2), jitter)
+        return dataclasses.replace(self, data=data, factor=factor)
+
+    @property
+    def jitter(self) -> ArrayLike:
+        """What was added to each diagonal entry, as a fraction of it."""
+        return 0.0 if self.factor is None else self.factor.jitter
+
+    def log_marginal_likelihood(self) -> Float[Array, ""]:
+        """The log density of the observations under the prior, with the noise and the jitter."""
+        if self.data is None or self.factor is None:
+            raise InputError("the marginal likelihood needs observations; call condition first")
+        return self.factor.log_density(self._deviations(self.data))
+
+    def mean(self, rows: Functionals) -> Float[Array, " rows"]:
+        prior = apply_mean(self.prior_mean, rows)
+        if self.data is None or self.factor is None:
+            return prior
+        data, factor = self.data, self.factor
+        with full_precision_products():
+            whitened = factor.whiten(self._deviations(data)[:, None])[:, 0]
+            weights = solve_triangular(factor.lower, whitened, trans=1, lower=True) / factor.scales
+            return prior + self._in_blocks(lambda b: weights @ self._cross(data, b), rows)
+
+    def variance(self, rows: Functionals) -> Float[Array, " rows"]:
+        """Of the rows themselves, without the noise of an observation."""
+        prior = self.kernel.diagonal(rows)
+        if self.data is None or self.factor is None:
+            return prior
+        data, factor = self.data, self.factor
+
+        def explained(block: Functionals) -> Array:
+            return jnp.sum(factor.whiten(self._cross(data, block)) ** 2, axis=0)
+
+        return jnp.maximum(prior - self._in_blocks(explained, rows), 0)
+
+    def covariance(self, rows: Functionals) -> Float[Array, "rows rows"]:
+        _require_square(rows, "the covariance of")
+        prior = self.kernel.matrix(rows)
+        if self.data is None or self.factor is None:
+            return prior
+        with full_precision_products():
+            whitened = self.factor.whiten(self._cross(self.data, rows))
+            return prior - whitened.T @ whitened
+
+    def samples(
+        self, rows: Functionals, count: int = 1, seed: int = 0
+    ) -> Float[Array, "count rows"]:
+        """Joint draws. They need no jitter: eigenvalues that round below 0 are taken as 0."""
+        if count < 1:
+            raise InputError(f"count: expected at least one sample, not {count}")
+        eigenvalues, vectors = jnp.linalg.eigh(self.covariance(rows))
+        draws = jax.random.normal(jax.random.key(seed), (count, len(rows)), vectors.dtype)
+        with full_precision_products():
+            return self.mean(rows) + (draws * jnp.sqrt(jnp.maximum(eigenvalues, 0))) @ vectors.T
+
+    def _deviations(self, data: Observed) -> Array:
+        return data.values - apply_mean(self.prior_mean, data.rows)
+
+    def _cross(self, data: Observed, rows: Functionals) -> Array:
+        if rows.atoms.points.shape[1] != data.rows.atoms.points.shape[1]:
+            raise InputError(
+                f"points: expected {data.rows.atoms.points.shape[1]} coordinates, as in the "
+                f"observations, not {rows.atoms.points.shape[1]}"
+            )
+        return self.kernel.matrix(data.rows, rows)
+
+    def _in_blocks(self, compute: Callable[[Functionals], Array], rows: Functionals) -> Array:
+        """Bounds the memory of a prediction at very many points."""
+        count = math.ceil(len(rows) * len(self.data.rows if self.data else ()) / _BLOCK_ENTRIES)
+        if count <= 1 or is_traced(rows):
+            return compute(rows)
+        blocks = np.array_split(np.arange(len(rows)), count)
+        return jnp.concatenate([compute(rows.take(block)) for block in blocks])
+
+
+def _require_square(rows: Functionals, work: str) -> None:
+    needed = _COPIES * len(rows) ** 2 * rows.atoms.points.dtype.itemsize
+    require_memory(needed, f"{work} {len(rows):,} rows", "use fewer points")
