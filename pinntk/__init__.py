@@ -1,0 +1,100 @@
+"""How physics-informed neural networks train, explained by their neural tangent kernel.
+
+Names load on first use, so importing pinntk is quick and changes no JAX setting.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pinntk import stax
+    from pinntk.analysis.dynamics import dynamics
+    from pinntk.api import Result, analyse, kernel_matrix, spectrum
+    from pinntk.errors import InputError, NoKernelError
+    from pinntk.kernels.classical import (
+        Function,
+        Matern,
+        Periodic,
+        Polynomial,
+        RandomFourier,
+        SquaredExponential,
+    )
+    from pinntk.kernels.description import Prior
+    from pinntk.kernels.finite import finite_kernel
+    from pinntk.kernels.infinite import infinite_kernel
+    from pinntk.networks.description import Network
+    from pinntk.networks.model import as_model
+    from pinntk.operators.functionals import concatenate
+    from pinntk.operators.functions import functionals
+    from pinntk.operators.named import bessel, diffusion, elasticity, helmholtz, schroedinger, wave
+    from pinntk.problems.description import Term
+    from pinntk.studies.loading import examples, load_study
+    from pinntk.studies.study import Study
+    from pinntk.training.description import Training
+
+_NAMES = {
+    "api": "Result analyse kernel_matrix spectrum",
+    "errors": "InputError NoKernelError",
+    "studies.study": "Study",
+    "studies.loading": "examples load_study",
+    "problems.description": "Term",
+    "networks.description": "Network",
+    "networks.model": "as_model",
+    "training.description": "Training",
+    "operators.named": "bessel diffusion elasticity helmholtz schroedinger wave",
+    "operators.functions": "functionals",
+    "operators.functionals": "concatenate",
+    "kernels.description": "Prior",
+    "kernels.infinite": "infinite_kernel",
+    "kernels.finite": "finite_kernel",
+    "kernels.classical": "Function Matern Periodic Polynomial RandomFourier SquaredExponential",
+    "analysis.dynamics": "dynamics",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+__all__ = [
+    "Function",
+    "InputError",
+    "Matern",
+    "Network",
+    "NoKernelError",
+    "Periodic",
+    "Polynomial",
+    "Prior",
+    "RandomFourier",
+    "Result",
+    "SquaredExponential",
+    "Study",
+    "Term",
+    "Training",
+    "analyse",
+    "as_model",
+    "bessel",
+    "concatenate",
+    "diffusion",
+    "dynamics",
+    "elasticity",
+    "examples",
+    "finite_kernel",
+    "functionals",
+    "helmholtz",
+    "infinite_kernel",
+    "kernel_matrix",
+    "load_study",
+    "schroedinger",
+    "spectrum",
+    "stax",
+    "wave",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "stax":
+        return importlib.import_module("pinntk.stax")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'pinntk' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"pinntk.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

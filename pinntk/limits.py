@@ -1,7 +1,6 @@
 """Hard limits on input, set above real use so that a slip is refused at once."""
 
 STUDY_BYTES = 10_000_000
-TABLE_BYTES = 200_000_000
 FORMULA_LENGTH = 10_000
 FORMULA_NESTING = 60
 FORMULA_NODES = 50_000  # with definitions and derivatives written out
@@ -13,4 +12,3 @@ POINTS = 2_000_000  # in one term
 DEPTH = 1_000
 WIDTH = 1_000_000
 STEPS = 100_000_000
-RUNS = 100_000  # in one sweep

@@ -1,6 +1,5 @@
 """The meaning of formulas: names, derivatives and vector calculus, as SymPy expressions."""
 
-import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -30,17 +29,6 @@ _COMPARISONS: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
-@dataclasses.dataclass(frozen=True)
-class Datum:
-    """A quantity known only by its values at points, such as a measurement or a table.
-
-    `derivative` gives the datum that is its derivative along an axis, or raises if it has none.
-    """
-
-    values: Callable[[Any], Any]
-    derivative: Callable[[int], "Datum"]
-
-
 class Scope:
     """Everything that a study's formulas can name. Definitions are expanded on first use."""
 
@@ -50,8 +38,7 @@ class Scope:
         fields: Sequence[str] = ("u",),
         definitions: Mapping[str, Formula] | None = None,
         unknowns: Sequence[str] = (),
-        exact: Mapping[str, Formula | Datum] | None = None,
-        data: Mapping[str, Datum] | None = None,
+        exact: Mapping[str, Formula] | None = None,
     ) -> None:
         self.coordinates = {name: sympy.Symbol(name) for name in coordinates}
         self.normals = [sympy.Symbol(f"normal {name}") for name in coordinates]
@@ -59,7 +46,6 @@ class Scope:
         self.fields = list(fields)
         self.box: dict[sympy.Symbol, tuple[float, float]] = {}
         self.field_symbols: dict[sympy.Symbol, tuple[int, multi.Index]] = {}
-        self.data: dict[sympy.Symbol, Datum] = {}
         self._space = [axis for axis, name in enumerate(coordinates) if name != "t"]
         self._definitions = dict(definitions or {})
         self._exact = dict(exact or {})
@@ -68,9 +54,7 @@ class Scope:
             **self.coordinates,
             **self.unknowns,
             **{name: self.field(i, (0,) * len(coordinates)) for i, name in enumerate(fields)},
-            **{name: self.datum(name, datum) for name, datum in (data or {}).items()},
         }
-        self._local: Mapping[str, Value] = {}
 
     def field(self, field: int, index: multi.Index) -> sympy.Symbol:
         """The symbol of D^index u_field."""
@@ -80,25 +64,23 @@ class Scope:
         self.field_symbols[symbol] = field, index
         return symbol
 
-    def datum(self, name: str, datum: Datum) -> sympy.Symbol:
-        symbol = sympy.Symbol(f"data {name}")
-        self.data[symbol] = datum
-        return symbol
-
     def knows(self, name: str) -> bool:
         return name in self._names or name in self._definitions
 
-    def value(self, formula: Formula, local: Mapping[str, Value] | None = None) -> Value:
-        """A formula that is not an equation. `local` names are known to it alone."""
+    def value(self, formula: Formula) -> Value:
+        """A formula that is not an equation."""
         if not isinstance(formula, str):
             return number(formula)
         tree = parse(formula)
         if tree.text == "=":
             raise InputError(f"expected a formula but found the equation {formula!r}")
-        return self._meaning(tree, local or {})
+        return self._meaning(tree)
 
-    def scalar(self, formula: Formula, local: Mapping[str, Value] | None = None) -> sympy.Expr:
-        return _scalar(self.value(formula, local), "here")
+    def scalar(self, formula: Formula) -> sympy.Expr:
+        return _scalar(self.value(formula), "here")
+
+    def components(self, formula: Formula) -> list[sympy.Expr]:
+        return list(_vector(self.value(formula)))
 
     def constant(self, formula: Formula) -> float:
         value = self.scalar(formula)
@@ -106,16 +88,14 @@ class Scope:
             raise InputError(f"{formula!r} must be a constant")
         return float(value)
 
-    def residuals(
-        self, equation: str, local: Mapping[str, Value] | None = None
-    ) -> list[sympy.Expr]:
+    def residuals(self, equation: str) -> list[sympy.Expr]:
         """Left side minus right side; one expression, or one for each component of a vector."""
         tree = parse(equation)
         if tree.text != "=":
             raise InputError(
                 f"{equation!r} is not an equation; write it with one '=', as in 'u = 0'"
             )
-        left, right = (self._meaning(side, local or {}) for side in tree.operands)
+        left, right = (self._meaning(side) for side in tree.operands)
         if isinstance(left, tuple) and right == 0:
             return list(left)
         difference = _arithmetic("-", left, right)
@@ -123,8 +103,6 @@ class Scope:
 
     def named(self, name: str) -> Value:
         """The value of a coordinate, field, unknown, definition or derivative such as `u_xt`."""
-        if name in self._local:
-            return self._local[name]
         if name in self._definitions:
             return self._define(name)
         if name in self._names:
@@ -133,7 +111,7 @@ class Scope:
             return number(CONSTANTS[name])
         for at in reversed([i for i, letter in enumerate(name) if letter == "_"]):
             base, suffix = name[:at], name[at + 1 :]
-            if self.knows(base) or base in self._local:
+            if self.knows(base):
                 return self.derivative(_scalar(self.named(base), name), self._axes(name, suffix))
         if name in ("i", "j", "I"):
             raise InputError(
@@ -142,7 +120,7 @@ class Scope:
             )
         if name in FUNCTIONS or name in _CALCULUS:
             raise InputError(f"{name} is a function; write {name}(...)")
-        hint = suggestion(name, [*self._names, *self._definitions, *self._local, *CONSTANTS])
+        hint = suggestion(name, [*self._names, *self._definitions, *CONSTANTS])
         hint = "; write laplace(u)" if name.startswith("Δ") else hint
         hint = "; a product needs its sign, as in pi*x" if "π" in name else hint
         raise InputError(f"unknown name {name!r}{hint}")
@@ -176,11 +154,9 @@ class Scope:
         if name not in self._exact:
             raise InputError(f"exact(...) needs a formula for {name} in [exact]")
         given = self._exact[name]
-        if isinstance(given, Datum):
-            return self.datum(f"exact {name}", given)
         with located(f"exact.{name}"):
             value = self._expanding(f"exact.{name}", lambda: self.scalar(given))
-            if value.free_symbols - {*self.coordinates.values(), *self.data}:
+            if value.free_symbols - set(self.coordinates.values()):
                 raise InputError("an exact solution may depend on the coordinates only")
             return value
 
@@ -205,9 +181,6 @@ class Scope:
         if symbol in self.field_symbols:
             field, index = self.field_symbols[symbol]
             return self.field(field, multi.add(index, multi.from_axes([axis], len(index))))
-        if symbol in self.data:
-            name = f"{symbol.name.removeprefix('data ')} {axis}"
-            return self.datum(name, self.data[symbol].derivative(axis))
         return sympy.Integer(symbol == [*self.coordinates.values()][axis])
 
     def _jump_message(self, jump: Mapping[sympy.Symbol, float], axis: int) -> str:
@@ -240,16 +213,13 @@ class Scope:
             )
         return list(found.pop())
 
-    def _meaning(self, tree: Node, local: Mapping[str, Value]) -> Value:
-        outer, self._local = self._local, local
+    def _meaning(self, tree: Node) -> Value:
         try:
             return self._build(tree)
         except RecursionError:
             raise InputError("with its definitions written out, it is nested too deeply") from None
         except (ZeroDivisionError, OverflowError):
             raise InputError("a constant in it is not a finite real number") from None
-        finally:
-            self._local = outer
 
     def _build(self, node: Node) -> Value:
         if node.kind == "number":

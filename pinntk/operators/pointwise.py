@@ -86,7 +86,6 @@ def tabulate(
     """Values of expressions that involve no field, in double precision."""
     symbols = set().union(*(e.free_symbols for e in expressions))
     known = dict(zip(scope.coordinates.values(), points.T, strict=True))
-    known |= {s: datum.values(points) for s, datum in scope.data.items() if s in symbols}
     if symbols & set(scope.normals):
         if normals is None:
             raise InputError('dn(...) needs a face for each point; say which with on = "x = 0"')

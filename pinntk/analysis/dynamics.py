@@ -1,0 +1,85 @@
+"""Training under a frozen kernel, in closed form.
+
+For the loss rᵀ S r, a gradient step of size η maps the residuals as r ← (I − 2η K S) r. With
+2 S^½ K S^½ = V Λ Vᵀ, the component of S^½ r along each column of V shrinks by 1 − η λ a step, or
+as exp(−λ t) under gradient flow, where t = η · steps. The λ are the *rates*.
+"""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import ArrayLike, Float
+
+from pinntk.errors import InputError
+from pinntk.linalg.spectrum import eigenpairs
+
+Curves = Float[np.ndarray, "times rows"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Dynamics:
+    """The modes of training for a kernel matrix K and the row weights S. Made by `dynamics`.
+
+    In each method, `times` are step counts if a `learning_rate` is given, and times of gradient
+    flow if not. `initial` holds the residuals at the start.
+    """
+
+    rates: Float[np.ndarray, " rows"]
+    modes: Float[np.ndarray, "rows rows"]
+    root_weights: Float[np.ndarray, " rows"]
+
+    @property
+    def stability_limit(self) -> float:
+        """The step above which gradient descent diverges."""
+        return 2 / self.rates[0] if self.rates[0] > 0 else np.inf
+
+    def residuals(
+        self, initial: ArrayLike, times: ArrayLike, learning_rate: float | None = None
+    ) -> Curves:
+        with np.errstate(over="ignore", invalid="ignore"):
+            left = self._factors(times, learning_rate)[0] * self.components(initial)
+            return left @ self.modes.T / self.root_weights
+
+    def change(
+        self,
+        cross_kernel: Float[ArrayLike, "outputs rows"],
+        initial: ArrayLike,
+        times: ArrayLike,
+        learning_rate: float | None = None,
+    ) -> Float[np.ndarray, "times outputs"]:
+        """How far other functionals move, such as the solution away from the training points.
+
+        `cross_kernel` is the kernel between them and the training rows.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            summed = self._factors(times, learning_rate)[1] * self.components(initial)
+            return -2 * (summed @ self.modes.T * self.root_weights) @ np.asarray(cross_kernel).T
+
+    def components(self, residuals: ArrayLike) -> Float[np.ndarray, " rows"]:
+        """The weighted residuals along each mode. Their squares sum to the loss."""
+        return (self.root_weights * np.asarray(residuals)) @ self.modes
+
+    def _factors(self, times: ArrayLike, learning_rate: float | None) -> tuple[Curves, Curves]:
+        """The share f of each mode that is left, and its time integral (1 − f) / λ."""
+        t = np.atleast_1d(np.asarray(times, np.float64))[:, None]
+        rates = np.maximum(self.rates, 0)  # a negative rate is round-off, and must not grow
+        if learning_rate is None:
+            left, gone = np.exp(-rates * t), -np.expm1(-rates * t)
+        else:
+            step = learning_rate * rates
+            slow = step < 0.5  # where 1 − η λ would round the rate away
+            logarithm = t * np.log1p(-np.where(slow, step, 0))
+            left = np.where(slow, np.exp(logarithm), (1 - step) ** t)
+            gone = np.where(slow, -np.expm1(logarithm), 1 - left)
+            t = t * learning_rate
+        return left, np.where(rates > 0, gone / np.where(rates > 0, rates, 1), t)
+
+
+def dynamics(matrix: Float[ArrayLike, "rows rows"], row_weights: ArrayLike) -> Dynamics:
+    """The dynamics for the loss Σ row_weights · r², which for a term is weight / rows."""
+    matrix = np.asarray(matrix)
+    root = np.sqrt(np.broadcast_to(np.asarray(row_weights, np.float64), len(matrix)))
+    if not (root > 0).all():
+        raise InputError("row weights must be positive")
+    found, modes = eigenpairs((2 * root[:, None] * matrix * root).astype(matrix.dtype))
+    return Dynamics(found.eigenvalues.astype(np.float64), modes.astype(np.float64), root)

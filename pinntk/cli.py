@@ -1,0 +1,179 @@
+"""The command line: a thin layer over `pinntk.api`, which is imported only once a job starts."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pinntk
+from pinntk.errors import InputError, suggestion
+from pinntk.report import terminal
+
+app = typer.Typer(
+    help="How physics-informed neural networks train, explained by their neural tangent kernel.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StudyArgument = Annotated[
+    str, typer.Argument(metavar="STUDY", help="A study file, or an example's name.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in network.width=512."),
+]
+Seed = Annotated[int, typer.Option(help="Seed of the network's weights.")]
+Precision = Annotated[
+    str | None, typer.Option(help="float64 (the default) or float32 (the default on TPU).")
+]
+Engine = Annotated[str, typer.Option(help="auto, taylor or neural-tangents.")]
+Memory = Annotated[
+    str | None, typer.Option(help="Memory budget, such as 4GB. Default: half of all.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+Finite = Annotated[bool, typer.Option("--finite", help="Use the finite network's kernel.")]
+Folder = Annotated[Path | None, typer.Option(help="Output folder. Default: pinntk-out/STUDY.")]
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    """Shows progress, and turns input that cannot be used into one message and exit 2."""
+    try:
+        with terminal.progress_bars():
+            yield
+    except (InputError, OSError) as error:
+        terminal.show_error(str(error))
+        raise typer.Exit(2) from None
+
+
+def _options(
+    overrides: list[str] | None, seed: int, precision: str | None, engine: str, memory: str | None
+) -> dict[str, Any]:
+    from pinntk.studies.loading import parse_override
+
+    changes = dict(map(parse_override, overrides or []))
+    return {
+        "overrides": changes,
+        "seed": seed,
+        "precision": precision,
+        "engine": engine,
+        "memory": memory,
+    }
+
+
+def _show(result: Any, as_json: bool, folder: Path | None = None) -> None:
+    if as_json:
+        print(result.json())
+    else:
+        terminal.show(result.summary, folder and folder / "report.html")
+
+
+@app.command()
+def analyse(
+    study: StudyArgument,
+    out: Folder = None,
+    overrides: Overrides = None,
+    seed: Seed = 0,
+    precision: Precision = None,
+    engine: Engine = "auto",
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Both kernels, their spectra, and predicted beside real training, with a report."""
+    out = out or Path("pinntk-out", Path(study).stem)
+    with _reporting():
+        result = pinntk.analyse(
+            study, out=out, **_options(overrides, seed, precision, engine, memory)
+        )
+    _show(result, as_json, out)
+
+
+app.command("analyze", hidden=True)(analyse)
+
+
+@app.command()
+def kernel(
+    study: StudyArgument,
+    out: Annotated[Path, typer.Option(help="The .npy file to write.")],
+    finite: Finite = False,
+    overrides: Overrides = None,
+    seed: Seed = 0,
+    precision: Precision = None,
+    engine: Engine = "auto",
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Write the unweighted kernel matrix K."""
+    import numpy as np
+
+    with _reporting():
+        if out.suffix != ".npy":
+            raise InputError(f"--out: the file's name must end in .npy, unlike {out}")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if out.is_dir() or not os.access(out.parent, os.W_OK):
+            raise InputError(f"--out: {out} cannot be written")
+        options = _options(overrides, seed, precision, engine, memory)
+        matrix = pinntk.kernel_matrix(study, finite=finite, **options)
+        np.save(out, matrix)
+    facts = {"format": 1, "out": str(out), "rows": len(matrix), "precision": matrix.dtype.name}
+    print(
+        json.dumps(facts) if as_json else f"Wrote the {len(matrix)} × {len(matrix)} matrix to {out}"
+    )
+
+
+@app.command()
+def spectrum(
+    study: StudyArgument,
+    finite: Annotated[
+        bool, typer.Option("--finite", help="Add the finite network's spectrum.")
+    ] = False,
+    tolerance: Annotated[
+        float | None, typer.Option(help="List eigenvalues down to this times the largest.")
+    ] = None,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Certify a squared exponential in ball arithmetic.")
+    ] = False,
+    overrides: Overrides = None,
+    seed: Seed = 0,
+    precision: Precision = None,
+    engine: Engine = "auto",
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Validity, and the eigenvalues of K."""
+    with _reporting():
+        options = _options(overrides, seed, precision, engine, memory)
+        result = pinntk.spectrum(study, finite=finite, tolerance=tolerance, prove=prove, **options)
+    _show(result, as_json)
+
+
+@app.command()
+def examples(
+    name: Annotated[str | None, typer.Argument(help="Print this example's study file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the built-in examples, or print one to start a study from."""
+    texts = pinntk.examples()
+    if name is None:
+        titles = {key: text.partition("\n")[0].lstrip("# ") for key, text in texts.items()}
+        listing = "\n".join(f"{key:14}{title}" for key, title in titles.items())
+        print(json.dumps({"format": 1, "examples": titles}) if as_json else listing)
+    elif name in texts:
+        print(
+            json.dumps({"format": 1, "name": name, "text": texts[name]})
+            if as_json
+            else texts[name].rstrip()
+        )
+    else:
+        terminal.show_error(f"{name}: no such example{suggestion(name, texts)}")
+        raise typer.Exit(2)
+
+
+def main() -> None:
+    app(prog_name="pinntk")

@@ -1,0 +1,94 @@
+"""A loss term as the user states it."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pydantic
+
+from pinntk import limits
+from pinntk.settings import OneOrMore, Real, Settings
+
+
+def _formula(value: Any) -> str | float:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool) or not isinstance(value, int | float | np.number):
+        raise ValueError(f"expected a number or a formula in quotes, not {value!r}")
+    return float(value)
+
+
+def _formula_or_function(value: Any) -> Any:
+    return value if callable(value) else _formula(value)
+
+
+def _equations(value: Any) -> Any:
+    if callable(value) or value is None:
+        return value
+    equations = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not equations or not all(isinstance(equation, str) for equation in equations):
+        raise ValueError('expected an equation in quotes, such as "u = 0", or a list of them')
+    return equations
+
+
+def _count(value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer) or value % 1:
+        raise ValueError(f"expected a count, counts by axis or a list of points, not {value!r}")
+    if value < 1:
+        raise ValueError(f"the term has no points: a count must be at least 1, not {value}")
+    if value > limits.POINTS:
+        raise ValueError(f"{value:,} points are more than the limit of {limits.POINTS:,}")
+    return int(value)
+
+
+def _points(value: Any) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, dict):
+        return {name: _count(count) for name, count in value.items()}
+    if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
+        return _count(value)
+    try:
+        points = np.array(value, float)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "every point must be a number, or a list of numbers of one length"
+        ) from None
+    if not points.size:
+        raise ValueError("the term has no points: the list is empty")
+    return points.tolist()
+
+
+Formula = Annotated[Any, pydantic.PlainValidator(_formula)]
+FormulaOrFunction = Annotated[Any, pydantic.PlainValidator(_formula_or_function)]
+
+
+class Term(Settings):
+    """A `[terms.NAME]` table: it adds weight · mean(r²) over its rows to the loss.
+
+    A row r is the left side of an `equation` minus its right side, at one point. From Python the
+    equation may be a function `operator(u, x)`, with a number or function `rhs` as its right side.
+    A term with `periodic` instead compares each formula of `match` at the two ends of that
+    coordinate. `noise` is the standard deviation of the right side, which `solve` alone uses.
+    """
+
+    equation: Annotated[Any, pydantic.PlainValidator(_equations)] = None
+    rhs: FormulaOrFunction = 0.0
+    on: Annotated[tuple[str, ...] | None, OneOrMore] = None
+    periodic: str | None = None
+    match: Annotated[tuple[str, ...] | None, OneOrMore] = None
+    points: Annotated[Any, pydantic.PlainValidator(_points)] = None
+    sampling: Literal["sobol", "grid", "random"] | None = None
+    weight: Formula = 1.0
+    noise: Real = pydantic.Field(default=0.0, ge=0)
+
+    @pydantic.model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.equation is None) == (self.periodic is None):
+            raise ValueError("a term needs either an `equation` or `periodic`, and not both")
+        if self.periodic is None and self.match is not None:
+            raise ValueError("`match` belongs to a term with `periodic`")
+        if self.periodic is not None and (self.on is not None or self.match == ()):
+            raise ValueError("a periodic term takes no `on`, and its `match` cannot be empty")
+        if self.rhs != 0 and (not callable(self.equation) or isinstance(self.rhs, str)):
+            raise ValueError("`rhs` is a number or function, for an equation that is a function")
+        return self

@@ -1,0 +1,102 @@
+"""Boxes and their faces."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from pinntk.errors import InputError
+from pinntk.operators.formulas import Scope
+from pinntk.operators.syntax import parse
+
+_TOLERANCE = 1e-9  # of a side's length
+
+
+@dataclasses.dataclass(frozen=True)
+class Face:
+    axis: int
+    high: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Box:
+    names: tuple[str, ...]
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        ends = zip(self.low.tolist(), self.high.tolist(), strict=True)
+        return dict(zip(self.names, ends, strict=True))
+
+    @property
+    def time(self) -> int | None:
+        return self.names.index("t") if "t" in self.names else None
+
+    def axis(self, name: str) -> int:
+        if name not in self.names:
+            raise InputError(f"{name!r} is not one of the coordinates {', '.join(self.names)}")
+        return self.names.index(name)
+
+    def position(self, face: Face) -> float:
+        return float((self.high if face.high else self.low)[face.axis])
+
+    def faces(self, descriptions: Sequence[str], scope: Scope) -> list[Face]:
+        """The faces that "boundary" or equations such as "x = 0" name, each once."""
+        faces: list[Face] = []
+        for text in descriptions:
+            if text == "boundary":
+                axes = [axis for axis in range(len(self.names)) if axis != self.time]
+                faces += [Face(axis, high) for axis in axes for high in (False, True)]
+                continue
+            tree = parse(text)
+            if tree.text != "=" or tree.operands[0].kind != "name":
+                raise InputError(f'expected "boundary" or a face such as "x = 0", not {text!r}')
+            axis = self.axis(tree.operands[0].text)
+            point = np.full((1, len(self.names)), scope.constant(text.partition("=")[2]))
+            ends = [Face(axis, high) for high in (False, True)]
+            if not (found := [face for face in ends if self._on(face, point)[0]]):
+                name, (low, high) = self.names[axis], map(self.position, ends)
+                raise InputError(
+                    f"{text!r} is not a face: {name} runs from {low:.12g} to {high:.12g}"
+                )
+            faces += found
+        if not faces:
+            raise InputError("it names no face, so the term has no points")
+        return list(dict.fromkeys(faces))
+
+    def normal(self, face: Face) -> Float[np.ndarray, " dim"]:
+        return np.eye(len(self.names))[face.axis] * (1 if face.high else -1)
+
+    def normals(
+        self, points: Float[np.ndarray, "points dim"], faces: Sequence[Face] | None
+    ) -> Float[np.ndarray, "points dim"] | None:
+        """Outward normals at a user's points, if each lies on exactly one of `faces`.
+
+        Without `faces`, any face but time's will do.
+        """
+        spatial = [
+            Face(a, h) for a in range(len(self.names)) if a != self.time for h in (False, True)
+        ]
+        candidates = faces or spatial
+        on = np.array([self._on(face, points) for face in candidates]).reshape(-1, len(points))
+        if faces and not on.any(axis=0).all():
+            stray = points[on.any(axis=0).argmin()].tolist()
+            raise InputError(f"the point {stray} is not on a face that `on` names")
+        if (on.sum(axis=0) != 1).any():
+            return None
+        return np.array([self.normal(face) for face in candidates])[on.argmax(axis=0)]
+
+    def require_inside(self, points: Float[np.ndarray, "points dim"]) -> None:
+        slack = _TOLERANCE * (self.high - self.low)
+        inside = ((points >= self.low - slack) & (points <= self.high + slack)).all(axis=1)
+        if not inside.all():
+            number = inside.argmin()
+            raise InputError(
+                f"point {number + 1}, {points[number].tolist()}, is outside the domain"
+            )
+
+    def _on(self, face: Face, points: np.ndarray) -> np.ndarray:
+        distance = np.abs(points[:, face.axis] - self.position(face))
+        return distance <= _TOLERANCE * (self.high - self.low)[face.axis]

@@ -1,0 +1,200 @@
+"""From the stated domain, definitions and terms to loss terms at points."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pinntk.errors import InputError, located
+from pinntk.operators import functions, pointwise
+from pinntk.operators.formulas import Formula, Scope
+from pinntk.operators.functionals import Functionals
+from pinntk.operators.syntax import is_name
+from pinntk.problems.description import Term
+from pinntk.problems.domain import Box, Face
+from pinntk.problems.sampling import Points, sample
+from pinntk.problems.terms import LossTerm
+
+_TEST_POINTS = {1: {0: 400}, 2: {0: 48, 1: 48}}
+
+
+class Problem:
+    """`terms` are the loss terms, in the order of `stated`, in the precision in force."""
+
+    def __init__(
+        self,
+        domain: Mapping[str, tuple[Formula, Formula]],
+        stated: Mapping[str, Term],
+        fields: Sequence[str] = ("u",),
+        definitions: Mapping[str, Formula] | None = None,
+        exact: Mapping[str, Any] | None = None,
+        unknowns: Mapping[str, float] | None = None,
+        sampling_seed: int = 0,
+    ) -> None:
+        definitions, self._exact, self.fields = definitions or {}, exact or {}, tuple(fields)
+        self.unknowns = {name: jnp.asarray(np.float64(v)) for name, v in (unknowns or {}).items()}
+        _check_names(domain=domain, fields=fields, define=definitions, unknowns=self.unknowns)
+        if stray := [name for name in self._exact if name not in fields]:
+            raise InputError(f"exact.{stray[0]}: not one of the fields {', '.join(fields)}")
+        formulas = {name: f for name, f in self._exact.items() if not callable(f)}
+        self.scope = Scope(list(domain), fields, definitions, list(self.unknowns), formulas)
+        self.box = _box(domain, self.scope)
+        for name in definitions:
+            self.scope.named(name)
+        for name in formulas:
+            self.scope.exact(self.fields.index(name))
+        self.stated, self.definitions = dict(stated), list(definitions)
+        self.sampling_seed = sampling_seed
+        self.terms = [self._term(name, term) for name, term in stated.items()]
+
+    @property
+    def linear(self) -> bool:
+        return all(term.pointwise.linear for term in self.terms)
+
+    def rows(self, operator: str | functions.Operator, points: Any) -> tuple[Functionals, Array]:
+        """Rows L and offsets c, such that a linear formula or `operator(u, x)` is L u + c."""
+        points = self._own_points(points)
+        stated = operator if callable(operator) else [operator]
+        term = self._at("operator", stated, points, self.box.normals(points, None), equations=False)
+        if not term.pointwise.linear:
+            raise InputError("the operator must be linear in the fields")
+        rows, targets = term.linearise()
+        return rows, -targets
+
+    def solution_rows(self, points: Points) -> Functionals:
+        """The values of the fields at `points`, by field and then by point."""
+        term = self._at("solution", self.fields, points, None, equations=False)
+        return term.linearise()[0]
+
+    def test_points(self) -> Points:
+        """Where solutions are shown and errors measured: cell centres, or Sobol points above 2-D."""
+        counts = _TEST_POINTS.get(len(self.box.names))
+        if counts is None:
+            return sample(self.box, None, 1024, "sobol", np.random.default_rng([1, 2, 3]))[0]
+        lines = [(np.arange(n) + 0.5) / n for n in counts.values()]
+        unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)
+        return self.box.low + unit * (self.box.high - self.box.low)
+
+    def exact(self, points: Points) -> Float[np.ndarray, "fields points"] | None:
+        """The exact solution, with NaN for a field that has none; None if no field has one."""
+        if not self._exact:
+            return None
+        values = np.full((len(self.fields), len(points)), np.nan)
+        for name, given in self._exact.items():
+            field = self.fields.index(name)
+            with located(f"exact.{name}"):
+                if callable(given):
+                    column = np.asarray(jax.vmap(given)(jnp.asarray(points)))
+                    if column.size != len(points) or np.iscomplexobj(column):
+                        raise InputError("the function must give one real number at each point")
+                else:
+                    column = pointwise.tabulate(self.scope, [self.scope.exact(field)], points)
+                functions.require_finite(column, points, self.box.names)
+            values[field] = column.ravel()
+        return values
+
+    def _term(self, name: str, term: Term) -> LossTerm:
+        with located(f"terms.{name}.weight"):
+            weight = self.scope.constant(term.weight)
+            if not weight > 0:
+                raise InputError(f"it must be positive, not {weight:g}")
+        faces = None
+        if term.on is not None:
+            with located(f"terms.{name}.on"):
+                faces = self.box.faces(term.on, self.scope)
+        if term.periodic is not None:
+            with located(f"terms.{name}.periodic"):
+                faces = [Face(self.box.axis(term.periodic), high=False)]
+        with located(f"terms.{name}.points"):
+            if isinstance(term.points, list):
+                points = self._own_points(term.points)
+                normals = self.box.normals(points, faces)
+            else:
+                # Seeded by its name, so that no term moves when another is added or changed.
+                random = np.random.default_rng([self.sampling_seed, zlib.crc32(name.encode())])
+                points, normals = sample(self.box, faces, term.points, term.sampling, random)
+        if term.periodic is None:
+            with located(f"terms.{name}.equation"):
+                stated = (
+                    _minus(term.equation, term.rhs) if callable(term.equation) else term.equation
+                )
+                return self._at(name, stated, points, normals, weight)
+        axis = self.box.axis(term.periodic)
+        partners = points.copy()
+        partners[:, axis] = self.box.high[axis]
+        with located(f"terms.{name}.match"):
+            both, matched = np.concatenate([points, partners]), term.match or self.fields
+            return self._at(name, matched, both, None, weight, equations=False, paired=True)
+
+    def _at(
+        self,
+        name: str,
+        stated: Sequence[str] | functions.Operator,
+        points: Points,
+        normals: Points | None,
+        weight: float = 1.0,
+        *,
+        equations: bool = True,
+        paired: bool = False,
+    ) -> LossTerm:
+        if callable(stated):
+            arguments = len(self.fields), normals, self.unknowns, self.box.time
+            rule = functions.from_function(stated, points, *arguments)
+        else:
+            read = self.scope.residuals if equations else self.scope.components
+            expressions = []
+            for text in stated:
+                expressions += (parts := read(text))
+                live = {*self.scope.field_symbols, *self.scope.unknowns.values()}
+                if not any(part.free_symbols & live for part in parts):
+                    raise InputError(
+                        f"{text!r} involves none of the fields {', '.join(self.fields)}"
+                    )
+            rule = pointwise.from_expressions(self.scope, expressions, points, normals)
+        if rule.linear or not callable(stated):
+            functions.require_finite(rule.data, points, self.box.names)
+        return LossTerm(jnp.asarray(points), rule, jnp.asarray(np.float64(weight)), name, paired)
+
+    def _own_points(self, given: Any) -> Points:
+        points, names = np.array(given, float), self.box.names
+        points = points[:, None] if points.ndim == 1 and len(names) == 1 else points
+        if points.ndim != 2 or points.shape[1] != len(names):
+            raise InputError(f"expected a list of points, each as [{', '.join(names)}]")
+        self.box.require_inside(points)
+        return points
+
+
+def _minus(operator: functions.Operator, rhs: float | Callable[[Array], Any]) -> functions.Operator:
+    def residual(u: Any, x: Array, normal: Array, unknowns: Any, time: int | None) -> Array:
+        left = functions.call(operator, u, x, normal=normal, unknowns=unknowns, time=time)
+        right = jnp.ravel(jnp.asarray(rhs(x) if callable(rhs) else rhs))
+        if right.size not in (1, left.size):
+            raise InputError(f"rhs gives {right.size} values for {left.size} equation(s)")
+        return left - right
+
+    return residual
+
+
+def _check_names(**tables: Any) -> None:
+    seen: dict[str, str] = {}
+    for table, names in tables.items():
+        for name in names:
+            if not is_name(name):
+                raise InputError(f"{table}: {name!r} cannot be a name; use letters, digits and _")
+            if name in seen:
+                raise InputError(f"{table}: the name {name!r} is already used in {seen[name]}")
+            seen[name] = table
+
+
+def _box(domain: Mapping[str, tuple[Formula, Formula]], scope: Scope) -> Box:
+    for name, ends in domain.items():
+        with located(f"domain.{name}"):
+            low, high = map(scope.constant, ends)
+            if not low < high:
+                raise InputError(f"the low end, {low:g}, must be below the high end, {high:g}")
+        scope.box[scope.coordinates[name]] = low, high
+    return Box(tuple(domain), *np.array(list(scope.box.values())).T)

@@ -1,0 +1,97 @@
+"""Collocation points in a box or on its faces."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Float
+from scipy.stats import qmc
+
+from pinntk import limits
+from pinntk.errors import InputError
+from pinntk.problems.domain import Box, Face
+
+Points = Float[np.ndarray, "points dim"]
+Count = int | Mapping[str, int] | None
+
+
+def sample(
+    box: Box,
+    faces: Sequence[Face] | None,
+    count: Count,
+    method: str | None,
+    random: np.random.Generator,
+) -> tuple[Points, Points | None]:
+    """Points and their outward normals. Counts by axis make a grid unless `method` is given."""
+    method = method or ("grid" if isinstance(count, Mapping) else "sobol")
+    every = list(range(len(box.names)))
+    if faces is None:
+        return _fill(box, every, count, method, random), None
+    free = [[axis for axis in every if axis != face.axis] for face in faces]
+    counts = [count] * len(faces)
+    if isinstance(count, int) and len(every) > 1:
+        counts = list(_shares(count, [np.prod((box.high - box.low)[axes]) for axes in free]))
+    points, normals = [], []
+    for face, axes, share in zip(faces, free, counts, strict=True):
+        points.append(_fill(box, axes, share, method, random))
+        points[-1][:, face.axis] = box.position(face)
+        normals.append(np.tile(box.normal(face), (len(points[-1]), 1)))
+    return np.concatenate(points), np.concatenate(normals)
+
+
+def _shares(count: int, areas: list[float]) -> list[int]:
+    """`count` in all, by area, with at least one for each face."""
+    if count < len(areas):
+        raise InputError(f"{count} point(s) cannot cover {len(areas)} faces")
+    ideal = count * np.array(areas) / sum(areas)
+    shares = np.maximum(np.floor(ideal), 1).astype(int)
+    while shares.sum() < count:
+        shares[np.argmax(ideal - shares)] += 1
+    while shares.sum() > count:
+        shares[np.argmax(np.where(shares > 1, shares - ideal, -np.inf))] -= 1
+    return shares.tolist()
+
+
+def _fill(
+    box: Box, axes: list[int], count: Count, method: str, random: np.random.Generator
+) -> Points:
+    """Points spread over `axes`, with the other coordinates at their low ends."""
+    if not axes:
+        return box.low[None].copy()
+    if count is None:
+        raise InputError("the term has no points; give a count, counts by axis or a list of points")
+    shape = None
+    if isinstance(count, Mapping):
+        for name in count:
+            box.axis(name)
+        if missing := [box.names[axis] for axis in axes if box.names[axis] not in count]:
+            raise InputError(f"there is no count for {', '.join(missing)}")
+        shape = [count[box.names[axis]] for axis in axes]
+        count = math.prod(shape)
+    if count > limits.POINTS:
+        raise InputError(f"{count:,} points are more than the limit of {limits.POINTS:,}")
+    if method == "grid":
+        lines = [np.linspace(0, 1, n) if n > 1 else [0.5] for n in shape or _grid(count, len(axes))]
+        unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)
+    elif method == "random":
+        unit = random.random((count, len(axes)))
+    else:
+        unit = qmc.Sobol(len(axes), rng=random).random_base2(math.ceil(math.log2(count)))[:count]
+    points = np.tile(box.low, (count, 1))
+    points[:, axes] = box.low[axes] * (1 - unit) + box.high[axes] * unit
+    return points
+
+
+def _grid(count: int, dimension: int) -> list[int]:
+    """The most even way to write `count` as a product, longest side first."""
+    shape, rest = [], count
+    for left in range(dimension, 0, -1):
+        even = int(rest ** (1 / left) + 1e-6)
+        shape.append(next(n for n in range(even, 0, -1) if rest % n == 0))
+        rest //= shape[-1]
+    if max(shape) > 4 * min(shape):
+        raise InputError(
+            f"{count} points do not make an even grid in {dimension} dimensions; give counts by "
+            "axis, such as {x = 32, t = 16}"
+        )
+    return sorted(shape, reverse=True)

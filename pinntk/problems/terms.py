@@ -1,0 +1,92 @@
+"""A loss term at its points: its residuals for a model, and its linearisation."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pinntk.operators.derivatives import derivatives
+from pinntk.operators.functionals import Atoms, Functionals, concatenate
+from pinntk.operators.pointwise import Pointwise, Unknowns
+from pinntk.records import static
+
+Fields = Callable[[Float[Array, " dim"]], Float[Array, " fields"]]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class LossTerm:
+    """Rows run by equation, then by point.
+
+    In a `paired` term the second half of `points` holds the partners of the first, and a row is
+    the value at a point minus the value at its partner.
+    """
+
+    points: Float[Array, "points dim"]
+    pointwise: Pointwise
+    weight: Float[Array, ""]
+    name: str = static()
+    paired: bool = static(default=False)
+
+    def __len__(self) -> int:
+        return self.pointwise.equations * len(self.points) // (1 + self.paired)
+
+    def residuals(self, u: Fields, unknowns: Unknowns) -> Float[Array, " rows"]:
+        return self._rows(self.pointwise(self._derivatives(u), unknowns))
+
+    def linearise(
+        self, u: Fields | None = None, unknowns: Unknowns | None = None
+    ) -> tuple[Functionals, Float[Array, " rows"]]:
+        """Rows L and targets y such that the residuals of v near `u` are L v − y.
+
+        A linear term ignores the state. Otherwise it is taken as u = 0 if not given.
+        """
+        return _linearise(self, None if self.pointwise.linear else u, unknowns or {})
+
+    def _derivatives(self, u: Fields) -> Float[Array, "points fields indices"]:
+        return jax.vmap(lambda x: derivatives(u, x, self.pointwise.indices).T)(self.points)
+
+    def _rows(self, values: Float[Array, "points equations"]) -> Float[Array, " rows"]:
+        return (jnp.subtract(*jnp.split(values, 2)) if self.paired else values).T.ravel()
+
+
+@jax.jit
+def _linearise(term: LossTerm, u: Fields | None, unknowns: Unknowns) -> tuple[Functionals, Array]:
+    rule = term.pointwise
+    shape = (len(term.points), rule.fields, len(rule.indices))
+    values = jnp.zeros(shape, term.points.dtype) if u is None else term._derivatives(u)
+    slopes, by_unknown = rule.slopes(values, unknowns)
+    targets = term._rows((slopes * values[:, None]).sum(axis=(2, 3)) - rule(values, unknowns))
+    sides = 1 + term.paired
+    halves = zip((1, -1), jnp.split(slopes, sides), strict=False)
+    coefficients = [sign * half[:, e] for sign, half in halves for e in range(rule.equations)]
+    points = [half for half in jnp.split(term.points, sides) for _ in range(rule.equations)]
+    columns = [term._rows(by_unknown[name])[:, None] for name in sorted(unknowns)]
+    rows = Functionals(
+        Atoms(jnp.concatenate(points), jnp.concatenate(coefficients), rule.indices),
+        jnp.arange(len(term) * term.paired),
+        jnp.concatenate([jnp.zeros((len(term), 0)), *columns], axis=1),
+    )
+    return rows, targets
+
+
+def linearise(
+    terms: Sequence[LossTerm], u: Fields | None = None, unknowns: Unknowns | None = None
+) -> tuple[Functionals, Float[Array, " rows"]]:
+    """The rows and targets of all `terms`, in order."""
+    rows, targets = zip(*(term.linearise(u, unknowns) for term in terms), strict=True)
+    return concatenate(rows), jnp.concatenate(targets)
+
+
+def blocks(terms: Sequence[LossTerm]) -> dict[str, slice]:
+    """Each term's rows within the whole."""
+    ends = np.cumsum([len(term) for term in terms]).tolist()
+    return {t.name: slice(end - len(t), end) for t, end in zip(terms, ends, strict=True)}
+
+
+def row_weights(terms: Sequence[LossTerm]) -> Float[np.ndarray, " rows"]:
+    """The diagonal of S: weight / rows for each row of each term."""
+    return np.concatenate([np.full(len(term), float(term.weight) / len(term)) for term in terms])

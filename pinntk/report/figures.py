@@ -1,0 +1,20 @@
+"""All the figures that a result has data for, in the order of its report."""
+
+from pinntk.report import kernel_figures, training_figures
+from pinntk.report.style import Drawn, styled
+from pinntk.studies.results import Result
+
+_FIGURES = {
+    "coefficients": kernel_figures.coefficients,
+    "kernels": kernel_figures.heat_maps,
+    "spectra": kernel_figures.spectra,
+    "eigenvectors": kernel_figures.eigenvectors,
+    "loss": training_figures.losses,
+    "drift": training_figures.along_training,
+    "solution": training_figures.solution,
+}
+
+
+def figures(result: Result) -> dict[str, Drawn]:
+    with styled():
+        return {name: drawn for name, draw in _FIGURES.items() if (drawn := draw(result))}

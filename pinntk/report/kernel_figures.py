@@ -1,0 +1,160 @@
+"""Figures of the problem and of its kernels at initialisation."""
+
+import itertools
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
+from pinntk.report.words import KERNELS, Summary
+from pinntk.studies.results import Result
+
+_MOST_PIXELS = 600
+
+
+def _existing(result: Result) -> dict[str, Summary]:
+    return {name: found for name, found in result["spectra"].items() if found}
+
+
+def _blocks(result: Result) -> dict[str, slice]:
+    ends = itertools.pairwise(np.cumsum([0, *result["rows"].values()]))
+    return {name: slice(*pair) for name, pair in zip(result["rows"], ends, strict=True)}
+
+
+def coefficients(result: Result) -> Drawn | None:
+    if not (labels := result.summary.get("coefficients")):
+        return None
+    figure, axes = panels(len(labels), 2.5)
+    for number, (label, ax) in enumerate(zip(labels, axes, strict=True)):
+        table = result.arrays[f"coefficient_{number}"]
+        draw_field(ax, list(result["study"]["domain"]), table[:, :-1], table[:, -1])
+        ax.set_title(literal(label))
+    return Drawn(figure, "The coefficients that vary over the domain.")
+
+
+def heat_maps(result: Result) -> Drawn | None:
+    if not (names := list(_existing(result))):
+        return None
+    blocks = _blocks(result)
+    rows = sum(result["rows"].values())
+    points = result.arrays.get("row_points", np.zeros((rows, 1)))
+    # Every block gets a visible share of the picture, however few rows it has.
+    shown = []
+    for block in blocks.values():
+        order = block.start + np.argsort(points[block, 0], kind="stable")
+        if len(np.unique(points[block], axis=0)) < len(order):
+            order = np.arange(block.start, block.stop)  # several equations: keep them apart
+        pixels = int(_MOST_PIXELS * max(len(order) / rows, 0.1))
+        shown.append(order[np.arange(pixels) * len(order) // pixels])
+    picked, edges = np.concatenate(shown), np.cumsum([0, *map(len, shown)])
+    figure, axes = panels(len(names), 3.9)
+    for name, ax in zip(names, axes, strict=True):
+        matrix = result.arrays[f"kernel_{name}"]
+        scale = np.concatenate(
+            [
+                np.full(b.stop - b.start, np.sqrt(np.abs(matrix[b, b]).max()) or 1)
+                for b in blocks.values()
+            ]
+        )[picked]
+        scaled = matrix[np.ix_(picked, picked)] / scale / scale[:, None]
+        image = ax.imshow(scaled, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
+        for edge in edges[1:-1] - 0.5:
+            ax.axhline(edge, color="black", linewidth=0.6)
+            ax.axvline(edge, color="black", linewidth=0.6)
+        middles, labels = (edges[1:] + edges[:-1]) / 2, [literal(term) for term in blocks]
+        ax.set_xticks(middles, labels, rotation=45 * (len(labels) > 2))
+        ax.set_yticks(middles, labels)
+        ax.tick_params(length=0)
+        ax.spines[:].set_visible(True)
+        ax.set_title(KERNELS[name])
+    figure.colorbar(image, ax=axes, shrink=0.85, label="scaled entry")
+    return Drawn(
+        figure,
+        "The kernel matrices at initialisation. Each term's rows are scaled so that its own block "
+        "peaks at 1, and ordered by the first coordinate. Small blocks are drawn enlarged.",
+    )
+
+
+def _decay(ax: Axes, values: list[float], colour: str, label: str | None, style: str = "-") -> None:
+    eigenvalues = np.array(values, float)
+    index, positive = np.arange(1, len(values) + 1), eigenvalues > 0
+    marker = "o" if positive.sum() < 80 else ""
+    ax.plot(
+        index[positive],
+        eigenvalues[positive],
+        style,
+        color=colour,
+        marker=marker,
+        ms=2.5,
+        label=label,
+    )
+    ax.plot(index[eigenvalues < 0], -eigenvalues[eigenvalues < 0], "x", color=colour, ms=3, mew=0.6)
+    if positive.any():
+        ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.set_xlabel("index")
+
+
+def spectra(result: Result) -> Drawn | None:
+    if not (existing := _existing(result)):
+        return None
+    figure, (whole, by_block, rates) = panels(3, 3.3)
+    for name, found in existing.items():
+        colour = KERNEL_COLOURS[name]
+        _decay(whole, found["eigenvalues"], colour, KERNELS[name].lower())
+        whole.axhline(found["noise_floor"], color=colour, linestyle=":", linewidth=1)
+        _decay(rates, found["rates"][: max(found["rank"], 1)], colour, None)
+    whole.plot([], [], ":", color="black", linewidth=1, label="noise floor")
+    whole.set(title="Eigenvalues of K", ylabel="$|\\lambda|$")
+    name, first = next(iter(existing.items()))
+    for colour, (term, block) in zip(
+        itertools.cycle(PALETTE[2:] + PALETTE[:2]), first["blocks"].items()
+    ):
+        _decay(by_block, block["eigenvalues"][: max(block["rank"], 1)], colour, literal(term))
+    by_block.set_title(f"Blocks, {KERNELS[name].lower()}")
+    rates.set_title("Rates")
+    caption = (
+        "Spectra. Left: the whole matrix; crosses are negative eigenvalues, and all that lies under "
+        "the floor is round-off. Middle: each term's own block, down to its floor. Right: the rates "
+        "at which gradient descent removes each mode, the eigenvalues of 2 S^½ K S^½."
+    )
+    training = result.summary.get("training")
+    if training and training["steps"][-1]:
+        reach = 1 / (training["predicted_learning_rate"] * training["steps"][-1])
+        rates.axhline(reach, color="black", linestyle="--", linewidth=1, label="1 / (η · steps)")
+        rates.legend(loc="lower left")
+        caption += " Modes under the dashed line barely move within the run."
+    whole.legend(loc="upper right")
+    by_block.legend(loc="upper right")
+    return Drawn(figure, caption.replace("S^½ K S^½", "√S K √S"))
+
+
+def eigenvectors(result: Result) -> Drawn | None:
+    names = [name for name in _existing(result) if f"modes_{name}" in result.arrays]
+    if not names:
+        return None
+    coordinates = list(result["study"]["domain"])
+    term, block = max(_blocks(result).items(), key=lambda item: item[1].stop - item[1].start)
+    points = result.arrays["row_points"][block]
+    _, first = np.unique(points, axis=0, return_index=True)  # the rows of the first equation
+    leading, found = result.arrays[f"modes_{names[0]}"], result["spectra"][names[0]]
+    count = max(1, min(leading.shape[1], found["rank"]))
+    figure, axes = panels(count, 2.1 if len(coordinates) == 1 else 2.4)
+    for k, ax in enumerate(axes):
+        for name in names if len(coordinates) == 1 else names[:1]:
+            mode = result.arrays[f"modes_{name}"][:, k]
+            values = (mode * (-1 if mode @ leading[:, k] < 0 else 1))[block][first]
+            line = {"color": KERNEL_COLOURS[name], "linestyle": "-" if name == names[0] else "--"}
+            line["label"] = KERNELS[name].lower()
+            draw_field(
+                ax, coordinates, points[first], values, **(line if len(coordinates) == 1 else {})
+            )
+        ax.set_title(f"mode {k + 1}, rate {found['rates'][k]:.3g}")
+    if len(coordinates) == 1:
+        axes[0].legend()
+    return Drawn(
+        figure,
+        f"The leading eigenvectors of the weighted kernel on the rows of “{term}”: the shapes of "
+        f"residual that training removes first. Rates are those of the {KERNELS[names[0]].lower()} case.",
+    )

@@ -1,0 +1,79 @@
+"""The look that all figures share, and how a function on the domain is drawn."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
+KERNEL_COLOURS = {"infinite": PALETTE[0], "finite": PALETTE[1], "prior": PALETTE[2]}
+WIDTH = 9.0  # inches
+
+
+@dataclasses.dataclass(frozen=True)
+class Drawn:
+    figure: Figure
+    caption: str
+
+
+def styled() -> contextlib.AbstractContextManager[Any]:
+    settings: Any = {
+        "font.family": "STIXGeneral",
+        "mathtext.fontset": "stix",
+        "font.size": 11,
+        "axes.titlesize": 11,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.prop_cycle": mpl.cycler(color=PALETTE),
+        "legend.frameon": False,
+        "legend.fontsize": 9.5,
+        "lines.linewidth": 1.5,
+    }
+    return mpl.rc_context(settings)
+
+
+def literal(text: str) -> str:
+    """A user's text, safe from Matplotlib's maths mode and from its rule that hides "_labels"."""
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def panels(count: int, height: float = 3.0, columns: int = 3) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
+    rows = -(-count // columns)
+    figure = Figure(
+        figsize=(WIDTH if columns > 1 else WIDTH * 0.55, height * rows), layout="constrained"
+    )
+    return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
+
+
+def draw_field(
+    axes: Axes, names: Sequence[str], points: np.ndarray, values: np.ndarray, **options: Any
+) -> None:
+    """A curve in one dimension; otherwise colours over the first two coordinates."""
+    axes.set_xlabel(literal(names[0]))
+    if len(names) == 1:
+        order = np.argsort(points[:, 0], kind="stable")
+        axes.plot(points[order, 0], values[order], **options)
+        return
+    finite = values[np.isfinite(values)]
+    if finite.size and finite.min() < 0 < finite.max():
+        extent = np.abs(finite).max()
+        options = {"cmap": "RdBu_r", "vmin": -extent, "vmax": extent} | options
+    x, y = (np.unique(points[:, axis]) for axis in (0, 1))
+    shown: Any
+    if len(names) == 2 and len(x) * len(y) == len(points) and min(len(x), len(y)) > 1:
+        grid = values[np.lexsort(points.T[::-1])].reshape(len(x), len(y))
+        shown = axes.pcolormesh(x, y, grid.T, rasterized=True, **options)
+    else:
+        size = np.clip(6000 / len(points), 4, 30)
+        shown = axes.scatter(
+            *points.T[:2], c=values, s=size, linewidths=0, rasterized=True, **options
+        )
+    axes.set_ylabel(literal(names[1]))
+    axes.figure.colorbar(shown, ax=axes)

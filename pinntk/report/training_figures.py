@@ -1,0 +1,147 @@
+"""Figures of real and predicted training."""
+
+import itertools
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+
+from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
+from pinntk.studies.results import Result
+
+
+def _over_steps(ax: Axes, title: str, curves: list[Any]) -> None:
+    """Log axes that show step 0, and that a diverging prediction cannot stretch."""
+    ax.set_xscale("symlog", linthresh=1, linscale=0.4)
+    ax.set(xlabel="step", title=title)
+    ax.set_xlim(left=0)
+    values = np.concatenate([np.ravel(np.array(curve, float)) for curve in curves])
+    values = values[np.isfinite(values) & (values > 0)]
+    if values.size:
+        low, high = max(values.min(), values.max() * 1e-30), min(values.max(), values[0] * 1e14)
+        ax.set_ylim(min(low, high) / 2, high * 2)
+        ax.set_yscale("log")
+
+
+def _total(losses: dict[str, list[float]]) -> np.ndarray:
+    return np.array(list(losses.values()), float).sum(axis=0)
+
+
+def losses(result: Result) -> Drawn | None:
+    if not (training := result.summary.get("training")):
+        return None
+    figure, (total, by_term) = panels(2, 3.3)
+    steps, history = training["steps"], result.arrays["loss_history"]
+    shown = np.unique(np.geomspace(1, len(history), 1500).astype(int) - 1)
+    total.plot(shown, history[shown], color="black", label="real network")
+    predictions = {
+        name: _total(curves["descent"]) for name, curves in training["predictions"].items()
+    }
+    for name, curve in predictions.items():
+        total.plot(steps, curve, "--", color=KERNEL_COLOURS[name], label=f"predicted, {name} width")
+    _over_steps(total, "Total loss", [history, *predictions.values()])
+    for colour, (term, curve) in zip(
+        itertools.cycle(PALETTE[2:] + PALETTE[:2]), training["loss"].items()
+    ):
+        by_term.plot(steps, np.array(curve, float), "o-", ms=3, color=colour, label=literal(term))
+        by_term.plot(steps, np.array(training["predicted_loss"][term], float), "--", color=colour)
+    _over_steps(
+        by_term, "By term", [*training["loss"].values(), *training["predicted_loss"].values()]
+    )
+    total.legend()
+    by_term.legend()
+    return Drawn(
+        figure,
+        "Real loss (solid) and the closed form for gradient descent under a frozen kernel (dashed), "
+        f"from the same initial residuals. On the right the kernel is the {training['predicted_from']}"
+        f"-width one. {result['trust']['reason']}",
+    )
+
+
+def along_training(result: Result) -> Drawn | None:
+    training = result.summary.get("training")
+    if not training or len(training["steps"]) < 2:
+        return None
+    steps = training["steps"]
+    figure, axes = panels(2 + ("error" in training), 3.0)
+    axes[0].plot(steps[1:], np.array(training["drift"][1:], float), "o-", ms=3, color="black")
+    _over_steps(axes[0], "Kernel drift", [training["drift"]])
+    rank = min(max(result["spectra"]["finite"]["rank"], 1), training["drift_rows"])
+    chosen = np.unique(np.linspace(0, len(steps) - 1, 4).round().astype(int))
+    for k, colour in zip(
+        chosen, mpl.colormaps["viridis"](np.linspace(0, 0.85, len(chosen))), strict=True
+    ):
+        values = np.abs(result.arrays["eigenvalues_along_training"][k, :rank])
+        axes[1].plot(np.arange(1, rank + 1), values, color=colour, label=f"step {steps[k]:,}")
+    axes[1].set(
+        title="Finite-width spectrum", xlabel="index", yscale="log" if values.any() else "linear"
+    )
+    axes[1].legend()
+    if "error" in training:
+        real, predicted = (np.array(training[key], float) for key in ("error", "predicted_error"))
+        axes[2].plot(steps, real, "o-", ms=3, color="black", label="real")
+        axes[2].plot(
+            steps,
+            predicted,
+            "--",
+            color=KERNEL_COLOURS[training["predicted_from"]],
+            label="predicted",
+        )
+        _over_steps(axes[2], "Relative $L^2$ error", [real, predicted])
+        axes[2].legend()
+    return Drawn(
+        figure,
+        "Along the real run. Drift is ‖K(step) − K(0)‖ / ‖K(0)‖ in the Frobenius norm, for the "
+        "finite network; the prediction assumes that it is small.",
+    )
+
+
+def solution(result: Result) -> Drawn | None:
+    if not (training := result.summary.get("training")):
+        return None
+    fields, names = result["study"]["fields"][:6], list(result["study"]["domain"])
+    points, exact = result.arrays["test_points"], result.arrays.get("solution_exact")
+    source = training["predicted_from"]
+    real, predicted = (
+        result.arrays["solution"][-1],
+        result.arrays[f"solution_predicted_{source}"][-1],
+    )
+    columns = 2 if len(names) == 1 else 3
+    figure, axes = panels(columns * len(fields), 2.9 if len(names) == 1 else 2.6, columns)
+    for f, field in enumerate(map(literal, fields)):
+        row = axes[columns * f : columns * (f + 1)]
+        known = exact is not None and np.isfinite(exact[f]).all()
+        reference, label = (
+            (exact[f], "exact") if exact is not None and known else (predicted[f], "predicted")
+        )
+        if len(names) == 1:
+            if known:
+                draw_field(
+                    row[0], names, points, reference, color="0.75", linewidth=4, label="exact"
+                )
+            draw_field(row[0], names, points, real[f], color="black", label="real network")
+            dashed = {"color": KERNEL_COLOURS[source], "linestyle": "--", "label": "predicted"}
+            draw_field(row[0], names, points, predicted[f], **dashed)
+            row[0].set_title(field)
+            row[0].legend()
+            draw_field(row[1], names, points, real[f] - reference, color="black")
+            if known:
+                draw_field(row[1], names, points, predicted[f] - reference, **dashed)
+            row[1].set_title(f"{field} − {label}")
+            continue
+        pictures = {
+            "real": real[f],
+            "predicted": predicted[f],
+            f"real − {label}": real[f] - reference,
+        }
+        for ax, (title, values) in zip(row, pictures.items(), strict=True):
+            draw_field(ax, names, points, values)
+            ax.set_title(f"{field}, {title}")
+    return Drawn(
+        figure,
+        f"The solution after {training['steps'][-1]:,} steps, away from the training points: the real "
+        f"network, and the {source}-width prediction."
+        + " Points are projected on the first two coordinates."
+        * (len(names) > 2),
+    )

@@ -1,0 +1,142 @@
+"""A summary in plain language and small tables, shared by the terminal and the report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+KERNELS = {"infinite": "Infinite width", "finite": "Finite width", "prior": "Prior kernel"}
+OPTIMIZERS = {"gd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS"}
+
+Summary = Mapping[str, Any]
+
+
+def figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3g}"
+
+
+def sentences(summary: Summary) -> list[tuple[str, str]]:
+    """Pairs of a label and what there is to say under it."""
+    rows = ", ".join(f"{count} {name}" for name, count in summary["rows"].items())
+    lines = [
+        ("Rows", f"{rows}; in {summary['precision']}."),
+        ("Model", summary["validity"]["reason"]),
+    ]
+    for name, found in summary.get("spectra", {}).items():
+        missing = summary["missing"].get(name, "")
+        lines.append(
+            (KERNELS[name], _spectrum(found) if found else f"None: {missing.rstrip('.')}.")
+        )
+    if proof := summary.get("proof"):
+        lines.append(("Proof", proof["message"]))
+    if summary.get("distance") is not None:
+        lines.append(
+            ("Distance", f"The two kernels differ by {summary['distance']:.1%} at the start.")
+        )
+    if training := summary.get("training"):
+        lines += [("Training", _training(training)), ("Prediction", summary["trust"]["reason"])]
+    if error := summary.get("error"):
+        text = f"Relative L2 {figure(error['relative_l2'])}, largest {figure(error['max'])}"
+        lines.append(
+            ("Error", f"{text}, against the exact solution away from the training points.")
+        )
+    for finding in summary.get("findings", []):
+        lines.append(
+            ("Finding", f"{finding['kind']}. {finding['evidence']} Try {finding['remedy']}")
+        )
+    return lines + [("Note", note) for note in summary["notes"]]
+
+
+def _spectrum(found: Summary) -> str:
+    return (
+        f"Rank {found['rank']} of {found['rows']}: the eigenvalues start at "
+        f"{figure(found['eigenvalues'][0])}, and the noise floor is {figure(found['noise_floor'])}. "
+        f"{found['explanation']}"
+    )
+
+
+def _total(losses: Summary, checkpoint: int) -> float | None:
+    values = [curve[checkpoint] for curve in losses.values()]
+    return None if None in values else sum(values)
+
+
+def _training(training: Summary) -> str:
+    method = OPTIMIZERS[training["optimizer"]]
+    if training["learning_rate"]:
+        method += f" at step size {figure(training['learning_rate'])}"
+    if training["status"] == "failed":
+        return "The run failed: the loss of the initial network is not finite."
+    if training["status"] == "diverged":
+        return f"The run diverged at step {training['stopped_at']:,} of {method}."
+    text = (
+        f"{training['steps'][-1]:,} steps of {method} took the loss from "
+        f"{figure(_total(training['loss'], 0))} to {figure(_total(training['loss'], -1))}. The "
+        f"{training['predicted_from']}-width kernel predicts "
+        f"{figure(_total(training['predicted_loss'], -1))}"
+    )
+    text += "." if training["optimizer"] == "gd" else " for gradient descent."
+    found = (
+        f" {name} ended at {figure(values[-1])}." for name, values in training["unknowns"].items()
+    )
+    return text + "".join(found)
+
+
+def block_table(found: Summary) -> list[list[str]]:
+    rows = [["block", "rows", "rank", "largest", "smallest", "noise floor", "top rate", "verdict"]]
+    for name, block in [("(whole)", found), *found["blocks"].items()]:
+        numbers = (
+            block["eigenvalues"][0],
+            block["smallest"],
+            block["noise_floor"],
+            block["rates"][0],
+        )
+        rows.append(
+            [name, str(block["rows"]), str(block["rank"]), *map(figure, numbers), block["verdict"]]
+        )
+    return rows
+
+
+def remedy_table(found: Summary) -> list[list[str]]:
+    remedies = found["remedies"]
+    ratio = found["smallest"] / (found["eigenvalues"][0] or 1)
+    effects = {
+        "none": {**found, "smallest_over_largest": ratio},
+        "diagonal scaling": remedies["diagonal_scaling"],
+        f"jitter {figure(remedies['jitter']['jitter'])}, the least for Cholesky": remedies[
+            "jitter"
+        ],
+        "float64": remedies["float64"],
+    }
+    return [["remedy", "smallest / largest", "rank", "verdict"]] + [
+        [name, figure(effect["smallest_over_largest"]), str(effect["rank"]), effect["verdict"]]
+        for name, effect in effects.items()
+        if effect
+    ]
+
+
+def model(summary: Summary) -> str:
+    """The network or kernel, in one sentence."""
+    network, kernel = summary["study"]["network"], summary["study"]["kernel"]
+    text = f"The kernel is {kernel['name'] or 'a Python function'}. " if kernel else ""
+    if summary["own_model"]:
+        return text + "The network is the user's own model."
+    if not summary["has_network"]:
+        return text or "The kernel is that of the user's stax model."
+    if network["architecture"] == "siren":
+        details = f"sine units, ω = {network['omega']:g}"
+    elif network["parameterization"] == "ntk":
+        details = (
+            f"{network['activation']} units in the NTK parameterisation, w_std = {network['w_std']:g}, "
+            f"b_std = {network['b_std']:g}"
+        )
+    else:
+        details = (
+            f"{network['activation']} units in the standard parameterisation ({network['init']})"
+        )
+    details += ", inputs scaled to [−1, 1]" * network["scale_inputs"]
+    if network["periodic"]:
+        details += f", periodic in {', '.join(network['periodic'])}"
+    if network["fourier_scales"]:
+        details += (
+            f", Fourier features of scale {', '.join(map(figure, network['fourier_scales']))}"
+        )
+    layers = f"{network['depth']} hidden layer{'s' * (network['depth'] > 1)}"
+    return f"{text}The network ({network['architecture']}) has {layers} of {network['width']} {details}."

@@ -1,0 +1,165 @@
+"""A study made ready to compute: its rows, its model and its kernels."""
+
+import dataclasses
+import functools
+import importlib.metadata
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from pinntk.analysis.validity import validity
+from pinntk.errors import InputError, NoKernelError
+from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
+from pinntk.kernels.description import prior_kernel
+from pinntk.kernels.finite import FiniteKernel, finite_kernel
+from pinntk.kernels.infinite import ENGINES, infinite_kernel
+from pinntk.networks.model import Model, as_model
+from pinntk.operators.functionals import Functionals
+from pinntk.problems import terms
+from pinntk.problems.problem import Problem
+from pinntk.resources import float_type, require_memory
+from pinntk.studies.results import FORMAT
+from pinntk.studies.study import Study
+
+_VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """Parts are built on first use, in the precision then in force.
+
+    `own_model` stands in for the study's network at finite width, and `stax` at infinite width.
+    """
+
+    study: Study
+    seed: int = 0
+    engine: str = "auto"
+    own_model: Any = None
+    stax: Any = None
+
+    def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            raise InputError(f"engine: expected one of {', '.join(ENGINES)}, not {self.engine!r}")
+        if self.seed < 0:
+            raise InputError(f"seed: it cannot be negative, as {self.seed} is")
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        s = self.study
+        return Problem(s.domain, s.terms, s.fields, s.define, s.exact, s.unknowns, s.sampling_seed)
+
+    @functools.cached_property
+    def model(self) -> Model:
+        given = self.study.network if self.own_model is None else self.own_model
+        return as_model(given, self.problem.box.bounds, len(self.study.fields), self.seed)
+
+    @functools.cached_property
+    def rows(self) -> Functionals:
+        """The rows of K. Nonlinear terms are linearised about the initial network."""
+        problem = self.problem
+        return terms.linearise(
+            problem.terms, None if problem.linear else self.model, problem.unknowns
+        )[0]
+
+    @property
+    def has_network(self) -> bool:
+        """Whether there is a finite network, and not a `[kernel]` table or a `stax` model alone."""
+        if self.own_model is not None or "network" in self.study.model_fields_set:
+            return True
+        if self.study.kernel is None:
+            return self.stax is None
+        return self.study.kernel.name in ("ntk", "nngp")
+
+    @property
+    def base_name(self) -> str:
+        """The key of `base_kernel` among the spectra."""
+        return "infinite" if self.study.kernel is None else "prior"
+
+    def base_kernel(self) -> Kernel:
+        """The `[kernel]` table's kernel, or else the infinite-width NTK."""
+        if self.study.kernel is None:
+            return self.infinite_kernel()
+        self._require_linear()
+        bounds, fields = self.problem.box.bounds, len(self.study.fields)
+        return prior_kernel(
+            self.study.kernel, self.study.network, bounds, fields, self.engine, self.seed
+        )
+
+    def infinite_kernel(self) -> Kernel:
+        self._require_linear()
+        if self.own_model is not None and self.stax is None:
+            raise NoKernelError(
+                "there is no infinite-width kernel for your own model, unless you give its stax twin"
+            )
+        network = self.study.network if self.stax is None else self.stax
+        bounds, fields = self.problem.box.bounds, len(self.study.fields)
+        return infinite_kernel(network, bounds, fields, engine=self.engine, seed=self.seed)
+
+    @functools.cached_property
+    def finite_kernel(self) -> FiniteKernel:
+        if not self.has_network:
+            raise InputError(
+                "network: the study has a kernel but no [network], so no finite-width kernel"
+            )
+        return finite_kernel(self.model, len(self.study.domain))
+
+    def network_smoothness(self) -> Smoothness:
+        return network_smoothness(self.study.network.nonlinearity, "ntk")
+
+    def validity(self) -> dict[str, Any]:
+        """The theorem's verdict on the base kernel."""
+        assumed = any(callable(term.equation) for term in self.study.terms.values())
+        try:
+            return validity(self.base_kernel(), self.rows, assumed)
+        except NoKernelError as error:
+            if self.own_model is None and self.stax is None and self.study.kernel is None:
+                return validity(self.network_smoothness(), self.rows, assumed)
+            reason = f"Not guaranteed: {error}. A finite network's J Jᵀ is positive semi-definite."
+            return {"guaranteed": False, "reason": reason, "order": self.rows.order}
+
+    def matrix(self, kernel: Kernel, copies: int = 4) -> Float[np.ndarray, "rows rows"]:
+        """K, refused beforehand if that many `copies` of it would not fit in memory."""
+        size = float_type().itemsize * copies
+        require_memory(
+            size * len(self.rows.atoms) ** 2,
+            f"a matrix of {len(self.rows):,} rows",
+            "use fewer points",
+        )
+        matrix = np.asarray(kernel.matrix(self.rows))
+        if not np.isfinite(matrix).all():
+            row = int((~np.isfinite(matrix)).sum(axis=1).argmax())
+            name = next(
+                n for n, rows in terms.blocks(self.problem.terms).items() if row < rows.stop
+            )
+            raise InputError(
+                f"terms.{name}: the kernel is not finite in {float_type()} at the point "
+                f"{np.asarray(self.rows.atoms.points[row]).tolist()}; rescale the equation or the inputs"
+            )
+        return matrix
+
+    def header(self, job: str) -> dict[str, Any]:
+        """What every summary starts with: enough to run the job again."""
+        unused = self.study.network.unused_keys()
+        return {
+            "format": FORMAT,
+            "job": job,
+            "study": self.study.model_dump(),
+            "seed": self.seed,
+            "precision": float_type().name,
+            "device": jax.local_devices()[0].device_kind,
+            "versions": {name: importlib.metadata.version(name) for name in _VERSIONED},
+            "own_model": self.own_model is not None,
+            "has_network": self.has_network,
+            "rows": {term.name: len(term) for term in self.problem.terms},
+            "notes": [f"network.{key} has no effect on this kind of network." for key in unused],
+        }
+
+    def _require_linear(self) -> None:
+        if names := [term.name for term in self.problem.terms if not term.pointwise.linear]:
+            raise NoKernelError(
+                f"terms.{names[0]} is not linear in the fields alone, so its kernel depends on the "
+                "network's state and has no fixed infinite-width limit; the finite-width kernel "
+                "(--finite) is linearised about the initial network"
+            )
