@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pinntk import stax
     from pinntk.analysis.dynamics import dynamics
-    from pinntk.api import Result, analyse, kernel_matrix, spectrum
+    from pinntk.analysis.fitting import fit
+    from pinntk.analysis.gaussian_process import GaussianProcess
+    from pinntk.analysis.proof import prove
+    from pinntk.api import Result, Solution, analyse, kernel_matrix, solve, spectrum
     from pinntk.errors import InputError, NoKernelError
     from pinntk.kernels.classical import (
         Function,
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
     from pinntk.training.description import Training
 
 _NAMES = {
-    "api": "Result analyse kernel_matrix spectrum",
+    "api": "Result Solution analyse kernel_matrix solve spectrum",
     "errors": "InputError NoKernelError",
     "studies.study": "Study",
     "studies.loading": "examples load_study",
@@ -49,11 +52,15 @@ _NAMES = {
     "kernels.finite": "finite_kernel",
     "kernels.classical": "Function Matern Periodic Polynomial RandomFourier SquaredExponential",
     "analysis.dynamics": "dynamics",
+    "analysis.fitting": "fit",
+    "analysis.gaussian_process": "GaussianProcess",
+    "analysis.proof": "prove",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 __all__ = [
     "Function",
+    "GaussianProcess",
     "InputError",
     "Matern",
     "Network",
@@ -63,6 +70,7 @@ __all__ = [
     "Prior",
     "RandomFourier",
     "Result",
+    "Solution",
     "SquaredExponential",
     "Study",
     "Term",
@@ -76,12 +84,15 @@ __all__ = [
     "elasticity",
     "examples",
     "finite_kernel",
+    "fit",
     "functionals",
     "helmholtz",
     "infinite_kernel",
     "kernel_matrix",
     "load_study",
+    "prove",
     "schroedinger",
+    "solve",
     "spectrum",
     "stax",
     "wave",

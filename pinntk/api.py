@@ -24,7 +24,9 @@ from pinntk.resources import computing
 from pinntk.studies import results
 from pinntk.studies.analysing import run_analysis
 from pinntk.studies.loading import Source, load_study
+from pinntk.studies.posterior import Posterior
 from pinntk.studies.setup import Setup
+from pinntk.studies.solving import solve_study
 from pinntk.studies.spectral import run_spectrum
 
 if TYPE_CHECKING:
@@ -73,6 +75,13 @@ class Result(results.Result):
         return path / "report.html"
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
+class Solution(Result):
+    """`posterior` gives the mean, variance and samples of the fields or of any linear operator."""
+
+    posterior: Posterior
+
+
 @contextlib.contextmanager
 def _prepared(
     study: Source,
@@ -101,6 +110,20 @@ def analyse(
     if out is not None:
         result.save(out)
     return result
+
+
+def solve(
+    study: Source, *, out: str | os.PathLike[str] | None = None, **options: Unpack[Options]
+) -> Solution:
+    """The Gaussian process of `[kernel]`, or else of the NTK, conditioned on every term."""
+    with _prepared(study, **options) as setup:
+        if out is not None and setup.problem:
+            results.output_folder(out)
+        found, posterior = solve_study(setup)
+    solution = Solution(found.summary, found.arrays, posterior)
+    if out is not None:
+        solution.save(out)
+    return solution
 
 
 def kernel_matrix(study: Source, *, finite: bool = False, **options: Unpack[Options]) -> np.ndarray:

@@ -154,6 +154,26 @@ def spectrum(
 
 
 @app.command()
+def solve(
+    study: StudyArgument,
+    out: Folder = None,
+    overrides: Overrides = None,
+    seed: Annotated[int, typer.Option(help="Seed of the samples and of random features.")] = 0,
+    precision: Precision = None,
+    engine: Engine = "auto",
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """The Gaussian-process or infinite-width solution, with its uncertainty."""
+    out = out or Path("pinntk-out", f"{Path(study).stem}-solve")
+    with _reporting():
+        result = pinntk.solve(
+            study, out=out, **_options(overrides, seed, precision, engine, memory)
+        )
+    _show(result, as_json, out)
+
+
+@app.command()
 def examples(
     name: Annotated[str | None, typer.Argument(help="Print this example's study file.")] = None,
     as_json: Json = False,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import operator
 from typing import Any
 
 import jax
@@ -84,7 +85,7 @@ def fit(posterior: GaussianProcess, steps: int = 500, rate: float = 0.1) -> Fit:
             values = np.asarray(values)[: steps + 1 - done]
             finite = values[np.logical_and.accumulate(np.isfinite(values))]
             if len(finite) and finite.max() > history.max(initial=-np.inf):
-                best = jax.tree.map(lambda leaf, at=int(finite.argmax()): leaf[at], visited)
+                best = jax.tree.map(operator.itemgetter(int(finite.argmax())), visited)
             history = np.append(history, finite)
             if len(finite) < len(values):
                 break

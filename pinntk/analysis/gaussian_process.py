@@ -22,7 +22,6 @@ from pinntk.kernels.base import Kernel
 from pinntk.kernels.classical import Function
 from pinntk.linalg.jitter import least_jitter
 from pinntk.operators.functionals import Functionals, concatenate
-from pinntk.records import static
 from pinntk.resources import full_precision_products, is_traced, require_memory
 
 _COPIES = 6  # of a matrix that are alive at once
@@ -130,7 +129,7 @@ class GaussianProcess:
     """
 
     kernel: Kernel
-    prior_mean: Mean = static(default=None)
+    prior_mean: Mean = dataclasses.field(default=None, metadata={"static": True})
     data: Observed | None = None
     factor: Factor | None = None
 

@@ -57,7 +57,7 @@ def read_mean(given: Any, scope: Scope) -> Mean:
 
 def _expression(formula: Any, scope: Scope) -> Any:
     expression = scope.scalar(formula)
-    if expression.free_symbols - {*scope.coordinates.values(), *scope.data}:
+    if expression.free_symbols - set(scope.coordinates.values()):
         raise InputError("a mean may depend on the coordinates only")
     return expression
 

@@ -1,6 +1,6 @@
 """All the figures that a result has data for, in the order of its report."""
 
-from pinntk.report import kernel_figures, training_figures
+from pinntk.report import kernel_figures, solution, training_figures
 from pinntk.report.style import Drawn, styled
 from pinntk.studies.results import Result
 
@@ -12,6 +12,8 @@ _FIGURES = {
     "loss": training_figures.losses,
     "drift": training_figures.along_training,
     "solution": training_figures.solution,
+    "posterior": solution.posterior,
+    "likelihood": solution.likelihood,
 }
 
 

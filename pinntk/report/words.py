@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pinntk.report.solution_words import solution_sentences
+
 KERNELS = {"infinite": "Infinite width", "finite": "Finite width", "prior": "Prior kernel"}
 OPTIMIZERS = {"gd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS"}
 
@@ -25,6 +27,8 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
         lines.append(
             (KERNELS[name], _spectrum(found) if found else f"None: {missing.rstrip('.')}.")
         )
+    if summary["job"] == "solve":
+        lines += solution_sentences(summary)
     if proof := summary.get("proof"):
         lines.append(("Proof", proof["message"]))
     if summary.get("distance") is not None:

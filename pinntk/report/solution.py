@@ -1,0 +1,71 @@
+"""The figures of a Gaussian-process solution."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pinntk.report.style import PALETTE, Drawn, draw_field, literal, panels
+from pinntk.studies.results import Result
+
+_MOST_FIELDS = 6
+
+
+def posterior(result: Result) -> Drawn | None:
+    """A row for each field: the mean, its standard deviation, and its error if that is known."""
+    arrays = result.arrays
+    if "standard_deviation" not in arrays:
+        return None
+    names, fields = list(result["study"]["domain"]), result["study"]["fields"][:_MOST_FIELDS]
+    points, exact = arrays["test_points"], arrays.get("solution_exact")
+    columns = 2 if len(names) == 1 or exact is None else 3
+    figure, axes = panels(columns * len(fields), 2.9 if columns == 2 else 2.5, columns)
+    for field, label in enumerate(map(literal, fields)):
+        row = axes[columns * field : columns * (field + 1)]
+        if len(names) == 1:
+            _curves(row, result, field, label)
+            continue
+        mean = arrays["mean"][field]
+        maps = {"mean": mean, "standard deviation": arrays["standard_deviation"][field]}
+        if exact is not None and np.isfinite(exact[field]).all():
+            maps["mean − exact"] = mean - exact[field]
+        for panel, (title, values) in zip(row, maps.items(), strict=False):
+            draw_field(panel, names, points, values)
+            panel.set_title(f"{label}: {title}")
+        for panel in row[len(maps) :]:
+            panel.set_axis_off()
+    caption = "The posterior mean and its uncertainty, which leaves out the noise of observations."
+    if len(names) == 1:
+        caption += " The right side has the mean subtracted, so that a narrow band can be seen."
+    elif len(names) > 2:
+        caption += " Points are projected on the first two coordinates."
+    return Drawn(figure, caption)
+
+
+def _curves(row: list[Axes], result: Result, field: int, label: str) -> None:
+    arrays, name = result.arrays, next(iter(result["study"]["domain"]))
+    x, mean = arrays["test_points"][:, 0], arrays["mean"][field]
+    band = 2 * arrays["standard_deviation"][field]
+    exact = arrays["solution_exact"][field] if "solution_exact" in arrays else np.nan
+    for axes, base, title in zip(row, (0, mean), (label, f"{label} − mean"), strict=True):
+        centre = mean - base
+        axes.fill_between(x, centre - band, centre + band, alpha=0.25, linewidth=0, label="±2σ")
+        for number, draw in enumerate(arrays.get("samples", ())):
+            key = None if number else "samples"
+            axes.plot(x, draw[field] - base, color="grey", linewidth=0.6, label=key)
+        axes.plot(x, centre, color=PALETTE[0], label="mean")
+        if np.isfinite(exact).all():
+            axes.plot(x, exact - base, color=PALETTE[1], linestyle="--", label="exact")
+        axes.set(xlabel=literal(name), title=title)
+    if field == 0:
+        row[0].legend()
+
+
+def likelihood(result: Result) -> Drawn | None:
+    if "fit_history" not in result.arrays:
+        return None
+    history = result.arrays["fit_history"]
+    figure, (axes,) = panels(1)
+    axes.plot(history)
+    axes.set(xlabel="Adam step", ylabel="log marginal likelihood")
+    if np.ptp(history) > 1e3:
+        axes.set_yscale("symlog", linthresh=100)
+    return Drawn(figure, "The fit of the hyperparameters. The solution uses the best step.")

@@ -1,0 +1,45 @@
+"""A Gaussian-process solution in plain language."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def solution_sentences(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    prior, fit = summary["study"]["kernel"], summary["fit"]
+    name = "the infinite-width NTK"
+    if prior is not None:
+        name = "a Python function" if prior["function"] else prior["name"]
+    kernel = f"The prior's kernel is {name}"
+    if summary["hyperparameters"]:
+        kernel += f", with {_listed(summary['hyperparameters'])}"
+    kernel += f". The log marginal likelihood is {_number(summary['log_marginal_likelihood'])}"
+    if fit is not None:
+        kernel += (
+            f", after {fit['steps']:,} Adam steps from "
+            f"{_number(fit['start_log_marginal_likelihood'])}"
+        )
+    jitter = "None was needed."
+    if summary["jitter"]:
+        jitter = f"Each diagonal entry was raised by {summary['jitter']:.2g} of itself."
+    spread = f"Largest standard deviation: {_listed(summary['largest_standard_deviation'])}."
+    if summary["error"]:
+        spread += f" The exact solution is within 2σ at {summary['error']['within_2_sigma']:.0%}"
+        spread += " of the points."
+    if prior is None or prior["name"] == "ntk":
+        spread += " This is the NTK's Gaussian process, not the spread of trained networks."
+    return [
+        ("Prior", f"{kernel}."),
+        ("Jitter", jitter),
+        ("Residuals", f"Root mean square, of the mean: {_listed(summary['residuals'])}."),
+        ("Uncertainty", spread),
+    ]
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_number, value))}]"
+    return "n/a" if value is None else f"{value:.3g}"
+
+
+def _listed(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {_number(value)}" for name, value in values.items())

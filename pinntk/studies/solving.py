@@ -1,0 +1,110 @@
+"""The `solve` job: the base kernel's Gaussian process, conditioned on every term."""
+
+from typing import Any
+
+import numpy as np
+
+from pinntk.analysis.fitting import fit, hyperparameters
+from pinntk.analysis.gaussian_process import GaussianProcess
+from pinntk.analysis.means import read_mean
+from pinntk.errors import InputError, located
+from pinntk.problems.problem import Problem
+from pinntk.problems.terms import blocks, linearise
+from pinntk.resources import float_type, memory_budget
+from pinntk.studies import pictures
+from pinntk.studies.analysing import solution_error
+from pinntk.studies.posterior import Posterior
+from pinntk.studies.results import Result, plain
+from pinntk.studies.setup import Setup
+
+_SAMPLES = 4
+_MOST_SAMPLED_ROWS = 2000
+_MISFIT = 1e-2  # of the largest right side; a residual beyond it and the noise earns a note
+
+
+def solve_study(setup: Setup) -> tuple[Result, Posterior]:
+    """Without a `[kernel]` table the kernel is the network's NTK. Weights play no part."""
+    summary, problem, prior = setup.header("solve"), setup.problem, setup.study.kernel
+    points = problem.test_points()
+    exact = problem.exact(points)
+    process = _conditioned(setup)
+    summary |= {"validity": setup.validity(), "fit": None}
+    arrays = pictures.problem_arrays(problem, summary) | {"test_points": points}
+    if prior is not None and prior.fit:
+        fitted = fit(process, prior.steps, prior.rate)
+        summary["fit"] = {
+            "steps": len(fitted.history) - 1,
+            "rate": prior.rate,
+            "start": hyperparameters(process.kernel),
+            "start_log_marginal_likelihood": process.log_marginal_likelihood(),
+            "noise_floor": fitted.floor,
+        }
+        if len(fitted.history) <= prior.steps:
+            summary["notes"].append(
+                f"The fit stopped at step {len(fitted.history)}, where the likelihood was not "
+                "finite, and kept the best before it; try a smaller kernel.rate, or some noise."
+            )
+        process, arrays["fit_history"] = fitted.posterior, fitted.history
+
+    outputs, shape = problem.solution_rows(points), (len(problem.fields), len(points))
+    mean = np.reshape(np.asarray(process.mean(outputs)), shape)
+    deviation = np.sqrt(np.asarray(process.variance(outputs))).reshape(shape)
+    arrays |= {"mean": mean, "standard_deviation": deviation}
+    if len(problem.box.names) == 1 and len(outputs) <= _MOST_SAMPLED_ROWS:
+        draws = process.samples(outputs, _SAMPLES, setup.seed)
+        arrays["samples"] = np.reshape(np.asarray(draws), (_SAMPLES, *shape))
+    summary |= {
+        "engine": process.kernel.engine,
+        "hyperparameters": hyperparameters(process.kernel),
+        "log_marginal_likelihood": process.log_marginal_likelihood(),
+        "jitter": process.jitter,
+        "largest_standard_deviation": dict(zip(problem.fields, deviation.max(axis=1), strict=True)),
+        "residuals": _residuals(problem, process, summary["notes"]),
+        "error": None,
+    }
+    if exact is not None:
+        arrays["solution_exact"] = exact
+        summary["error"] = _error(problem, mean, deviation, exact)
+    posterior = Posterior(process, problem, float_type().name, memory_budget())
+    return Result(plain(summary), arrays), posterior
+
+
+def _conditioned(setup: Setup) -> GaussianProcess:
+    problem, prior = setup.problem, setup.study.kernel
+    for term in problem.terms:
+        if not term.pointwise.linear:
+            raise InputError(
+                f"terms.{term.name}: a Gaussian process needs terms that are linear in the fields "
+                "and free of [unknowns]; an unknown source can be one more field, and `analyse` "
+                "trains a network on a nonlinear problem"
+            )
+    with located("kernel.mean"):
+        mean = None if prior is None else read_mean(prior.mean, problem.scope)
+    rows, targets = linearise(problem.terms)
+    noise = np.concatenate([np.full(len(t), problem.stated[t.name].noise) for t in problem.terms])
+    return GaussianProcess(setup.base_kernel(), mean).condition(rows, targets, noise)
+
+
+def _residuals(problem: Problem, process: GaussianProcess, notes: list[str]) -> dict[str, float]:
+    """The mean's root-mean-square residual in each term. Those it cannot meet go in `notes`."""
+    assert process.data is not None
+    targets = np.asarray(process.data.values, float)
+    residuals = np.asarray(process.mean(process.data.rows)) - targets
+    sizes = {n: np.sqrt(np.mean(residuals[at] ** 2)) for n, at in blocks(problem.terms).items()}
+    for name, size in sizes.items():
+        if size > 3 * problem.stated[name].noise + _MISFIT * np.abs(targets).max() > 0:
+            notes.append(
+                f"The mean misses terms.{name} by {size:.2g} (root mean square), beyond its noise: "
+                "the terms contradict each other, or the kernel is too smooth for them in "
+                f"{float_type()}. Try a shorter length scale, a Matérn kernel or more noise."
+            )
+    return sizes
+
+
+def _error(
+    problem: Problem, mean: np.ndarray, deviation: np.ndarray, exact: np.ndarray
+) -> dict[str, Any]:
+    known = np.isfinite(exact).all(axis=1)
+    by_field = {problem.fields[i]: solution_error(mean[i], exact[i]) for i in np.flatnonzero(known)}
+    covered = np.abs(mean - exact)[known] <= 2 * deviation[known]
+    return {**solution_error(mean, exact), "within_2_sigma": covered.mean(), "fields": by_field}
