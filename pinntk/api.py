@@ -4,7 +4,7 @@ They share these options:
 
 - `overrides`: dotted keys to values, as in `{"network.width": 512}`.
 - `seed`: moves the network's weights only.
-- `precision`: "float64" (the default, whatever JAX's own setting) or "float32" (the default on TPU).
+- `precision`: "float64" (the default, whatever JAX is set to) or "float32" (the default on TPU).
 - `engine`: "auto", "taylor" or "neural-tangents".
 - `model`: your own network in place of `[network]`; see `as_model`.
 - `stax`: a `stax` model or `kernel_fn` that gives the infinite-width kernel.
@@ -127,7 +127,7 @@ def solve(
 
 
 def kernel_matrix(study: Source, *, finite: bool = False, **options: Unpack[Options]) -> np.ndarray:
-    """The unweighted K: of the infinite-width NTK, the `[kernel]` table, or the `finite` network."""
+    """The unweighted K of the infinite-width NTK, the `[kernel]` table or the `finite` network."""
     with _prepared(study, **options) as setup:
         return setup.matrix(setup.finite_kernel if finite else setup.base_kernel())
 
@@ -142,7 +142,7 @@ def spectrum(
 ) -> Result:
     """Validity and the eigenvalues of K, down to `tolerance` · λmax.
 
-    `finite` adds the finite network's. `prove` certifies a squared exponential in ball arithmetic.
+    `finite` adds the finite network's. `prove` certifies a squared exponential rigorously.
     """
     with _prepared(study, **options) as setup:
         found = run_spectrum(setup, finite, tolerance, prove)

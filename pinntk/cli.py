@@ -196,4 +196,8 @@ def examples(
 
 
 def main() -> None:
+    # Compiling is most of a small job, so keep it for the next run. JAX reads these on import.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pinntk"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     app(prog_name="pinntk")

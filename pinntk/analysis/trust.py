@@ -1,4 +1,4 @@
-"""Whether the frozen-kernel prediction describes the real run, and what is plainly wrong with it."""
+"""Whether the frozen-kernel prediction describes the real run, and the plain faults."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -33,8 +33,8 @@ def trust(optimizer: str, status: str, drift: float, gap: float) -> dict[str, An
     reason = (
         f"The prediction does not apply: {'; '.join(doubts)}."
         if doubts
-        else f"The prediction applies: the kernel drifted by at most {drift:.1%}, and the real loss "
-        f"stayed within a factor of {gap:.2f} of it."
+        else f"The prediction applies: the kernel drifted by at most {drift:.1%}, and the real "
+        f"loss stayed within a factor of {gap:.2f} of it."
     )
     return {"reliable": not doubts, "reason": reason, "loss_gap": gap, "largest_drift": drift}
 

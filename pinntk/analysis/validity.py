@@ -31,14 +31,16 @@ def validity(
         reason = f"Not guaranteed: {smoothness.shortfall(order)}"
     elif guaranteed:
         reason = (
-            f"Guaranteed: {smoothness.name} is {smoothness.describe()} and the operators have order "
+            f"Guaranteed: {smoothness.name} is {smoothness.describe()} and the operators have "
+            "order "
             f"{order}, so K is positive semi-definite for any finite coefficients, discontinuous "
             "ones included."
         )
     else:
         reason = (
             f"Not guaranteed, but supported by evidence: a numerical probe found {smoothness.name} "
-            f"smooth enough for order {order}. If it is, and is itself positive semi-definite, so is K."
+            f"smooth enough for order {order}. If it is, and is itself positive "
+            "semi-definite, so is K."
         )
     if assumed and order:
         reason += (
@@ -122,10 +124,11 @@ def explanation(found: Spectrum, zeros: Mapping[str, int], guaranteed: bool) -> 
             if guaranteed
             else "The base kernel may not be positive semi-definite, or not smooth enough."
         )
-        text = f"The eigenvalue {smallest:.2g} is beyond round-off ({found.round_off_bound:.2g}). {cause}"
+        bound = found.round_off_bound
+        text = f"The eigenvalue {smallest:.2g} is beyond round-off ({bound:.2g}). {cause}"
     elif negative:
         text = (
-            f"{negative} eigenvalue(s) are negative, down to {smallest:.2g}, all within round-off "
+            f"{negative} of them are negative, down to {smallest:.2g}, all within round-off "
             f"({found.round_off_bound:.2g})."
         )
     else:

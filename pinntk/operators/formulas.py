@@ -187,7 +187,8 @@ class Scope:
         place = ", ".join(f"{s} = {round(jump[s], 12):.6g}" for s in self.box if s in jump)
         x = list(self.coordinates)[axis]
         return (
-            f"a coefficient that is discontinuous{place and ' at '}{place} stands under a derivative "
+            f"a coefficient that is discontinuous{place and ' at '}{place} stands under a "
+            "derivative "
             f"in {x}. Its derivative has a delta function at the interface, which no set of points "
             "can see, and the theorem does not cover it. Use the first-order flux form, with the "
             f'flux as one more field: fields = ["u", "q"] and equation = ["q = kappa*u_{x}", '

@@ -16,10 +16,8 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
 from pinntk.problems.domain import Box, Face
-from pinntk.problems.sampling import Points, sample
+from pinntk.problems.sampling import Points, held_out, sample
 from pinntk.problems.terms import LossTerm
-
-_TEST_POINTS = {1: {0: 400}, 2: {0: 48, 1: 48}}
 
 
 class Problem:
@@ -71,13 +69,11 @@ class Problem:
         return term.linearise()[0]
 
     def test_points(self) -> Points:
-        """Where solutions are shown and errors measured: cell centres, or Sobol points above 2-D."""
-        counts = _TEST_POINTS.get(len(self.box.names))
-        if counts is None:
-            return sample(self.box, None, 1024, "sobol", np.random.default_rng([1, 2, 3]))[0]
-        lines = [(np.arange(n) + 0.5) / n for n in counts.values()]
-        unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)
-        return self.box.low + unit * (self.box.high - self.box.low)
+        """Where solutions are shown and errors measured, apart from the training points."""
+        inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
+        own = inside and all(isinstance(term.points, list) for term in inside)
+        cloud = np.concatenate([np.asarray(term.points) for term in self.terms]) if own else None
+        return held_out(self.box, cloud)
 
     def exact(self, points: Points) -> Float[np.ndarray, "fields points"] | None:
         """The exact solution, with NaN for a field that has none; None if no field has one."""

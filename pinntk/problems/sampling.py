@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
+from scipy.spatial import KDTree
 from scipy.stats import qmc
 
 from pinntk import limits
@@ -37,6 +38,25 @@ def sample(
         points[-1][:, face.axis] = box.position(face)
         normals.append(np.tile(box.normal(face), (len(points[-1]), 1)))
     return np.concatenate(points), np.concatenate(normals)
+
+
+def held_out(box: Box, cloud: Points | None = None) -> Points:
+    """Test points over the box, or over the part of it that a user's own `cloud` of points fills."""
+    dimension = len(box.names)
+    if dimension > 2:
+        unit = qmc.Sobol(dimension, rng=1).random(1024)
+    else:
+        # A little off the cells' centres, which a training grid could hit.
+        cells = 400 if dimension == 1 else 48
+        lines = [(np.arange(cells) + math.pi / 6) / cells] * dimension
+        unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)
+    if cloud is not None and dimension > 1 and len(cloud := np.unique(cloud, axis=0)) > 2:
+        scaled = (cloud - box.low) / (box.high - box.low)
+        tree = KDTree(scaled)
+        distance, nearest = tree.query(unit)
+        near = distance <= tree.query(scaled, k=3)[0][nearest, 2]  # the local spacing
+        unit = unit[near] if near.any() else unit
+    return box.low + unit * (box.high - box.low)
 
 
 def _shares(count: int, areas: list[float]) -> list[int]:

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import SymLogNorm
 from matplotlib.ticker import MaxNLocator
 
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
@@ -14,7 +15,7 @@ _MOST_PIXELS = 600
 
 
 def _existing(result: Result) -> dict[str, Summary]:
-    return {name: found for name, found in result["spectra"].items() if found}
+    return {name: found for name, found in result.summary.get("spectra", {}).items() if found}
 
 
 def _blocks(result: Result) -> dict[str, slice]:
@@ -48,6 +49,7 @@ def heat_maps(result: Result) -> Drawn | None:
         pixels = int(_MOST_PIXELS * max(len(order) / rows, 0.1))
         shown.append(order[np.arange(pixels) * len(order) // pixels])
     picked, edges = np.concatenate(shown), np.cumsum([0, *map(len, shown)])
+    norm = SymLogNorm(0.03, linscale=0.6, vmin=-1, vmax=1)
     figure, axes = panels(len(names), 3.9)
     for name, ax in zip(names, axes, strict=True):
         matrix = result.arrays[f"kernel_{name}"]
@@ -58,7 +60,7 @@ def heat_maps(result: Result) -> Drawn | None:
             ]
         )[picked]
         scaled = matrix[np.ix_(picked, picked)] / scale / scale[:, None]
-        image = ax.imshow(scaled, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
+        image = ax.imshow(scaled, cmap="RdBu_r", norm=norm, interpolation="nearest")
         for edge in edges[1:-1] - 0.5:
             ax.axhline(edge, color="black", linewidth=0.6)
             ax.axvline(edge, color="black", linewidth=0.6)
@@ -68,11 +70,14 @@ def heat_maps(result: Result) -> Drawn | None:
         ax.tick_params(length=0)
         ax.spines[:].set_visible(True)
         ax.set_title(KERNELS[name])
-    figure.colorbar(image, ax=axes, shrink=0.85, label="scaled entry")
+    figure.colorbar(
+        image, ax=axes, shrink=0.85, label="scaled entry", ticks=[-1, -0.1, 0, 0.1, 1], format="%g"
+    )
     return Drawn(
         figure,
         "The kernel matrices at initialisation. Each term's rows are scaled so that its own block "
-        "peaks at 1, and ordered by the first coordinate. Small blocks are drawn enlarged.",
+        "peaks at 1, and ordered by the first coordinate. Small blocks are drawn enlarged, "
+        "and the colour scale is logarithmic away from 0.",
     )
 
 
@@ -115,9 +120,11 @@ def spectra(result: Result) -> Drawn | None:
     by_block.set_title(f"Blocks, {KERNELS[name].lower()}")
     rates.set_title("Rates")
     caption = (
-        "Spectra. Left: the whole matrix; crosses are negative eigenvalues, and all that lies under "
-        "the floor is round-off. Middle: each term's own block, down to its floor. Right: the rates "
-        "at which gradient descent removes each mode, the eigenvalues of 2 S^½ K S^½."
+        "Spectra. Left: the whole matrix; crosses are negative eigenvalues, and all that "
+        "lies under "
+        "the floor is round-off. Middle: each term's own block, down to its floor. Right: "
+        "the rates "
+        "at which gradient descent removes each mode, the eigenvalues of 2 √S K √S."
     )
     training = result.summary.get("training")
     if training and training["steps"][-1]:
@@ -127,7 +134,7 @@ def spectra(result: Result) -> Drawn | None:
         caption += " Modes under the dashed line barely move within the run."
     whole.legend(loc="upper right")
     by_block.legend(loc="upper right")
-    return Drawn(figure, caption.replace("S^½ K S^½", "√S K √S"))
+    return Drawn(figure, caption)
 
 
 def eigenvectors(result: Result) -> Drawn | None:
@@ -156,5 +163,5 @@ def eigenvectors(result: Result) -> Drawn | None:
     return Drawn(
         figure,
         f"The leading eigenvectors of the weighted kernel on the rows of “{term}”: the shapes of "
-        f"residual that training removes first. Rates are those of the {KERNELS[names[0]].lower()} case.",
+        f"residual that training removes first. Rates: {KERNELS[names[0]].lower()}.",
     )

@@ -6,9 +6,11 @@ from markupsafe import Markup
 
 from pinntk.operators.syntax import Node, parse
 
+_SPELLED = "alpha beta gamma delta epsilon eta theta kappa lambda mu nu pi rho sigma tau phi psi "
+_SPELLED += "omega hbar"
 _GREEK = dict(
     zip(
-        "alpha beta gamma delta epsilon eta theta kappa lambda mu nu pi rho sigma tau phi psi omega hbar".split(),  # noqa: SIM905
+        _SPELLED.split(),
         "αβγδεηθκλμνπρστφψωħ",
         strict=True,
     )

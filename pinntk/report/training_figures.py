@@ -53,8 +53,10 @@ def losses(result: Result) -> Drawn | None:
     by_term.legend()
     return Drawn(
         figure,
-        "Real loss (solid) and the closed form for gradient descent under a frozen kernel (dashed), "
-        f"from the same initial residuals. On the right the kernel is the {training['predicted_from']}"
+        "Real loss (solid) and the closed form for gradient descent under a frozen kernel "
+        "(dashed), "
+        "from the same initial residuals. On the right the kernel is the "
+        f"{training['predicted_from']}"
         f"-width one. {result['trust']['reason']}",
     )
 
@@ -140,7 +142,8 @@ def solution(result: Result) -> Drawn | None:
             ax.set_title(f"{field}, {title}")
     return Drawn(
         figure,
-        f"The solution after {training['steps'][-1]:,} steps, away from the training points: the real "
+        f"The solution after {training['steps'][-1]:,} steps, away from the training points: "
+        "the real "
         f"network, and the {source}-width prediction."
         + " Points are projected on the first two coordinates."
         * (len(names) > 2),

@@ -52,7 +52,8 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
 def _spectrum(found: Summary) -> str:
     return (
         f"Rank {found['rank']} of {found['rows']}: the eigenvalues start at "
-        f"{figure(found['eigenvalues'][0])}, and the noise floor is {figure(found['noise_floor'])}. "
+        f"{figure(found['eigenvalues'][0])}, and the noise floor is "
+        f"{figure(found['noise_floor'])}. "
         f"{found['explanation']}"
     )
 
@@ -128,7 +129,8 @@ def model(summary: Summary) -> str:
         details = f"sine units, ω = {network['omega']:g}"
     elif network["parameterization"] == "ntk":
         details = (
-            f"{network['activation']} units in the NTK parameterisation, w_std = {network['w_std']:g}, "
+            f"{network['activation']} units in the NTK parameterisation, w_std = "
+            f"{network['w_std']:g}, "
             f"b_std = {network['b_std']:g}"
         )
     else:
@@ -143,4 +145,5 @@ def model(summary: Summary) -> str:
             f", Fourier features of scale {', '.join(map(figure, network['fourier_scales']))}"
         )
     layers = f"{network['depth']} hidden layer{'s' * (network['depth'] > 1)}"
-    return f"{text}The network ({network['architecture']}) has {layers} of {network['width']} {details}."
+    text += f"The network ({network['architecture']}) has {layers} of {network['width']} "
+    return f"{text}{details}."

@@ -50,10 +50,9 @@ def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> St
             inner = inner.setdefault(parent, {})
             if not isinstance(inner, dict):
                 raise InputError(f"{key}: {parent} is not a table")
-        if parents == ["define"] and last not in inner:
-            # A new name is harmless, but a misspelt one would leave the study unchanged.
-            if hint := suggestion(last, inner):
-                raise InputError(f"{key}: the study defines no {last!r}{hint}")
+        # A new name is harmless, but a misspelt one would leave the study unchanged.
+        if parents == ["define"] and last not in inner and (hint := suggestion(last, inner)):
+            raise InputError(f"{key}: the study defines no {last!r}{hint}")
         inner[last] = value
     try:
         return Study.model_validate(table)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib.metadata
+import math
 from typing import Any
 
 import jax
@@ -19,7 +20,7 @@ from pinntk.networks.model import Model, as_model
 from pinntk.operators.functionals import Functionals
 from pinntk.problems import terms
 from pinntk.problems.problem import Problem
-from pinntk.resources import float_type, require_memory
+from pinntk.resources import float_type, memory_budget, require_memory
 from pinntk.studies.results import FORMAT
 from pinntk.studies.study import Study
 
@@ -91,7 +92,7 @@ class Setup:
         self._require_linear()
         if self.own_model is not None and self.stax is None:
             raise NoKernelError(
-                "there is no infinite-width kernel for your own model, unless you give its stax twin"
+                "your own model has no infinite-width kernel, unless you give its stax twin"
             )
         network = self.study.network if self.stax is None else self.stax
         bounds, fields = self.problem.box.bounds, len(self.study.fields)
@@ -119,14 +120,16 @@ class Setup:
             reason = f"Not guaranteed: {error}. A finite network's J Jᵀ is positive semi-definite."
             return {"guaranteed": False, "reason": reason, "order": self.rows.order}
 
+    def require_room(self, copies: int) -> None:
+        """Refuse a job that would hold more `copies` of K than fit in memory."""
+        rows = sum(len(term) * (1 + term.paired) for term in self.problem.terms)
+        entry = copies * float_type().itemsize
+        fitting = f"use at most {math.isqrt(memory_budget() // entry):,} rows"
+        require_memory(entry * rows**2, f"terms: work on {rows:,} rows", fitting)
+
     def matrix(self, kernel: Kernel, copies: int = 4) -> Float[np.ndarray, "rows rows"]:
         """K, refused beforehand if that many `copies` of it would not fit in memory."""
-        size = float_type().itemsize * copies
-        require_memory(
-            size * len(self.rows.atoms) ** 2,
-            f"a matrix of {len(self.rows):,} rows",
-            "use fewer points",
-        )
+        self.require_room(copies)
         matrix = np.asarray(kernel.matrix(self.rows))
         if not np.isfinite(matrix).all():
             row = int((~np.isfinite(matrix)).sum(axis=1).argmax())
@@ -135,7 +138,8 @@ class Setup:
             )
             raise InputError(
                 f"terms.{name}: the kernel is not finite in {float_type()} at the point "
-                f"{np.asarray(self.rows.atoms.points[row]).tolist()}; rescale the equation or the inputs"
+                f"{np.asarray(self.rows.atoms.points[row]).tolist()}; rescale the equation or "
+                "the inputs"
             )
         return matrix
 

@@ -39,13 +39,14 @@ def examine(
     setup: Setup, names: list[str], header: dict[str, Any], tolerance: float | None = None
 ) -> dict[str, Examined]:
     """Those of the kernels `names` that exist. Adds `validity` and `spectra` to `header`."""
+    setup.require_room(_COPIES)
     header["validity"] = setup.validity()
     header["spectra"], header["missing"] = dict.fromkeys(names), {}
     zeros, terms, examined = harmless_zeros(setup.rows), setup.problem.terms, {}
     for name in track(names, "Kernels and spectra"):
         try:
             kernel = KERNELS[name](setup)
-            matrix = setup.matrix(kernel, _COPIES)
+            matrix = setup.matrix(kernel)
         except NoKernelError as error:
             header["missing"][name] = str(error)
             continue

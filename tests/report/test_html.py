@@ -1,0 +1,26 @@
+import pinntk
+from pinntk.report.mathml import mathml
+
+
+def test_typesetting_keeps_the_grouping():
+    text = mathml("-(a + b)^2 - (c - d)").striptags()
+    assert text == "−(a+b)2−(c−d)"
+    assert "<mfrac>" in mathml("u_tt/c^2")
+
+
+def test_names_stay_text_in_a_two_dimensional_report():
+    name = r"<b>$\bad{$ [red]"
+    study = {
+        "title": "<i>title",
+        "domain": {"x": [0, 1], "t": [0, 1]},
+        "terms": {
+            name: {"equation": "u_t + (1 + x)*u = 0", "points": 9},
+            "_ring": {"periodic": "x", "points": 3},
+        },
+        "network": {"depth": 1, "width": 8, "activation": "sin"},
+        "training": {"steps": 3},
+    }
+    page = pinntk.analyse(study).html()
+    assert r"&lt;b&gt;$\bad{$ [red]" in page
+    assert name not in page and "<i>" not in page
+    assert page.count("<figure>") == 7

@@ -1,0 +1,32 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pinntk
+from pinntk.problems.problem import Problem
+from pinntk.training import loop
+
+TERMS = Problem({"x": (0, 1)}, {"fit": pinntk.Term(equation="u = 1 + 2*x", points=8)}).terms
+LINE = pinntk.as_model((lambda p, x: p[0] + p[1] * x, jnp.zeros(2)), 1)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "rate", "steps"), [("gd", 0.5, 600), ("adam", 0.05, 900), ("lbfgs", None, 30)]
+)
+def test_each_optimiser_fits_a_line(optimizer, rate, steps):
+    run = loop.train(LINE, TERMS, {}, optimizer, rate, loop.checkpoints(steps, 5))
+    assert (run.status, run.steps[0], run.steps[-1], len(run.history)) == (
+        "finished",
+        0,
+        steps,
+        steps + 1,
+    )
+    np.testing.assert_allclose(run.states[-1][0], [1, 2], atol=1e-8)
+    losses = [np.mean(loop.residuals(LINE, TERMS, state)[0] ** 2) for state in run.states]
+    np.testing.assert_allclose(run.history[run.steps], losses, rtol=1e-9, atol=1e-25)
+
+
+def test_divergence_is_a_status_and_keeps_what_was_sound():
+    run = loop.train(LINE, TERMS, {}, "gd", 5.0, [0, 2, 600])
+    assert (run.status, run.steps) == ("diverged", [0, 2])
+    assert np.isfinite(run.history).all()
