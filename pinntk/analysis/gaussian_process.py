@@ -7,14 +7,13 @@ With rows L observed as y = L u + noise, and A = L k Lᵀ + diag(noise²), other
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, ArrayLike, Float
+from jax.scipy.linalg import cho_solve, solve_triangular
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from pinntk.analysis.means import Mean, apply_mean
 from pinntk.errors import InputError
@@ -36,17 +35,24 @@ _MOST_JITTER = 1e4  # in units of rows · ε; beyond it the matrix is indefinite
 class Factor:
     """A = S (C Cᵀ − jitter · I) S, where S = diag(`scales`) leaves a unit diagonal.
 
-    The scaling lets one `jitter` suit rows whose variances are many orders apart.
+    The scaling lets one `jitter` suit rows whose variances are many orders apart. An `empty`
+    row, with no coefficients and no noise, says nothing; its diagonal entry is taken as 1.
     """
 
     lower: Float[Array, "rows rows"]
     scales: Float[Array, " rows"]
+    empty: Bool[Array, " rows"]
     jitter: ArrayLike
 
     def whiten(self, columns: Float[Array, "rows n"]) -> Float[Array, "rows n"]:
         """(S C)⁻¹ columns."""
         return solve_triangular(self.lower, columns / self.scales[:, None], lower=True)
 
+    @jax.jit
+    def solve(self, vector: Float[Array, " rows"]) -> Float[Array, " rows"]:
+        return cho_solve((self.lower, True), vector / self.scales) / self.scales
+
+    @jax.jit
     def log_density(self, deviations: Float[Array, " rows"]) -> Float[Array, ""]:
         """Of N(0, A) at `deviations`."""
         half_log_determinant = jnp.log(jnp.diagonal(self.lower) * self.scales).sum()
@@ -54,30 +60,38 @@ class Factor:
         return -square / 2 - half_log_determinant - len(deviations) * math.log(2 * math.pi) / 2
 
 
+@jax.jit
+def _unit_diagonal(matrix: Array) -> tuple[Array, Array, Array]:
+    empty = jnp.diagonal(matrix) == 0
+    scales = jnp.sqrt(jnp.where(empty, 1, jnp.abs(jnp.diagonal(matrix))))
+    return matrix / scales / scales[:, None] + jnp.diag(empty.astype(matrix.dtype)), scales, empty
+
+
+@jax.jit
+def _cholesky(matrix: Array, shift: ArrayLike) -> Array:
+    return jnp.linalg.cholesky(matrix + shift * jnp.eye(len(matrix), dtype=matrix.dtype))
+
+
 def factorise(matrix: Float[Array, "rows rows"], jitter: float | None = None) -> Factor:
     """With `jitter`, or else with as little as serves; under `jit` that is 10 · rows · ε."""
-    diagonal = jnp.diagonal(matrix)
-    empty = diagonal == 0  # a row whose coefficients vanish says nothing
-    scales = jnp.sqrt(jnp.where(empty, 1, jnp.abs(diagonal)))
-    scaled = matrix / scales / scales[:, None] + jnp.diag(empty.astype(matrix.dtype))
+    scaled, scales, empty = _unit_diagonal(matrix)
     round_off = len(matrix) * float(jnp.finfo(matrix.dtype).eps)
 
     def attempt(shift: float) -> Factor:
-        identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-        return Factor(jnp.linalg.cholesky(scaled + shift * identity), scales, shift)
+        return Factor(_cholesky(scaled, shift), scales, empty, shift)
 
     if is_traced(matrix):
         return attempt(10 * round_off if jitter is None else jitter)
-    if not jnp.isfinite(scaled).all():
+    if not np.isfinite(scaled).all():
         raise InputError(f"the kernel matrix has entries that are not finite in {matrix.dtype}")
     if jitter is not None:
-        if not jnp.isfinite((factor := attempt(jitter)).lower).all():
+        if not np.isfinite((factor := attempt(jitter)).lower).all():
             raise InputError(f"jitter: Cholesky fails at {jitter:g}; leave it out to have it found")
         return factor
     shift = _JITTER_MARGIN * least_jitter(scaled)
     while shift <= min(_MOST_JITTER * round_off, 0.1):
         # An accelerator rounds otherwise than LAPACK, so it may need more.
-        if jnp.isfinite((factor := attempt(shift)).lower).all():
+        if np.isfinite((factor := attempt(shift)).lower).all():
             return factor
         shift = max(2 * shift, round_off / len(matrix))
     raise InputError(
@@ -105,7 +119,7 @@ def observed(rows: Functionals, values: ArrayLike, noise: ArrayLike = 0.0) -> Ob
             raise InputError(
                 f"{name}: expected one number or {len(rows)}, one for each row, not {array.shape}"
             )
-        if not is_traced(array) and not jnp.isfinite(array).all():
+        if not is_traced(array) and not np.isfinite(array).all():
             raise InputError(f"{name}: not every number is finite")
         arrays.append(jnp.broadcast_to(array, len(rows)))
     if not is_traced(arrays[1]) and (arrays[1] < 0).any():
@@ -174,27 +188,27 @@ class GaussianProcess:
             raise InputError("the marginal likelihood needs observations; call condition first")
         return self.factor.log_density(self._deviations(self.data))
 
+    def residuals(self) -> Float[Array, " rows"]:
+        """The mean minus the observed values. The noise and the jitter leave them."""
+        if self.data is None or self.factor is None:
+            raise InputError("residuals need observations; call condition first")
+        slack = self.data.noise**2 + self.factor.jitter * self.factor.scales**2
+        weights = self.factor.solve(self._deviations(self.data))
+        return -jnp.where(self.factor.empty, 1, slack) * weights
+
     def mean(self, rows: Functionals) -> Float[Array, " rows"]:
         prior = apply_mean(self.prior_mean, rows)
-        if self.data is None or self.factor is None:
-            return prior
-        data, factor = self.data, self.factor
-        with full_precision_products():
-            whitened = factor.whiten(self._deviations(data)[:, None])[:, 0]
-            weights = solve_triangular(factor.lower, whitened, trans=1, lower=True) / factor.scales
-            return prior + self._in_blocks(lambda b: weights @ self._cross(data, b), rows)
+        return prior + self._updates(rows, with_variance=False)[0]
 
     def variance(self, rows: Functionals) -> Float[Array, " rows"]:
         """Of the rows themselves, without the noise of an observation."""
-        prior = self.kernel.diagonal(rows)
-        if self.data is None or self.factor is None:
-            return prior
-        data, factor = self.data, self.factor
+        return self.marginals(rows)[1]
 
-        def explained(block: Functionals) -> Array:
-            return jnp.sum(factor.whiten(self._cross(data, block)) ** 2, axis=0)
-
-        return jnp.maximum(prior - self._in_blocks(explained, rows), 0)
+    def marginals(self, rows: Functionals) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
+        """The mean and the variance, for the price of one of them."""
+        shift, explained = self._updates(rows, with_variance=True)
+        variance = jnp.maximum(self.kernel.diagonal(rows) - explained, 0)
+        return apply_mean(self.prior_mean, rows) + shift, variance
 
     def covariance(self, rows: Functionals) -> Float[Array, "rows rows"]:
         _require_square(rows, "the covariance of")
@@ -227,13 +241,25 @@ class GaussianProcess:
             )
         return self.kernel.matrix(data.rows, rows)
 
-    def _in_blocks(self, compute: Callable[[Functionals], Array], rows: Functionals) -> Array:
-        """Bounds the memory of a prediction at very many points."""
-        count = math.ceil(len(rows) * len(self.data.rows if self.data else ()) / _BLOCK_ENTRIES)
-        if count <= 1 or is_traced(rows):
-            return compute(rows)
-        blocks = np.array_split(np.arange(len(rows)), count)
-        return jnp.concatenate([compute(rows.take(block)) for block in blocks])
+    def _updates(self, rows: Functionals, with_variance: bool) -> Any:
+        """What the data add to the mean and take from the variance, in blocks of bounded size."""
+        if self.data is None or self.factor is None:
+            return 0.0, 0.0
+        weights = self.factor.solve(self._deviations(self.data))
+        count = math.ceil(len(rows) * len(weights) / _BLOCK_ENTRIES)
+        blocks = [rows]
+        if count > 1 and not is_traced(rows):
+            blocks = [rows.take(at) for at in np.array_split(np.arange(len(rows)), count)]
+        factor = self.factor if with_variance else None
+        with full_precision_products():
+            parts = [_update(self._cross(self.data, block), weights, factor) for block in blocks]
+        return tuple(jnp.concatenate(column) for column in zip(*parts, strict=True))
+
+
+@jax.jit
+def _update(cross: Array, weights: Array, factor: Factor | None) -> tuple[Array, ...]:
+    explained = () if factor is None else (jnp.sum(factor.whiten(cross) ** 2, axis=0),)
+    return weights @ cross, *explained
 
 
 def _require_square(rows: Functionals, work: str) -> None:

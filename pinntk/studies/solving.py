@@ -47,8 +47,8 @@ def solve_study(setup: Setup) -> tuple[Result, Posterior]:
         process, arrays["fit_history"] = fitted.posterior, fitted.history
 
     outputs, shape = problem.solution_rows(points), (len(problem.fields), len(points))
-    mean = np.reshape(np.asarray(process.mean(outputs)), shape)
-    deviation = np.sqrt(np.asarray(process.variance(outputs))).reshape(shape)
+    mean, variance = (np.asarray(part).reshape(shape) for part in process.marginals(outputs))
+    deviation = np.sqrt(variance)
     arrays |= {"mean": mean, "standard_deviation": deviation}
     if len(problem.box.names) == 1 and len(outputs) <= _MOST_SAMPLED_ROWS:
         draws = process.samples(outputs, _SAMPLES, setup.seed)
@@ -89,7 +89,7 @@ def _residuals(problem: Problem, process: GaussianProcess, notes: list[str]) -> 
     """The mean's root-mean-square residual in each term. Those it cannot meet go in `notes`."""
     assert process.data is not None
     targets = np.asarray(process.data.values, float)
-    residuals = np.asarray(process.mean(process.data.rows)) - targets
+    residuals = np.asarray(process.residuals(), float)
     sizes = {n: np.sqrt(np.mean(residuals[at] ** 2)) for n, at in blocks(problem.terms).items()}
     for name, size in sizes.items():
         if size > 3 * problem.stated[name].noise + _MISFIT * np.abs(targets).max() > 0:
