@@ -1,7 +1,7 @@
 """`neural_tangents.stax`, which cannot be imported directly on current JAX.
 
 It has every layer of the original, and `Tanh`, `Swish`, `Sigmoid` and `Softplus` besides. Layers
-whose kernels are silently wrong work as before, but pinntk refuses a kernel that is built from them.
+whose kernels are silently wrong work as before, but pinntk refuses a kernel built from them.
 """
 
 import functools

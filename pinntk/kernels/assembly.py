@@ -1,7 +1,10 @@
 """Kernel matrices from tiles: bounded memory, half the work when symmetric, all local devices."""
 
+import concurrent.futures
 import functools
 import math
+import os
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import jax
@@ -14,10 +17,12 @@ from jaxtyping import Array
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.operators.indices import Indices
 from pinntk.progress import track
-from pinntk.resources import full_precision_products, is_traced, on_cpu
+from pinntk.resources import float_type, full_precision_products, is_traced, on_cpu
 
 
 class Tiled(Protocol):
+    @property
+    def uses_one_core(self) -> bool: ...
     def tile_size(self, a: Atoms, b: Atoms) -> int: ...
     def prepare(self, atoms: Atoms, partner: Indices) -> Any: ...
     def tile(self, left: Any, right: Any) -> Array: ...
@@ -50,7 +55,9 @@ def diagonal(kernel: Tiled, a: Functionals) -> Array:
 def _tiling(rows: int, largest: int) -> tuple[int, int]:
     """The size and the number of equal tiles that cover `rows`."""
     count = math.ceil(rows / largest)
-    return min(largest, 8 * math.ceil(rows / count / 8)), count
+    # An odd multiple of 4. Tiles whose bytes are a multiple of 4,096 all compete for the same few
+    # lines of a processor's cache, which costs half as much time again.
+    return min(largest, 8 * math.ceil((rows / count - 4) / 8) + 4), count
 
 
 def _in_tiles(atoms: Atoms, size: int) -> Atoms:
@@ -72,8 +79,13 @@ def _all_tiles(
         return [_tiles(kernel, left, right, pairs)]
     devices = jax.local_devices()[: len(pairs)]
     calls = math.ceil(len(pairs) * entries / (2**18 if on_cpu() else 2**25) / len(devices))
+    threaded = on_cpu() and kernel.uses_one_core and len(devices) == 1
+    if threaded:
+        calls = max(calls, min(len(pairs), 32))
     length = math.ceil(len(pairs) / calls / len(devices)) * len(devices)
     batches = np.resize(pairs, (math.ceil(len(pairs) / length), length, 2))
+    if threaded:
+        return _on_all_cores(functools.partial(_tiles, kernel, left, right), list(batches))
     compute: Any = _tiles
     if len(devices) > 1:
         mesh = Mesh(np.array(devices), "tiles")
@@ -86,6 +98,26 @@ def _all_tiles(
         # Waiting for the batch before keeps the device busy and the bar truthful.
         jax.block_until_ready(results[-2:-1])
     return jax.device_put(results, devices[0]) if len(devices) > 1 else results
+
+
+def _on_all_cores(compute: Callable[[np.ndarray], Array], batches: list[np.ndarray]) -> list[Array]:
+    """JAX runs one thread's calls in order, so it takes several threads to fill several cores."""
+    double = float_type() == np.float64
+
+    def work(batch: np.ndarray) -> Array:
+        with jax.enable_x64(double), full_precision_products():  # these hold for one thread only
+            return compute(batch).block_until_ready()
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pool = concurrent.futures.ThreadPoolExecutor(cores)
+    try:
+        first = compute(batches[0])  # compiles once, on this thread
+        if is_traced(first):
+            return [first, *map(compute, batches[1:])]
+        pending = [pool.submit(work, batch) for batch in batches[1:]]
+        return [first, *(future.result() for future in track(pending, "Kernel tiles"))]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @jax.jit

@@ -5,6 +5,9 @@ import dataclasses
 import math
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, NoKernelError
@@ -12,6 +15,7 @@ from pinntk.kernels import assembly
 from pinntk.networks import activations
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.operators.indices import Indices
+from pinntk.resources import is_traced
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +52,8 @@ def network_smoothness(activation: str, kind: str) -> Smoothness:
 class Kernel(abc.ABC):
     """A base kernel k₀, applied to functionals on both sides. Fields are independent copies.
 
-    Kernels are pytrees, and their methods work under `jit`, `vmap` and `grad`.
+    Kernels are pytrees, and their methods work under `jit`, `vmap` and `grad`. Outside
+    those, an entry that is not finite raises `NoKernelError`.
     """
 
     def matrix(self, a: Functionals, b: Functionals | None = None) -> Float[Array, "a b"]:
@@ -58,12 +63,14 @@ class Kernel(abc.ABC):
             self.check(b)
             if a.atoms.coefficients.shape[1] != b.atoms.coefficients.shape[1]:
                 raise InputError("the two batches of functionals differ in their number of fields")
-        return assembly.matrix(self, a, b)
+            if a.atoms.points.shape[1] != b.atoms.points.shape[1]:
+                raise InputError("the two batches of functionals differ in their dimension")
+        return _finite(assembly.matrix(self, a, b), a, a if b is None else b)
 
     def diagonal(self, a: Functionals) -> Float[Array, " a"]:
         """The diagonal of `matrix(a)`, without the rest."""
         self.check(a)
-        return assembly.diagonal(self, a)
+        return _finite(assembly.diagonal(self, a), a)
 
     def check(self, rows: Functionals) -> None:
         """Raise `NoKernelError` if the kernel has no value on `rows`."""
@@ -92,5 +99,35 @@ class Kernel(abc.ABC):
     def tile(self, left: Any, right: Any) -> Array:
         """The block between two prepared batches."""
 
+    @property
+    def uses_one_core(self) -> bool:
+        """Whether a tile's loops are too short for XLA to share them among a processor's cores."""
+        return False
+
     def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
         return True
+
+
+def _finite(values: Array, *sides: Functionals) -> Array:
+    if is_traced(values):
+        return values
+    with jax.ensure_compile_time_eval():
+        if _all_finite(values):
+            return values
+    broken = ~np.isfinite(np.asarray(values))
+    # The row with most such entries is the likely cause, since it spoils a column too.
+    counts = [
+        broken.swapaxes(0, axis).reshape(len(side), -1).mean(axis=1)
+        for axis, side in enumerate(sides)
+    ]
+    side, count = max(zip(sides, counts, strict=True), key=lambda pair: pair[1].max())
+    point = ", ".join(f"{x:g}" for x in np.asarray(side.atoms.points)[count.argmax()])
+    raise NoKernelError(
+        f"the kernel is not finite in row {count.argmax()}, at the point ({point}): it is singular "
+        f"there, overflows {values.dtype}, or has a coefficient or parameter that is not finite"
+    )
+
+
+@jax.jit
+def _all_finite(values: Array) -> Array:
+    return jnp.isfinite(values).all()

@@ -117,7 +117,9 @@ class Matern(Classical):
     def smoothness(self, atoms: Atoms) -> Smoothness:
         enough = atoms.order + 0.5
         choice = f"Matérn {2 * enough:g}/2 (kernel.nu={enough})" if enough <= 4.5 else ""
-        alternative = f"{choice}{choice and ' or t' or 'T'}he squared exponential would be covered."
+        alternative = (
+            f"{choice}{(choice and ' or t') or 'T'}he squared exponential would be covered."
+        )
         return Smoothness(f"Matérn {2 * self.nu:g}/2", int(self.nu), alternative)
 
 
@@ -125,9 +127,9 @@ class Matern(Classical):
 def _radial(p: int, square: Array) -> Array:
     """F_p = √(2/π) s^(p+½) K_(p+½)(s) at s² = `square`. In s², its derivative is −F_(p−1) / 2.
 
-    Differentiating in s² avoids the square root that ruins the textbook formula at s = 0. For p < 0,
-    F_p is singular there, but in a C^{m,m} kernel it only meets powers of x − y that vanish faster,
-    so 0 is its right value.
+    Differentiating in s² avoids the square root that ruins the textbook formula at s = 0. For
+    p < 0, F_p is singular there, but in a C^{m,m} kernel it only meets powers of x − y that vanish
+    faster, so 0 is its right value.
     """
     n = p if p >= 0 else -p - 1
     tiny = jnp.finfo(square.dtype).eps ** 2 if p < 0 else 0

@@ -71,12 +71,30 @@ def factors(model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.
     kept = []
     for a, delta in pairs:
         products = streams * _stream_count(partner, fields) * (a.shape[1] // streams) ** 2
-        if products * (a.shape[2] + delta.shape[2]) < a.shape[2] * delta.shape[2]:
+        if _pays(products, a.shape[2], delta.shape[2]):
             kept.append((a.swapaxes(0, 1), delta.swapaxes(0, 1)))
         else:
             explicit.append(jnp.einsum("nsi,nso->nio", a, delta))
     flat = [jnp.zeros((len(atoms), 0)), *(g.reshape(len(atoms), -1) for g in explicit)]
     return Factors(kept, jnp.concatenate(flat, axis=1))
+
+
+def numbers_per_row(
+    model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.Indices
+) -> int:
+    """The size of a row's `Factors`, if each layer is called once."""
+    fields, flat = atoms.coefficients.shape[1], dict(nnx.to_flat_state(model.params))
+    streams, total = _stream_count(atoms.indices, fields), model.size
+    for path in paths:
+        fan_in, fan_out = flat[*path, "kernel"].shape
+        if _pays(streams * _stream_count(partner, fields), fan_in, fan_out):
+            total += streams * (fan_in + fan_out) - fan_in * fan_out
+    return total
+
+
+def _pays(products: int, fan_in: int, fan_out: int) -> bool:
+    """Whether `products` pairs of streams are cheaper to contract than two whole gradients."""
+    return products * (fan_in + fan_out) < fan_in * fan_out
 
 
 def _split_at_top(indices: multi.Indices) -> tuple[multi.Indices, multi.Indices]:

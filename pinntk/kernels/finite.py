@@ -5,14 +5,14 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from pinntk.errors import InputError
 from pinntk.kernels import factored
 from pinntk.kernels.base import Kernel, Smoothness
 from pinntk.networks.model import Model, Path
 from pinntk.operators.derivatives import derivatives
-from pinntk.operators.functionals import Atoms
+from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.operators.indices import Indices, lower_set
 from pinntk.records import static
 from pinntk.resources import memory_budget, on_cpu
@@ -34,7 +34,7 @@ class FiniteKernel(Kernel):
     model: Model
 
     def smoothness(self, atoms: Atoms) -> Smoothness:
-        # J Jᵀ exists, and is positive semi-definite, whatever JAX takes as the derivative of a kink.
+        # J Jᵀ exists, and is positive semi-definite, whatever JAX takes as the slope at a kink.
         return Smoothness("a finite network's NTK")
 
     def at(self, model: Model) -> "FiniteKernel":
@@ -81,6 +81,23 @@ class FactoredKernel(FiniteKernel):
     def engine(self) -> str:
         return "factored"
 
+    def matrix(self, a: Functionals, b: Functionals | None = None) -> Float[Array, "a b"]:
+        if self._fits([a] if b is None else [a, b]):
+            return super().matrix(a, b)
+        return JacobianKernel(self.model).matrix(a, b)
+
+    def diagonal(self, a: Functionals) -> Float[Array, " a"]:
+        return super().diagonal(a) if self._fits([a]) else JacobianKernel(self.model).diagonal(a)
+
+    def _fits(self, sides: list[Functionals]) -> bool:
+        """Whether every row's factors can be kept at once. With many streams they are as large as J."""
+        numbers = sum(
+            len(a.atoms)
+            * factored.numbers_per_row(self.model, self.paths, a.atoms, b.atoms.indices)
+            for a, b in zip(sides, sides[::-1], strict=True)
+        )
+        return numbers * sides[0].atoms.points.dtype.itemsize <= memory_budget() // 2
+
     def tile_size(self, a: Atoms, b: Atoms) -> int:
         streams = [len(lower_set(atoms.indices)) for atoms in (a, b)]
         most = max(8, (1024 if on_cpu() else 8192) // max(streams))
@@ -95,5 +112,7 @@ class FactoredKernel(FiniteKernel):
 
 def finite_kernel(model: Model, dimension: int, engine: str = "auto") -> FiniteKernel:
     """The fastest kernel that is right for `model`, or the "jacobian" one if asked for."""
+    if engine not in ("auto", "jacobian"):
+        raise InputError(f"engine: expected auto or jacobian at finite width, not {engine!r}")
     paths = () if engine == "jacobian" else factored.usable_layers(model, dimension)
     return FactoredKernel(model, paths) if paths else JacobianKernel(model)

@@ -33,7 +33,13 @@ def infinite_kernel(
     if not isinstance(network, Network):
         if engine == "taylor":
             raise InputError("engine: a stax model needs the neural-tangents engine")
-        return StaxKernel(None, network[2] if isinstance(network, tuple) else network, kind, None)
+        function = network[2] if isinstance(network, tuple) and len(network) == 3 else network
+        if not callable(function):
+            raise InputError(
+                "network: expected a Network, a stax model or its kernel_fn, "
+                f"not {type(network).__name__}"
+            )
+        return StaxKernel(None, function, kind, None)
     if network.architecture == "modified":
         raise NoKernelError(
             "there is no infinite-width kernel for the modified MLP: its gates multiply branches "

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
-from pinntk.kernels import stax_guards
 from pinntk.errors import NoKernelError
-from pinntk.kernels import stax_layers, stax_loader
+from pinntk.kernels import stax_guards, stax_layers, stax_loader
 from pinntk.kernels.base import Smoothness, network_smoothness
 from pinntk.kernels.differentiated import DifferentiatedKernel
 from pinntk.kernels.probe import probe
@@ -19,6 +20,7 @@ from pinntk.networks.description import Network, layers
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
 from pinntk.records import static
+from pinntk.resources import is_traced
 
 
 @jax.tree_util.register_dataclass
@@ -44,9 +46,14 @@ class StaxKernel(DifferentiatedKernel):
     def smoothness(self, atoms: Atoms) -> Smoothness:
         if self.activation:
             return network_smoothness(self.activation, self.kind)
-        point = jax.ShapeDtypeStruct((1, atoms.points.shape[1]), atoms.points.dtype)
-        with stax_guards.hazards() as found:
-            jax.eval_shape(lambda x: self.values(x, x), point)
+        known = not is_traced(atoms.points)
+        points = (
+            np.asarray(atoms.points) if known else np.zeros(atoms.points.shape, atoms.points.dtype)
+        )
+        # Without jit, since a cached trace of the user's function would not reach its layers.
+        with stax_guards.hazards() as found, jax.ensure_compile_time_eval(), jax.disable_jit():
+            nearest_origin = jnp.asarray(points[None, np.abs(points).sum(axis=1).argmin()])
+            self.values(nearest_origin, nearest_origin)
         for hazard in found:
             if atoms.order >= hazard.from_order:
                 raise NoKernelError(f"this stax kernel cannot be used: {hazard.reason}")

@@ -1,7 +1,7 @@
 """Marks the `stax` layers whose kernels are silently wrong, so that using one is refused.
 
 A `kernel_fn` is a black box. A marked layer therefore reports itself whenever its kernel is
-traced, and is otherwise unchanged.
+evaluated, and is otherwise unchanged.
 """
 
 import contextlib
@@ -12,20 +12,27 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pinntk.resources import is_traced
+
 
 @dataclasses.dataclass(frozen=True)
 class Hazard:
     from_order: int  # the lowest order of derivative at which the kernel is wrong
     reason: str
+    below_variance: float | None = None  # if it arises only where the layer's input is this small
 
 
 _found: contextvars.ContextVar[list[Hazard] | None] = contextvars.ContextVar("found", default=None)
 
 _USE_OURS = "Use pinntk.stax.Tanh, Swish, Sigmoid or Softplus, or Elementwise with a closed form"
+_NO_VARIANCE = (
+    "the variance of its input, which vanishes at the origin. Give the layer before it a bias, "
+    "with b_std > 0"
+)
 _KINK = Hazard(
     1,
-    "its activation has a kink, so its NTK has no derivative on the diagonal, where neural-tangents "
-    "returns a finite number all the same. Use a smooth activation, such as Erf, Gelu or Tanh",
+    "its activation has a kink, so its NTK has no derivative on the diagonal, where "
+    "neural-tangents returns a number all the same. Use a smooth one, such as Erf, Gelu or Tanh",
 )
 # layer → the hazard of a layer made with these arguments, if it has one
 MARKED: dict[str, Callable[[dict[str, Any]], Hazard | None]] = {
@@ -47,6 +54,10 @@ MARKED: dict[str, Callable[[dict[str, Any]], Hazard | None]] = {
         if given["approximate"]
         else None
     ),
+    "Polynomial": lambda _: Hazard(0, f"Polynomial divides by {_NO_VARIANCE}", 1e-12),
+    "LayerNorm": lambda given: Hazard(
+        0, f"LayerNorm's eps stands in for {_NO_VARIANCE}", 1e3 * given["eps"]
+    ),
     "FanInProd": lambda _: Hazard(
         0,
         "FanInProd treats its branches as independent, which is wrong when they share a layer. "
@@ -57,13 +68,22 @@ MARKED: dict[str, Callable[[dict[str, Any]], Hazard | None]] = {
 
 @contextlib.contextmanager
 def hazards() -> Iterator[list[Hazard]]:
-    """Collects the hazards of the layers whose kernels are traced inside."""
+    """Collects the hazards of the layers whose kernels are evaluated inside."""
     found: list[Hazard] = []
     token = _found.set(found)
     try:
         yield found
     finally:
         _found.reset(token)
+
+
+def _arises(hazard: Hazard, inputs: Any) -> bool:
+    if hazard.below_variance is None:
+        return True
+    variance = getattr(inputs, "cov1", None)
+    if variance is None or is_traced(variance):
+        return False
+    return bool(variance.min() <= hazard.below_variance)
 
 
 def marked(name: str, make: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,10 +97,10 @@ def marked(name: str, make: Callable[..., Any]) -> Callable[..., Any]:
         hazard = MARKED[name](given.arguments)
 
         @functools.wraps(kernel_fn)
-        def reporting(*inputs: Any, **keywords: Any) -> Any:
-            if hazard and (found := _found.get()) is not None:
+        def reporting(inputs: Any, *others: Any, **keywords: Any) -> Any:
+            if hazard and (found := _found.get()) is not None and _arises(hazard, inputs):
                 found.append(hazard)
-            return kernel_fn(*inputs, **keywords)
+            return kernel_fn(inputs, *others, **keywords)
 
         return init_fn, apply_fn, reporting
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from numpy.polynomial import Polynomial
 
 from pinntk.kernels import stax_loader
 from pinntk.networks.activations import FUNCTIONS, mixture
@@ -34,30 +35,59 @@ def activation(name: str) -> StaxLayer:
 
 
 def _mixed(name: str, derivative: int, c: Array, q: Array, q_other: Array) -> Array:
-    """E[φ(u) φ(v)], or E[φ′(u) φ′(v)], as a double sum over the mixture."""
+    """E[φ(u) φ(v)], or E[φ′(u) φ′(v)], as a double sum over the mixture.
+
+    Each term is a function of its correlation ρ, times powers of its two deviations.
+    """
     parts = mixture(name, c.dtype)
-    s = parts.variances.astype(c.dtype)
-    a, b = q + s[:, None], q_other + s[None, :]
-    inverse_root = jax.lax.rsqrt(a * b - c * c)
-    odd = 1 in parts.weights
+    a, b = (jax.lax.rsqrt(x + parts.variances.astype(c.dtype)) for x in (q, q_other))
+    rho = (c * a)[:, None] * b[None, :]
 
-    def moment(p: int, r: int, a: Array, b: Array) -> Array:
-        """2π E[ψ⁽ᵖ⁾(u) ψ⁽ʳ⁾(v)]."""
-        if p < r:
-            return moment(r, p, b, a)
-        if p == r < 2:
-            angle = jnp.arctan(c * inverse_root) + (0 if odd else math.pi / 2)
-            return angle if p else 1 / inverse_root + c * angle
-        if p == r:
-            return inverse_root if p == 2 else c * inverse_root**3
-        return -c * inverse_root / a if r else 1 / (a * inverse_root)
+    def term(p: int, r: int) -> Array:
+        weights = np.outer(parts.weights[p], parts.weights[r]).astype(c.dtype)
+        p, r = p + derivative, r + derivative
+        shape = _arc(p, 1 in parts.weights, rho) if p == r else _root(min(p, r), rho)
+        weights = weights if p == 1 else weights * a[:, None] ** (p - 1)
+        weights = weights if r == 1 else weights * b[None, :] ** (r - 1)
+        return (weights * shape).sum()
 
-    total = sum(
-        (np.outer(v, w).astype(c.dtype) * moment(p + derivative, r + derivative, a, b)).sum()
-        for p, v in parts.weights.items()
-        for r, w in parts.weights.items()
-    )
+    total = functools.reduce(jnp.add, (term(p, r) for p in parts.weights for r in parts.weights))
     return total / (2 * math.pi) + (0 if derivative else parts.offset**2)
+
+
+# These two give their own derivatives in closed form, which makes nested `jvp` much shorter.
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _arc(n: int, centred: bool, rho: Array) -> Array:
+    """The n-th derivative of √(1 − ρ²) + ρ (π/2 + arcsin ρ), without the π/2 if `centred`."""
+    if n >= 2:
+        return _power_derivative(-1, n - 2, rho)
+    angle = jnp.arcsin(rho) + (0 if centred else math.pi / 2)
+    return angle if n else jnp.sqrt(1 - rho**2) + rho * angle
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _root(n: int, rho: Array) -> Array:
+    """The n-th derivative of √(1 − ρ²)."""
+    return _power_derivative(1, n, rho)
+
+
+@_arc.defjvp
+def _arc_jvp(n: int, centred: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return _arc(n, centred, *primals), _arc(n + 1, centred, *primals) * tangents[0]
+
+
+@_root.defjvp
+def _root_jvp(n: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return _root(n, *primals), _root(n + 1, *primals) * tangents[0]
+
+
+def _power_derivative(exponent: int, n: int, rho: Array) -> Array:
+    """The n-th derivative of √(1 − ρ²) to the `exponent`."""
+    polynomial, x = Polynomial([1]), Polynomial([0, 1])
+    for k in range(n):
+        polynomial = polynomial.deriv() * (1 - x * x) - (exponent - 2 * k) * x * polynomial
+    value = functools.reduce(lambda total, c: total * rho + c, polynomial.coef[::-1].tolist())
+    return value * jax.lax.rsqrt((1 - rho) * (1 + rho)) ** (2 * n - exponent)
 
 
 def _correlation(c: Array, q: Array, q_other: Array) -> Array:

@@ -1,6 +1,7 @@
 """One description of a network, from which both its module and its kernels are built."""
 
 import dataclasses
+import itertools
 import math
 from typing import Annotated, Literal
 
@@ -69,7 +70,7 @@ def layers(network: Network, inputs: int, outputs: int) -> list[Layer]:
     """The `depth + 1` dense layers, from the embedded input to the output."""
     sizes = [inputs, *[network.width] * network.depth, outputs]
     result = []
-    for number, (fan_in, fan_out) in enumerate(zip(sizes, sizes[1:], strict=False)):
+    for number, (fan_in, fan_out) in enumerate(itertools.pairwise(sizes)):
         last = number == network.depth
         if network.architecture == "siren":
             # The variances of Sitzmann et al.'s uniform draws. Ours are Gaussian, since a uniform

@@ -166,8 +166,8 @@ def _checked(model: Model, dimension: int, fields: int) -> Model:
             )
         elif output.dtype != float_type():
             raise InputError(
-                f"model: it computes in {output.dtype}, not {float_type()}; remove its fixed dtype, "
-                "or choose that precision"
+                f"model: it computes in {output.dtype}, not {float_type()}; remove its fixed "
+                "dtype, or choose that precision"
             )
         else:
             return candidate

@@ -120,7 +120,7 @@ class MixtureDual:
     def _sums(
         self, wanted: list[tuple[Feature, Feature, int]], nu: Array, rho: Array, nu_right: Array
     ) -> dict[tuple[Feature, Feature, int], Array]:
-        """Σ_ij w_i w_j (κ_i/2)ᵘ (κ_j/2)ᵛ R_{p+2u+n, r+2v+n} / (u! v!) for each (p, u), (r, v), n."""
+        """Σ_ij w_i w_j (κ_i/2)ᵘ (κ_j/2)ᵛ R_{p+2u+n, r+2v+n} / (u! v!) at each (p, u), (r, v), n."""
         kappa = self.mixture.variances - self._reference
         i, j = (index.ravel() for index in np.indices((len(kappa), len(kappa))))
         orders = [(p + 2 * u + n, r + 2 * v + n) for (p, u), (r, v), n in wanted]

@@ -52,10 +52,14 @@ class TaylorKernel(Kernel):
     def smoothness(self, atoms: Atoms) -> Smoothness:
         return network_smoothness(self.activation, self.kind)
 
+    @property
+    def uses_one_core(self) -> bool:
+        return True
+
     def tile_size(self, a: Atoms, b: Atoms) -> int:
         size = len(frame(a.indices, b.indices, self.embedding.affine).algebra.keys)
         if on_cpu():
-            return 64 if size <= 64 else 16  # what the second-level cache holds
+            return 60 if size <= 64 else 12
         return 1024 if size <= 64 and self.activation in ("erf", "sin", "gelu", "relu") else 256
 
     def prepare(self, atoms: Atoms, partner: Indices) -> _Rows:
