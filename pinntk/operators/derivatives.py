@@ -49,7 +49,7 @@ def _along_chains(
     # Equal columns share one array, so that XLA merges the repeated tangents of, say, ∂xx.
     directions = {column: np.eye(len(x), dtype=x.dtype)[list(column)] for column in columns}
 
-    def nest(tangents: dict[tuple[int, ...], Array]) -> tuple[Any, list[Any]]:
+    def nest(tangents: dict[tuple[int, ...], Any]) -> tuple[Any, list[Any]]:
         def tower(y: Array, n: int) -> list[Any]:
             if n == 0:
                 return [f(y)]
@@ -59,4 +59,7 @@ def _along_chains(
         value, *rest = tower(x, len(columns))
         return value, rest
 
+    if len(chains) == 1:  # without the broadcast that `vmap` adds to every product
+        value, rest = nest({column: rows[0] for column, rows in directions.items()})
+        return value, jax.tree.map(lambda leaf: leaf[None], rest)
     return jax.vmap(nest, out_axes=(None, 0))(directions)

@@ -112,8 +112,8 @@ def from_expressions(
         data: list[sympy.Expr] = []
         skeletons = tuple(_skeleton(e, live, data) for e in expressions)
         rule = _SymbolicRule(skeletons, tuple(map(_slot, range(len(data)))), places)
-        table = jnp.asarray(tabulate(scope, data, points, normals))
-        return Pointwise(table, rule, indices, len(scope.fields), len(expressions))
+        values = jnp.asarray(tabulate(scope, data, points, normals))
+        return Pointwise(values, rule, indices, len(scope.fields), len(expressions))
 
     coefficients = np.zeros((len(points), len(expressions), len(scope.fields), len(indices)))
     for equation, row in enumerate(slopes):

@@ -41,7 +41,7 @@ def sample(
 
 
 def held_out(box: Box, cloud: Points | None = None) -> Points:
-    """Test points over the box, or over the part of it that a user's own `cloud` of points fills."""
+    """Test points over the box, or over the part that a user's own `cloud` of points fills."""
     dimension = len(box.names)
     if dimension > 2:
         unit = qmc.Sobol(dimension, rng=1).random(1024)

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -30,7 +31,7 @@ def styled() -> contextlib.AbstractContextManager[Any]:
         "axes.titlesize": 11,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.prop_cycle": mpl.cycler(color=PALETTE),
+        "axes.prop_cycle": cycler(color=PALETTE),
         "legend.frameon": False,
         "legend.fontsize": 9.5,
         "lines.linewidth": 1.5,
@@ -73,7 +74,7 @@ def draw_field(
     else:
         size = np.clip(12000 / len(points), 4, 50)
         shown = axes.scatter(
-            *points.T[:2], c=values, s=size, linewidths=0, rasterized=True, **options
+            points[:, 0], points[:, 1], c=values, s=size, linewidths=0, rasterized=True, **options
         )
     axes.set_ylabel(literal(names[1]))
     axes.figure.colorbar(shown, ax=axes)

@@ -44,7 +44,7 @@ def run_analysis(setup: Setup) -> Result:
         summary["distance"] = relative_distance(
             examined["finite"].matrix, examined["infinite"].matrix
         )
-    predictors = {name: examined[name] for name in ("infinite", "finite") if name in examined}
+    predictors = {name: found for name, found in examined.items() if name != "prior"}
     largest_rate = max(found.dynamics.rates[0] for found in predictors.values())
     run = _train(setup, largest_rate)
     summary["training"] = training = _measure(setup, run, examined["finite"], points, arrays)

@@ -41,8 +41,7 @@ def residuals(model: Model, terms: Sequence[LossTerm], state: Trainable) -> list
 
 
 def checkpoints(steps: int, count: int) -> list[int]:
-    spaced = np.geomspace(max(steps, 1), 1, count - 1).round().astype(int) if steps else []
-    return sorted({0, *map(int, spaced)})
+    return sorted({0, *map(round, np.geomspace(steps, 1, count - 1))}) if steps else [0]
 
 
 def train(
