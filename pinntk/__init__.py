@@ -32,12 +32,14 @@ if TYPE_CHECKING:
     from pinntk.operators.named import bessel, diffusion, elasticity, helmholtz, schroedinger, wave
     from pinntk.problems.description import Term
     from pinntk.studies.loading import examples, load_study
+    from pinntk.studies.monitor import Monitor
     from pinntk.studies.study import Study
     from pinntk.training.description import Training
 
 _NAMES = {
     "api": "Result Solution analyse kernel_matrix solve spectrum",
     "errors": "InputError NoKernelError",
+    "studies.monitor": "Monitor",
     "studies.study": "Study",
     "studies.loading": "examples load_study",
     "problems.description": "Term",
@@ -63,6 +65,7 @@ __all__ = [
     "GaussianProcess",
     "InputError",
     "Matern",
+    "Monitor",
     "Network",
     "NoKernelError",
     "Periodic",

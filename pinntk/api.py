@@ -99,13 +99,17 @@ def _prepared(
 
 
 def analyse(
-    study: Source, *, out: str | os.PathLike[str] | None = None, **options: Unpack[Options]
+    study: Source, *, out: str | os.PathLike[str] | None = None, train: bool = True, try_remedies: bool = False, **options: Unpack[Options]
 ) -> Result:
-    """Both kernels, their spectra, and predicted beside real training; saved in `out` if given."""
+    """Both kernels, their spectra, predicted beside real training, and findings.
+
+    The result is saved in `out` if given. Without `train` the diagnosis comes from a short pilot
+    run. `try_remedies` trains each remedy beside the original.
+    """
     with _prepared(study, **options) as setup:
         if out is not None and setup.problem:  # a study at fault leaves no empty folder behind
             results.output_folder(out)
-        found = run_analysis(setup)
+        found = run_analysis(setup, train, try_remedies)
     result = Result(found.summary, found.arrays)
     if out is not None:
         result.save(out)

@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+import pkgutil
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,6 +38,7 @@ Engine = Annotated[str, typer.Option(help="auto, taylor or neural-tangents.")]
 Memory = Annotated[
     str | None, typer.Option(help="Memory budget, such as 4GB. Default: half of all.")
 ]
+OwnModel = Annotated[str | None, typer.Option(metavar="MODULE:FACTORY", help="A function that returns your own model.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Finite = Annotated[bool, typer.Option("--finite", help="Use the finite network's kernel.")]
 Folder = Annotated[Path | None, typer.Option(help="Output folder. Default: pinntk-out/STUDY.")]
@@ -53,7 +56,7 @@ def _reporting() -> Iterator[None]:
 
 
 def _options(
-    overrides: list[str] | None, seed: int, precision: str | None, engine: str, memory: str | None
+    overrides: list[str] | None, seed: int, precision: str | None, engine: str, memory: str | None, model: str | None
 ) -> dict[str, Any]:
     from pinntk.studies.loading import parse_override
 
@@ -63,8 +66,20 @@ def _options(
         "seed": seed,
         "precision": precision,
         "engine": engine,
-        "memory": memory,
+        "memory": memory, "model": model and _factory(model)(),
     }
+
+
+def _factory(name: str) -> Callable[[], Any]:
+    """The function that `package.module:factory` names, also in the working folder."""
+    sys.path.append(os.getcwd())
+    try:
+        factory = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"--model {name}: {error}") from None
+    if not callable(factory):
+        raise InputError(f"--model {name}: expected package.module:function")
+    return factory
 
 
 def _show(result: Any, as_json: bool, folder: Path | None = None) -> None:
@@ -78,18 +93,21 @@ def _show(result: Any, as_json: bool, folder: Path | None = None) -> None:
 def analyse(
     study: StudyArgument,
     out: Folder = None,
+    train: Annotated[bool, typer.Option(help="With --no-train, diagnose from a short pilot run.")] = True,
+    try_remedies: Annotated[bool, typer.Option("--try-remedies", help="Train each remedy beside the original.")] = False,
     overrides: Overrides = None,
     seed: Seed = 0,
     precision: Precision = None,
     engine: Engine = "auto",
     memory: Memory = None,
+    model: OwnModel = None,
     as_json: Json = False,
 ) -> None:
     """Both kernels, their spectra, and predicted beside real training, with a report."""
     out = out or Path("pinntk-out", Path(study).stem)
     with _reporting():
         result = pinntk.analyse(
-            study, out=out, **_options(overrides, seed, precision, engine, memory)
+            study, out=out, train=train, try_remedies=try_remedies, **_options(overrides, seed, precision, engine, memory, model)
         )
     _show(result, as_json, out)
 
@@ -107,6 +125,7 @@ def kernel(
     precision: Precision = None,
     engine: Engine = "auto",
     memory: Memory = None,
+    model: OwnModel = None,
     as_json: Json = False,
 ) -> None:
     """Write the unweighted kernel matrix K."""
@@ -118,7 +137,7 @@ def kernel(
         out.parent.mkdir(parents=True, exist_ok=True)
         if out.is_dir() or not os.access(out.parent, os.W_OK):
             raise InputError(f"--out: {out} cannot be written")
-        options = _options(overrides, seed, precision, engine, memory)
+        options = _options(overrides, seed, precision, engine, memory, model)
         matrix = pinntk.kernel_matrix(study, finite=finite, **options)
         np.save(out, matrix)
     facts = {"format": 1, "out": str(out), "rows": len(matrix), "precision": matrix.dtype.name}
@@ -144,11 +163,12 @@ def spectrum(
     precision: Precision = None,
     engine: Engine = "auto",
     memory: Memory = None,
+    model: OwnModel = None,
     as_json: Json = False,
 ) -> None:
     """Validity, and the eigenvalues of K."""
     with _reporting():
-        options = _options(overrides, seed, precision, engine, memory)
+        options = _options(overrides, seed, precision, engine, memory, model)
         result = pinntk.spectrum(study, finite=finite, tolerance=tolerance, prove=prove, **options)
     _show(result, as_json)
 
@@ -162,13 +182,14 @@ def solve(
     precision: Precision = None,
     engine: Engine = "auto",
     memory: Memory = None,
+    model: OwnModel = None,
     as_json: Json = False,
 ) -> None:
     """The Gaussian-process or infinite-width solution, with its uncertainty."""
     out = out or Path("pinntk-out", f"{Path(study).stem}-solve")
     with _reporting():
         result = pinntk.solve(
-            study, out=out, **_options(overrides, seed, precision, engine, memory)
+            study, out=out, **_options(overrides, seed, precision, engine, memory, model)
         )
     _show(result, as_json, out)
 

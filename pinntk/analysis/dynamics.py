@@ -21,7 +21,8 @@ class Dynamics:
     """The modes of training for a kernel matrix K and the row weights S. Made by `dynamics`.
 
     In each method, `times` are step counts if a `learning_rate` is given, and times of gradient
-    flow if not. `initial` holds the residuals at the start.
+    flow if not. `initial` holds the residuals at the start. Each step is `decay` times the
+    one before.
     """
 
     rates: Float[np.ndarray, " rows"]
@@ -34,10 +35,10 @@ class Dynamics:
         return 2 / self.rates[0] if self.rates[0] > 0 else np.inf
 
     def residuals(
-        self, initial: ArrayLike, times: ArrayLike, learning_rate: float | None = None
+        self, initial: ArrayLike, times: ArrayLike, learning_rate: float | None = None, decay: float = 1.0
     ) -> Curves:
         with np.errstate(over="ignore", invalid="ignore"):
-            left = self._factors(times, learning_rate)[0] * self.components(initial)
+            left = self._factors(times, learning_rate, decay)[0] * self.components(initial)
             return left @ self.modes.T / self.root_weights
 
     def change(
@@ -45,26 +46,29 @@ class Dynamics:
         cross_kernel: Float[ArrayLike, "outputs rows"],
         initial: ArrayLike,
         times: ArrayLike,
-        learning_rate: float | None = None,
+        learning_rate: float | None = None, decay: float = 1.0,
     ) -> Float[np.ndarray, "times outputs"]:
         """How far other functionals move, such as the solution away from the training points.
 
         `cross_kernel` is the kernel between them and the training rows.
         """
         with np.errstate(over="ignore", invalid="ignore"):
-            summed = self._factors(times, learning_rate)[1] * self.components(initial)
+            summed = self._factors(times, learning_rate, decay)[1] * self.components(initial)
             return -2 * (summed @ self.modes.T * self.root_weights) @ np.asarray(cross_kernel).T
 
     def components(self, residuals: ArrayLike) -> Float[np.ndarray, " rows"]:
         """The weighted residuals along each mode. Their squares sum to the loss."""
         return (self.root_weights * np.asarray(residuals)) @ self.modes
 
-    def _factors(self, times: ArrayLike, learning_rate: float | None) -> tuple[Curves, Curves]:
+    def _factors(self, times: ArrayLike, learning_rate: float | None, decay: float) -> tuple[Curves, Curves]:
         """The share f of each mode that is left, and its time integral (1 − f) / λ."""
         t = np.atleast_1d(np.asarray(times, np.float64))[:, None]
         rates = np.maximum(self.rates, 0)  # a negative rate is round-off, and must not grow
         if learning_rate is None:
             left, gone = np.exp(-rates * t), -np.expm1(-rates * t)
+        elif decay != 1:
+            left, gone = _decaying(learning_rate * rates, t[:, 0], decay)
+            t = learning_rate * (1 - decay**t) / (1 - decay)
         else:
             step = learning_rate * rates
             slow = step < 0.5  # where 1 − η λ would round the rate away
@@ -73,6 +77,19 @@ class Dynamics:
             gone = np.where(slow, -np.expm1(logarithm), 1 - left)
             t = t * learning_rate
         return left, np.where(rates > 0, gone / np.where(rates > 0, rates, 1), t)
+
+
+def _decaying(first: np.ndarray, steps: np.ndarray, decay: float) -> tuple[Curves, Curves]:
+    """f = Π (1 − decayᵏ · first) over k < steps, and 1 − f, summed so as to keep its small values."""
+    left, gone, curves = np.ones_like(first), np.zeros_like(first), {}
+    wanted = set(steps.astype(int).tolist())
+    for k in range(max(wanted) + 1):
+        if k in wanted:
+            curves[k] = left, gone
+        taken = left * first * decay**k
+        left, gone = left - taken, gone + taken
+    table = np.array([curves[int(k)] for k in steps])
+    return table[:, 0], table[:, 1]
 
 
 def dynamics(matrix: Float[ArrayLike, "rows rows"], row_weights: ArrayLike) -> Dynamics:

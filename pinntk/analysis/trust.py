@@ -1,11 +1,11 @@
-"""Whether the frozen-kernel prediction describes the real run, and the plain faults."""
+"""Whether the frozen-kernel prediction describes the real run."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pinntk.kernels.base import Smoothness
+from pinntk.training.description import Training
 
 MOST_DRIFT = 0.5
 MOST_GAP = 2.0
@@ -20,15 +20,17 @@ def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any], epsilon: flo
         return float(np.nan_to_num(np.maximum(ratio, floor / (floor * ratio)), nan=np.inf).max())
 
 
-def trust(optimizer: str, status: str, drift: float, gap: float) -> dict[str, Any]:
-    doubts = []
+def trust(settings: Training, status: str, drift: float, gap: float) -> dict[str, Any]:
+    doubts, optimizer = [], settings.optimizer
+    if settings.weighting != "none" or settings.resample_every:
+        doubts.append("it keeps the stated weights and points, which this run changed")
     if status != "finished":
         doubts.append(f"the run {status}")
     if optimizer != "gd":
         doubts.append(f"it describes gradient descent, so under {optimizer} it is only a reference")
     if not drift <= MOST_DRIFT:
         doubts.append(f"the kernel drifted by {drift:.2g} times its own size")
-    if optimizer == "gd" and gap > MOST_GAP:
+    if optimizer == "gd" and status != "failed" and gap > MOST_GAP:
         doubts.append(f"real and predicted loss differ by a factor of up to {gap:.3g}")
     reason = (
         f"The prediction does not apply: {'; '.join(doubts)}."
@@ -37,31 +39,3 @@ def trust(optimizer: str, status: str, drift: float, gap: float) -> dict[str, An
         f"loss stayed within a factor of {gap:.2f} of it."
     )
     return {"reliable": not doubts, "reason": reason, "loss_gap": gap, "largest_drift": drift}
-
-
-def rough_activation(smoothness: Smoothness, order: int) -> list[dict[str, Any]]:
-    if order <= smoothness.order:
-        return []
-    evidence = (
-        f"The operators have order {order}, and {smoothness.name} is only {smoothness.describe()}."
-    )
-    return [
-        {
-            "kind": "rough-activation",
-            "evidence": evidence,
-            "remedy": "--set network.activation=tanh",
-        }
-    ]
-
-
-def unstable_step(learning_rate: float, limit: float) -> list[dict[str, Any]]:
-    if learning_rate < limit:
-        return []
-    evidence = f"The step {learning_rate:.3g} is beyond the initial kernel's limit of {limit:.3g}."
-    return [
-        {
-            "kind": "unstable-step",
-            "evidence": evidence,
-            "remedy": "--set training.learning_rate=auto",
-        }
-    ]

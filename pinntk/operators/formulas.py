@@ -79,6 +79,16 @@ class Scope:
     def scalar(self, formula: Formula) -> sympy.Expr:
         return _scalar(self.value(formula), "here")
 
+    def scalar_with(self, formula: Formula, name: str, symbol: sympy.Symbol) -> sympy.Expr:
+        """A formula in which `name` stands for `symbol`."""
+        if self.knows(name):
+            raise InputError(f"the name {name!r} is needed here, but the study uses it otherwise")
+        self._names[name] = symbol
+        try:
+            return self.scalar(formula)
+        finally:
+            del self._names[name]
+
     def components(self, formula: Formula) -> list[sympy.Expr]:
         return list(_vector(self.value(formula)))
 

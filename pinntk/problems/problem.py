@@ -11,13 +11,17 @@ from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, located
 from pinntk.operators import functions, pointwise
+from pinntk.operators.ansatz import constrained
+from pinntk.operators.expressions import evaluate
 from pinntk.operators.formulas import Formula, Scope
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
 from pinntk.problems.domain import Box, Face
 from pinntk.problems.sampling import Points, held_out, sample
-from pinntk.problems.terms import LossTerm
+from pinntk.problems.terms import Fields, LossTerm
+
+_HELD_OUT_DRAW = 2**31
 
 
 class Problem:
@@ -32,12 +36,13 @@ class Problem:
         exact: Mapping[str, Any] | None = None,
         unknowns: Mapping[str, float] | None = None,
         sampling_seed: int = 0,
+        ansatz: Mapping[str, Any] | None = None,
     ) -> None:
         definitions, self._exact, self.fields = definitions or {}, exact or {}, tuple(fields)
         self.unknowns = {name: jnp.asarray(np.float64(v)) for name, v in (unknowns or {}).items()}
         _check_names(domain=domain, fields=fields, define=definitions, unknowns=self.unknowns)
-        if stray := [name for name in self._exact if name not in fields]:
-            raise InputError(f"exact.{stray[0]}: not one of the fields {', '.join(fields)}")
+        self._ansatz = ansatz or {}
+        _check_fields(fields, exact=self._exact, ansatz=self._ansatz)
         formulas = {name: f for name, f in self._exact.items() if not callable(f)}
         self.scope = Scope(list(domain), fields, definitions, list(self.unknowns), formulas)
         self.box = _box(domain, self.scope)
@@ -48,6 +53,44 @@ class Problem:
         self.stated, self.definitions = dict(stated), list(definitions)
         self.sampling_seed = sampling_seed
         self.terms = [self._term(name, term) for name, term in stated.items()]
+
+    def redrawn(self, draw: int) -> list[LossTerm]:
+        """The terms at as many new points. A user's own points stay, and a grid becomes Sobol."""
+        return [
+            self._term(name, term.changed(sampling="random" if term.sampling == "random" else "sobol"), draw)
+            for name, term in self.stated.items()
+        ]
+
+    def held_out(self) -> list[LossTerm]:
+        """The terms at points that are not trained on, where the points are not the user's own."""
+        terms, dimension = [], len(self.box.names)
+        for name, term in self.stated.items():
+            if isinstance(term.points, int | dict):
+                free = dimension - bool(term.on or term.periodic)
+                count = 512 if dimension == 1 else 128 if free == 1 else max(800, 4 * dimension)
+                term = term.changed(points=count, sampling="sobol")
+            terms.append(self._term(name, term, _HELD_OUT_DRAW))
+        return terms
+
+    def state(self, formulas: Mapping[str, Any]) -> Fields:
+        """The fields as a JAX function of the point, from a formula or a function for each."""
+        _check_fields(self.fields, about=formulas)
+        coordinates = list(self.scope.coordinates.values())
+
+        def read(name: str) -> Callable[[Array], Any]:
+            given = formulas.get(name)
+            if callable(given):
+                return given
+            with located(f"about.{name}"):
+                if given is None:
+                    raise InputError("every field needs a formula")
+                expression = self.scope.scalar(given)
+                if expression.free_symbols - set(coordinates):
+                    raise InputError("it may depend on the coordinates only")
+            return lambda x: evaluate(expression, dict(zip(coordinates, x, strict=True)), jnp, jax.scipy.special)
+
+        parts = [read(name) for name in self.fields]
+        return jax.tree_util.Partial(lambda x: jnp.stack([jnp.reshape(f(x), ()) + 0 * x[0] for f in parts]))
 
     @property
     def linear(self) -> bool:
@@ -63,10 +106,12 @@ class Problem:
         rows, targets = term.linearise()
         return rows, -targets
 
+    def solution_term(self, points: Points) -> LossTerm:
+        """A term whose residuals are the fields at `points`, by field and then by point."""
+        return self._at("solution", self.fields, points, None, equations=False)
+
     def solution_rows(self, points: Points) -> Functionals:
-        """The values of the fields at `points`, by field and then by point."""
-        term = self._at("solution", self.fields, points, None, equations=False)
-        return term.linearise()[0]
+        return self.solution_term(points).linearise()[0]
 
     def test_points(self) -> Points:
         """Where solutions are shown and errors measured, apart from the training points."""
@@ -93,7 +138,7 @@ class Problem:
             values[field] = column.ravel()
         return values
 
-    def _term(self, name: str, term: Term) -> LossTerm:
+    def _term(self, name: str, term: Term, draw: int = 0) -> LossTerm:
         with located(f"terms.{name}.weight"):
             weight = self.scope.constant(term.weight)
             if not weight > 0:
@@ -111,7 +156,7 @@ class Problem:
                 normals = self.box.normals(points, faces)
             else:
                 # Seeded by its name, so that no term moves when another is added or changed.
-                random = np.random.default_rng([self.sampling_seed, zlib.crc32(name.encode())])
+                random = np.random.default_rng([self.sampling_seed, zlib.crc32(name.encode()), draw])
                 points, normals = sample(self.box, faces, term.points, term.sampling, random)
         if term.periodic is None:
             with located(f"terms.{name}.equation"):
@@ -151,6 +196,8 @@ class Problem:
                         f"{text!r} involves none of the fields {', '.join(self.fields)}"
                     )
             rule = pointwise.from_expressions(self.scope, expressions, points, normals)
+        if self._ansatz:
+            rule = constrained(rule, self._ansatz, self.scope, points)
         if rule.linear or not callable(stated):
             functions.require_finite(rule.data, points, self.box.names)
         return LossTerm(jnp.asarray(points), rule, jnp.asarray(np.float64(weight)), name, paired)
@@ -173,6 +220,12 @@ def _minus(operator: functions.Operator, rhs: float | Callable[[Array], Any]) ->
         return left - right
 
     return residual
+
+
+def _check_fields(fields: Sequence[str], **tables: Mapping[str, Any]) -> None:
+    for table, names in tables.items():
+        if stray := [name for name in names if name not in fields]:
+            raise InputError(f"{table}.{stray[0]}: not one of the fields {', '.join(fields)}")
 
 
 def _check_names(**tables: Any) -> None:

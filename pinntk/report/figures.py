@@ -1,6 +1,6 @@
 """All the figures that a result has data for, in the order of its report."""
 
-from pinntk.report import kernel_figures, solution, training_figures
+from pinntk.report import finding_figures, kernel_figures, solution, training_figures
 from pinntk.report.style import Drawn, styled
 from pinntk.studies.results import Result
 
@@ -19,4 +19,5 @@ _FIGURES = {
 
 def figures(result: Result) -> dict[str, Drawn]:
     with styled():
-        return {name: drawn for name, draw in _FIGURES.items() if (drawn := draw(result))}
+        shown = {name: drawn for name, draw in _FIGURES.items() if (drawn := draw(result))}
+        return finding_figures.pictures(result) | shown

@@ -6,7 +6,7 @@ from typing import Any
 from pinntk.report.solution_words import solution_sentences
 
 KERNELS = {"infinite": "Infinite width", "finite": "Finite width", "prior": "Prior kernel"}
-OPTIMIZERS = {"gd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS"}
+OPTIMIZERS = {"gd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS", "gauss-newton": "Gauss–Newton"}
 
 Summary = Mapping[str, Any]
 
@@ -42,11 +42,25 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
         lines.append(
             ("Error", f"{text}, against the exact solution away from the training points.")
         )
+    if (diagnosis := summary.get("diagnosis")) and diagnosis["estimated_error"] is not None:
+        left = diagnosis["forecast_steps"]
+        when = f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
+        verdict = "success" if diagnosis["success"] else "failure"
+        lines.append(("Diagnosis", f"{when}: {verdict}, with a relative error near {diagnosis['estimated_error']:.2g}."))
     for finding in summary.get("findings", []):
         lines.append(
             ("Finding", f"{finding['kind']}. {finding['evidence']} Try {finding['remedy']}")
         )
     return lines + [("Note", note) for note in summary["notes"]]
+
+
+def _trial(trial: Summary) -> str:
+    name = "The original" if trial["remedy"] == "none" else f"The {trial['remedy']} remedy"
+    verdict = {None: "", True: " It helped.", False: " It did not help."}[trial["helped"]]
+    if trial["status"] != "finished":
+        return f"{name} {trial['status']}.{verdict}"
+    key = "estimated_error" if trial["error"] is None else "error"
+    return f"{name} ended with an {key.replace('_', ' ')} of {figure(trial[key])}.{verdict}"
 
 
 def _spectrum(found: Summary) -> str:

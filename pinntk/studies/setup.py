@@ -11,13 +11,14 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.analysis.validity import validity
-from pinntk.errors import InputError, NoKernelError
+from pinntk.errors import InputError, NoKernelError, located
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
 from pinntk.kernels.description import prior_kernel
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.kernels.infinite import ENGINES, infinite_kernel
 from pinntk.networks.model import Model, as_model
 from pinntk.operators.functionals import Functionals
+from pinntk.operators.functions import require_finite
 from pinntk.problems import terms
 from pinntk.problems.problem import Problem
 from pinntk.resources import float_type, memory_budget, require_memory
@@ -49,7 +50,7 @@ class Setup:
     @functools.cached_property
     def problem(self) -> Problem:
         s = self.study
-        return Problem(s.domain, s.terms, s.fields, s.define, s.exact, s.unknowns, s.sampling_seed)
+        return Problem(s.domain, s.terms, s.fields, s.define, s.exact, s.unknowns, s.sampling_seed, s.ansatz)
 
     @functools.cached_property
     def model(self) -> Model:
@@ -63,6 +64,36 @@ class Setup:
         return terms.linearise(
             problem.terms, None if problem.linear else self.model, problem.unknowns
         )[0]
+
+    @functools.cached_property
+    def base_rows(self) -> Functionals:
+        """The rows under the base kernel: nonlinear terms are linearised `[about]` a solution."""
+        problem = self.problem
+        if problem.linear or not self.study.about:
+            return self.rows
+        if self.study.ansatz:
+            raise InputError("about: it cannot be combined with an ansatz")
+        rows = terms.linearise(problem.terms, problem.state(self.study.about), problem.unknowns)[0]
+        with located("about"):
+            require_finite(rows.atoms.coefficients, rows.atoms.points, problem.box.names)
+        return rows
+
+    @functools.cached_property
+    def held_out_terms(self) -> list[terms.LossTerm]:
+        return self.problem.held_out()
+
+    @functools.cached_property
+    def test_points(self) -> np.ndarray:
+        return self.problem.test_points()
+
+    @functools.cached_property
+    def solution_term(self) -> terms.LossTerm:
+        return self.problem.solution_term(self.test_points)
+
+    @functools.cached_property
+    def outputs(self) -> Functionals:
+        """The rows that give the solution at the test points."""
+        return self.solution_term.linearise()[0]
 
     @property
     def has_network(self) -> bool:
@@ -130,7 +161,7 @@ class Setup:
     def matrix(self, kernel: Kernel, copies: int = 4) -> Float[np.ndarray, "rows rows"]:
         """K, refused beforehand if that many `copies` of it would not fit in memory."""
         self.require_room(copies)
-        matrix = np.asarray(kernel.matrix(self.rows))
+        matrix = np.asarray(kernel.matrix(self.rows if isinstance(kernel, FiniteKernel) else self.base_rows))
         if not np.isfinite(matrix).all():
             row = int((~np.isfinite(matrix)).sum(axis=1).argmax())
             name = next(
@@ -146,6 +177,15 @@ class Setup:
     def header(self, job: str) -> dict[str, Any]:
         """What every summary starts with: enough to run the job again."""
         unused = self.study.network.unused_keys()
+        notes = [f"network.{key} has no effect on this kind of network." for key in unused]
+        training = self.study.training
+        if training.optimizer in ("lbfgs", "gauss-newton") and (training.decay, training.learning_rate) != (1, "auto"):
+            notes.append(f"{training.optimizer} finds its own steps, without learning_rate or decay.")
+        if self.study.about and not self.problem.linear:
+            notes.append(
+                "Nonlinear terms have no fixed infinite-width limit. The kernel shown for it is "
+                "linearised about the solution in [about]."
+            )
         return {
             "format": FORMAT,
             "job": job,
@@ -157,13 +197,15 @@ class Setup:
             "own_model": self.own_model is not None,
             "has_network": self.has_network,
             "rows": {term.name: len(term) for term in self.problem.terms},
-            "notes": [f"network.{key} has no effect on this kind of network." for key in unused],
+            "notes": notes,
         }
 
     def _require_linear(self) -> None:
-        if names := [term.name for term in self.problem.terms if not term.pointwise.linear]:
+        names = [term.name for term in self.problem.terms if not term.pointwise.linear]
+        if names and not self.study.about:
             raise NoKernelError(
                 f"terms.{names[0]} is not linear in the fields alone, so its kernel depends on the "
                 "network's state and has no fixed infinite-width limit; the finite-width kernel "
-                "(--finite) is linearised about the initial network"
+                "(--finite) is linearised about the initial network, and an [about] table with a "
+                "formula for each field gives this one, linearised about that solution"
             )

@@ -12,7 +12,7 @@ from pinntk.problems.problem import Problem
 from pinntk.problems.terms import blocks, linearise
 from pinntk.resources import float_type, memory_budget
 from pinntk.studies import pictures
-from pinntk.studies.analysing import solution_error
+from pinntk.studies.inspection import solution_error
 from pinntk.studies.posterior import Posterior
 from pinntk.studies.results import Result, plain
 from pinntk.studies.setup import Setup
@@ -71,6 +71,8 @@ def solve_study(setup: Setup) -> tuple[Result, Posterior]:
 
 def _conditioned(setup: Setup) -> GaussianProcess:
     problem, prior = setup.problem, setup.study.kernel
+    if setup.study.ansatz:
+        raise InputError("ansatz: a Gaussian process meets its terms exactly; state it as a term")
     for term in problem.terms:
         if not term.pointwise.linear:
             raise InputError(

@@ -35,6 +35,8 @@ class Study(Settings):
     define: dict[str, Formula] = pydantic.Field(default_factory=dict)
     unknowns: dict[str, Real] = pydantic.Field(default_factory=dict)
     exact: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
+    ansatz: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
+    about: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
     terms: dict[str, Term] = pydantic.Field(min_length=1)
     sampling_seed: Integer = pydantic.Field(default=0, ge=0)
     network: Network = Network()

@@ -1,11 +1,12 @@
 """The `[training]` table."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import pydantic
 
 from pinntk import limits
-from pinntk.settings import Integer, Settings
+from pinntk.settings import Integer, Real, Settings
 
 
 def _rate(value: Any) -> Any:
@@ -18,11 +19,23 @@ def _rate(value: Any) -> Any:
 class Training(Settings):
     """`learning_rate="auto"` is 1e-3 for Adam, and for gd comes from the kernel's rates.
 
-    L-BFGS finds its own steps by line search. `checkpoints` is the most times that the kernel and
-    the error are measured, at steps spaced evenly on a log scale.
+    L-BFGS and Gauss–Newton find their own steps. The step falls smoothly to `decay` times its start
+    over the run. `checkpoints` is the most times that the kernel and the error are measured.
     """
 
-    optimizer: Literal["gd", "adam", "lbfgs"] = "gd"
+    optimizer: Literal["gd", "adam", "lbfgs", "gauss-newton"] = "gd"
     learning_rate: Annotated[Any, pydantic.PlainValidator(_rate)] = "auto"
     steps: Integer = pydantic.Field(default=2000, ge=0, le=limits.STEPS)
+    decay: Real = pydantic.Field(default=1.0, gt=0, le=1)
+    weighting: Literal["none", "trace", "mean-diagonal", "gradient-norm"] = "none"
+    weight_every: Integer = pydantic.Field(default=100, ge=1)
+    resample_every: Integer = pydantic.Field(default=0, ge=0)
     checkpoints: Integer = pydantic.Field(default=20, ge=2, le=1000)
+
+    @property
+    def decay_per_step(self) -> float:
+        return self.decay ** (1 / max(self.steps, 1))
+
+    @property
+    def mean_decay(self) -> float:
+        return 1.0 if self.decay == 1 else (self.decay - 1) / math.log(self.decay)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -13,10 +13,13 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float
 
+from pinntk.kernels.finite import FiniteKernel
 from pinntk.networks.model import Model
 from pinntk.operators.pointwise import Unknowns
 from pinntk.problems.terms import LossTerm
 from pinntk.progress import track
+from pinntk.training import gauss_newton, weights
+from pinntk.training.description import Training
 
 Trainable = tuple[Any, Unknowns]  # a model's parameters, and the unknowns
 
@@ -26,13 +29,14 @@ _BLOW_UP = 1e12  # times the initial loss
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """`states` follow `steps`, which end early if the run did not finish."""
+    """`states` and the weighting's `factors` follow `steps`, which end early after divergence."""
 
     status: str
     learning_rate: float | None
     steps: list[int]
     states: list[Trainable]
-    history: Float[np.ndarray, " steps"]  # the total loss at every step from 0
+    factors: list[Float[np.ndarray, " terms"]]
+    history: Float[np.ndarray, " steps"]  # the total loss at every step, without the factors
 
 
 @jax.jit
@@ -45,28 +49,45 @@ def checkpoints(steps: int, count: int) -> list[int]:
 
 
 def train(
-    model: Model,
+    kernel: FiniteKernel,
     terms: Sequence[LossTerm],
     unknowns: Unknowns,
-    optimizer: str,
+    settings: Training,
     learning_rate: float | None,
     stops: Sequence[int],
     label: str = "Training",
+    redraw: Callable[[int], Sequence[LossTerm]] | None = None,
 ) -> Run:
-    """Train up to each of `stops`, which start at 0. Divergence is a status, not an error."""
+    """Train the kernel's model up to each of `stops`, which start at 0.
+
+    `redraw(n)` gives the terms at their n-th new points. Divergence is a status, not an error.
+    """
+    name, model = settings.optimizer, kernel.model
     state: Trainable = (model.params, unknowns)
-    rate = jnp.asarray(np.float64(learning_rate or 1))
-    # Through NumPy, to drop weak types that would cost a second compilation.
-    memory = jax.tree.map(np.asarray, _optimizer(optimizer, rate).init(state))
-    ends = sorted({*stops, *range(0, stops[-1], _STRETCH)})
-    steps, states, status = [0], [state], "finished"
-    history = [np.atleast_1d(_total_loss(model, terms, state))]
+    rates = jnp.asarray(np.array([learning_rate or 1, settings.decay_per_step], np.float64))
+    reweigh = range(0, stops[-1], settings.weight_every) if settings.weighting != "none" else ()
+    resample = range(0, stops[-1], settings.resample_every)[1:] if settings.resample_every else ()
+    ends = sorted({*stops, *range(0, stops[-1], _STRETCH), *reweigh, *resample})
+    factors, memory = np.ones(len(terms)), None
+    steps, states, used, status = [0], [state], [factors], "finished"
+    history = [np.atleast_1d(np.sum(_losses(model, terms, state)))]
     if not np.isfinite(history[0][0]):
-        return Run("failed", learning_rate, steps, states, history[0])
+        return Run("failed", learning_rate, steps, states, used, history[0])
     for start, end in track(list(itertools.pairwise(ends)), label):
-        state, memory, losses = _advance(optimizer, model, terms, rate, state, memory, end - start)
+        if redraw and start in resample:
+            terms = redraw(start // settings.resample_every)
+        if start in reweigh:
+            now = kernel.at(model.with_params(state[0]))
+            factors = weights.factors(settings.weighting, now, terms, state[1])
+        # What these two remember of one objective would mislead them on the next.
+        forget = name in ("lbfgs", "gauss-newton") and (start in reweigh or start in resample)
+        if memory is None or forget:
+            memory = _fresh_memory(name, rates, state)
+        state, memory, losses = _advance(
+            name, kernel, terms, jnp.asarray(factors, rates.dtype), rates, state, memory, end - start
+        )
         # Each is the loss before its step, so the first repeats the last stretch's end.
-        losses = np.append(np.asarray(losses)[1 : end - start], _total_loss(model, terms, state))
+        losses = np.append(np.asarray(losses)[1 : end - start], np.sum(_losses(model, terms, state)))
         sound = losses <= _BLOW_UP * history[0][0]
         history.append(losses if sound.all() else losses[: sound.argmin()])
         if not sound.all():
@@ -75,44 +96,59 @@ def train(
         if end in stops:
             steps.append(end)
             states.append(state)
-    return Run(status, learning_rate, steps, states, np.concatenate(history))
+            used.append(factors)
+    return Run(status, learning_rate, steps, states, used, np.concatenate(history))
 
 
 @jax.jit
-def _total_loss(model: Model, terms: Sequence[LossTerm], state: Trainable) -> Array:
+def _losses(model: Model, terms: Sequence[LossTerm], state: Trainable) -> Float[Array, " terms"]:
     pairs = zip(terms, residuals(model, terms, state), strict=True)
-    return jnp.stack([term.weight * jnp.mean(r**2) for term, r in pairs]).sum()
+    return jnp.stack([term.weight * jnp.mean(r**2) for term, r in pairs])
 
 
-def _optimizer(name: str, rate: Array) -> optax.GradientTransformationExtraArgs:
-    return optax.lbfgs() if name == "lbfgs" else {"gd": optax.sgd, "adam": optax.adam}[name](rate)
+def _optimizer(name: str, rates: Array) -> optax.GradientTransformationExtraArgs:
+    if name == "lbfgs":
+        return optax.lbfgs()
+    return {"gd": optax.sgd, "adam": optax.adam}[name](lambda step: rates[0] * rates[1] ** step)
+
+
+def _fresh_memory(name: str, rates: Array, state: Trainable) -> Any:
+    if name == "gauss-newton":
+        return np.asarray(gauss_newton.INITIAL_DAMPING, rates.dtype)
+    # Through NumPy, to drop weak types that would cost a second compilation.
+    return jax.tree.map(np.asarray, _optimizer(name, rates).init(state))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _advance(
     name: str,
-    model: Model,
+    kernel: FiniteKernel,
     terms: Sequence[LossTerm],
-    rate: Array,
+    factors: Array,
+    rates: Array,
     state: Trainable,
     memory: Any,
     count: int,
 ) -> tuple[Trainable, Any, Array]:
     """Take `count` steps. The scan's length is fixed, so that any count compiles once."""
-    optimizer, loss = _optimizer(name, rate), functools.partial(_total_loss, model, terms)
+    losses = functools.partial(_losses, kernel.model, terms)
+
+    def objective(at: Trainable) -> tuple[Array, Array]:
+        each = losses(at)
+        return (factors * each).sum(), each.sum()
 
     def step(state: Trainable, memory: Any) -> tuple[Any, Array]:
-        if name == "lbfgs":
-            value, gradient = optax.value_and_grad_from_state(loss)(state, state=memory)
-        else:
-            value, gradient = jax.value_and_grad(loss)(state)
-        updates, memory = optimizer.update(
-            gradient, memory, state, value=value, grad=gradient, value_fn=loss
+        if name == "gauss-newton":
+            scaled = [dataclasses.replace(t, weight=t.weight * f) for t, f in zip(terms, factors, strict=True)]
+            return gauss_newton.step(kernel, scaled, state, memory), losses(state).sum()
+        (value, loss), gradient = jax.value_and_grad(objective, has_aux=True)(state)
+        updates, memory = _optimizer(name, rates).update(
+            gradient, memory, state, value=value, grad=gradient, value_fn=lambda at: objective(at)[0]
         )
-        return (optax.apply_updates(state, updates), memory), value
+        return (optax.apply_updates(state, updates), memory), loss
 
     def maybe(carry: Any, number: Array) -> tuple[Any, Array]:
-        return lax.cond(number < count, step, lambda *same: (same, jnp.zeros_like(rate)), *carry)
+        return lax.cond(number < count, step, lambda *same: (same, jnp.zeros_like(rates[0])), *carry)
 
-    (state, memory), losses = lax.scan(maybe, (state, memory), jnp.arange(_STRETCH))
-    return state, memory, losses
+    (state, memory), history = lax.scan(maybe, (state, memory), jnp.arange(_STRETCH))
+    return state, memory, history

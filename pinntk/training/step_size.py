@@ -12,40 +12,49 @@ _RESTARTS = 4
 
 
 def descend(
-    train: Callable[[float, Sequence[int], str], Run], largest_rate: float, stops: Sequence[int]
+    train: Callable[[float, Sequence[int], str], Run],
+    largest_rate: float,
+    stops: Sequence[int],
+    first_gain: Callable[[float], float] | None,
 ) -> Run:
-    """Run `train(rate, stops, label)` with one constant step that works.
+    """Run `train(rate, stops, label)` with one step size that works.
 
     1 / (largest rate) is safe while the kernel stands still, but large residuals make it grow. So
     the step is halved until a pilot run descends at every step, and cut again if the full run
-    still throws its progress away.
+    still throws its progress away. `first_gain(rate)` is how much the first step should lower the
+    loss; it is None if the loss changes during the run, which then only has to end lower.
     """
     rate = 1 / largest_rate if largest_rate > 0 else 1.0
     for _ in range(_HALVINGS):
         pilot = train(rate, [0, min(stops[-1], _PILOT_STEPS)], "Pilot run")
-        if pilot.status == "failed" or _descends(pilot):
+        sound = _descends(pilot, first_gain(rate)) if first_gain else _ends_lower(pilot)
+        if sound or pilot.status == "failed":
             break
         rate /= 2
     for _ in range(_RESTARTS):
         run = train(rate, stops, "Training")
-        if run.status == "failed" or _keeps_progress(run):
+        if run.status == "failed" or (_keeps_progress if first_gain else _ends_lower)(run):
             break
         rate /= 2 if run.status == "finished" else 8
     return run
 
 
 def _noise(run: Run) -> float:
-    return float(np.finfo(run.history.dtype).eps * run.history[0])
+    return float(16 * np.finfo(run.history.dtype).eps * run.history[0])
 
 
-def _descends(run: Run) -> bool:
+def _ends_lower(run: Run) -> bool:
+    return run.status == "finished" and bool(run.history[-1] <= run.history[0] + _noise(run))
+
+
+def _descends(run: Run, first_gain: float) -> bool:
+    # A step that throws every unit into saturation leaves the loss flat, not higher.
     losses = run.history
-    return run.status == "finished" and bool(
-        (losses[1:] <= 1.001 * losses[:-1] + _noise(run)).all()
-    )
+    gains = (losses[1:2] <= losses[0] - first_gain / 2 + _noise(run)).all()
+    return _ends_lower(run) and bool(gains and (losses[1:] <= 1.001 * losses[:-1] + _noise(run)).all())
 
 
 def _keeps_progress(run: Run) -> bool:
     losses = run.history
     settled = losses[-1] <= 2 * losses.min() + _noise(run) and losses.max() <= 1.001 * losses[0]
-    return run.status == "finished" and bool(settled)
+    return _ends_lower(run) and bool(settled)

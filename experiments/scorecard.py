@@ -1,0 +1,108 @@
+"""How well the diagnosis from a pilot run foretells the outcome of full training.
+
+    uv run python experiments/scorecard.py [--calibration] [--seeds 3] [--workers 2]
+
+The baselines get the threshold that suits them best on the scored runs themselves, which flatters
+them. The diagnosis keeps the thresholds that it ships with.
+"""
+
+import argparse
+import concurrent.futures
+import csv
+import multiprocessing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.stats
+from set_ups import CALIBRATION, SCORED
+
+import pinntk
+from pinntk.analysis.findings import SUCCESS
+from pinntk.linalg.spectrum import spectrum
+from pinntk.resources import computing
+from pinntk.studies import diagnosing, remedies, running
+from pinntk.studies.inspection import at_start
+from pinntk.studies.setup import Setup
+
+
+def score(name: str, seeds: int) -> list[dict[str, Any]]:
+    """What `analyse --no-train` concludes, then the full run, then its first remedy."""
+    rows = []
+    for seed in range(seeds):
+        with computing():
+            setup = Setup(pinntk.load_study((CALIBRATION | SCORED)[name]), seed)
+            steps = setup.study.training.steps
+            pilot = running.train(setup, [0, diagnosing.pilot_steps(steps)])
+            found = diagnosing.diagnose(setup, pilot)
+            first = [finding for finding in found.findings if finding.overrides][:1]
+            original, *tried = remedies.try_remedies(setup, first, None)
+            initial = spectrum(at_start(setup).matrix)
+        rows.append(
+            {
+                "set_up": name,
+                "seed": seed,
+                "called_success": found.summary["success"],
+                "forecast": found.summary["estimated_error"],
+                "error": original["error"],
+                "estimate_after": original["estimated_error"],
+                "findings": " ".join(finding.kind for finding in found.findings),
+                "remedy_error": tried[0]["error"] if tried else None,
+                "helped": tried[0]["helped"] if tried else None,
+                "initial_loss": float(pilot.history[0]),
+                "condition": float(initial.eigenvalues[0] / max(initial.eigenvalues[-1], initial.noise_floor)),
+            }
+        )
+        print(*(f"{v:.3g}" if isinstance(v, float) else v for v in rows[-1].values()), sep=" | ", flush=True)
+    return rows
+
+
+def report(rows: list[dict[str, Any]]) -> None:
+    def column(key: str) -> np.ndarray:
+        return np.nan_to_num(np.array([row[key] for row in rows], float), nan=np.inf)
+
+    errors = column("error")
+    success = errors < SUCCESS
+    print(f"\n{len(rows)} runs, of which {success.sum()} succeeded")
+    calls = {"forecast": column("called_success") > 0, "estimate_after": column("estimate_after") < SUCCESS}
+    for key in ("initial_loss", "condition"):
+        options = [column(key) < threshold for threshold in [*column(key), np.inf]]
+        calls[key] = max(options, key=lambda call: (call == success).mean())
+    for key, call in calls.items():
+        correlation = scipy.stats.spearmanr(column(key), errors).statistic
+        print(
+            f"{key:15} right {(call == success).mean():.0%} (successes {call[success].sum()}/"
+            f"{success.sum()}, failures {(~call[~success]).sum()}/{(~success).sum()}), "
+            f"rank correlation {correlation:.2f}"
+        )
+    failed = [row for row, good in zip(rows, success, strict=True) if not good]
+    tried = [row for row in failed if row["helped"] is not None]
+    cured = sum((row["remedy_error"] or np.inf) < SUCCESS for row in tried)
+    print(f"first remedy: helped {sum(row['helped'] for row in tried)} and cured {cured} of {len(tried)} failures")
+    print(f"findings on {sum(bool(row['findings']) for row in rows if row not in failed)} successes")
+    for row, call, good in zip(rows, calls["forecast"], success, strict=True):
+        if call != good:
+            print(f"miss: {row['set_up']}, seed {row['seed']}: forecast {row['forecast']}, error {row['error']}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calibration", action="store_true", help="run the calibration set-ups")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--out", type=Path, default=Path("pinntk-out/scorecard.csv"))
+    options = parser.parse_args()
+    names = list(CALIBRATION if options.calibration else SCORED)[::-1]  # the slow ones first
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(options.workers, context, max_tasks_per_child=1) as pool:
+        rows = [row for part in pool.map(score, names, [options.seeds] * len(names)) for row in part]
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    with options.out.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    report(rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Hard constraints u = A(x) + B(x) · net, carried into any residual by Leibniz's rule."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sympy
+from jaxtyping import Array, Float
+
+from pinntk.errors import InputError, located
+from pinntk.operators import indices as multi
+from pinntk.operators.derivatives import derivatives
+from pinntk.operators.expressions import Switch
+from pinntk.operators.formulas import Scope
+from pinntk.operators.pointwise import Pointwise, Rule, Unknowns, affine, tabulate
+
+NET = sympy.Symbol("net")
+
+
+@dataclasses.dataclass(frozen=True)
+class _ConstrainedRule:
+    inner: Rule
+
+    def __call__(self, data: Any, values: Array, unknowns: Unknowns) -> Array:
+        inner, offset, mix = data
+        return self.inner(inner, offset + (mix * values[:, None]).sum(axis=2), unknowns)
+
+
+def constrained(
+    rule: Pointwise, ansatz: Mapping[str, Any], scope: Scope, points: Float[np.ndarray, "points dim"]
+) -> Pointwise:
+    """`rule`, as a function of the network's derivatives and no longer of the fields'."""
+    keys = multi.lower_set(rule.indices)
+    a, b = np.zeros((2, len(points), len(scope.fields), len(keys)))
+    b[:, :, 0] = 1
+    for name, given in ansatz.items():
+        with located(f"ansatz.{name}"):
+            tables = (
+                _of_function(given, points, keys)
+                if callable(given)
+                else _of_formula(given, scope, points, keys)
+            )
+        a[:, scope.fields.index(name)], b[:, scope.fields.index(name)] = tables
+    offset = a[..., [keys.index(alpha) for alpha in rule.indices]]
+    mix = np.zeros((*offset.shape, len(keys)))
+    for i, alpha in enumerate(rule.indices):
+        for beta in multi.below(alpha):
+            factor = b[..., keys.index(multi.subtract(alpha, beta))]
+            mix[..., i, keys.index(beta)] = math.prod(map(math.comb, alpha, beta)) * factor
+    if not rule.linear:
+        data = rule.data, jnp.asarray(offset), jnp.asarray(mix)
+        return Pointwise(data, _ConstrainedRule(rule.rule), keys, rule.fields, rule.equations)
+    slopes, constant = map(np.asarray, rule.data)
+    constant = constant + np.einsum("nefa,nfa->ne", slopes, offset)
+    return affine(np.einsum("nefa,nfab->nefb", slopes, mix), constant, keys)
+
+
+_FORM = "it must have the form A + B*net, with A and B depending on the coordinates only"
+
+
+def _of_formula(formula: Any, scope: Scope, points: np.ndarray, keys: multi.Indices) -> list[Any]:
+    whole = scope.scalar_with(formula, "net", NET)
+    parts = whole.xreplace({NET: sympy.S.Zero}), whole.diff(NET)
+    stray = set().union(*(part.free_symbols for part in parts)) - set(scope.coordinates.values())
+    if stray or parts[1] == 0 or any(switch.has(NET) for switch in whole.atoms(Switch)):
+        raise InputError(_FORM)
+    derived = ([scope.derivative(part, multi.to_axes(key)) for key in keys] for part in parts)
+    return [tabulate(scope, expressions, points) for expressions in derived]
+
+
+def _of_function(function: Callable[..., Any], points: np.ndarray, keys: multi.Indices) -> list[Any]:
+    def at_trials(x: Array) -> Array:
+        return jnp.stack([jnp.reshape(function(x, jnp.asarray(n)), ()) for n in (0.0, 1.0, -3.0)])
+
+    table = jax.jit(jax.vmap(lambda x: derivatives(at_trials, x, keys)))(jnp.asarray(points))
+    zero, one, other = np.moveaxis(np.asarray(table), -1, 0)
+    if np.abs(other - (4 * zero - 3 * one)).max() > 1e-4 * np.abs(table).max():
+        raise InputError(_FORM)
+    return [zero, one - zero]
