@@ -50,10 +50,16 @@ def score(name: str, seeds: int) -> list[dict[str, Any]]:
                 "remedy_error": tried[0]["error"] if tried else None,
                 "helped": tried[0]["helped"] if tried else None,
                 "initial_loss": float(pilot.history[0]),
-                "condition": float(initial.eigenvalues[0] / max(initial.eigenvalues[-1], initial.noise_floor)),
+                "condition": float(
+                    initial.eigenvalues[0] / max(initial.eigenvalues[-1], initial.noise_floor)
+                ),
             }
         )
-        print(*(f"{v:.3g}" if isinstance(v, float) else v for v in rows[-1].values()), sep=" | ", flush=True)
+        print(
+            *(f"{v:.3g}" if isinstance(v, float) else v for v in rows[-1].values()),
+            sep=" | ",
+            flush=True,
+        )
     return rows
 
 
@@ -64,7 +70,10 @@ def report(rows: list[dict[str, Any]]) -> None:
     errors = column("error")
     success = errors < SUCCESS
     print(f"\n{len(rows)} runs, of which {success.sum()} succeeded")
-    calls = {"forecast": column("called_success") > 0, "estimate_after": column("estimate_after") < SUCCESS}
+    calls = {
+        "forecast": column("called_success") > 0,
+        "estimate_after": column("estimate_after") < SUCCESS,
+    }
     for key in ("initial_loss", "condition"):
         options = [column(key) < threshold for threshold in [*column(key), np.inf]]
         calls[key] = max(options, key=lambda call: (call == success).mean())
@@ -78,11 +87,19 @@ def report(rows: list[dict[str, Any]]) -> None:
     failed = [row for row, good in zip(rows, success, strict=True) if not good]
     tried = [row for row in failed if row["helped"] is not None]
     cured = sum((row["remedy_error"] or np.inf) < SUCCESS for row in tried)
-    print(f"first remedy: helped {sum(row['helped'] for row in tried)} and cured {cured} of {len(tried)} failures")
-    print(f"findings on {sum(bool(row['findings']) for row in rows if row not in failed)} successes")
+    print(
+        f"first remedy: helped {sum(row['helped'] for row in tried)} and cured {cured} of "
+        f"{len(tried)} failures"
+    )
+    print(
+        f"findings on {sum(bool(row['findings']) for row in rows if row not in failed)} successes"
+    )
     for row, call, good in zip(rows, calls["forecast"], success, strict=True):
         if call != good:
-            print(f"miss: {row['set_up']}, seed {row['seed']}: forecast {row['forecast']}, error {row['error']}")
+            print(
+                f"miss: {row['set_up']}, seed {row['seed']}: forecast {row['forecast']}, "
+                f"error {row['error']}"
+            )
 
 
 def main() -> None:
@@ -94,8 +111,12 @@ def main() -> None:
     options = parser.parse_args()
     names = list(CALIBRATION if options.calibration else SCORED)[::-1]  # the slow ones first
     context = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(options.workers, context, max_tasks_per_child=1) as pool:
-        rows = [row for part in pool.map(score, names, [options.seeds] * len(names)) for row in part]
+    with concurrent.futures.ProcessPoolExecutor(
+        options.workers, context, max_tasks_per_child=1
+    ) as pool:
+        rows = [
+            row for part in pool.map(score, names, [options.seeds] * len(names)) for row in part
+        ]
     options.out.parent.mkdir(parents=True, exist_ok=True)
     with options.out.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))

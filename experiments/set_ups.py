@@ -12,7 +12,11 @@ STRIP = {"x": [0, 1], "t": [0, 1]}
 def _study(domain: Study, exact: str, left: str, points: int, **conditions: Study) -> Study:
     """`left = exact(left)` inside, with the exact values on the boundary unless told otherwise."""
     terms = {"pde": {"equation": f"{left} = exact({left})", "points": points}}
-    edge = {"equation": "u = exact(u)", "on": ["boundary"] + ["t = 0"] * ("t" in domain), "points": 60}
+    edge = {
+        "equation": "u = exact(u)",
+        "on": ["boundary"] + ["t = 0"] * ("t" in domain),
+        "points": 60,
+    }
     return {
         "domain": domain,
         "exact": {"u": exact},

@@ -99,7 +99,12 @@ def _prepared(
 
 
 def analyse(
-    study: Source, *, out: str | os.PathLike[str] | None = None, train: bool = True, try_remedies: bool = False, **options: Unpack[Options]
+    study: Source,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    train: bool = True,
+    try_remedies: bool = False,
+    **options: Unpack[Options],
 ) -> Result:
     """Both kernels, their spectra, predicted beside real training, and findings.
 

@@ -38,7 +38,10 @@ Engine = Annotated[str, typer.Option(help="auto, taylor or neural-tangents.")]
 Memory = Annotated[
     str | None, typer.Option(help="Memory budget, such as 4GB. Default: half of all.")
 ]
-OwnModel = Annotated[str | None, typer.Option(metavar="MODULE:FACTORY", help="A function that returns your own model.")]
+OwnModel = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:FACTORY", help="A function that returns your own model."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Finite = Annotated[bool, typer.Option("--finite", help="Use the finite network's kernel.")]
 Folder = Annotated[Path | None, typer.Option(help="Output folder. Default: pinntk-out/STUDY.")]
@@ -56,7 +59,12 @@ def _reporting() -> Iterator[None]:
 
 
 def _options(
-    overrides: list[str] | None, seed: int, precision: str | None, engine: str, memory: str | None, model: str | None
+    overrides: list[str] | None,
+    seed: int,
+    precision: str | None,
+    engine: str,
+    memory: str | None,
+    model: str | None,
 ) -> dict[str, Any]:
     from pinntk.studies.loading import parse_override
 
@@ -66,7 +74,8 @@ def _options(
         "seed": seed,
         "precision": precision,
         "engine": engine,
-        "memory": memory, "model": model and _factory(model)(),
+        "memory": memory,
+        "model": model and _factory(model)(),
     }
 
 
@@ -93,8 +102,12 @@ def _show(result: Any, as_json: bool, folder: Path | None = None) -> None:
 def analyse(
     study: StudyArgument,
     out: Folder = None,
-    train: Annotated[bool, typer.Option(help="With --no-train, diagnose from a short pilot run.")] = True,
-    try_remedies: Annotated[bool, typer.Option("--try-remedies", help="Train each remedy beside the original.")] = False,
+    train: Annotated[
+        bool, typer.Option(help="With --no-train, diagnose from a short pilot run.")
+    ] = True,
+    try_remedies: Annotated[
+        bool, typer.Option("--try-remedies", help="Train each remedy beside the original.")
+    ] = False,
     overrides: Overrides = None,
     seed: Seed = 0,
     precision: Precision = None,
@@ -107,7 +120,11 @@ def analyse(
     out = out or Path("pinntk-out", Path(study).stem)
     with _reporting():
         result = pinntk.analyse(
-            study, out=out, train=train, try_remedies=try_remedies, **_options(overrides, seed, precision, engine, memory, model)
+            study,
+            out=out,
+            train=train,
+            try_remedies=try_remedies,
+            **_options(overrides, seed, precision, engine, memory, model),
         )
     _show(result, as_json, out)
 

@@ -55,6 +55,16 @@ def test_analyse_prints_only_json_and_writes_its_folder(tmp_path):
     assert written == {"report.html", "summary.json", "arrays.npz"}
 
 
+def test_a_model_from_a_factory_is_diagnosed_from_a_pilot(tmp_path):
+    factory = "import numpy\ndef make():\n    return lambda p, x: p * x, numpy.ones(1)\n"
+    (tmp_path / "own_model.py").write_text(factory)
+    options = "--model", "own_model:make", "--no-train", "--set", "training.steps=5000", "--json"
+    summary = json.loads(run("analyse", "mine.toml", *options).stdout)
+    assert (summary["training"]["parameters"], summary["spectra"]["infinite"]) == (1, None)
+    assert (summary["training"]["steps"][-1], summary["diagnosis"]["forecast_steps"]) == (500, 4500)
+    assert run("analyse", "mine.toml", "--model", "own_model:absent").exit_code == 2
+
+
 def test_kernel_and_spectrum_agree():
     assert run("kernel", "mine.toml", "--out", "K.npy").exit_code == 0
     eigenvalues = np.linalg.eigvalsh(np.load("K.npy"))[::-1]

@@ -1,7 +1,7 @@
 """Estimates a network's error from its residuals, with no exact solution.
 
 The error e of a solution satisfies L e = r, to first order for a nonlinear L. We solve that with a
-Gaussian process of our own, which does not share the network's bias against high frequencies: random
+Gaussian process that does not share the network's bias against high frequencies: random
 Fourier features with a Matérn spectrum, whose corner frequency and noise are chosen by evidence.
 """
 
@@ -23,7 +23,9 @@ Basis = Callable[[Float[np.ndarray, "points dim"], Index], Float[np.ndarray, "po
 
 def design(rows: Functionals, basis: Basis) -> Float[np.ndarray, "rows fields functions"]:
     """Each row applied to each function of `basis`, taken as each field in turn."""
-    points, coefficients = (np.asarray(a, np.float64) for a in (rows.atoms.points, rows.atoms.coefficients))
+    points, coefficients = (
+        np.asarray(a, np.float64) for a in (rows.atoms.points, rows.atoms.coefficients)
+    )
     applied = sum(
         coefficients[:, :, k, None] * basis(points, index)[:, None]
         for k, index in enumerate(rows.atoms.indices)
@@ -63,7 +65,9 @@ def estimate_error(
     phases = random.uniform(0, 2 * np.pi, _FEATURES)
 
     def basis(points: np.ndarray, index: Index) -> np.ndarray:
-        return np.prod(waves**index, axis=1) * np.cos(points @ waves.T + phases + sum(index) * np.pi / 2)
+        return np.prod(waves**index, axis=1) * np.cos(
+            points @ waves.T + phases + sum(index) * np.pi / 2
+        )
 
     features, fits = design(rows, basis), []
     tail = rows.order + 1.5 + min(dimension, 3) / 2
@@ -89,7 +93,9 @@ def _fit(
     """The log evidence at the best noise and amplitude, and each term's share of the weights."""
     count, scale = table.shape[1], np.ones(len(table))
     sizes = np.linalg.norm(sensitivities, axis=0)
-    table = np.hstack([table, sensitivities * np.linalg.norm(table) / np.where(sizes > 0, sizes, 1)])
+    table = np.hstack(
+        [table, sensitivities * np.linalg.norm(table) / np.where(sizes > 0, sizes, 1)]
+    )
     norms = np.linalg.norm(table, axis=1)
     for rows in blocks.values():
         scale[rows] = np.maximum(norms[rows], 1e-3 * norms[rows].max())

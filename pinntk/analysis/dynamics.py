@@ -35,7 +35,11 @@ class Dynamics:
         return 2 / self.rates[0] if self.rates[0] > 0 else np.inf
 
     def residuals(
-        self, initial: ArrayLike, times: ArrayLike, learning_rate: float | None = None, decay: float = 1.0
+        self,
+        initial: ArrayLike,
+        times: ArrayLike,
+        learning_rate: float | None = None,
+        decay: float = 1.0,
     ) -> Curves:
         with np.errstate(over="ignore", invalid="ignore"):
             left = self._factors(times, learning_rate, decay)[0] * self.components(initial)
@@ -46,7 +50,8 @@ class Dynamics:
         cross_kernel: Float[ArrayLike, "outputs rows"],
         initial: ArrayLike,
         times: ArrayLike,
-        learning_rate: float | None = None, decay: float = 1.0,
+        learning_rate: float | None = None,
+        decay: float = 1.0,
     ) -> Float[np.ndarray, "times outputs"]:
         """How far other functionals move, such as the solution away from the training points.
 
@@ -60,7 +65,9 @@ class Dynamics:
         """The weighted residuals along each mode. Their squares sum to the loss."""
         return (self.root_weights * np.asarray(residuals)) @ self.modes
 
-    def _factors(self, times: ArrayLike, learning_rate: float | None, decay: float) -> tuple[Curves, Curves]:
+    def _factors(
+        self, times: ArrayLike, learning_rate: float | None, decay: float
+    ) -> tuple[Curves, Curves]:
         """The share f of each mode that is left, and its time integral (1 − f) / λ."""
         t = np.atleast_1d(np.asarray(times, np.float64))[:, None]
         rates = np.maximum(self.rates, 0)  # a negative rate is round-off, and must not grow
@@ -80,7 +87,7 @@ class Dynamics:
 
 
 def _decaying(first: np.ndarray, steps: np.ndarray, decay: float) -> tuple[Curves, Curves]:
-    """f = Π (1 − decayᵏ · first) over k < steps, and 1 − f, summed so as to keep its small values."""
+    """f = Π (1 − decayᵏ · first) over k < steps, and 1 − f, summed to keep its small values."""
     left, gone, curves = np.ones_like(first), np.zeros_like(first), {}
     wanted = set(steps.astype(int).tolist())
     for k in range(max(wanted) + 1):

@@ -20,7 +20,7 @@ _IMBALANCE = 30.0
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """The remedy is `overrides` of the study where that is possible, and otherwise `advice`."""
+    """The remedy is `overrides` of the study where possible, and otherwise `advice`."""
 
     kind: str
     evidence: str
@@ -30,18 +30,27 @@ class Finding:
 
     def summary(self) -> dict[str, Any]:
         options = (
-            f"--set {shlex.quote(f'{key}={value if isinstance(value, str) else json.dumps(value)}')}"
+            "--set "
+            f"{shlex.quote(f'{key}={value if isinstance(value, str) else json.dumps(value)}')}"
             for key, value in self.overrides.items()
         )
         remedy = " ".join(options) or self.advice
-        return {"kind": self.kind, "evidence": self.evidence, "remedy": remedy, "numbers": self.numbers, "overrides": self.overrides}
+        return {
+            "kind": self.kind,
+            "evidence": self.evidence,
+            "remedy": remedy,
+            "numbers": self.numbers,
+            "overrides": self.overrides,
+        }
 
 
 def rough_activation(smoothness: Smoothness, order: int, failing: bool) -> Finding | None:
     # A ReLU network still has a first derivative almost everywhere, but no second.
     if order <= smoothness.order + (not failing):
         return None
-    evidence = f"The operators have order {order}, and {smoothness.name} is only {smoothness.describe()}."
+    evidence = (
+        f"The operators have order {order}, and {smoothness.name} is only {smoothness.describe()}."
+    )
     numbers = {"order": order, "smoothness": smoothness.order}
     return Finding("rough-activation", evidence, numbers, {"network.activation": "tanh"})
 
@@ -49,17 +58,22 @@ def rough_activation(smoothness: Smoothness, order: int, failing: bool) -> Findi
 def unstable_step(
     optimizer: str, rate: float | None, limit: float, history: np.ndarray, diverged: bool
 ) -> Finding | None:
-    """For a run that fails. `limit` is the smaller stability limit of its first and last kernels."""
+    """For a run that fails. `limit` is the smaller of its first and last stability limits."""
     if rate is None:
         return None
     late = history[len(history) * 3 // 4 :]
     rises = float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0
-    lost = float(np.median(late) / max(history.min(), np.finfo(float).tiny))
+    # Adam always bounces once the loss is tiny, which does no harm.
+    lost = float(np.median(late) / max(history.min(), 1e-4 * history[0]))
     numbers = {"learning_rate": rate, "stability_limit": limit, "share_of_rising_steps": rises}
     outcome = "the run diverged" if diverged else f"the loss rises in {rises:.0%} of the last steps"
-    if optimizer == "gd" and (diverged or (rate > limit and (rises > 0.1 or history.max() > history[0]))):
+    if optimizer == "gd" and (
+        diverged or (rate > limit and (rises > 0.1 or history.max() > history[0]))
+    ):
         relation = "beyond" if rate > limit else "within, but the kernel grew past,"
-        evidence = f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
+        evidence = (
+            f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
+        )
         return Finding("unstable-step", evidence, numbers, {"training.learning_rate": "auto"})
     if diverged or lost > 10 or (rate > 1e-3 and history.max() > 1e3 * history[0] and rises > 0.1):
         evidence = (
@@ -76,13 +90,16 @@ def trivial_solution(at_zero: float, initial: float) -> Finding | None:
         return None
     return Finding(
         "trivial-solution",
-        f"With every field zero the loss is {at_zero:.2g}, so nothing drives the network elsewhere.",
+        f"With every field zero the loss is {at_zero:.2g}, so nothing drives the network "
+        "elsewhere.",
         {"loss_at_zero": at_zero, "initial_loss": initial},
         advice="Add a term that zero fails: a value or slope at one point, or data.",
     )
 
 
-def unidentifiable(freedom: Freedom | None, fields: list[str], unknowns: list[str]) -> Finding | None:
+def unidentifiable(
+    freedom: Freedom | None, fields: list[str], unknowns: list[str]
+) -> Finding | None:
     if freedom is None:
         return None
     sizes = np.sqrt(np.mean(freedom.outputs.reshape(len(fields), -1) ** 2, axis=1) / len(fields))
@@ -90,7 +107,8 @@ def unidentifiable(freedom: Freedom | None, fields: list[str], unknowns: list[st
     names = [name for name, share in shares.items() if share > 0.01]
     return Finding(
         "unidentifiable",
-        f"A change of {' and '.join(names)} moves the scaled residuals by only {freedom.response:.1g} "
+        f"A change of {' and '.join(names)} moves the scaled residuals by only "
+        f"{freedom.response:.1g} "
         "of its own size, so the terms do not determine it.",
         {"response": freedom.response, "undetermined": names},
         advice="Add a boundary or initial condition, or data, that this change would break.",
@@ -102,13 +120,16 @@ def undersampling(
 ) -> Finding | None:
     """From each term's loss on its own points and on others."""
     total = sum(trained.values())
-    names = [n for n in more_points if held_out[n] > _OVERFIT * trained[n] and held_out[n] > 3 * total]
+    names = [
+        n for n in more_points if held_out[n] > _OVERFIT * trained[n] and held_out[n] > 3 * total
+    ]
     if not names:
         return None
     worst = max(names, key=held_out.__getitem__)
     return Finding(
         "undersampling",
-        f"The loss of {worst} is {trained[worst]:.2g} on its training points and {held_out[worst]:.2g} "
+        f"The loss of {worst} is {trained[worst]:.2g} on its training points and "
+        f"{held_out[worst]:.2g} "
         "between them.",
         {"trained": dict(trained), "held_out": dict(held_out)},
         {f"terms.{name}.points": more_points[name] for name in names},
@@ -139,14 +160,19 @@ def imbalance(
 
 
 def spectral_bias(
-    slow_share: float, correction: Correction, place: str, overrides: dict[str, Any], forecast: float
+    slow_share: float,
+    correction: Correction,
+    place: str,
+    overrides: dict[str, Any],
+    forecast: float,
 ) -> Finding:
     """`slow_share` is the part of the loss in modes that the budget barely moves."""
     peak = float(correction.frequencies[correction.power.argmax()])
     return Finding(
         "spectral-bias",
         f"{slow_share:.0%} of the remaining loss lies in modes too slow for the step budget. The "
-        f"residual is largest near {place}, and strongest at about {peak:.2g} cycles across the domain.",
+        f"residual is largest near {place}, and strongest at about {peak:.2g} cycles across "
+        "the domain.",
         {"slow_share": slow_share, "peak_cycles": peak, "forecast": forecast},
         overrides,
     )

@@ -42,7 +42,10 @@ class Linearised:
 
     def modes(self, weights: Mapping[str, float]) -> Dynamics:
         counts = [at.stop - at.start for at in self.blocks.values()]
-        return dynamics(self.matrix, np.repeat([weights[name] for name in self.blocks], counts) / np.repeat(counts, counts))
+        return dynamics(
+            self.matrix,
+            np.repeat([weights[name] for name in self.blocks], counts) / np.repeat(counts, counts),
+        )
 
     def solution_after(self, modes: Dynamics, budget: Budget) -> Float[np.ndarray, " outputs"]:
         time = budget.flow_time(modes.rates[0])
@@ -51,7 +54,10 @@ class Linearised:
     def term_rates(self, weights: Mapping[str, float]) -> dict[str, float]:
         """Each term's largest rate on its own."""
         return {
-            name: 2 * weights[name] * float(np.linalg.eigvalsh(self.matrix[at, at])[-1]) / (at.stop - at.start)
+            name: 2
+            * weights[name]
+            * float(np.linalg.eigvalsh(self.matrix[at, at])[-1])
+            / (at.stop - at.start)
             for name, at in self.blocks.items()
         }
 
@@ -60,4 +66,7 @@ class Linearised:
         rates = self.term_rates(weights)
         top = max(rates.values())
         alive = {name: rate for name, rate in rates.items() if rate > 1e-24 * top}
-        return {name: float(f"{w * top / alive.get(name, top or 1) or w:.2g}") for name, w in weights.items()}
+        return {
+            name: float(f"{w * top / alive.get(name, top or 1) or w:.2g}")
+            for name, w in weights.items()
+        }

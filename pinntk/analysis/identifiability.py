@@ -35,13 +35,19 @@ def undetermined(
     dimension = len(bounds)
     room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in blocks.values()) // 3)
     degrees = [n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1)]
-    best, coarser = (_weakest(rows, blocks, outputs, bounds, n) for n in (degrees[-1], degrees[-1] * 3 // 4))
+    best, coarser = (
+        _weakest(rows, blocks, outputs, bounds, n) for n in (degrees[-1], degrees[-1] * 3 // 4)
+    )
     exact = best.response < max(1e-9, 10 * np.finfo(rows.atoms.points.dtype).eps)
     return best if exact or best.response < min(1e-4, coarser.response / 10) else None
 
 
 def _weakest(
-    rows: Functionals, blocks: Mapping[str, slice], outputs: Functionals, bounds: np.ndarray, degree: int
+    rows: Functionals,
+    blocks: Mapping[str, slice],
+    outputs: Functionals,
+    bounds: np.ndarray,
+    degree: int,
 ) -> Freedom:
     centre, half = bounds.mean(axis=1), np.ptp(bounds, axis=1) / 2
     keys = np.array(multi.up_to(degree, len(bounds)))
@@ -50,7 +56,9 @@ def _weakest(
         values = np.ones((len(points), len(keys)))
         for axis, n in enumerate(index):
             derived = legendre.legder(np.eye(degree + 1), n, 1 / half[axis])
-            values *= legendre.legval((points[:, axis] - centre[axis]) / half[axis], derived).T[:, keys[:, axis]]
+            values *= legendre.legval((points[:, axis] - centre[axis]) / half[axis], derived).T[
+                :, keys[:, axis]
+            ]
         return values
 
     # Units must not matter: scale each row, and then each field, by the size of its coefficients.

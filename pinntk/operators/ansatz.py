@@ -31,7 +31,10 @@ class _ConstrainedRule:
 
 
 def constrained(
-    rule: Pointwise, ansatz: Mapping[str, Any], scope: Scope, points: Float[np.ndarray, "points dim"]
+    rule: Pointwise,
+    ansatz: Mapping[str, Any],
+    scope: Scope,
+    points: Float[np.ndarray, "points dim"],
 ) -> Pointwise:
     """`rule`, as a function of the network's derivatives and no longer of the fields'."""
     keys = multi.lower_set(rule.indices)
@@ -72,7 +75,9 @@ def _of_formula(formula: Any, scope: Scope, points: np.ndarray, keys: multi.Indi
     return [tabulate(scope, expressions, points) for expressions in derived]
 
 
-def _of_function(function: Callable[..., Any], points: np.ndarray, keys: multi.Indices) -> list[Any]:
+def _of_function(
+    function: Callable[..., Any], points: np.ndarray, keys: multi.Indices
+) -> list[Any]:
     def at_trials(x: Array) -> Array:
         return jnp.stack([jnp.reshape(function(x, jnp.asarray(n)), ()) for n in (0.0, 1.0, -3.0)])
 

@@ -57,7 +57,11 @@ class Problem:
     def redrawn(self, draw: int) -> list[LossTerm]:
         """The terms at as many new points. A user's own points stay, and a grid becomes Sobol."""
         return [
-            self._term(name, term.changed(sampling="random" if term.sampling == "random" else "sobol"), draw)
+            self._term(
+                name,
+                term.changed(sampling="random" if term.sampling == "random" else "sobol"),
+                draw,
+            )
             for name, term in self.stated.items()
         ]
 
@@ -87,10 +91,14 @@ class Problem:
                 expression = self.scope.scalar(given)
                 if expression.free_symbols - set(coordinates):
                     raise InputError("it may depend on the coordinates only")
-            return lambda x: evaluate(expression, dict(zip(coordinates, x, strict=True)), jnp, jax.scipy.special)
+            return lambda x: evaluate(
+                expression, dict(zip(coordinates, x, strict=True)), jnp, jax.scipy.special
+            )
 
         parts = [read(name) for name in self.fields]
-        return jax.tree_util.Partial(lambda x: jnp.stack([jnp.reshape(f(x), ()) + 0 * x[0] for f in parts]))
+        return jax.tree_util.Partial(
+            lambda x: jnp.stack([jnp.reshape(f(x), ()) + 0 * x[0] for f in parts])
+        )
 
     @property
     def linear(self) -> bool:
@@ -156,7 +164,9 @@ class Problem:
                 normals = self.box.normals(points, faces)
             else:
                 # Seeded by its name, so that no term moves when another is added or changed.
-                random = np.random.default_rng([self.sampling_seed, zlib.crc32(name.encode()), draw])
+                random = np.random.default_rng(
+                    [self.sampling_seed, zlib.crc32(name.encode()), draw]
+                )
                 points, normals = sample(self.box, faces, term.points, term.sampling, random)
         if term.periodic is None:
             with located(f"terms.{name}.equation"):

@@ -30,13 +30,17 @@ def _spectral_bias(result: Result, numbers: Summary) -> Drawn:
     figure, (space, frequency, modes) = panels(3, 2.8)
     _residual(space, result)
     frequency.plot(*result.arrays["residual_by_frequency"].T, "o-", ms=3)
-    frequency.set(title="By frequency", xscale="log", xlabel="cycles across the domain", ylabel="share")
+    frequency.set(
+        title="By frequency", xscale="log", xlabel="cycles across the domain", ylabel="share"
+    )
     rates, loss = result.arrays["loss_by_rate"].T
     modes.plot(np.maximum(rates, 1e-16 * rates[0] or 1), 1 - np.cumsum(loss) / (loss.sum() or 1))
     if reached := result["diagnosis"]["slowest_rate_reached"]:
         modes.axvline(reached, color="black", linestyle="--", linewidth=1)
     modes.set(title="Loss in slower modes", xscale="log", xlabel="rate", ylabel="share")
-    return Drawn(figure, "Where the residual lies. The budget reaches the rates right of the dashed line.")
+    return Drawn(
+        figure, "Where the residual lies. The budget reaches the rates right of the dashed line."
+    )
 
 
 def _imbalance(result: Result, numbers: Summary) -> Drawn:
@@ -80,7 +84,9 @@ def _trivial_solution(result: Result, numbers: Summary) -> Drawn:
 def _rough_activation(result: Result, numbers: Summary) -> Drawn:
     figure, (ax,) = panels(1, 2.6)
     _residual(ax, result)
-    return Drawn(figure, "A piecewise linear network has no curvature with which to meet the equation.")
+    return Drawn(
+        figure, "A piecewise linear network has no curvature with which to meet the equation."
+    )
 
 
 _PICTURES: dict[str, Callable[[Result, Summary], Drawn]] = {

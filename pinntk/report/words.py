@@ -6,7 +6,12 @@ from typing import Any
 from pinntk.report.solution_words import solution_sentences
 
 KERNELS = {"infinite": "Infinite width", "finite": "Finite width", "prior": "Prior kernel"}
-OPTIMIZERS = {"gd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS", "gauss-newton": "Gauss–Newton"}
+OPTIMIZERS = {
+    "gd": "gradient descent",
+    "adam": "Adam",
+    "lbfgs": "L-BFGS",
+    "gauss-newton": "Gauss–Newton",
+}
 
 Summary = Mapping[str, Any]
 
@@ -44,13 +49,22 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
         )
     if (diagnosis := summary.get("diagnosis")) and diagnosis["estimated_error"] is not None:
         left = diagnosis["forecast_steps"]
-        when = f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
+        when = (
+            f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
+        )
         verdict = "success" if diagnosis["success"] else "failure"
-        lines.append(("Diagnosis", f"{when}: {verdict}, with a relative error near {diagnosis['estimated_error']:.2g}."))
+        lines.append(
+            (
+                "Diagnosis",
+                f"{when}: {verdict}, with a relative error near "
+                f"{diagnosis['estimated_error']:.2g}.",
+            )
+        )
     for finding in summary.get("findings", []):
         lines.append(
-            ("Finding", f"{finding['kind']}. {finding['evidence']} Try {finding['remedy']}")
+            ("Finding", f"{finding['kind']}. {finding['evidence']} Remedy: {finding['remedy']}")
         )
+    lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
     return lines + [("Note", note) for note in summary["notes"]]
 
 

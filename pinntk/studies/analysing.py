@@ -39,9 +39,13 @@ def run_analysis(setup: Setup, train: bool = True, try_remedies: bool = False) -
         return Result(plain(summary | {"trust": nothing, "findings": []}), arrays)
 
     # A kernel linearised about a stated solution says nothing of training from a random start.
-    predictors = {n: examined[n] for n in examined if n == "finite" or (n == "infinite" and problem.linear)}
+    predictors = {
+        n: examined[n] for n in examined if n == "finite" or (n == "infinite" and problem.linear)
+    }
     if "infinite" in predictors:
-        summary["distance"] = relative_distance(examined["finite"].matrix, examined["infinite"].matrix)
+        summary["distance"] = relative_distance(
+            examined["finite"].matrix, examined["infinite"].matrix
+        )
     largest_rate = max(found.dynamics.rates[0] for found in predictors.values())
     steps = settings.steps if train else diagnosing.pilot_steps(settings.steps)
     run = running.train(setup, loop.checkpoints(steps, settings.checkpoints), largest_rate)
@@ -56,13 +60,17 @@ def run_analysis(setup: Setup, train: bool = True, try_remedies: bool = False) -
         training["predicted_error"] = [solution_error(p, exact)["relative_l2"] for p in predicted]
         summary["error"] = errors[-1] if run.status == "finished" else None
 
-    gap = trust.loss_gap(training["loss"], training["predicted_loss"], float(np.finfo(float_type()).eps))
+    gap = trust.loss_gap(
+        training["loss"], training["predicted_loss"], float(np.finfo(float_type()).eps)
+    )
     summary["trust"] = trust.trust(settings, run.status, np.max(training["drift"]), gap)
     diagnosis = diagnosing.diagnose(setup, run)
     summary["diagnosis"] = diagnosis.summary
     summary["findings"] = [finding.summary() for finding in diagnosis.findings]
     if try_remedies:
-        summary["remedies"] = remedies.try_remedies(setup, diagnosis.findings, None if training["pilot"] else run)
+        summary["remedies"] = remedies.try_remedies(
+            setup, diagnosis.findings, None if training["pilot"] else run
+        )
     return Result(plain(summary), arrays | diagnosis.arrays)
 
 

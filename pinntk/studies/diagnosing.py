@@ -50,9 +50,15 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     freedom = undetermined(rows, places, setup.outputs, np.array(list(problem.box.bounds.values())))
     main = max(places, key=held_out.__getitem__)
     arrays = {
-        "held_out_residual": np.column_stack([np.asarray(rows.atoms.points)[places[main]], residuals[places[main]]]),
-        "residual_by_frequency": np.column_stack([now.correction.frequencies, now.correction.power]),
-        "loss_by_rate": np.column_stack([modes.rates, modes.components(now.linearised.residuals) ** 2]),
+        "held_out_residual": np.column_stack(
+            [np.asarray(rows.atoms.points)[places[main]], residuals[places[main]]]
+        ),
+        "residual_by_frequency": np.column_stack(
+            [now.correction.frequencies, now.correction.power]
+        ),
+        "loss_by_rate": np.column_stack(
+            [modes.rates, modes.components(now.linearised.residuals) ** 2]
+        ),
         "estimated_error": now.correction.total.reshape(len(problem.fields), -1),
     }
     if freedom:
@@ -60,11 +66,19 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     trivial = findings.trivial_solution(_loss_at_zero(setup), float(run.history[0]))
     faults = [
         trivial,
-        None if setup.own_model is not None else findings.rough_activation(setup.network_smoothness(), rows.order, failing),
+        None
+        if setup.own_model is not None
+        else findings.rough_activation(setup.network_smoothness(), rows.order, failing),
     ]
     if failing and run.steps[-1] + broken:
-        limit = min(modes.stability_limit, at_start(setup).linearised.modes(weights).stability_limit)
-        faults.append(findings.unstable_step(settings.optimizer, run.learning_rate, limit, run.history, broken))
+        limit = min(
+            modes.stability_limit, at_start(setup).linearised.modes(weights).stability_limit
+        )
+        faults.append(
+            findings.unstable_step(
+                settings.optimizer, run.learning_rate, limit, run.history, broken
+            )
+        )
     explained = any(faults)
     faults.append(findings.unidentifiable(freedom, list(problem.fields), sorted(problem.unknowns)))
     whole = dataclasses.replace(left, steps=settings.steps)
@@ -91,7 +105,10 @@ def _loss_at_zero(setup: Setup) -> float:
         return np.nan
     zero = jnp.zeros(len(problem.fields))
     residuals = (np.asarray(t.residuals(lambda x: zero, problem.unknowns)) for t in problem.terms)
-    return sum(float(t.weight) * float(np.mean(r**2)) for t, r in zip(problem.terms, residuals, strict=True))
+    return sum(
+        float(t.weight) * float(np.mean(r**2))
+        for t, r in zip(problem.terms, residuals, strict=True)
+    )
 
 
 def _slow_training(
@@ -102,16 +119,29 @@ def _slow_training(
     modes, balanced = frozen.modes(weights), frozen.balanced(weights)
     again = dataclasses.replace(budget, step_size=None)
     as_is, reweighted = (
-        now.estimated_error(frozen.solution_after(m, again)) for m in (modes, frozen.modes(balanced))
+        now.estimated_error(frozen.solution_after(m, again))
+        for m in (modes, frozen.modes(balanced))
     )
     found = []
     if setup.study.training.weighting == "none":
-        found.append(findings.imbalance(frozen.term_rates(weights), now.correction, balanced, (as_is, reweighted)))
+        found.append(
+            findings.imbalance(
+                frozen.term_rates(weights), now.correction, balanced, (as_is, reweighted)
+            )
+        )
     loss = modes.components(frozen.residuals) ** 2
-    slow_share = float(loss[modes.rates * budget.flow_time(modes.rates[0]) < 3].sum() / (loss.sum() or 1))
+    slow_share = float(
+        loss[modes.rates * budget.flow_time(modes.rates[0]) < 3].sum() / (loss.sum() or 1)
+    )
     cured = any(found) and reweighted < findings.CONCERN
     if (slow_share > _SLOW_SHARE and not cured) or not any(found):
         worst = residual[np.abs(residual[:, -1]).argmax(), :-1]
-        place = ", ".join(f"{n} = {x:.2g}" for n, x in zip(setup.problem.box.names, worst, strict=True))
-        found.append(findings.spectral_bias(slow_share, now.correction, place, *fourier_remedy(now, again, as_is)))
+        place = ", ".join(
+            f"{n} = {x:.2g}" for n, x in zip(setup.problem.box.names, worst, strict=True)
+        )
+        found.append(
+            findings.spectral_bias(
+                slow_share, now.correction, place, *fourier_remedy(now, again, as_is)
+            )
+        )
     return sorted(found, key=lambda finding: finding.numbers["forecast"] if finding else 0)

@@ -29,7 +29,9 @@ class Inspection:
         return self.setup.model.with_params(self.state[0])
 
     def residuals(self, terms: list[LossTerm]) -> list[np.ndarray]:
-        return [np.asarray(r, np.float64) for r in loop.residuals(self.setup.model, terms, self.state)]
+        return [
+            np.asarray(r, np.float64) for r in loop.residuals(self.setup.model, terms, self.state)
+        ]
 
     def losses(self, terms: list[LossTerm]) -> dict[str, float]:
         pairs = zip(terms, self.residuals(terms), strict=True)
@@ -49,7 +51,10 @@ class Inspection:
             for at in blocks(terms).values()
         ]
         ends = np.cumsum([len(part) for part in kept]).tolist()
-        places = {t.name: slice(end - len(part), end) for t, part, end in zip(terms, kept, ends, strict=True)}
+        places = {
+            t.name: slice(end - len(part), end)
+            for t, part, end in zip(terms, kept, ends, strict=True)
+        }
         rows, chosen = linearise(terms, self.model, self.state[1])[0], np.concatenate(kept)
         return rows.take(chosen), np.concatenate(self.residuals(terms))[chosen], places
 
@@ -66,7 +71,11 @@ class Inspection:
     @functools.cached_property
     def rows(self) -> Functionals:
         problem = self.setup.problem
-        return self.setup.rows if problem.linear else linearise(problem.terms, self.model, self.state[1])[0]
+        return (
+            self.setup.rows
+            if problem.linear
+            else linearise(problem.terms, self.model, self.state[1])[0]
+        )
 
     @functools.cached_property
     def matrix(self) -> np.ndarray:

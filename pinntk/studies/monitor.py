@@ -30,7 +30,9 @@ class Monitor:
         self._first: Inspection | None = None
         self.records: list[dict[str, Any]] = []
 
-    def __call__(self, model: Any, step: int, unknowns: Mapping[str, float] | None = None) -> dict[str, Any]:
+    def __call__(
+        self, model: Any, step: int, unknowns: Mapping[str, float] | None = None
+    ) -> dict[str, Any]:
         """`loss`, `drift`, `eigenvalues`, `diagnosis` and `findings`, for `model` at `step`."""
         with computing(self._precision):
             setup = self._first.setup if self._first else Setup(self._study, own_model=model)
@@ -40,15 +42,36 @@ class Monitor:
             self._first = self._first or now
             loss = now.losses(setup.problem.terms)
             totals = [sum(r["loss"].values()) for r in self.records if r["status"] == "finished"]
-            history, rate = np.array([*totals, sum(loss.values())]), self._study.training.learning_rate
-            run = Run("finished", None if rate == "auto" else rate, [step], [now.state], [np.ones(len(loss))], history)
-            record: dict[str, Any] = {"step": step, "loss": loss, "drift": None, "eigenvalues": None}
+            history, rate = (
+                np.array([*totals, sum(loss.values())]),
+                self._study.training.learning_rate,
+            )
+            run = Run(
+                "finished",
+                None if rate == "auto" else rate,
+                [step],
+                [now.state],
+                [np.ones(len(loss))],
+                history,
+            )
+            record: dict[str, Any] = {
+                "step": step,
+                "loss": loss,
+                "drift": None,
+                "eigenvalues": None,
+            }
             if np.isfinite(history[-1]):
                 record["drift"] = relative_distance(now.matrix, self._first.matrix)
                 record["eigenvalues"] = spectrum(now.matrix).eigenvalues
             else:
-                run = dataclasses.replace(run, status="diverged" if totals else "failed", history=np.array(totals))
+                run = dataclasses.replace(
+                    run, status="diverged" if totals else "failed", history=np.array(totals)
+                )
             found = diagnose(setup, run)
-        record |= {"status": run.status, "diagnosis": found.summary, "findings": [f.summary() for f in found.findings]}
+        record |= {
+            "status": run.status,
+            "diagnosis": found.summary,
+            "findings": [f.summary() for f in found.findings],
+        }
         self.records.append(plain(record))
         return self.records[-1]

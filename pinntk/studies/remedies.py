@@ -28,7 +28,9 @@ def more_points(setup: Setup) -> dict[str, int]:
     counts = {}
     for name, term in setup.study.terms.items():
         if isinstance(term.points, int | dict):
-            count = term.points if isinstance(term.points, int) else np.prod(list(term.points.values()))
+            count = (
+                term.points if isinstance(term.points, int) else np.prod(list(term.points.values()))
+            )
             counts[name] = int(min(max(2 ** np.ceil(np.log2(4 * count)), 64), limits.POINTS))
     return counts
 
@@ -42,7 +44,11 @@ def fourier_remedy(now: Inspection, budget: Budget, as_is: float) -> tuple[dict[
     """
     setup, candidates = now.setup, []
     box, stated = setup.problem.box, {t.name: float(t.weight) for t in setup.problem.terms}
-    side = 2.0 if setup.study.network.scale_inputs else float(np.exp(np.log(box.high - box.low).mean()))
+    side = (
+        2.0
+        if setup.study.network.scale_inputs
+        else float(np.exp(np.log(box.high - box.low).mean()))
+    )
     for cycles in track(_CYCLES if setup.own_model is None else (), "Fourier scales"):
         overrides: dict[str, Any] = {"network.fourier_scales": [float(f"{cycles / side:.2g}")]}
         frozen = at_start(changed(setup, overrides)).linearised
@@ -73,18 +79,31 @@ def outcome(setup: Setup, run: Run | None = None) -> dict[str, Any]:
     return {"status": run.status, "estimated_error": end.estimated_error(), "error": error}
 
 
-def try_remedies(setup: Setup, found: Sequence[Finding], full_run: Run | None) -> list[dict[str, Any]]:
-    """The original, each remedy, and all of them together, none with more steps than the original."""
+def try_remedies(
+    setup: Setup, found: Sequence[Finding], full_run: Run | None
+) -> list[dict[str, Any]]:
+    """The original, each remedy, and all together; none gets more steps than the original."""
     trials = {finding.kind: finding.overrides for finding in found if finding.overrides}
     if len(trials) > 1:
-        trials["combined"] = {k: v for overrides in reversed(trials.values()) for k, v in overrides.items()}
+        trials["combined"] = {
+            k: v for overrides in reversed(trials.values()) for k, v in overrides.items()
+        }
     original = outcome(setup, full_run)
     results = [{"remedy": "none", "overrides": {}, **original, "helped": None}]
     for name, overrides in track(list(trials.items()), "Remedies"):
         steps = setup.study.training.steps
-        overrides = overrides | {"training.steps": min(steps, overrides.get("training.steps", steps))}
+        overrides = overrides | {
+            "training.steps": min(steps, overrides.get("training.steps", steps))
+        }
         tried = outcome(changed(setup, overrides))
-        results.append({"remedy": name, "overrides": overrides, **tried, "helped": _badness(tried) < _badness(original)})
+        results.append(
+            {
+                "remedy": name,
+                "overrides": overrides,
+                **tried,
+                "helped": _badness(tried) < _badness(original),
+            }
+        )
     return results
 
 

@@ -14,7 +14,7 @@ _ADAM_RATE = 1e-3
 
 
 def train(setup: Setup, stops: list[int], other_rate: float = 0.0) -> loop.Run:
-    """`other_rate` is another kernel's largest rate, under which an automatic step is stable too."""
+    """`other_rate` is another kernel's largest rate, at which an automatic step is stable too."""
     settings, problem, kernel = setup.study.training, setup.problem, setup.finite_kernel
     run = functools.partial(
         loop.train, kernel, problem.terms, problem.unknowns, settings, redraw=problem.redrawn
@@ -38,4 +38,6 @@ def train(setup: Setup, stops: list[int], other_rate: float = 0.0) -> loop.Run:
             return float(initial**2 @ (1 - (1 - rate * modes.rates) ** 2))
 
     fixed = settings.weighting == "none" and not settings.resample_every
-    return step_size.descend(run, max(modes.rates[0], other_rate), stops, first_gain if fixed else None)
+    return step_size.descend(
+        run, max(modes.rates[0], other_rate), stops, first_gain if fixed else None
+    )

@@ -50,7 +50,9 @@ class Setup:
     @functools.cached_property
     def problem(self) -> Problem:
         s = self.study
-        return Problem(s.domain, s.terms, s.fields, s.define, s.exact, s.unknowns, s.sampling_seed, s.ansatz)
+        return Problem(
+            s.domain, s.terms, s.fields, s.define, s.exact, s.unknowns, s.sampling_seed, s.ansatz
+        )
 
     @functools.cached_property
     def model(self) -> Model:
@@ -161,7 +163,9 @@ class Setup:
     def matrix(self, kernel: Kernel, copies: int = 4) -> Float[np.ndarray, "rows rows"]:
         """K, refused beforehand if that many `copies` of it would not fit in memory."""
         self.require_room(copies)
-        matrix = np.asarray(kernel.matrix(self.rows if isinstance(kernel, FiniteKernel) else self.base_rows))
+        matrix = np.asarray(
+            kernel.matrix(self.rows if isinstance(kernel, FiniteKernel) else self.base_rows)
+        )
         if not np.isfinite(matrix).all():
             row = int((~np.isfinite(matrix)).sum(axis=1).argmax())
             name = next(
@@ -179,8 +183,13 @@ class Setup:
         unused = self.study.network.unused_keys()
         notes = [f"network.{key} has no effect on this kind of network." for key in unused]
         training = self.study.training
-        if training.optimizer in ("lbfgs", "gauss-newton") and (training.decay, training.learning_rate) != (1, "auto"):
-            notes.append(f"{training.optimizer} finds its own steps, without learning_rate or decay.")
+        if training.optimizer in ("lbfgs", "gauss-newton") and (
+            training.decay,
+            training.learning_rate,
+        ) != (1, "auto"):
+            notes.append(
+                f"{training.optimizer} finds its own steps, without learning_rate or decay."
+            )
         if self.study.about and not self.problem.linear:
             notes.append(
                 "Nonlinear terms have no fixed infinite-width limit. The kernel shown for it is "

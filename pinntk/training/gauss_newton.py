@@ -20,7 +20,9 @@ INITIAL_DAMPING = 1e-2  # like every damping here, relative to the trace of J Já
 _STALLED = 1e6  # no step is accepted any more
 
 
-def step(kernel: FiniteKernel, terms: Sequence[LossTerm], state: Any, damping: Array) -> tuple[Any, Array]:
+def step(
+    kernel: FiniteKernel, terms: Sequence[LossTerm], state: Any, damping: Array
+) -> tuple[Any, Array]:
     """The next state and damping. A step that does not lower the loss is not taken."""
     root = jnp.concatenate([jnp.full(len(t), jnp.sqrt(t.weight / len(t))) for t in terms])
 
@@ -38,7 +40,9 @@ def step(kernel: FiniteKernel, terms: Sequence[LossTerm], state: Any, damping: A
             return pull_back(-jax.scipy.linalg.cho_solve(factor, target))[0]
 
         velocity = against(r)
-        _, curvature = jax.jvp(lambda at: jax.jvp(residuals, (at,), (velocity,))[1], (state,), (velocity,))
+        _, curvature = jax.jvp(
+            lambda at: jax.jvp(residuals, (at,), (velocity,))[1], (state,), (velocity,)
+        )
         acceleration = against(curvature)
         trial = jax.tree.map(lambda p, v, a: p + v + a / 2, state, velocity, acceleration)
         # A failed factorisation gives NaN, which is rejected here too.

@@ -84,10 +84,19 @@ def train(
         if memory is None or forget:
             memory = _fresh_memory(name, rates, state)
         state, memory, losses = _advance(
-            name, kernel, terms, jnp.asarray(factors, rates.dtype), rates, state, memory, end - start
+            name,
+            kernel,
+            terms,
+            jnp.asarray(factors, rates.dtype),
+            rates,
+            state,
+            memory,
+            end - start,
         )
         # Each is the loss before its step, so the first repeats the last stretch's end.
-        losses = np.append(np.asarray(losses)[1 : end - start], np.sum(_losses(model, terms, state)))
+        losses = np.append(
+            np.asarray(losses)[1 : end - start], np.sum(_losses(model, terms, state))
+        )
         sound = losses <= _BLOW_UP * history[0][0]
         history.append(losses if sound.all() else losses[: sound.argmin()])
         if not sound.all():
@@ -139,16 +148,26 @@ def _advance(
 
     def step(state: Trainable, memory: Any) -> tuple[Any, Array]:
         if name == "gauss-newton":
-            scaled = [dataclasses.replace(t, weight=t.weight * f) for t, f in zip(terms, factors, strict=True)]
+            scaled = [
+                dataclasses.replace(t, weight=t.weight * f)
+                for t, f in zip(terms, factors, strict=True)
+            ]
             return gauss_newton.step(kernel, scaled, state, memory), losses(state).sum()
         (value, loss), gradient = jax.value_and_grad(objective, has_aux=True)(state)
         updates, memory = _optimizer(name, rates).update(
-            gradient, memory, state, value=value, grad=gradient, value_fn=lambda at: objective(at)[0]
+            gradient,
+            memory,
+            state,
+            value=value,
+            grad=gradient,
+            value_fn=lambda at: objective(at)[0],
         )
         return (optax.apply_updates(state, updates), memory), loss
 
     def maybe(carry: Any, number: Array) -> tuple[Any, Array]:
-        return lax.cond(number < count, step, lambda *same: (same, jnp.zeros_like(rates[0])), *carry)
+        return lax.cond(
+            number < count, step, lambda *same: (same, jnp.zeros_like(rates[0])), *carry
+        )
 
     (state, memory), history = lax.scan(maybe, (state, memory), jnp.arange(_STRETCH))
     return state, memory, history

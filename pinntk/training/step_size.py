@@ -51,7 +51,9 @@ def _descends(run: Run, first_gain: float) -> bool:
     # A step that throws every unit into saturation leaves the loss flat, not higher.
     losses = run.history
     gains = (losses[1:2] <= losses[0] - first_gain / 2 + _noise(run)).all()
-    return _ends_lower(run) and bool(gains and (losses[1:] <= 1.001 * losses[:-1] + _noise(run)).all())
+    return _ends_lower(run) and bool(
+        gains and (losses[1:] <= 1.001 * losses[:-1] + _noise(run)).all()
+    )
 
 
 def _keeps_progress(run: Run) -> bool:

@@ -96,3 +96,20 @@ def test_test_points_stay_within_an_l_shaped_cloud():
     points = Problem({"x": (0, 1), "y": (0, 1)}, stated).test_points()
     assert points.min(axis=1).max() < 0.56
     assert (points.min(axis=1) < 0.5).sum() == 48**2 * 3 / 4
+
+
+@pytest.mark.parametrize(
+    "ansatz", ["t + x*(1 + t)*net", lambda p, net: p[1] + p[0] * (1 + p[1]) * net]
+)
+@pytest.mark.parametrize("equation", ["u_xt + v_x = 1", "u*u_xx = v"])
+def test_an_ansatz_gives_the_residuals_of_the_constrained_fields(ansatz, equation):
+    def constrained(p):
+        return fields(p).at[0].set(p[1] + p[0] * (1 + p[1]) * fields(p)[0])
+
+    stated = {"pde": Term(equation=equation, points=4)}
+    hard, plain = (
+        Problem(DOMAIN, stated, ("u", "v"), ansatz=a).terms[0] for a in ({"u": ansatz}, {})
+    )
+    np.testing.assert_allclose(
+        hard.residuals(fields, {}), plain.residuals(constrained, {}), rtol=1e-12
+    )

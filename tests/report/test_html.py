@@ -20,7 +20,9 @@ def test_names_stay_text_in_a_two_dimensional_report():
         "network": {"depth": 1, "width": 8, "activation": "sin"},
         "training": {"steps": 3},
     }
-    page = pinntk.analyse(study).html()
+    result = pinntk.analyse(study)
+    page = result.html()
+    assert result["findings"]
     assert r"&lt;b&gt;$\bad{$ [red]" in page
     assert name not in page and "<i>" not in page
-    assert page.count("<figure>") == 7
+    assert page.count("<figure>") == 7 + len(result["findings"])

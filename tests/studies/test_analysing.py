@@ -50,7 +50,7 @@ def test_the_gap_between_real_and_predicted_training_shrinks_with_width():
         modes = pinntk.dynamics(setups[0].matrix(setups[0].infinite_kernel()), row_weights(terms))
         rate, errors = modes.stability_limit / 8, []
         for setup in setups:
-            run = loop.train(setup.model, terms, {}, "gd", rate, steps)
+            run = loop.train(setup.finite_kernel, terms, {}, study.training, rate, steps)
             real = np.array(
                 [np.concatenate(loop.residuals(setup.model, terms, s)) for s in run.states]
             )
@@ -61,7 +61,7 @@ def test_the_gap_between_real_and_predicted_training_shrinks_with_width():
     assert gaps[0] > 2 * gaps[1] > 4 * gaps[2]
 
 
-@pytest.mark.parametrize("size", [40, 1000])
+@pytest.mark.parametrize("size", [40, 1000, 1e6])
 def test_the_automatic_step_trains_under_large_forcing(size):
     forcing = {"terms.pde.equation": f"-u_xx = {size}*sin(2*pi*x)"}
     training = pinntk.analyse("poisson", overrides=SMALL | forcing)["training"]
@@ -131,3 +131,12 @@ def test_the_examples_exact_solutions_satisfy_their_terms(name):
         residual = scope.substitute(scope.residuals(term.equation[0])[0], scope.exact)
         values = [evaluate(residual, {scope.coordinates["x"]: x}) for x in points]
         np.testing.assert_allclose(values, 0, atol=1e-13)
+
+
+def test_a_nonlinear_term_about_a_solution_has_the_kernel_of_its_linearisation():
+    burgers = {"terms.pde.equation": "u*u_x = 0.1*u_xx", "about.u": "sin(x)"}
+    linear = {"terms.pde.equation": "sin(x)*u_x + cos(x)*u = 0.1*u_xx"}
+    found, expected = (
+        pinntk.kernel_matrix("poisson", overrides=SMALL | c) for c in (burgers, linear)
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-13)

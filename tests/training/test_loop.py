@@ -8,13 +8,16 @@ from pinntk.training import loop
 
 TERMS = Problem({"x": (0, 1)}, {"fit": pinntk.Term(equation="u = 1 + 2*x", points=8)}).terms
 LINE = pinntk.as_model((lambda p, x: p[0] + p[1] * x, jnp.zeros(2)), 1)
+KERNEL = pinntk.finite_kernel(LINE, 1)
 
 
 @pytest.mark.parametrize(
     ("optimizer", "rate", "steps"), [("gd", 0.5, 600), ("adam", 0.05, 900), ("lbfgs", None, 30)]
 )
 def test_each_optimiser_fits_a_line(optimizer, rate, steps):
-    run = loop.train(LINE, TERMS, {}, optimizer, rate, loop.checkpoints(steps, 5))
+    run = loop.train(
+        KERNEL, TERMS, {}, pinntk.Training(optimizer=optimizer), rate, loop.checkpoints(steps, 5)
+    )
     assert (run.status, run.steps[0], run.steps[-1], len(run.history)) == (
         "finished",
         0,
@@ -27,6 +30,6 @@ def test_each_optimiser_fits_a_line(optimizer, rate, steps):
 
 
 def test_divergence_is_a_status_and_keeps_what_was_sound():
-    run = loop.train(LINE, TERMS, {}, "gd", 5.0, [0, 2, 600])
+    run = loop.train(KERNEL, TERMS, {}, pinntk.Training(), 5.0, [0, 2, 600])
     assert (run.status, run.steps) == ("diverged", [0, 2])
     assert np.isfinite(run.history).all()

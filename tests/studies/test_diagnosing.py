@@ -1,0 +1,121 @@
+import shlex
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+import pinntk
+from pinntk.analysis.findings import Finding
+from pinntk.studies import diagnosing, remedies, running
+from pinntk.studies.loading import parse_override
+from pinntk.studies.setup import Setup
+
+# One shape throughout, so that it compiles once. No test gives the diagnosis an exact solution.
+BASE = {
+    "domain": {"x": [0, 1]},
+    "terms": {
+        "pde": {"equation": "-u_xx = pi^2*sin(pi*x)", "points": 64},
+        "ends": {"equation": "u = 0", "on": "boundary"},
+    },
+    "network": {"depth": 1, "width": 32, "parameterization": "standard", "scale_inputs": True},
+    "training": {"optimizer": "adam", "learning_rate": 0.01, "steps": 2000},
+}
+
+
+def diagnosed(**changes):
+    setup = Setup(pinntk.load_study(BASE, {k.replace("__", "."): v for k, v in changes.items()}))
+    run = running.train(setup, [0, setup.study.training.steps])
+    return setup, run, diagnosing.diagnose(setup, run)
+
+
+def kinds(diagnosis):
+    return [finding.kind for finding in diagnosis.findings]
+
+
+def true_error(setup, run, solution):
+    return remedies.outcome(remedies.changed(setup, {"exact.u": solution}), run)["error"]
+
+
+def test_a_problem_that_trains_well_gets_no_finding():
+    setup, run, found = diagnosed()
+    assert true_error(setup, run, "sin(pi*x)") < 0.01
+    assert found.summary["success"] and not found.findings
+
+
+def test_spectral_bias_is_located_estimated_and_cured():
+    setup, run, found = diagnosed(terms__pde__equation="-u_xx = (16*pi)^2*sin(16*pi*x)")
+    bias = found.findings[kinds(found).index("spectral-bias")]
+    assert bias.numbers["peak_cycles"] == pytest.approx(8, rel=0.5)
+    error = true_error(setup, run, "sin(16*pi*x)")
+    assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
+    known = remedies.changed(setup, {"exact.u": "sin(16*pi*x)"})
+    _, tried = remedies.try_remedies(known, [bias], run)
+    assert tried["helped"] and tried["error"] < 0.1
+
+
+def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
+    setup, run, found = diagnosed(
+        terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)", terms__ends__equation="u = 1"
+    )
+    assert kinds(found)[0] == "imbalance"
+    known = remedies.changed(setup, {"exact.u": "1 + sin(pi*x)"})
+    original, tried = remedies.try_remedies(known, found.findings[:1], run)
+    assert tried["error"] < 0.05 < original["error"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [
+        (
+            {"terms__pde__equation": "-u_xx = 250*sin(5*pi*x)", "terms__pde__points": 3},
+            "undersampling",
+        ),
+        ({"terms__pde__equation": "-u_xx = 2*u"}, "trivial-solution"),
+        (
+            {"terms__pde__equation": "-u_xx = cos(pi*x)", "terms__ends__equation": "dn(u) = 0"},
+            "unidentifiable",
+        ),
+        ({"terms__pde__equation": "-u_xx = k", "unknowns__k": 1}, "unidentifiable"),
+        ({"training__learning_rate": 1e3}, "unstable-step"),
+    ],
+)
+def test_each_cause_is_named_first(changes, kind):
+    assert kinds(diagnosed(**changes)[2])[0] == kind
+
+
+def test_a_remedy_survives_the_shell():
+    overrides = {
+        "network.fourier_scales": [3.0],
+        "terms.my ends.weight": 1e8,
+        "training.optimizer": "gd",
+    }
+    words = shlex.split(Finding("kind", "", {}, overrides).summary()["remedy"])
+    assert dict(map(parse_override, words[1::2])) == overrides
+
+
+def test_a_monitor_follows_a_users_own_loop():
+    rngs = nnx.Rngs(0)
+    model = nnx.Sequential(nnx.Linear(1, 16, rngs=rngs), nnx.tanh, nnx.Linear(16, 1, rngs=rngs))
+    study = {**BASE, "terms": {"fit": {"equation": "u = x^2", "points": 20, "sampling": "grid"}}}
+    monitor, x = pinntk.Monitor(study), jnp.linspace(0, 1, 20)[:, None]
+    optimizer = nnx.Optimizer(model, optax.adam(0.02), wrt=nnx.Param)
+
+    def loss(model):
+        return jnp.mean((model(x) - x**2) ** 2)
+
+    @nnx.jit
+    def steps(model, optimizer):
+        optimizer.update(model, nnx.grad(loss)(model))
+
+    first = monitor(model, 0)
+    for _ in range(300):
+        steps(model, optimizer)
+    last = monitor(model, 2000)
+    assert last["loss"]["fit"] == pytest.approx(float(loss(model)), rel=1e-9)
+    assert first["drift"] == 0 < last["drift"]
+    error = np.sqrt(loss(model) / jnp.mean(x**4))
+    assert last["diagnosis"]["estimated_error"] == pytest.approx(error, rel=0.3)
+    assert jax.tree.leaves(nnx.state(model))[0].dtype == np.float32
