@@ -40,8 +40,6 @@ class Correction:
     """The estimated error at the outputs, split by the term whose residual causes it."""
 
     by_term: dict[str, Float[np.ndarray, " outputs"]]
-    frequencies: Float[np.ndarray, " bands"]  # in cycles across the domain
-    power: Float[np.ndarray, " bands"]  # each band's share of the squared residual
 
     @property
     def total(self) -> Float[np.ndarray, " outputs"]:
@@ -55,14 +53,8 @@ def estimate_error(
     outputs: Functionals,
     sides: Float[np.ndarray, " dim"],
 ) -> Correction:
-    dimension, random = len(sides), np.random.default_rng(0)
-    top = _TOP_FREQUENCY.get(dimension, 30.0)
-    # Denser at high frequencies in more dimensions, where there are more modes to cover.
-    crowding = min(dimension, 3) / 2
-    radii = top * ((np.arange(_FEATURES) + 0.5) / _FEATURES) ** (1 / crowding)
-    directions = random.standard_normal((_FEATURES, dimension))
-    waves = radii[:, None] * directions / np.linalg.norm(directions, axis=1, keepdims=True) / sides
-    phases = random.uniform(0, 2 * np.pi, _FEATURES)
+    radii, waves, phases = _waves(sides)
+    crowding = min(len(sides), 3) / 2
 
     def basis(points: np.ndarray, index: Index) -> np.ndarray:
         return np.prod(waves**index, axis=1) * np.cos(
@@ -70,8 +62,8 @@ def estimate_error(
         )
 
     features, fits = design(rows, basis), []
-    tail = rows.order + 1.5 + min(dimension, 3) / 2
-    for corner in np.geomspace(3, top / 3, 4):
+    tail = rows.order + 1.5 + crowding
+    for corner in np.geomspace(3, radii[-1] / 3, 4):
         amplitudes = np.sqrt(radii**crowding / (1 + (radii / corner) ** 2) ** tail)
         table = (features * amplitudes).reshape(len(rows), -1)
         fits.append((*_fit(table, np.asarray(rows.sensitivities), residuals, blocks), amplitudes))
@@ -79,12 +71,29 @@ def estimate_error(
     weights = weights.reshape(-1, _FEATURES, len(blocks)) * amplitudes[:, None]
     errors = np.einsum("nfk,fkt->tn", design(outputs, basis), weights, optimize=True)
 
-    edges = np.geomspace(top / 128, top, 15)
-    band = np.minimum(np.searchsorted(edges, radii), len(edges) - 1)
-    parts = np.einsum("nfk,fk->nk", features, weights.sum(axis=2))
-    power = np.array([np.mean(parts[:, band == b].sum(axis=1) ** 2) for b in range(len(edges))])
-    centres = edges / np.sqrt(edges[1] / edges[0]) / (2 * np.pi)
-    return Correction(dict(zip(blocks, errors, strict=True)), centres, power / (power.sum() or 1))
+    return Correction(dict(zip(blocks, errors, strict=True)))
+
+
+def frequency_profile(
+    points: Float[np.ndarray, "points dim"], values: np.ndarray, sides: Float[np.ndarray, " dim"]
+) -> Float[np.ndarray, "bands 2"]:
+    """For bands of cycles across the domain, the strongest wave's share of `values`²."""
+    radii, waves, _ = _waves(sides)
+    power = np.abs(np.exp(1j * waves @ points.T) @ values / len(values)) ** 2
+    shares = np.minimum(2 * power / (np.mean(values**2) or 1), 1)
+    bands = np.round(4 * np.log2(np.maximum(radii / (2 * np.pi), 0.5)))
+    return np.array([(2 ** (band / 4), shares[bands == band].max()) for band in np.unique(bands)])
+
+
+def _waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Radians across the domain, wave vectors and phases."""
+    dimension, random = len(sides), np.random.default_rng(0)
+    # Denser at high frequencies in more dimensions, where there are more modes to cover.
+    quantiles = ((np.arange(_FEATURES) + 0.5) / _FEATURES) ** (2 / min(dimension, 3))
+    radii = _TOP_FREQUENCY.get(dimension, 30.0) * quantiles
+    directions = random.standard_normal((_FEATURES, dimension))
+    waves = radii[:, None] * directions / np.linalg.norm(directions, axis=1, keepdims=True) / sides
+    return radii, waves, random.uniform(0, 2 * np.pi, _FEATURES)
 
 
 def _fit(

@@ -161,13 +161,13 @@ def imbalance(
 
 def spectral_bias(
     slow_share: float,
-    correction: Correction,
+    profile: np.ndarray,
     place: str,
     overrides: dict[str, Any],
     forecast: float,
 ) -> Finding:
     """`slow_share` is the part of the loss in modes that the budget barely moves."""
-    peak = float(correction.frequencies[correction.power.argmax()])
+    peak = float(profile[profile[:, 1].argmax(), 0])
     return Finding(
         "spectral-bias",
         f"{slow_share:.0%} of the remaining loss lies in modes too slow for the step budget. The "

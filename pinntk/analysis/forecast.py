@@ -10,7 +10,7 @@ from pinntk.analysis.dynamics import Dynamics, dynamics
 
 # Adam is credited with this many stable gradient steps for each of its own. It was set on the
 # scorecard's calibration set-ups.
-ADAM_REACH = 100.0
+ADAM_REACH = 1000.0
 _DEEPEST = 1e13  # the ratio of rates beyond which round-off stops any optimiser
 
 

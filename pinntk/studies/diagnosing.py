@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pinntk.analysis import findings
+from pinntk.analysis.correction import frequency_profile
 from pinntk.analysis.findings import Finding
 from pinntk.analysis.forecast import Budget
 from pinntk.analysis.identifiability import undetermined
@@ -49,13 +50,10 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     rows, residuals, places = now.probes
     freedom = undetermined(rows, places, setup.outputs, np.array(list(problem.box.bounds.values())))
     main = max(places, key=held_out.__getitem__)
+    points, sides = np.asarray(rows.atoms.points)[places[main]], problem.box.high - problem.box.low
     arrays = {
-        "held_out_residual": np.column_stack(
-            [np.asarray(rows.atoms.points)[places[main]], residuals[places[main]]]
-        ),
-        "residual_by_frequency": np.column_stack(
-            [now.correction.frequencies, now.correction.power]
-        ),
+        "held_out_residual": np.column_stack([points, residuals[places[main]]]),
+        "residual_by_frequency": frequency_profile(points, residuals[places[main]], sides),
         "loss_by_rate": np.column_stack(
             [modes.rates, modes.components(now.linearised.residuals) ** 2]
         ),
@@ -85,7 +83,7 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     if failing and not explained:
         faults.append(sparse := findings.undersampling(trained, held_out, more_points(setup)))
         if not sparse:
-            faults += _slow_training(now, weights, whole, arrays["held_out_residual"])
+            faults += _slow_training(now, weights, whole, arrays)
     summary = {
         "success": bool(error < findings.SUCCESS and not freedom and not trivial),
         "estimated_error": error,
@@ -112,7 +110,7 @@ def _loss_at_zero(setup: Setup) -> float:
 
 
 def _slow_training(
-    now: Inspection, weights: dict[str, float], budget: Budget, residual: np.ndarray
+    now: Inspection, weights: dict[str, float], budget: Budget, arrays: dict[str, np.ndarray]
 ) -> list[Finding | None]:
     """Imbalance and spectral bias, with the one whose remedy is forecast to do better first."""
     frozen, setup = now.linearised, now.setup
@@ -135,13 +133,12 @@ def _slow_training(
     )
     cured = any(found) and reweighted < findings.CONCERN
     if (slow_share > _SLOW_SHARE and not cured) or not any(found):
+        residual, profile = arrays["held_out_residual"], arrays["residual_by_frequency"]
         worst = residual[np.abs(residual[:, -1]).argmax(), :-1]
         place = ", ".join(
             f"{n} = {x:.2g}" for n, x in zip(setup.problem.box.names, worst, strict=True)
         )
         found.append(
-            findings.spectral_bias(
-                slow_share, now.correction, place, *fourier_remedy(now, again, as_is)
-            )
+            findings.spectral_bias(slow_share, profile, place, *fourier_remedy(now, again, as_is))
         )
     return sorted(found, key=lambda finding: finding.numbers["forecast"] if finding else 0)
