@@ -92,7 +92,7 @@ class SquaredExponential(Classical):
     lengthscale: ArrayLike = 1.0
 
     def __call__(self, x: Array, y: Array) -> Array:
-        return self.variance * jnp.exp(-_scaled_square(x, y, self.lengthscale) / 2)
+        return jnp.exp(-_scaled_square(x, y, self.lengthscale) / 2) * self.variance
 
     def smoothness(self, atoms: Atoms) -> Smoothness:
         return Smoothness("the squared exponential")
@@ -158,7 +158,7 @@ class Periodic(Classical):
 
     def __call__(self, x: Array, y: Array) -> Array:
         sines = jnp.sin(jnp.pi * (x - y) / _per_coordinate(self.period, x))
-        return self.variance * jnp.exp(-2 * _scaled_square(sines, 0 * x, self.lengthscale))
+        return jnp.exp(-2 * _scaled_square(sines, 0 * x, self.lengthscale)) * self.variance
 
     def smoothness(self, atoms: Atoms) -> Smoothness:
         return Smoothness("the periodic kernel")
@@ -176,7 +176,7 @@ class Polynomial(Classical):
 
     def __call__(self, x: Array, y: Array) -> Array:
         product = jnp.sum(x * y / _per_coordinate(self.lengthscale, x) ** 2)
-        return self.variance * (self.offset + product) ** self.degree
+        return (product + self.offset) ** self.degree * self.variance
 
     def smoothness(self, atoms: Atoms) -> Smoothness:
         return Smoothness("the polynomial kernel")

@@ -90,7 +90,7 @@ class FactoredKernel(FiniteKernel):
         return super().diagonal(a) if self._fits([a]) else JacobianKernel(self.model).diagonal(a)
 
     def _fits(self, sides: list[Functionals]) -> bool:
-        """Whether every row's factors can be kept at once. With many streams they are as large as J."""
+        """Whether all rows' factors can be kept. With many streams they are as large as J."""
         numbers = sum(
             len(a.atoms)
             * factored.numbers_per_row(self.model, self.paths, a.atoms, b.atoms.indices)

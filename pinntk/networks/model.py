@@ -128,7 +128,8 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
 
 
 def _from_nnx(module: nnx.Module) -> Model:
-    definition, params, frozen = nnx.split(module, nnx.Param, ...)
+    parts: Any = nnx.split(module, nnx.Param, ...)
+    definition, params, frozen = parts
     linears = tuple(
         path
         for path, node in nnx.iter_graph(module)

@@ -153,7 +153,7 @@ def _sum_over_rows(
     if not on_cpu():
         return [terms.sum(axis=0) for terms in jax.vmap(term)(table)]
 
-    def add(total: list[Array], row: Array) -> tuple[list[Array], None]:
+    def add(total: list[Array], row: Any) -> tuple[list[Array], None]:
         return [lax.add(a, b) for a, b in zip(total, term(row), strict=True)], None
 
     # One row at a time keeps a tile's accumulators in the processor's cache.

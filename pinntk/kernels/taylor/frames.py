@@ -117,7 +117,9 @@ class Invariants:
         for _ in range(order):
             moments.append(_times_square(moments[-1], z, self.left))
         square = (z * z).sum(axis=1)
-        terms = {(0,): square, (1,): jnp.ones_like(square)} if order else {(0,): square}
+        terms: dict[Index, Array] = {(0,): square}
+        if order:
+            terms[1,] = jnp.ones_like(square)
         series = Algebra(multi.up_to(order, 1)).jet(terms)
         return series, (z, _monomials(z, self._both), moments)
 
@@ -162,7 +164,9 @@ class Invariants:
                 if n:
                     geometry = shared(i, a, k, b, n)
                 else:
-                    geometry = sum(unshared(True, i, a) * unshared(False, k, b))
+                    geometry = functools.reduce(
+                        jnp.add, unshared(True, i, a) * unshared(False, k, b)
+                    )
                 total += (
                     series[i, j, k] * geometry * (math.factorial(j) // multi.factorial((a, b, n)))
                 )

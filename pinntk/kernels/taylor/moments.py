@@ -10,6 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -45,7 +46,7 @@ def moments(
     def moment(p: int, r: int) -> Array:
         if p == r < 2:
             return (angle if p else root + c * angle) * (0.5 / math.pi)
-        terms = (
+        terms: Iterable[Any] = (
             math.prod((power(i, n) for i, n in enumerate(key) if n), start=factor / (2 * math.pi))
             for key, factor in _monomials(p, r).items()
         )
@@ -81,6 +82,7 @@ def _monomials(p: int, r: int) -> Monomials:
 def _arctan(t: Array) -> Array:
     """arctan on [−1, 1] as a polynomial. XLA's own is a scalar library call on the CPU."""
     square = t * t
+    total: Array | float
     *lower, total = _arctan_coefficients(22 if t.dtype == jnp.float64 else 10)
     for coefficient in reversed(lower):
         total = lax.add(lax.mul(square, total), coefficient)
