@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from pinntk.analysis.means import Mean, apply_mean
 from pinntk.errors import InputError
@@ -25,23 +25,20 @@ from pinntk.resources import full_precision_products, is_traced, require_memory
 
 _COPIES = 6  # of a matrix that are alive at once
 _BLOCK_ENTRIES = 2**24
-# At the least jitter the last pivots are all round-off, and the solve would magnify them.
-_JITTER_MARGIN = 4
-_MOST_JITTER = 1e4  # in units of rows · ε; beyond it the matrix is indefinite, not merely rounded
+_JITTER_MARGIN = 4  # over the least with which Cholesky succeeds
+_MOST_JITTER = 1e4  # in units of round-off; beyond it the matrix is indefinite, not merely rounded
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Factor:
-    """A = S (C Cᵀ − jitter · I) S, where S = diag(`scales`) leaves a unit diagonal.
+    """A = S (C Cᵀ − diag(jitter)) S, where S = diag(`scales`) leaves a unit diagonal.
 
-    The scaling lets one `jitter` suit rows whose variances are many orders apart. An `empty`
-    row, with no coefficients and no noise, says nothing; its diagonal entry is taken as 1.
+    The scaling lets one `jitter` suit rows whose variances are many orders apart.
     """
 
     lower: Float[Array, "rows rows"]
     scales: Float[Array, " rows"]
-    empty: Bool[Array, " rows"]
     jitter: ArrayLike
 
     def whiten(self, columns: Float[Array, "rows n"]) -> Float[Array, "rows n"]:
@@ -61,24 +58,30 @@ class Factor:
 
 
 @jax.jit
-def _unit_diagonal(matrix: Array) -> tuple[Array, Array, Array]:
-    empty = jnp.diagonal(matrix) == 0
+def _unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    empty = jnp.diagonal(matrix) == 0  # a row whose coefficients vanish says nothing
     scales = jnp.sqrt(jnp.where(empty, 1, jnp.abs(jnp.diagonal(matrix))))
-    return matrix / scales / scales[:, None] + jnp.diag(empty.astype(matrix.dtype)), scales, empty
+    return matrix / scales / scales[:, None] + jnp.diag(empty.astype(matrix.dtype)), scales
 
 
 @jax.jit
 def _cholesky(matrix: Array, shift: ArrayLike) -> Array:
-    return jnp.linalg.cholesky(matrix + shift * jnp.eye(len(matrix), dtype=matrix.dtype))
+    return jnp.linalg.cholesky(
+        matrix + jnp.asarray(shift, matrix.dtype) * jnp.eye(len(matrix), dtype=matrix.dtype)
+    )
 
 
-def factorise(matrix: Float[Array, "rows rows"], jitter: float | None = None) -> Factor:
-    """With `jitter`, or else with as little as serves; under `jit` that is 10 · rows · ε."""
-    scaled, scales, empty = _unit_diagonal(matrix)
-    round_off = len(matrix) * float(jnp.finfo(matrix.dtype).eps)
+def factorise(matrix: Float[Array, "rows rows"], jitter: ArrayLike | None = None) -> Factor:
+    """With `jitter`, or else with as little as serves. Let ρ = max(rows, 100) · ε.
 
-    def attempt(shift: float) -> Factor:
-        return Factor(_cholesky(scaled, shift), scales, empty, shift)
+    A pivot under ρ is round-off, which the solve would magnify even where Cholesky succeeds. So
+    the jitter is 0 if no pivot is, and otherwise ρ or what more is needed. Under `jit` it is 10 ρ.
+    """
+    scaled, scales = _unit_diagonal(matrix)
+    round_off = max(len(matrix), 100) * float(jnp.finfo(matrix.dtype).eps)
+
+    def attempt(shift: ArrayLike) -> Factor:
+        return Factor(_cholesky(scaled, shift), scales, shift)
 
     if is_traced(matrix):
         return attempt(10 * round_off if jitter is None else jitter)
@@ -86,14 +89,16 @@ def factorise(matrix: Float[Array, "rows rows"], jitter: float | None = None) ->
         raise InputError(f"the kernel matrix has entries that are not finite in {matrix.dtype}")
     if jitter is not None:
         if not np.isfinite((factor := attempt(jitter)).lower).all():
-            raise InputError(f"jitter: Cholesky fails at {jitter:g}; leave it out to have it found")
+            raise InputError("jitter: Cholesky fails with it; leave it out to have it found")
         return factor
-    shift = _JITTER_MARGIN * least_jitter(scaled)
+    if (np.diagonal((factor := attempt(0.0)).lower) ** 2 > round_off).all():
+        return factor
+    shift = max(round_off, _JITTER_MARGIN * least_jitter(scaled))
     while shift <= min(_MOST_JITTER * round_off, 0.1):
         # An accelerator rounds otherwise than LAPACK, so it may need more.
         if np.isfinite((factor := attempt(shift)).lower).all():
             return factor
-        shift = max(2 * shift, round_off / len(matrix))
+        shift *= 2
     raise InputError(
         f"the kernel matrix is indefinite beyond round-off in {matrix.dtype}, so it is no "
         "covariance; `spectrum` shows its eigenvalues"
@@ -158,12 +163,12 @@ class GaussianProcess:
         values: ArrayLike,
         noise: ArrayLike = 0.0,
         *,
-        jitter: float | None = None,
+        jitter: ArrayLike | None = None,
     ) -> "GaussianProcess":
         """The posterior given `values` of `rows` as well; `noise` is their standard deviation.
 
-        `jitter` raises each diagonal entry by that fraction of itself. By default it is 0 if
-        Cholesky succeeds, and otherwise four times the least with which it does.
+        `jitter`, one number or one for each row, raises each diagonal entry by that fraction of
+        itself. By default it is 0, unless the matrix is singular to working precision.
         """
         data = observed(rows, values, noise)
         if self.data is not None:
@@ -172,6 +177,8 @@ class GaussianProcess:
                 jnp.concatenate([self.data.values, data.values]),
                 jnp.concatenate([self.data.noise, data.noise]),
             )
+        if np.shape(jitter) not in ((), (len(data.rows),)):  # type: ignore[arg-type]
+            raise InputError(f"jitter: expected one number or {len(data.rows)}, one for each row")
         _require_square(data.rows, "conditioning on")
         with full_precision_products():
             factor = factorise(self.kernel.matrix(data.rows) + jnp.diag(data.noise**2), jitter)
@@ -189,12 +196,12 @@ class GaussianProcess:
         return self.factor.log_density(self._deviations(self.data))
 
     def residuals(self) -> Float[Array, " rows"]:
-        """The mean minus the observed values. The noise and the jitter leave them."""
+        """The mean minus the observed values."""
         if self.data is None or self.factor is None:
             raise InputError("residuals need observations; call condition first")
-        slack = self.data.noise**2 + self.factor.jitter * self.factor.scales**2
-        weights = self.factor.solve(self._deviations(self.data))
-        return -jnp.where(self.factor.empty, 1, slack) * weights
+        deviations = self._deviations(self.data)
+        with full_precision_products():
+            return self.kernel.matrix(self.data.rows) @ self.factor.solve(deviations) - deviations
 
     def mean(self, rows: Functionals) -> Float[Array, " rows"]:
         prior = apply_mean(self.prior_mean, rows)
@@ -216,7 +223,7 @@ class GaussianProcess:
         if self.data is None or self.factor is None:
             return prior
         with full_precision_products():
-            whitened = self.factor.whiten(self._cross(self.data, rows))
+            whitened = self.factor.whiten(self.kernel.matrix(self.data.rows, rows))
             return prior - whitened.T @ whitened
 
     def samples(
@@ -233,14 +240,6 @@ class GaussianProcess:
     def _deviations(self, data: Observed) -> Array:
         return data.values - apply_mean(self.prior_mean, data.rows)
 
-    def _cross(self, data: Observed, rows: Functionals) -> Array:
-        if rows.atoms.points.shape[1] != data.rows.atoms.points.shape[1]:
-            raise InputError(
-                f"points: expected {data.rows.atoms.points.shape[1]} coordinates, as in the "
-                f"observations, not {rows.atoms.points.shape[1]}"
-            )
-        return self.kernel.matrix(data.rows, rows)
-
     def _updates(self, rows: Functionals, with_variance: bool) -> Any:
         """What the data add to the mean and take from the variance, in blocks of bounded size."""
         if self.data is None or self.factor is None:
@@ -252,7 +251,9 @@ class GaussianProcess:
             blocks = [rows.take(at) for at in np.array_split(np.arange(len(rows)), count)]
         factor = self.factor if with_variance else None
         with full_precision_products():
-            parts = [_update(self._cross(self.data, block), weights, factor) for block in blocks]
+            parts = [
+                _update(self.kernel.matrix(self.data.rows, b), weights, factor) for b in blocks
+            ]
         return tuple(jnp.concatenate(column) for column in zip(*parts, strict=True))
 
 

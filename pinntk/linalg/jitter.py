@@ -9,8 +9,8 @@ from jaxtyping import ArrayLike, Float
 from pinntk.errors import InputError
 
 
-def cholesky(matrix: np.ndarray, jitter: float = 0.0) -> np.ndarray | None:
-    """The lower factor of matrix + jitter · I, computed in the matrix's own dtype, or None."""
+def cholesky(matrix: np.ndarray, jitter: float | np.ndarray = 0.0) -> np.ndarray | None:
+    """The lower factor of matrix + diag(jitter), computed in the matrix's own dtype, or None."""
     shifted = np.array(matrix, order="F")
     shifted[np.diag_indices_from(shifted)] += jitter
     try:

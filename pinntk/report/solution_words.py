@@ -19,7 +19,12 @@ def solution_sentences(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
             f"{_number(fit['start_log_marginal_likelihood'])}"
         )
     jitter = "None was needed."
-    if summary["jitter"]:
+    if summary["relaxed"]:
+        jitter = (
+            "The prior could not meet every row, so cross-validation chose the fraction by which "
+            f"each term's diagonal was raised: {_listed(summary['jitter_by_term'])}."
+        )
+    elif summary["jitter"]:
         jitter = f"Each diagonal entry was raised by {summary['jitter']:.2g} of itself."
     spread = f"Largest standard deviation: {_listed(summary['largest_standard_deviation'])}."
     if summary["error"]:

@@ -7,9 +7,10 @@ import numpy as np
 from pinntk.analysis.fitting import fit, hyperparameters
 from pinntk.analysis.gaussian_process import GaussianProcess
 from pinntk.analysis.means import read_mean
+from pinntk.analysis.relaxing import relax
 from pinntk.errors import InputError, located
 from pinntk.problems.problem import Problem
-from pinntk.problems.terms import blocks, linearise
+from pinntk.problems.terms import blocks, linearise, row_weights
 from pinntk.resources import float_type, memory_budget
 from pinntk.studies import pictures
 from pinntk.studies.analysing import solution_error
@@ -19,11 +20,12 @@ from pinntk.studies.setup import Setup
 
 _SAMPLES = 4
 _MOST_SAMPLED_ROWS = 2000
-_MISFIT = 1e-2  # of the largest right side; a residual beyond it and the noise earns a note
+_RELAXED_MISFIT = 1e-4
+_NOTED_MISFIT = 1e-2
 
 
 def solve_study(setup: Setup) -> tuple[Result, Posterior]:
-    """Without a `[kernel]` table the kernel is the network's NTK. Weights play no part."""
+    """Without a `[kernel]` table the kernel is the network's NTK."""
     summary, problem, prior = setup.header("solve"), setup.problem, setup.study.kernel
     points = problem.test_points()
     exact = problem.exact(points)
@@ -45,6 +47,7 @@ def solve_study(setup: Setup) -> tuple[Result, Posterior]:
                 "finite, and kept the best before it; try a smaller kernel.rate, or some noise."
             )
         process, arrays["fit_history"] = fitted.posterior, fitted.history
+    process = _settled(problem, process, summary)
 
     outputs, shape = problem.solution_rows(points), (len(problem.fields), len(points))
     mean, variance = (np.asarray(part).reshape(shape) for part in process.marginals(outputs))
@@ -57,9 +60,7 @@ def solve_study(setup: Setup) -> tuple[Result, Posterior]:
         "engine": process.kernel.engine,
         "hyperparameters": hyperparameters(process.kernel),
         "log_marginal_likelihood": process.log_marginal_likelihood(),
-        "jitter": process.jitter,
         "largest_standard_deviation": dict(zip(problem.fields, deviation.max(axis=1), strict=True)),
-        "residuals": _residuals(problem, process, summary["notes"]),
         "error": None,
     }
     if exact is not None:
@@ -85,20 +86,45 @@ def _conditioned(setup: Setup) -> GaussianProcess:
     return GaussianProcess(setup.base_kernel(), mean).condition(rows, targets, noise)
 
 
-def _residuals(problem: Problem, process: GaussianProcess, notes: list[str]) -> dict[str, float]:
-    """The mean's root-mean-square residual in each term. Those it cannot meet go in `notes`."""
-    assert process.data is not None
-    targets = np.asarray(process.data.values, float)
+def _residuals(problem: Problem, process: GaussianProcess) -> dict[str, float]:
+    """The mean's root-mean-square residual in each term."""
     residuals = np.asarray(process.residuals(), float)
-    sizes = {n: np.sqrt(np.mean(residuals[at] ** 2)) for n, at in blocks(problem.terms).items()}
-    for name, size in sizes.items():
-        if size > 3 * problem.stated[name].noise + _MISFIT * np.abs(targets).max() > 0:
-            notes.append(
-                f"The mean misses terms.{name} by {size:.2g} (root mean square), beyond its noise: "
-                "the terms contradict each other, or the kernel is too smooth for them in "
-                f"{float_type()}. Try a shorter length scale, a Matérn kernel or more noise."
-            )
-    return sizes
+    return {n: np.sqrt(np.mean(residuals[at] ** 2)) for n, at in blocks(problem.terms).items()}
+
+
+def _missed(
+    problem: Problem, process: GaussianProcess, residuals: dict[str, float], share: float
+) -> list[str]:
+    """The terms whose residual is beyond their noise and `share` of the largest right side."""
+    assert process.data is not None
+    slack = share * np.abs(process.data.values).max()
+    return [n for n, size in residuals.items() if size > 3 * problem.stated[n].noise + slack > 0]
+
+
+def _settled(
+    problem: Problem, process: GaussianProcess, summary: dict[str, Any]
+) -> GaussianProcess:
+    """`process`, relaxed if it cannot meet its terms. Adds the jitter and residuals to `summary`."""
+    residuals, terms = _residuals(problem, process), blocks(problem.terms)
+    relaxed = bool(process.jitter and _missed(problem, process, residuals, _RELAXED_MISFIT))
+    if relaxed:
+        process = relax(process, list(terms.values()), row_weights(problem.terms))
+        residuals = _residuals(problem, process)
+    jitter = np.broadcast_to(process.jitter, sum(map(len, problem.terms)))
+    summary |= {
+        "jitter": jitter.max(),
+        "jitter_by_term": {name: jitter[at].max() for name, at in terms.items()},
+        "relaxed": relaxed,
+        "residuals": residuals,
+    }
+    summary["notes"] += [
+        f"The mean misses terms.{name} by {residuals[name]:.2g} (root mean square), beyond its "
+        f"noise, so the uncertainty may be too small. Either the terms contradict each other, or "
+        f"the kernel is too smooth for them in {float_type()}: try a Matérn kernel, a shorter "
+        "length scale or more noise."
+        for name in _missed(problem, process, residuals, _NOTED_MISFIT)
+    ]
+    return process
 
 
 def _error(
