@@ -25,11 +25,11 @@ _ANCHOR = 1e4  # the extra weight of a smaller group, whose miss would shift the
 def relax(
     posterior: GaussianProcess, groups: Sequence[slice], weights: np.ndarray
 ) -> GaussianProcess:
-    """`posterior`, which needed jitter, with the jitter for each group that minimises Σ weights r².
+    """`posterior`, which needed jitter, with each group's chosen to minimise Σ weights · r².
 
     r is a row's residual when that row is left out; in a small group, such as the two ends of an
-    interval, it is the plain residual, weighted up. The candidates are the powers of ten between the
-    present jitter and 1.
+    interval, it is the plain residual, weighted up. The candidates are the powers of ten between
+    the present jitter and 1.
     """
     data, factor = posterior.data, posterior.factor
     assert data is not None and factor is not None

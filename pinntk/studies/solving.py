@@ -104,7 +104,7 @@ def _missed(
 def _settled(
     problem: Problem, process: GaussianProcess, summary: dict[str, Any]
 ) -> GaussianProcess:
-    """`process`, relaxed if it cannot meet its terms. Adds the jitter and residuals to `summary`."""
+    """`process`, relaxed if it cannot meet its terms. Adds jitter and residuals to `summary`."""
     residuals, terms = _residuals(problem, process), blocks(problem.terms)
     relaxed = bool(process.jitter and _missed(problem, process, residuals, _RELAXED_MISFIT))
     if relaxed:
