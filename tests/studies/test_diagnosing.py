@@ -48,7 +48,11 @@ def test_a_problem_that_trains_well_gets_no_finding():
 def test_spectral_bias_is_located_estimated_and_cured():
     setup, run, found = diagnosed(terms__pde__equation="-u_xx = (16*pi)^2*sin(16*pi*x)")
     bias = found.findings[kinds(found).index("spectral-bias")]
-    assert bias.numbers["peak_cycles"] == pytest.approx(8, rel=0.5)
+    x, network = jnp.arange(256) / 256, setup.model.with_params(run.states[-1][0])
+    curvature = jax.jit(jax.vmap(jax.grad(jax.grad(lambda y: network(y[None])[0]))))(x)
+    residual = curvature + (16 * np.pi) ** 2 * np.sin(16 * np.pi * x)
+    peak = np.abs(np.fft.rfft(residual)).argmax()
+    assert bias.numbers["peak_cycles"] == pytest.approx(peak, rel=0.1)
     error = true_error(setup, run, "sin(16*pi*x)")
     assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
     known = remedies.changed(setup, {"exact.u": "sin(16*pi*x)"})
