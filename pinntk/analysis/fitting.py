@@ -93,7 +93,9 @@ def fit(posterior: GaussianProcess, steps: int = 500, rate: float = 0.1) -> Fit:
         raise InputError(
             f"the marginal likelihood is not finite in {dtype} at the start of the fit"
         )
-    prior = GaussianProcess(build(moved(best)), posterior.prior_mean)
+    # Plain numbers, like those that the user gave, reuse the compiled kernel.
+    found = jax.tree.map(lambda leaf: leaf if leaf.ndim else float(leaf), moved(best))
+    prior = GaussianProcess(build(found), posterior.prior_mean)
     return Fit(prior.condition(rows, data.values, data.noise), history, floor)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import sympy
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, located, suggestion
@@ -27,13 +28,13 @@ class FieldMeans:
 
     def table(self, atoms: Atoms) -> Float[Array, "atoms fields indices"]:
         points = np.asarray(atoms.points, float)
-        used = np.asarray(atoms.coefficients).any(axis=0)
+        coefficients = np.asarray(atoms.coefficients)
         table = np.zeros(atoms.coefficients.shape)
         for field, mean in enumerate(self.means):
-            if callable(mean) and not hasattr(mean, "free_symbols"):
+            if not isinstance(mean, sympy.Expr):
                 table[:, field] = _function_table(mean, atoms, 1)[:, 0]
                 continue
-            for k in np.flatnonzero(used[field]):
+            for k in np.flatnonzero(coefficients[:, field].any(axis=0)):
                 derivative = self.scope.derivative(mean, multi.to_axes(atoms.indices[k]))
                 table[:, field, k] = tabulate(self.scope, [derivative], points)[:, 0]
         return jnp.asarray(table, atoms.points.dtype)

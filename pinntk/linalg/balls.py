@@ -110,7 +110,7 @@ def _log10_eigenvalues(factor: list[list[arb]]) -> np.ndarray:
     balanced = np.zeros((size, size))
     for i, row in enumerate(factor):
         balanced[i, : i + 1] = [float(a * scale) for a, scale in zip(row, scales, strict=False)]
-    upper = np.linalg.qr(balanced, mode="r")
+    upper = scipy.linalg.qr(balanced, mode="r")[0]
     result = np.empty(size)
     start = 0
     while start < size:

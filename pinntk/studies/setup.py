@@ -84,9 +84,8 @@ class Setup:
             return self.infinite_kernel()
         self._require_linear()
         bounds, fields = self.problem.box.bounds, len(self.study.fields)
-        return prior_kernel(
-            self.study.kernel, self.study.network, bounds, fields, self.engine, self.seed
-        )
+        network = self.study.network if self.stax is None else self.stax
+        return prior_kernel(self.study.kernel, network, bounds, fields, self.engine, self.seed)
 
     def infinite_kernel(self) -> Kernel:
         self._require_linear()
