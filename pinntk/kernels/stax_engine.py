@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -93,4 +94,12 @@ def kernel_function(network: Network, inputs: int, fields: int) -> Any:
                 stax.FanOut(2), stax.parallel(stax.Identity(), block), stax.FanInSum()
             )
         stack.append(block)
-    return stax.serial(*stack)[2]
+    kernel_fn = stax.serial(*stack)[2]
+
+    def quiet(x: Array, y: Array, kind: str) -> Array:
+        with warnings.catch_warnings():
+            # A block ends in a fresh dense layer, so it is uncorrelated with the skip around it.
+            warnings.filterwarnings("ignore", "`FanIn` layers assume")
+            return kernel_fn(x, y, kind)
+
+    return quiet

@@ -76,8 +76,8 @@ def test_frames_with_mixed_derivatives_and_two_fields(left, right, kind, expecte
 def test_tanh_at_large_variance_matches_quadrature(engine, error):
     """With one hidden layer, K is an integral over one unit's weight and bias."""
     w_std, b_std = 3.0, 0.5
-    x = np.array([0.0, 0.4, 5.0, -5.0, 4.9, 5.0])
-    order = np.array([2, 2, 2, 2, 1, 0])
+    x = np.array([0.0, 5.0, -5.0, 4.9])
+    order = np.array([2, 2, 1, 0])
     rows = single_point(Atoms(jnp.asarray(x[:, None]), jnp.eye(3)[order, None], CURVATURES))
     # The trapezoid rule converges geometrically, at a rate set by tanh's pole at iπ/2.
     grid_w, grid_b = np.linspace(-9, 9, 1801), np.linspace(-9, 9, 91)

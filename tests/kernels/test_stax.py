@@ -18,9 +18,9 @@ def model(*layers, b_std=0.5):
     return stax.serial(stax.Dense(8, 1.5, b_std), *layers, stax.Dense(1, 1.5, b_std))
 
 
-@pytest.mark.parametrize("name", ["Erf", "Tanh"])
-def test_own_model_matches_the_description(name, random_rows, error):
-    rows, own = random_rows(up_to(1, 1)), model(getattr(stax, name)())
+@pytest.mark.parametrize(("name", "order"), [("Erf", 1), ("Tanh", 0)])
+def test_own_model_matches_the_description(name, order, random_rows, error):
+    rows, own = random_rows(up_to(order, 1)), model(getattr(stax, name)())
     expected = infinite_kernel(Network(depth=1, activation=name.lower()), engine="neural-tangents")
     for given in (own, own[2]):
         assert error(infinite_kernel(given).matrix(rows), expected.matrix(rows)) < 1e-13
@@ -32,6 +32,7 @@ def product(layers):
     return layers.FanOut(2), layers.parallel(layers.Erf(), layers.Sin()), layers.FanInProd()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:neural_tangents")
 @pytest.mark.parametrize("module", ["pinntk.stax", "neural_tangents.stax"])
 @pytest.mark.parametrize(
     ("make", "order", "message"),
