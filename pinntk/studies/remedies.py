@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pinntk import limits
-from pinntk.analysis.findings import Finding
+from pinntk.analysis.findings import CONCERN, Finding
 from pinntk.analysis.forecast import Budget
 from pinntk.progress import track
 from pinntk.studies import running
@@ -39,8 +39,8 @@ def fourier_remedy(now: Inspection, budget: Budget, as_is: float) -> tuple[dict[
     """Overrides against spectral bias, and their forecast error.
 
     Each Fourier scale's kernel forecasts its own error, with its terms balanced. The smallest scale
-    that comes near the best is taken, since larger ones fit noise between the points. If none beats
-    `as_is`, the remedy is the optimiser that removes ill-conditioning.
+    that comes near the best is taken, since larger ones fit noise between the points. If none is
+    good enough, and Gauss–Newton or `as_is` does better, the remedy is Gauss–Newton.
     """
     setup, candidates = now.setup, []
     box, stated = setup.problem.box, {t.name: float(t.weight) for t in setup.problem.terms}
@@ -58,15 +58,13 @@ def fourier_remedy(now: Inspection, budget: Budget, as_is: float) -> tuple[dict[
             overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
         candidates.append((overrides, error))
     best = min((error for _, error in candidates), default=np.inf)
-    if best < as_is:
+    solved = now.linearised.solution_after(now.linearised.modes(stated), Budget("gauss-newton", 1))
+    newton = now.estimated_error(solved)
+    if best < max(CONCERN, min(as_is, newton)):
         return next(c for c in candidates if c[1] <= max(1.5 * best, 0.02))
     if budget.optimizer == "gauss-newton":
         return {"training.steps": 4 * budget.steps}, as_is
-    solved = now.linearised.solution_after(now.linearised.modes(stated), Budget("gauss-newton", 1))
-    overrides = {"training.optimizer": "gauss-newton", "training.steps": min(budget.steps, 500)}
-    if setup.study.training.decay != 1:
-        overrides["training.decay"] = 1
-    return overrides, now.estimated_error(solved)
+    return {"training.optimizer": "gauss-newton", "training.steps": min(budget.steps, 500)}, newton
 
 
 def outcome(setup: Setup, run: Run | None = None) -> dict[str, Any]:

@@ -46,16 +46,23 @@ def test_a_problem_that_trains_well_gets_no_finding():
 
 
 def test_spectral_bias_is_located_estimated_and_cured():
-    setup, run, found = diagnosed(terms__pde__equation="-u_xx = (16*pi)^2*sin(16*pi*x)")
+    setup, run, found = diagnosed(
+        terms__pde__equation="-u_xx = (12*pi)^2*sin(12*pi*x)",
+        terms__pde__points=128,
+        network__depth=2,
+        network__scale_inputs=False,
+        training__learning_rate=1e-3,
+        training__steps=4000,
+    )
     bias = found.findings[kinds(found).index("spectral-bias")]
     x, network = jnp.arange(256) / 256, setup.model.with_params(run.states[-1][0])
     curvature = jax.jit(jax.vmap(jax.grad(jax.grad(lambda y: network(y[None])[0]))))(x)
-    residual = curvature + (16 * np.pi) ** 2 * np.sin(16 * np.pi * x)
+    residual = curvature + (12 * np.pi) ** 2 * np.sin(12 * np.pi * x)
     peak = np.abs(np.fft.rfft(residual)).argmax()
     assert bias.numbers["peak_cycles"] == pytest.approx(peak, rel=0.1)
-    error = true_error(setup, run, "sin(16*pi*x)")
+    error = true_error(setup, run, "sin(12*pi*x)")
     assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
-    known = remedies.changed(setup, {"exact.u": "sin(16*pi*x)"})
+    known = remedies.changed(setup, {"exact.u": "sin(12*pi*x)"})
     _, tried = remedies.try_remedies(known, [bias], run)
     assert tried["helped"] and tried["error"] < 0.1
 
