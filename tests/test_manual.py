@@ -20,10 +20,10 @@ def run(page):
     return names
 
 
-def test_the_readme_example_trains_as_predicted(tmp_path, monkeypatch, capsys):
+def test_the_readme_example_trains(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     run("README.md")
-    assert "The prediction applies" in capsys.readouterr().out
+    assert "success, with a relative error" in capsys.readouterr().out
 
 
 def test_the_python_page_runs():

@@ -49,7 +49,7 @@ class Linearised:
 
     def solution_after(self, modes: Dynamics, budget: Budget) -> Float[np.ndarray, " outputs"]:
         time = budget.flow_time(modes.rates[0])
-        return self.solution + modes.change(self.cross, self.residuals, [time])[0]
+        return self.solution + modes.change(self.cross, self.residuals, time)[0]
 
     def term_rates(self, weights: Mapping[str, float]) -> dict[str, float]:
         """Each term's largest rate on its own."""

@@ -86,7 +86,8 @@ def _measure(setup: Setup, run: loop.Run, initial: Examined, arrays: Arrays) -> 
     problem = setup.problem
     watched = np.arange(0, len(setup.rows), -(-len(setup.rows) // _MOST_WATCHED_ROWS))
     start = initial.matrix[np.ix_(watched, watched)]
-    residuals, solutions, drift, eigenvalues = [], [], [], []
+    residuals, solutions, eigenvalues = [], [], []
+    drift: list[float] = []
     for state in track(run.states, "Kernel along training"):
         now = Inspection(setup, state)
         residuals.append(np.concatenate(now.residuals(problem.terms)))

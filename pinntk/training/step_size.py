@@ -8,7 +8,7 @@ from pinntk.training.loop import Run
 
 _PILOT_STEPS = 100
 _HALVINGS = 60
-_RESTARTS = 4
+_TRIES = 6
 
 
 def descend(
@@ -31,12 +31,18 @@ def descend(
         if sound or pilot.status == "failed":
             break
         rate /= 2
-    for _ in range(_RESTARTS):
+    best = None
+    for _ in range(_TRIES):
         run = train(rate, stops, "Training")
+        best = min(run, best or run, key=_final_loss)
         if run.status == "failed" or (_keeps_progress if first_gain else _ends_lower)(run):
             break
         rate /= 2 if run.status == "finished" else 8
-    return run
+    return best or run
+
+
+def _final_loss(run: Run) -> float:
+    return float(run.history[-1]) if run.status == "finished" else np.inf
 
 
 def _noise(run: Run) -> float:
@@ -58,5 +64,7 @@ def _descends(run: Run, first_gain: float) -> bool:
 
 def _keeps_progress(run: Run) -> bool:
     losses = run.history
-    settled = losses[-1] <= 2 * losses.min() + _noise(run) and losses.max() <= 1.001 * losses[0]
+    # It may give back a factor of 2, but no more than a fifth of its progress on a log scale.
+    allowed = min(2 * losses.min(), losses.min() ** 0.8 * losses[0] ** 0.2)
+    settled = losses[-1] <= allowed + _noise(run) and losses.max() <= 1.001 * losses[0]
     return _ends_lower(run) and bool(settled)

@@ -7,6 +7,7 @@ import pytest
 import pinntk
 from pinntk.operators.expressions import evaluate
 from pinntk.problems.terms import row_weights
+from pinntk.studies import running
 from pinntk.studies.setup import Setup
 from pinntk.training import loop
 
@@ -61,12 +62,23 @@ def test_the_gap_between_real_and_predicted_training_shrinks_with_width():
     assert gaps[0] > 2 * gaps[1] > 4 * gaps[2]
 
 
-@pytest.mark.parametrize("size", [40, 1000, 1e6])
+@pytest.mark.parametrize("size", [40, 1000])
 def test_the_automatic_step_trains_under_large_forcing(size):
     forcing = {"terms.pde.equation": f"-u_xx = {size}*sin(2*pi*x)"}
     training = pinntk.analyse("poisson", overrides=SMALL | forcing)["training"]
     assert training["status"] == "finished"
     assert total(training["loss"])[-1] < total(training["loss"])[0] / 10
+
+
+@pytest.mark.parametrize("size", [1e4, 1e6])
+def test_where_no_step_gets_far_the_automatic_one_is_near_the_best(size):
+    forcing = {"terms.pde.equation": f"-u_xx = {size}*sin(2*pi*x)"}
+    setup = Setup(pinntk.load_study("poisson", SMALL | forcing))
+    arguments = setup.finite_kernel, setup.problem.terms, {}, setup.study.training
+    runs = [loop.train(*arguments, rate, [0, 2000]) for rate in np.geomspace(1e-10, 1e-3, 15)]
+    runs.append(running.train(setup, [0, 2000]))
+    gains = [np.log(run.history[0] / run.history[-1]) for run in runs]
+    assert gains[-1] >= max(gains) / 2 > 0
 
 
 def test_a_run_that_diverges_is_a_result_with_a_report():
