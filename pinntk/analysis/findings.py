@@ -76,10 +76,10 @@ def unstable_step(
         )
         return Finding("unstable-step", evidence, numbers, {"training.learning_rate": "auto"})
     if diverged or lost > 10 or (rate > 1e-3 and history.max() > 1e3 * history[0] and rises > 0.1):
-        evidence = (
-            f"At a step of {rate:.3g} the loss reached {history.max():.2g} from {history[0]:.2g}, "
-            f"and {outcome}."
-        )
+        evidence = f"At a step of {rate:.3g} {outcome}."
+        if not diverged:
+            evidence += f" It went from {history[0]:.2g} up to {history.max():.2g}, and ends at "
+            evidence += f"{history[-1]:.2g} after a low of {history.min():.2g}."
         smaller = min(float(f"{rate / 10:.2g}"), 1e-3)
         return Finding("unstable-step", evidence, numbers, {"training.learning_rate": smaller})
     return None

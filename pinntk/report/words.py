@@ -53,6 +53,8 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
             f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
         )
         verdict = "success" if diagnosis["success"] else "failure"
+        if {f["kind"] for f in summary["findings"]} & {"unidentifiable", "trivial-solution"}:
+            verdict = "the terms do not fix one useful solution; the network is nearest to one"
         lines.append(
             (
                 "Diagnosis",

@@ -49,7 +49,9 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
 
     rows, residuals, places = now.probes
     freedom = undetermined(rows, places, setup.outputs, np.array(list(problem.box.bounds.values())))
-    main = max(places, key=held_out.__getitem__)
+    # The ends of an interval have no shape or frequency to show.
+    spread = [name for name, at in places.items() if at.stop - at.start >= 16]
+    main = max(spread or places, key=held_out.__getitem__)
     points, sides = np.asarray(rows.atoms.points)[places[main]], problem.box.high - problem.box.low
     arrays = {
         "held_out_residual": np.column_stack([points, residuals[places[main]]]),
@@ -80,7 +82,7 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     explained = any(faults)
     faults.append(findings.unidentifiable(freedom, list(problem.fields), sorted(problem.unknowns)))
     whole = dataclasses.replace(left, steps=settings.steps)
-    if failing and not explained:
+    if failing and settings.steps and not explained:
         faults.append(sparse := findings.undersampling(trained, held_out, more_points(setup)))
         if not sparse:
             faults += _slow_training(now, weights, whole, arrays)

@@ -27,15 +27,16 @@ def descend(
     rate = 1 / largest_rate if largest_rate > 0 else 1.0
     for _ in range(_HALVINGS):
         pilot = train(rate, [0, min(stops[-1], _PILOT_STEPS)], "Pilot run")
-        sound = _descends(pilot, first_gain(rate)) if first_gain else _ends_lower(pilot)
-        if sound or pilot.status == "failed":
+        if pilot.status == "failed":
+            return pilot
+        if _descends(pilot, first_gain(rate)) if first_gain else _ends_lower(pilot):
             break
         rate /= 2
     best = None
     for _ in range(_TRIES):
         run = train(rate, stops, "Training")
         best = min(run, best or run, key=_final_loss)
-        if run.status == "failed" or (_keeps_progress if first_gain else _ends_lower)(run):
+        if (_keeps_progress if first_gain else _ends_lower)(run):
             break
         rate /= 2 if run.status == "finished" else 8
     return best or run
