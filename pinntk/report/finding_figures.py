@@ -22,6 +22,7 @@ def _bars(ax: Axes, title: str, series: dict[str, Summary]) -> None:
         ax.bar(places, np.array(list(values.values()), float), 0.35, label=label)
     ax.set_xticks(range(len(values)), [literal(name) for name in values])
     ax.set(title=title, yscale="log")
+    ax.set_ylim(bottom=ax.get_ylim()[0] / 100)  # so that a small difference looks small
     if len(series) > 1:
         ax.legend()
 
