@@ -62,6 +62,9 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
                 f"{diagnosis['estimated_error']:.2g}.",
             )
         )
+        if len(summary["study"]["domain"]) > 1:
+            caution = "Beyond one dimension this estimate can be far too low, as for fast waves or "
+            lines.append(("Caution", caution + "shocks, so a success here is not a check."))
     for finding in summary.get("findings", []):
         lines.append(
             ("Finding", f"{finding['kind']}. {finding['evidence']} Remedy: {finding['remedy']}")
