@@ -159,23 +159,11 @@ class Setup:
         fitting = f"use at most {math.isqrt(memory_budget() // entry):,} rows"
         require_memory(entry * rows**2, f"terms: work on {rows:,} rows", fitting)
 
-    def matrix(self, kernel: Kernel, copies: int = 4) -> Float[np.ndarray, "rows rows"]:
-        """K, refused beforehand if that many `copies` of it would not fit in memory."""
-        self.require_room(copies)
-        matrix = np.asarray(
-            kernel.matrix(self.rows if isinstance(kernel, FiniteKernel) else self.base_rows)
-        )
-        if not np.isfinite(matrix).all():
-            row = int((~np.isfinite(matrix)).sum(axis=1).argmax())
-            name = next(
-                n for n, rows in terms.blocks(self.problem.terms).items() if row < rows.stop
-            )
-            raise InputError(
-                f"terms.{name}: the kernel is not finite in {float_type()} at the point "
-                f"{np.asarray(self.rows.atoms.points[row]).tolist()}; rescale the equation or "
-                "the inputs"
-            )
-        return matrix
+    def matrix(self, kernel: Kernel) -> Float[np.ndarray, "rows rows"]:
+        """K, refused beforehand if assembling it would not fit in memory."""
+        self.require_room(copies=4)
+        rows = self.rows if isinstance(kernel, FiniteKernel) else self.base_rows
+        return np.asarray(kernel.matrix(rows))
 
     def header(self, job: str) -> dict[str, Any]:
         """What every summary starts with: enough to run the job again."""

@@ -27,7 +27,7 @@ _NOTED_MISFIT = 1e-2
 def solve_study(setup: Setup) -> tuple[Result, Posterior]:
     """Without a `[kernel]` table the kernel is the network's NTK."""
     summary, problem, prior = setup.header("solve"), setup.problem, setup.study.kernel
-    points = problem.test_points()
+    points = setup.test_points
     exact = problem.exact(points)
     process = _conditioned(setup)
     summary |= {"validity": setup.validity(), "fit": None}
@@ -49,7 +49,7 @@ def solve_study(setup: Setup) -> tuple[Result, Posterior]:
         process, arrays["fit_history"] = fitted.posterior, fitted.history
     process = _settled(problem, process, summary)
 
-    outputs, shape = problem.solution_rows(points), (len(problem.fields), len(points))
+    outputs, shape = setup.outputs, (len(problem.fields), len(points))
     mean, variance = (np.asarray(part).reshape(shape) for part in process.marginals(outputs))
     deviation = np.sqrt(variance)
     arrays |= {"mean": mean, "standard_deviation": deviation}
