@@ -32,7 +32,6 @@ class Examined:
     kernel: Kernel
     matrix: np.ndarray
     dynamics: Dynamics
-    summary: dict[str, Any]
 
 
 def examine(
@@ -61,7 +60,7 @@ def examine(
             matrix, modes, blocks(terms), zeros, guaranteed, tolerance, double
         )
         header["spectra"][name] = described | {"engine": kernel.engine}
-        examined[name] = Examined(kernel, matrix, modes, described)
+        examined[name] = Examined(kernel, matrix, modes)
     return examined
 
 
@@ -77,7 +76,7 @@ def run_spectrum(setup: Setup, finite: bool, tolerance: float | None, prove: boo
     if prove:
         from pinntk.analysis.proof import prove as proof
 
-        summary["proof"] = proof(setup.base_kernel(), setup.rows)
+        summary["proof"] = proof(setup.base_kernel(), setup.base_rows)
     names = [setup.base_name]
     if finite or (setup.study.kernel is None and setup.has_network and not _exists(setup)):
         names.append("finite")

@@ -152,3 +152,11 @@ def test_a_nonlinear_term_about_a_solution_has_the_kernel_of_its_linearisation()
         pinntk.kernel_matrix("poisson", overrides=SMALL | c) for c in (burgers, linear)
     )
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-13)
+
+
+def test_a_proof_is_of_the_matrix_linearised_about_the_stated_solution():
+    stated = {"terms.pde.equation": "u*u_x = 0.1*u_xx", "about.u": "sin(x)", "terms.pde.points": 3}
+    kernel = {"kernel.name": "squared_exponential", "kernel.lengthscale": 0.3}
+    result = pinntk.spectrum("poisson", overrides=SMALL | stated | kernel, prove=True)
+    expected = result["spectra"]["prior"]["eigenvalues"]
+    assert result["proof"]["eigenvalues"] == pytest.approx(expected, rel=1e-9)
