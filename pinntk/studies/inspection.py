@@ -6,6 +6,7 @@ import functools
 import numpy as np
 
 from pinntk.analysis.correction import Correction, estimate_error
+from pinntk.analysis.dynamics import Dynamics, dynamics
 from pinntk.analysis.forecast import Linearised
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
@@ -80,6 +81,9 @@ class Inspection:
     @functools.cached_property
     def matrix(self) -> np.ndarray:
         return np.asarray(self.setup.finite_kernel.at(self.model).matrix(self.rows))
+
+    def modes(self, row_weights: np.ndarray) -> Dynamics:
+        return dynamics(self.matrix, row_weights)
 
     @functools.cached_property
     def linearised(self) -> Linearised:

@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 
-from pinntk.analysis.dynamics import dynamics
 from pinntk.problems.terms import row_weights
 from pinntk.studies.inspection import at_start
 from pinntk.studies.setup import Setup
@@ -30,7 +29,7 @@ def train(setup: Setup, stops: list[int], other_rate: float = 0.0) -> loop.Run:
         factors = weights.factors(settings.weighting, kernel, problem.terms, problem.unknowns)
         scale *= np.repeat(factors, [len(term) for term in problem.terms])
     start = at_start(setup)
-    modes = dynamics(start.matrix, scale)
+    modes = start.modes(scale)
     initial = modes.components(np.concatenate(start.residuals(problem.terms)))
 
     def first_gain(rate: float) -> float:
