@@ -21,8 +21,13 @@ Arrays = dict[str, np.ndarray]
 _MOST_WATCHED_ROWS = 1500  # along training, a larger kernel is measured on an even subset of rows
 
 
-def run_analysis(setup: Setup, train: bool = True, try_remedies: bool = False) -> Result:
-    """Without `train`, only a pilot is run, and the diagnosis forecasts the rest."""
+def run_analysis(
+    setup: Setup, train: bool = True, try_remedies: bool = False, run: loop.Run | None = None
+) -> Result:
+    """Without `train`, only a pilot is run, and the diagnosis forecasts the rest.
+
+    A `run` that was trained elsewhere is analysed in place of a new one.
+    """
     summary, problem, settings = setup.header("analyse"), setup.problem, setup.study.training
     exact = problem.exact(setup.test_points)
     names = ["prior"] if setup.study.kernel else []
@@ -48,7 +53,7 @@ def run_analysis(setup: Setup, train: bool = True, try_remedies: bool = False) -
         )
     largest_rate = max(found.dynamics.rates[0] for found in predictors.values())
     steps = settings.steps if train else diagnosing.pilot_steps(settings.steps)
-    run = running.train(setup, loop.checkpoints(steps, settings.checkpoints), largest_rate)
+    run = run or running.train(setup, loop.checkpoints(steps, settings.checkpoints), largest_rate)
     summary["training"] = training = _measure(setup, run, examined["finite"], arrays)
     training["pilot"] = steps < settings.steps
     rate = (run.learning_rate if settings.optimizer == "gd" else None) or 1 / (largest_rate or 1)
