@@ -12,3 +12,4 @@ POINTS = 2_000_000  # in one term
 DEPTH = 1_000
 WIDTH = 1_000_000
 STEPS = 100_000_000
+RUNS = 100_000  # in one sweep
