@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -71,6 +72,16 @@ class Kernel(abc.ABC):
         """The diagonal of `matrix(a)`, without the rest."""
         self.check(a)
         return _finite(assembly.diagonal(self, a), a)
+
+    def columns(self, rows: Functionals) -> Callable[[np.ndarray], Float[Array, "rows which"]]:
+        """A function from `which` to `matrix(rows)[:, which]`, in memory linear in the rows.
+
+        The rows are prepared once, and it compiles once for each length of `which`. Not for use
+        under `jit`.
+        """
+        self.check(rows)
+        block = assembly.columns(self, rows)
+        return lambda which: _finite(block(which), rows)
 
     def check(self, rows: Functionals) -> None:
         """Raise `NoKernelError` if the kernel has no value on `rows`."""

@@ -125,6 +125,19 @@ def test_tiles_pairs_and_unknowns_make_the_whole(random_rows):
     np.testing.assert_allclose(SmallTiles().diagonal(a), np.diag(matrix), atol=1e-14)
 
 
+@pytest.mark.parametrize("memory", ["1GB", 100], ids=["kept", "prepared in each call"])
+def test_columns_are_those_of_the_matrix(memory, random_rows, caplog):
+    rows = random_rows([(0,)], rows=13, pairs=3, unknowns=2)
+    matrix = np.asarray(SmallTiles().matrix(rows))
+    with computing(memory=memory):
+        columns = SmallTiles().columns(rows)
+        unpaired, paired = np.arange(4, 11), np.array([12, 0, 2, 2, 5, 1, 3])
+        np.testing.assert_allclose(columns(unpaired), matrix[:, unpaired], atol=1e-14)
+        with jax.log_compiles():
+            np.testing.assert_allclose(columns(paired), matrix[:, paired], atol=1e-14)
+    assert not caplog.records
+
+
 def test_tiles_on_several_threads_keep_the_callers_precision(random_rows, error):
     network = Network(depth=1, activation="erf")
     expected = infinite_kernel(network, 1, engine="neural-tangents").matrix(
