@@ -1,6 +1,7 @@
 """The automatic learning rate of gradient descent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,20 @@ _HALVINGS = 60
 _TRIES = 6
 
 
+class Trial(NamedTuple):
+    rate: float | None
+    stops: list[int]
+    pilot: bool = False
+
+
+Search = Generator[Trial, Run, Run]
+"""Yields trials, is sent their runs, and returns the one to keep, so that several share a batch."""
+
+
 def descend(
-    train: Callable[[float, Sequence[int], str], Run],
-    largest_rate: float,
-    stops: Sequence[int],
-    first_gain: Callable[[float], float] | None,
-) -> Run:
-    """Run `train(rate, stops, label)` with one step size that works.
+    largest_rate: float, stops: list[int], first_gain: Callable[[float], float] | None
+) -> Search:
+    """The search for one step size that works.
 
     1 / (largest rate) is safe while the kernel stands still, but large residuals make it grow. So
     the step is halved until a pilot run descends at every step, and cut again if the full run
@@ -26,7 +34,7 @@ def descend(
     """
     rate = 1 / largest_rate if largest_rate > 0 else 1.0
     for _ in range(_HALVINGS):
-        pilot = train(rate, [0, min(stops[-1], _PILOT_STEPS)], "Pilot run")
+        pilot = yield Trial(rate, [0, min(stops[-1], _PILOT_STEPS)], pilot=True)
         if pilot.status == "failed":
             return pilot
         if _descends(pilot, first_gain(rate)) if first_gain else _ends_lower(pilot):
@@ -34,7 +42,7 @@ def descend(
         rate /= 2
     best = None
     for _ in range(_TRIES):
-        run = train(rate, stops, "Training")
+        run = yield Trial(rate, stops)
         best = min(run, best or run, key=_final_loss)
         if (_keeps_progress if first_gain else _ends_lower)(run):
             break
