@@ -18,6 +18,12 @@ class Settings(pydantic.BaseModel):
         return type(self)(**given | changes)
 
 
+def fault_at(place: tuple[str, ...], error: ValueError) -> pydantic.ValidationError:
+    """For a validator to raise, when the fault lies at `place` within the value that it checks."""
+    details: Any = {"type": "value_error", "loc": place, "input": None, "ctx": {"error": error}}
+    return pydantic.ValidationError.from_exception_data("Settings", [details])
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number, not true or false")

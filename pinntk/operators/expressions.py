@@ -17,6 +17,7 @@ import sympy
 
 from pinntk import limits
 from pinntk.errors import InputError
+from pinntk.operators.interpolation import Tabulated
 
 
 class Switch(sympy.Function):
@@ -108,7 +109,10 @@ def evaluate(
             exponent = int(node.exp) if node.exp.is_Integer else arguments[1]
             return numpy.asarray(arguments[0]) ** exponent
         if isinstance(node, Where):
-            return numpy.where(arguments[0] != 0, *arguments[1:])
+            chosen = numpy.where(arguments[0] != 0, *arguments[1:])
+            return numpy.where(numpy.isnan(arguments[0]), math.nan, chosen)
+        if isinstance(node, Tabulated):
+            return node.at(arguments)
         if isinstance(node, Step):
             return numpy.heaviside(arguments[0], 0.0)
         function = getattr(numpy, name, None) or getattr(special, name, None)

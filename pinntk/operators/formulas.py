@@ -10,14 +10,16 @@ import sympy
 from pinntk import limits
 from pinntk.errors import InputError, located, suggestion
 from pinntk.operators import indices as multi
+from pinntk.operators.columns import as_name, loosely
 from pinntk.operators.expressions import CONSTANTS, FUNCTIONS, Step, checked, number, power
+from pinntk.operators.interpolation import Interpolant
 from pinntk.operators.jumps import find_jump
 from pinntk.operators.syntax import Node, parse
 
 Formula = str | float
 Value = Any  # an expression, or a tuple of them for a vector
 
-_CALCULUS = ("diff", "dn", "grad", "div", "laplace", "dot", "exact")
+_CALCULUS = ("diff", "dn", "grad", "div", "laplace", "dot", "exact", "data")
 _COMPARISONS: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
     ">": Step,
     "<": lambda d: Step(-d),
@@ -30,15 +32,20 @@ _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": ope
 
 
 class Scope:
-    """Everything that a study's formulas can name. Definitions are expanded on first use."""
+    """Everything that a study's formulas can name. Definitions are expanded on first use.
+
+    `headers` are those of all terms' tables. A name that fits one, and means nothing else, becomes
+    a symbol in `columns`, which each term fills from its own table.
+    """
 
     def __init__(
         self,
         coordinates: Sequence[str],
         fields: Sequence[str] = ("u",),
-        definitions: Mapping[str, Formula] | None = None,
+        definitions: Mapping[str, Formula | Interpolant] | None = None,
         unknowns: Sequence[str] = (),
-        exact: Mapping[str, Formula] | None = None,
+        exact: Mapping[str, Formula | Interpolant] | None = None,
+        headers: Sequence[str] = (),
     ) -> None:
         self.coordinates = {name: sympy.Symbol(name) for name in coordinates}
         self.normals = [sympy.Symbol(f"normal {name}") for name in coordinates]
@@ -46,6 +53,8 @@ class Scope:
         self.fields = list(fields)
         self.box: dict[sympy.Symbol, tuple[float, float]] = {}
         self.field_symbols: dict[sympy.Symbol, tuple[int, multi.Index]] = {}
+        self.columns: dict[sympy.Symbol, str] = {}
+        self._headers = {loosely(header): as_name(header) for header in headers}
         self._space = [axis for axis, name in enumerate(coordinates) if name != "t"]
         self._definitions = dict(definitions or {})
         self._exact = dict(exact or {})
@@ -67,8 +76,10 @@ class Scope:
     def knows(self, name: str) -> bool:
         return name in self._names or name in self._definitions
 
-    def value(self, formula: Formula) -> Value:
+    def value(self, formula: Formula | Interpolant) -> Value:
         """A formula that is not an equation."""
+        if isinstance(formula, Interpolant):
+            return formula.expression()
         if not isinstance(formula, str):
             return number(formula)
         tree = parse(formula)
@@ -76,7 +87,7 @@ class Scope:
             raise InputError(f"expected a formula but found the equation {formula!r}")
         return self._meaning(tree)
 
-    def scalar(self, formula: Formula) -> sympy.Expr:
+    def scalar(self, formula: Formula | Interpolant) -> sympy.Expr:
         return _scalar(self.value(formula), "here")
 
     def scalar_with(self, formula: Formula, name: str, symbol: sympy.Symbol) -> sympy.Expr:
@@ -112,17 +123,27 @@ class Scope:
         return list(difference) if isinstance(difference, tuple) else [difference]
 
     def named(self, name: str) -> Value:
-        """The value of a coordinate, field, unknown, definition or derivative such as `u_xt`."""
+        """The value of a coordinate, field, unknown, definition, derivative (`u_xt`) or column."""
         if name in self._definitions:
             return self._define(name)
         if name in self._names:
             return self._names[name]
         if name in CONSTANTS:
             return number(CONSTANTS[name])
+        is_column = loosely(name) in self._headers
         for at in reversed([i for i, letter in enumerate(name) if letter == "_"]):
             base, suffix = name[:at], name[at + 1 :]
-            if self.knows(base):
-                return self.derivative(_scalar(self.named(base), name), self._axes(name, suffix))
+            if self.knows(base) or (loosely(base) in self._headers and not is_column):
+                if axes := self._axes(name, suffix):
+                    return self.derivative(_scalar(self.named(base), name), axes)
+                if not is_column:
+                    raise InputError(
+                        f"unknown name {name!r}: {suffix!r} is not a string of at most "
+                        f"{limits.ORDER} of the coordinates {', '.join(self.coordinates)}"
+                        + suggestion(name, [h for h in self._headers.values() if "_" in h])
+                    )
+        if is_column:
+            return self._column(name)
         if name in ("i", "j", "I"):
             raise InputError(
                 f"unknown name {name!r}; complex numbers are not supported, so write the real "
@@ -130,7 +151,9 @@ class Scope:
             )
         if name in FUNCTIONS or name in _CALCULUS:
             raise InputError(f"{name} is a function; write {name}(...)")
-        hint = suggestion(name, [*self._names, *self._definitions, *CONSTANTS])
+        hint = suggestion(
+            name, [*self._names, *self._definitions, *self._headers.values(), *CONSTANTS]
+        )
         hint = "; write laplace(u)" if name.startswith("Δ") else hint
         hint = "; a product needs its sign, as in pi*x" if "π" in name else hint
         raise InputError(f"unknown name {name!r}{hint}")
@@ -170,6 +193,11 @@ class Scope:
                 raise InputError("an exact solution may depend on the coordinates only")
             return value
 
+    def _column(self, name: str) -> sympy.Symbol:
+        symbol = sympy.Symbol(f"column {name}")
+        self.columns[symbol] = name
+        return symbol
+
     def _define(self, name: str) -> Value:
         if name not in self._names:
             with located(f"define.{name}"):
@@ -188,6 +216,11 @@ class Scope:
             self._pending.pop()
 
     def _rate(self, symbol: sympy.Symbol, axis: int) -> sympy.Expr:
+        if symbol in self.columns:
+            raise InputError(
+                f"the column {self.columns[symbol]!r} is known at its own points only, so it "
+                "cannot be differentiated; make it a table in [define], with a smooth interpolation"
+            )
         if symbol in self.field_symbols:
             field, index = self.field_symbols[symbol]
             return self.field(field, multi.add(index, multi.from_axes([axis], len(index))))
@@ -206,7 +239,7 @@ class Scope:
         )
 
     def _axes(self, name: str, suffix: str) -> list[int]:
-        """The coordinates that `suffix` spells."""
+        """The coordinates that `suffix` spells, if any."""
 
         def spellings(rest: str, room: int) -> list[list[int]]:
             if not rest or not room:
@@ -217,12 +250,7 @@ class Scope:
         found = {tuple(sorted(axes)) for axes in spellings(suffix, limits.ORDER) if axes}
         if len(found) > 1:
             raise InputError(f"{name} can be read in more than one way; write it with diff(...)")
-        if not found:
-            raise InputError(
-                f"unknown name {name!r}: {suffix!r} is not a string of at most {limits.ORDER} of "
-                f"the coordinates {', '.join(self.coordinates)}"
-            )
-        return list(found.pop())
+        return list(found.pop()) if found else []
 
     def _meaning(self, tree: Node) -> Value:
         try:
@@ -273,6 +301,10 @@ class Scope:
         if count not in counts:
             expected = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
             raise InputError(f"{name} takes {expected} argument(s), not {count}")
+        if name == "data":
+            if node.operands[0].kind != "name":
+                raise InputError("data(...) takes the name of a column")
+            return self._column(node.operands[0].text)
         values = [self._build(operand) for operand in node.operands]
         if name in FUNCTIONS:
             return FUNCTIONS[name][1](*(_scalar(value, f"in {name}(...)") for value in values))

@@ -18,9 +18,11 @@ from pinntk.errors import InputError
 from pinntk.operators import indices as multi
 from pinntk.operators.expressions import Switch, evaluate
 from pinntk.operators.formulas import Scope
+from pinntk.operators.interpolation import Tabulated
 from pinntk.records import static
 
 Unknowns = Mapping[str, Array]
+Columns = Mapping[str, Float[np.ndarray, " points"]]
 Rule = Callable[[Any, Float[Array, "fields indices"], Unknowns], Float[Array, " equations"]]
 
 
@@ -65,6 +67,22 @@ def affine(coefficients: Any, offsets: Any, indices: multi.Indices) -> Pointwise
 
 
 @dataclasses.dataclass(frozen=True)
+class _ShiftedRule:
+    inner: Rule
+
+    def __call__(self, data: Any, values: Array, unknowns: Unknowns) -> Array:
+        return self.inner(data[0], values, unknowns) - data[1]
+
+
+def minus(rule: Pointwise, right: Float[np.ndarray, "points equations"]) -> Pointwise:
+    """`rule`, with a right side that is known at each point."""
+    if rule.linear:
+        return affine(rule.data[0], np.asarray(rule.data[1]) - right, rule.indices)
+    data = rule.data, jnp.asarray(right)
+    return dataclasses.replace(rule, data=data, rule=_ShiftedRule(rule.rule))
+
+
+@dataclasses.dataclass(frozen=True)
 class _SymbolicRule:
     expressions: tuple[sympy.Expr, ...]
     data: tuple[sympy.Symbol, ...]
@@ -82,6 +100,7 @@ def tabulate(
     expressions: list[sympy.Expr],
     points: Float[np.ndarray, "points dim"],
     normals: Float[np.ndarray, "points dim"] | None = None,
+    columns: Columns | None = None,
 ) -> Float[np.ndarray, "points expressions"]:
     """Values of expressions that involve no field, in double precision."""
     symbols = set().union(*(e.free_symbols for e in expressions))
@@ -90,9 +109,19 @@ def tabulate(
         if normals is None:
             raise InputError('dn(...) needs a face for each point; say which with on = "x = 0"')
         known |= dict(zip(scope.normals, normals.T, strict=True))
+    for symbol in symbols & set(scope.columns):
+        if (name := scope.columns[symbol]) not in (columns or {}):
+            raise InputError(
+                f"unknown name {name!r}; a column can be used only by the term whose points have it"
+            )
+        known[symbol] = (columns or {})[name]
     table = np.zeros((len(points), len(expressions)))
     for column, expression in enumerate(expressions):
         table[:, column] = evaluate(expression, known)
+        if (undefined := np.isnan(table[:, column])).any():
+            for part in sorted(expression.atoms(Tabulated), key=str):
+                where = np.column_stack([known[x][undefined] for x in part.args])
+                part.interpolant.require_reach(where)
     return table
 
 
@@ -101,6 +130,7 @@ def from_expressions(
     expressions: list[sympy.Expr],
     points: Float[np.ndarray, "points dim"],
     normals: Float[np.ndarray, "points dim"] | None = None,
+    columns: Columns | None = None,
 ) -> Pointwise:
     symbols = set().union(*(e.free_symbols for e in expressions))
     used = {s: scope.field_symbols[s] for s in sorted(symbols & set(scope.field_symbols), key=str)}
@@ -112,16 +142,16 @@ def from_expressions(
         data: list[sympy.Expr] = []
         skeletons = tuple(_skeleton(e, live, data) for e in expressions)
         rule = _SymbolicRule(skeletons, tuple(map(_slot, range(len(data)))), places)
-        values = jnp.asarray(tabulate(scope, data, points, normals))
+        values = jnp.asarray(tabulate(scope, data, points, normals, columns))
         return Pointwise(values, rule, indices, len(scope.fields), len(expressions))
 
     coefficients = np.zeros((len(points), len(expressions), len(scope.fields), len(indices)))
     for equation, row in enumerate(slopes):
-        table = tabulate(scope, row, points, normals)
+        table = tabulate(scope, row, points, normals, columns)
         for column, (_, field, index) in enumerate(places):
             coefficients[:, equation, field, index] = table[:, column]
     at_zero = [e.xreplace(dict.fromkeys(used, sympy.S.Zero)) for e in expressions]
-    return affine(coefficients, tabulate(scope, at_zero, points, normals), indices)
+    return affine(coefficients, tabulate(scope, at_zero, points, normals, columns), indices)
 
 
 def _affine_in(

@@ -1,11 +1,13 @@
 """A loss term as the user states it."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
 
 from pinntk import limits
+from pinntk.problems.tables import Interpolated, Table, as_table, is_table
 from pinntk.settings import OneOrMore, Real, Settings
 
 
@@ -21,6 +23,21 @@ def _formula_or_function(value: Any) -> Any:
     return value if callable(value) else _formula(value)
 
 
+def _or_table(otherwise: Any) -> pydantic.PlainValidator:
+    def validate(value: Any) -> Any:
+        if isinstance(value, Mapping | Interpolated):
+            return Interpolated.model_validate(value)
+        named = isinstance(value, str) and value.lower().endswith((".csv", ".npy"))
+        if named or (not isinstance(value, str) and is_table(value)):
+            source = f'"{value}"' if named else "..."
+            raise ValueError(
+                f'state its interpolation, as in {{table = {source}, interpolation = "cubic"}}'
+            )
+        return otherwise(value)
+
+    return pydantic.PlainValidator(validate)
+
+
 def _equations(value: Any) -> Any:
     if callable(value) or value is None:
         return value
@@ -32,7 +49,9 @@ def _equations(value: Any) -> Any:
 
 def _count(value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer) or value % 1:
-        raise ValueError(f"expected a count, counts by axis or a list of points, not {value!r}")
+        raise ValueError(
+            f"expected a count, counts by axis, a list of points or a file's name, not {value!r}"
+        )
     if value < 1:
         raise ValueError(f"the term has no points: a count must be at least 1, not {value}")
     if value > limits.POINTS:
@@ -43,6 +62,8 @@ def _count(value: Any) -> int:
 def _points(value: Any) -> Any:
     if value is None:
         return None
+    if is_table(value):
+        return as_table(value)
     if isinstance(value, dict):
         return {name: _count(count) for name, count in value.items()}
     if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
@@ -55,18 +76,22 @@ def _points(value: Any) -> Any:
         ) from None
     if not points.size:
         raise ValueError("the term has no points: the list is empty")
+    _count(len(points))
     return points.tolist()
 
 
 Formula = Annotated[Any, pydantic.PlainValidator(_formula)]
 FormulaOrFunction = Annotated[Any, pydantic.PlainValidator(_formula_or_function)]
+Definition = Annotated[Any, _or_table(_formula)]
+Solution = Annotated[Any, _or_table(_formula_or_function)]
 
 
 class Term(Settings):
     """A `[terms.NAME]` table: it adds weight · mean(r²) over its rows to the loss.
 
     A row r is the left side of an `equation` minus its right side, at one point. From Python the
-    equation may be a function `operator(u, x)`, with a number or function `rhs` as its right side.
+    equation may be a function `operator(u, x)`, with `rhs` as its right side: a number, a function
+    or a formula. Where `points` is a file or a DataFrame, formulas can name its other columns.
     A term with `periodic` instead compares each formula of `match` at the two ends of that
     coordinate. `noise` is the standard deviation of the right side, which `solve` alone uses.
     """
@@ -89,6 +114,10 @@ class Term(Settings):
             raise ValueError("`match` belongs to a term with `periodic`")
         if self.periodic is not None and (self.on is not None or self.match == ()):
             raise ValueError("a periodic term takes no `on`, and its `match` cannot be empty")
-        if self.rhs != 0 and (not callable(self.equation) or isinstance(self.rhs, str)):
-            raise ValueError("`rhs` is a number or function, for an equation that is a function")
+        if self.rhs != 0 and not callable(self.equation):
+            raise ValueError("`rhs` is for an equation that is a function; write it after the '='")
         return self
+
+    @property
+    def has_own_points(self) -> bool:
+        return isinstance(self.points, list | Table)

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from pinntk.errors import InputError
 from pinntk.operators.formulas import Scope
+from pinntk.operators.interpolation import ROUNDING
 from pinntk.operators.syntax import parse
 
 _TOLERANCE = 1e-9  # of a side's length
@@ -87,6 +88,17 @@ class Box:
         if (on.sum(axis=0) != 1).any():
             return None
         return np.array([self.normal(face) for face in candidates])[on.argmax(axis=0)]
+
+    def snapped(
+        self, points: Float[np.ndarray, "points dim"], faces: Sequence[Face] | None
+    ) -> Float[np.ndarray, "points dim"]:
+        """Points that rounding in a file left just outside, or just off `faces`, moved back."""
+        slack, inside = ROUNDING * (self.high - self.low), np.clip(points, self.low, self.high)
+        points = np.where(np.abs(points - inside) <= slack, inside, points)
+        for face in faces or ():
+            near = np.abs(points[:, face.axis] - self.position(face)) <= slack[face.axis]
+            points[near, face.axis] = self.position(face)
+        return points
 
     def require_inside(self, points: Float[np.ndarray, "points dim"]) -> None:
         slack = _TOLERANCE * (self.high - self.low)

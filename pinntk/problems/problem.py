@@ -1,5 +1,6 @@
 """From the stated domain, definitions and terms to loss terms at points."""
 
+import functools
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,19 +8,26 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import sympy
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, located
 from pinntk.operators import functions, pointwise
+from pinntk.operators import indices as multi
 from pinntk.operators.ansatz import constrained
-from pinntk.operators.expressions import evaluate
+from pinntk.operators.columns import as_name
+from pinntk.operators.expressions import CONSTANTS, evaluate
 from pinntk.operators.formulas import Formula, Scope
 from pinntk.operators.functionals import Functionals
-from pinntk.operators.syntax import is_name
+from pinntk.operators.interpolation import Interpolant, Tabulated
+from pinntk.operators.syntax import Node, is_name, parse
 from pinntk.problems.description import Term
 from pinntk.problems.domain import Box, Face
 from pinntk.problems.sampling import Points, held_out, sample
+from pinntk.problems.tables import Interpolated, Table
 from pinntk.problems.terms import Fields, LossTerm
+
+Residuals = list[sympy.Expr] | functions.Operator
 
 _HELD_OUT_DRAW = 2**31
 
@@ -32,7 +40,7 @@ class Problem:
         domain: Mapping[str, tuple[Formula, Formula]],
         stated: Mapping[str, Term],
         fields: Sequence[str] = ("u",),
-        definitions: Mapping[str, Formula] | None = None,
+        definitions: Mapping[str, Formula | Interpolated] | None = None,
         exact: Mapping[str, Any] | None = None,
         unknowns: Mapping[str, float] | None = None,
         sampling_seed: int = 0,
@@ -44,15 +52,33 @@ class Problem:
         self._ansatz = ansatz or {}
         _check_fields(fields, exact=self._exact, ansatz=self._ansatz)
         formulas = {name: f for name, f in self._exact.items() if not callable(f)}
-        self.scope = Scope(list(domain), fields, definitions, list(self.unknowns), formulas)
+        tables = [term.points for term in stated.values() if isinstance(term.points, Table)]
+        self.scope = Scope(
+            list(domain),
+            fields,
+            _interpolated("define", definitions, list(domain)),
+            list(self.unknowns),
+            _interpolated("exact", formulas, list(domain)),
+            [header for table in tables for header in table.columns],
+        )
         self.box = _box(domain, self.scope)
         for name in definitions:
             self.scope.named(name)
-        for name in formulas:
-            self.scope.exact(self.fields.index(name))
-        self.stated, self.definitions = dict(stated), list(definitions)
+        self._solutions = [self.scope.exact(self.fields.index(name)) for name in formulas]
+        self.stated, self._definitions = dict(stated), dict(definitions)
         self.sampling_seed = sampling_seed
         self.terms = [self._term(name, term) for name, term in stated.items()]
+
+    @functools.cached_property
+    def definitions(self) -> list[str]:
+        """The defined names, without those whose table covers only a part of the domain."""
+
+        def covers(name: str) -> bool:
+            parts = self.scope.components(name)
+            return not any(np.isnan(t.function(x)).any() for t, x in self._tables(parts, points))
+
+        points = self.test_points()
+        return list(filter(covers, self._definitions))
 
     def redrawn(self, draw: int) -> list[LossTerm]:
         """The terms at as many new points. A user's own points stay, and a grid becomes Sobol."""
@@ -91,6 +117,11 @@ class Problem:
                 expression = self.scope.scalar(given)
                 if expression.free_symbols - set(coordinates):
                     raise InputError("it may depend on the coordinates only")
+                if expression.has(Tabulated):  # JAX would step over its kinks and past its ends
+                    for term in (term for term in self.terms if not term.pointwise.linear):
+                        axes = map(multi.to_axes, term.pointwise.indices)
+                        needed = [self.scope.derivative(expression, each) for each in axes]
+                        pointwise.tabulate(self.scope, needed, np.asarray(term.points, float))
             return lambda x: evaluate(
                 expression, dict(zip(coordinates, x, strict=True)), jnp, jax.scipy.special
             )
@@ -107,8 +138,8 @@ class Problem:
     def rows(self, operator: str | functions.Operator, points: Any) -> tuple[Functionals, Array]:
         """Rows L and offsets c, such that a linear formula or `operator(u, x)` is L u + c."""
         points = self._own_points(points)
-        stated = operator if callable(operator) else [operator]
-        term = self._at("operator", stated, points, self.box.normals(points, None), equations=False)
+        stated = operator if callable(operator) else self._expressions([operator], equations=False)
+        term = self._at("operator", stated, points, self.box.normals(points, None))
         if not term.pointwise.linear:
             raise InputError("the operator must be linear in the fields")
         rows, targets = term.linearise()
@@ -116,7 +147,7 @@ class Problem:
 
     def solution_term(self, points: Points) -> LossTerm:
         """A term whose residuals are the fields at `points`, by field and then by point."""
-        return self._at("solution", self.fields, points, None, equations=False)
+        return self._at("solution", self._expressions(self.fields, equations=False), points, None)
 
     def solution_rows(self, points: Points) -> Functionals:
         return self.solution_term(points).linearise()[0]
@@ -124,9 +155,15 @@ class Problem:
     def test_points(self) -> Points:
         """Where solutions are shown and errors measured, apart from the training points."""
         inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
-        own = inside and all(isinstance(term.points, list) for term in inside)
+        own = inside and all(term.has_own_points for term in inside)
         cloud = np.concatenate([np.asarray(term.points) for term in self.terms]) if own else None
-        return held_out(self.box, cloud)
+        points = held_out(self.box, cloud)
+        # A reference on cell centres or a periodic grid stops just short of the domain's edge.
+        rim = np.zeros(len(points), bool)
+        for table, at in self._tables(self._solutions, points):
+            if (beyond := np.isnan(table.function(at))).any():
+                rim |= beyond & table.near(at)
+        return points if rim.all() else points[~rim]
 
     def exact(self, points: Points) -> Float[np.ndarray, "fields points"] | None:
         """The exact solution, with NaN for a field that has none; None if no field has one."""
@@ -158,8 +195,16 @@ class Problem:
         if term.periodic is not None:
             with located(f"terms.{name}.periodic"):
                 faces = [Face(self.box.axis(term.periodic), high=False)]
+        place = f"terms.{name}.{'equation' if term.periodic is None else 'match'}"
+        with located(place):
+            stated, right = self._stated(term)
+        columns: pointwise.Columns = {}
         with located(f"terms.{name}.points"):
-            if isinstance(term.points, list):
+            if isinstance(term.points, Table):
+                formulas = right if callable(stated) else stated
+                points, columns = self._from_table(term.points, faces, formulas)
+                normals = self.box.normals(points, faces)
+            elif isinstance(term.points, list):
                 points = self._own_points(term.points)
                 normals = self.box.normals(points, faces)
             else:
@@ -168,44 +213,103 @@ class Problem:
                     [self.sampling_seed, zlib.crc32(name.encode()), draw]
                 )
                 points, normals = sample(self.box, faces, term.points, term.sampling, random)
-        if term.periodic is None:
-            with located(f"terms.{name}.equation"):
-                stated = (
-                    _minus(term.equation, term.rhs) if callable(term.equation) else term.equation
+        if term.periodic is not None:
+            axis = self.box.axis(term.periodic)
+            partners = points.copy()
+            partners[:, axis] = self.box.high[axis]
+            points, normals = np.concatenate([points, partners]), None
+            columns = {key: np.tile(column, 2) for key, column in columns.items()}
+        with located(place):
+            paired = term.periodic is not None
+            return self._at(name, stated, points, normals, weight, columns, right, paired)
+
+    def _stated(self, term: Term) -> tuple[Residuals, Sequence[sympy.Expr]]:
+        """A term's residuals, and the formulas of a right side that is still to be subtracted."""
+        if not callable(term.equation):
+            texts = term.equation or term.match or self.fields
+            self._refuse_two_meanings(texts, term.points)
+            return self._expressions(texts, equations=term.periodic is None), ()
+        if not isinstance(term.rhs, str):
+            return _minus(term.equation, term.rhs), ()
+        self._refuse_two_meanings([term.rhs], term.points)
+        right = self.scope.components(term.rhs)
+        if any(map(self._is_live, right)):
+            raise InputError("rhs cannot involve a field or an unknown")
+        return term.equation, right
+
+    def _expressions(self, texts: Sequence[str], equations: bool) -> list[sympy.Expr]:
+        expressions = []
+        for text in texts:
+            expressions += (
+                parts := (self.scope.residuals if equations else self.scope.components)(text)
+            )
+            if not any(map(self._is_live, parts)):
+                sides = "".join(text.split()).split("=")
+                raise InputError(
+                    f"{text!r} involves none of the fields {', '.join(self.fields)}"
+                    + f"; a column of that name is data({sides[0]})" * (sides[1:] == sides[:1])
                 )
-                return self._at(name, stated, points, normals, weight)
-        axis = self.box.axis(term.periodic)
-        partners = points.copy()
-        partners[:, axis] = self.box.high[axis]
-        with located(f"terms.{name}.match"):
-            both, matched = np.concatenate([points, partners]), term.match or self.fields
-            return self._at(name, matched, both, None, weight, equations=False, paired=True)
+        return expressions
+
+    def _is_live(self, expression: sympy.Expr) -> bool:
+        live = {*self.scope.field_symbols, *self.scope.unknowns.values()}
+        return bool(expression.free_symbols & live)
+
+    def _refuse_two_meanings(self, texts: Sequence[str], table: Any) -> None:
+        """A name may be both a constant of the study and a column, but then it cannot be used."""
+        if not isinstance(table, Table):
+            return
+        taken = {*self._definitions, *self.unknowns, *CONSTANTS} - {*self.fields, *self.box.names}
+        used = set().union(*(_names(parse(text)) for text in texts))
+        for name in sorted(used & taken & set(map(as_name, table.columns))):
+            if getattr(self._definitions.get(name), "table", None) != table:
+                raise InputError(
+                    f"{name!r} is ambiguous: it is a column of {table.label}, and a name of the "
+                    f"study too; write data({name}) for the column, or rename one of them"
+                )
+
+    def _from_table(
+        self, table: Table, faces: Sequence[Face] | None, formulas: Sequence[sympy.Expr]
+    ) -> tuple[Points, pointwise.Columns]:
+        """The points, and the columns that `formulas` name. A single face needs no column."""
+        symbols = set().union(*(formula.free_symbols for formula in formulas))
+        used = sorted(self.scope.columns[s] for s in symbols & set(self.scope.columns))
+        only = faces if faces and not faces[1:] else ()
+        fixed = {self.box.names[face.axis]: self.box.position(face) for face in only}
+        columns = table.take([*(x for x in self.box.names if x not in fixed), *used], list(fixed))
+        given = [columns.get(x, np.full(table.rows, fixed.get(x))) for x in self.box.names]
+        with located(table.label):
+            return self._own_points(self.box.snapped(np.column_stack(given), faces)), columns
+
+    def _tables(
+        self, expressions: Sequence[sympy.Expr], points: Points
+    ) -> list[tuple[Interpolant, Points]]:
+        """The interpolants in `expressions`, each with `points` in its own coordinates."""
+        tables = {part.interpolant for e in expressions for part in e.atoms(Tabulated)}
+        return [(table, points[:, list(map(self.box.axis, table.names))]) for table in tables]
 
     def _at(
         self,
         name: str,
-        stated: Sequence[str] | functions.Operator,
+        stated: Residuals,
         points: Points,
         normals: Points | None,
         weight: float = 1.0,
-        *,
-        equations: bool = True,
+        columns: pointwise.Columns | None = None,
+        right: Sequence[sympy.Expr] = (),
         paired: bool = False,
     ) -> LossTerm:
         if callable(stated):
             arguments = len(self.fields), normals, self.unknowns, self.box.time
             rule = functions.from_function(stated, points, *arguments)
         else:
-            read = self.scope.residuals if equations else self.scope.components
-            expressions = []
-            for text in stated:
-                expressions += (parts := read(text))
-                live = {*self.scope.field_symbols, *self.scope.unknowns.values()}
-                if not any(part.free_symbols & live for part in parts):
-                    raise InputError(
-                        f"{text!r} involves none of the fields {', '.join(self.fields)}"
-                    )
-            rule = pointwise.from_expressions(self.scope, expressions, points, normals)
+            rule = pointwise.from_expressions(self.scope, stated, points, normals, columns)
+        if right:
+            if len(right) not in (1, rule.equations):
+                raise InputError(f"rhs gives {len(right)} values for {rule.equations} equation(s)")
+            values = pointwise.tabulate(self.scope, list(right), points, normals, columns)
+            functions.require_finite(values, points, self.box.names)
+            rule = pointwise.minus(rule, values)
         if self._ansatz:
             rule = constrained(rule, self._ansatz, self.scope, points)
         if rule.linear or not callable(stated):
@@ -230,6 +334,22 @@ def _minus(operator: functions.Operator, rhs: float | Callable[[Array], Any]) ->
         return left - right
 
     return residual
+
+
+def _interpolated(table: str, given: Mapping[str, Any], coordinates: list[str]) -> dict[str, Any]:
+    formulas = dict(given)
+    for name, formula in given.items():
+        if isinstance(formula, Interpolated):
+            with located(f"{table}.{name}"):
+                formulas[name] = formula.interpolant(name, f"{table}.{name}", coordinates)
+    return formulas
+
+
+def _names(node: Node) -> set[str]:
+    """The names in a formula, other than those that data(...) marks as columns."""
+    if node.kind == "name":
+        return {node.text}
+    return set() if node.text == "data" else set().union(*map(_names, node.operands))
 
 
 def _check_fields(fields: Sequence[str], **tables: Mapping[str, Any]) -> None:

@@ -10,21 +10,12 @@ from typing import Any
 import pydantic
 
 from pinntk import limits
-from pinntk.errors import InputError, suggestion
-from pinntk.kernels.description import Prior
-from pinntk.networks.description import Network
-from pinntk.problems.description import Term
-from pinntk.studies.study import Study
-from pinntk.training.description import Training
+from pinntk.errors import InputError, located, suggestion
+from pinntk.problems.tables import Table
+from pinntk.studies.faults import first_fault, toml_fault
+from pinntk.studies.study import Study, undumped
 
 Source = Study | Mapping[str, Any] | str | os.PathLike[str]
-
-_TABLES: dict[str, type[pydantic.BaseModel]] = {
-    "network": Network,
-    "kernel": Prior,
-    "training": Training,
-    "terms": Term,
-}
 
 
 def examples() -> dict[str, str]:
@@ -40,24 +31,21 @@ def examples() -> dict[str, str]:
 def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> Study:
     """A study from a path, an example's name, a dict or a `Study`.
 
-    `overrides` maps dotted keys to values, as in `{"network.width": 512}`.
+    `overrides` maps dotted keys to values, as in `{"network.width": 512}`. Data files are
+    sought beside the study's file, or in the working folder if it has none.
     """
-    table = _plain(source) if isinstance(source, Study | Mapping) else _read(os.fspath(source))
+    if isinstance(source, Study | Mapping):
+        table = undumped(_plain(source))
+        folder = source.folder if isinstance(source, Study) else Path()
+    else:
+        table, folder = _read(os.fspath(source))
     for key, value in (overrides or {}).items():
-        *parents, last = key.split(".")
-        inner = table
-        for parent in parents:
-            inner = inner.setdefault(parent, {})
-            if not isinstance(inner, dict):
-                raise InputError(f"{key}: {parent} is not a table")
-        # A new name is harmless, but a misspelt one would leave the study unchanged.
-        if parents == ["define"] and last not in inner and (hint := suggestion(last, inner)):
-            raise InputError(f"{key}: the study defines no {last!r}{hint}")
-        inner[last] = value
+        with located(key):
+            _override(table, key.split("."), _plain(value), folder)
     try:
-        return Study.model_validate(table)
+        return Study.model_validate(table, context={"folder": folder})
     except pydantic.ValidationError as error:
-        raise InputError(_first_fault(error)) from None
+        raise InputError(first_fault(error)) from None
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -71,14 +59,55 @@ def parse_override(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()
 
 
-def _read(name: str) -> dict[str, Any]:
+def _override(table: dict[str, Any], path: list[str], value: Any, folder: Path) -> None:
+    *parents, last = path
+    for depth, parent in enumerate(parents):
+        # A new name is harmless, but a misspelt one would leave the study as it was.
+        if path[:depth] == ["terms"] and last not in ("equation", "periodic"):
+            _require_no_slip(parent, table, "has no term")
+        if parent in ("points", "table") and last in Table.model_fields:
+            if isinstance(table.get(parent), str):
+                table[parent] = {"file": table[parent]}
+            elif isinstance(table.get(parent), dict) and table[parent].get("file"):
+                table[parent].pop("columns", None)  # so that the file is read anew
+        table = table.setdefault(parent, {})
+        if not isinstance(table, dict):
+            raise InputError(f"{parent} is not a table")
+    if parents == ["define"]:
+        _require_no_slip(last, table, "defines no")
+    if last in ("points", "table", "file") and parents[1:] and isinstance(value, str | os.PathLike):
+        value = _beside_or_here(value, folder)
+    table[last] = value
+
+
+def _require_no_slip(name: str, table: Mapping[str, Any], lack: str) -> None:
+    if name not in table and (hint := suggestion(name, table)):
+        raise InputError(f"the study {lack} {name!r}{hint}")
+
+
+def _beside_or_here(name: str | os.PathLike[str], folder: Path) -> str | os.PathLike[str]:
+    """A file that an override names may lie beside the study, or in the working folder."""
+    here, beside = os.path.abspath(name), os.path.abspath(folder / name)
+    if not os.path.isfile(here):
+        return name
+    if not os.path.isfile(beside):
+        return here
+    if not os.path.samefile(here, beside):
+        raise InputError(f"{os.fspath(name)} could be {beside} or {here}; give its whole path")
+    return name
+
+
+def _read(name: str) -> tuple[dict[str, Any], Path]:
+    """The study's tables, and its folder."""
     path, built_in = Path(name), examples()
     if name in built_in and not path.is_file():
-        return {"title": name} | tomllib.loads(built_in[name])
+        return {"title": name} | tomllib.loads(built_in[name]), Path()
     try:
-        if path.stat().st_size > limits.STUDY_BYTES:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limits.STUDY_BYTES + 1)
+        if len(text) > limits.STUDY_BYTES:
             raise InputError(f"{name}: a study file may have at most {limits.STUDY_BYTES:,} bytes")
-        return {"title": path.stem} | tomllib.loads(path.read_text("utf-8-sig"))
+        return {"title": path.stem} | tomllib.loads(text), path.parent.absolute()
     except FileNotFoundError:
         hint = suggestion(name, built_in) or f"; the examples are {', '.join(built_in)}"
         raise InputError(f"{name}: no such file or built-in example{hint}") from None
@@ -86,8 +115,10 @@ def _read(name: str) -> dict[str, Any]:
         raise InputError(f"{name}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{name}: it is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{name}: it is not valid TOML: {error}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name}: it is not valid TOML: {toml_fault(error, text)}") from None
+    except RecursionError:
+        raise InputError(f"{name}: its lists or tables are nested too deeply") from None
 
 
 def _plain(value: Any) -> Any:
@@ -99,23 +130,3 @@ def _plain(value: Any) -> Any:
     return (
         {key: _plain(item) for key, item in value.items()} if isinstance(value, Mapping) else value
     )
-
-
-def _first_fault(error: pydantic.ValidationError) -> str:
-    # A misspelt key also makes the right one missing, and the misspelling is the cause.
-    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    path = [str(part) for part in fault["loc"]]
-    if fault["type"] == "extra_forbidden":
-        keys = list((_TABLES[path[0]] if path[1:] else Study).model_fields)
-        cause = "unknown key" + (
-            suggestion(path[-1], keys) or f"; the keys here are {', '.join(keys)}"
-        )
-    elif fault["type"] == "missing":
-        cause = "it is missing"
-    elif fault["type"] == "value_error":
-        cause = fault["msg"].removeprefix("Value error, ")
-    elif fault["type"] in ("model_type", "dict_type"):
-        cause = f"expected a table, not {fault['input']!r:.60}"
-    else:
-        cause = f"{fault['msg'][0].lower()}{fault['msg'][1:]} (it is {fault['input']!r:.60})"
-    return f"{'.'.join(path) or 'study'}: {cause}"

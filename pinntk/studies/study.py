@@ -1,14 +1,19 @@
 """A study: the problem, the network or kernel, and the training."""
 
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
 
 from pinntk import limits
+from pinntk.errors import InputError
 from pinntk.kernels.description import Prior
 from pinntk.networks.description import Network
-from pinntk.problems.description import Formula, FormulaOrFunction, Term
-from pinntk.settings import Integer, OneOrMore, Real, Settings
+from pinntk.problems.description import Definition, Formula, FormulaOrFunction, Solution, Term
+from pinntk.problems.tables import Interpolated, Table
+from pinntk.settings import Integer, OneOrMore, Real, Settings, fault_at
 from pinntk.training.description import Training
 
 
@@ -22,8 +27,35 @@ def _prior(value: Any) -> Any:
     return value if value is None or isinstance(value, dict | Prior) else {"function": value}
 
 
+def table_key(item: Any) -> str | None:
+    """The key under which a term or a definition holds a table, if it does."""
+    if isinstance(item, Term) and isinstance(item.points, Table):
+        return "points"
+    return "table" if isinstance(item, Interpolated) else None
+
+
+def undumped(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A dump as the study was given. A `[kernel]` study has a network only if it states one."""
+    table = dict(given)
+    if table.pop("default_network", False) and isinstance(network := table.get("network"), Mapping):
+        listed = {key: tuple(v) if isinstance(v, list) else v for key, v in network.items()}
+        if listed == Network().model_dump():
+            del table["network"]
+    return table
+
+
+@dataclasses.dataclass(frozen=True)
+class _Origin:
+    """Where a study's file lay, which does not make it another study."""
+
+    folder: Path = dataclasses.field(default=Path(), compare=False)
+
+
 class Study(Settings):
-    """The same keys as a study file. Each table may be given as its class or as a dict."""
+    """The same keys as a study file. Each table may be given as its class or as a dict.
+
+    Data files are read once, into the study, so its dump loads again without them.
+    """
 
     title: str | None = None
     fields: Annotated[tuple[str, ...], OneOrMore] = pydantic.Field(
@@ -32,9 +64,9 @@ class Study(Settings):
     domain: dict[str, Annotated[tuple[Formula, Formula], pydantic.BeforeValidator(_interval)]] = (
         pydantic.Field(min_length=1, max_length=limits.DIMENSION)
     )
-    define: dict[str, Formula] = pydantic.Field(default_factory=dict)
+    define: dict[str, Definition] = pydantic.Field(default_factory=dict)
     unknowns: dict[str, Real] = pydantic.Field(default_factory=dict)
-    exact: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
+    exact: dict[str, Solution] = pydantic.Field(default_factory=dict)
     ansatz: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
     about: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
     terms: dict[str, Term] = pydantic.Field(min_length=1)
@@ -42,3 +74,44 @@ class Study(Settings):
     network: Network = Network()
     kernel: Annotated[Prior | None, pydantic.BeforeValidator(_prior)] = None
     training: Training = Training()
+
+    _origin: _Origin = pydantic.PrivateAttr(default=_Origin())
+
+    def model_post_init(self, context: Any) -> None:
+        self._origin = _Origin((context or {}).get("folder", Path()))
+
+    @property
+    def folder(self) -> Path:
+        """The folder that the names of data files are relative to."""
+        return self._origin.folder
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_dump(cls, given: Any) -> Any:
+        return undumped(given) if isinstance(given, Mapping) else given
+
+    @pydantic.model_serializer(mode="wrap")
+    def _dump(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        table = dump(self)
+        if "network" in table and "network" not in self.model_fields_set:
+            table["default_network"] = True
+        return table
+
+    @pydantic.field_validator("define", "exact", "terms")
+    @classmethod
+    def _with_data(cls, items: dict[str, Any], info: pydantic.ValidationInfo) -> dict[str, Any]:
+        if "domain" not in info.data:  # which is then the fault to report
+            return items
+        folder, read = (info.context or {}).get("folder", Path()), {}
+        earlier = [item for key in ("define", "exact") for item in info.data.get(key, {}).values()]
+        cells = sum(item.table.cells for item in earlier if table_key(item))
+        for name, item in items.items():
+            if key := table_key(item):
+                try:
+                    table = getattr(item, key).read(folder, list(info.data["domain"]))
+                    if (cells := cells + table.cells) > limits.CELLS:
+                        raise InputError(f"the study's tables have over {limits.CELLS:,} cells")
+                except InputError as error:
+                    raise fault_at((name, key), error) from None
+                read[name] = item.model_copy(update={key: table})
+        return items | read

@@ -1,0 +1,48 @@
+"""Which column of a table a name means."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from pinntk.errors import InputError
+
+_UNIT = re.compile(r"(?<=\S)\s*[(\[][^()\[\]]*[)\]]$")
+
+
+def as_name(header: str) -> str:
+    """The header as a formula would spell it: "Heat flux (W)" is Heat_flux."""
+    return "_".join(_UNIT.sub("", " ".join(header.split())).split())
+
+
+def loosely(header: str) -> str:
+    return as_name(header).casefold()
+
+
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str, as_name, loosely)
+
+
+def matched(names: Iterable[str], headers: Sequence[str]) -> dict[str, str]:
+    """The header of each of `names` that has one.
+
+    Closer matches go first and take their column, so `t` never falls back on a `T` that is in use.
+    """
+    names = list(dict.fromkeys(names))
+    found: dict[str, str] = {}
+    for spelling in _SPELLINGS:
+        free: dict[str, list[str]] = {}
+        for header in headers:
+            if header not in found.values():
+                free.setdefault(spelling(header), []).append(header)
+        wanted = [name for name in names if name not in found and spelling(name) in free]
+        for name in wanted:
+            fitting = free[spelling(name)]
+            rivals = [other for other in wanted if spelling(other) == spelling(name)]
+            if fitting[1:]:
+                raise InputError(
+                    f"{name!r} could mean the column {fitting[0]!r} or {fitting[1]!r}; rename one"
+                )
+            if rivals[1:]:
+                raise InputError(
+                    f"the column {fitting[0]!r} could be {rivals[0]!r} or {rivals[1]!r}; rename it"
+                )
+            found[name] = fitting[0]
+    return found

@@ -1,0 +1,223 @@
+"""Functions of the coordinates that are known from a table, and their place in formulas."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.interpolate
+import scipy.spatial
+import sympy
+from jaxtyping import Array, Float
+
+from pinntk import limits
+from pinntk.errors import InputError
+
+DEGREES = {"nearest": 0, "linear": 1, "cubic": 3, "quintic": 5}
+ROUNDING = 1e-5  # of a side's length: how far six printed digits can move a point
+
+Points = Float[np.ndarray, "points dim"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Interpolant:
+    """A function of the coordinates `names`, which is NaN where the table does not reach."""
+
+    label: str
+    method: str
+    names: tuple[str, ...]
+    points: Points
+    function: Callable[..., np.ndarray]
+
+    def expression(self) -> sympy.Expr:
+        return _tabulated(self, (0,) * len(self.names))(*map(sympy.Symbol, self.names))
+
+    def near(self, points: Points) -> np.ndarray:
+        """Whether each point is no further from the table than the table's own spacing there."""
+        scale = np.ptp(self.points, axis=0)
+        return _near(scipy.spatial.KDTree(self.points / scale), points / scale)
+
+    def require_smooth(self, order: int, name: str) -> None:
+        if order < DEGREES[self.method]:
+            return
+        enough = [method for method, degree in DEGREES.items() if degree > order]
+        remedy = (
+            f'use interpolation = "{enough[0]}"' if enough else "tabulate the derivative itself"
+        )
+        if enough and not isinstance(self.function, _Spline):
+            remedy = f'give the values on a full grid, with interpolation = "{enough[0]}"'
+        raise InputError(
+            f"{self.label} is differentiated to order {order} in {name}, and its {self.method} "
+            f"interpolation is not smooth enough for that; {remedy}, or write the equation in "
+            "first-order flux form, with the flux as one more field"
+        )
+
+    def require_reach(self, points: Points) -> None:
+        if (beyond := np.isnan(self.function(points))).any():
+            spans = zip(self.names, self.points.min(axis=0), self.points.max(axis=0), strict=True)
+            extent = ", ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
+            raise InputError(
+                f"{self.label} is needed at {_place(self.names, points[beyond.argmax()])}, outside "
+                f"its table's points ({extent}), and is never extrapolated; extend the table or "
+                "shrink the domain"
+            )
+
+
+class Tabulated(sympy.Function):
+    """A derivative of an interpolant, applied to its coordinates."""
+
+    is_real = True
+    interpolant: ClassVar[Interpolant]
+    orders: ClassVar[tuple[int, ...]]
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        axis = argindex - 1
+        orders = tuple(n + (a == axis) for a, n in enumerate(self.orders))
+        self.interpolant.require_smooth(orders[axis], self.interpolant.names[axis])
+        return _tabulated(self.interpolant, orders)(*self.args)
+
+    def at(self, coordinates: Sequence[Any]) -> Any:
+        function = self.interpolant.function
+        if not any(isinstance(x, jax.Array) for x in coordinates):
+            points = np.stack(np.broadcast_arrays(*coordinates), axis=-1)
+            return function(points, self.orders) if any(self.orders) else function(points)
+        if not isinstance(function, _Spline):
+            raise InputError(f"here {self.interpolant.label} needs its values on a full grid")
+        return function.traceable(jnp.stack(coordinates), self.orders)
+
+
+@functools.lru_cache(maxsize=256)
+def _tabulated(interpolant: Interpolant, orders: tuple[int, ...]) -> Any:
+    # SymPy sorts functions by their names, so two tables need two names.
+    name = f"{interpolant.label} {orders}"
+    return type(name, (Tabulated,), {"interpolant": interpolant, "orders": orders})
+
+
+def interpolant(
+    label: str, method: str, names: Sequence[str], points: Points, values: np.ndarray
+) -> Interpolant:
+    """A spline through a full grid, in any order of rows; on scattered points, over triangles."""
+    lines, places = zip(*map(_levels, points.T), strict=True)
+    for name, line in zip(names, lines, strict=True):
+        if len(line) < (least := max(DEGREES[method] + 1, 2)):
+            raise InputError(
+                f"{method} interpolation needs at least {least} values of {name}, and the table "
+                f"has {len(line)}"
+            )
+    cells, first, cell = np.unique(
+        np.stack(places, axis=1), axis=0, return_index=True, return_inverse=True
+    )
+    if (clash := values != values[first][cell]).any():
+        row = clash.argmax()
+        raise InputError(
+            f"the table has two values at {_place(names, points[row])}, "
+            f"{values[first][cell[row]]:g} and {values[row]:g}; keep one, or add the column of "
+            "the coordinate that differs"
+        )
+    points, values, shape = points[first], values[first], [len(line) for line in lines]
+    function: Callable[..., np.ndarray]
+    if len(cells) == math.prod(shape):
+        function = _spline(lines, values.reshape(shape), DEGREES[method])
+    elif DEGREES[method] > 1:
+        raise InputError(
+            f"{method} interpolation needs a full grid, and the table has {len(cells):,} of the "
+            f"{' × '.join(map(str, shape))} combinations of {', '.join(names)}; scattered points "
+            'can be "linear" or "nearest"'
+        )
+    else:
+        function = _scattered(points, values, method)
+    return Interpolant(label, method, tuple(names), points, function)
+
+
+def _levels(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of `x`, with 0.1 + 0.2 the same as 0.3, and the place of each entry."""
+    exact, place = np.unique(x, return_inverse=True)
+    new = np.append(True, np.diff(exact) > 1e-12 * np.ptp(exact))
+    return exact[new], (np.cumsum(new) - 1)[place]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Spline:
+    """A tensor product of B-splines, with not-a-knot ends."""
+
+    knots: tuple[np.ndarray, ...]
+    coefficients: np.ndarray
+    degree: int
+
+    def __call__(self, points: Points, orders: tuple[int, ...] | None = None) -> np.ndarray:
+        spline = scipy.interpolate.NdBSpline(self.knots, self.coefficients, self.degree)
+        low, high = np.array([knots[[0, -1]] for knots in self.knots]).T
+        inside = np.abs(points - np.clip(points, low, high)) <= ROUNDING * (high - low)
+        return np.where(inside.all(axis=-1), spline(points, nu=orders), np.nan)
+
+    def traceable(self, x: Float[Array, " dim"], orders: tuple[int, ...]) -> Array:
+        """The value at one point, by de Boor's algorithm, which JAX can differentiate."""
+        if any(orders):
+            axis = int(np.flatnonzero(orders)[0])
+            lower = tuple(n - (a == axis) for a, n in enumerate(orders))
+            return jax.jacfwd(self.traceable)(x, lower)[axis]
+        k, value = self.degree, jnp.asarray(self.coefficients)
+        for y, t in zip(x, map(jnp.asarray, self.knots), strict=True):
+            span = jnp.clip(jnp.searchsorted(t, y, side="right") - 1, k, len(value) - 1)
+            parts = [value[span - k + j] for j in range(k + 1)]
+            for r in range(1, k + 1):
+                for j in range(k, r - 1, -1):
+                    share = (y - t[span - k + j]) / (t[span + 1 + j - r] - t[span - k + j])
+                    parts[j] = (1 - share) * parts[j - 1] + share * parts[j]
+            value = parts[k]
+        return value
+
+
+def _spline(lines: Sequence[np.ndarray], values: np.ndarray, degree: int) -> _Spline:
+    knots = []
+    for axis, x in enumerate(lines):
+        if degree:
+            along = scipy.interpolate.make_interp_spline(x, values, degree, axis=axis)
+            values = np.moveaxis(along.c, 0, axis)
+            knots.append(along.t)
+        else:  # each value holds over its own cell, so the cells at the ends reach past it
+            padded = np.concatenate([[2 * x[0] - x[1]], x, [2 * x[-1] - x[-2]]])
+            knots.append((padded[:-1] + padded[1:]) / 2)
+    return _Spline(tuple(knots), np.ascontiguousarray(values), degree)
+
+
+def _scattered(points: Points, values: np.ndarray, method: str) -> Callable[[Points], np.ndarray]:
+    if points.shape[1] > limits.SCATTERED_DIMENSION:
+        raise InputError(
+            f"in more than {limits.SCATTERED_DIMENSION} coordinates, a table must be a full grid"
+        )
+    centre, scale = points.mean(axis=0), np.ptp(points, axis=0)
+    unit = (points - centre) / scale
+    try:
+        linear = scipy.interpolate.LinearNDInterpolator(unit, values)
+    except scipy.spatial.QhullError:
+        raise InputError(
+            "the table's points lie on a line or a plane; keep only the columns of the coordinates "
+            "that it depends on, or use it as a term's points"
+        ) from None
+    tree = scipy.spatial.KDTree(unit)
+
+    def function(where: Points) -> np.ndarray:
+        at = (where - centre) / scale
+        found = linear(at)
+        found = np.where(np.isnan(found), linear(at * (1 - 4 * ROUNDING)), found)
+        if method == "linear":
+            return found
+        reached = ~np.isnan(found) | _near(tree, at)
+        return np.where(reached, values[tree.query(at)[1]], np.nan)
+
+    return function
+
+
+def _near(tree: scipy.spatial.KDTree, points: Points) -> np.ndarray:
+    distance, nearest = tree.query(points)
+    neighbours = min(2 * tree.m, tree.n - 1) if tree.m > 1 else 1
+    return distance <= tree.query(tree.data[nearest], k=[neighbours + 1])[0][..., 0]
+
+
+def _place(names: Sequence[str], point: np.ndarray) -> str:
+    return ", ".join(f"{name} = {x:.6g}" for name, x in zip(names, point, strict=True))
