@@ -97,7 +97,7 @@ class Problem:
         for name, term in self.stated.items():
             if isinstance(term.points, int | dict):
                 free = dimension - bool(term.on or term.periodic)
-                count = 512 if dimension == 1 else 128 if free == 1 else max(800, 4 * dimension)
+                count = 512 if dimension == 1 else 320 if free == 1 else 2400
                 term = term.changed(points=count, sampling="sobol")
             terms.append(self._term(name, term, _HELD_OUT_DRAW))
         return terms
