@@ -2,18 +2,29 @@
 
 STUDY_BYTES = 10_000_000
 DATA_BYTES = 200_000_000  # in one file
-LINE_LENGTH = 100_000
+LINE_LENGTH = 100_000  # in a data file
 COLUMNS = 2_000
 CELLS = 10_000_000  # in all of a study's tables
 SCATTERED_DIMENSION = 4  # of an interpolated table that is no grid
+
 FORMULA_LENGTH = 10_000
 FORMULA_NESTING = 60
 FORMULA_NODES = 50_000  # with definitions and derivatives written out
+FORMULA_DEPTH = 150  # likewise
+STUDY_FORMULAS = 200_000  # characters in all of them
 EXPONENT = 1_000
 ORDER = 8
+DERIVATIVES = 20_000  # different partial derivatives of the fields
+
 DIMENSION = 200
 FIELDS = 64
+DEFINITIONS = 2_000
+TERMS = 500
+EQUATIONS = 500  # in one term
 POINTS = 2_000_000  # in one term
+STUDY_POINTS = 5_000_000
+STUDY_NUMBERS = 80_000_000  # coordinates and coefficients, over all points
+
 DEPTH = 1_000
 WIDTH = 1_000_000
 STEPS = 100_000_000

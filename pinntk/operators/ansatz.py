@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, located
 from pinntk.operators import indices as multi
+from pinntk.operators.calculus import differentiate
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.expressions import Switch
 from pinntk.operators.formulas import Scope
@@ -67,7 +68,7 @@ _FORM = "it must have the form A + B*net, with A and B depending on the coordina
 
 def _of_formula(formula: Any, scope: Scope, points: np.ndarray, keys: multi.Indices) -> list[Any]:
     whole = scope.scalar_with(formula, "net", NET)
-    parts = whole.xreplace({NET: sympy.S.Zero}), whole.diff(NET)
+    parts = whole.xreplace({NET: sympy.S.Zero}), differentiate(whole, {NET: sympy.S.One})
     stray = set().union(*(part.free_symbols for part in parts)) - set(scope.coordinates.values())
     if stray or parts[1] == 0 or any(switch.has(NET) for switch in whole.atoms(Switch)):
         raise InputError(_FORM)

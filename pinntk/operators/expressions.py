@@ -25,9 +25,6 @@ class Switch(sympy.Function):
 
     is_real = True
 
-    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
-        return sympy.S.Zero
-
 
 class Step(Switch):
     """1 where the argument is positive, else 0."""
@@ -46,9 +43,13 @@ class Where(sympy.Function):
             return b if condition.is_zero else a
         return a if a == b else None
 
-    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
-        condition, a, b = self.args
-        return Where(condition, a.diff(symbol), b.diff(symbol))
+
+class Power(sympy.Function):
+    """A power whose exponent varies. SymPy's own spends long on trying to simplify these."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        base, exponent = self.args
+        return exponent * Power(base, exponent - 1) if argindex == 1 else self * sympy.log(base)
 
 
 def _extreme(sign: int, *values: sympy.Expr) -> sympy.Expr:
@@ -84,7 +85,7 @@ FUNCTIONS: dict[str, tuple[range, Callable[..., sympy.Expr]]] = {
 }
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
 
-_RENAMED = {"Floor": "floor", "besselj": "jv", "bessely": "yv"}
+_RENAMED = {"Floor": "floor", "Power": "power", "besselj": "jv", "bessely": "yv"}
 
 
 def evaluate(
@@ -126,17 +127,27 @@ def evaluate(
 
 def checked(expression: sympy.Expr) -> sympy.Expr:
     """`expression` with a constant folded to one double, unless it is too large or not finite."""
-    if not expression.is_Atom and not expression.free_symbols:
+    if not expression.is_Atom and not symbols_of(expression):
         expression = number(evaluate(expression, {}))
-    factor = expression.as_coeff_Mul()[0]
-    if expression.has(sympy.I, sympy.zoo, sympy.nan) or not math.isfinite(factor):
+    if not _is_real(expression) or not math.isfinite(expression.as_coeff_Mul()[0]):
         raise InputError("a constant in it is not a finite real number")
-    if _size(expression) > limits.FORMULA_NODES:
+    require_size(size(expression))
+    if _depth(expression) > limits.FORMULA_DEPTH:
+        raise InputError(
+            f"with its definitions written out, it is nested more than {limits.FORMULA_DEPTH} deep"
+        )
+    for factor in sympy.Mul.make_args(expression):
+        if factor.is_Pow and factor.exp.is_Number:
+            _require_exponent(factor.exp, room=limits.ORDER)
+    return expression
+
+
+def require_size(parts: int) -> None:
+    if parts > limits.FORMULA_NODES:
         raise InputError(
             f"with its definitions and derivatives written out, it has more than "
             f"{limits.FORMULA_NODES:,} parts"
         )
-    return expression
 
 
 def number(value: float) -> sympy.Expr:
@@ -147,15 +158,39 @@ def number(value: float) -> sympy.Expr:
 
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     if not exponent.is_Number:
-        return base**exponent
+        return Power(base, exponent)
     if base.is_Number:
         return number(evaluate(sympy.Pow(base, exponent, evaluate=False), {}))
-    if abs(exponent) > limits.EXPONENT:
-        raise InputError(f"the exponent {float(exponent):g} is beyond ±{limits.EXPONENT}")
+    _require_exponent(exponent)
     # A whole exponent keeps a negative base real, and lets differentiation end at a constant.
     return base ** (int(exponent) if float(exponent).is_integer() else exponent)
 
 
-@functools.lru_cache(maxsize=100_000)
-def _size(expression: sympy.Expr) -> int:
-    return 1 + sum(map(_size, expression.args))
+def _require_exponent(exponent: sympy.Expr, room: int = 0) -> None:
+    if abs(exponent) > limits.EXPONENT + room:
+        raise InputError(f"the exponent {float(exponent):g} is beyond ±{limits.EXPONENT}")
+
+
+# Parts are shared, so each of these would take exponential time without its cache.
+_remembered = functools.lru_cache(maxsize=100_000)
+
+
+@_remembered
+def size(expression: sympy.Expr) -> int:
+    return 1 + sum(map(size, expression.args))
+
+
+@_remembered
+def symbols_of(expression: sympy.Expr) -> frozenset[sympy.Symbol]:
+    own = [expression] if expression.is_Symbol else []
+    return frozenset(own).union(*map(symbols_of, expression.args))
+
+
+@_remembered
+def _depth(expression: sympy.Expr) -> int:
+    return 1 + max(map(_depth, expression.args), default=0)
+
+
+@_remembered
+def _is_real(expression: sympy.Expr) -> bool:
+    return expression not in (sympy.I, sympy.zoo, sympy.nan) and all(map(_is_real, expression.args))

@@ -1,7 +1,9 @@
 """The meaning of formulas: names, derivatives and vector calculus, as SymPy expressions."""
 
+import dataclasses
 import functools
 import operator
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,12 +11,22 @@ import sympy
 
 from pinntk import limits
 from pinntk.errors import InputError, located, suggestion
+from pinntk.operators import hints
 from pinntk.operators import indices as multi
+from pinntk.operators.calculus import differentiate
 from pinntk.operators.columns import as_name, loosely
-from pinntk.operators.expressions import CONSTANTS, FUNCTIONS, Step, checked, number, power
+from pinntk.operators.expressions import (
+    CONSTANTS,
+    FUNCTIONS,
+    Step,
+    checked,
+    number,
+    power,
+    symbols_of,
+)
 from pinntk.operators.interpolation import Interpolant
 from pinntk.operators.jumps import find_jump
-from pinntk.operators.syntax import Node, parse
+from pinntk.operators.syntax import Node, is_name, parse
 
 Formula = str | float
 Value = Any  # an expression, or a tuple of them for a vector
@@ -71,6 +83,8 @@ class Scope:
             raise InputError(f"derivatives above order {limits.ORDER} are not supported")
         symbol = sympy.Symbol(f"{self.fields[field]} {multi.to_axes(index)}")
         self.field_symbols[symbol] = field, index
+        if len(self.field_symbols) > limits.DERIVATIVES:
+            raise InputError(f"it needs more than {limits.DERIVATIVES:,} different derivatives")
         return symbol
 
     def knows(self, name: str) -> bool:
@@ -131,7 +145,13 @@ class Scope:
         if name in CONSTANTS:
             return number(CONSTANTS[name])
         is_column = loosely(name) in self._headers
-        for at in reversed([i for i, letter in enumerate(name) if letter == "_"]):
+        if (
+            not is_column
+            and (plain := unicodedata.normalize("NFKC", name)) != name
+            and is_name(plain)
+        ):
+            return self.named(plain)  # a typeset 𝑥 or 𝜋
+        for at in reversed([i for i, letter in enumerate(name[:200]) if letter == "_"]):
             base, suffix = name[:at], name[at + 1 :]
             if self.knows(base) or (loosely(base) in self._headers and not is_column):
                 if axes := self._axes(name, suffix):
@@ -144,31 +164,22 @@ class Scope:
                     )
         if is_column:
             return self._column(name)
-        if name in ("i", "j", "I"):
-            raise InputError(
-                f"unknown name {name!r}; complex numbers are not supported, so write the real "
-                "and imaginary parts as two fields"
-            )
         if name in FUNCTIONS or name in _CALCULUS:
             raise InputError(f"{name} is a function; write {name}(...)")
-        hint = suggestion(
-            name, [*self._names, *self._definitions, *self._headers.values(), *CONSTANTS]
-        )
-        hint = "; write laplace(u)" if name.startswith("Δ") else hint
-        hint = "; a product needs its sign, as in pi*x" if "π" in name else hint
+        headers = list(self._headers.values())
+        hint = self._hint(name, [*self._names, *self._definitions, *headers, *CONSTANTS])
+        if headers and not hint:
+            hint = f"; the columns of the study's data are {', '.join(headers[:20])}"
         raise InputError(f"unknown name {name!r}{hint}")
 
     def derivative(self, expression: sympy.Expr, axes: Sequence[int]) -> sympy.Expr:
         """The total derivative along each of `axes` in turn, by the chain and product rules."""
         for axis in axes:
-            rates = {s: self._rate(s, axis) for s in expression.free_symbols}
+            rates = {s: self._rate(s, axis) for s in symbols_of(expression)}
             rates = {symbol: rate for symbol, rate in rates.items() if rate != 0}
             if jump := find_jump(expression, set(rates), self.box):
                 raise InputError(self._jump_message(jump, axis))
-            terms = (expression.diff(symbol) * rate for symbol, rate in rates.items())
-            expression = checked(sympy.Add(*terms))
-            if expression.has(sympy.Derivative):
-                raise InputError("the order of a Bessel function must be a constant")
+            expression = checked(differentiate(expression, rates))
         return expression
 
     def substitute(self, expression: sympy.Expr, field_value: Callable[[int], Any]) -> sympy.Expr:
@@ -193,6 +204,10 @@ class Scope:
                 raise InputError("an exact solution may depend on the coordinates only")
             return value
 
+    def _hint(self, name: str, choices: Sequence[str]) -> str:
+        known = {*self._names, *self._definitions, "pi", "π"}
+        return hints.for_name(name, known, list(self.coordinates)) or suggestion(name, choices)
+
     def _column(self, name: str) -> sympy.Symbol:
         symbol = sympy.Symbol(f"column {name}")
         self.columns[symbol] = name
@@ -200,9 +215,13 @@ class Scope:
 
     def _define(self, name: str) -> Value:
         if name not in self._names:
-            with located(f"define.{name}"):
+            try:
                 formula = self._definitions[name]
                 self._names[name] = self._expanding(name, lambda: self.value(formula))
+            except InputError as error:
+                if str(error).startswith("define."):  # the fault lies in a later link of a chain
+                    raise
+                raise InputError(f"define.{name}: {error}") from None
         return self._names[name]
 
     def _expanding(self, name: str, expand: Callable[[], Value]) -> Value:
@@ -241,16 +260,19 @@ class Scope:
     def _axes(self, name: str, suffix: str) -> list[int]:
         """The coordinates that `suffix` spells, if any."""
 
-        def spellings(rest: str, room: int) -> list[list[int]]:
+        @functools.cache
+        def spellings(rest: str, room: int) -> list[tuple[int, ...]]:
+            """Two at most, which is enough to tell that there are several."""
             if not rest or not room:
-                return [] if rest else [[]]
+                return [] if rest else [()]
             starts = ((i, c) for i, c in enumerate(self.coordinates) if rest.startswith(c))
-            return [[i, *more] for i, c in starts for more in spellings(rest[len(c) :], room - 1)]
+            ways = ((i, *more) for i, c in starts for more in spellings(rest[len(c) :], room - 1))
+            return sorted({tuple(sorted(axes)) for axes in ways})[:2]
 
-        found = {tuple(sorted(axes)) for axes in spellings(suffix, limits.ORDER) if axes}
+        found = spellings(suffix, limits.ORDER)
         if len(found) > 1:
             raise InputError(f"{name} can be read in more than one way; write it with diff(...)")
-        return list(found.pop()) if found else []
+        return list(found[0]) if found else []
 
     def _meaning(self, tree: Node) -> Value:
         try:
@@ -268,6 +290,9 @@ class Scope:
         if node.kind == "call":
             return _each(checked, self._call(node))
         values = [self._build(operand) for operand in node.operands]
+        if node.kind == "sum" and not any(isinstance(value, tuple) for value in values):
+            signed = zip(("+", *node.signs), values, strict=True)
+            return checked(sympy.Add(*(v if sign == "+" else -v for sign, v in signed)))
         if node.kind in ("sum", "product"):
             result = values[0]
             for sign, value in zip(node.signs, values[1:], strict=True):
@@ -293,9 +318,15 @@ class Scope:
             return self._diff(node)
         if name not in FUNCTIONS and name not in _CALCULUS:
             if self.knows(name) or name in CONSTANTS:
-                raise InputError(f"{name} is not a function; write {name}, or {name}*(...)")
+                place = '; a condition at one place is a term with on = "x = 0"'
+                raise InputError(
+                    f"{name} is not a function; write {name}, or {name}*(...)"
+                    + place * (name in self.fields)
+                )
+            if (plain := unicodedata.normalize("NFKC", name)) != name:
+                return self._call(dataclasses.replace(node, text=plain))
             raise InputError(
-                f"unknown function {name!r}{suggestion(name, [*FUNCTIONS, *_CALCULUS])}"
+                f"unknown function {name!r}{self._hint(name, [*FUNCTIONS, *_CALCULUS])}"
             )
         counts = FUNCTIONS[name][0] if name in FUNCTIONS else [2 if name == "dot" else 1]
         if count not in counts:
@@ -315,7 +346,9 @@ class Scope:
         if not self._space:
             raise InputError(f"{name} skips t, and the domain has no other coordinate")
         if name == "laplace":
-            return _each(lambda f: sum(self.derivative(f, [a, a]) for a in self._space), values[0])
+            return _each(
+                lambda f: sympy.Add(*(self.derivative(f, [a, a]) for a in self._space)), values[0]
+            )
         if name == "div":
             parts = _vector(values[0])
             if len(parts) != len(self._space):

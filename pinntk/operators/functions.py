@@ -22,7 +22,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms, Functionals, single_point
 from pinntk.operators.pointwise import Pointwise, Unknowns, affine
-from pinntk.resources import float_type, is_traced
+from pinntk.resources import float_type, is_traced, require_memory
 
 Field = Callable[[Array], Array]
 Operator = Callable[..., Any]
@@ -31,8 +31,6 @@ Operator = Callable[..., Any]
 It may also take the keywords `normal` (the outward normal), `unknowns` (a dict) and `time` (the
 axis of t, or None). It returns one number for each equation.
 """
-
-_MOST_INDICES = 20_000
 
 
 def functionals(operator: Operator, points: ArrayLike, fields: int = 1) -> Functionals:
@@ -127,10 +125,13 @@ def from_function(
     data = points, jnp.full_like(points, jnp.nan) if normals is None else jnp.asarray(normals)
     dimension = points.shape[1]
     order, equations = _order(_FunctionRule(operator, (), time), data, fields, unknowns)
-    if order > limits.ORDER or math.comb(dimension + order, order) > _MOST_INDICES:
+    if order > limits.ORDER or math.comb(dimension + order, order) > limits.DERIVATIVES:
         raise InputError(
             f"order {order} in {dimension} dimensions is too high; write it as a formula"
         )
+    slopes = len(points) * equations * fields * math.comb(dimension + order, order)
+    work = f"examining a function of order {order} at {len(points):,} points"
+    require_memory(10 * slopes * points.itemsize, work, "write it as a formula, use fewer points")
     rule = _FunctionRule(operator, multi.up_to(order, dimension), time)
     general = Pointwise(data, rule, rule.indices, fields, equations)
     coefficients, offsets, used, linear, local = jax.jit(_examine)(general, unknowns)

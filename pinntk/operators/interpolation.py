@@ -70,7 +70,6 @@ class Interpolant:
 class Tabulated(sympy.Function):
     """A derivative of an interpolant, applied to its coordinates."""
 
-    is_real = True
     interpolant: ClassVar[Interpolant]
     orders: ClassVar[tuple[int, ...]]
 

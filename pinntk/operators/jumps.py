@@ -12,6 +12,7 @@ from pinntk.operators.expressions import Switch, Where, evaluate
 _SAMPLES = 512
 
 
+@np.errstate(all="ignore")  # a formula need not be defined at every sample
 def find_jump(
     expression: sympy.Expr,
     varying: set[sympy.Symbol],
@@ -38,17 +39,17 @@ def find_jump(
 
     overall = np.abs(at(expression, samples))
     typical = np.median(overall[np.isfinite(overall) & (overall > 0)].tolist() or [0.0])
+    wheres = expression.atoms(Where)
     for switch in sorted(switches, key=str):
         a, b = _crossings(switch, at, samples, scipy.optimize.Bounds(low, high))
         sides = [(at(expression, a), at(expression, b))]
-        choices = [w.args for w in expression.atoms(Where) if w.args[0].has(switch)]
+        choices = [w.args for w in wheres if w.args[0].has(switch)]
         if not any((at(c, a) != at(c, b)).any() for c, _, _ in choices):
             # The rest of a compound condition hid this switch at every sample, as the sides of a
             # small inclusion do. Then only branches that agree rule a jump out.
             sides += [(at(yes, a), at(no, a)) for _, yes, no in choices]
         for one, other in sides:
-            with np.errstate(invalid="ignore"):
-                jumps = np.abs(one - other) > 1e-9 * (np.abs(one) + np.abs(other) + typical)
+            jumps = np.abs(one - other) > 1e-9 * (np.abs(one) + np.abs(other) + typical)
             if jumps.any():
                 return dict(zip(symbols, a[jumps.argmax()], strict=True))
     return None

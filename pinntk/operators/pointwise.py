@@ -15,8 +15,9 @@ import sympy
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
+from pinntk.operators import calculus
 from pinntk.operators import indices as multi
-from pinntk.operators.expressions import Switch, evaluate
+from pinntk.operators.expressions import Switch, evaluate, size, symbols_of
 from pinntk.operators.formulas import Scope
 from pinntk.operators.interpolation import Tabulated
 from pinntk.records import static
@@ -24,6 +25,8 @@ from pinntk.records import static
 Unknowns = Mapping[str, Array]
 Columns = Mapping[str, Float[np.ndarray, " points"]]
 Rule = Callable[[Any, Float[Array, "fields indices"], Unknowns], Float[Array, " equations"]]
+
+_VALUES_AT_ONCE = 20_000_000
 
 
 @jax.tree_util.register_dataclass
@@ -103,7 +106,7 @@ def tabulate(
     columns: Columns | None = None,
 ) -> Float[np.ndarray, "points expressions"]:
     """Values of expressions that involve no field, in double precision."""
-    symbols = set().union(*(e.free_symbols for e in expressions))
+    symbols = set().union(*map(symbols_of, expressions))
     known = dict(zip(scope.coordinates.values(), points.T, strict=True))
     if symbols & set(scope.normals):
         if normals is None:
@@ -117,7 +120,10 @@ def tabulate(
         known[symbol] = (columns or {})[name]
     table = np.zeros((len(points), len(expressions)))
     for column, expression in enumerate(expressions):
-        table[:, column] = evaluate(expression, known)
+        batch = max(_VALUES_AT_ONCE // size(expression), 1024)  # every part's values are kept
+        for start in range(0, len(points), batch):
+            some = {s: known[s][start : start + batch] for s in symbols_of(expression)}
+            table[start : start + batch, column] = evaluate(expression, some)
         if (undefined := np.isnan(table[:, column])).any():
             for part in sorted(expression.atoms(Tabulated), key=str):
                 where = np.column_stack([known[x][undefined] for x in part.args])
@@ -132,12 +138,13 @@ def from_expressions(
     normals: Float[np.ndarray, "points dim"] | None = None,
     columns: Columns | None = None,
 ) -> Pointwise:
-    symbols = set().union(*(e.free_symbols for e in expressions))
+    symbols = set().union(*map(symbols_of, expressions))
     used = {s: scope.field_symbols[s] for s in sorted(symbols & set(scope.field_symbols), key=str)}
     indices = multi.ordered(index for _, index in used.values()) or ((0,) * points.shape[1],)
-    places = tuple((s, field, indices.index(index)) for s, (field, index) in used.items())
+    position = {index: place for place, index in enumerate(indices)}
+    places = tuple((s, field, position[index]) for s, (field, index) in used.items())
     live = {*used, *scope.unknowns.values()}
-    slopes = [[e.diff(symbol) for symbol in used] for e in expressions]
+    slopes = [calculus.slopes(e, used) for e in expressions]
     if symbols & set(scope.unknowns.values()) or not _affine_in(live, expressions, slopes):
         data: list[sympy.Expr] = []
         skeletons = tuple(_skeleton(e, live, data) for e in expressions)
@@ -147,19 +154,20 @@ def from_expressions(
 
     coefficients = np.zeros((len(points), len(expressions), len(scope.fields), len(indices)))
     for equation, row in enumerate(slopes):
-        table = tabulate(scope, row, points, normals, columns)
-        for column, (_, field, index) in enumerate(places):
-            coefficients[:, equation, field, index] = table[:, column]
+        table = tabulate(scope, list(row.values()), points, normals, columns)
+        for column, (field, index) in enumerate(map(used.__getitem__, row)):
+            coefficients[:, equation, field, position[index]] = table[:, column]
     at_zero = [e.xreplace(dict.fromkeys(used, sympy.S.Zero)) for e in expressions]
     return affine(coefficients, tabulate(scope, at_zero, points, normals, columns), indices)
 
 
 def _affine_in(
-    live: set[sympy.Symbol], expressions: list[sympy.Expr], slopes: list[list[sympy.Expr]]
+    live: set[sympy.Symbol], expressions: list[sympy.Expr], slopes: list[dict[Any, sympy.Expr]]
 ) -> bool:
     # A step in a field has slope 0, so the slopes alone would call it affine.
     switches = (s for e in expressions for s in e.atoms(Switch))
-    return not any(e.free_symbols & live for e in (*switches, *(s for r in slopes for s in r)))
+    rates = (slope for row in slopes for slope in row.values())
+    return not any(symbols_of(e) & live for e in (*switches, *rates))
 
 
 def _slot(number: int) -> sympy.Symbol:
@@ -170,7 +178,7 @@ def _skeleton(
     expression: sympy.Expr, live: set[sympy.Symbol], data: list[sympy.Expr]
 ) -> sympy.Expr:
     """`expression` with each largest part that is free of `live` symbols moved into `data`."""
-    if not expression.free_symbols & live:
+    if not symbols_of(expression) & live:
         data.append(expression)
         return _slot(len(data) - 1)
     if expression.is_Atom:
@@ -179,7 +187,7 @@ def _skeleton(
         return _skeleton(expression.base, live, data) ** expression.exp
     parts = list(expression.args)
     if expression.is_Add or expression.is_Mul:
-        fixed = [part for part in parts if not part.free_symbols & live]
+        fixed = [part for part in parts if not symbols_of(part) & live]
         # Always one factor or summand of data, so that 1·u and 2·u have the same skeleton.
-        parts = [expression.func(*fixed), *(part for part in parts if part.free_symbols & live)]
+        parts = [expression.func(*fixed), *(part for part in parts if symbols_of(part) & live)]
     return expression.func(*(_skeleton(part, live, data) for part in parts))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from pinntk import limits
 from pinntk.errors import InputError
+from pinntk.operators import hints
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,22 +34,22 @@ _TOKEN = re.compile(
     r"|(?P<sign>\*\*|[<>=!]=|[-+*/^<>=&|~(),\[\]])"
     r"|(?P<other>\S)"
 )
-_TYPESET = str.maketrans(
-    {"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
-)
-_RAISED = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "+-0123456789")
-_INSTEAD = {
-    "∂": "write derivatives as u_x, u_xt or diff(f, x)",
-    "'": "write derivatives as u_x or u_xx",
-    "′": "write derivatives as u_x or u_xx",
-    "″": "write derivatives as u_x or u_xx",
-    "∇": "write grad(u), div(v) or laplace(u)",
-    "∆": "write laplace(u)",
-    "√": "write sqrt(x)",
-    "\\": "write plain names such as pi or sin(x), not LaTeX",
-    "{": "group with ( )",
-    "%": "write mod(a, b)",
+_TYPESET = {
+    ord(sign): plain
+    for signs, plain in {
+        "−–—‐‑－": "-",
+        "×·⋅∙•∗✕⨯\u2062": "*",
+        "÷∕⁄": "/",
+        "≤⩽≦": "<=",
+        "≥⩾≧": ">=",
+        "≠": "!=",
+        "ˆ＾": "^",
+        "\u200b\u2060\u2061\ufeff\u00ad": "",
+    }.items()
+    for sign in signs
 }
+_RAISED = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "+-0123456789")
+_SEVERAL = 'several equations go in a list, as in ["u = 0", "u_x = 0"], and a condition uses =='
 _CHAINS = {"compare": ("<", "<=", ">", ">=", "==", "!="), "sum": ("+", "-"), "product": ("*", "/")}
 
 
@@ -88,18 +89,21 @@ class _Parser:
         kind, token, column = self.tokens[self.position]
         found = "the end" if kind == "end" else f"{token!r} at column {column + 1}"
         previous = self.tokens[self.position - 1] if self.position else ("", "", 0)
-        hint = _INSTEAD.get(token, "")
-        if token in ("and", "or", "not"):
-            hint = "write &, | or ~"
-        elif (kind in ("name", "number") or token == "(") and (
-            previous[0] in ("name", "number", "raised") or previous[1] == ")"
+        shown = self.text if len(self.text) <= 120 else self.text[max(column - 40, 0) : column + 40]
+        hint = hints.for_syntax(self.text[max(column - 16, 0) : column + 16])
+        if (
+            not hint
+            and (kind in ("name", "number") or token == "(")
+            and (previous[0] in ("name", "number", "raised") or previous[1] == ")")
         ):
             hint = f"a product needs its sign, as in {previous[1]}*{token}"
             if previous[0] == "number" and token in ("i", "j"):
                 hint = "write a complex field as two real fields"
-        elif token == "," and previous[0] == "number":
-            hint = "a decimal is written with a point, as in 0.5"
-        shown = self.text if len(self.text) <= 120 else self.text[max(column - 40, 0) : column + 40]
+        elif not hint and token == ",":
+            decimal = re.fullmatch("[0-9],[0-9]", self.text[column - 1 : column + 2])
+            hint = "a decimal is written with a point, as in 0.5" if decimal else _SEVERAL
+        elif not hint and token in ("=", ";"):
+            hint = _SEVERAL
         return InputError(
             f"expected {expected} but found {found} in {shown!r}" + (hint and f"; {hint}")
         )

@@ -1,5 +1,6 @@
 """A loss term as the user states it."""
 
+import sys
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -16,6 +17,8 @@ def _formula(value: Any) -> str | float:
         return value
     if isinstance(value, bool) or not isinstance(value, int | float | np.number):
         raise ValueError(f"expected a number or a formula in quotes, not {value!r}")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise ValueError("this number is too large")
     return float(value)
 
 
@@ -44,6 +47,8 @@ def _equations(value: Any) -> Any:
     equations = tuple(value) if isinstance(value, list | tuple) else (value,)
     if not equations or not all(isinstance(equation, str) for equation in equations):
         raise ValueError('expected an equation in quotes, such as "u = 0", or a list of them')
+    if len(equations) > limits.EQUATIONS:
+        raise ValueError(f"a term may have at most {limits.EQUATIONS} equations")
     return equations
 
 
@@ -55,7 +60,7 @@ def _count(value: Any) -> int:
     if value < 1:
         raise ValueError(f"the term has no points: a count must be at least 1, not {value}")
     if value > limits.POINTS:
-        raise ValueError(f"{value:,} points are more than the limit of {limits.POINTS:,}")
+        raise ValueError(f"{int(value):,} points are more than the limit of {limits.POINTS:,}")
     return int(value)
 
 
@@ -70,7 +75,7 @@ def _points(value: Any) -> Any:
         return _count(value)
     try:
         points = np.array(value, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(
             "every point must be a number, or a list of numbers of one length"
         ) from None

@@ -15,19 +15,17 @@ from pinntk.errors import InputError, located
 from pinntk.operators import functions, pointwise
 from pinntk.operators import indices as multi
 from pinntk.operators.ansatz import constrained
-from pinntk.operators.columns import as_name
-from pinntk.operators.expressions import CONSTANTS, evaluate
+from pinntk.operators.expressions import evaluate
 from pinntk.operators.formulas import Formula, Scope
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
-from pinntk.operators.syntax import Node, is_name, parse
+from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
-from pinntk.problems.domain import Box, Face
+from pinntk.problems.domain import Box
 from pinntk.problems.sampling import Points, held_out, sample
+from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problems.tables import Interpolated, Table
 from pinntk.problems.terms import Fields, LossTerm
-
-Residuals = list[sympy.Expr] | functions.Operator
 
 _HELD_OUT_DRAW = 2**31
 
@@ -65,8 +63,14 @@ class Problem:
         for name in definitions:
             self.scope.named(name)
         self._solutions = [self.scope.exact(self.fields.index(name)) for name in formulas]
-        self.stated, self._definitions = dict(stated), dict(definitions)
+        self.stated, self._definitions = dict(stated), list(definitions)
         self.sampling_seed = sampling_seed
+        self._statements = {
+            name: read_term(name, term, self.scope, self.box, definitions)
+            for name, term in stated.items()
+        }
+        counted = [(self._statements[name], term.points) for name, term in stated.items()]
+        require_within_limits(counted, self.scope, self.box, bool(ansatz))
         self.terms = [self._term(name, term) for name, term in stated.items()]
 
     @functools.cached_property
@@ -138,8 +142,8 @@ class Problem:
     def rows(self, operator: str | functions.Operator, points: Any) -> tuple[Functionals, Array]:
         """Rows L and offsets c, such that a linear formula or `operator(u, x)` is L u + c."""
         points = self._own_points(points)
-        stated = operator if callable(operator) else self._expressions([operator], equations=False)
-        term = self._at("operator", stated, points, self.box.normals(points, None))
+        stated = operator if callable(operator) else expressions([operator], self.scope)
+        term = self._at(Statement("operator", stated), points, self.box.normals(points, None))
         if not term.pointwise.linear:
             raise InputError("the operator must be linear in the fields")
         rows, targets = term.linearise()
@@ -147,7 +151,7 @@ class Problem:
 
     def solution_term(self, points: Points) -> LossTerm:
         """A term whose residuals are the fields at `points`, by field and then by point."""
-        return self._at("solution", self._expressions(self.fields, equations=False), points, None)
+        return self._at(Statement("solution", expressions(self.fields, self.scope)), points, None)
 
     def solution_rows(self, points: Points) -> Functionals:
         return self.solution_term(points).linearise()[0]
@@ -184,121 +188,47 @@ class Problem:
         return values
 
     def _term(self, name: str, term: Term, draw: int = 0) -> LossTerm:
-        with located(f"terms.{name}.weight"):
-            weight = self.scope.constant(term.weight)
-            if not weight > 0:
-                raise InputError(f"it must be positive, not {weight:g}")
-        faces = None
-        if term.on is not None:
-            with located(f"terms.{name}.on"):
-                faces = self.box.faces(term.on, self.scope)
-        if term.periodic is not None:
-            with located(f"terms.{name}.periodic"):
-                faces = [Face(self.box.axis(term.periodic), high=False)]
-        place = f"terms.{name}.{'equation' if term.periodic is None else 'match'}"
-        with located(place):
-            stated, right = self._stated(term)
+        statement = self._statements[name]
         columns: pointwise.Columns = {}
         with located(f"terms.{name}.points"):
             if isinstance(term.points, Table):
-                formulas = right if callable(stated) else stated
-                points, columns = self._from_table(term.points, faces, formulas)
-                normals = self.box.normals(points, faces)
+                points, columns = statement.from_table(term.points, self.scope, self.box)
+                normals = self.box.normals(points, statement.faces)
             elif isinstance(term.points, list):
                 points = self._own_points(term.points)
-                normals = self.box.normals(points, faces)
+                normals = self.box.normals(points, statement.faces)
             else:
                 # Seeded by its name, so that no term moves when another is added or changed.
                 random = np.random.default_rng(
                     [self.sampling_seed, zlib.crc32(name.encode()), draw]
                 )
-                points, normals = sample(self.box, faces, term.points, term.sampling, random)
+                points, normals = sample(
+                    self.box, statement.faces, term.points, term.sampling, random
+                )
         if term.periodic is not None:
             axis = self.box.axis(term.periodic)
             partners = points.copy()
             partners[:, axis] = self.box.high[axis]
             points, normals = np.concatenate([points, partners]), None
             columns = {key: np.tile(column, 2) for key, column in columns.items()}
-        with located(place):
-            paired = term.periodic is not None
-            return self._at(name, stated, points, normals, weight, columns, right, paired)
-
-    def _stated(self, term: Term) -> tuple[Residuals, Sequence[sympy.Expr]]:
-        """A term's residuals, and the formulas of a right side that is still to be subtracted."""
-        if not callable(term.equation):
-            texts = term.equation or term.match or self.fields
-            self._refuse_two_meanings(texts, term.points)
-            return self._expressions(texts, equations=term.periodic is None), ()
-        if not isinstance(term.rhs, str):
-            return _minus(term.equation, term.rhs), ()
-        self._refuse_two_meanings([term.rhs], term.points)
-        right = self.scope.components(term.rhs)
-        if any(map(self._is_live, right)):
-            raise InputError("rhs cannot involve a field or an unknown")
-        return term.equation, right
-
-    def _expressions(self, texts: Sequence[str], equations: bool) -> list[sympy.Expr]:
-        expressions = []
-        for text in texts:
-            expressions += (
-                parts := (self.scope.residuals if equations else self.scope.components)(text)
-            )
-            if not any(map(self._is_live, parts)):
-                sides = "".join(text.split()).split("=")
-                raise InputError(
-                    f"{text!r} involves none of the fields {', '.join(self.fields)}"
-                    + f"; a column of that name is data({sides[0]})" * (sides[1:] == sides[:1])
-                )
-        return expressions
-
-    def _is_live(self, expression: sympy.Expr) -> bool:
-        live = {*self.scope.field_symbols, *self.scope.unknowns.values()}
-        return bool(expression.free_symbols & live)
-
-    def _refuse_two_meanings(self, texts: Sequence[str], table: Any) -> None:
-        """A name may be both a constant of the study and a column, but then it cannot be used."""
-        if not isinstance(table, Table):
-            return
-        taken = {*self._definitions, *self.unknowns, *CONSTANTS} - {*self.fields, *self.box.names}
-        used = set().union(*(_names(parse(text)) for text in texts))
-        for name in sorted(used & taken & set(map(as_name, table.columns))):
-            if getattr(self._definitions.get(name), "table", None) != table:
-                raise InputError(
-                    f"{name!r} is ambiguous: it is a column of {table.label}, and a name of the "
-                    f"study too; write data({name}) for the column, or rename one of them"
-                )
-
-    def _from_table(
-        self, table: Table, faces: Sequence[Face] | None, formulas: Sequence[sympy.Expr]
-    ) -> tuple[Points, pointwise.Columns]:
-        """The points, and the columns that `formulas` name. A single face needs no column."""
-        symbols = set().union(*(formula.free_symbols for formula in formulas))
-        used = sorted(self.scope.columns[s] for s in symbols & set(self.scope.columns))
-        only = faces if faces and not faces[1:] else ()
-        fixed = {self.box.names[face.axis]: self.box.position(face) for face in only}
-        columns = table.take([*(x for x in self.box.names if x not in fixed), *used], list(fixed))
-        given = [columns.get(x, np.full(table.rows, fixed.get(x))) for x in self.box.names]
-        with located(table.label):
-            return self._own_points(self.box.snapped(np.column_stack(given), faces)), columns
+        with located(f"terms.{name}.{'match' if statement.paired else 'equation'}"):
+            return self._at(statement, points, normals, columns)
 
     def _tables(
-        self, expressions: Sequence[sympy.Expr], points: Points
+        self, formulas: Sequence[sympy.Expr], points: Points
     ) -> list[tuple[Interpolant, Points]]:
-        """The interpolants in `expressions`, each with `points` in its own coordinates."""
-        tables = {part.interpolant for e in expressions for part in e.atoms(Tabulated)}
+        """The interpolants in `formulas`, each with `points` in its own coordinates."""
+        tables = {part.interpolant for f in formulas for part in f.atoms(Tabulated)}
         return [(table, points[:, list(map(self.box.axis, table.names))]) for table in tables]
 
     def _at(
         self,
-        name: str,
-        stated: Residuals,
+        statement: Statement,
         points: Points,
         normals: Points | None,
-        weight: float = 1.0,
         columns: pointwise.Columns | None = None,
-        right: Sequence[sympy.Expr] = (),
-        paired: bool = False,
     ) -> LossTerm:
+        stated, right = statement.residuals, statement.right
         if callable(stated):
             arguments = len(self.fields), normals, self.unknowns, self.box.time
             rule = functions.from_function(stated, points, *arguments)
@@ -314,7 +244,8 @@ class Problem:
             rule = constrained(rule, self._ansatz, self.scope, points)
         if rule.linear or not callable(stated):
             functions.require_finite(rule.data, points, self.box.names)
-        return LossTerm(jnp.asarray(points), rule, jnp.asarray(np.float64(weight)), name, paired)
+        weight = jnp.asarray(np.float64(statement.weight))
+        return LossTerm(jnp.asarray(points), rule, weight, statement.name, statement.paired)
 
     def _own_points(self, given: Any) -> Points:
         points, names = np.array(given, float), self.box.names
@@ -325,17 +256,6 @@ class Problem:
         return points
 
 
-def _minus(operator: functions.Operator, rhs: float | Callable[[Array], Any]) -> functions.Operator:
-    def residual(u: Any, x: Array, normal: Array, unknowns: Any, time: int | None) -> Array:
-        left = functions.call(operator, u, x, normal=normal, unknowns=unknowns, time=time)
-        right = jnp.ravel(jnp.asarray(rhs(x) if callable(rhs) else rhs))
-        if right.size not in (1, left.size):
-            raise InputError(f"rhs gives {right.size} values for {left.size} equation(s)")
-        return left - right
-
-    return residual
-
-
 def _interpolated(table: str, given: Mapping[str, Any], coordinates: list[str]) -> dict[str, Any]:
     formulas = dict(given)
     for name, formula in given.items():
@@ -343,13 +263,6 @@ def _interpolated(table: str, given: Mapping[str, Any], coordinates: list[str]) 
             with located(f"{table}.{name}"):
                 formulas[name] = formula.interpolant(name, f"{table}.{name}", coordinates)
     return formulas
-
-
-def _names(node: Node) -> set[str]:
-    """The names in a formula, other than those that data(...) marks as columns."""
-    if node.kind == "name":
-        return {node.text}
-    return set() if node.text == "data" else set().union(*map(_names, node.operands))
 
 
 def _check_fields(fields: Sequence[str], **tables: Mapping[str, Any]) -> None:

@@ -126,8 +126,8 @@ def _from_npy(path: Path, coordinates: Sequence[str], names: Sequence[str] | Non
 def _from_text(
     text: str, coordinates: Sequence[str], names: Sequence[str] | None, decimal: str | None
 ) -> Columns:
-    if text.count("\n") > 2 * (limits.POINTS + _HEAD):  # with a blank line after every row
-        _require_size(text.count("\n"), 1)
+    if (rough := text.count("\n") - text.count("\n\n")) > limits.POINTS + _HEAD:
+        _require_size(rough, 1)
     if "\0" in text:
         raise InputError("it is not UTF-8 text; save it as CSV in UTF-8, or as .npy")
     lines = [line for line in enumerate(text.split("\n"), 1) if not _BLANK.fullmatch(line[1])]

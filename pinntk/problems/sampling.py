@@ -8,7 +8,6 @@ from jaxtyping import Float
 from scipy.spatial import KDTree
 from scipy.stats import qmc
 
-from pinntk import limits
 from pinntk.errors import InputError
 from pinntk.problems.domain import Box, Face
 
@@ -38,6 +37,14 @@ def sample(
         points[-1][:, face.axis] = box.position(face)
         normals.append(np.tile(box.normal(face), (len(points[-1]), 1)))
     return np.concatenate(points), np.concatenate(normals)
+
+
+def total(box: Box, faces: Sequence[Face] | None, count: Count) -> int:
+    """How many points `sample` gives, without drawing them."""
+    if not isinstance(count, Mapping):
+        return len(faces) if faces and len(box.names) == 1 else count or 0
+    fixed = [box.names[face.axis] for face in faces] if faces else [None]
+    return sum(math.prod(count.get(x, 1) for x in box.names if x != name) for name in fixed)
 
 
 def held_out(box: Box, cloud: Points | None = None) -> Points:
@@ -88,8 +95,6 @@ def _fill(
             raise InputError(f"there is no count for {', '.join(missing)}")
         shape = [count[box.names[axis]] for axis in axes]
         count = math.prod(shape)
-    if count > limits.POINTS:
-        raise InputError(f"{count:,} points are more than the limit of {limits.POINTS:,}")
     if method == "grid":
         lines = [np.linspace(0, 1, n) if n > 1 else [0.5] for n in shape or _grid(count, len(axes))]
         unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)

@@ -52,6 +52,9 @@ def first_fault(error: pydantic.ValidationError) -> str:
             cause += '; state "nearest", "linear", "cubic" or "quintic"'
     elif fault["type"] == "value_error":
         cause = fault["msg"].removeprefix("Value error, ")
+    elif fault["type"] == "too_long":
+        count, most = (fault["ctx"][key] for key in ("actual_length", "max_length"))
+        cause = f"{count or len(fault['input']):,} entries are more than the limit of {most:,}"
     elif fault["type"] in ("model_type", "dict_type"):
         cause = f"expected a table, not {fault['input']!r:.60}"
     else:

@@ -2,6 +2,7 @@
 
 import importlib.resources
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from pinntk.studies.faults import first_fault, toml_fault
 from pinntk.studies.study import Study, undumped
 
 Source = Study | Mapping[str, Any] | str | os.PathLike[str]
+
+_ENDLESS_KEY = re.compile(r"(?:\.[\w-]+){50}")
 
 
 def examples() -> dict[str, str]:
@@ -54,7 +57,7 @@ def parse_override(text: str) -> tuple[str, Any]:
     if not equals or not key.strip():
         raise InputError(f"--set: expected KEY=VALUE, such as network.width=512, not {text!r}")
     try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+        return key.strip(), _toml(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         return key.strip(), value.strip()
 
@@ -107,7 +110,6 @@ def _read(name: str) -> tuple[dict[str, Any], Path]:
             text = file.read(limits.STUDY_BYTES + 1)
         if len(text) > limits.STUDY_BYTES:
             raise InputError(f"{name}: a study file may have at most {limits.STUDY_BYTES:,} bytes")
-        return {"title": path.stem} | tomllib.loads(text), path.parent.absolute()
     except FileNotFoundError:
         hint = suggestion(name, built_in) or f"; the examples are {', '.join(built_in)}"
         raise InputError(f"{name}: no such file or built-in example{hint}") from None
@@ -115,10 +117,24 @@ def _read(name: str) -> tuple[dict[str, Any], Path]:
         raise InputError(f"{name}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{name}: it is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{name}: it is not valid TOML: {toml_fault(error, text)}") from None
+    with located(name):
+        try:
+            return {"title": path.stem} | _toml(text), path.parent.absolute()
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"it is not valid TOML: {toml_fault(error, text)}") from None
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        if _ENDLESS_KEY.search(text):  # which costs tomllib quadratic time and memory
+            raise RecursionError
+        return tomllib.loads(text)
     except RecursionError:
-        raise InputError(f"{name}: its lists or tables are nested too deeply") from None
+        raise InputError("its lists or tables are nested too deeply") from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:
+        raise InputError("a number in it has too many digits") from None
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 
@@ -64,12 +64,14 @@ class Study(Settings):
     domain: dict[str, Annotated[tuple[Formula, Formula], pydantic.BeforeValidator(_interval)]] = (
         pydantic.Field(min_length=1, max_length=limits.DIMENSION)
     )
-    define: dict[str, Definition] = pydantic.Field(default_factory=dict)
-    unknowns: dict[str, Real] = pydantic.Field(default_factory=dict)
+    define: dict[str, Definition] = pydantic.Field(
+        default_factory=dict, max_length=limits.DEFINITIONS
+    )
+    unknowns: dict[str, Real] = pydantic.Field(default_factory=dict, max_length=limits.DEFINITIONS)
     exact: dict[str, Solution] = pydantic.Field(default_factory=dict)
     ansatz: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
     about: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
-    terms: dict[str, Term] = pydantic.Field(min_length=1)
+    terms: dict[str, Term] = pydantic.Field(min_length=1, max_length=limits.TERMS)
     sampling_seed: Integer = pydantic.Field(default=0, ge=0)
     network: Network = Network()
     kernel: Annotated[Prior | None, pydantic.BeforeValidator(_prior)] = None
@@ -96,6 +98,20 @@ class Study(Settings):
         if "network" in table and "network" not in self.model_fields_set:
             table["default_network"] = True
         return table
+
+    @pydantic.model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        listed = (term.equation or term.match for term in self.terms.values())
+        formulas = [text for texts in listed if isinstance(texts, tuple) for text in texts]
+        formulas += [*self.define.values(), *self.exact.values(), *self.ansatz.values()]
+        # One formula that is too long has a message of its own, which says where it is.
+        lengths = (min(len(f), limits.FORMULA_LENGTH) for f in formulas if isinstance(f, str))
+        if sum(lengths) > limits.STUDY_FORMULAS:
+            raise ValueError(f"its formulas have over {limits.STUDY_FORMULAS:,} characters in all")
+        if len(self.network.fourier_scales) * self.network.fourier_features > limits.WIDTH:
+            many = ValueError(f"over all scales, there may be at most {limits.WIDTH:,}")
+            raise fault_at(("network", "fourier_features"), many)
+        return self
 
     @pydantic.field_validator("define", "exact", "terms")
     @classmethod

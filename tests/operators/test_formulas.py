@@ -44,6 +44,7 @@ def coefficients(s, equation, point):
         ("diff(sin(2*x), x, 3)", -8 * math.cos(0.6)),
         ("diff(besselj(0, x), x) + besselj(1, x)", 0),
         ("−π × x²", -math.pi * 0.09),
+        ("2·𝜋∗𝑠𝑖𝑛(𝑥) — 10⁻³", 2 * math.pi * math.sin(0.3) - 0.001),
     ],
 )
 def test_values(formula, expected):
@@ -141,3 +142,41 @@ def test_definitions_that_double_are_refused():
     definitions = {"a0": "x"} | {f"a{n + 1}": f"sin(a{n}) + cos(a{n})" for n in range(40)}
     with pytest.raises(InputError, match="parts"):
         scope(**definitions).named("a40")
+
+
+@pytest.mark.parametrize(
+    ("pasted", "advice"),
+    [
+        ("2πx", "2*πx"),
+        ("2*πx", "π*x"),
+        ("sin x", "sin(x)"),
+        ("sin²(x)", "sin(x)^2"),
+        ("tan^-1(x)", "atan(x)"),
+        ("|x - 1|", "abs(x)"),
+        ("½*x", "(1/2)"),
+        ("κ*x", "'kappa'"),
+        ("uₓₓ", "u_xx"),
+        ("u_{xx}", "u_xx"),
+        ("u''", "u_xx"),
+        ("∂²u/∂x²", "u_xx"),
+        ("d²u/dx²", "u_xx"),
+        ("du/dx", "u_x"),
+        ("∇²u", "laplace(u)"),
+        ("Δu", "laplace(u)"),
+        ("√x", "sqrt(x)"),
+        ("\\sin(x)", "LaTeX"),
+        ("np.sin(x)", "write sin without"),
+        ("0,5*x", "0.5"),
+        ("u(0)", 'on = "x = 0"'),
+        ("1 if x > 0 else 2", "where("),
+        ("0, u_x = 0", "a list"),
+    ],
+)
+def test_pasted_formulas_are_told_what_to_write(pasted, advice):
+    with pytest.raises(InputError) as error:
+        scope(kappa=1).residuals(f"u = {pasted}")
+    assert advice in str(error.value).rpartition("; ")[2]
+
+
+def test_a_condition_that_is_undefined_picks_no_branch():
+    assert math.isnan(value("where(log(x - 1) > 0, 1, 2)"))

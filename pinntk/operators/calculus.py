@@ -1,0 +1,61 @@
+"""Derivatives of formulas.
+
+SymPy's `diff` walks a shared part once for each use, and asks at every node whether the result is
+zero, which can take minutes. This visits each part once, and stops at the limit on size.
+"""
+
+import collections
+import functools
+from collections.abc import Collection, Mapping
+
+import sympy
+
+from pinntk.errors import InputError
+from pinntk.operators.expressions import Switch, Where, require_size, size, symbols_of
+
+ZERO = sympy.S.Zero
+
+
+def differentiate(expression: sympy.Expr, rates: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
+    """Σ rate · ∂expression/∂symbol, over the symbols of `rates`."""
+
+    @functools.cache
+    def rate(node: sympy.Expr) -> sympy.Expr:
+        if node.is_Atom or isinstance(node, Switch):
+            return rates.get(node, ZERO)
+        if rates.keys().isdisjoint(symbols_of(node)):
+            return ZERO
+        if isinstance(node, Where):
+            return Where(node.args[0], rate(node.args[1]), rate(node.args[2]))
+        terms, parts = [], 0
+        for place, inner in enumerate(map(rate, node.args)):
+            if inner is not ZERO:
+                terms.append(inner if node.is_Add else sympy.Mul(*_outer(node, place), inner))
+                # Like terms still have to be gathered, which may well halve the size.
+                require_size((parts := parts + size(terms[-1])) // 4)
+        return sympy.Add(*terms)
+
+    return rate(expression)
+
+
+def slopes(
+    expression: sympy.Expr, symbols: Collection[sympy.Symbol]
+) -> dict[sympy.Symbol, sympy.Expr]:
+    """The partial derivative in each of `symbols` that occurs in `expression`."""
+    terms = collections.defaultdict(list)
+    for term in sympy.Add.make_args(expression):
+        for symbol in filter(symbols.__contains__, symbols_of(term)):
+            terms[symbol].append(differentiate(term, {symbol: sympy.S.One}))
+    return {symbol: sympy.Add(*parts) for symbol, parts in terms.items()}
+
+
+def _outer(node: sympy.Expr, place: int) -> tuple[sympy.Expr, ...]:
+    """The factors of the derivative of `node` in its argument at `place`."""
+    if node.is_Mul:
+        return node.args[:place] + node.args[place + 1 :]
+    if node.is_Pow:
+        base, exponent = node.args
+        return (node, sympy.log(base)) if place else (exponent, base ** (exponent - 1))
+    if isinstance(node, sympy.besselj | sympy.bessely) and not place:
+        raise InputError("the order of a Bessel function must be a constant")
+    return (node.fdiff(place + 1),)
