@@ -9,6 +9,7 @@ import dataclasses
 
 import numpy as np
 from jaxtyping import ArrayLike, Float
+from scipy.sparse.linalg import LinearOperator
 
 from pinntk.errors import InputError
 from pinntk.linalg.spectrum import eigenpairs
@@ -22,11 +23,11 @@ class Dynamics:
 
     In each method, `times` are step counts if a `learning_rate` is given, and times of gradient
     flow if not. `initial` holds the residuals at the start. Each step is `decay` times the
-    one before.
+    one before. If there are fewer modes than rows, the others have the rate 0.
     """
 
-    rates: Float[np.ndarray, " rows"]
-    modes: Float[np.ndarray, "rows rows"]
+    rates: Float[np.ndarray, " modes"]
+    modes: Float[np.ndarray, "rows modes"]
     root_weights: Float[np.ndarray, " rows"]
 
     @property
@@ -43,11 +44,11 @@ class Dynamics:
     ) -> Curves:
         with np.errstate(over="ignore", invalid="ignore"):
             left = self._factors(times, learning_rate, decay)[0] * self.components(initial)
-            return left @ self.modes.T / self.root_weights
+            return (left @ self.modes.T + self._beyond(initial)) / self.root_weights
 
     def change(
         self,
-        cross_kernel: Float[ArrayLike, "outputs rows"],
+        cross_kernel: Float[ArrayLike, "outputs rows"] | LinearOperator,
         initial: ArrayLike,
         times: ArrayLike,
         learning_rate: float | None = None,
@@ -58,17 +59,27 @@ class Dynamics:
         `cross_kernel` is the kernel between them and the training rows.
         """
         with np.errstate(over="ignore", invalid="ignore"):
-            summed = self._factors(times, learning_rate, decay)[1] * self.components(initial)
-            return -2 * (summed @ self.modes.T * self.root_weights) @ np.asarray(cross_kernel).T
+            _, integrals, elapsed = self._factors(times, learning_rate, decay)
+            summed = (integrals * self.components(initial)) @ self.modes.T
+            summed = (summed + elapsed * self._beyond(initial)) * self.root_weights
+            if not isinstance(cross_kernel, LinearOperator):
+                cross_kernel = np.asarray(cross_kernel)
+            return -2 * (cross_kernel @ summed.T).T
 
-    def components(self, residuals: ArrayLike) -> Float[np.ndarray, " rows"]:
-        """The weighted residuals along each mode. Their squares sum to the loss."""
+    def components(self, residuals: ArrayLike) -> Float[np.ndarray, " modes"]:
+        """The weighted residuals along each mode. Over all modes, their squares sum to the loss."""
         return (self.root_weights * np.asarray(residuals)) @ self.modes
+
+    def _beyond(self, residuals: ArrayLike) -> np.ndarray | float:
+        """The part of the weighted residuals that lies in none of the modes."""
+        if len(self.rates) == len(self.modes):
+            return 0.0
+        return self.root_weights * np.asarray(residuals) - self.modes @ self.components(residuals)
 
     def _factors(
         self, times: ArrayLike, learning_rate: float | None, decay: float
-    ) -> tuple[Curves, Curves]:
-        """The share f of each mode that is left, and its time integral (1 − f) / λ."""
+    ) -> tuple[Curves, Curves, Curves]:
+        """The share f of each mode that is left, its time integral (1 − f) / λ, and the time."""
         t = np.atleast_1d(np.asarray(times, np.float64))[:, None]
         rates = np.maximum(self.rates, 0)  # a negative rate is round-off, and must not grow
         if learning_rate is None:
@@ -83,7 +94,7 @@ class Dynamics:
             left = np.where(slow, np.exp(logarithm), (1 - step) ** t)
             gone = np.where(slow, -np.expm1(logarithm), 1 - left)
             t = t * learning_rate
-        return left, np.where(rates > 0, gone / np.where(rates > 0, rates, 1), t)
+        return left, np.where(rates > 0, gone / np.where(rates > 0, rates, 1), t), t
 
 
 def _decaying(first: np.ndarray, steps: np.ndarray, decay: float) -> tuple[Curves, Curves]:

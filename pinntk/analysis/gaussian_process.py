@@ -23,7 +23,7 @@ from pinntk.linalg.jitter import least_jitter
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.resources import full_precision_products, is_traced, require_memory
 
-_COPIES = 6  # of a matrix that are alive at once
+COPIES = 6  # of a matrix that are alive at once
 _BLOCK_ENTRIES = 2**24
 _JITTER_MARGIN = 4  # over the least with which Cholesky succeeds
 _MOST_JITTER = 1e4  # in units of round-off; beyond it the matrix is indefinite, not merely rounded
@@ -223,7 +223,7 @@ class GaussianProcess:
         if self.data is None or self.factor is None:
             return prior
         with full_precision_products():
-            whitened = self.factor.whiten(self.kernel.matrix(self.data.rows, rows))
+            whitened = self.factor.whiten(self.kernel.matrix(self._expansion()[0], rows))
             return prior - whitened.T @ whitened
 
     def samples(
@@ -240,20 +240,23 @@ class GaussianProcess:
     def _deviations(self, data: Observed) -> Array:
         return data.values - apply_mean(self.prior_mean, data.rows)
 
+    def _expansion(self) -> tuple[Functionals, Array]:
+        """Rows L and weights α such that the data add k Lᵀ α to the mean."""
+        assert self.data is not None and self.factor is not None
+        return self.data.rows, self.factor.solve(self._deviations(self.data))
+
     def _updates(self, rows: Functionals, with_variance: bool) -> Any:
         """What the data add to the mean and take from the variance, in blocks of bounded size."""
         if self.data is None or self.factor is None:
             return 0.0, 0.0
-        weights = self.factor.solve(self._deviations(self.data))
+        anchors, weights = self._expansion()
         count = math.ceil(len(rows) * len(weights) / _BLOCK_ENTRIES)
         blocks = [rows]
         if count > 1 and not is_traced(rows):
             blocks = [rows.take(at) for at in np.array_split(np.arange(len(rows)), count)]
         factor = self.factor if with_variance else None
         with full_precision_products():
-            parts = [
-                _update(self.kernel.matrix(self.data.rows, b), weights, factor) for b in blocks
-            ]
+            parts = [_update(self.kernel.matrix(anchors, b), weights, factor) for b in blocks]
         return tuple(jnp.concatenate(column) for column in zip(*parts, strict=True))
 
 
@@ -264,5 +267,5 @@ def _update(cross: Array, weights: Array, factor: Factor | None) -> tuple[Array,
 
 
 def _require_square(rows: Functionals, work: str) -> None:
-    needed = _COPIES * len(rows) ** 2 * rows.atoms.points.dtype.itemsize
+    needed = COPIES * len(rows) ** 2 * rows.atoms.points.dtype.itemsize
     require_memory(needed, f"{work} {len(rows):,} rows", "use fewer points")

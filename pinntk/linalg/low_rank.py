@@ -1,0 +1,135 @@
+"""K ≈ Fᵀ F from below, for a positive semi-definite K that is too large to form.
+
+Each step subtracts a Nyström approximation from what remains, so the remainder E = K − Fᵀ F is
+positive semi-definite too. Its diagonal is known, and no eigenvalue is short by more than tr E.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import scipy.linalg
+from jaxtyping import ArrayLike, Float, Int
+
+from pinntk.progress import track
+
+Factor = Float[np.ndarray, "rank rows"]
+Vector = Float[np.ndarray, " rows"]
+
+BATCH = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """`need` is the diagonal of E, where it is above round-off, times each row's `importance`."""
+
+    factor: Factor
+    need: Vector
+    importance: Vector
+    epsilon: float
+
+
+Step = Callable[[Progress], Factor]
+"""Gives at most `BATCH` further rows of F."""
+
+
+@dataclasses.dataclass(frozen=True)
+class LowRank:
+    """`remainder` is the diagonal of E. `epsilon` is that of the precision of K's entries."""
+
+    factor: Factor
+    diagonal: Vector
+    remainder: Vector
+    epsilon: float
+    converged: bool = True
+
+    def __len__(self) -> int:
+        return len(self.diagonal)
+
+    @property
+    def error_bound(self) -> float:
+        return float(np.abs(self.remainder).sum())
+
+    @property
+    def indefinite(self) -> bool:
+        """Whether E has a diagonal entry too negative for round-off, which voids the bound."""
+        slack = 100 * np.sqrt(self.epsilon) * self.diagonal + self.epsilon * self.diagonal.max()
+        return bool((self.remainder < -slack).any())
+
+    def block(self, rows: slice) -> "LowRank":
+        parts = self.factor[:, rows], self.diagonal[rows], self.remainder[rows]
+        return LowRank(*parts, self.epsilon, self.converged)
+
+    def eigenvalues(self) -> Float[np.ndarray, " rank"]:
+        """Those that can be above zero, largest first."""
+        return np.linalg.eigvalsh(self.factor @ self.factor.T)[::-1][: len(self)]
+
+    def eigenpairs(self, scale: Vector) -> tuple[np.ndarray, Float[np.ndarray, "rows rank"]]:
+        """Of diag(scale) Fᵀ F diag(scale), as far as they are above round-off."""
+        scaled = self.factor * scale
+        values, vectors = np.linalg.eigh(scaled @ scaled.T)
+        count = max(int((values > 16 * np.finfo(float).eps * values[-1]).sum()), 1)
+        values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+        return values, scaled.T @ (vectors / np.sqrt(np.where(values > 0, values, 1)))
+
+
+def approximate(
+    step: Step, diagonal: Vector, blocks: Sequence[slice], tolerance: float, most: int
+) -> LowRank:
+    """Grow F, to at most `most` rows, until tr E ≤ `tolerance` · λmax.
+
+    That is asked of every block on its own, so it holds however the blocks are weighted.
+    """
+    epsilon, diagonal = float(np.finfo(diagonal.dtype).eps), diagonal.astype(np.float64)
+    factor, rank = np.zeros((most, len(diagonal))), 0  # pages that stay zero cost no memory
+    remainder, importance = diagonal.copy(), np.zeros(len(diagonal))
+    largest = np.array([diagonal[at].max() for at in blocks])  # lower bounds on their λmax
+    for _ in track(range(most), "Low-rank factor"):
+        for at, top in zip(blocks, largest, strict=True):
+            importance[at] = 1 / top if top > epsilon**2 * largest.max() else 0
+        need = np.where(remainder > 64 * epsilon * diagonal, remainder * importance, 0)
+        if need.sum() <= tolerance / 2 or rank == most:
+            break
+        added = step(Progress(factor[:rank], need, importance, epsilon))[: most - rank]
+        if not len(added):
+            break  # all that remains is round-off
+        factor[rank : rank + len(added)], rank = added, rank + len(added)
+        remainder -= np.einsum("kn,kn->n", added, added)
+        tops = [np.linalg.eigvalsh(added[:, at] @ added[:, at].T)[-1] for at in blocks]
+        largest = np.maximum(largest, tops)
+    converged = rank < most or need.sum() <= tolerance / 2
+    return LowRank(factor[: max(rank, 1)], diagonal, remainder, epsilon, converged)
+
+
+class Pivoting:
+    """The `Step` of pivoted Cholesky, for `columns(which)` = K[:, which].
+
+    A batch of the largest diagonal entries would be neighbours that say the same, so it is drawn in
+    proportion to them. F[:, pivots] is upper triangular.
+    """
+
+    def __init__(self, columns: Callable[[Int[np.ndarray, " batch"]], ArrayLike]) -> None:
+        self._columns, self._random = columns, np.random.default_rng(0)
+        self.pivots: list[int] = []
+
+    def __call__(self, state: Progress) -> Factor:
+        waits = self._random.exponential(size=len(state.need))
+        size = min(BATCH, len(waits))
+        drawn = np.argpartition(-state.need / waits, size - 1)[:size]
+        left = np.asarray(self._columns(drawn), np.float64).T
+        left = left - state.factor[:, drawn].T @ state.factor
+        # A pivot far below what others still need would magnify its round-off in their rows.
+        least = 1e-5 * state.need.max()
+        weights = state.importance[drawn] * (state.need[drawn] > 0)
+        corner, order, lower = left[:, drawn], [], []
+        while (sizes := np.diagonal(corner) * weights).max() > least:
+            best = int(sizes.argmax())
+            order.append(best)
+            lower.append(corner[best] / np.sqrt(corner[best, best]))
+            corner, weights[best] = corner - np.outer(lower[-1], lower[-1]), 0
+        if not order:
+            return left[:0]
+        self.pivots += drawn[order].tolist()
+        return scipy.linalg.solve_triangular(
+            np.array(lower)[:, order].T, left[order], lower=True, check_finite=False
+        )
