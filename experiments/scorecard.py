@@ -46,6 +46,7 @@ def score(name: str, seeds: int) -> list[dict[str, Any]]:
                 "forecast": found.summary["estimated_error"],
                 "error": original["error"],
                 "estimate_after": original["estimated_error"],
+                "resolved": found.summary.get("resolved"),
                 "findings": " ".join(finding.kind for finding in found.findings),
                 "remedy_error": tried[0]["error"] if tried else None,
                 "helped": tried[0]["helped"] if tried else None,

@@ -1,77 +1,63 @@
 """Estimates a network's error from its residuals, with no exact solution.
 
-The error e of a solution satisfies L e = r, to first order for a nonlinear L. We solve that with a
-Gaussian process that does not share the network's bias against high frequencies: random
-Fourier features with a Matérn spectrum, whose corner frequency and noise are chosen by evidence.
+The error e of a solution satisfies L e = r, to first order for a nonlinear L. Polynomials solve
+that where they can. Elsewhere a Gaussian process does, which does not share the network's bias
+against high frequencies: random Fourier features with a Matérn spectrum, whose corner frequency and
+noise are chosen by evidence.
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping
 
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.operators.functionals import Functionals
+from pinntk.analysis.bases import design
+from pinntk.analysis.collocation import SOLVED, by_polynomials
+from pinntk.analysis.probes import FEWEST_ROWS, Correction, Probes
 from pinntk.operators.indices import Index
 
 _FEATURES = 1200
+_MOST_ROWS = 1000  # of one term
 _TOP_FREQUENCY = {1: 600.0, 2: 120.0}  # radians across the domain; 30 in more dimensions
 _NOISES = 10.0 ** np.arange(-12, -2)
-
-Basis = Callable[[Float[np.ndarray, "points dim"], Index], Float[np.ndarray, "points functions"]]
-
-
-def design(rows: Functionals, basis: Basis) -> Float[np.ndarray, "rows fields functions"]:
-    """Each row applied to each function of `basis`, taken as each field in turn."""
-    points, coefficients = (
-        np.asarray(a, np.float64) for a in (rows.atoms.points, rows.atoms.coefficients)
-    )
-    applied = sum(
-        coefficients[:, :, k, None] * basis(points, index)[:, None]
-        for k, index in enumerate(rows.atoms.indices)
-    )
-    whole = np.asarray(applied)[: len(rows)]
-    np.add.at(whole, np.asarray(rows.owners), np.asarray(applied)[len(rows) :])
-    return whole
+_NEARLY_SOLVED = 0.1
+_PREDICTED = 0.05  # the process's leftover, on rows left out one at a time, that confirms it
 
 
-@dataclasses.dataclass(frozen=True)
-class Correction:
-    """The estimated error at the outputs, split by the term whose residual causes it."""
+def estimate_error(probes: Probes) -> Correction:
+    """It is `resolved` if either method explains the residual, or if the two agree."""
+    smooth = by_polynomials(probes)
+    if smooth and smooth.leftover < SOLVED:
+        return dataclasses.replace(smooth, resolved=True)
+    rough = _by_process(probes.thinned(_MOST_ROWS))
+    if rough.leftover < _PREDICTED:
+        return dataclasses.replace(rough, resolved=True)
+    # A process errs low: it calls noise what an improbable error would explain.
+    if smooth and smooth.leftover < _NEARLY_SOLVED:
+        low, high = sorted((rough, smooth), key=lambda fit: float(np.linalg.norm(fit.total)))
+        agree = np.linalg.norm(high.total - low.total) < np.linalg.norm(high.total) / 3
+        return dataclasses.replace(high, resolved=bool(agree))
+    return rough
 
-    by_term: dict[str, Float[np.ndarray, " outputs"]]
 
-    @property
-    def total(self) -> Float[np.ndarray, " outputs"]:
-        return np.sum(list(self.by_term.values()), axis=0)
-
-
-def estimate_error(
-    rows: Functionals,
-    residuals: Float[np.ndarray, " rows"],
-    blocks: Mapping[str, slice],
-    outputs: Functionals,
-    sides: Float[np.ndarray, " dim"],
-) -> Correction:
-    radii, waves, phases = _waves(sides)
-    crowding = min(len(sides), 3) / 2
+def _by_process(probes: Probes) -> Correction:
+    radii, waves, phases = _waves(np.ptp(probes.bounds, axis=1))
+    crowding = min(len(probes.bounds), 3) / 2
 
     def basis(points: np.ndarray, index: Index) -> np.ndarray:
         return np.prod(waves**index, axis=1) * np.cos(
             points @ waves.T + phases + sum(index) * np.pi / 2
         )
 
-    features, fits = design(rows, basis), []
-    tail = rows.order + 1.5 + crowding
+    features, fits = design(probes.rows, basis), []
+    tail = probes.rows.order + 1.5 + crowding
     for corner in np.geomspace(3, radii[-1] / 3, 4):
         amplitudes = np.sqrt(radii**crowding / (1 + (radii / corner) ** 2) ** tail)
-        table = (features * amplitudes).reshape(len(rows), -1)
-        fits.append((*_fit(table, np.asarray(rows.sensitivities), residuals, blocks), amplitudes))
-    _, weights, amplitudes = max(fits, key=lambda fit: fit[0])
-    weights = weights.reshape(-1, _FEATURES, len(blocks)) * amplitudes[:, None]
-    errors = np.einsum("nfk,fkt->tn", design(outputs, basis), weights, optimize=True)
-
-    return Correction(dict(zip(blocks, errors, strict=True)))
+        fits.append((*_fit((features * amplitudes).reshape(len(features), -1), probes), amplitudes))
+    _, weights, leftover, amplitudes = max(fits, key=lambda fit: fit[0])
+    weights = weights.reshape(-1, _FEATURES, len(probes.blocks)) * amplitudes[:, None]
+    errors = np.einsum("nfk,fkt->tn", design(probes.outputs, basis), weights, optimize=True)
+    return Correction(errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), leftover)
 
 
 def frequency_profile(
@@ -97,29 +83,32 @@ def _waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _fit(
-    table: np.ndarray, sensitivities: np.ndarray, residuals: np.ndarray, blocks: Mapping[str, slice]
-) -> tuple[float, Float[np.ndarray, "features terms"]]:
-    """The log evidence at the best noise and amplitude, and each term's share of the weights."""
+    table: np.ndarray, probes: Probes
+) -> tuple[float, Float[np.ndarray, "features terms"], float]:
+    """The log evidence at the best noise, each term's share of the weights, and the leftover."""
     count, scale = table.shape[1], np.ones(len(table))
+    sensitivities = np.asarray(probes.rows.sensitivities)
     sizes = np.linalg.norm(sensitivities, axis=0)
     table = np.hstack(
         [table, sensitivities * np.linalg.norm(table) / np.where(sizes > 0, sizes, 1)]
     )
     norms = np.linalg.norm(table, axis=1)
-    for rows in blocks.values():
+    crowded = np.zeros(len(table), bool)
+    for rows in probes.blocks.values():
         scale[rows] = np.maximum(norms[rows], 1e-3 * norms[rows].max())
+        crowded[rows] = rows.stop - rows.start >= FEWEST_ROWS
     # Rows that an ansatz or an embedding makes vanish say nothing.
     alive = norms > 1e-12 * norms.max()
-    if not (alive.any() and residuals[alive].any()):
-        return 0.0, np.zeros((count, len(blocks)))
+    if not (alive.any() and probes.residuals[alive].any()):
+        return 0.0, np.zeros((count, len(probes.blocks))), 0.0
     table = table[alive] / scale[alive, None]
-    split = np.zeros((len(alive), len(blocks)))
-    for column, rows in enumerate(blocks.values()):
-        split[rows, column] = residuals[rows]
     eigenvalues, vectors = np.linalg.eigh(table @ table.T)
-    components = vectors.T @ (split[alive] / scale[alive, None])
-    variances = np.maximum(eigenvalues, 0) + _NOISES[:, None]
-    misfit = np.mean(components.sum(axis=1) ** 2 / variances, axis=1)
+    components = vectors.T @ (probes.by_term()[alive] / scale[alive, None])
+    variances, total = np.maximum(eigenvalues, 0) + _NOISES[:, None], components.sum(axis=1)
+    misfit = np.mean(total**2 / variances, axis=1)
     evidence = -(len(table) * np.log(misfit) + np.log(variances).sum(axis=1)) / 2
-    weights = table.T @ (vectors @ (components / variances[evidence.argmax()][:, None]))
-    return float(evidence.max() - np.log(scale[alive]).sum()), weights[:count]
+    best = variances[evidence.argmax()]
+    solved = vectors @ (components / best[:, None])
+    left_out = solved.sum(axis=1) / (vectors**2 @ (1 / best))  # each row, from all the others
+    leftover = float(np.linalg.norm(left_out[crowded[alive]]) / np.linalg.norm(total))
+    return float(evidence.max() - np.log(scale[alive]).sum()), (table.T @ solved)[:count], leftover

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.analysis.correction import Correction
 from pinntk.analysis.identifiability import Freedom
+from pinntk.analysis.probes import Correction
 from pinntk.kernels.base import Smoothness
 
 SUCCESS = 0.1  # a relative error below this counts as success

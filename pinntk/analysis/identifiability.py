@@ -2,15 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 
 import numpy as np
 from jaxtyping import Float
-from numpy.polynomial import legendre
 
-from pinntk.analysis.correction import design
+from pinntk.analysis.bases import design, polynomials, row_sizes
+from pinntk.analysis.probes import Probes
 from pinntk.operators import indices as multi
-from pinntk.operators.functionals import Functionals
 
 _MOST_FUNCTIONS = 160
 _MOST_DEGREE = 20
@@ -25,45 +23,24 @@ class Freedom:
     unknowns: Float[np.ndarray, " unknowns"]
 
 
-def undetermined(
-    rows: Functionals, blocks: Mapping[str, slice], outputs: Functionals, bounds: np.ndarray
-) -> Freedom | None:
+def undetermined(probes: Probes) -> Freedom | None:
     """A polynomial change with no response, or with one that keeps falling as the degree rises.
 
     The weakest response of a problem that is merely stiff levels off.
     """
-    dimension = len(bounds)
+    dimension, blocks = len(probes.bounds), probes.blocks
     room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in blocks.values()) // 3)
     degrees = [n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1)]
-    best, coarser = (
-        _weakest(rows, blocks, outputs, bounds, n) for n in (degrees[-1], degrees[-1] * 3 // 4)
-    )
-    exact = best.response < max(1e-9, 10 * np.finfo(rows.atoms.points.dtype).eps)
+    best, coarser = (_weakest(probes, n) for n in (degrees[-1], degrees[-1] * 3 // 4))
+    exact = best.response < max(1e-9, 10 * np.finfo(probes.rows.atoms.points.dtype).eps)
     return best if exact or best.response < min(1e-4, coarser.response / 10) else None
 
 
-def _weakest(
-    rows: Functionals,
-    blocks: Mapping[str, slice],
-    outputs: Functionals,
-    bounds: np.ndarray,
-    degree: int,
-) -> Freedom:
-    centre, half = bounds.mean(axis=1), np.ptp(bounds, axis=1) / 2
-    keys = np.array(multi.up_to(degree, len(bounds)))
-
-    def basis(points: np.ndarray, index: multi.Index) -> np.ndarray:
-        values = np.ones((len(points), len(keys)))
-        for axis, n in enumerate(index):
-            derived = legendre.legder(np.eye(degree + 1), n, 1 / half[axis])
-            values *= legendre.legval((points[:, axis] - centre[axis]) / half[axis], derived).T[
-                :, keys[:, axis]
-            ]
-        return values
-
+def _weakest(probes: Probes, degree: int) -> Freedom:
+    rows, blocks, outputs, bounds = probes.rows, probes.blocks, probes.outputs, probes.bounds
+    basis = polynomials(np.array(multi.up_to(degree, len(bounds))), bounds)
     # Units must not matter: scale each row, and then each field, by the size of its coefficients.
-    sizes = np.abs(np.asarray(rows.atoms.coefficients, np.float64))[: len(rows)]
-    sizes = sizes @ np.prod(half ** -np.array(rows.atoms.indices, float), axis=1)
+    sizes = row_sizes(rows, 2 / np.ptp(bounds, axis=1))
     scale = np.where(sizes.any(axis=1), sizes.sum(axis=1), 1)
     by_field = (sizes / scale[:, None]).max(axis=0)
     for at in blocks.values():

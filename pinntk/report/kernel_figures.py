@@ -7,11 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.ticker import MaxNLocator
 
+from pinntk.analysis.thinning import stride
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
 from pinntk.report.words import KERNELS, Summary
 from pinntk.studies.results import Result
 
 _MOST_PIXELS = 600
+_MOST_POINTS = 5000
 
 
 def _existing(result: Result) -> dict[str, Summary]:
@@ -37,9 +39,13 @@ def coefficients(result: Result) -> Drawn | None:
 def heat_maps(result: Result) -> Drawn | None:
     if not (names := list(_existing(result))):
         return None
-    blocks = _blocks(result)
-    rows = sum(result["rows"].values())
-    points = result.arrays.get("row_points", np.zeros((rows, 1)))
+    total = sum(result["rows"].values())
+    kept = result.arrays.get("sampled_rows", np.arange(total))
+    blocks = {
+        name: slice(*np.searchsorted(kept, [at.start, at.stop]))
+        for name, at in _blocks(result).items()
+    }
+    rows, points = len(kept), result.arrays.get("row_points", np.zeros((total, 1)))[kept]
     # Every block gets a visible share of the picture, however few rows it has.
     shown = []
     for block in blocks.values():
@@ -52,7 +58,9 @@ def heat_maps(result: Result) -> Drawn | None:
     norm = SymLogNorm(0.03, linscale=0.6, vmin=-1, vmax=1)
     figure, axes = panels(len(names), 3.9)
     for name, ax in zip(names, axes, strict=True):
-        matrix = result.arrays[f"kernel_{name}"]
+        matrix = result.arrays.get(f"sampled_kernel_{name}")
+        if matrix is None:
+            matrix = result.arrays[f"kernel_{name}"][np.ix_(kept, kept)]
         scale = np.concatenate(
             [
                 np.full(b.stop - b.start, np.sqrt(np.abs(matrix[b, b]).max()) or 1)
@@ -77,7 +85,9 @@ def heat_maps(result: Result) -> Drawn | None:
         figure,
         "The kernel matrices at initialisation. Each term's rows are scaled so that its own block "
         "peaks at 1, and ordered by the first coordinate. Small blocks are drawn enlarged, "
-        "and the colour scale is logarithmic away from 0.",
+        "and the colour scale is logarithmic away from 0."
+        + f" A sample of {rows:,} of the {total:,} rows is shown."
+        * (rows < total),
     )
 
 
@@ -145,8 +155,10 @@ def eigenvectors(result: Result) -> Drawn | None:
     term, block = max(_blocks(result).items(), key=lambda item: item[1].stop - item[1].start)
     points = result.arrays["row_points"][block]
     _, first = np.unique(points, axis=0, return_index=True)  # the rows of the first equation
+    first = np.sort(first)[:: stride(len(first), _MOST_POINTS)]
     leading, found = result.arrays[f"modes_{names[0]}"], result["spectra"][names[0]]
-    count = max(1, min(leading.shape[1], found["rank"]))
+    widths = [result.arrays[f"modes_{name}"].shape[1] for name in names]
+    count = max(1, min(found["rank"], len(found["rates"]), *widths))
     figure, axes = panels(count, 2.1 if len(coordinates) == 1 else 2.4)
     for k, ax in enumerate(axes):
         for name in names if len(coordinates) == 1 else names[:1]:

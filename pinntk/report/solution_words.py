@@ -14,10 +14,9 @@ def solution_sentences(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
         kernel += f", with {_listed(summary['hyperparameters'])}"
     kernel += f". The log marginal likelihood is {_number(summary['log_marginal_likelihood'])}"
     if fit is not None:
-        kernel += (
-            f", after {fit['steps']:,} Adam steps from "
-            f"{_number(fit['start_log_marginal_likelihood'])}"
-        )
+        kernel += f", after {fit['steps']:,} Adam steps"
+        if fit.get("rows") in (None, sum(summary["rows"].values())):
+            kernel += f" from {_number(fit['start_log_marginal_likelihood'])}"
     jitter = "None was needed."
     if summary["relaxed"]:
         jitter = (
@@ -32,8 +31,16 @@ def solution_sentences(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
         spread += " of the points."
     if prior is None or prior["name"] == "ntk":
         spread += " This is the NTK's Gaussian process, not the spread of trained networks."
+    route = "K was formed and factored whole."
+    if summary.get("factor_rank"):
+        route = (
+            "K was not formed: pivoted Cholesky gave a factor of rank "
+            f"{summary['factor_rank']}. It misses at most {summary['trace_error']:.1g} of any "
+            "term's prior variance, which is counted as noise."
+        )
     return [
         ("Prior", f"{kernel}."),
+        ("Route", route),
         ("Jitter", jitter),
         ("Residuals", f"Root mean square, of the mean: {_listed(summary['residuals'])}."),
         ("Uncertainty", spread),

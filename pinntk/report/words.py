@@ -48,29 +48,30 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
             ("Error", f"{text}, against the exact solution away from the training points.")
         )
     if (diagnosis := summary.get("diagnosis")) and diagnosis["estimated_error"] is not None:
-        left = diagnosis["forecast_steps"]
-        when = (
-            f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
-        )
-        verdict = "success" if diagnosis["success"] else "failure"
-        if {f["kind"] for f in summary["findings"]} & {"unidentifiable", "trivial-solution"}:
-            verdict = "the terms do not fix one useful solution; the network is nearest to one"
-        lines.append(
-            (
-                "Diagnosis",
-                f"{when}: {verdict}, with a relative error near "
-                f"{diagnosis['estimated_error']:.2g}.",
-            )
-        )
-        if len(summary["study"]["domain"]) > 1:
-            caution = "Beyond one dimension this estimate can be far too low, as for fast waves or "
-            lines.append(("Caution", caution + "shocks, so a success here is not a check."))
+        lines += _diagnosis(diagnosis, {finding["kind"] for finding in summary["findings"]})
     for finding in summary.get("findings", []):
         lines.append(
             ("Finding", f"{finding['kind']}. {finding['evidence']} Remedy: {finding['remedy']}")
         )
     lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
     return lines + [("Note", note) for note in summary["notes"]]
+
+
+def _diagnosis(diagnosis: Summary, kinds: set[str]) -> list[tuple[str, str]]:
+    left, resolved = diagnosis["forecast_steps"], diagnosis.get("resolved", False)
+    when = f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
+    verdict = "success" if diagnosis["success"] else "failure"
+    if kinds & {"unidentifiable", "trivial-solution"}:
+        verdict = "the terms do not fix one useful solution; the network is nearest to one"
+    size = f"{'near' if resolved else 'of perhaps'} {diagnosis['estimated_error']:.2g}"
+    lines = [("Diagnosis", f"{when}: {verdict}, with a relative error {size}.")]
+    if not resolved:
+        caution = (
+            "The estimate does not explain the whole residual, as happens with shocks, corners, "
+            "noisy data and many dimensions. The true error may be much larger."
+        )
+        lines.append(("Caution", caution))
+    return lines
 
 
 def _trial(trial: Summary) -> str:
@@ -83,6 +84,12 @@ def _trial(trial: Summary) -> str:
 
 
 def _spectrum(found: Summary) -> str:
+    if found["route"] != "dense":
+        return (
+            f"{found['rank']} of {found['rows']:,} eigenvalues lie between "
+            f"{figure(found['eigenvalues'][0])} and {figure(found['truncated_at'])}. "
+            f"{found['explanation']}"
+        )
     return (
         f"Rank {found['rank']} of {found['rows']}: the eigenvalues start at "
         f"{figure(found['eigenvalues'][0])}, and the noise floor is "

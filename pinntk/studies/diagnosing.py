@@ -8,22 +8,27 @@ import numpy as np
 
 from pinntk.analysis import findings
 from pinntk.analysis.correction import frequency_profile
+from pinntk.analysis.dynamics import Dynamics
 from pinntk.analysis.findings import Finding
 from pinntk.analysis.forecast import Budget
 from pinntk.analysis.identifiability import undetermined
+from pinntk.analysis.probes import FEWEST_ROWS
 from pinntk.studies.inspection import Inspection, at_start
 from pinntk.studies.remedies import fourier_remedy, more_points
 from pinntk.studies.setup import Setup
 from pinntk.training.loop import Run
 
+Arrays = dict[str, np.ndarray]
+
 _SLOW_SHARE = 0.5
+_HARDLY_BETTER = 0.1  # of the zero function's loss
 
 
 @dataclasses.dataclass(frozen=True)
 class Diagnosis:
     summary: dict[str, Any]
     findings: list[Finding]
-    arrays: dict[str, np.ndarray]
+    arrays: Arrays
 
 
 def pilot_steps(steps: int) -> int:
@@ -33,69 +38,78 @@ def pilot_steps(steps: int) -> int:
 
 def diagnose(setup: Setup, run: Run) -> Diagnosis:
     """For a run that stopped short of the study's budget, the rest is forecast."""
+    if run.status == "failed":
+        return Diagnosis({"success": False, "estimated_error": None}, [], {})
     settings, problem = setup.study.training, setup.problem
     broken = run.status != "finished"
     now = at_start(setup) if broken else Inspection(setup, run.states[-1])
-    if run.status == "failed":
-        return Diagnosis({"success": False, "estimated_error": None}, [], {})
     pairs = zip(problem.terms, run.factors[-1], strict=True)
     weights = {term.name: float(term.weight * factor) for term, factor in pairs}
-    step = run.learning_rate and run.learning_rate * settings.mean_decay
     modes = now.linearised.modes(weights)
-    left = Budget(settings.optimizer, max(settings.steps - run.steps[-1], 0), step)
+    step = run.learning_rate and run.learning_rate * settings.mean_decay
+    whole = Budget(settings.optimizer, settings.steps, step)
+    left = dataclasses.replace(whole, steps=max(settings.steps - run.steps[-1], 0))
     error = np.nan if broken else now.estimated_error(now.linearised.solution_after(modes, left))
-    failing = not error < findings.CONCERN
-    trained, held_out = now.losses(problem.terms), now.losses(setup.held_out_terms)
+    held_out, at_zero = now.losses(setup.held_out_terms), _loss_at_zero(setup)
+    sparse = findings.undersampling(now.losses(problem.terms), held_out, more_points(setup))
+    # A shock that slips between the points leaves a spike too thin for the estimate to resolve.
+    missed = bool(
+        sparse and not now.correction.resolved and sum(held_out.values()) > _HARDLY_BETTER * at_zero
+    )
+    failing = missed or not error < findings.CONCERN
 
-    rows, residuals, places = now.probes
-    freedom = undetermined(rows, places, setup.outputs, np.array(list(problem.box.bounds.values())))
-    # The ends of an interval have no shape or frequency to show.
-    spread = [name for name, at in places.items() if at.stop - at.start >= 16]
-    main = max(spread or places, key=held_out.__getitem__)
-    points, sides = np.asarray(rows.atoms.points)[places[main]], problem.box.high - problem.box.low
-    arrays = {
-        "held_out_residual": np.column_stack([points, residuals[places[main]]]),
-        "residual_by_frequency": frequency_profile(points, residuals[places[main]], sides),
-        "loss_by_rate": np.column_stack(
-            [modes.rates, modes.components(now.linearised.residuals) ** 2]
-        ),
-        "estimated_error": now.correction.total.reshape(len(problem.fields), -1),
-    }
-    if freedom:
-        arrays["undetermined"] = freedom.outputs.reshape(len(problem.fields), -1)
-    trivial = findings.trivial_solution(_loss_at_zero(setup), float(run.history[0]))
-    faults = [
-        trivial,
-        None
-        if setup.own_model is not None
-        else findings.rough_activation(setup.network_smoothness(), rows.order, failing),
-    ]
-    if failing and run.steps[-1] + broken:
-        limit = min(
-            modes.stability_limit, at_start(setup).linearised.modes(weights).stability_limit
-        )
+    trivial = findings.trivial_solution(at_zero, float(run.history[0]))
+    faults = [trivial]
+    if setup.own_model is None:
         faults.append(
-            findings.unstable_step(
-                settings.optimizer, run.learning_rate, limit, run.history, broken
-            )
+            findings.rough_activation(setup.network_smoothness(), now.rows.order, failing)
+        )
+    if failing and run.steps[-1] + broken:
+        first = at_start(setup).linearised.modes(weights)
+        limit = min(modes.stability_limit, first.stability_limit)
+        faults.append(
+            findings.unstable_step(whole.optimizer, run.learning_rate, limit, run.history, broken)
         )
     explained = any(faults)
+    freedom = undetermined(now.probes)
     faults.append(findings.unidentifiable(freedom, list(problem.fields), sorted(problem.unknowns)))
-    whole = dataclasses.replace(left, steps=settings.steps)
+    main, arrays = _evidence(now, modes, held_out)
+    if freedom:
+        arrays["undetermined"] = freedom.outputs.reshape(len(problem.fields), -1)
     if failing and settings.steps and not explained:
-        faults.append(sparse := findings.undersampling(trained, held_out, more_points(setup)))
-        if not sparse:
-            faults += _slow_training(now, weights, whole, arrays)
+        faults += [sparse] if sparse else _slow_training(now, weights, modes, whole, arrays)
     summary = {
-        "success": bool(error < findings.SUCCESS and not freedom and not trivial),
+        "success": bool(error < findings.SUCCESS and not (freedom or trivial or missed)),
         "estimated_error": error,
+        "resolved": now.correction.resolved,
         "at_step": run.steps[-1],
         "forecast_steps": left.steps,
+        "rows": len(now.matrix),
         "held_out_loss": held_out,
         "largest_term": main,
         "slowest_rate_reached": 1 / (whole.flow_time(modes.rates[0]) or np.nan),
     }
     return Diagnosis(summary, [fault for fault in faults if fault], arrays)
+
+
+def _evidence(now: Inspection, modes: Dynamics, held_out: dict[str, float]) -> tuple[str, Arrays]:
+    """The term whose residual is shown, and the arrays of the findings' pictures."""
+    probes = now.probes
+    spread = [name for name, at in probes.blocks.items() if at.stop - at.start >= FEWEST_ROWS]
+    main = max(spread or probes.blocks, key=held_out.__getitem__)
+    at = probes.blocks[main]
+    points, residuals = np.asarray(probes.rows.atoms.points)[at], probes.residuals[at]
+    # A system has a row for each equation at a point, and the largest of them is shown.
+    order = np.argsort(-np.abs(residuals), kind="stable")
+    shown = order[np.unique(points[order], axis=0, return_index=True)[1]]
+    points, residuals = points[shown], residuals[shown]
+    loss = modes.components(now.linearised.residuals) ** 2
+    return main, {
+        "held_out_residual": np.column_stack([points, residuals]),
+        "residual_by_frequency": frequency_profile(points, residuals, np.ptp(probes.bounds, 1)),
+        "loss_by_rate": np.column_stack([modes.rates, loss]),
+        "estimated_error": now.correction.total.reshape(len(now.setup.problem.fields), -1),
+    }
 
 
 def _loss_at_zero(setup: Setup) -> float:
@@ -112,11 +126,11 @@ def _loss_at_zero(setup: Setup) -> float:
 
 
 def _slow_training(
-    now: Inspection, weights: dict[str, float], budget: Budget, arrays: dict[str, np.ndarray]
+    now: Inspection, weights: dict[str, float], modes: Dynamics, budget: Budget, arrays: Arrays
 ) -> list[Finding | None]:
     """Imbalance and spectral bias, with the one whose remedy is forecast to do better first."""
     frozen, setup = now.linearised, now.setup
-    modes, balanced = frozen.modes(weights), frozen.balanced(weights)
+    balanced = frozen.balanced(weights)
     again = dataclasses.replace(budget, step_size=None)
     as_is, reweighted = (
         now.estimated_error(frozen.solution_after(m, again))

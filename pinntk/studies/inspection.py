@@ -5,9 +5,12 @@ import functools
 
 import numpy as np
 
-from pinntk.analysis.correction import Correction, estimate_error
-from pinntk.analysis.dynamics import Dynamics, dynamics
+from pinntk.analysis.correction import estimate_error
+from pinntk.analysis.dynamics import Dynamics
 from pinntk.analysis.forecast import Linearised
+from pinntk.analysis.probes import Correction, Probes
+from pinntk.analysis.routes import dense_rows, gram
+from pinntk.analysis.thinning import spread_rows
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
@@ -15,7 +18,8 @@ from pinntk.problems.terms import LossTerm, blocks, linearise
 from pinntk.studies.setup import Setup
 from pinntk.training import loop
 
-_MOST_PROBED_ROWS = 1000  # of one term
+_MOST_PROBED_ROWS = 7500  # of one term
+_MOST_WATCHED_ROWS = 3000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,25 +48,22 @@ class Inspection:
         return self.residuals([self.setup.solution_term])[0]
 
     @functools.cached_property
-    def probes(self) -> tuple[Functionals, np.ndarray, dict[str, slice]]:
-        """The held-out terms linearised here: their rows, residuals and blocks."""
-        terms = self.setup.held_out_terms
-        kept = [
-            np.unique(np.linspace(at.start, at.stop - 1, _MOST_PROBED_ROWS).round().astype(int))
-            for at in blocks(terms).values()
-        ]
-        ends = np.cumsum([len(part) for part in kept]).tolist()
-        places = {
-            t.name: slice(end - len(part), end)
-            for t, part, end in zip(terms, kept, ends, strict=True)
-        }
-        rows, chosen = linearise(terms, self.model, self.state[1])[0], np.concatenate(kept)
-        return rows.take(chosen), np.concatenate(self.residuals(terms))[chosen], places
+    def probes(self) -> Probes:
+        setup, terms = self.setup, self.setup.held_out_terms
+        rows, targets = linearise(terms, self.model, self.state[1])
+        return Probes(
+            rows,
+            np.concatenate(self.residuals(terms)),
+            np.asarray(targets, np.float64),
+            blocks(terms),
+            setup.outputs,
+            self.solution + np.asarray(setup.solution_term.linearise()[1]),
+            np.array(list(setup.problem.box.bounds.values())),
+        ).thinned(_MOST_PROBED_ROWS)
 
     @functools.cached_property
     def correction(self) -> Correction:
-        box = self.setup.problem.box
-        return estimate_error(*self.probes, self.setup.outputs, box.high - box.low)
+        return estimate_error(self.probes)
 
     def estimated_error(self, solution: np.ndarray | None = None) -> float:
         """The relative L2 distance of a solution, by default this one, from our best estimate."""
@@ -79,18 +80,39 @@ class Inspection:
         )
 
     @functools.cached_property
+    def _watched(self) -> tuple[np.ndarray, dict[str, slice]]:
+        """All rows, or a sample of many. Each term is a mean, so a sample has nearly its rates."""
+        places, room = blocks(self.setup.problem.terms), min(_MOST_WATCHED_ROWS, dense_rows())
+        return spread_rows(places, room if len(self.rows) <= room else max(room // len(places), 1))
+
+    @property
+    def _is_start(self) -> bool:
+        setup = self.setup
+        return self.state[0] is setup.model.params and self.state[1] is setup.problem.unknowns
+
+    @functools.cached_property
     def matrix(self) -> np.ndarray:
-        return np.asarray(self.setup.finite_kernel.at(self.model).matrix(self.rows))
+        """The finite-width K, on a sample of the rows if they are many."""
+        watched = self._watched[0]
+        if self._is_start and len(watched) == len(self.rows):
+            return self.setup.initial_gram.part(watched)
+        return np.asarray(self.setup.finite_kernel.at(self.model).matrix(self.rows.take(watched)))
 
     def modes(self, row_weights: np.ndarray) -> Dynamics:
-        return dynamics(self.matrix, row_weights)
+        """Of the finite-width K on all rows."""
+        setup = self.setup
+        if self._is_start:
+            return setup.initial_gram.dynamics(row_weights)
+        places = list(blocks(setup.problem.terms).values())
+        kernel = setup.finite_kernel.at(self.model)
+        return gram(kernel, self.rows, places, setup.tolerance).dynamics(row_weights)
 
     @functools.cached_property
     def linearised(self) -> Linearised:
-        terms, kernel = self.setup.problem.terms, self.setup.finite_kernel.at(self.model)
-        cross = np.asarray(kernel.matrix(self.setup.outputs, self.rows))
-        residuals = np.concatenate(self.residuals(terms))
-        return Linearised(self.matrix, cross, residuals, self.solution, blocks(terms))
+        (watched, places), kernel = self._watched, self.setup.finite_kernel.at(self.model)
+        cross = np.asarray(kernel.matrix(self.setup.outputs, self.rows.take(watched)))
+        residuals = np.concatenate(self.residuals(self.setup.problem.terms))[watched]
+        return Linearised(self.matrix, cross, residuals, self.solution, places)
 
 
 def at_start(setup: Setup) -> Inspection:

@@ -1,20 +1,32 @@
 """The arrays that a report draws, so that it needs nothing but a stored result."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from pinntk.analysis.routes import Gram
+from pinntk.analysis.thinning import spread_rows, stride
 from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import tabulate
 from pinntk.problems.problem import Problem
-from pinntk.studies.spectral import Examined
+from pinntk.problems.terms import blocks
 
-_MODES = 6
+_MOST_SAMPLED_ROWS = 400  # of one term
+_MOST_DRAWN_POINTS = 5000
 _MOST_COEFFICIENTS = 6
 
 
-def kernel_arrays(name: str, found: Examined) -> dict[str, np.ndarray]:
-    return {f"kernel_{name}": found.matrix, f"modes_{name}": found.dynamics.modes[:, :_MODES]}
+def kernel_arrays(problem: Problem, grams: Mapping[str, Gram]) -> dict[str, np.ndarray]:
+    """Each K that was formed, and of any other its part on `sampled_rows`."""
+    arrays, sampled = {}, spread_rows(blocks(problem.terms), _MOST_SAMPLED_ROWS)[0]
+    for name, gram in grams.items():
+        if isinstance(gram.matrix, np.ndarray):
+            arrays[f"kernel_{name}"] = gram.matrix
+        else:
+            part = gram.matrix.factor[:, sampled]
+            arrays |= {"sampled_rows": sampled, f"sampled_kernel_{name}": part.T @ part}
+    return arrays
 
 
 def problem_arrays(problem: Problem, summary: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -31,7 +43,8 @@ def problem_arrays(problem: Problem, summary: dict[str, Any]) -> dict[str, np.nd
     summary["coefficients"] = [label for label, _, _ in drawn]
     summary["bounds"] = problem.box.bounds
     for number, (_, where, values) in enumerate(drawn):
-        arrays[f"coefficient_{number}"] = np.column_stack([where, values])
+        drawn_rows = slice(None, None, stride(len(where), _MOST_DRAWN_POINTS))
+        arrays[f"coefficient_{number}"] = np.column_stack([where, values])[drawn_rows]
     return arrays
 
 

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import importlib.metadata
-import math
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
+from pinntk.analysis import routes
 from pinntk.analysis.validity import validity
 from pinntk.errors import InputError, NoKernelError, located
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
@@ -21,7 +21,7 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import require_finite
 from pinntk.problems import terms
 from pinntk.problems.problem import Problem
-from pinntk.resources import float_type, memory_budget, require_memory
+from pinntk.resources import float_type, require_memory
 from pinntk.studies.results import FORMAT
 from pinntk.studies.study import Study
 
@@ -152,18 +152,36 @@ class Setup:
             reason = f"Not guaranteed: {error}. A finite network's J Jᵀ is positive semi-definite."
             return {"guaranteed": False, "reason": reason, "order": self.rows.order}
 
-    def require_room(self, copies: int) -> None:
-        """Refuse a job that would hold more `copies` of K than fit in memory."""
+    def require_room(self, copies: int, work: str = "terms: K") -> None:
+        """Refuse `work` that would hold more `copies` of the whole of K than fit in memory."""
         rows = sum(len(term) * (1 + term.paired) for term in self.problem.terms)
-        entry = copies * float_type().itemsize
-        fitting = f"use at most {math.isqrt(memory_budget() // entry):,} rows"
-        require_memory(entry * rows**2, f"terms: work on {rows:,} rows", fitting)
+        fitting = f"use at most {routes.dense_rows(copies):,} rows"
+        needed = copies * float_type().itemsize * rows**2
+        require_memory(needed, f"{work} on {rows:,} rows", fitting)
 
     def matrix(self, kernel: Kernel) -> Float[np.ndarray, "rows rows"]:
         """K, refused beforehand if assembling it would not fit in memory."""
         self.require_room(copies=4)
-        rows = self.rows if isinstance(kernel, FiniteKernel) else self.base_rows
-        return np.asarray(kernel.matrix(rows))
+        return np.asarray(kernel.matrix(self._rows_under(kernel)))
+
+    @property
+    def tolerance(self) -> float:
+        """Of a low-rank factor. A predicted residual is off by about steps · tolerance."""
+        return min(1e-8, 1e-4 / max(self.study.training.steps, 1))
+
+    def gram(self, kernel: Kernel, tolerance: float | None = None) -> routes.Gram:
+        """K by the route that suits its size. Asking for a `tolerance` favours a factor."""
+        blocks = list(terms.blocks(self.problem.terms).values())
+        small = routes.DENSE_ROWS // (2 if tolerance else 1)
+        rows = self._rows_under(kernel)
+        return routes.gram(kernel, rows, blocks, tolerance or self.tolerance, small)
+
+    @functools.cached_property
+    def initial_gram(self) -> routes.Gram:
+        return self.gram(self.finite_kernel)
+
+    def _rows_under(self, kernel: Kernel) -> Functionals:
+        return self.rows if isinstance(kernel, FiniteKernel) else self.base_rows
 
     def header(self, job: str) -> dict[str, Any]:
         """What every summary starts with: enough to run the job again."""

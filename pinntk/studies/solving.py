@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from pinntk.analysis import induced, routes
 from pinntk.analysis.fitting import fit, hyperparameters
-from pinntk.analysis.gaussian_process import GaussianProcess
+from pinntk.analysis.gaussian_process import COPIES, GaussianProcess, Observed, observed
 from pinntk.analysis.means import read_mean
 from pinntk.analysis.relaxing import relax
+from pinntk.analysis.thinning import spread_rows
 from pinntk.errors import InputError, located
+from pinntk.linalg.low_rank import LowRank
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import blocks, linearise, row_weights
 from pinntk.resources import float_type, memory_budget
@@ -20,6 +23,7 @@ from pinntk.studies.setup import Setup
 
 _SAMPLES = 4
 _MOST_SAMPLED_ROWS = 2000
+_MOST_FITTED_ROWS = 700  # of one term, in a large problem
 _RELAXED_MISFIT = 1e-4
 _NOTED_MISFIT = 1e-2
 
@@ -29,25 +33,12 @@ def solve_study(setup: Setup) -> tuple[Result, Posterior]:
     summary, problem, prior = setup.header("solve"), setup.problem, setup.study.kernel
     points = setup.test_points
     exact = problem.exact(points)
-    process = _conditioned(setup)
+    process, data = _prior(setup)
     summary |= {"validity": setup.validity(), "fit": None}
     arrays = pictures.problem_arrays(problem, summary) | {"test_points": points}
     if prior is not None and prior.fit:
-        fitted = fit(process, prior.steps, prior.rate)
-        summary["fit"] = {
-            "steps": len(fitted.history) - 1,
-            "rate": prior.rate,
-            "start": hyperparameters(process.kernel),
-            "start_log_marginal_likelihood": process.log_marginal_likelihood(),
-            "noise_floor": fitted.floor,
-        }
-        if len(fitted.history) <= prior.steps:
-            summary["notes"].append(
-                f"The fit stopped at step {len(fitted.history)}, where the likelihood was not "
-                "finite, and kept the best before it; try a smaller kernel.rate, or some noise."
-            )
-        process, arrays["fit_history"] = fitted.posterior, fitted.history
-    process = _settled(problem, process, summary)
+        process, arrays["fit_history"] = _fitted(setup, process, data, summary)
+    process = _settled(problem, _conditioned(problem, process, data, summary), summary)
 
     outputs, shape = setup.outputs, (len(problem.fields), len(points))
     mean, variance = (np.asarray(part).reshape(shape) for part in process.marginals(outputs))
@@ -70,7 +61,7 @@ def solve_study(setup: Setup) -> tuple[Result, Posterior]:
     return Result(plain(summary), arrays), posterior
 
 
-def _conditioned(setup: Setup) -> GaussianProcess:
+def _prior(setup: Setup) -> tuple[GaussianProcess, Observed]:
     problem, prior = setup.problem, setup.study.kernel
     if setup.study.ansatz:
         raise InputError("ansatz: a Gaussian process meets its terms exactly; state it as a term")
@@ -85,7 +76,48 @@ def _conditioned(setup: Setup) -> GaussianProcess:
         mean = None if prior is None else read_mean(prior.mean, problem.scope)
     rows, targets = linearise(problem.terms)
     noise = np.concatenate([np.full(len(t), problem.stated[t.name].noise) for t in problem.terms])
-    return GaussianProcess(setup.base_kernel(), mean).condition(rows, targets, noise)
+    return GaussianProcess(setup.base_kernel(), mean), observed(rows, targets, noise)
+
+
+def _fitted(
+    setup: Setup, process: GaussianProcess, data: Observed, summary: dict[str, Any]
+) -> tuple[GaussianProcess, np.ndarray]:
+    """The prior with its hyperparameters fitted, to a sample of the rows if they are many."""
+    prior, places, kept = setup.study.kernel, blocks(setup.problem.terms), np.arange(len(data.rows))
+    assert prior is not None
+    if len(kept) > routes.DENSE_ROWS:
+        kept = spread_rows(places, _MOST_FITTED_ROWS)[0]
+        summary["notes"].append(f"The fit used a sample of {len(kept):,} rows.")
+    start = process.condition(data.rows.take(kept), data.values[kept], data.noise[kept])
+    fitted = fit(start, prior.steps, prior.rate)
+    summary["fit"] = {
+        "steps": len(fitted.history) - 1,
+        "rate": prior.rate,
+        "rows": len(kept),
+        "start": hyperparameters(start.kernel),
+        "start_log_marginal_likelihood": start.log_marginal_likelihood(),
+        "noise_floor": fitted.floor,
+    }
+    if len(fitted.history) <= prior.steps:
+        summary["notes"].append(
+            f"The fit stopped at step {len(fitted.history)}, where the likelihood was not "
+            "finite, and kept the best before it; try a smaller kernel.rate, or some noise."
+        )
+    return GaussianProcess(fitted.posterior.kernel, process.prior_mean), fitted.history
+
+
+def _conditioned(
+    problem: Problem, prior: GaussianProcess, data: Observed, summary: dict[str, Any]
+) -> GaussianProcess:
+    """The posterior, by the route that suits its size, which is added to `summary`."""
+    places = list(blocks(problem.terms).values())
+    gram = routes.low_rank(prior.kernel, data.rows, places, induced.TOLERANCE, copies=COPIES)
+    summary |= {"route": "dense", "factor_rank": None, "trace_error": None}
+    if gram is None or not isinstance(found := gram.matrix, LowRank):
+        return prior.condition(data.rows, data.values, data.noise)
+    shares = [found.block(at).error_bound / (found.diagonal[at].sum() or 1) for at in places]
+    summary |= {"route": gram.route, "factor_rank": len(found.factor), "trace_error": max(shares)}
+    return induced.induced(gram, prior.prior_mean, data)
 
 
 def _residuals(problem: Problem, process: GaussianProcess) -> dict[str, float]:
@@ -108,7 +140,10 @@ def _settled(
 ) -> GaussianProcess:
     """`process`, relaxed if it cannot meet its terms. Adds jitter and residuals to `summary`."""
     residuals, terms = _residuals(problem, process), blocks(problem.terms)
-    relaxed = bool(process.jitter and _missed(problem, process, residuals, _RELAXED_MISFIT))
+    dense = summary["route"] == "dense"
+    relaxed = bool(
+        dense and process.jitter and _missed(problem, process, residuals, _RELAXED_MISFIT)
+    )
     if relaxed:
         process = relax(process, list(terms.values()), row_weights(problem.terms))
         residuals = _residuals(problem, process)

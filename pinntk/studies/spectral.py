@@ -1,6 +1,7 @@
 """The `spectrum` job: validity and eigenvalues, without training."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,14 +9,17 @@ import jax
 import numpy as np
 
 from pinntk.analysis import spectra
-from pinntk.analysis.dynamics import Dynamics, dynamics
+from pinntk.analysis.dynamics import Dynamics
+from pinntk.analysis.routes import Gram, require_room
 from pinntk.analysis.validity import harmless_zeros
 from pinntk.errors import InputError, NoKernelError
 from pinntk.kernels.base import Kernel
+from pinntk.linalg.low_rank import LowRank
 from pinntk.linalg.spectrum import spectrum
 from pinntk.problems.terms import blocks, row_weights
 from pinntk.progress import track
 from pinntk.resources import computing
+from pinntk.studies import pictures
 from pinntk.studies.results import Result, plain
 from pinntk.studies.setup import Setup
 
@@ -24,44 +28,62 @@ KERNELS: dict[str, Callable[[Setup], Kernel]] = {
     "infinite": Setup.infinite_kernel,
     "finite": lambda setup: setup.finite_kernel,
 }
-_COPIES = 14  # of K alive at once: both kernels, their modes, and the eigensolver's workspace
 
 
 @dataclasses.dataclass(frozen=True)
 class Examined:
-    kernel: Kernel
-    matrix: np.ndarray
+    """`to_outputs()` is the kernel from the solution at the test points, computed once."""
+
+    gram: Gram
     dynamics: Dynamics
+    to_outputs: Callable[[], Any]
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.gram.kernel
 
 
 def examine(
     setup: Setup, names: list[str], header: dict[str, Any], tolerance: float | None = None
 ) -> dict[str, Examined]:
     """Those of the kernels `names` that exist. Adds `validity` and `spectra` to `header`."""
-    setup.require_room(_COPIES)
+    terms, examined = setup.problem.terms, {}
+    require_room(sum(map(len, terms)))
     header["validity"] = setup.validity()
     header["spectra"], header["missing"] = dict.fromkeys(names), {}
-    zeros, terms, examined = harmless_zeros(setup.rows), setup.problem.terms, {}
     for name in track(names, "Kernels and spectra"):
         try:
-            kernel = KERNELS[name](setup)
-            matrix = setup.matrix(kernel)
+            shared = name == "finite" and tolerance is None
+            gram = setup.initial_gram if shared else setup.gram(KERNELS[name](setup), tolerance)
         except NoKernelError as error:
             header["missing"][name] = str(error)
             continue
-        double = None
-        if matrix.dtype == np.float32 and _has_float64() and spectrum(matrix).verdict != "positive":
-            with computing("float64"):
-                again = dataclasses.replace(setup)
-                double = spectrum(again.matrix(KERNELS[name](again)))
-        modes = dynamics(matrix, row_weights(terms))
+        to_outputs = functools.cache(functools.partial(_to_outputs, setup, gram))
+        examined[name] = Examined(gram, gram.dynamics(row_weights(terms)), to_outputs)
         guaranteed = name == "finite" or header["validity"]["guaranteed"]
-        described = spectra.describe(
-            matrix, modes, blocks(terms), zeros, guaranteed, tolerance, double
-        )
-        header["spectra"][name] = described | {"engine": kernel.engine}
-        examined[name] = Examined(kernel, matrix, modes)
+        described = _describe(setup, name, examined[name], guaranteed, tolerance)
+        header["spectra"][name] = described | {"engine": gram.kernel.engine}
     return examined
+
+
+def _to_outputs(setup: Setup, gram: Gram) -> Any:
+    return gram.cross(setup.outputs)
+
+
+def _describe(
+    setup: Setup, name: str, found: Examined, guaranteed: bool, tolerance: float | None
+) -> dict[str, Any]:
+    matrix, modes, places = found.gram.matrix, found.dynamics, blocks(setup.problem.terms)
+    if isinstance(matrix, LowRank):
+        tolerance = tolerance or setup.tolerance
+        return spectra.describe_low_rank(matrix, found.gram.route, modes, places, tolerance)
+    double = None
+    if matrix.dtype == np.float32 and _has_float64() and spectrum(matrix).verdict != "positive":
+        with computing("float64"):
+            again = dataclasses.replace(setup)
+            double = spectrum(again.matrix(KERNELS[name](again)))
+    zeros = harmless_zeros(setup.rows)
+    return spectra.describe(matrix, modes, places, zeros, guaranteed, tolerance, double)
 
 
 def _has_float64() -> bool:
@@ -81,7 +103,8 @@ def run_spectrum(setup: Setup, finite: bool, tolerance: float | None, prove: boo
     if finite or (setup.study.kernel is None and setup.has_network and not _exists(setup)):
         names.append("finite")
     examined = examine(setup, names, summary, tolerance)
-    return Result(plain(summary), {f"kernel_{name}": e.matrix for name, e in examined.items()})
+    grams = {name: found.gram for name, found in examined.items()}
+    return Result(plain(summary), pictures.kernel_arrays(setup.problem, grams))
 
 
 def _exists(setup: Setup) -> bool:

@@ -1,0 +1,60 @@
+"""What an estimate of a network's error starts from, and what it gives."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Float
+
+from pinntk.analysis.thinning import spread_rows
+from pinntk.operators.functionals import Functionals
+
+FEWEST_ROWS = 16  # of a term that has a shape; the ends of an interval have none
+
+
+@dataclasses.dataclass(frozen=True)
+class Probes:
+    """The terms at held-out points, linearised about a network u: `residuals` = L u − `targets`.
+
+    The error is wanted at the `outputs`, which give `values` for u.
+    """
+
+    rows: Functionals
+    residuals: Float[np.ndarray, " rows"]
+    targets: Float[np.ndarray, " rows"]
+    blocks: Mapping[str, slice]
+    outputs: Functionals
+    values: Float[np.ndarray, " outputs"]
+    bounds: Float[np.ndarray, "dim 2"]
+
+    def by_term(self) -> Float[np.ndarray, "rows terms"]:
+        """Each term's residuals, with zeros in the rows of the others."""
+        split = np.zeros((len(self.residuals), len(self.blocks)))
+        for column, at in enumerate(self.blocks.values()):
+            split[at, column] = self.residuals[at]
+        return split
+
+    def thinned(self, most: int) -> "Probes":
+        """With at most `most` rows of each term."""
+        kept, blocks = spread_rows(self.blocks, most)
+        return dataclasses.replace(
+            self,
+            rows=self.rows.take(kept),
+            residuals=self.residuals[kept],
+            targets=self.targets[kept],
+            blocks=blocks,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Correction:
+    """The estimated error at the outputs, and its parts by the term whose residual causes them.
+
+    `leftover` is the share of the residual that it fails to explain. One that is not `resolved` may
+    be far too small.
+    """
+
+    total: Float[np.ndarray, " outputs"]
+    by_term: dict[str, Float[np.ndarray, " outputs"]]
+    leftover: float
+    resolved: bool = False
