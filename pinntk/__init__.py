@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pinntk.analysis.fitting import fit
     from pinntk.analysis.gaussian_process import GaussianProcess
     from pinntk.analysis.proof import prove
-    from pinntk.api import Result, Solution, analyse, kernel_matrix, solve, spectrum
+    from pinntk.api import Solution, analyse, compare, kernel_matrix, solve, spectrum, sweep
     from pinntk.errors import InputError, NoKernelError
     from pinntk.kernels.classical import (
         Function,
@@ -31,13 +31,17 @@ if TYPE_CHECKING:
     from pinntk.operators.functions import functionals
     from pinntk.operators.named import bessel, diffusion, elasticity, helmholtz, schroedinger, wave
     from pinntk.problems.description import Term
+    from pinntk.stored import Result, load
     from pinntk.studies.loading import examples, load_study
     from pinntk.studies.monitor import Monitor
     from pinntk.studies.study import Study
+    from pinntk.table import Table
     from pinntk.training.description import Training
 
 _NAMES = {
-    "api": "Result Solution analyse kernel_matrix solve spectrum",
+    "api": "Solution analyse compare kernel_matrix solve spectrum sweep",
+    "stored": "Result load",
+    "table": "Table",
     "errors": "InputError NoKernelError",
     "studies.monitor": "Monitor",
     "studies.study": "Study",
@@ -76,11 +80,13 @@ __all__ = [
     "Solution",
     "SquaredExponential",
     "Study",
+    "Table",
     "Term",
     "Training",
     "analyse",
     "as_model",
     "bessel",
+    "compare",
     "concatenate",
     "diffusion",
     "dynamics",
@@ -92,12 +98,14 @@ __all__ = [
     "helmholtz",
     "infinite_kernel",
     "kernel_matrix",
+    "load",
     "load_study",
     "prove",
     "schroedinger",
     "solve",
     "spectrum",
     "stax",
+    "sweep",
     "wave",
 ]
 

@@ -6,7 +6,8 @@ They share these options:
 - `seed`: moves the network's weights only.
 - `precision`: "float64" (the default, whatever JAX is set to) or "float32" (the default on TPU).
 - `engine`: "auto", "taylor" or "neural-tangents".
-- `model`: your own network in place of `[network]`; see `as_model`.
+- `model`: your own network in place of `[network]`; see `as_model`. It may also be a function that
+  builds one, which is passed `seed` if it has that parameter.
 - `stax`: a `stax` model or `kernel_fn` that gives the infinite-width kernel.
 - `memory`: the budget, such as "4GB".
 """
@@ -14,23 +15,28 @@ They share these options:
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from pinntk.resources import computing
-from pinntk.studies import results
+from pinntk.resources import computing, float_type
+from pinntk.stored import Result
+from pinntk.studies import folders
 from pinntk.studies.analysing import run_analysis
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.posterior import Posterior
 from pinntk.studies.setup import Setup
 from pinntk.studies.solving import solve_study
 from pinntk.studies.spectral import run_spectrum
+from pinntk.studies.sweeps import grid
+from pinntk.studies.sweeps.scheduling import connected
+from pinntk.studies.sweeps.store import Store
+from pinntk.studies.sweeps.sweeping import Sweep
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from pinntk.table import Table
 
 
 class Options(TypedDict, total=False):
@@ -41,38 +47,6 @@ class Options(TypedDict, total=False):
     model: Any
     stax: Any
     memory: int | str | None
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class Result(results.Result):
-    """`summary` is the content of summary.json, and `arrays` that of arrays.npz.
-
-    `result["trust"]` is short for `result.summary["trust"]`.
-    """
-
-    def __repr__(self) -> str:
-        from pinntk.report.words import sentences
-
-        return "\n".join(f"{label}: {text}" for label, text in sentences(self.summary))
-
-    def figures(self) -> "dict[str, Figure]":
-        """The report's figures, by name."""
-        from pinntk.report.figures import figures
-
-        return {name: drawn.figure for name, drawn in figures(self).items()}
-
-    def html(self) -> str:
-        """The self-contained report."""
-        from pinntk.report.html import page
-
-        return page(self)
-
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write summary.json, arrays.npz and report.html, and return the report's path."""
-        path = results.output_folder(folder)
-        self.write_data(path)
-        (path / "report.html").write_text(self.html(), "utf-8")
-        return path / "report.html"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -95,7 +69,7 @@ def _prepared(
     memory: int | str | None = None,
 ) -> Iterator[Setup]:
     with computing(precision, memory):
-        yield Setup(load_study(study, overrides), seed, engine, model, stax)
+        yield Setup(load_study(study, overrides), seed, engine, grid.made(model, seed), stax)
 
 
 def analyse(
@@ -113,7 +87,7 @@ def analyse(
     """
     with _prepared(study, **options) as setup:
         if out is not None and setup.problem:  # a study at fault leaves no empty folder behind
-            results.output_folder(out)
+            folders.output_folder(out)
         found = run_analysis(setup, train, try_remedies)
     result = Result(found.summary, found.arrays)
     if out is not None:
@@ -127,7 +101,7 @@ def solve(
     """The Gaussian process of `[kernel]`, or else of the NTK, conditioned on every term."""
     with _prepared(study, **options) as setup:
         if out is not None and setup.problem:
-            results.output_folder(out)
+            folders.output_folder(out)
         found, posterior = solve_study(setup)
     solution = Solution(found.summary, found.arrays, posterior)
     if out is not None:
@@ -156,3 +130,80 @@ def spectrum(
     with _prepared(study, **options) as setup:
         found = run_spectrum(setup, finite, tolerance, prove)
     return Result(found.summary, found.arrays)
+
+
+def compare(
+    study: grid.Studies,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    *,
+    models: Mapping[str, Any] | Sequence[Any] | None = None,
+    seeds: int | Iterable[int] = 3,
+    out: str | os.PathLike[str] | None = None,
+    scheduler: Any = None,
+    **options: Unpack[Options],
+) -> "Table":
+    """The variants' spectra and predictions, without training: a row for each, best first.
+
+    The variants are every combination of the studies, if there is a list of them, the `models`,
+    and the values in `vary`, as in `{"network.depth": [1, 2, 4]}`. `seeds` is a list, or how many
+    to take from `seed` on. `scheduler` is a Dask address, cluster or client. Runs that `out`
+    already holds are reused.
+    """
+    return _many("compare", study, vary, models, seeds, out, scheduler, False, **options)
+
+
+def sweep(
+    study: grid.Studies,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    *,
+    models: Mapping[str, Any] | Sequence[Any] | None = None,
+    seeds: int | Iterable[int] = 1,
+    out: str | os.PathLike[str] | None = None,
+    scheduler: Any = None,
+    diagnose: bool = False,
+    **options: Unpack[Options],
+) -> "Table":
+    """Every variant analysed and trained with every seed: a row for each run.
+
+    The arguments are those of `compare`. `diagnose` adds each run's findings, at some cost.
+    """
+    return _many("sweep", study, vary, models, seeds, out, scheduler, diagnose, **options)
+
+
+def _many(
+    job: str,
+    study: grid.Studies,
+    vary: Mapping[str, Iterable[Any]] | None,
+    models: Mapping[str, Any] | Sequence[Any] | None,
+    seeds: int | Iterable[int],
+    out: str | os.PathLike[str] | None,
+    scheduler: Any,
+    diagnose: bool,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    precision: str | None = None,
+    engine: str = "auto",
+    model: Any = None,
+    stax: Any = None,
+    memory: int | str | None = None,
+) -> "Table":
+    from pinntk.table import Table, write_table
+
+    listed, named = grid.seed_list(seeds, seed), grid.named_models(models, model)
+    with computing(precision, memory):
+        work = grid.Work(job, float_type().name, engine, diagnose, stax, memory)
+        variants = grid.variants(study, vary or {}, named, overrides or {}, listed, work)
+    folder = None if out is None else Path(out)
+    store = Store(folder)
+    store.require_writable()
+
+    def publish(summary: dict[str, Any]) -> None:
+        if folder:
+            write_table(folder, summary)
+
+    with connected(scheduler) as client:
+        table = Table.of(Sweep(variants, listed, work, store).run(client, publish), store)
+    if folder:
+        table.save(folder)
+    return table

@@ -1,6 +1,7 @@
 """The command line: a thin layer over `pinntk.api`, which is imported only once a job starts."""
 
 import contextlib
+import functools
 import json
 import os
 import pkgutil
@@ -44,18 +45,49 @@ OwnModel = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Finite = Annotated[bool, typer.Option("--finite", help="Use the finite network's kernel.")]
-Folder = Annotated[Path | None, typer.Option(help="Output folder. Default: pinntk-out/STUDY.")]
+Folder = Annotated[Path | None, typer.Option(help="Output folder. Default: in pinntk-out/.")]
+Studies = Annotated[
+    list[str], typer.Argument(metavar="STUDY...", help="Study files, or examples' names.")
+]
+Vary = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=A,B", help="Values of a key, as in network.depth=1,2,4. Repeatable."),
+]
+OwnModels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--model",
+        metavar="MODULE:FACTORY",
+        help="A function that returns your own model; `network` is the study's. Repeatable.",
+    ),
+]
+Seeds = Annotated[int, typer.Option(help="How many seeds each variant gets, from --seed on.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")
+]
+
+_RESUME = " Finished runs are kept, and the same command does the rest."
 
 
 @contextlib.contextmanager
-def _reporting() -> Iterator[None]:
-    """Shows progress, and turns input that cannot be used into one message and exit 2."""
+def _reporting(advice: str = "") -> Iterator[None]:
+    """Shows progress, and turns input that cannot be used into one message and exit 2.
+
+    `advice` is for a job that is cut short.
+    """
     try:
         with terminal.progress_bars():
             yield
-    except (InputError, OSError) as error:
+    except InputError as error:
         terminal.show_error(str(error))
         raise typer.Exit(2) from None
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        terminal.show_error(f"{cause}.{advice}")
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        terminal.show_error(f"interrupted.{advice}")
+        raise typer.Exit(130) from None
 
 
 def _options(
@@ -64,7 +96,7 @@ def _options(
     precision: str | None,
     engine: str,
     memory: str | None,
-    model: str | None,
+    model: str | None = None,
 ) -> dict[str, Any]:
     from pinntk.studies.loading import parse_override
 
@@ -75,11 +107,11 @@ def _options(
         "precision": precision,
         "engine": engine,
         "memory": memory,
-        "model": model and _factory(model)(),
+        "model": model and _factory(model),
     }
 
 
-def _factory(name: str) -> Callable[[], Any]:
+def _factory(name: str) -> Callable[..., Any]:
     """The function that `package.module:factory` names, also in the working folder."""
     sys.path.append(os.getcwd())
     try:
@@ -88,7 +120,24 @@ def _factory(name: str) -> Callable[[], Any]:
         raise InputError(f"--model {name}: {error}") from None
     if not callable(factory):
         raise InputError(f"--model {name}: expected package.module:function")
-    return factory
+    # Wrapped, so that a callable object is not taken for the model itself.
+    return factory if isinstance(factory, type) else functools.partial(factory)
+
+
+def _variants(vary: list[str] | None, models: list[str] | None) -> dict[str, Any]:
+    from pinntk.studies.loading import parse_override
+    from pinntk.studies.sweeps.values import split_options
+
+    texts = split_options(vary or [])
+    return {
+        "vary": {
+            key: [parse_override(f"{key}={text}")[1] for text in listed]
+            for key, listed in texts.items()
+        },
+        "models": {name: None if name == "network" else _factory(name) for name in models}
+        if models
+        else None,
+    }
 
 
 def _show(result: Any, as_json: bool, folder: Path | None = None) -> None:
@@ -146,17 +195,15 @@ def kernel(
     as_json: Json = False,
 ) -> None:
     """Write the unweighted kernel matrix K."""
-    import numpy as np
+    from pinntk.studies import folders
 
     with _reporting():
         if out.suffix != ".npy":
             raise InputError(f"--out: the file's name must end in .npy, unlike {out}")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        if out.is_dir() or not os.access(out.parent, os.W_OK):
-            raise InputError(f"--out: {out} cannot be written")
+        folders.output_folder(out.parent, [out.name])
         options = _options(overrides, seed, precision, engine, memory, model)
         matrix = pinntk.kernel_matrix(study, finite=finite, **options)
-        np.save(out, matrix)
+        folders.write_matrix(out, matrix)
     facts = {"format": 1, "out": str(out), "rows": len(matrix), "precision": matrix.dtype.name}
     print(
         json.dumps(facts) if as_json else f"Wrote the {len(matrix)} × {len(matrix)} matrix to {out}"
@@ -209,6 +256,70 @@ def solve(
             study, out=out, **_options(overrides, seed, precision, engine, memory, model)
         )
     _show(result, as_json, out)
+
+
+@app.command()
+def compare(
+    studies: Studies,
+    vary: Vary = None,
+    seeds: Seeds = 3,
+    out: Folder = None,
+    scheduler: Scheduler = None,
+    overrides: Overrides = None,
+    seed: Seed = 0,
+    precision: Precision = None,
+    engine: Engine = "auto",
+    memory: Memory = None,
+    models: OwnModels = None,
+    as_json: Json = False,
+) -> None:
+    """Rank variants by their spectra and predictions, without training."""
+    out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-compare")
+    with _reporting(_RESUME):
+        options = _variants(vary, models) | _options(overrides, seed, precision, engine, memory)
+        table = pinntk.compare(studies, seeds=seeds, out=out, scheduler=scheduler, **options)
+    _show(table, as_json, out)
+
+
+@app.command()
+def sweep(
+    studies: Studies,
+    vary: Vary = None,
+    seeds: Seeds = 1,
+    out: Folder = None,
+    diagnose: Annotated[
+        bool, typer.Option("--diagnose", help="Add each run's estimated error and findings.")
+    ] = False,
+    scheduler: Scheduler = None,
+    overrides: Overrides = None,
+    seed: Seed = 0,
+    precision: Precision = None,
+    engine: Engine = "auto",
+    memory: Memory = None,
+    models: OwnModels = None,
+    as_json: Json = False,
+) -> None:
+    """Analyse and train every combination. Runs that the folder holds are reused."""
+    out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-sweep")
+    with _reporting(_RESUME):
+        options = _variants(vary, models) | _options(overrides, seed, precision, engine, memory)
+        table = pinntk.sweep(
+            studies, seeds=seeds, out=out, scheduler=scheduler, diagnose=diagnose, **options
+        )
+    _show(table, as_json, out)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a result.")],
+    as_json: Json = False,
+) -> None:
+    """Draw the report of a stored run, comparison or sweep again, without computing."""
+    from pinntk.stored import redraw
+
+    with _reporting():
+        found = redraw(folder)
+    _show(found, as_json, folder)
 
 
 @app.command()

@@ -1,12 +1,27 @@
 """All the figures that a result has data for, in the order of its report."""
 
-from pinntk.report import finding_figures, kernel_figures, solution, training_figures
+from pinntk.report import (
+    compare_figures,
+    finding_figures,
+    kernel_figures,
+    solution,
+    sweep_figures,
+    training_figures,
+)
 from pinntk.report.style import Drawn, styled
+from pinntk.report.words import Summary
 from pinntk.studies.results import Result
+
+
+def _heat_maps(result: Result) -> Drawn | None:
+    """The runs of a sweep are stored without their matrices."""
+    kept = any(name.startswith(("kernel_", "sampled_kernel_")) for name in result.arrays)
+    return kernel_figures.heat_maps(result) if kept else None
+
 
 _FIGURES = {
     "coefficients": kernel_figures.coefficients,
-    "kernels": kernel_figures.heat_maps,
+    "kernels": _heat_maps,
     "spectra": kernel_figures.spectra,
     "eigenvectors": kernel_figures.eigenvectors,
     "loss": training_figures.losses,
@@ -21,3 +36,8 @@ def figures(result: Result) -> dict[str, Drawn]:
     with styled():
         shown = {name: drawn for name, draw in _FIGURES.items() if (drawn := draw(result))}
         return finding_figures.pictures(result) | shown
+
+
+def table_figures(summary: Summary) -> dict[str, Drawn]:
+    with styled():
+        return (compare_figures if summary["job"] == "compare" else sweep_figures).pictures(summary)

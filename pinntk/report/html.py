@@ -2,18 +2,42 @@
 
 import base64
 import io
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
-from pinntk.report import words
-from pinntk.report.figures import figures
+from pinntk.errors import InputError
+from pinntk.report import table_words, words
+from pinntk.report.figures import figures, table_figures
 from pinntk.report.mathml import mathml
 from pinntk.report.style import Drawn, styled
 from pinntk.studies.results import Result
 
+_CELL = "text-align: left; vertical-align: top"
+
 
 def page(result: Result) -> str:
+    title = result["study"]["title"] or "Study"
+    return _render("report.html.j2", title, result.summary, figures(result))
+
+
+def table_page(summary: words.Summary) -> str:
+    return _render("table.html.j2", summary["title"], summary, table_figures(summary))
+
+
+def excerpt(summary: words.Summary) -> str:
+    """The summary alone, for a notebook. The classes keep MathJax away from users' text."""
+    rows = Markup().join(
+        Markup('<tr><th style="{2}">{0}</th><td style="{2}">{1}</td></tr>').format(*line, _CELL)
+        for line in [("Study", summary["study"]["title"] or ""), *words.sentences(summary)]
+        if line[1]
+    )
+    return str(Markup('<table class="tex2jax_ignore mathjax_ignore">{}</table>').format(rows))
+
+
+def _render(template: str, title: str, summary: words.Summary, drawn: dict[str, Drawn]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pinntk.report", "."),
         autoescape=True,
@@ -22,18 +46,23 @@ def page(result: Result) -> str:
         lstrip_blocks=True,
     )
     environment.filters["math"] = _math
-    shown = {
-        name: _embedded(n, drawn) for n, (name, drawn) in enumerate(figures(result).items(), 1)
-    }
-    template = environment.get_template("report.html.j2")
-    return template.render(
-        summary=result.summary, study=result["study"], figures=shown, words=words
+    environment.globals |= {"words": words, "table_words": table_words}
+    shown = {name: _embedded(n, one) for n, (name, one) in enumerate(drawn.items(), 1)}
+    return environment.get_template(template).render(
+        title=title, summary=summary, study=summary["study"], figures=shown
     )
 
 
-def _math(formula: str | float) -> str:
-    """A formula typeset, or the name of the Python function that stood in its place."""
-    return formula if isinstance(formula, str) and formula.startswith("<") else mathml(formula)
+def _math(formula: str | float | Mapping[str, Any]) -> str:
+    """A formula typeset, or words for the table or the Python function that stood in its place."""
+    if isinstance(formula, Mapping):
+        return (
+            f"{formula['interpolation']} interpolation of {formula['table']['file'] or 'a table'}"
+        )
+    try:
+        return mathml(formula)
+    except InputError:  # a function's name, or the formula of a variant that failed for it
+        return str(formula)
 
 
 def _embedded(number: int, drawn: Drawn) -> dict[str, Any]:

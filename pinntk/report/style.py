@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ def styled() -> contextlib.AbstractContextManager[Any]:
     settings: Any = {
         "font.family": "STIXGeneral",
         "mathtext.fontset": "stix",
+        "text.usetex": False,  # whatever matplotlibrc says, users' names never go to TeX
         "font.size": 11,
         "axes.titlesize": 11,
         "axes.spines.top": False,
@@ -44,12 +46,27 @@ def literal(text: str) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def panels(count: int, height: float = 3.0, columns: int = 3) -> tuple[Figure, list[Axes]]:
+def short(text: str, most: int = 60) -> str:
+    """Cut in the middle, since variants often differ at the end."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a plain `Figure` only once pyplot has been set up."""
+        image = io.BytesIO()
+        with styled():
+            self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def panels(
+    count: int, height: float = 3.0, columns: int = 3, wide: bool = False
+) -> tuple[Figure, list[Axes]]:
     columns = min(count, columns)
     rows = -(-count // columns)
-    figure = Figure(
-        figsize=(WIDTH if columns > 1 else WIDTH * 0.55, height * rows), layout="constrained"
-    )
+    width = WIDTH if wide or columns > 1 else WIDTH * 0.55
+    figure = _Figure(figsize=(width, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
 
 

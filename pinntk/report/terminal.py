@@ -1,17 +1,20 @@
 """Progress bars, summaries and errors in the terminal. Users' text is never read as markup."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from pinntk.progress import displayed_by
 from pinntk.report import words
+
+_MOST_ROWS = 60
 
 
 @contextlib.contextmanager
@@ -44,16 +47,23 @@ def progress_bars() -> Iterator[None]:
 
 
 def show_error(message: str) -> None:
-    Console(stderr=True, soft_wrap=True).print(Text.assemble(("error: ", "bold red"), message))
+    line = Text.assemble(("error: ", "bold red"), _text(message))
+    Console(stderr=True, soft_wrap=True).print(line)
 
 
 def show(summary: Mapping[str, Any], report: Path | None) -> None:
     console = Console()
-    console.print(Text(summary["study"]["title"] or "Study", "bold"))
-    lines = Table.grid(padding=(0, 2))
-    for label, text in words.sentences(summary):
-        lines.add_row(Text(label, "cyan"), Text(text))
-    console.print(lines)
+    if summary["job"] in ("compare", "sweep"):
+        from pinntk.report import table_words
+
+        _lines(console, summary["title"], table_words.sentences(summary))
+        title, rows = table_words.overview(summary)
+        rest = len(rows[_MOST_ROWS + 1 :])
+        console.print()
+        console.print(_table(title, rows[: _MOST_ROWS + 1]))
+        console.print(f"and {rest:,} more in results.csv\n" if rest else "")
+    else:
+        _lines(console, summary["study"]["title"] or "Study", words.sentences(summary))
     if summary["job"] == "spectrum":
         for name, found in summary["spectra"].items():
             if found:
@@ -62,11 +72,25 @@ def show(summary: Mapping[str, Any], report: Path | None) -> None:
                 if found["remedies"]:
                     console.print(_table("Remedies, as measured", words.remedy_table(found)))
     if report:
-        console.print(Text.assemble(("Report  ", "cyan"), str(report)), soft_wrap=True)
+        console.print(Text.assemble(("Report  ", "cyan"), _text(str(report))), soft_wrap=True)
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Control characters are spelt out, since a terminal would obey them."""
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text), style)
+
+
+def _lines(console: Console, title: str, sentences: list[tuple[str, str]]) -> None:
+    console.print(_text(title, "bold"))
+    lines = Table.grid(Column(), Column(overflow="fold"), padding=(0, 2))
+    for label, text in sentences:
+        lines.add_row(Text(label, "cyan"), _text(text))
+    console.print(lines)
 
 
 def _table(title: str, rows: list[list[str]]) -> Table:
-    table = Table(*rows[0], title=title, title_justify="left", box=None)
+    columns = (Column(heading, overflow="fold") for heading in rows[0])
+    table = Table(*columns, title=title, title_justify="left", box=None)
     for row in rows[1:]:
-        table.add_row(*map(Text, row))
+        table.add_row(*map(_text, row))
     return table

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-import os
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pinntk.errors import InputError
+from pinntk.studies import folders
 
 FORMAT = 1
 
@@ -26,11 +27,41 @@ class Result:
         return self.summary[key]
 
     def json(self) -> str:
-        return json.dumps(self.summary, indent=1, allow_nan=False)
+        return as_json(self.summary)
 
     def write_data(self, folder: Path) -> None:
-        (folder / "summary.json").write_text(self.json() + "\n", "utf-8")
-        np.savez(folder / "arrays.npz", allow_pickle=False, **self.arrays)
+        # The summary comes last, so that it never speaks of arrays that could not be written.
+        folders.write_arrays(folder / "arrays.npz", self.arrays)
+        folders.write_text(folder / "summary.json", self.json() + "\n")
+
+
+def as_json(summary: Mapping[str, Any]) -> str:
+    return json.dumps(summary, indent=1, allow_nan=False)
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    path = folder / "summary.json"
+    try:
+        summary = json.loads(path.read_bytes())
+        version, _ = summary["format"], summary["versions"]["pinntk"]
+    except OSError as error:
+        raise InputError(f"{folder}: it holds no result: {path.name}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path}: it is damaged, or pinntk did not write it") from None
+    if version != FORMAT:
+        raise InputError(
+            f"{path}: it has format {version!r}, and this pinntk reads format {FORMAT}; upgrade it"
+        )
+    return summary
+
+
+def read_arrays(folder: Path) -> dict[str, np.ndarray]:
+    path = folder / "arrays.npz"
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            return dict(archive)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: it cannot be read: {error}") from None
 
 
 def plain(value: Any) -> Any:
@@ -46,29 +77,3 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     return f"<{getattr(value, '__qualname__', type(value).__name__)}>"
-
-
-def output_folder(path: str | os.PathLike[str]) -> Path:
-    """Make sure, before any computing, that a result can go in `path` and destroy nothing."""
-    folder = Path(path)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot make this folder: {error.strerror}") from None
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"{folder}: this folder cannot be written")
-    taken = [
-        name for name in ("summary.json", "arrays.npz", "report.html") if (folder / name).exists()
-    ]
-    if taken and not _is_ours(folder / "summary.json"):
-        raise InputError(
-            f"{folder / taken[0]}: pinntk did not write this file; choose another folder"
-        )
-    return folder
-
-
-def _is_ours(summary: Path) -> bool:
-    try:
-        return "pinntk" in json.loads(summary.read_bytes())["versions"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return False

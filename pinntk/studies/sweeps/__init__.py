@@ -1,0 +1,1 @@
+"""Many variants of a study, for `compare` and `sweep`: planned, batched, stored and tabulated."""

@@ -1,0 +1,58 @@
+"""The values of `--vary`, as text and back."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pinntk.errors import InputError
+
+_EXAMPLE = "such as network.width=64,256"
+
+
+def split_options(texts: Iterable[str]) -> dict[str, list[str]]:
+    """Each KEY=A,B,… as its key and its values' texts. Commas in brackets or quotes stay."""
+    varied: dict[str, list[str]] = {}
+    for text in texts:
+        key, equals, listed = (part.strip() for part in text.partition("="))
+        if not key or not equals:
+            raise InputError(f"--vary: expected KEY=A,B,…, {_EXAMPLE}, not {text!r}")
+        if key in varied:
+            raise InputError(f"--vary {key}: it is given twice; list all its values in one place")
+        varied[key] = _split(key, listed)
+        if "" in varied[key]:
+            raise InputError(f"--vary {key}: a value is empty in {listed!r}")
+    return varied
+
+
+def _split(key: str, text: str) -> list[str]:
+    parts, depth, quote = [""], 0, ""
+    for letter in text:
+        if quote:
+            quote = "" if letter == quote and not parts[-1].endswith("\\") else quote
+        elif letter in "\"'" and parts[-1].rstrip()[-1:] in "[{,=":  # not the prime of u'
+            quote = letter
+        elif letter == "," and not depth:
+            parts.append("")
+            continue
+        else:
+            depth += (letter in "([{") - (letter in ")]}")
+        parts[-1] += letter
+    if depth or quote:
+        raise InputError(f"--vary {key}: a bracket or a quote has no partner in {text!r}")
+    return [part.strip() for part in parts]
+
+
+def cell(value: Any) -> Any:
+    """JSON data as one cell of a table: a list or a table becomes its JSON text."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+
+def label(values: Mapping[str, Any]) -> str:
+    """A variant's name. A key is cut to its last part unless another ends the same way."""
+    ends = [key.rpartition(".")[2] for key in values]
+    parts = []
+    for (key, value), end in zip(values.items(), ends, strict=True):
+        name = end if ends.count(end) == 1 else key
+        obvious = key in ("study", "model") or end in ("activation", "architecture", "optimizer")
+        parts.append(str(cell(value)) if obvious else f"{name} = {cell(value)}")
+    return ", ".join(parts) or "as stated"

@@ -1,0 +1,43 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pinntk
+from pinntk.problems.problem import Problem
+from pinntk.training import loop
+from pinntk.training.lanes import Lanes
+
+PROBLEM = Problem(
+    {"x": (0, 1)},
+    {
+        "fit": pinntk.Term(equation="u = 1 + 2*x", points=4),
+        "end": pinntk.Term(equation="u = 1", on="x = 0"),
+    },
+)
+
+
+def curve(p, x):
+    return p[0] + p[1] ** 3 * x
+
+
+def job(slope, settings, rate):
+    kernel = pinntk.finite_kernel(pinntk.as_model((curve, np.array([0.0, slope])), 1), 1)
+    return loop.Job(kernel, PROBLEM.terms, {}, settings, rate, PROBLEM.redrawn)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "rate"), [("adam", 0.05), ("lbfgs", None), ("gauss-newton", None)]
+)
+def test_a_batch_equals_its_runs_with_new_points_and_weights(optimizer, rate):
+    settings = pinntk.Training(
+        optimizer=optimizer, weighting="gradient-norm", weight_every=2, resample_every=3
+    )
+    jobs = [job(slope, settings, rate) for slope in (0.5, jnp.nan, 2.0)]
+    together = loop.train_together(jobs, [0, 2, 4], "", Lanes(4))
+    assert [run.status for run in together] == ["finished", "failed", "finished"]
+    for one, batched in zip(jobs[::2], together[::2], strict=True):
+        (alone,) = loop.train_together([one], [0, 2, 4], "", Lanes())
+        assert alone.history[-1] < alone.history[0]
+        np.testing.assert_allclose(batched.history, alone.history, rtol=1e-8)
+        np.testing.assert_allclose(batched.factors, alone.factors, rtol=1e-8)
+        np.testing.assert_allclose(batched.states[-1][0], alone.states[-1][0], rtol=1e-8)
