@@ -33,7 +33,7 @@ class Dynamics:
     @property
     def stability_limit(self) -> float:
         """The step above which gradient descent diverges."""
-        return 2 / self.rates[0] if self.rates[0] > 0 else np.inf
+        return 2 / float(self.rates[0]) if self.rates[0] > 0 else np.inf
 
     def residuals(
         self,
@@ -81,7 +81,8 @@ class Dynamics:
     ) -> tuple[Curves, Curves, Curves]:
         """The share f of each mode that is left, its time integral (1 − f) / λ, and the time."""
         t = np.atleast_1d(np.asarray(times, np.float64))[:, None]
-        rates = np.maximum(self.rates, 0)  # a negative rate is round-off, and must not grow
+        # A negative rate is round-off, and must not grow.
+        rates = np.maximum(self.rates, 0, dtype=np.float64)
         if learning_rate is None:
             left, gone = np.exp(-rates * t), -np.expm1(-rates * t)
         elif decay != 1:
@@ -117,4 +118,4 @@ def dynamics(matrix: Float[ArrayLike, "rows rows"], row_weights: ArrayLike) -> D
     if not (root > 0).all():
         raise InputError("row weights must be positive")
     found, modes = eigenpairs((2 * root[:, None] * matrix * root).astype(matrix.dtype))
-    return Dynamics(found.eigenvalues.astype(np.float64), modes.astype(np.float64), root)
+    return Dynamics(found.eigenvalues, modes, root)

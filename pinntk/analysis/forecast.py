@@ -1,7 +1,7 @@
 """Where a network's solution will get to, if its kernel stays as it is."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from jaxtyping import Float
@@ -32,10 +32,13 @@ class Budget:
 
 @dataclasses.dataclass(frozen=True)
 class Linearised:
-    """A network with its kernel frozen: K, and the kernel from its rows to the solution."""
+    """A network with its kernel frozen: K, and the kernel from its rows to the solution.
+
+    `cross` computes the latter on first use, since a finished run that succeeds needs no forecast.
+    """
 
     matrix: Float[np.ndarray, "rows rows"]
-    cross: Float[np.ndarray, "outputs rows"]
+    cross: Callable[[], Float[np.ndarray, "outputs rows"]]
     residuals: Float[np.ndarray, " rows"]
     solution: Float[np.ndarray, " outputs"]
     blocks: Mapping[str, slice]
@@ -48,8 +51,8 @@ class Linearised:
         )
 
     def solution_after(self, modes: Dynamics, budget: Budget) -> Float[np.ndarray, " outputs"]:
-        time = budget.flow_time(modes.rates[0])
-        return self.solution + modes.change(self.cross, self.residuals, time)[0]
+        time = budget.flow_time(float(modes.rates[0]))
+        return self.solution + modes.change(self.cross(), self.residuals, time)[0]
 
     def term_rates(self, weights: Mapping[str, float]) -> dict[str, float]:
         """Each term's largest rate on its own."""

@@ -36,7 +36,9 @@ class Start:
 
     @property
     def largest_rate(self) -> float:
-        return max((found.dynamics.rates[0] for found in self.predictors.values()), default=0.0)
+        return float(
+            max((found.dynamics.rates[0] for found in self.predictors.values()), default=0)
+        )
 
 
 def run_analysis(setup: Setup, train: bool = True, try_remedies: bool = False) -> Result:

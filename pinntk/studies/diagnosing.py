@@ -49,7 +49,9 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     step = run.learning_rate and run.learning_rate * settings.mean_decay
     whole = Budget(settings.optimizer, settings.steps, step)
     left = dataclasses.replace(whole, steps=max(settings.steps - run.steps[-1], 0))
-    error = np.nan if broken else now.estimated_error(now.linearised.solution_after(modes, left))
+    error = np.nan if broken else now.estimated_error()
+    if left.steps and not broken:
+        error = now.forecast_error(now.linearised, modes, left)
     held_out, at_zero = now.losses(setup.held_out_terms), _loss_at_zero(setup)
     sparse = findings.undersampling(now.losses(problem.terms), held_out, more_points(setup))
     # A shock that slips between the points leaves a spike too thin for the estimate to resolve.
@@ -133,8 +135,7 @@ def _slow_training(
     balanced = frozen.balanced(weights)
     again = dataclasses.replace(budget, step_size=None)
     as_is, reweighted = (
-        now.estimated_error(frozen.solution_after(m, again))
-        for m in (modes, frozen.modes(balanced))
+        now.forecast_error(frozen, m, again) for m in (modes, frozen.modes(balanced))
     )
     found = []
     if setup.study.training.weighting == "none":

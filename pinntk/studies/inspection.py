@@ -7,10 +7,10 @@ import numpy as np
 
 from pinntk.analysis.correction import estimate_error
 from pinntk.analysis.dynamics import Dynamics
-from pinntk.analysis.forecast import Linearised
+from pinntk.analysis.forecast import Budget, Linearised
 from pinntk.analysis.probes import Correction, Probes
 from pinntk.analysis.routes import dense_rows, gram
-from pinntk.analysis.thinning import spread_rows
+from pinntk.analysis.thinning import spread_rows, stride
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
@@ -20,6 +20,7 @@ from pinntk.training import loop
 
 _MOST_PROBED_ROWS = 7500  # of one term
 _MOST_WATCHED_ROWS = 3000
+_MOST_FORECAST_POINTS = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,10 +66,21 @@ class Inspection:
     def correction(self) -> Correction:
         return estimate_error(self.probes)
 
-    def estimated_error(self, solution: np.ndarray | None = None) -> float:
-        """The relative L2 distance of a solution, by default this one, from our best estimate."""
-        best = self.solution - self.correction.total
-        return relative_distance(self.solution if solution is None else solution, best)
+    def estimated_error(self) -> float:
+        """The relative L2 distance of this solution from our best estimate of the true one."""
+        return relative_distance(self.solution, self.solution - self.correction.total)
+
+    def forecast_error(self, frozen: Linearised, modes: Dynamics, budget: Budget) -> float:
+        """The same for the solution that `frozen`, of this network or another, gets to."""
+        best = (self.solution - self.correction.total)[self._shown]
+        return relative_distance(frozen.solution_after(modes, budget), best)
+
+    @property
+    def _shown(self) -> np.ndarray:
+        """The outputs at which forecasts are made."""
+        count = len(self.setup.test_points)
+        points = np.arange(0, count, stride(count, _MOST_FORECAST_POINTS))
+        return (count * np.arange(len(self.setup.problem.fields))[:, None] + points).ravel()
 
     @functools.cached_property
     def rows(self) -> Functionals:
@@ -110,9 +122,14 @@ class Inspection:
     @functools.cached_property
     def linearised(self) -> Linearised:
         (watched, places), kernel = self._watched, self.setup.finite_kernel.at(self.model)
-        cross = np.asarray(kernel.matrix(self.setup.outputs, self.rows.take(watched)))
+
+        def cross() -> np.ndarray:
+            outputs = self.setup.outputs.take(self._shown)
+            return np.asarray(kernel.matrix(outputs, self.rows.take(watched)))
+
         residuals = np.concatenate(self.residuals(self.setup.problem.terms))[watched]
-        return Linearised(self.matrix, cross, residuals, self.solution, places)
+        solution = self.solution[self._shown]
+        return Linearised(self.matrix, functools.cache(cross), residuals, solution, places)
 
 
 def at_start(setup: Setup) -> Inspection:

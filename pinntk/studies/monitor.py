@@ -9,7 +9,7 @@ import numpy as np
 
 from pinntk.linalg.spectrum import relative_distance, spectrum
 from pinntk.networks.model import as_model
-from pinntk.resources import computing
+from pinntk.resources import computing, float_type
 from pinntk.studies.diagnosing import diagnose
 from pinntk.studies.inspection import Inspection
 from pinntk.studies.loading import Source, load_study
@@ -56,6 +56,7 @@ class Monitor:
             )
             record: dict[str, Any] = {
                 "step": step,
+                "precision": float_type().name,
                 "loss": loss,
                 "drift": None,
                 "eigenvalues": None,

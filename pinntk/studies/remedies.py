@@ -9,6 +9,7 @@ import numpy as np
 from pinntk import limits
 from pinntk.analysis.findings import CONCERN, Finding
 from pinntk.analysis.forecast import Budget
+from pinntk.analysis.routes import DENSE_ROWS
 from pinntk.progress import track
 from pinntk.studies import running
 from pinntk.studies.inspection import Inspection, at_start, solution_error
@@ -53,16 +54,16 @@ def fourier_remedy(now: Inspection, budget: Budget, as_is: float) -> tuple[dict[
         overrides: dict[str, Any] = {"network.fourier_scales": [float(f"{cycles / side:.2g}")]}
         frozen = at_start(changed(setup, overrides)).linearised
         weights = frozen.balanced(stated)
-        error = now.estimated_error(frozen.solution_after(frozen.modes(weights), budget))
+        error = now.forecast_error(frozen, frozen.modes(weights), budget)
         if setup.study.training.weighting == "none":
             overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
         candidates.append((overrides, error))
     best = min((error for _, error in candidates), default=np.inf)
-    solved = now.linearised.solution_after(now.linearised.modes(stated), Budget("gauss-newton", 1))
-    newton = now.estimated_error(solved)
+    frozen = now.linearised
+    newton = now.forecast_error(frozen, frozen.modes(stated), Budget("gauss-newton", 1))
     if best < max(CONCERN, min(as_is, newton)):
         return next(c for c in candidates if c[1] <= max(1.5 * best, 0.02))
-    if budget.optimizer == "gauss-newton":
+    if budget.optimizer == "gauss-newton" or len(now.rows) > DENSE_ROWS:
         return {"training.steps": 4 * budget.steps}, as_is
     return {"training.optimizer": "gauss-newton", "training.steps": min(budget.steps, 500)}, newton
 
