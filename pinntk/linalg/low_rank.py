@@ -84,20 +84,24 @@ def approximate(
     factor, rank = np.zeros((most, len(diagonal))), 0  # pages that stay zero cost no memory
     remainder, importance = diagonal.copy(), np.zeros(len(diagonal))
     largest = np.array([diagonal[at].max() for at in blocks])  # lower bounds on their λmax
-    for _ in track(range(most), "Low-rank factor"):
+
+    def need() -> Vector:
         for at, top in zip(blocks, largest, strict=True):
             importance[at] = 1 / top if top > epsilon**2 * largest.max() else 0
-        need = np.where(remainder > 64 * epsilon * diagonal, remainder * importance, 0)
-        if need.sum() <= tolerance / 2 or rank == most:
-            break
-        added = step(Progress(factor[:rank], need, importance, epsilon))[: most - rank]
-        if not len(added):
-            break  # all that remains is round-off
-        factor[rank : rank + len(added)], rank = added, rank + len(added)
-        remainder -= np.einsum("kn,kn->n", added, added)
-        tops = [np.linalg.eigvalsh(added[:, at] @ added[:, at].T)[-1] for at in blocks]
-        largest = np.maximum(largest, tops)
-    converged = rank < most or need.sum() <= tolerance / 2
+        return np.where(remainder > 64 * epsilon * diagonal, remainder * importance, 0)
+
+    stuck = False  # once all that remains is round-off
+    for goal in track(np.geomspace(1, tolerance / 2, 12).tolist(), "Low-rank factor"):
+        while not stuck and rank < most and (needed := need()).sum() > goal:
+            added = step(Progress(factor[:rank], needed, importance, epsilon))[: most - rank]
+            factor[rank : rank + len(added)] = added
+            rank, stuck = rank + len(added), not len(added)
+            remainder -= np.einsum("kn,kn->n", added, added)
+            tops = [
+                np.linalg.eigvalsh(added[:, at] @ added[:, at].T).max(initial=0) for at in blocks
+            ]
+            largest = np.maximum(largest, tops)
+    converged = rank < most or need().sum() <= tolerance / 2
     return LowRank(factor[: max(rank, 1)], diagonal, remainder, epsilon, converged)
 
 

@@ -19,7 +19,7 @@ from pinntk.studies.setup import Setup
 from pinntk.training import loop
 
 _MOST_PROBED_ROWS = 7500  # of one term
-_MOST_WATCHED_ROWS = 3000
+_MOST_WATCHED_ROWS = 1500  # of one term
 _MOST_FORECAST_POINTS = 512
 
 
@@ -94,8 +94,9 @@ class Inspection:
     @functools.cached_property
     def _watched(self) -> tuple[np.ndarray, dict[str, slice]]:
         """All rows, or a sample of many. Each term is a mean, so a sample has nearly its rates."""
-        places, room = blocks(self.setup.problem.terms), min(_MOST_WATCHED_ROWS, dense_rows())
-        return spread_rows(places, room if len(self.rows) <= room else max(room // len(places), 1))
+        places, room = blocks(self.setup.problem.terms), dense_rows()
+        share = room if len(self.rows) <= room else max(room // len(places), 1)
+        return spread_rows(places, min(share, _MOST_WATCHED_ROWS))
 
     @property
     def _is_start(self) -> bool:

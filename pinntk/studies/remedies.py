@@ -59,11 +59,12 @@ def fourier_remedy(now: Inspection, budget: Budget, as_is: float) -> tuple[dict[
             overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
         candidates.append((overrides, error))
     best = min((error for _, error in candidates), default=np.inf)
-    frozen = now.linearised
-    newton = now.forecast_error(frozen, frozen.modes(stated), Budget("gauss-newton", 1))
+    frozen, newton = now.linearised, np.inf
+    if budget.optimizer != "gauss-newton" and len(now.rows) <= DENSE_ROWS:
+        newton = now.forecast_error(frozen, frozen.modes(stated), Budget("gauss-newton", 1))
     if best < max(CONCERN, min(as_is, newton)):
         return next(c for c in candidates if c[1] <= max(1.5 * best, 0.02))
-    if budget.optimizer == "gauss-newton" or len(now.rows) > DENSE_ROWS:
+    if newton == np.inf:
         return {"training.steps": 4 * budget.steps}, as_is
     return {"training.optimizer": "gauss-newton", "training.steps": min(budget.steps, 500)}, newton
 
