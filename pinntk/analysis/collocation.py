@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from pinntk.analysis.bases import design, polynomials, row_sizes
 from pinntk.analysis.probes import Correction, Probes
-from pinntk.analysis.thinning import stride
+from pinntk.analysis.thinning import sample
 
 SOLVED = 2e-3  # the leftover below which the error counts as found
 _MOST_DIMENSIONS = 4
@@ -59,11 +59,11 @@ def _fit(probes: Probes, degrees: np.ndarray) -> Correction:
     pulled = np.zeros((len(values), sides.shape[1]))
     pulled[:, -1] = probes.values
     pull = _PULL / (np.linalg.norm(values, axis=0).max() or 1)
-    step = stride(len(values), 800)
+    some = sample(len(values), 800)
     system = np.block(
         [
             [table, sides],
-            [pull * values[::step], pull * pulled[::step]],
+            [pull * values[some], pull * pulled[some]],
             [_RIDGE * np.eye(count), np.zeros((count, sides.shape[1]))],
         ]
     )

@@ -108,8 +108,7 @@ def unidentifiable(
     return Finding(
         "unidentifiable",
         f"A change of {' and '.join(names)} moves the scaled residuals by only "
-        f"{freedom.response:.1g} "
-        "of its own size, so the terms do not determine it.",
+        f"{freedom.response:.1g} of its own size, so the terms do not determine it.",
         {"response": freedom.response, "undetermined": names},
         advice="Add a boundary or initial condition, or data, that this change would break.",
     )
@@ -129,8 +128,7 @@ def undersampling(
     return Finding(
         "undersampling",
         f"The loss of {worst} is {trained[worst]:.2g} on its training points and "
-        f"{held_out[worst]:.2g} "
-        "between them.",
+        f"{held_out[worst]:.2g} between them.",
         {"trained": dict(trained), "held_out": dict(held_out)},
         {f"terms.{name}.points": more_points[name] for name in names},
     )

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 
 
-def stride(count: int, most: int) -> int:
-    """The step that leaves at most `most` of `count` items.
+def sample(count: int, most: int) -> np.ndarray:
+    """At most `most` of the numbers below `count`, in order, and always the same.
 
-    It is odd, since an even one would take Sobol points from a part of the domain only.
+    They are random, since every n-th point of a grid or a Sobol sequence lies in a pattern.
     """
-    return -(-count // most) | 1
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def spread_rows(blocks: Mapping[str, slice], most: int) -> tuple[np.ndarray, dict[str, slice]]:
     """At most `most` rows from all over each block, and the blocks among them."""
-    kept = [
-        np.arange(at.start, at.stop, stride(at.stop - at.start, most)) for at in blocks.values()
-    ]
+    kept = [at.start + sample(at.stop - at.start, most) for at in blocks.values()]
     ends = np.cumsum([len(part) for part in kept]).tolist()
     places = zip(blocks, kept, ends, strict=True)
     return np.concatenate(kept), {name: slice(end - len(part), end) for name, part, end in places}

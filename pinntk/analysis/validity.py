@@ -32,9 +32,8 @@ def validity(
     elif guaranteed:
         reason = (
             f"Guaranteed: {smoothness.name} is {smoothness.describe()} and the operators have "
-            "order "
-            f"{order}, so K is positive semi-definite for any finite coefficients, discontinuous "
-            "ones included."
+            f"order {order}, so K is positive semi-definite for any finite coefficients, "
+            "discontinuous ones included."
         )
     else:
         reason = (

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.ticker import MaxNLocator
 
-from pinntk.analysis.thinning import stride
+from pinntk.analysis.thinning import sample
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
 from pinntk.report.words import KERNELS, Summary
 from pinntk.studies.results import Result
@@ -129,18 +129,19 @@ def spectra(result: Result) -> Drawn | None:
         _decay(by_block, block["eigenvalues"][: max(block["rank"], 1)], colour, literal(term))
     by_block.set_title(f"Blocks, {KERNELS[name].lower()}")
     rates.set_title("Rates")
+    floor = "crosses are negative eigenvalues, and all that lies under the floor is round-off"
+    if any(found["route"] != "dense" for found in existing.values()):
+        floor = "the floor is the error bound of the low-rank factor that stood in for it"
     caption = (
-        "Spectra. Left: the whole matrix; crosses are negative eigenvalues, and all that "
-        "lies under "
-        "the floor is round-off. Middle: each term's own block, down to its floor. Right: "
-        "the rates "
-        "at which gradient descent removes each mode, the eigenvalues of 2 √S K √S."
+        f"Spectra. Left: the whole matrix; {floor}. Middle: each term's own block, down to its "
+        "floor. Right: the rates at which gradient descent removes each mode, the eigenvalues of "
+        "2 √S K √S."
     )
     training = result.summary.get("training")
     if training and training["steps"][-1]:
         reach = 1 / (training["predicted_learning_rate"] * training["steps"][-1])
         rates.axhline(reach, color="black", linestyle="--", linewidth=1, label="1 / (η · steps)")
-        rates.legend(loc="lower left")
+        rates.legend(loc="best")
         caption += " Modes under the dashed line barely move within the run."
     whole.legend(loc="upper right")
     by_block.legend(loc="upper right")
@@ -155,7 +156,7 @@ def eigenvectors(result: Result) -> Drawn | None:
     term, block = max(_blocks(result).items(), key=lambda item: item[1].stop - item[1].start)
     points = result.arrays["row_points"][block]
     _, first = np.unique(points, axis=0, return_index=True)  # the rows of the first equation
-    first = np.sort(first)[:: stride(len(first), _MOST_POINTS)]
+    first = first[sample(len(first), _MOST_POINTS)]
     leading, found = result.arrays[f"modes_{names[0]}"], result["spectra"][names[0]]
     widths = [result.arrays[f"modes_{name}"].shape[1] for name in names]
     count = max(1, min(found["rank"], len(found["rates"]), *widths))

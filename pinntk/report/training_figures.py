@@ -54,10 +54,8 @@ def losses(result: Result) -> Drawn | None:
     return Drawn(
         figure,
         "Real loss (solid) and the closed form for gradient descent under a frozen kernel "
-        "(dashed), "
-        "from the same initial residuals. On the right the kernel is the "
-        f"{training['predicted_from']}"
-        f"-width one. {result['trust']['reason']}",
+        "(dashed), from the same initial residuals. On the right the kernel is the "
+        f"{training['predicted_from']}-width one. {result['trust']['reason']}",
     )
 
 
@@ -143,8 +141,7 @@ def solution(result: Result) -> Drawn | None:
     return Drawn(
         figure,
         f"The solution after {training['steps'][-1]:,} steps, away from the training points: "
-        "the real "
-        f"network, and the {source}-width prediction."
+        f"the real network, and the {source}-width prediction."
         + " Points are projected on the first two coordinates."
         * (len(names) > 2),
     )

@@ -22,7 +22,7 @@ def figure(value: float | None) -> str:
 
 def sentences(summary: Summary) -> list[tuple[str, str]]:
     """Pairs of a label and what there is to say under it."""
-    rows = ", ".join(f"{count} {name}" for name, count in summary["rows"].items())
+    rows = ", ".join(f"{count:,} {name}" for name, count in summary["rows"].items())
     lines = [
         ("Rows", f"{rows}; in {summary['precision']}."),
         ("Model", summary["validity"]["reason"]),

@@ -7,7 +7,7 @@ import numpy as np
 
 from pinntk.analysis import trust
 from pinntk.analysis.routes import dense_rows
-from pinntk.analysis.thinning import stride
+from pinntk.analysis.thinning import sample
 from pinntk.linalg.spectrum import relative_distance, spectrum
 from pinntk.problems.terms import blocks, row_weights
 from pinntk.progress import track
@@ -22,7 +22,7 @@ from pinntk.training import loop
 Arrays = dict[str, np.ndarray]
 
 _MODES = 6
-_MOST_WATCHED_ROWS = 1500  # along training, a larger kernel is measured on an even subset of rows
+_MOST_WATCHED_ROWS = 1500  # along training, a larger kernel is measured on a sample of its rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,8 +124,7 @@ def _term_losses(setup: Setup, residuals: np.ndarray) -> Arrays:
 def _measure(setup: Setup, run: loop.Run, initial: Examined, arrays: Arrays) -> dict[str, Any]:
     """The real run at its checkpoints."""
     problem = setup.problem
-    step = stride(len(setup.rows), min(_MOST_WATCHED_ROWS, dense_rows()))
-    watched = np.arange(0, len(setup.rows), step)
+    watched = sample(len(setup.rows), min(_MOST_WATCHED_ROWS, dense_rows()))
     start = initial.gram.part(watched)
     residuals, solutions, eigenvalues = [], [], []
     drift: list[float] = []
@@ -134,7 +133,7 @@ def _measure(setup: Setup, run: loop.Run, initial: Examined, arrays: Arrays) -> 
         residuals.append(np.concatenate(now.residuals(problem.terms)))
         solutions.append(now.solution.reshape(len(problem.fields), -1))
         kernel = setup.finite_kernel.at(now.model)
-        rows = now.rows if step == 1 else now.rows.take(watched)
+        rows = now.rows if len(watched) == len(now.rows) else now.rows.take(watched)
         matrix = np.asarray(kernel.matrix(rows)) if drift else start
         drift.append(relative_distance(matrix, start) if start.any() or matrix.any() else 0.0)
         eigenvalues.append(spectrum(matrix).eigenvalues)

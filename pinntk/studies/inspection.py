@@ -10,7 +10,7 @@ from pinntk.analysis.dynamics import Dynamics
 from pinntk.analysis.forecast import Budget, Linearised
 from pinntk.analysis.probes import Correction, Probes
 from pinntk.analysis.routes import dense_rows, gram
-from pinntk.analysis.thinning import spread_rows, stride
+from pinntk.analysis.thinning import sample, spread_rows
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
@@ -79,7 +79,7 @@ class Inspection:
     def _shown(self) -> np.ndarray:
         """The outputs at which forecasts are made."""
         count = len(self.setup.test_points)
-        points = np.arange(0, count, stride(count, _MOST_FORECAST_POINTS))
+        points = sample(count, _MOST_FORECAST_POINTS)
         return (count * np.arange(len(self.setup.problem.fields))[:, None] + points).ravel()
 
     @functools.cached_property

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pinntk.analysis.routes import Gram
-from pinntk.analysis.thinning import spread_rows, stride
+from pinntk.analysis.thinning import sample, spread_rows
 from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import tabulate
 from pinntk.problems.problem import Problem
@@ -43,7 +43,7 @@ def problem_arrays(problem: Problem, summary: dict[str, Any]) -> dict[str, np.nd
     summary["coefficients"] = [label for label, _, _ in drawn]
     summary["bounds"] = problem.box.bounds
     for number, (_, where, values) in enumerate(drawn):
-        drawn_rows = slice(None, None, stride(len(where), _MOST_DRAWN_POINTS))
+        drawn_rows = sample(len(where), _MOST_DRAWN_POINTS)
         arrays[f"coefficient_{number}"] = np.column_stack([where, values])[drawn_rows]
     return arrays
 
