@@ -8,7 +8,7 @@ import numpy as np
 import pydantic
 
 from pinntk import limits
-from pinntk.problems.tables import Interpolated, Table, as_table, is_table
+from pinntk.problems.tables import DataTable, Interpolated, as_table, is_table
 from pinntk.settings import OneOrMore, Real, Settings
 
 
@@ -125,4 +125,4 @@ class Term(Settings):
 
     @property
     def has_own_points(self) -> bool:
-        return isinstance(self.points, list | Table)
+        return isinstance(self.points, list | DataTable)

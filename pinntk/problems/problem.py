@@ -24,7 +24,7 @@ from pinntk.problems.description import Term
 from pinntk.problems.domain import Box
 from pinntk.problems.sampling import Points, held_out, sample
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
-from pinntk.problems.tables import Interpolated, Table
+from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.problems.terms import Fields, LossTerm
 
 _HELD_OUT_DRAW = 2**31
@@ -50,7 +50,7 @@ class Problem:
         self._ansatz = ansatz or {}
         _check_fields(fields, exact=self._exact, ansatz=self._ansatz)
         formulas = {name: f for name, f in self._exact.items() if not callable(f)}
-        tables = [term.points for term in stated.values() if isinstance(term.points, Table)]
+        tables = [term.points for term in stated.values() if isinstance(term.points, DataTable)]
         self.scope = Scope(
             list(domain),
             fields,
@@ -191,7 +191,7 @@ class Problem:
         statement = self._statements[name]
         columns: pointwise.Columns = {}
         with located(f"terms.{name}.points"):
-            if isinstance(term.points, Table):
+            if isinstance(term.points, DataTable):
                 points, columns = statement.from_table(term.points, self.scope, self.box)
                 normals = self.box.normals(points, statement.faces)
             elif isinstance(term.points, list):

@@ -21,7 +21,7 @@ from pinntk.operators.syntax import Node, parse
 from pinntk.problems.description import Term
 from pinntk.problems.domain import Box, Face
 from pinntk.problems.sampling import Points, total
-from pinntk.problems.tables import Table
+from pinntk.problems.tables import DataTable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Statement:
         formulas = self.right if callable(self.residuals) else self.residuals
         return frozenset().union(*map(symbols_of, formulas))
 
-    def from_table(self, table: Table, scope: Scope, box: Box) -> tuple[Points, Columns]:
+    def from_table(self, table: DataTable, scope: Scope, box: Box) -> tuple[Points, Columns]:
         """The points, and the columns that the formulas name. A single face needs no column."""
         used = sorted(scope.columns[symbol] for symbol in self.symbols & set(scope.columns))
         only = self.faces if self.faces and not self.faces[1:] else ()
@@ -71,7 +71,7 @@ def read_term(
         texts = term.equation or term.match or scope.fields
         if callable(texts):
             texts = [term.rhs] if isinstance(term.rhs, str) else []
-        if isinstance(term.points, Table):
+        if isinstance(term.points, DataTable):
             _refuse_two_meanings(texts, term.points, scope, definitions)
         if not callable(term.equation):
             return Statement(name, expressions(texts, scope, not paired), (), weight, faces, paired)
@@ -102,8 +102,8 @@ def require_within_limits(
     """Refuse too many points, or too many coefficients at them, before any is drawn."""
     points = numbers = 0
     for statement, given in terms:
-        if isinstance(given, Table | list):
-            count = given.rows if isinstance(given, Table) else len(given)
+        if isinstance(given, DataTable | list):
+            count = given.rows if isinstance(given, DataTable) else len(given)
         else:
             count = total(box, statement.faces, given)
         points += count
@@ -136,7 +136,7 @@ def _is_live(expression: sympy.Expr, scope: Scope) -> bool:
 
 
 def _refuse_two_meanings(
-    texts: Sequence[str], table: Table, scope: Scope, definitions: Mapping[str, Any]
+    texts: Sequence[str], table: DataTable, scope: Scope, definitions: Mapping[str, Any]
 ) -> None:
     """A name may be both a column and a constant of the study, but then it cannot be used."""
     taken = {*definitions, *scope.unknowns, *CONSTANTS} - {*scope.fields, *scope.coordinates}

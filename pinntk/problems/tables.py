@@ -23,7 +23,7 @@ def _columns(value: Any) -> Any:
     return None if value is None else reading.from_memory(value)
 
 
-class Table(Settings):
+class DataTable(Settings):
     """`columns` maps each header to its numbers, or to the reason why it has none to use.
 
     So a column of remarks does no harm until a formula names it. A study fills `columns` from
@@ -53,7 +53,7 @@ class Table(Settings):
     def cells(self) -> int:
         return self.rows * len(self.columns)
 
-    def read(self, folder: Path, coordinates: Sequence[str]) -> "Table":
+    def read(self, folder: Path, coordinates: Sequence[str]) -> "DataTable":
         """This table with its `columns`. The names of the `coordinates` mark a file's header."""
         if self.columns is not None or self.file is None:
             return self
@@ -86,20 +86,20 @@ def is_table(value: Any) -> bool:
         )
     if isinstance(value, str):
         return any(letter.isalpha() for letter in value) and any(sign in value for sign in "./\\")
-    return isinstance(value, Table | os.PathLike) or reading.has_headers(value)
+    return isinstance(value, DataTable | os.PathLike) or reading.has_headers(value)
 
 
-def as_table(value: Any) -> Table:
-    """From a file's name, a table of `Table`'s keys, a DataFrame, or a dict of columns."""
-    if isinstance(value, Table):
+def as_table(value: Any) -> DataTable:
+    """From a file's name, a table of `DataTable`'s keys, a DataFrame, or a dict of columns."""
+    if isinstance(value, DataTable):
         return value
     if isinstance(value, str | os.PathLike):
-        return Table(file=os.fspath(value))
+        return DataTable(file=os.fspath(value))
     if isinstance(value, Mapping) and (
         {"file", "columns"} & set(value) or any(isinstance(v, str) for v in value.values())
     ):
-        return Table.model_validate(value)
-    return Table(columns=value)
+        return DataTable.model_validate(value)
+    return DataTable(columns=value)
 
 
 class Interpolated(Settings):

@@ -8,7 +8,7 @@ import pydantic
 
 from pinntk.errors import suggestion
 from pinntk.problems.description import Term
-from pinntk.problems.tables import Interpolated, Table
+from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.studies.study import Study
 
 # What other PINN libraries call a key, where spelling alone would not lead to ours.
@@ -89,7 +89,7 @@ def _tables() -> dict[str, list[str]]:
 def _right_key(path: Sequence[str]) -> str:
     tables, key = _tables(), path[-1]
     if len(path) == 4 and path[2] in ("points", "table"):
-        keys = list(Table.model_fields)
+        keys = list(DataTable.model_fields)
     elif path[0] in ("define", "exact"):
         keys = list(Interpolated.model_fields)
     else:

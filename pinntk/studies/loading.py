@@ -12,7 +12,7 @@ import pydantic
 
 from pinntk import limits
 from pinntk.errors import InputError, located, suggestion
-from pinntk.problems.tables import Table
+from pinntk.problems.tables import DataTable
 from pinntk.studies.faults import first_fault, toml_fault
 from pinntk.studies.study import Study, undumped
 
@@ -68,7 +68,7 @@ def _override(table: dict[str, Any], path: list[str], value: Any, folder: Path) 
         # A new name is harmless, but a misspelt one would leave the study as it was.
         if path[:depth] == ["terms"] and last not in ("equation", "periodic"):
             _require_no_slip(parent, table, "has no term")
-        if parent in ("points", "table") and last in Table.model_fields:
+        if parent in ("points", "table") and last in DataTable.model_fields:
             if isinstance(table.get(parent), str):
                 table[parent] = {"file": table[parent]}
             elif isinstance(table.get(parent), dict) and table[parent].get("file"):

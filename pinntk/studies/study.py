@@ -12,7 +12,7 @@ from pinntk.errors import InputError
 from pinntk.kernels.description import Prior
 from pinntk.networks.description import Network
 from pinntk.problems.description import Definition, Formula, FormulaOrFunction, Solution, Term
-from pinntk.problems.tables import Interpolated, Table
+from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.settings import Integer, OneOrMore, Real, Settings, fault_at
 from pinntk.training.description import Training
 
@@ -29,7 +29,7 @@ def _prior(value: Any) -> Any:
 
 def table_key(item: Any) -> str | None:
     """The key under which a term or a definition holds a table, if it does."""
-    if isinstance(item, Term) and isinstance(item.points, Table):
+    if isinstance(item, Term) and isinstance(item.points, DataTable):
         return "points"
     return "table" if isinstance(item, Interpolated) else None
 
