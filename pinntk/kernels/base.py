@@ -12,11 +12,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, NoKernelError
-from pinntk.kernels import assembly
+from pinntk.kernels import assembly, tiles
 from pinntk.networks import activations
-from pinntk.operators.functionals import Atoms, Functionals
+from pinntk.operators.functionals import MIXED_PRECISION, Atoms, Functionals
 from pinntk.operators.indices import Indices
-from pinntk.resources import is_traced
+from pinntk.resources import is_traced, on_cpu
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +48,11 @@ def network_smoothness(activation: str, kind: str) -> Smoothness:
         activations.smoothness(activation, kind),
         "A smooth activation would be covered, such as network.activation=tanh or gelu.",
     )
+
+
+def square_tile(fastest: int, numbers_per_entry: int, atoms: Atoms) -> int:
+    """The side of the `fastest` tile, or of a smaller one if the memory budget calls for it."""
+    return max(1, min(fastest, math.isqrt(tiles.room(atoms) // numbers_per_entry)))
 
 
 class Kernel(abc.ABC):
@@ -110,6 +115,16 @@ class Kernel(abc.ABC):
     def tile(self, left: Any, right: Any) -> Array:
         """The block between two prepared batches."""
 
+    def entries(self, *sides: Atoms) -> Float[Array, " atoms"]:
+        """The kernel between each atom and itself, or its counterpart on a second side."""
+
+        def entry(*atoms: Atoms) -> Array:
+            alone = (jax.tree.map(lambda x: x[None], atom) for atom in atoms)
+            prepared = [self.prepare(atom, sides[0].indices) for atom in alone]
+            return self.tile(prepared[0], prepared[-1])[0, 0]
+
+        return jax.vmap(entry)(*sides)
+
     @property
     def uses_one_core(self) -> bool:
         """Whether a tile's loops are too short for XLA to share them among a processor's cores."""
@@ -120,10 +135,12 @@ class Kernel(abc.ABC):
 
 
 def _finite(values: Array, *sides: Functionals) -> Array:
+    if any(side.atoms.coefficients.dtype.itemsize < values.dtype.itemsize for side in sides):
+        raise InputError(f"these rows were made in float32, {MIXED_PRECISION}")
     if is_traced(values):
         return values
     with jax.ensure_compile_time_eval():
-        if _all_finite(values):
+        if np.isfinite(values).all() if on_cpu() else _all_finite(values):
             return values
     broken = ~np.isfinite(np.asarray(values))
     # The row with most such entries is the likely cause, since it spoils a column too.

@@ -7,7 +7,7 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from pinntk.kernels.base import Kernel
+from pinntk.kernels.base import Kernel, square_tile
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms
 from pinntk.resources import on_cpu
@@ -21,7 +21,9 @@ class DifferentiatedKernel(Kernel):
 
     def tile_size(self, a: Atoms, b: Atoms) -> int:
         copies = len(a.indices) * len(b.indices) * 2 ** (a.order + b.order)
-        return max(4, min(2048, math.isqrt((2**21 if on_cpu() else 2**26) // copies)))
+        return square_tile(
+            max(4, min(2048, math.isqrt((2**21 if on_cpu() else 2**26) // copies))), 4 * copies, a
+        )
 
     def tile(self, left: Atoms, right: Atoms) -> Array:
         # Entry (i, j) depends on points i and j alone, so one shift of a whole side differentiates

@@ -35,5 +35,12 @@ class Scaled(Kernel):
     def tile(self, left: Any, right: Any) -> Array:
         return self.base.tile(left, right) * self.variance
 
+    def entries(self, *sides: Atoms) -> Array:
+        return self.base.entries(*sides) * self.variance
+
+    @property
+    def uses_one_core(self) -> bool:
+        return self.base.uses_one_core
+
     def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
         return self.base.worth_compiling(a, b)

@@ -35,7 +35,7 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
 _TERMS = {"float64": 18, "float32": 12}
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Mixture:
     """φ = offset + Σ_p Σ_i weights[p][i] · ψ⁽ᵖ⁾ at variances[i], with ψ′ taken as Φ − ½.
 
@@ -46,7 +46,17 @@ class Mixture:
     weights: dict[int, np.ndarray]
     offset: float = 0.0
 
+    @property
+    def reference(self) -> float:
+        """s₀: the variance of the heaviest term."""
+        return float(self.variances[np.argmax(self.weights[min(self.weights)])])
 
+    def weight(self, p: int, u: int) -> np.ndarray:
+        """w (κ/2)ᵘ / u! for each term of order p, with κ = s − s₀."""
+        return self.weights[p] * ((self.variances - self.reference) / 2) ** u / math.factorial(u)
+
+
+@functools.cache
 def mixture(activation: str, dtype: np.dtype) -> Mixture:
     """`activation` as a mixture that is accurate enough for `dtype`."""
     k, w = kolmogorov_rule(_TERMS[np.dtype(dtype).name])

@@ -6,11 +6,17 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from pinntk.errors import InputError
 from pinntk.operators import indices as multi
 from pinntk.records import static
+
+MIXED_PRECISION = (
+    "so a float64 kernel of them would have only float32's accuracy; make them after enabling "
+    "float64 (jax.enable_x64)"
+)
 
 
 @jax.tree_util.register_dataclass
@@ -63,11 +69,18 @@ class Functionals:
         """The highest order of derivative in any row."""
         return self.atoms.order
 
-    def fold(self, values: Float[Array, "atoms ..."]) -> Float[Array, "rows ..."]:
-        """Sum values of atoms into values of rows."""
+    def fold(self, values: Array, axis: int = 0) -> Array:
+        """Sum values of atoms into values of rows, along `axis`."""
         if not len(self.owners):
             return values
-        return values[: len(self)].at[self.owners].add(values[len(self) :])
+        # By a gather, since XLA can take most of a minute to compile a scatter among transposes.
+        second = (
+            jnp.full(len(self), len(self.atoms))
+            .at[self.owners]
+            .set(np.arange(len(self), len(self.atoms)))
+        )
+        own = lax.slice_in_dim(values, 0, len(self), axis=axis)
+        return own + jnp.take(values, second, axis, fill_value=0)
 
     def take(self, rows: np.ndarray) -> "Functionals":
         """The given rows, each at most once. Not for use under `jit`."""
@@ -90,6 +103,8 @@ def concatenate(batches: Sequence[Functionals]) -> Functionals:
     """All rows of `batches`, in order."""
     if len({(b.atoms.points.shape[1], b.atoms.coefficients.shape[1]) for b in batches}) != 1:
         raise InputError("the batches must agree in their dimension and their number of fields")
+    if len({batch.atoms.coefficients.dtype for batch in batches}) != 1:
+        raise InputError(f"some of these rows were made in float32, {MIXED_PRECISION}")
     return _concatenate(list(batches))
 
 

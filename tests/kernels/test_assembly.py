@@ -19,7 +19,7 @@ from pinntk.kernels.finite import finite_kernel
 from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
 from pinntk.networks.model import as_model
-from pinntk.operators.functionals import Atoms, single_point
+from pinntk.operators.functionals import Atoms, concatenate, single_point
 from pinntk.operators.indices import up_to
 from pinntk.resources import computing
 
@@ -150,6 +150,23 @@ def test_tiles_on_several_threads_keep_the_callers_precision(random_rows, error)
         assert error(matrix, expected) < tolerance
 
 
+def test_the_memory_budget_sets_the_tiles(kernel, random_rows):
+    atoms, sizes = random_rows(INDICES).atoms, []
+    for memory in ("10kB", "1MB", "100GB"):
+        with computing(memory=memory):
+            sizes.append(kernel.tile_size(atoms, atoms))
+    assert 1 <= sizes[0] <= sizes[1] < sizes[2]
+
+
+def test_float32_rows_do_not_pass_for_float64(random_rows):
+    with jax.enable_x64(False):
+        single = random_rows([(0,)])
+    with pytest.raises(InputError, match="made in float32"):
+        infinite_kernel(Network(depth=1, activation="sin"), 1).matrix(single)
+    with pytest.raises(InputError, match="made in float32"):
+        concatenate([single, random_rows([(0,)])])
+
+
 @pytest.mark.parametrize(
     ("indices", "fields", "message"), [([(0,)], 2, "fields"), ([(0, 0)], 1, "dimension")]
 )
@@ -161,7 +178,7 @@ def test_mismatched_batches(indices, fields, message, random_rows):
 SHARDED = """
 import sys
 import jax, jax.numpy as jnp, numpy as np
-from pinntk.kernels import assembly
+from pinntk.kernels import tiles
 from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
 from pinntk.operators.functionals import Atoms, single_point
@@ -170,7 +187,7 @@ assert jax.local_device_count() == 4
 network = Network(depth=2, activation="erf")
 rows = single_point(Atoms(jnp.linspace(0, 1, 200)[:, None], jnp.ones((200, 1, 1)), ((0,),)))
 matrix = infinite_kernel(network, 1).matrix(rows)
-assert assembly._sharded_tiles.cache_info().currsize == 1
+assert tiles._sharded_tiles.cache_info().currsize == 1
 expected = infinite_kernel(network, 1, engine="neural-tangents").matrix(rows)
 np.testing.assert_allclose(matrix, expected, rtol=1e-12)
 assert not {"tensorflow", "tf2jax"} & set(sys.modules)

@@ -7,7 +7,7 @@ import pytest
 
 from pinntk.errors import InputError, NoKernelError
 from pinntk.kernels.infinite import infinite_kernel
-from pinntk.kernels.taylor.frames import Coordinates, Invariants, frame
+from pinntk.kernels.taylor.frames import Collapsed, Coordinates, Invariants, frame
 from pinntk.networks.description import Network
 from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms, single_point
@@ -59,14 +59,19 @@ def test_engines_agree_for_every_architecture(settings, random_rows, error):
     [
         (multi.up_to(2, 3), multi.up_to(2, 3), "ntk", Invariants),
         (multi.up_to(2, 3), multi.up_to(1, 3), "nngp", Invariants),
-        ([(0, 0, 0), (1, 1, 0)], [(0, 0, 0), (0, 0, 1), (0, 1, 0)], "ntk", Coordinates),
+        (
+            [(0, 0, 0), (1, 1, 0), (0, 0, 1), (2, 0, 0)],
+            [(0, 0, 1), (0, 2, 0), (1, 0, 0)],
+            "ntk",
+            Collapsed,
+        ),
         ([(0, 0, 0)], [(3, 0, 0), (0, 1, 0)], "nngp", Coordinates),
     ],
-    ids=["invariants", "invariants-unequal", "coordinates-unequal", "coordinates-values"],
+    ids=["invariants", "invariants-unequal", "collapsed-unequal", "coordinates-values"],
 )
 def test_frames_with_mixed_derivatives_and_two_fields(left, right, kind, expected, random_rows):
     a, b = random_rows(left, fields=2), random_rows(right, fields=2)  # at the same points
-    assert isinstance(frame(a.atoms.indices, b.atoms.indices, True), expected)
+    assert isinstance(frame(a.atoms.indices, b.atoms.indices, True, 2), expected)
     network = Network(depth=2, activation="sin", scale_inputs=True)
     taylor, definition = both(network, BOX | {"z": (0.0, 5.0)}, a, b, fields=2, kind=kind)
     np.testing.assert_allclose(taylor, definition, atol=1e-12 * np.abs(definition).max(), rtol=0)
@@ -130,12 +135,12 @@ def test_relu_ntk_of_values(settings, random_rows, error):
     assert error(*both(network, 1, random_rows(VALUES))) < 1e-12
 
 
-@pytest.mark.parametrize("activation", ["erf", "tanh"])
-def test_float32_keeps_five_digits(activation, random_rows, error):
+@pytest.mark.parametrize(("activation", "indices"), [("erf", SLOPES), ("tanh", CURVATURES)])
+def test_float32_keeps_five_digits(activation, indices, random_rows, error):
     network = Network(depth=2, activation=activation)
-    expected = infinite_kernel(network, 1).matrix(random_rows(SLOPES))
+    expected = infinite_kernel(network, 1).matrix(random_rows(indices))
     with jax.enable_x64(False):
-        matrix = infinite_kernel(network, 1).matrix(random_rows(SLOPES))
+        matrix = infinite_kernel(network, 1).matrix(random_rows(indices))
     assert matrix.dtype == np.float32
     assert error(matrix, expected) < 1e-5
 

@@ -7,24 +7,21 @@ does the rest for each entry.
 
 import dataclasses
 import functools
-import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array
 
+from pinntk.kernels.fusion import stored
+from pinntk.kernels.taylor import mehler
 from pinntk.kernels.taylor.jets import Jet, compose, raised
+from pinntk.kernels.taylor.mehler import Feature, Wanted
 from pinntk.kernels.taylor.moments import moments
 from pinntk.networks.activations import Mixture, mixture
-from pinntk.resources import on_cpu
 
 Side = dict[str, Any]  # its leaves are Jets
-Feature = tuple[int, int]  # a derivative order p of the mixture, and a power u of δν
 
 
 def dual(activation: str, dtype: np.dtype) -> "SineDual | MixtureDual":
@@ -64,16 +61,10 @@ class MixtureDual:
 
     mixture: Mixture
 
-    @property
-    def _reference(self) -> float:
-        """s₀: the variance of the heaviest term."""
-        weights = self.mixture.weights
-        return float(self.mixture.variances[np.argmax(weights[min(weights)])])
-
     def side(self, q: Jet) -> Side:
-        total = q.shifted(self._reference)
+        total = q.shifted(self.mixture.reference)
         alive = None
-        if self._reference == 0 and q.algebra.degree == 0:
+        if self.mixture.reference == 0 and q.algebra.degree == 0:
             # Without biases every ReLU is off at the origin, and JAX takes its slope there as 0.
             alive = q.constant > 0
             total = total.shifted(~alive)
@@ -88,15 +79,15 @@ class MixtureDual:
         return {"root": raised(total, -0.5, powers), "factors": factors}
 
     def pair(self, left: Side, c: Jet, right: Side) -> tuple[Jet, Jet]:
-        rho = left["root"] * (c * right["root"])
+        rho = (left["root"] * (c * right["root"])).stored()
         degree, powers = c.algebra.degree, rho.powers()
-        wanted = [
+        wanted = tuple(
             (f, g, n)
             for f in left["factors"]
             for g in right["factors"]
             for n in range(degree + 2 - f[1] - g[1])
             if f[1] + g[1] <= degree
-        ]
+        )
         sums = self._sums(
             wanted, left["root"].constant ** 2, rho.constant, right["root"].constant ** 2
         )
@@ -118,46 +109,22 @@ class MixtureDual:
         return value, left["root"] * (expectation(1) * right["root"])
 
     def _sums(
-        self, wanted: list[tuple[Feature, Feature, int]], nu: Array, rho: Array, nu_right: Array
-    ) -> dict[tuple[Feature, Feature, int], Array]:
-        """Σ_ij w_i w_j (κ_i/2)ᵘ (κ_j/2)ᵛ R_{p+2u+n, r+2v+n} / (u! v!) at each (p, u), (r, v), n."""
-        kappa = self.mixture.variances - self._reference
-        i, j = (index.ravel() for index in np.indices((len(kappa), len(kappa))))
-        orders = [(p + 2 * u + n, r + 2 * v + n) for (p, u), (r, v), n in wanted]
-
-        def weight(p: int, u: int) -> np.ndarray:
-            return self.mixture.weights[p] * (kappa / 2) ** u / math.factorial(u)
-
-        table = [kappa[i], kappa[j], *(weight(*f)[i] * weight(*g)[j] for f, g, _ in wanted)]
-
-        def term(row: Array) -> list[Array]:
-            values = moments(
-                set(orders),
-                1 + row[0] * nu,
-                1 + row[1] * nu_right,
-                rho,
-                centred=1 in self.mixture.weights,
-                rough=self._reference == 0,
+        self, wanted: tuple[Wanted, ...], nu: Array, rho: Array, nu_right: Array
+    ) -> dict[Wanted, Array]:
+        """See `mehler.sums`. A mixture of one term has them in closed form."""
+        parts = self.mixture
+        if len(parts.variances) > 1:
+            return dict(
+                zip(wanted, stored(mehler.sums(parts, wanted, nu, rho, nu_right)), strict=True)
             )
-            return [values[order] * row[2 + k] for k, order in enumerate(orders)]
-
-        summed = _sum_over_rows(term, np.array(table, rho.dtype).T, [rho] * len(wanted))
-        return dict(zip(wanted, summed, strict=True))
-
-
-def _sum_over_rows(
-    term: Callable[[Any], list[Array]], table: np.ndarray, like: list[Array]
-) -> list[Array]:
-    if len(table) == 1:
-        return term(table[0])
-    if not on_cpu():
-        return [terms.sum(axis=0) for terms in jax.vmap(term)(table)]
-
-    def add(total: list[Array], row: Any) -> tuple[list[Array], None]:
-        return [lax.add(a, b) for a, b in zip(total, term(row), strict=True)], None
-
-    # One row at a time keeps a tile's accumulators in the processor's cache.
-    return lax.scan(add, [jnp.zeros_like(array) for array in like], table)[0]
+        orders = [(p + n, r + n) for (p, _), (r, _), n in wanted]
+        one = jnp.ones((), rho.dtype)
+        values = moments(
+            orders, one, one, rho, centred=1 in parts.weights, rough=parts.reference == 0
+        )
+        weights = [float(parts.weights[p][0] * parts.weights[r][0]) for (p, _), (r, _), _ in wanted]
+        sums = [values[order] * weight for order, weight in zip(orders, weights, strict=True)]
+        return dict(zip(wanted, stored(sums), strict=True))
 
 
 def _times(factor: Jet | None, jet: Jet) -> Jet:

@@ -1,6 +1,7 @@
 """The infinite-width kernels of a perceptron, with or without skips and a frozen embedding."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,10 +10,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
+from pinntk.kernels.base import Kernel, Smoothness, network_smoothness, square_tile
+from pinntk.kernels.fusion import stored
 from pinntk.kernels.taylor.duals import Side, dual
 from pinntk.kernels.taylor.frames import frame
-from pinntk.kernels.taylor.jets import Jet
+from pinntk.kernels.taylor.jets import Jet, product_cost
 from pinntk.networks.description import Network, layers
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
@@ -27,6 +29,7 @@ class _Rows:
     geometry: Any
     sides: Side  # stacked over the hidden layers
     indices: Indices = static()
+    fields: int = static()
 
 
 @jax.tree_util.register_dataclass
@@ -57,38 +60,38 @@ class TaylorKernel(Kernel):
         return True
 
     def tile_size(self, a: Atoms, b: Atoms) -> int:
-        size = len(frame(a.indices, b.indices, self.embedding.affine).algebra.keys)
-        if on_cpu():
-            return 60 if size <= 64 else 12
-        return 1024 if size <= 64 and self.activation in ("erf", "sin", "gelu", "relu") else 256
+        chosen = frame(a.indices, b.indices, self.embedding.affine, a.coefficients.shape[1])
+        size = len(chosen.algebra.keys)
+        # A packed product holds all its terms at once.
+        numbers = 8 * size + (3 * product_cost(chosen.algebra.keys) if chosen.algebra.packed else 0)
+        fastest = (60 if size <= 64 else 12) if on_cpu() else (1024 if size <= 64 else 256)
+        return square_tile(fastest, numbers, a)
 
     def prepare(self, atoms: Atoms, partner: Indices) -> _Rows:
-        chosen = frame(atoms.indices, partner, self.embedding.affine)
+        fields = atoms.coefficients.shape[1]
+        chosen = frame(atoms.indices, partner, self.embedding.affine, fields)
         square, geometry = chosen.rows(self.embedding, atoms)
         activation = dual(self.activation, atoms.points.dtype)
 
         def layer(q: Jet, row: Array) -> tuple[Jet, Side]:
             side = activation.side(q)
             value, _ = activation.pair(side, q, side)
-            return self._affine(value, row[0], row[1], row[4], q), side
+            return self._affine(value, row[0], row[1], row[4], q), _each(side, Jet.bare)
 
         first = square.scaled(self.table[0, 0]).shifted(self.table[0, 1]).filled((len(atoms),))
-        return _Rows(geometry, lax.scan(layer, first, self.table[1:])[1], atoms.indices)
+        return _Rows(geometry, lax.scan(layer, first, self.table[1:])[1], atoms.indices, fields)
 
     def tile(self, left: _Rows, right: _Rows) -> Array:
-        chosen = frame(left.indices, right.indices, self.embedding.affine)
+        chosen = frame(left.indices, right.indices, self.embedding.affine, left.fields)
         product = chosen.product(left.geometry, right.geometry)
         activation = dual(self.activation, product.constant.dtype)
 
         def lifted(side: Side, rename: Any, axis: int) -> Side:
-            return jax.tree.map(
-                lambda jet: jet.moved(chosen.algebra, rename, axis),
-                side,
-                is_leaf=lambda node: isinstance(node, Jet),
-            )
+            return _each(side, lambda jet: jet.moved(product.algebra, rename, axis))
 
         def layer(state: tuple[Jet, ...], inputs: Any) -> tuple[tuple[Jet, ...], None]:
-            (w, b, w_ntk, b_ntk, skip), one, other = inputs
+            # A slice at a running index, once fused, keeps its loop from being vectorised.
+            (w, b, w_ntk, b_ntk, skip), one, other = stored(inputs)
             value, slope = activation.pair(
                 lifted(one, chosen.left_key, 1), state[0], lifted(other, chosen.right_key, 0)
             )
@@ -110,6 +113,10 @@ class TaylorKernel(Kernel):
     def _affine(self, value: Jet, w: Array, b: Array, skip: Array, previous: Jet) -> Jet:
         result = value.scaled(w).shifted(b)
         return result + previous.scaled(skip) if self.skips else result
+
+
+def _each(side: Side, change: Callable[[Jet], Jet]) -> Side:
+    return jax.tree.map(change, side, is_leaf=lambda node: isinstance(node, Jet))
 
 
 def taylor_kernel(network: Network, embedding: Embedding, fields: int, kind: str) -> TaylorKernel:

@@ -1,4 +1,4 @@
-"""The two choices of variables in which the Taylor engine expands the kernel.
+"""The three choices of variables in which the Taylor engine expands the kernel.
 
 A frame gives the series of |e|², e·e′ and |e′|² for the embedded inputs e, e′, and applies two
 batches of functionals to a finished series.
@@ -24,17 +24,23 @@ from pinntk.operators.indices import Index, Indices
 
 # Coordinates lose fewer digits where the activation saturates, so invariants must win clearly.
 _ADVANTAGE = 1.35
+_LARGEST_COLLAPSED = 250  # multiplications in a product, all of which are unrolled
 
 
 @functools.cache
-def frame(left: Indices, right: Indices, affine: bool) -> "Coordinates | Invariants":
-    """The cheaper frame for this pair of operators. The choice is symmetric in the two."""
+def frame(
+    left: Indices, right: Indices, affine: bool, fields: int = 1
+) -> "Coordinates | Collapsed | Invariants":
+    """The cheapest frame for this pair of operators. The choice is symmetric in the two."""
     left, right = multi.lower_set(left), multi.lower_set(right)
     invariants = Invariants(left, right)
-    cost = product_cost(left) * product_cost(right)
-    if affine and cost > _ADVANTAGE * product_cost(invariants.algebra.keys):
-        return invariants
-    return Coordinates(left, right)
+    collapsed = Collapsed(left, right, fields)
+    costs: dict[Any, float] = {Coordinates(left, right): product_cost(left) * product_cost(right)}
+    if multi.order(left + right) <= 2 and collapsed.cost <= _LARGEST_COLLAPSED:
+        costs[collapsed] = collapsed.cost
+    if affine:
+        costs[invariants] = _ADVANTAGE * product_cost(invariants.algebra.keys)
+    return min(costs, key=costs.__getitem__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +89,115 @@ def _inner(u: Array, v: Array) -> Array:
     if u.shape[1] > 3:
         return u @ v.T
     return sum(u[:, k, None] * v[None, :, k] for k in range(u.shape[1]))  # type: ignore[return-value]
+
+
+@dataclasses.dataclass(frozen=True)
+class Collapsed:
+    """For operators up to order 2: each row's own sum of derivatives is a single term.
+
+    Beside it a side carries only the first derivatives that its product rule needs: d + 2 terms
+    for a Laplacian, and 3 for u_t − u_xx. A side's variables are δx, then one for each field's sum.
+    """
+
+    left: Indices
+    right: Indices
+    fields: int
+
+    @functools.cached_property
+    def algebra(self) -> Algebra:
+        """Without its weights, which come with the rows."""
+        left, right = self._side(self.left), self._side(self.right)
+
+        def pairs(first: Indices, second: Indices) -> Indices:
+            # Fields are independent, so the sum for one never meets the sum for another.
+            return multi.ordered(
+                a + b
+                for a, b in itertools.product(first, second)
+                if np.count_nonzero(multi.add(a, b)[-self.fields :]) < 2
+            )
+
+        folds = [tuple(map(self.right_key, fold)) for fold in right.folds]
+        folds += [tuple(map(self.left_key, fold)) for fold in left.folds]
+        unfolded = pairs(left.unfolded, right.unfolded)
+        return Algebra(pairs(left.keys, right.keys), unfolded, tuple(folds))  # type: ignore[arg-type]
+
+    @property
+    def cost(self) -> int:
+        """Multiplications in a product. Those of a sum are repeated for each field."""
+        lower, sums = [], []
+        for keys in (self.left, self.right):
+            seconds = [key for key in keys if sum(key) == 2]
+            lower.append(1 + 2 * np.count_nonzero(np.sum(seconds, axis=0)))
+            sums.append(2 * (len(keys) > 1) + sum(map(np.count_nonzero, seconds)))
+        whole = (lower[0] + sums[0]) * (lower[1] + sums[1])
+        return int(math.prod(lower) + self.fields * (whole - math.prod(lower)))
+
+    def _sums(self, keys: Indices) -> list[Index]:
+        """The key of each field's sum, whose degree is that of the operator."""
+        order = multi.order(keys)
+        return [keys[0] + multi.from_axes([f] * order, self.fields) for f in range(self.fields)]
+
+    def _side(self, keys: Indices) -> Algebra:
+        seconds = tuple(key + (0,) * self.fields for key in keys if sum(key) == 2)
+        sums = self._sums(keys)
+        unfolded = multi.ordered([(0,) * len(sums[0]), *multi.lower_set(seconds), *sums])
+        kept = tuple(key for key in unfolded if key not in seconds)
+        return Algebra(kept, unfolded, tuple(itertools.product(seconds, sums)))
+
+    def left_key(self, key: Index) -> Index:
+        return key + (0,) * len(key)
+
+    def right_key(self, key: Index) -> Index:
+        return (0,) * len(key) + key
+
+    def rows(self, embedding: Embedding, atoms: Atoms) -> tuple[Jet, Any]:
+        """As `Coordinates.rows`, with the weights of the folds too."""
+        keys, sums = self.left, self._sums(self.left)
+        table = jax.vmap(lambda x: derivatives(embedding, x, keys))(atoms.points)
+        coefficients = atoms.over(keys).coefficients.astype(table.dtype)
+        weights = tuple(
+            coefficients[:, f, i] * multi.factorial(key)
+            for i, key in enumerate(keys)
+            for f in range(self.fields * (sum(key) == 2))
+        )
+        side = dataclasses.replace(self._side(keys), weights=weights)
+        streams = {
+            key: table[:, keys.index(key[: len(keys[0])])]
+            for key in side.keys
+            if not any(key[-self.fields :])
+        }
+        # An affine embedding has no second derivatives, and leaving out zeros spares their loops.
+        if any(sum(key) == 1 or (any(key) and not embedding.affine) for key in atoms.indices):
+            streams |= {
+                key: (coefficients[:, f, 1:, None] * table[:, 1:]).sum(axis=1)
+                for f, key in enumerate(sums)
+            }
+        e = jax.tree.map(lambda weight: weight[:, None], side).jet(streams)
+        square = e * e
+        square = Jet([value.sum(axis=-1) for value in square.values], square.keys, side)
+        plain = coefficients[:, :, 0] if keys[0] in atoms.indices else None
+        return square, (streams, plain, weights)
+
+    def product(self, left: Any, right: Any) -> Jet:
+        weights = (*(w[None] for w in right[2]), *(w[:, None] for w in left[2]))
+        algebra = dataclasses.replace(self.algebra, weights=weights)
+        pairs = itertools.product(left[0].items(), right[0].items())
+        return algebra.jet(
+            {a + b: _inner(u, v) for (a, u), (b, v) in pairs if a + b in algebra.keys}
+        )
+
+    def apply(self, series: Jet, left: Any, right: Any) -> Array:
+        def parts(keys: Indices, plain: Array | None, f: int, axis: int) -> dict[Index, Any]:
+            key = self._sums(keys)[f]
+            value = {} if plain is None else {(0,) * len(key): jnp.expand_dims(plain[:, f], axis)}
+            return {key: 1} | value
+
+        return sum(  # type: ignore[return-value]
+            series[a + b] * u * v
+            for f in range(self.fields)
+            for a, u in parts(self.left, left[1], f, 1).items()
+            for b, v in parts(self.right, right[1], f, 0).items()
+        )
 
 
 @dataclasses.dataclass(frozen=True)

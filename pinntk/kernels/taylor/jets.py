@@ -17,6 +17,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from pinntk.kernels.fusion import stored
 from pinntk.operators import indices as multi
 from pinntk.operators.indices import Index, Indices
 from pinntk.records import static
@@ -24,11 +25,24 @@ from pinntk.records import static
 _LARGEST_UNROLLED = 200  # multiplications in one product
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Algebra:
-    """Polynomials modulo every monomial outside `keys`, an ordered lower set of exponents."""
+    """Polynomials modulo every monomial outside `keys`, an ordered set of exponents.
 
-    keys: Indices
+    Where only a weighted sum of some monomials matters, one key holds that sum: `folds` has pairs
+    of such a monomial and its key, and `weights` follows them. A product then first has any of
+    the exponents in `unfolded`.
+    """
+
+    keys: Indices = static()
+    unfolded: Indices = static(default=())
+    folds: tuple[tuple[Index, Index], ...] = static(default=())
+    weights: tuple[Array, ...] = ()
+
+    @property
+    def reach(self) -> Indices:
+        return self.unfolded or self.keys
 
     @functools.cached_property
     def degree(self) -> int:
@@ -36,12 +50,21 @@ class Algebra:
 
     @functools.cached_property
     def packed(self) -> bool:
-        return product_cost(self.keys) > _LARGEST_UNROLLED
+        return not self.unfolded and product_cost(self.keys) > _LARGEST_UNROLLED
 
     def jet(self, terms: Mapping[Index, Array]) -> "Jet":
         keys = multi.ordered(terms)
         values = [terms[key] for key in keys]
         return Jet(jnp.stack(jnp.broadcast_arrays(*values)) if self.packed else values, keys, self)
+
+    def folded(self, terms: dict[Index, Array]) -> "Jet":
+        for (monomial, total), weight in zip(self.folds, self.weights, strict=True):
+            for key, value in list(terms.items()):
+                rest = multi.subtract(key, monomial)
+                if min(rest) >= 0 and (target := multi.add(rest, total)) in self.unfolded:
+                    term = lax.mul(weight, value)
+                    terms[target] = lax.add(terms[target], term) if target in terms else term
+        return self.jet({key: terms[key] for key in self.keys if key in terms})
 
 
 def product_cost(keys: Indices) -> int:
@@ -55,8 +78,8 @@ class Jet:
     """Σ values[i] · ε^keys[i]. Absent keys are zero, and all values have the same rank."""
 
     values: Any
-    keys: Indices = static()
-    algebra: Algebra = static()
+    keys: Indices = dataclasses.field(metadata={"static": True})
+    algebra: Algebra
 
     @property
     def constant(self) -> Array:
@@ -67,6 +90,13 @@ class Jet:
 
     def _map(self, f: Callable[[Array], Array]) -> "Jet":
         return dataclasses.replace(self, values=jax.tree.map(f, self.values))
+
+    def stored(self) -> "Jet":
+        return self if self.algebra.packed else Jet(stored(self.values), self.keys, self.algebra)
+
+    def bare(self) -> "Jet":
+        """Without the arrays of its algebra, to be kept until it is `moved`."""
+        return Jet(self.values, self.keys, Algebra(self.algebra.keys))
 
     def scaled(self, factor: Array | float) -> "Jet":
         if self.algebra.packed:
@@ -110,7 +140,7 @@ class Jet:
         return padded[np.array([place.get(key, len(place)) for key in keys])]
 
     def __mul__(self, other: "Jet") -> "Jet":
-        keys, table = _product_table(self.algebra, self.keys, other.keys)
+        keys, table = _product_table(self.algebra.reach, self.keys, other.keys)
         if self.algebra.packed:
             out, left, right = np.array(table).T
             terms = self.values[left] * other.values[right]
@@ -120,7 +150,7 @@ class Jet:
         for o, i, j in table:
             term = lax.mul(self.values[i], other.values[j])
             values[o] = lax.add(values[o], term) if o in values else term
-        return Jet(list(values.values()), keys, self.algebra)
+        return self.algebra.folded(dict(zip(keys, values.values(), strict=True)))
 
     def powers(self) -> list["Jet"]:
         """δ, δ², … up to the algebra's degree, where δ is this series without its constant."""
@@ -129,7 +159,7 @@ class Jet:
         powers = [Jet(self.values[1:], self.keys[1:], self.algebra)]
         for n in range(2, self.algebra.degree + 1):
             a, b = powers[n // 2 - 1], powers[(n + 1) // 2 - 1]
-            if not _product_table(self.algebra, a.keys, b.keys)[0]:
+            if not _product_table(self.algebra.reach, a.keys, b.keys)[0]:
                 break
             powers.append(a * b)
         return powers
@@ -154,13 +184,13 @@ def raised(jet: Jet, exponent: float, powers: Sequence[Jet]) -> Jet:
 
 @functools.cache
 def _product_table(
-    algebra: Algebra, left: Indices, right: Indices
+    kept: Indices, left: Indices, right: Indices
 ) -> tuple[Indices, list[tuple[int, int, int]]]:
     """The keys of a product, and for each multiplication its (output, left, right) positions."""
     in_left, in_right = ({key: i for i, key in enumerate(keys)} for keys in (left, right))
     keys: list[Index] = []
     table = []
-    for key in algebra.keys:
+    for key in kept:
         splits = ((a, multi.subtract(key, a)) for a in multi.below(key) if a in in_left)
         if pairs := [(len(keys), in_left[a], in_right[b]) for a, b in splits if b in in_right]:
             keys.append(key)

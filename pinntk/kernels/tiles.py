@@ -1,0 +1,222 @@
+"""Runs a kernel's tiles: on all of a processor's cores, on all local devices, or under a trace."""
+
+import concurrent.futures
+import dataclasses
+import functools
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from pinntk.operators.functionals import Atoms
+from pinntk.operators.indices import Indices
+from pinntk.progress import track
+from pinntk.records import static
+from pinntk.resources import float_type, full_precision_products, is_traced, memory_budget, on_cpu
+
+
+class Tiled(Protocol):
+    @property
+    def uses_one_core(self) -> bool: ...
+    def tile_size(self, a: Atoms, b: Atoms) -> int: ...
+    def prepare(self, atoms: Atoms, partner: Indices) -> Any: ...
+    def tile(self, left: Any, right: Any) -> Array: ...
+    def entries(self, *sides: Atoms) -> Array: ...
+    def worth_compiling(self, a: Atoms, b: Atoms) -> bool: ...
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Side:
+    """`rows` rows in tiles of `size`. With a `partner` they are still to be prepared for it."""
+
+    tiles: Any
+    rows: int = static()
+    size: int = static()
+    partner: Indices | None = static(default=None)
+
+    @property
+    def count(self) -> int:
+        return math.ceil(self.rows / self.size)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def room(atoms: Atoms) -> int:
+    """How many numbers the work on one tile may hold. Each core may be at a tile of its own."""
+    return memory_budget() // 4 // (cores() if on_cpu() else 1) // atoms.points.dtype.itemsize
+
+
+def equal_size(rows: int, largest: int) -> int:
+    """The size of the fewest equal tiles that cover `rows`."""
+    # An odd multiple of 4. Tiles whose bytes are a multiple of 4,096 all compete for the same few
+    # lines of a processor's cache, which costs half as much time again.
+    return min(largest, 8 * math.ceil((rows / math.ceil(rows / largest) - 4) / 8) + 4)
+
+
+def places(rows: int, size: int) -> np.ndarray:
+    """Row numbers as [tiles, size]. The last row fills the last tile, as a harmless point."""
+    return np.minimum(np.arange(math.ceil(rows / size) * size), rows - 1).reshape(-1, size)
+
+
+def side(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Side:
+    """`atoms`, prepared now if the result fits the budget, and otherwise at each use."""
+    with jax.disable_jit(False):
+        shapes = jax.tree.leaves(_prepare.eval_shape(kernel, atoms, size, partner))
+    if sum(x.size * x.dtype.itemsize for x in shapes) > memory_budget() // 4:
+        return Side(atoms.take(places(len(atoms), size)), len(atoms), size, partner)
+    return Side(_prepare(kernel, atoms, size, partner), len(atoms), size)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _prepare(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Any:
+    tiles = atoms.take(places(len(atoms), size))
+    return lax.map(lambda tile: kernel.prepare(tile, partner), tiles)
+
+
+def block(kernel: Tiled, left: Side, right: Side | None, label: str | None = None) -> Array:
+    """The block between two sides, or between `left` and itself. A `label` shows its progress."""
+    symmetric, right = right is None, right or left
+    grid = np.triu_indices(left.count) if symmetric else np.indices((left.count, right.count))
+    pairs = np.stack([axis.ravel() for axis in grid], axis=1)
+    devices = jax.local_devices()[: len(pairs)]
+    if is_traced((kernel, left, right)) or jax.config.values["jax_disable_jit"]:
+        batches = [_tiles(kernel, left, right, pairs)]
+    elif on_cpu() and len(devices) == 1:
+        return _on_host(kernel, left, right, pairs, symmetric, label)
+    else:
+        batches = _on_devices(kernel, left, right, pairs, devices, label)
+    return _joined(batches, left.rows, right.rows, symmetric)
+
+
+def _compute(kernel: Tiled, left: Side, right: Side, pairs: Array) -> Array:
+    def pick(side: Side, number: Array) -> Any:
+        tile = jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, number, 0, False), side.tiles)
+        return tile if side.partner is None else kernel.prepare(tile, side.partner)
+
+    pairs = pairs.astype(jnp.uint32)  # spares every slice its test for a negative index
+    return lax.map(lambda pair: kernel.tile(pick(left, pair[0]), pick(right, pair[1])), pairs)
+
+
+_tiles = jax.jit(_compute)
+# Lets a scan update its state in place, which XLA's CPU backend otherwise copies at every step.
+# Only an outermost `jit` can take options.
+_tiles_in_place = jax.jit(
+    _compute, compiler_options={"xla_cpu_copy_insertion_use_region_analysis": True}
+)
+
+
+def _batches(pairs: np.ndarray, length: int) -> list[np.ndarray]:
+    """Short enough for a progress bar and for Ctrl-C. The first pairs fill the last batch."""
+    return list(np.resize(pairs, (math.ceil(len(pairs) / length), length, 2)))
+
+
+def _on_host(
+    kernel: Tiled, left: Side, right: Side, pairs: np.ndarray, symmetric: bool, label: str | None
+) -> Array:
+    """Each tile goes straight to its place, so the matrix is in memory once."""
+    batches = _batches(pairs, max(1, min(2**15 // (left.size * right.size), len(pairs) // 64)))
+    compute = functools.partial(_tiles_in_place, kernel, left, right)
+    first = compute(batches[0])  # compiles once, on this thread
+    whole = _aligned((left.rows, right.rows), first.dtype)
+
+    def work(number: int) -> None:
+        tiles = np.asarray(compute(batches[number]) if number else first)
+        for (i, j), tile in zip(
+            batches[number][: len(pairs) - number * len(tiles)], tiles, strict=False
+        ):
+            down, across = (slice(n * s.size, (n + 1) * s.size) for n, s in ((i, left), (j, right)))
+            tile = tile[: left.rows - down.start, : right.rows - across.start]
+            if symmetric and i == j:
+                tile = np.where(np.tri(len(tile), dtype=bool), tile.T, tile)
+            elif symmetric:
+                whole[across, down] = tile.T
+            whole[down, across] = tile
+
+    on_cores(work, range(len(batches)), kernel.uses_one_core, label)
+    return jax.device_put(whole, may_alias=True)
+
+
+def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    """An empty array at a multiple of 64 bytes, which JAX can take over without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def on_cores(
+    work: Callable[[Any], Any], items: Sequence[Any], threads: bool, label: str | None
+) -> list[Any]:
+    """JAX runs one thread's calls in order, so it takes several `threads` to fill several cores."""
+    if not threads or len(items) == 1:
+        return [work(item) for item in _shown(items, label)]
+    double = float_type() == np.float64
+
+    def task(item: Any) -> Any:
+        with jax.enable_x64(double), full_precision_products():  # these hold for one thread only
+            return work(item)
+
+    pool = concurrent.futures.ThreadPoolExecutor(cores())
+    try:
+        pending = [pool.submit(task, item) for item in items]
+        return [future.result() for future in _shown(pending, label)]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _shown(items: Sequence[Any], label: str | None) -> Iterable[Any]:
+    return track(items, label) if label and len(items) > 1 else items
+
+
+def _on_devices(
+    kernel: Tiled, left: Side, right: Side, pairs: np.ndarray, devices: list[Any], label: str | None
+) -> list[Array]:
+    """No tile leaves the devices. The host only waits for the batch before the one it has sent."""
+    entries = len(pairs) * left.size * right.size
+    calls = math.ceil(entries / (2**18 if on_cpu() else 2**25) / len(devices))
+    length = math.ceil(len(pairs) / calls / len(devices)) * len(devices)
+    compute: Any = _tiles
+    if len(devices) > 1:
+        mesh = Mesh(np.array(devices), "tiles")
+        everywhere = NamedSharding(mesh, PartitionSpec())
+        kernel, left, right = jax.device_put((kernel, left, right), everywhere)
+        compute = _sharded_tiles(mesh)
+    results: list[Array] = []
+    for batch in _shown(_batches(pairs, length), label):
+        results.append(compute(kernel, left, right, batch))
+        jax.block_until_ready(results[-2:-1])
+    return jax.device_put(results, devices[0]) if len(devices) > 1 else results
+
+
+@functools.cache
+def _sharded_tiles(mesh: Mesh) -> Any:
+    whole, split = PartitionSpec(), PartitionSpec("tiles")
+    specs = (whole, whole, whole, split)
+    return jax.jit(
+        jax.shard_map(_tiles, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _joined(batches: list[Array], rows: int, columns: int, symmetric: bool) -> Array:
+    tiles = jnp.concatenate(batches)
+    counts = math.ceil(rows / tiles.shape[1]), math.ceil(columns / tiles.shape[2])
+    place = np.arange(math.prod(counts)).reshape(counts)
+    if symmetric:
+        place = np.zeros_like(place)
+        place[np.triu_indices(counts[0])] = np.arange(counts[0] * (counts[0] + 1) // 2)
+    whole = tiles[place].swapaxes(1, 2).reshape(counts[0] * tiles.shape[1], -1)[:rows, :columns]
+    return mirrored(whole) if symmetric else whole
+
+
+def mirrored(upper: Array) -> Array:
+    return jnp.where(jnp.tri(len(upper), dtype=bool), upper.T, upper)
