@@ -15,12 +15,14 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from pinntk import stax
-from pinntk.kernels.finite import apply_rows, finite_kernel
+from pinntk.kernels.finite import finite_kernel
 from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
 from pinntk.networks.model import Model, as_model
 from pinntk.operators.functionals import Atoms, Functionals, single_point
 from pinntk.operators.indices import from_axes
+from pinntk.operators.pointwise import affine
+from pinntk.problems.terms import LossTerm
 
 Work = Callable[[], Any]
 DEPTH = 4
@@ -82,24 +84,26 @@ def gradient_norms(x: Array, width: int, tile: int) -> Work:
 
 
 def training_step(x: Array, width: int, by: str) -> Work:
-    """The gradient of the mean squared Laplacian."""
+    """The gradient of the mean squared Laplacian. Ours is the route that training takes."""
     model = _model(x, width)
+    atoms = _laplacian_rows(x).atoms
+    rule = affine(atoms.coefficients[:, None], jnp.zeros((len(x), 1)), atoms.indices)
 
-    def loss(params: Any, atoms: Atoms) -> Array:
+    def loss(params: Any, term: LossTerm) -> Array:
         moved = model.with_params(params)
         if by == "pinntk":
-            values = apply_rows(moved, atoms)
+            values = term.residuals(moved, {})
         elif by == "folx":
             from folx import forward_laplacian
 
             laplacian = forward_laplacian(lambda point: moved(point)[0])
-            values = jax.vmap(lambda point: laplacian(point).laplacian)(atoms.points)
+            values = jax.vmap(lambda point: laplacian(point).laplacian)(term.points)
         else:
-            values = jax.vmap(functools.partial(_by_hessian, lambda p: moved(p)[0]))(atoms.points)
+            values = jax.vmap(functools.partial(_by_hessian, lambda p: moved(p)[0]))(term.points)
         return (values**2).mean()
 
-    step = jax.jit(lambda params, atoms: ravel_pytree(jax.grad(loss)(params, atoms))[0])
-    return functools.partial(step, model.params, _laplacian_rows(x).atoms)
+    step = jax.jit(lambda params, term: ravel_pytree(jax.grad(loss)(params, term))[0])
+    return functools.partial(step, model.params, LossTerm(x, rule, jnp.ones(()), "pde"))
 
 
 def _laplacian_rows(x: Array) -> Functionals:

@@ -5,6 +5,9 @@ Leibniz's rule a row's gradient is Σ_s a_s ⊗ δ_s, where a_s runs over the de
 combines those of g. So the layer adds Σ_st (a_s·a′_t)(δ_s·δ′_t) to K, at a cost in proportion to
 its width and not to its square.
 
+A built-in network carries those streams itself, up to order 2, so there the a_s are simply a
+layer's inputs, and one backward pass gives the δ_s.
+
 Layers are observed through `nnx.Linear`'s public `dot_general` hook, so a user's model needs no
 change.
 """
@@ -12,6 +15,7 @@ change.
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -21,11 +25,14 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from pinntk.networks.model import Graph, Model, Path
+from pinntk.networks.streams import propagate
+from pinntk.operators import combinations
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms
 
 Pair = tuple[Float[Array, "streams rows fan_in"], Float[Array, "streams rows fan_out"]]
+Layers = list[tuple[list[Array], list[Array]]]
 
 # Gradients in the other parameters are stored for every row, so they must be few.
 _MOST_OTHER_PARAMETERS = 50_000
@@ -50,45 +57,81 @@ def contract(left: Factors, right: Factors) -> Array:
 
 def factors(model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.Indices) -> Factors:
     """The rows' gradients, each layer's in whichever form is cheaper to contract."""
-    fields = atoms.coefficients.shape[1]
-    keys = multi.lower_set(atoms.indices)
-
-    def row(point: Array, coefficients: Array) -> tuple[list[tuple[Array, Array]], list[Array]]:
-        inputs, signals, others = derivatives(functools.partial(_taps, model, paths), point, keys)
-        mix_inputs, mix_signals = _leibniz(atoms.indices, coefficients)
-        pairs = [
-            (
-                jnp.einsum("sk,kcw->scw", mix_inputs, a).reshape(-1, a.shape[-1]),
-                jnp.einsum("sfk,kfcw->scw", mix_signals, g).reshape(-1, g.shape[-1]),
-            )
-            for a, g in zip(inputs, signals, strict=True)
-        ]
-        places = np.array([keys.index(index) for index in atoms.indices])
-        return pairs, [jnp.einsum("fk,kf...->...", coefficients, g[places]) for g in others]
-
-    pairs, explicit = jax.vmap(row)(atoms.points, atoms.coefficients)
-    streams = _stream_count(atoms.indices, fields)
+    layers, explicit = _gradients(model, paths, atoms)
+    own, other = (
+        stream_count(model, keys, atoms.coefficients.shape[1]) for keys in (atoms.indices, partner)
+    )
     kept = []
-    for a, delta in pairs:
-        products = streams * _stream_count(partner, fields) * (a.shape[1] // streams) ** 2
-        if _pays(products, a.shape[2], delta.shape[2]):
-            kept.append((a.swapaxes(0, 1), delta.swapaxes(0, 1)))
+    for a, delta in layers:
+        if _pays(own * other * (len(a) // own) ** 2, a[0].shape[1], delta[0].shape[1]):
+            kept.append((jnp.stack(a), jnp.stack(delta)))
+        elif len(a) > 8:
+            explicit.append(jnp.einsum("sni,sno->nio", jnp.stack(a), jnp.stack(delta)))
         else:
-            explicit.append(jnp.einsum("nsi,nso->nio", a, delta))
+            explicit.append(sum(u[:, :, None] * v[:, None] for u, v in zip(a, delta, strict=True)))
     flat = [jnp.zeros((len(atoms), 0)), *(g.reshape(len(atoms), -1) for g in explicit)]
     return Factors(kept, jnp.concatenate(flat, axis=1))
 
 
-def numbers_per_row(
-    model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.Indices
-) -> int:
-    """The size of a row's `Factors`, if each layer is called once."""
-    fields, flat = atoms.coefficients.shape[1], dict(nnx.to_flat_state(model.params))
-    streams, total = _stream_count(atoms.indices, fields), model.size
+def entries(model: Model, paths: tuple[Path, ...], *sides: Atoms) -> Float[Array, " atoms"]:
+    """The diagonal of `contract`, for one side with itself or with a second."""
+    found = [_gradients(model, paths, atoms) for atoms in sides]
+    (layers, explicit), (layers_right, explicit_right) = found[0], found[-1]
+
+    def gram(a: list[Array], b: list[Array]) -> Array:
+        return jnp.einsum("nsk,ntk->nst", jnp.stack(a, 1), jnp.stack(b, 1))
+
+    total = jnp.zeros(len(sides[0]))
+    for g, h in zip(explicit, explicit_right, strict=True):
+        total += (g * h).reshape(len(g), -1).sum(axis=1)
+    for (a, delta), (b, epsilon) in zip(layers, layers_right, strict=True):
+        total += (gram(a, b) * gram(delta, epsilon)).sum(axis=(1, 2))
+    return total
+
+
+def _gradients(model: Model, paths: tuple[Path, ...], atoms: Atoms) -> tuple[Layers, list[Any]]:
+    """Each layer's a_s and δ_s, then the gradients in all other parameters, with rows first."""
+
+    def by_streams(point: Array, coefficients: Array) -> tuple[Layers, list[Array]]:
+        def row(module: Any) -> Array:
+            streams = functools.partial(propagate, module)
+            return combinations.combined(streams, point, atoms.indices, coefficients[None])[0]
+
+        inputs, signals, others = _tapped(model, paths, row)
+        return list(zip(inputs, signals, strict=True)), others
+
+    def by_leibniz(point: Array, coefficients: Array) -> tuple[Layers, list[Array]]:
+        keys = multi.lower_set(atoms.indices)
+        inputs, signals, others = derivatives(functools.partial(_taps, model, paths), point, keys)
+        mix_inputs, mix_signals = _leibniz(atoms.indices, coefficients)
+        layers = [
+            (
+                list(jnp.einsum("sk,kcw->scw", mix_inputs, a).reshape(-1, a.shape[-1])),
+                list(jnp.einsum("sfk,kfcw->scw", mix_signals, g).reshape(-1, g.shape[-1])),
+            )
+            for a, g in zip(inputs, signals, strict=True)
+        ]
+        places = np.array([keys.index(index) for index in atoms.indices])
+        return layers, [jnp.einsum("fk,kf...->...", coefficients, g[places]) for g in others]
+
+    row = by_streams if combinations.streamed(model, atoms.indices) else by_leibniz
+    return jax.vmap(row)(atoms.points, atoms.coefficients)
+
+
+def stream_count(model: Model, indices: multi.Indices, fields: int) -> int:
+    if combinations.streamed(model, indices):
+        return combinations.stream_count(indices, fields)
+    lower, top = _split_at_top(indices)
+    return len(lower) + min(len(top), fields)
+
+
+def numbers_per_row(model: Model, paths: tuple[Path, ...], streams: list[int]) -> int:
+    """The most numbers in a row's `Factors` on either side, if each layer is called once."""
+    flat, total = dict(nnx.to_flat_state(model.params)), model.size
     for path in paths:
         fan_in, fan_out = flat[*path, "kernel"].shape
-        if _pays(streams * _stream_count(partner, fields), fan_in, fan_out):
-            total += streams * (fan_in + fan_out) - fan_in * fan_out
+        total += max(streams) * (fan_in + fan_out)
+        total -= _pays(math.prod(streams), fan_in, fan_out) * fan_in * fan_out
     return total
 
 
@@ -101,11 +144,6 @@ def _split_at_top(indices: multi.Indices) -> tuple[multi.Indices, multi.Indices]
     keys = multi.lower_set(indices)
     top = tuple(key for key in keys if sum(key) == multi.order(indices))
     return keys[: -len(top)], top
-
-
-def _stream_count(indices: multi.Indices, fields: int) -> int:
-    lower, top = _split_at_top(indices)
-    return len(lower) + min(len(top), fields)
 
 
 def _leibniz(
@@ -140,6 +178,23 @@ def _taps(
     """At x: each layer's inputs as [calls, fan_in], ∂u/∂y as [fields, calls, fan_out], and the
     Jacobians of u in all other parameters."""
     graph: Any = model.apply
+    inputs, signals, others = _tapped(model, paths, lambda module: jnp.ravel(graph.run(module, x)))
+    return (
+        [jnp.concatenate([a.reshape(-1, a.shape[-1]) for a in calls]) for calls in inputs],
+        [
+            jnp.concatenate([g.reshape(len(g), -1, g.shape[-1]) for g in calls], 1)
+            for calls in signals
+        ],
+        others,
+    )
+
+
+def _tapped(
+    model: Model, paths: tuple[Path, ...], output: Callable[[Any], Array]
+) -> tuple[list[list[Array]], list[list[Array]], list[Array]]:
+    """For each call of each layer while the module gives its `output`: the input, and the
+    Jacobian of `output` in the product. Then its Jacobians in all other parameters."""
+    graph: Any = model.apply
     flat = dict(nnx.to_flat_state(model.params))
     weights = {(*path, "kernel"): flat.pop((*path, "kernel")) for path in paths}
 
@@ -149,24 +204,17 @@ def _taps(
 
         def tap(number: int, a: Array, kernel: Array, *args: Any, **options: Any) -> Array:
             y = jax.lax.dot_general(a, kernel, *args, **options)
-            seen[number].append(y if nudges is None else a.reshape(-1, a.shape[-1]))
+            seen[number].append(y if nudges is None else a)
             return y if nudges is None else y + nudges[number][len(seen[number]) - 1]
 
         layers = {path: node for path, node in nnx.iter_graph(module) if path in paths}
         for number, path in enumerate(paths):
             layers[path].dot_general = functools.partial(tap, number)
-        return jnp.ravel(graph.run(module, x)), seen
+        return output(module), seen
 
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(run, flat, None)[1])
     (others, signals), inputs = jax.jacrev(run, (0, 1), has_aux=True)(flat, zeros)
-    return (
-        [jnp.concatenate(calls) for calls in inputs],
-        [
-            jnp.concatenate([g.reshape(len(g), -1, g.shape[-1]) for g in calls], 1)
-            for calls in signals
-        ],
-        jax.tree.leaves(others),
-    )
+    return inputs, signals, jax.tree.leaves(others)
 
 
 def usable_layers(model: Model, dimension: int) -> tuple[Path, ...]:

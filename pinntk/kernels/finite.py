@@ -1,28 +1,27 @@
 """The finite-width NTK, K = J Jᵀ, with J the Jacobian of the rows in the parameters."""
 
 import dataclasses
-import math
 from typing import Any
 
 import jax
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
-from pinntk.kernels import factored
-from pinntk.kernels.base import Kernel, Smoothness
+from pinntk.kernels import factored, tiles
+from pinntk.kernels.base import Kernel, Smoothness, square_tile
 from pinntk.networks.model import Model, Path
-from pinntk.operators.derivatives import derivatives
-from pinntk.operators.functionals import Atoms, Functionals
-from pinntk.operators.indices import Indices, lower_set
+from pinntk.operators import combinations
+from pinntk.operators.functionals import Atoms
+from pinntk.operators.indices import Indices
 from pinntk.records import static
-from pinntk.resources import memory_budget, on_cpu
+from pinntk.resources import on_cpu
 
 
 def apply_rows(model: Model, atoms: Atoms) -> Float[Array, " atoms"]:
     """Each atom, applied to `model`."""
 
     def row(point: Array, coefficients: Array) -> Array:
-        return (coefficients * derivatives(model, point, atoms.indices).T).sum()
+        return combinations.apply(model, point, atoms.indices, coefficients[None])[0]
 
     return jax.vmap(row)(atoms.points, atoms.coefficients)
 
@@ -42,8 +41,8 @@ class FiniteKernel(Kernel):
         return dataclasses.replace(self, model=model)
 
     def _rows_that_fit(self, numbers_per_row: float, atoms: Atoms, most: int) -> int:
-        room = min(memory_budget() // 4, 2**30 if on_cpu() else 2**34)
-        return int(max(1, min(most, room // (numbers_per_row * atoms.points.dtype.itemsize))))
+        room = min(tiles.room(atoms), 2**27 if on_cpu() else 2**31)
+        return int(max(1, min(most, room // numbers_per_row)))
 
 
 @jax.tree_util.register_dataclass
@@ -81,33 +80,26 @@ class FactoredKernel(FiniteKernel):
     def engine(self) -> str:
         return "factored"
 
-    def matrix(self, a: Functionals, b: Functionals | None = None) -> Float[Array, "a b"]:
-        if self._fits([a] if b is None else [a, b]):
-            return super().matrix(a, b)
-        return JacobianKernel(self.model).matrix(a, b)
-
-    def diagonal(self, a: Functionals) -> Float[Array, " a"]:
-        return super().diagonal(a) if self._fits([a]) else JacobianKernel(self.model).diagonal(a)
-
-    def _fits(self, sides: list[Functionals]) -> bool:
-        """Whether all rows' factors can be kept. With many streams they are as large as J."""
-        numbers = sum(
-            len(a.atoms)
-            * factored.numbers_per_row(self.model, self.paths, a.atoms, b.atoms.indices)
-            for a, b in zip(sides, sides[::-1], strict=True)
-        )
-        return numbers * sides[0].atoms.points.dtype.itemsize <= memory_budget() // 2
+    @property
+    def uses_one_core(self) -> bool:
+        return True
 
     def tile_size(self, a: Atoms, b: Atoms) -> int:
-        streams = [len(lower_set(atoms.indices)) for atoms in (a, b)]
-        most = max(8, (1024 if on_cpu() else 8192) // max(streams))
-        return min(most, math.isqrt(self._rows_that_fit(3 * math.prod(streams), a, most**2)))
+        fields = a.coefficients.shape[1]
+        streams = [factored.stream_count(self.model, x.indices, fields) for x in (a, b)]
+        most = max(8, min(256, 512 // max(streams)) if on_cpu() else 8192 // max(streams))
+        most = square_tile(most, 3 * streams[0] * streams[1], a)
+        numbers = factored.numbers_per_row(self.model, self.paths, streams)
+        return self._rows_that_fit(4 * numbers, a, most)
 
     def prepare(self, atoms: Atoms, partner: Indices) -> factored.Factors:
         return factored.factors(self.model, self.paths, atoms, partner)
 
     def tile(self, left: factored.Factors, right: factored.Factors) -> Array:
         return factored.contract(left, right)
+
+    def entries(self, *sides: Atoms) -> Array:
+        return factored.entries(self.model, self.paths, *sides)
 
 
 def finite_kernel(model: Model, dimension: int, engine: str = "auto") -> FiniteKernel:

@@ -1,7 +1,7 @@
 """A network as the numerics see it: a pure function of one point, and its parameters."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from pinntk.errors import InputError
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Perceptron
+from pinntk.networks.streams import Sum, propagate
 from pinntk.records import static
 from pinntk.resources import float_type
 
@@ -30,6 +31,17 @@ class Model:
 
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " fields"]:
         return jnp.ravel(self.apply(self.params, self.frozen, x))
+
+    @property
+    def has_streams(self) -> bool:
+        return isinstance(self.apply, Graph) and self.apply.built_in
+
+    def streams(
+        self, x: Float[Array, " dim"], sums: Sequence[Sum]
+    ) -> tuple[Array, dict[int, Array], list[Array]]:
+        """Weighted sums of derivatives, for a built-in network; see `streams.propagate`."""
+        graph: Any = self.apply
+        return propagate(graph.module(self.params, self.frozen), x, sums)
 
     def with_params(self, params: Any) -> "Model":
         return dataclasses.replace(self, params=params)

@@ -35,8 +35,10 @@ class Dense(nnx.Module):
         self.skip = layer.skip
 
     def __call__(self, h: Array) -> Array:
-        w_gain, b_gain = self.gains[...]
-        return w_gain * self.linear(h) + b_gain * self.bias[...]
+        return self.without_bias(h) + self.gains[1] * self.bias[...]
+
+    def without_bias(self, h: Array) -> Array:
+        return self.gains[0] * self.linear(h)
 
 
 def _given(weights: np.ndarray, *_: Any) -> Array:

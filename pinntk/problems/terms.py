@@ -1,19 +1,23 @@
 """A loss term at its points: its residuals for a model, and its linearisation."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 
-from pinntk.operators.derivatives import derivatives
+from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.operators.pointwise import Pointwise, Unknowns
 from pinntk.records import static
 
 Fields = Callable[[Float[Array, " dim"]], Float[Array, " fields"]]
+
+_POINTS_AT_ONCE = 4096
 
 
 @jax.tree_util.register_dataclass
@@ -35,7 +39,14 @@ class LossTerm:
         return self.pointwise.equations * len(self.points) // (1 + self.paired)
 
     def residuals(self, u: Fields, unknowns: Unknowns) -> Float[Array, " rows"]:
-        return self._rows(self.pointwise(self._derivatives(u), unknowns))
+        rule = self.pointwise
+        if not rule.linear:
+            return self._rows(rule(self._derivatives(u), unknowns))
+
+        def applied(x: Array, coefficients: Array) -> Array:
+            return combinations.apply(u, x, rule.indices, coefficients)
+
+        return self._rows(self._at_points(applied, rule.data[0]) + rule.data[1])
 
     def linearise(
         self, u: Fields | None = None, unknowns: Unknowns | None = None
@@ -47,7 +58,20 @@ class LossTerm:
         return _linearise(self, None if self.pointwise.linear else u, unknowns or {})
 
     def _derivatives(self, u: Fields) -> Float[Array, "points fields indices"]:
-        return jax.vmap(lambda x: derivatives(u, x, self.pointwise.indices).T)(self.points)
+        return self._at_points(lambda x: combinations.table(u, x, self.pointwise.indices))
+
+    def _at_points(self, f: Callable[..., Array], *data: Array) -> Array:
+        """f(x, data) at each point. Many points go in chunks, which a gradient computes again
+        instead of keeping their intermediate values."""
+        count = len(self.points)
+        chunks = math.ceil(count / _POINTS_AT_ONCE)
+        if chunks < 2:
+            return jax.vmap(f)(self.points, *data)
+        size = math.ceil(count / chunks)
+        places = jnp.minimum(jnp.arange(chunks * size), count - 1).reshape(chunks, size)
+        chunk = jax.checkpoint(lambda arrays: jax.vmap(f)(*arrays), prevent_cse=False)
+        values = lax.map(chunk, [jnp.asarray(array)[places] for array in (self.points, *data)])
+        return values.reshape(-1, *values.shape[2:])[:count]
 
     def _rows(self, values: Float[Array, "points equations"]) -> Float[Array, " rows"]:
         return (jnp.subtract(*jnp.split(values, 2)) if self.paired else values).T.ravel()

@@ -1,17 +1,20 @@
 """The finite-width NTK against explicit Jacobians and against its infinite-width limit."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import linen, nnx
 
-from pinntk.kernels import factored
+from pinntk.kernels import factored, tiles
 from pinntk.kernels.finite import apply_rows, finite_kernel
 from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
 from pinntk.networks.model import as_model
 from pinntk.operators import indices as multi
+from pinntk.operators.functionals import Atoms
 from pinntk.resources import computing
 
 SLOPES = multi.up_to(1, 1)
@@ -48,6 +51,9 @@ def test_both_routes_with_two_fields_pairs_and_unknowns(random_rows, error):
         lambda: factored.factors(model, kernels[0].paths, rows.atoms, rows.atoms.indices)
     )
     assert len(shapes.pairs) == 1
+    # As a user's own model, it has its factors from Leibniz's rule.
+    own = dataclasses.replace(model, apply=dataclasses.replace(model.apply, built_in=False))
+    assert error(kernels[0].at(own).matrix(rows), expected) < 1e-13
     for kernel in kernels:
         assert error(kernel.matrix(rows), expected) < 1e-13
         np.testing.assert_allclose(kernel.diagonal(rows), np.diag(expected), rtol=1e-13)
@@ -116,12 +122,23 @@ def test_other_models(own, random_rows, error):
     assert error(finite_kernel(model, 1).matrix(rows), explicit(model, rows)) < 1e-13
 
 
-def test_factors_that_exceed_the_budget_are_not_stored(random_rows, error, monkeypatch):
+def test_factors_that_exceed_the_budget_are_not_stored(random_rows, error):
     model, rows = as_model(Network(depth=1, width=4), 1), random_rows([(0,)])
-    monkeypatch.setattr(factored, "factors", None)
+    kernel = finite_kernel(model, 1)
     with computing(memory=500):
-        matrix = finite_kernel(model, 1).matrix(rows)
+        assert isinstance(tiles.side(kernel, rows.atoms, 1, rows.atoms.indices).tiles, Atoms)
+        matrix = kernel.matrix(rows)
     assert error(matrix, explicit(model, rows)) < 1e-13
+
+
+def test_float32_second_derivatives_keep_five_digits(random_rows, error):
+    network, matrices = Network(depth=2, width=16), []
+    for precision in ("float32", "float64"):
+        with computing(precision):
+            kernel = finite_kernel(as_model(network, 1), 1)
+            matrices.append(np.asarray(kernel.matrix(random_rows(multi.up_to(2, 1)))))
+        assert matrices[-1].dtype == precision
+    assert error(*matrices) < 1e-5
 
 
 def test_apply_rows(random_rows):

@@ -1,0 +1,97 @@
+"""Derivatives of a built-in network up to order 2, carried forward through its layers.
+
+Nested `jvp` pays for every second derivative in every layer. But the chain rule is linear in them,
+so a weighted sum of derivatives can travel as one stream, beside the first derivatives that its
+product rule needs. That is the forward Laplacian, for any operator and with weights of each point.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from pinntk.networks.activations import FUNCTIONS
+from pinntk.networks.module import Dense, Perceptron
+
+Sum = Mapping[tuple[int, ...], Array | float]
+"""The weights of derivatives, each named by the one or two coordinates that it is taken in."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Streams:
+    """A vector, its derivatives in some coordinates, and one total for each of `sums`."""
+
+    value: Array
+    slopes: dict[int, Array]
+    totals: list[Array]
+    sums: Sequence[Sum]
+
+    def linear(self, value: Array, change: Callable[[Array], Array]) -> "_Streams":
+        slopes = {axis: change(slope) for axis, slope in self.slopes.items()}
+        return _Streams(value, slopes, [change(total) for total in self.totals], self.sums)
+
+    def __add__(self, other: "_Streams") -> "_Streams":
+        slopes = {axis: slope + other.slopes[axis] for axis, slope in self.slopes.items()}
+        totals = [a + b for a, b in zip(self.totals, other.totals, strict=True)]
+        return _Streams(self.value + other.value, slopes, totals, self.sums)
+
+    def __sub__(self, other: "_Streams") -> "_Streams":
+        return self + other.linear(-other.value, jnp.negative)
+
+    def __mul__(self, other: "_Streams") -> "_Streams":
+        one = self.linear(self.value * other.value, lambda stream: stream * other.value)
+        two = other.linear(jnp.zeros_like(self.value), lambda stream: stream * self.value)
+        return (one + two).curved(1, self, other).curved(1, other, self)
+
+    def curved(self, factor: Array | float, f: "_Streams", g: "_Streams") -> "_Streams":
+        """With factor · Σ weight · ∂_i f ∂_j g added to each total."""
+        totals = []
+        for total, weights in zip(self.totals, self.sums, strict=True):
+            terms = [w * f.slopes[k[0]] * g.slopes[k[1]] for k, w in weights.items() if len(k) == 2]
+            totals.append(total + factor * sum(terms[1:], terms[0]) if terms else total)
+        return dataclasses.replace(self, totals=totals)
+
+    def through(self, layer: Dense) -> "_Streams":
+        return self.linear(layer(self.value), layer.without_bias)
+
+    def activated(self, function: Callable[[Array], Array]) -> "_Streams":
+        ones = (jnp.ones_like(self.value),)
+        (value, slope), (_, curvature) = jax.jvp(
+            lambda z: jax.jvp(function, (z,), ones), (self.value,), ones
+        )
+        return self.linear(value, lambda stream: slope * stream).curved(curvature, self, self)
+
+
+def propagate(
+    network: Perceptron, x: Float[Array, " dim"], sums: Sequence[Sum]
+) -> tuple[Array, dict[int, Array], list[Array]]:
+    """The fields at x, their derivatives in each coordinate of a second derivative, and `sums`.
+
+    It follows `Perceptron.__call__`.
+    """
+    activation = FUNCTIONS[network.activation]
+    h = z = _embedded(network.embedding.get_value(), x, sums)
+    encoded = [h.through(encoder).activated(activation) for encoder in network.encoders]
+    for layer in network.layers[:-1]:
+        z = z + h.through(layer) if layer.skip else h.through(layer)
+        h = z.activated(activation)
+        if encoded:
+            h = encoded[0] + h * (encoded[1] - encoded[0])
+    u = h.through(network.layers[-1])
+    return u.value, u.slopes, u.totals
+
+
+def _embedded(embed: Callable[[Array], Array], x: Array, sums: Sequence[Sum]) -> _Streams:
+    def derivative(y: Array, axes: tuple[int, ...]) -> Array:
+        if not axes:
+            return embed(y)
+        direction = jnp.zeros_like(y).at[axes[0]].set(1)
+        return jax.jvp(lambda z: derivative(z, axes[1:]), (y,), (direction,))[1]
+
+    needed = {axis for weights in sums for axes in weights if len(axes) == 2 for axis in axes}
+    totals: list = [sum(w * derivative(x, axes) for axes, w in weights.items()) for weights in sums]
+    return _Streams(
+        embed(x), {axis: derivative(x, (axis,)) for axis in sorted(needed)}, totals, sums
+    )

@@ -1,0 +1,81 @@
+"""Weighted sums of a model's derivatives at one point, by the cheapest route that it offers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from pinntk.operators import indices as multi
+from pinntk.operators.derivatives import derivatives
+from pinntk.operators.indices import Indices
+
+# Each stream is written out in the graph, where nested `jvp` shares one `vmap` among them all.
+_MOST_STREAMED = 24
+
+
+def streamed(u: Any, indices: Indices) -> bool:
+    """Whether `u` can carry these derivatives through its layers itself; see `Model.streams`."""
+    small = multi.order(indices) <= 2 and len(indices) <= _MOST_STREAMED
+    return small and getattr(u, "has_streams", False)
+
+
+def stream_count(indices: Indices, sums: int) -> int:
+    """How many streams `combined` carries for this many sums of a single field each."""
+    return 1 + len(_curved_axes(indices)) + min(sums, len(_alone(indices)))
+
+
+def table(
+    u: Callable[[Array], Array], x: Array, indices: Indices
+) -> Float[Array, "fields indices"]:
+    """D^α u_field(x)."""
+    if not streamed(u, indices):
+        return derivatives(u, x, indices).T
+    return _table(u.streams, x, indices)  # type: ignore[attr-defined]
+
+
+def apply(
+    u: Callable[[Array], Array],
+    x: Array,
+    indices: Indices,
+    coefficients: Float[Array, "rows fields indices"],
+) -> Float[Array, " rows"]:
+    """Σ coefficients[row, field, α] · D^α u_field(x)."""
+    if not streamed(u, indices):
+        return (coefficients * derivatives(u, x, indices).T).sum(axis=(1, 2))
+    return combined(u.streams, x, indices, coefficients)  # type: ignore[attr-defined]
+
+
+def combined(streams: Callable[..., Any], x: Array, indices: Indices, coefficients: Array) -> Array:
+    """`apply`, given the model's `streams`. Each row and field has a stream, if that is fewer."""
+    rows, fields, _ = coefficients.shape
+    if rows * fields >= len(_alone(indices)):
+        return (coefficients * _table(streams, x, indices)).sum(axis=(1, 2))
+    sums = [
+        {multi.to_axes(index): weights[i] for i, index in enumerate(indices) if any(index)}
+        for weights in coefficients.reshape(rows * fields, -1)
+    ]
+    value, _, totals = streams(x, sums)
+    parts = jnp.stack([total[k % fields] for k, total in enumerate(totals)]).reshape(rows, fields)
+    for i, index in enumerate(indices):
+        if not any(index):
+            parts += coefficients[:, :, i] * value
+    return parts.sum(axis=1)
+
+
+def _table(streams: Callable[..., Any], x: Array, indices: Indices) -> Array:
+    alone = _alone(indices)
+    value, slopes, totals = streams(x, [{axes: 1.0} for axes in alone])
+    found = {(): value, **{(axis,): slope for axis, slope in slopes.items()}}
+    found |= dict(zip(alone, totals, strict=True))
+    return jnp.stack([found[multi.to_axes(index)] for index in indices], axis=1)
+
+
+def _curved_axes(indices: Indices) -> set[int]:
+    return {axis for index in indices if sum(index) == 2 for axis in multi.to_axes(index)}
+
+
+def _alone(indices: Indices) -> list[tuple[int, ...]]:
+    """The derivatives that do not come free with a second derivative."""
+    free = {(), *((axis,) for axis in _curved_axes(indices))}
+    return [axes for axes in map(multi.to_axes, indices) if axes not in free]
