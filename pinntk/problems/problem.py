@@ -54,9 +54,9 @@ class Problem:
         self.scope = Scope(
             list(domain),
             fields,
-            _interpolated("define", definitions, list(domain)),
+            _interpolated("define", definitions, list(domain), fields),
             list(self.unknowns),
-            _interpolated("exact", formulas, list(domain)),
+            _interpolated("exact", formulas, list(domain), fields),
             [header for table in tables for header in table.columns],
         )
         self.box = _box(domain, self.scope)
@@ -256,12 +256,14 @@ class Problem:
         return points
 
 
-def _interpolated(table: str, given: Mapping[str, Any], coordinates: list[str]) -> dict[str, Any]:
+def _interpolated(
+    table: str, given: Mapping[str, Any], coordinates: list[str], fields: Sequence[str]
+) -> dict[str, Any]:
     formulas = dict(given)
     for name, formula in given.items():
         if isinstance(formula, Interpolated):
             with located(f"{table}.{name}"):
-                formulas[name] = formula.interpolant(name, f"{table}.{name}", coordinates)
+                formulas[name] = formula.interpolant(name, f"{table}.{name}", coordinates, fields)
     return formulas
 
 

@@ -4,7 +4,6 @@ import collections
 import csv
 import io
 import math
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -37,8 +36,10 @@ def from_file(
 ) -> Columns:
     try:
         if not path.is_file():
-            siblings = os.listdir(path.parent) if path.parent.is_dir() else []
-            hint = "" if path.exists() else suggestion(path.name, siblings)
+            others = path.parent.iterdir() if path.parent.is_dir() and not path.exists() else ()
+            hint = suggestion(
+                path.name, (p.name for p in others if suggestion(path.stem, [p.stem]))
+            )
             raise InputError(f"there is no such file in {path.parent.absolute()}{hint}")
         if path.stat().st_size > limits.DATA_BYTES:
             raise InputError(f"a data file may have at most {limits.DATA_BYTES:,} bytes")
@@ -53,7 +54,9 @@ def from_file(
 
 def has_headers(value: Any) -> bool:
     """Whether `value` is a DataFrame or an array of records, with at least one named column."""
-    headers = getattr(getattr(value, "dtype", None), "names", None) or getattr(value, "columns", ())
+    if isinstance(value, np.ndarray):
+        return bool(value.dtype.names)
+    headers = getattr(value, "columns", ()) if hasattr(value, "items") else ()
     return any(isinstance(header, str) for header in headers)
 
 
@@ -144,7 +147,9 @@ def _from_text(
     while headers[1:] and not headers[-1]:
         headers.pop()
     body = [line for line in lines[start:] if not _REMARK.match(line[1])]
+    del text, lines  # a large file is held several times over
     numbers, cells = _cells(body, separator, len(headers))
+    del body
 
     def place(row: int) -> str:
         return f"line {numbers[row]}"

@@ -45,7 +45,8 @@ class Statement:
         used = sorted(scope.columns[symbol] for symbol in self.symbols & set(scope.columns))
         only = self.faces if self.faces and not self.faces[1:] else ()
         fixed = {box.names[face.axis]: box.position(face) for face in only}
-        columns = table.take([*(x for x in box.names if x not in fixed), *used], list(fixed))
+        needed = [*(x for x in box.names if x not in fixed), *used]
+        columns = table.take(needed, list(fixed), scope.fields)
         given = [columns.get(x, np.full(table.rows, fixed.get(x, 0.0))) for x in box.names]
         points = box.snapped(np.column_stack(given), self.faces)
         with located(table.label):

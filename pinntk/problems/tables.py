@@ -62,14 +62,26 @@ class DataTable(Settings):
             columns = reading.from_file(path, coordinates, self.names, self.decimal)
         return self.model_copy(update={"columns": columns})
 
-    def take(self, needed: Sequence[str], optional: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    def headers(self, names: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
+        """The header of each of `names` that has one.
+
+        The column of a field `T` is not taken for `t`, unless every header is capitalised.
+        """
+        spared = fields if any(header[0].islower() for header in self.columns) else ()
+        free = [h for h in self.columns if {h, as_name(h)} & {*names} or as_name(h) not in spared]
+        return matched(names, free)
+
+    def take(
+        self, needed: Sequence[str], optional: Sequence[str], fields: Sequence[str]
+    ) -> dict[str, np.ndarray]:
         """The columns that the `needed` names mean, and those of `optional` that are there."""
         with located(self.label):
-            headers = matched([*needed, *optional], list(self.columns))
+            headers = self.headers([*needed, *optional], fields)
             for name in needed:
                 if name not in headers:
                     free = [as_name(h) for h in self.columns if h not in headers.values()]
-                    hint = suggestion(name, free) or f"; it has {reading.listed(self.columns)}"
+                    hint = suggestion(name, set(free) - set(fields))
+                    hint = hint or f"; it has {reading.listed(self.columns)}"
                     raise InputError(f"there is no column {name!r}{hint}")
             for header in headers.values():
                 if isinstance(fault := self.columns[header], str):
@@ -112,10 +124,12 @@ class Interpolated(Settings):
     interpolation: Literal["nearest", "linear", "cubic", "quintic"]
     column: str | None = None
 
-    def interpolant(self, name: str, label: str, coordinates: Sequence[str]) -> Interpolant:
+    def interpolant(
+        self, name: str, label: str, coordinates: Sequence[str], fields: Sequence[str]
+    ) -> Interpolant:
         table, column = self.table, self.column or name
         with located(table.label):
-            headers = matched([column, *coordinates], list(table.columns))
+            headers = table.headers([column, *coordinates], fields)
             others = [header for header in table.columns if header not in headers.values()]
             if column not in headers and self.column is None:
                 if len(others) != 1:
@@ -124,7 +138,7 @@ class Interpolated(Settings):
                         'the values, with column = "..."'
                     )
                 column = others[0]
-        found = table.take([column], coordinates)
+        found = table.take([column], coordinates, fields)
         with located(table.label):
             if not (names := [x for x in coordinates if x in found]):
                 raise InputError(f"no column is one of the coordinates {', '.join(coordinates)}")

@@ -121,6 +121,14 @@ def test_an_exact_match_wins_and_keeps_its_column(load):
             rows(load(text, **equation))
 
 
+def test_the_column_of_a_field_is_no_coordinate(load):
+    heat = {"fields": "T", "terms__data__equation": "T = 0"}
+    with pytest.raises(InputError, match="no column 't'; it has 'x', 'T'"):
+        rows(load("x,T\n0.5,0.25\n", **heat))
+    assert rows(load("x,T\n0.5,0.25\n", terms__data__on="t = 0", **heat))[0] == [[0.5, 0]]
+    assert rows(load("X,T\n0.5,0.25\n", **heat))[0] == [[0.5, 0.25]]
+
+
 def test_columns_beside_the_studys_own_names(load):
     text = "x,t,u,u_obs,k,u_x\n0.5,0,2,3,5,7\n"
     assert rows(load(text, terms__data__equation="u = data(u)*u_obs*data(u_x)"))[1] == [42]
