@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import logging
 import os
 import pkgutil
 import sys
@@ -349,4 +350,6 @@ def main() -> None:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pinntk"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    # A lost scheduler gets one message of ours, without Dask's tracebacks.
+    logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     app(prog_name="pinntk")

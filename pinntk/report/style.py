@@ -89,7 +89,7 @@ def draw_field(
         grid = values[np.lexsort(points.T[::-1])].reshape(len(x), len(y))
         shown = axes.pcolormesh(x, y, grid.T, rasterized=True, **options)
     else:
-        size = np.clip(12000 / len(points), 4, 50)
+        size = np.clip(30000 / len(points), 4, 50)
         shown = axes.scatter(
             points[:, 0], points[:, 1], c=values, s=size, linewidths=0, rasterized=True, **options
         )

@@ -16,6 +16,7 @@ from pinntk.studies.sweeps.values import cell
 _MOST_MAPS = 6
 _MOST_TICKS = 12
 _MOST_LABELLED_CELLS = 36
+_MOST_MARKED_CELLS = 900
 
 
 def _axes(summary: Summary) -> dict[str, list[object]]:
@@ -58,7 +59,7 @@ def _phase_map(summary: Summary, across: str, up: str) -> Drawn:
         figure.colorbar(image, ax=ax, location="top", label=title).ax.minorticks_off()
         _ticks(ax, "x", across, keys[across])
         _ticks(ax, "y", up, keys[up])
-        for (y, x), rows in cells.items():
+        for (y, x), rows in cells.items() if grid.size <= _MOST_MARKED_CELLS else ():
             value, mark = grid[y, x], "×" * any(row["status"] != "finished" for row in rows)
             text = f"{value:.2g}" * bool(np.isfinite(value) and grid.size <= _MOST_LABELLED_CELLS)
             colour = "white" if 0 < value < np.inf and norm(value) > 0.45 else "black"

@@ -61,6 +61,9 @@ def _sweep(summary: Summary) -> list[tuple[str, str]]:
     counts = collections.Counter(row["status"] for row in summary["table"])
     lines = [("Status", ", ".join(f"{n:,} {status}" for status, n in counts.items()) + ".")]
     key = outcome(summary)
+    same_loss = all(k.startswith(("network", "training", "model")) for k in summary["varied"])
+    if not summary["varied"] or not (same_loss or key == "relative_l2_error"):
+        return lines
     medians = {name: median(rows, key) for name, rows in _variants(summary).items()}
     if medians := {name: value for name, value in medians.items() if np.isfinite(value)}:
         best = min(medians, key=medians.__getitem__)

@@ -293,10 +293,13 @@ def test_bad_input_is_refused_before_a_folder_is_made(study, tmp_path, options, 
 
 def test_a_bad_folder_or_a_missing_extra_is_reported_before_computing(study, tmp_path, monkeypatch):
     monkeypatch.setattr(batches.Runner, "run", pytest.fail)
-    monkeypatch.setitem(sys.modules, "distributed", None)
     (tmp_path / "results.csv").write_text("seed,status\n")
     assert "did not write" in run("sweep", study, "--out", tmp_path).stderr
     assert "cannot make" in run("compare", study, "--out", tmp_path / "results.csv/in").stderr
+    assert (
+        "an address like" in run("sweep", study, "--scheduler=", "--out", tmp_path / "new").stderr
+    )
+    monkeypatch.setitem(sys.modules, "distributed", None)
     lacking = run("sweep", study, "--scheduler", "127.0.0.1:1", "--out", tmp_path / "new")
     assert "pinntk[cluster]" in lacking.stderr
 

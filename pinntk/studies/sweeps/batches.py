@@ -59,7 +59,9 @@ class Runner:
                 yield task.key, found
             else:
                 begun.append(found)
-        groups = _by_shape(begun)
+        groups = self._guarded(_by_shape, begun)
+        if isinstance(groups, str):  # a user's model may have attributes that cannot be compared
+            groups = [[one] for one in begun]
         for group in groups:
             lanes = Lanes(1 if len(group) == 1 < len(groups) else size)
             runs = self._guarded(_train, group, lanes)

@@ -98,10 +98,11 @@ def _takes_seed(factory: Any) -> bool:
 
 
 def seed_list(seeds: int | Iterable[int], first: int) -> Sequence[int]:
-    listed = range(first, first + seeds) if isinstance(seeds, int) else [*map(int, seeds)]
+    if not isinstance(seeds, Iterable):
+        _require_few(seeds)
+    listed = [*map(int, seeds if isinstance(seeds, Iterable) else range(first, first + seeds))]
     if not listed:
         raise InputError(f"seeds: there must be at least one, not {seeds}")
-    _require_few(seeds if isinstance(seeds, int) else len(listed))
     if min(listed) < 0:
         raise InputError(f"seed: it cannot be negative, as {min(listed)} is")
     return list(dict.fromkeys(listed))

@@ -14,6 +14,7 @@ BANDS = (*(f"target_above_{edge:.0e}".replace("-0", "-") for edge in BAND_EDGES)
 
 Facts = Mapping[str, Any]
 
+_OF_FIRST_SEED = ("validity", "spectra", "missing")
 _FIGURES = (
     "held_out_loss",
     "held_out_loss_from_network",
@@ -26,7 +27,7 @@ _FIGURES = (
 
 def brief(summary: Facts) -> dict[str, Any]:
     """What the table needs of one run."""
-    return summary["forecast"] | {"missing": summary["missing"]}
+    return summary["forecast"] | {key: summary[key] for key in _OF_FIRST_SEED}
 
 
 def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def _variant(runs: list[Facts], weights: dict[str, float]) -> dict[str, Any]:
         "cause": fault or objection or None,
         "ranking": None,
         "runs": [run["run"] for run in runs if run["brief"]],
-        "missing": briefs[0]["missing"] if briefs else {},
+        **{key: briefs[0][key] if briefs else None for key in _OF_FIRST_SEED},
         "kernels": {
             name: _over_seeds([_figures(b, name, weights) for b in briefs if name in b["kernels"]])
             for name in names

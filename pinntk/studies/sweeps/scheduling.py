@@ -56,11 +56,15 @@ def connected(scheduler: Any) -> Iterator[Any]:
     if isinstance(scheduler, distributed.Client):
         yield scheduler
         return
-    if not scheduler:  # Dask would start a cluster of its own
-        raise InputError("--scheduler: expected an address, such as tcp://127.0.0.1:8786")
+    if isinstance(scheduler, str):
+        try:  # first, since a client that is given a malformed address hangs when it is closed
+            distributed.comm.get_address_host_port(scheduler)
+        except ValueError as error:
+            example = "tcp://127.0.0.1:8786"
+            raise InputError(f"--scheduler: expected an address like {example}: {error}") from None
     try:
         client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, TypeError) as error:
         raise InputError(
             f"--scheduler: no Dask scheduler answers at {scheduler}: {error}"
         ) from None
@@ -103,7 +107,7 @@ def on_cluster(
             for task in tasks if tasks[1:] else ():
                 send([task], 1)
         except Exception as error:
-            raise InputError(f"--scheduler: the cluster was lost: {error!r}") from None
+            raise ConnectionError(f"--scheduler: the cluster was lost: {error!r}") from None
 
     for tasks, (lanes, devices) in zip(groups, rooms, strict=True):
         for batch in batches(tasks, min(lanes, math.ceil(share / devices)), devices):

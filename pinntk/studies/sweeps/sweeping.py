@@ -54,7 +54,8 @@ class Sweep:
             for batch in batches:
                 for key, outcome in batch:
                     self._keep(key, outcome)
-                    if self.computed == 1:  # so that the folder can be read from its first run on
+                    # So that the folder can be read from its first run on.
+                    if self.computed == 1 and isinstance(outcome, Result):
                         publish(self.summary())
                 if self.briefs and (began := time.monotonic()) >= due:
                     publish(self.summary())
@@ -143,7 +144,7 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
         if table == "network" and any(task.model is not None for task in tasks):
             notes.append(f"{key} has no effect on your own model.")
         if work.job == "compare" and key in ("training.learning_rate", "training.resample_every"):
-            notes.append(f"{key} has no effect on a comparison; `sweep` trains with it.")
+            notes.append(f"{key} has no effect on a comparison; a sweep trains with it.")
     if not all(task.reusable for task in tasks):
         notes.append("Runs with Python functions or your own model are stored, but never reused.")
     if seeds[1:] and any(task.ignores_seed for task in tasks):
