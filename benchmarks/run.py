@@ -7,7 +7,6 @@ is its own. The exit status is 1 if any fails, or if any two answers disagree.
 import argparse
 import concurrent.futures
 import dataclasses
-import functools
 import importlib.metadata
 import multiprocessing
 import os
@@ -192,7 +191,14 @@ def main() -> int:
     ):
         parser.error("--repeats must be positive, and --points a multiple of 1,000, or 250 or 500")
     print(f"{machine()}\n{given.points} points, depth 4, float64; ratios are baseline / pinntk")
-    run = functools.partial(isolated, points=given.points, repeats=given.repeats)
+    measured: dict[str, dict[str, Any]] = {}
+
+    def run(entry: Entry) -> dict[str, Any]:
+        """A contestant in two rows is measured once."""
+        if repr(entry) not in measured:
+            measured[repr(entry)] = isolated(entry, given.points, given.repeats)
+        return measured[repr(entry)]
+
     failed = False
     for name in names:
         row = ROWS[name]

@@ -13,22 +13,24 @@ from jaxtyping import Array
 from pinntk.kernels import tiles
 from pinntk.kernels.tiles import Tiled
 from pinntk.operators.functionals import Atoms, Functionals
-from pinntk.resources import full_precision_products, is_traced, on_cpu
+from pinntk.resources import full_precision_products, is_traced
 
 
 def matrix(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
     symmetric = b is None
     b = a if b is None else b
     largest = kernel.tile_size(a.atoms, b.atoms)
+    eager = not (kernel.worth_compiling(a.atoms, b.atoms) or is_traced((kernel, a, b)))
+    host = not eager and tiles.on_host(kernel, a, b)
 
     def side(atoms: Atoms, partner: Atoms) -> tiles.Side:
-        return tiles.side(kernel, atoms, tiles.equal_size(len(atoms), largest), partner.indices)
+        size = tiles.equal_size(len(atoms), largest)
+        return tiles.side(kernel, atoms, size, partner.indices, host)
 
-    eager = not (kernel.worth_compiling(a.atoms, b.atoms) or is_traced((kernel, a, b)))
     with full_precision_products():
         with jax.disable_jit(eager):
             left, right = side(a.atoms, b.atoms), None if symmetric else side(b.atoms, a.atoms)
-            whole = tiles.block(kernel, left, right, "Kernel tiles")
+            whole = tiles.block(kernel, left, right, host, "Kernel tiles")
         if len(a.owners) or len(b.owners) or (a.sensitivities.size and b.sensitivities.size):
             return _folded(whole, a, b, symmetric)
     return whole
@@ -45,17 +47,18 @@ def _folded(whole: Array, a: Functionals, b: Functionals, symmetric: bool) -> Ar
 def columns(kernel: Tiled, a: Functionals) -> Callable[[np.ndarray], Array]:
     atoms, largest = a.atoms, kernel.tile_size(a.atoms, a.atoms)
     eager = not kernel.worth_compiling(atoms, atoms)
+    host, size = not eager and tiles.on_host(kernel, a), tiles.equal_size(len(atoms), largest)
     with full_precision_products(), jax.disable_jit(eager):
-        left = tiles.side(kernel, atoms, tiles.equal_size(len(atoms), largest), atoms.indices)
-    on_host = jax.tree.map(np.asarray, a)
+        left = tiles.side(kernel, atoms, size, atoms.indices, host)
+    known = jax.tree.map(np.asarray, a)
     second = np.full(len(a), -1)
-    second[on_host.owners] = np.arange(len(a), len(atoms))
+    second[known.owners] = np.arange(len(a), len(atoms))
 
     def of_atoms(which: np.ndarray) -> Array:
         size = math.ceil(len(which) / math.ceil(len(which) / largest))
         with jax.disable_jit(eager):
-            right = tiles.side(kernel, on_host.atoms.take(which), size, atoms.indices)
-            return tiles.block(kernel, left, right)
+            right = tiles.side(kernel, known.atoms.take(which), size, atoms.indices, host)
+            return tiles.block(kernel, left, right, host, None)
 
     def block(which: np.ndarray) -> Array:
         which = np.asarray(which)
@@ -79,39 +82,28 @@ def _folded_columns(
 
 
 def diagonal(kernel: Tiled, a: Functionals) -> Array:
-    traced = is_traced((kernel, a, _nothing()))
-    eager = not (kernel.worth_compiling(a.atoms, a.atoms) or traced)
-    largest = kernel.tile_size(a.atoms, a.atoms)
-    on_host = on_cpu() and not traced
-    atoms = jax.tree.map(np.asarray, a.atoms) if on_host else a.atoms
+    eager = not (kernel.worth_compiling(a.atoms, a.atoms) or is_traced((kernel, a)))
+    host, largest = not eager and tiles.on_host(kernel, a), 2 * kernel.tile_size(a.atoms, a.atoms)
+    atoms, owners = jax.tree.map(np.asarray, (a.atoms, a.owners)) if host else (a.atoms, a.owners)
 
     def entries(*sides: Atoms) -> Array:
         rows = len(sides[0])
         places = tiles.places(rows, tiles.equal_size(rows, min(largest, rows)))
-        if not on_host:
+        if not host:
             return _entries(kernel, places, *sides).ravel()[:rows]
 
-        def work(which: np.ndarray) -> np.ndarray:
-            return np.asarray(_tile_entries(kernel, *(side.take(which) for side in sides)))
+        def work(which: np.ndarray) -> Array:
+            return _tile_entries(kernel, *(side.take(which) for side in sides))
 
-        first = work(places[0])  # compiles once, on this thread
-        threads = kernel.uses_one_core and not eager
-        rest = tiles.on_cores(work, list(places[1:]), threads, "Kernel diagonal")
-        return jax.device_put(np.concatenate([first, *rest])[:rows])
+        parts = tiles.on_cores(work, list(places), kernel, "Kernel diagonal")
+        return jax.device_put(np.concatenate(parts)[:rows])
 
     with full_precision_products():
         with jax.disable_jit(eager):
             own, cross = entries(atoms), None
-            if len(a.owners):
-                owners = np.asarray(a.owners) if on_host else a.owners
+            if len(owners):
                 cross = entries(atoms.take(owners), atoms.take(np.arange(len(a), len(atoms))))
-        return _folded_diagonal(a, own, cross) if len(a.owners) or a.sensitivities.size else own
-
-
-@jax.jit
-def _nothing() -> Array:
-    """Traced inside any running `jit`, even one to which the kernel and the rows are constants."""
-    return jnp.zeros(())
+        return _folded_diagonal(a, own, cross) if len(owners) or a.sensitivities.size else own
 
 
 @jax.jit

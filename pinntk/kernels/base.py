@@ -130,6 +130,11 @@ class Kernel(abc.ABC):
         """Whether a tile's loops are too short for XLA to share them among a processor's cores."""
         return False
 
+    @property
+    def prepares_much(self) -> bool:
+        """Whether a prepared tile is too large to be copied out of a stack at each use."""
+        return False
+
     def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
         return True
 

@@ -24,6 +24,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from pinntk.kernels.fusion import stored
 from pinntk.networks.model import Graph, Model, Path
 from pinntk.networks.streams import propagate
 from pinntk.operators import combinations
@@ -68,7 +69,8 @@ def factors(model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.
         elif len(a) > 8:
             explicit.append(jnp.einsum("sni,sno->nio", jnp.stack(a), jnp.stack(delta)))
         else:
-            explicit.append(sum(u[:, :, None] * v[:, None] for u, v in zip(a, delta, strict=True)))
+            pairs = stored(list(zip(a, delta, strict=True)))
+            explicit.append(sum(u[:, :, None] * v[:, None] for u, v in pairs))
     flat = [jnp.zeros((len(atoms), 0)), *(g.reshape(len(atoms), -1) for g in explicit)]
     return Factors(kept, jnp.concatenate(flat, axis=1))
 
@@ -130,8 +132,8 @@ def numbers_per_row(model: Model, paths: tuple[Path, ...], streams: list[int]) -
     flat, total = dict(nnx.to_flat_state(model.params)), model.size
     for path in paths:
         fan_in, fan_out = flat[*path, "kernel"].shape
-        total += max(streams) * (fan_in + fan_out)
-        total -= _pays(math.prod(streams), fan_in, fan_out) * fan_in * fan_out
+        if _pays(math.prod(streams), fan_in, fan_out):
+            total += max(streams) * (fan_in + fan_out) - fan_in * fan_out
     return total
 
 

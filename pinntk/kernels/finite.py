@@ -84,12 +84,18 @@ class FactoredKernel(FiniteKernel):
     def uses_one_core(self) -> bool:
         return True
 
+    @property
+    def prepares_much(self) -> bool:
+        return True
+
     def tile_size(self, a: Atoms, b: Atoms) -> int:
         fields = a.coefficients.shape[1]
         streams = [factored.stream_count(self.model, x.indices, fields) for x in (a, b)]
-        most = max(8, min(256, 512 // max(streams)) if on_cpu() else 8192 // max(streams))
-        most = square_tile(most, 3 * streams[0] * streams[1], a)
         numbers = factored.numbers_per_row(self.model, self.paths, streams)
+        # Every stream is a row of a product, unless the layers are too narrow to be factored.
+        tall = max(streams) if numbers < self.model.size else 2
+        most = max(8, min(252, 400 // tall) if on_cpu() else 8192 // tall)
+        most = square_tile(most, 3 * streams[0] * streams[1], a)
         return self._rows_that_fit(4 * numbers, a, most)
 
     def prepare(self, atoms: Atoms, partner: Indices) -> factored.Factors:

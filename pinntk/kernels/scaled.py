@@ -42,5 +42,9 @@ class Scaled(Kernel):
     def uses_one_core(self) -> bool:
         return self.base.uses_one_core
 
+    @property
+    def prepares_much(self) -> bool:
+        return self.base.prepares_much
+
     def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
         return self.base.worth_compiling(a, b)

@@ -25,6 +25,8 @@ from pinntk.resources import float_type, full_precision_products, is_traced, mem
 class Tiled(Protocol):
     @property
     def uses_one_core(self) -> bool: ...
+    @property
+    def prepares_much(self) -> bool: ...
     def tile_size(self, a: Atoms, b: Atoms) -> int: ...
     def prepare(self, atoms: Atoms, partner: Indices) -> Any: ...
     def tile(self, left: Any, right: Any) -> Array: ...
@@ -35,7 +37,10 @@ class Tiled(Protocol):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Side:
-    """`rows` rows in tiles of `size`. With a `partner` they are still to be prepared for it."""
+    """`rows` rows in tiles of `size`. With a `partner` they are still to be prepared for it.
+
+    The tiles are stacked on a first axis, or in a list where each gets a call of its own.
+    """
 
     tiles: Any
     rows: int = static()
@@ -68,33 +73,64 @@ def places(rows: int, size: int) -> np.ndarray:
     return np.minimum(np.arange(math.ceil(rows / size) * size), rows - 1).reshape(-1, size)
 
 
-def side(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Side:
+def on_host(*trees: Any) -> bool:
+    """Whether work on `trees` is compiled but not traced, and a processor is the only device."""
+    alone = on_cpu() and jax.local_device_count() == 1
+    return alone and not (jax.config.values["jax_disable_jit"] or is_traced((trees, _probe())))
+
+
+@jax.jit
+def _probe() -> Array:
+    """Traced inside any running `jit`, even one to which the kernel and the rows are constants."""
+    return jnp.zeros(())
+
+
+def side(kernel: Tiled, atoms: Atoms, size: int, partner: Indices, host: bool) -> Side:
     """`atoms`, prepared now if the result fits the budget, and otherwise at each use."""
+    where, kept = places(len(atoms), size), functools.partial(Side, rows=len(atoms), size=size)
+    tile = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), atoms)
     with jax.disable_jit(False):
-        shapes = jax.tree.leaves(_prepare.eval_shape(kernel, atoms, size, partner))
-    if sum(x.size * x.dtype.itemsize for x in shapes) > memory_budget() // 4:
-        return Side(atoms.take(places(len(atoms), size)), len(atoms), size, partner)
-    return Side(_prepare(kernel, atoms, size, partner), len(atoms), size)
+        shapes = jax.tree.leaves(_prepare.eval_shape(kernel, tile, partner))
+    fits = len(where) * sum(x.size * x.dtype.itemsize for x in shapes) <= memory_budget() // 4
+    if not (host and kernel.prepares_much):
+        if fits:
+            prepare = _prepare_few if host and len(atoms) <= 4096 else _prepare_many
+            return kept(prepare(kernel, atoms, size, partner))
+        return kept(atoms.take(where), partner=partner)
+    pieces = list(map(jax.tree.map(np.asarray, atoms).take, where))
+    if fits:
+        return kept(on_cores(lambda piece: _prepare(kernel, piece, partner), pieces, kernel, None))
+    return kept(pieces, partner=partner)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _prepare(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Any:
+@functools.partial(jax.jit, static_argnums=2)
+def _prepare(kernel: Tiled, tile: Atoms, partner: Indices) -> Any:
+    return kernel.prepare(tile, partner)
+
+
+def _prepare_all(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Any:
     tiles = atoms.take(places(len(atoms), size))
-    return lax.map(lambda tile: kernel.prepare(tile, partner), tiles)
+    return lax.map(lambda tile: _prepare(kernel, tile, partner), tiles)
 
 
-def block(kernel: Tiled, left: Side, right: Side | None, label: str | None = None) -> Array:
+_prepare_many = jax.jit(_prepare_all, static_argnums=(2, 3))
+# For a few rows, optimising the loops takes longer than it saves.
+_prepare_few = jax.jit(
+    _prepare_all, static_argnums=(2, 3), compiler_options={"xla_backend_optimization_level": 0}
+)
+
+
+def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str | None) -> Array:
     """The block between two sides, or between `left` and itself. A `label` shows its progress."""
     symmetric, right = right is None, right or left
     grid = np.triu_indices(left.count) if symmetric else np.indices((left.count, right.count))
     pairs = np.stack([axis.ravel() for axis in grid], axis=1)
-    devices = jax.local_devices()[: len(pairs)]
-    if is_traced((kernel, left, right)) or jax.config.values["jax_disable_jit"]:
-        batches = [_tiles(kernel, left, right, pairs)]
-    elif on_cpu() and len(devices) == 1:
+    if host:
         return _on_host(kernel, left, right, pairs, symmetric, label)
+    if is_traced((kernel, left, right, _probe())) or jax.config.values["jax_disable_jit"]:
+        batches = [_tiles(kernel, left, right, pairs)]
     else:
-        batches = _on_devices(kernel, left, right, pairs, devices, label)
+        batches = _on_devices(kernel, left, right, pairs, label)
     return _joined(batches, left.rows, right.rows, symmetric)
 
 
@@ -115,6 +151,11 @@ _tiles_in_place = jax.jit(
 )
 
 
+@jax.jit
+def _tile(kernel: Tiled, left: Any, right: Any) -> Array:
+    return kernel.tile(left, right)[None]
+
+
 def _batches(pairs: np.ndarray, length: int) -> list[np.ndarray]:
     """Short enough for a progress bar and for Ctrl-C. The first pairs fill the last batch."""
     return list(np.resize(pairs, (math.ceil(len(pairs) / length), length, 2)))
@@ -124,16 +165,24 @@ def _on_host(
     kernel: Tiled, left: Side, right: Side, pairs: np.ndarray, symmetric: bool, label: str | None
 ) -> Array:
     """Each tile goes straight to its place, so the matrix is in memory once."""
-    batches = _batches(pairs, max(1, min(2**15 // (left.size * right.size), len(pairs) // 64)))
-    compute = functools.partial(_tiles_in_place, kernel, left, right)
-    first = compute(batches[0])  # compiles once, on this thread
+    length = 1 if kernel.prepares_much else min(2**15 // (left.size * right.size), len(pairs) // 64)
+    batches = _batches(pairs, max(1, length))
+
+    def pick(side: Side, number: int) -> Any:
+        tile = side.tiles[number]
+        return tile if side.partner is None else _prepare(kernel, tile, side.partner)
+
+    def compute(batch: np.ndarray) -> Array:
+        if kernel.prepares_much:
+            return _tile(kernel, pick(left, batch[0, 0]), pick(right, batch[0, 1]))
+        return _tiles_in_place(kernel, left, right, batch)
+
+    first = compute(batches[0])
     whole = _aligned((left.rows, right.rows), first.dtype)
 
     def work(number: int) -> None:
         tiles = np.asarray(compute(batches[number]) if number else first)
-        for (i, j), tile in zip(
-            batches[number][: len(pairs) - number * len(tiles)], tiles, strict=False
-        ):
+        for (i, j), tile in zip(pairs[number * len(tiles) :], tiles, strict=False):
             down, across = (slice(n * s.size, (n + 1) * s.size) for n, s in ((i, left), (j, right)))
             tile = tile[: left.rows - down.start, : right.rows - across.start]
             if symmetric and i == j:
@@ -142,7 +191,7 @@ def _on_host(
                 whole[across, down] = tile.T
             whole[down, across] = tile
 
-    on_cores(work, range(len(batches)), kernel.uses_one_core, label)
+    on_cores(work, range(len(batches)), kernel, label)
     return jax.device_put(whole, may_alias=True)
 
 
@@ -154,21 +203,22 @@ def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
 
 
 def on_cores(
-    work: Callable[[Any], Any], items: Sequence[Any], threads: bool, label: str | None
+    work: Callable[[Any], Any], items: Sequence[Any], kernel: Tiled, label: str | None
 ) -> list[Any]:
-    """JAX runs one thread's calls in order, so it takes several `threads` to fill several cores."""
-    if not threads or len(items) == 1:
+    """JAX runs one thread's calls in order, so it takes several threads to fill several cores."""
+    if not kernel.uses_one_core or len(items) == 1:
         return [work(item) for item in _shown(items, label)]
     double = float_type() == np.float64
 
     def task(item: Any) -> Any:
         with jax.enable_x64(double), full_precision_products():  # these hold for one thread only
-            return work(item)
+            return jax.block_until_ready(work(item))
 
     pool = concurrent.futures.ThreadPoolExecutor(cores())
     try:
-        pending = [pool.submit(task, item) for item in items]
-        return [future.result() for future in _shown(pending, label)]
+        first = work(items[0])  # compiles once, on this thread
+        pending = [pool.submit(task, item) for item in items[1:]]
+        return [first, *(future.result() for future in _shown(pending, label))]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -178,9 +228,10 @@ def _shown(items: Sequence[Any], label: str | None) -> Iterable[Any]:
 
 
 def _on_devices(
-    kernel: Tiled, left: Side, right: Side, pairs: np.ndarray, devices: list[Any], label: str | None
+    kernel: Tiled, left: Side, right: Side, pairs: np.ndarray, label: str | None
 ) -> list[Array]:
     """No tile leaves the devices. The host only waits for the batch before the one it has sent."""
+    devices = jax.local_devices()[: len(pairs)]
     entries = len(pairs) * left.size * right.size
     calls = math.ceil(entries / (2**18 if on_cpu() else 2**25) / len(devices))
     length = math.ceil(len(pairs) / calls / len(devices)) * len(devices)

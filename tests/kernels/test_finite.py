@@ -14,7 +14,6 @@ from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
 from pinntk.networks.model import as_model
 from pinntk.operators import indices as multi
-from pinntk.operators.functionals import Atoms
 from pinntk.resources import computing
 
 SLOPES = multi.up_to(1, 1)
@@ -126,7 +125,7 @@ def test_factors_that_exceed_the_budget_are_not_stored(random_rows, error):
     model, rows = as_model(Network(depth=1, width=4), 1), random_rows([(0,)])
     kernel = finite_kernel(model, 1)
     with computing(memory=500):
-        assert isinstance(tiles.side(kernel, rows.atoms, 1, rows.atoms.indices).tiles, Atoms)
+        assert tiles.side(kernel, rows.atoms, 1, rows.atoms.indices, True).partner
         matrix = kernel.matrix(rows)
     assert error(matrix, explicit(model, rows)) < 1e-13
 

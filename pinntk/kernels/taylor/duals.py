@@ -79,7 +79,9 @@ class MixtureDual:
         return {"root": raised(total, -0.5, powers), "factors": factors}
 
     def pair(self, left: Side, c: Jet, right: Side) -> tuple[Jet, Jet]:
-        rho = (left["root"] * (c * right["root"])).stored()
+        rho = left["root"] * (c * right["root"])
+        if rho.constant.ndim > 1:  # a tile; for rows alone, more loops only take longer to compile
+            rho = rho.stored()
         degree, powers = c.algebra.degree, rho.powers()
         wanted = tuple(
             (f, g, n)
@@ -124,7 +126,7 @@ class MixtureDual:
         )
         weights = [float(parts.weights[p][0] * parts.weights[r][0]) for (p, _), (r, _), _ in wanted]
         sums = [values[order] * weight for order, weight in zip(orders, weights, strict=True)]
-        return dict(zip(wanted, stored(sums), strict=True))
+        return dict(zip(wanted, stored(sums) if rho.ndim > 1 else sums, strict=True))
 
 
 def _times(factor: Jet | None, jet: Jet) -> Jet:
