@@ -11,11 +11,15 @@ import numpy as np
 from pinntk.analysis.identifiability import Freedom
 from pinntk.analysis.probes import Correction
 from pinntk.kernels.base import Smoothness
+from pinntk.training.description import Training
+from pinntk.training.loop import Run
 
 SUCCESS = 0.1  # a relative error below this counts as success
 CONCERN = 0.07  # from this estimated error on, slow training is worth explaining
 _OVERFIT = 10.0
 _IMBALANCE = 30.0
+_BOLD = 0.03  # a step of Adam that moves weights by a good part of their size
+_SATURATED = 100.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,11 +59,15 @@ def rough_activation(smoothness: Smoothness, order: int, failing: bool) -> Findi
     return Finding("rough-activation", evidence, numbers, {"network.activation": "tanh"})
 
 
-def unstable_step(
-    optimizer: str, rate: float | None, limit: float, history: np.ndarray, diverged: bool
-) -> Finding | None:
-    """For a run that fails. `limit` is the smaller of its first and last stability limits."""
-    if rate is None:
+def unstable_step(settings: Training, run: Run, limit: float, shrunk: float) -> Finding | None:
+    """For a run that fails. `limit` is the smaller of its first and last stability limits.
+
+    `shrunk` is the largest factor by which a term's kernel has become smaller.
+    """
+    optimizer, rate, history = settings.optimizer, run.learning_rate, run.history
+    diverged = run.status == "diverged"
+    # The automatic step has been checked by a pilot; at the edge of stability it still descends.
+    if rate is None or (optimizer == "gd" and settings.learning_rate == "auto" and not diverged):
         return None
     late = history[len(history) * 3 // 4 :]
     rises = float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0
@@ -67,21 +75,26 @@ def unstable_step(
     lost = float(np.median(late) / max(history.min(), 1e-4 * history[0]))
     numbers = {"learning_rate": rate, "stability_limit": limit, "share_of_rising_steps": rises}
     outcome = "the run diverged" if diverged else f"the loss rises in {rises:.0%} of the last steps"
-    if optimizer == "gd" and (
-        diverged or (rate > limit and (rises > 0.1 or history.max() > history[0]))
-    ):
+    beyond = diverged or (rate > limit and (rises > 0.1 or history.max() > history[0]))
+    if optimizer == "gd" and settings.learning_rate != "auto" and beyond:
         relation = "beyond" if rate > limit else "within, but the kernel grew past,"
         evidence = (
             f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
         )
         return Finding("unstable-step", evidence, numbers, {"training.learning_rate": "auto"})
+    smaller = {"training.learning_rate": min(float(f"{rate / 10:.2g}"), 1e-3)}
+    if optimizer == "adam" and rate >= _BOLD and shrunk > _SATURATED:
+        evidence = (
+            f"Steps of {rate:.3g} have saturated the units: a term's kernel is "
+            f"{min(shrunk, 1e99):.2g} times smaller than at the start, so it no longer trains."
+        )
+        return Finding("unstable-step", evidence, numbers | {"kernel_shrunk_by": shrunk}, smaller)
     if diverged or lost > 10 or (rate > 1e-3 and history.max() > 1e3 * history[0] and rises > 0.1):
         evidence = f"At a step of {rate:.3g} {outcome}."
         if not diverged:
             evidence += f" It went from {history[0]:.2g} up to {history.max():.2g}, and ends at "
             evidence += f"{history[-1]:.2g} after a low of {history.min():.2g}."
-        smaller = min(float(f"{rate / 10:.2g}"), 1e-3)
-        return Finding("unstable-step", evidence, numbers, {"training.learning_rate": smaller})
+        return Finding("unstable-step", evidence, numbers, smaller)
     return None
 
 
@@ -154,6 +167,24 @@ def imbalance(
         f"{starved}, and sets the step. The slow terms cause {share:.0%} of the estimated error.",
         {"rates": dict(rates), "error_share": share, "forecast": forecasts[1]},
         {f"terms.{name}.weight": weights[name] for name in slow},
+    )
+
+
+def bad_units(rates: Mapping[str, float], overrides: dict[str, Any], forecast: float) -> Finding:
+    """`overrides` rescale the inputs or the fields, and then balance the terms."""
+    faults = [
+        f"{key.removeprefix('ansatz.')} is of size {value.removesuffix('*net')}"
+        for key, value in overrides.items()
+        if key.startswith("ansatz.")
+    ]
+    faults = faults or ["the coordinates are far from [−1, 1]"]
+    alive = [rate for rate in rates.values() if rate > 0] or [1.0]
+    return Finding(
+        "imbalance",
+        f"The units suit a network badly: {' and '.join(faults)}. The terms' largest rates "
+        f"span a factor of {max(alive) / min(alive):.2g}.",
+        {"rates": dict(rates), "forecast": forecast},
+        overrides,
     )
 
 

@@ -65,6 +65,8 @@ def _diagnosis(diagnosis: Summary, kinds: set[str]) -> list[tuple[str, str]]:
         verdict = "the terms do not fix one useful solution; the network is nearest to one"
     size = f"{'near' if resolved else 'of perhaps'} {diagnosis['estimated_error']:.2g}"
     lines = [("Diagnosis", f"{when}: {verdict}, with a relative error {size}.")]
+    if left and not diagnosis["success"]:
+        lines[0] = ("Diagnosis", lines[0][1] + " A network that leaves its kernel can do better.")
     if not resolved:
         caution = (
             "The estimate does not explain the whole residual, as happens with shocks, corners, "

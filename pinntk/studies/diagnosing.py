@@ -14,7 +14,7 @@ from pinntk.analysis.forecast import Budget
 from pinntk.analysis.identifiability import undetermined
 from pinntk.analysis.probes import FEWEST_ROWS
 from pinntk.studies.inspection import Inspection, at_start
-from pinntk.studies.remedies import fourier_remedy, more_points
+from pinntk.studies.remedies import fourier_remedy, more_points, rescaling, units_remedy
 from pinntk.studies.setup import Setup
 from pinntk.training.loop import Run
 
@@ -67,11 +67,7 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
             findings.rough_activation(setup.network_smoothness(), now.rows.order, failing)
         )
     if failing and run.steps[-1] + broken:
-        first = at_start(setup).linearised.modes(weights)
-        limit = min(modes.stability_limit, first.stability_limit)
-        faults.append(
-            findings.unstable_step(whole.optimizer, run.learning_rate, limit, run.history, broken)
-        )
+        faults.append(_instability(now, run, weights, modes))
     explained = any(faults)
     freedom = undetermined(now.probes)
     faults.append(findings.unidentifiable(freedom, list(problem.fields), sorted(problem.unknowns)))
@@ -79,7 +75,7 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     if freedom:
         arrays["undetermined"] = freedom.outputs.reshape(len(problem.fields), -1)
     if failing and settings.steps and not explained:
-        faults += [sparse] if sparse else _slow_training(now, weights, modes, whole, arrays)
+        faults += _slow_training(now, weights, modes, whole, sparse, arrays)
     summary = {
         "success": bool(error < findings.SUCCESS and not (freedom or trivial or missed)),
         "estimated_error": error,
@@ -92,6 +88,16 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
         "slowest_rate_reached": 1 / (whole.flow_time(modes.rates[0]) or np.nan),
     }
     return Diagnosis(summary, [fault for fault in faults if fault], arrays)
+
+
+def _instability(
+    now: Inspection, run: Run, weights: dict[str, float], modes: Dynamics
+) -> Finding | None:
+    first = at_start(now.setup).linearised
+    limit = min(modes.stability_limit, first.modes(weights).stability_limit)
+    before, after = first.term_rates(weights), now.linearised.term_rates(weights)
+    shrunk = max(before[name] / max(after[name], 1e-100) for name in before)
+    return findings.unstable_step(now.setup.study.training, run, limit, shrunk)
 
 
 def _evidence(now: Inspection, modes: Dynamics, held_out: dict[str, float]) -> tuple[str, Arrays]:
@@ -128,34 +134,35 @@ def _loss_at_zero(setup: Setup) -> float:
 
 
 def _slow_training(
-    now: Inspection, weights: dict[str, float], modes: Dynamics, budget: Budget, arrays: Arrays
+    now: Inspection,
+    weights: dict[str, float],
+    modes: Dynamics,
+    budget: Budget,
+    sparse: Finding | None,
+    arrays: Arrays,
 ) -> list[Finding | None]:
-    """Imbalance and spectral bias, with the one whose remedy is forecast to do better first."""
-    frozen, setup = now.linearised, now.setup
-    balanced = frozen.balanced(weights)
-    again = dataclasses.replace(budget, step_size=None)
-    as_is, reweighted = (
-        now.forecast_error(frozen, m, again) for m in (modes, frozen.modes(balanced))
-    )
-    found = []
-    if setup.study.training.weighting == "none":
-        found.append(
-            findings.imbalance(
-                frozen.term_rates(weights), now.correction, balanced, (as_is, reweighted)
-            )
-        )
+    """Imbalance, and `sparse` or else spectral bias, with the likelier cause first."""
+    frozen, again = now.linearised, dataclasses.replace(budget, step_size=None)
+    rates, balanced = frozen.term_rates(weights), frozen.balanced(weights)
+    # In bad units nothing else can be judged, so they are mended first.
+    if rescaled := rescaling(now):
+        return [findings.bad_units(rates, *units_remedy(now, rescaled, again)), sparse]
+    as_is, better = (now.forecast_error(frozen, m, again) for m in (modes, frozen.modes(balanced)))
+    starved = None
+    if now.setup.study.training.weighting == "none":
+        starved = findings.imbalance(rates, now.correction, balanced, (as_is, better))
+    if sparse:
+        mainly = starved and starved.numbers["error_share"] >= 0.5
+        return [starved, sparse] if mainly else [sparse]
     loss = modes.components(frozen.residuals) ** 2
-    slow_share = float(
-        loss[modes.rates * budget.flow_time(modes.rates[0]) < 3].sum() / (loss.sum() or 1)
+    slow = modes.rates * budget.flow_time(float(modes.rates[0])) < 3
+    slow_share = float(loss[slow].sum() / (loss.sum() or 1))
+    if starved and (slow_share <= _SLOW_SHARE or better < findings.CONCERN):
+        return [starved]
+    residual, profile = arrays["held_out_residual"], arrays["residual_by_frequency"]
+    worst = zip(
+        now.setup.problem.box.names, residual[np.abs(residual[:, -1]).argmax()], strict=False
     )
-    cured = any(found) and reweighted < findings.CONCERN
-    if (slow_share > _SLOW_SHARE and not cured) or not any(found):
-        residual, profile = arrays["held_out_residual"], arrays["residual_by_frequency"]
-        worst = residual[np.abs(residual[:, -1]).argmax(), :-1]
-        place = ", ".join(
-            f"{n} = {x:.2g}" for n, x in zip(setup.problem.box.names, worst, strict=True)
-        )
-        found.append(
-            findings.spectral_bias(slow_share, profile, place, *fourier_remedy(now, again, as_is))
-        )
-    return sorted(found, key=lambda finding: finding.numbers["forecast"] if finding else 0)
+    place = ", ".join(f"{name} = {x:.2g}" for name, x in worst)
+    bias = findings.spectral_bias(slow_share, profile, place, *fourier_remedy(now, again, as_is))
+    return [starved, bias] if better <= bias.numbers["forecast"] else [bias, starved]

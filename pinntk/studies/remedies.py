@@ -18,6 +18,9 @@ from pinntk.studies.setup import Setup
 from pinntk.training.loop import Run
 
 _CYCLES = (0.5, 1.0, 2.0, 3.0, 5.0, 8.0, 13.0, 20.0)  # Fourier scales tried, across the domain
+_NEWTON = Budget("gauss-newton", 1)
+_FAR = 30.0  # a factor from 1
+_MODERATE = 10.0  # a rate whose gradients are well above Adam's epsilon
 
 
 def changed(setup: Setup, overrides: Mapping[str, Any]) -> Setup:
@@ -34,6 +37,55 @@ def more_points(setup: Setup) -> dict[str, int]:
             )
             counts[name] = int(min(max(2 ** np.ceil(np.log2(4 * count)), 64), limits.POINTS))
     return counts
+
+
+def rescaling(now: Inspection) -> dict[str, Any]:
+    """Overrides that bring inputs and outputs to a size near 1, where they are far from it."""
+    setup, study, box = now.setup, now.setup.study, now.setup.problem.box
+    overrides: dict[str, Any] = {}
+    if setup.problem.linear and now.correction.resolved and not study.ansatz:
+        error = now.correction.total.reshape(len(study.fields), -1)
+        best = now.solution.reshape(error.shape) - error
+        sizes, doubts = (np.sqrt(np.mean(part**2, axis=1)) for part in (best, error))
+        for field, size, doubt in zip(study.fields, sizes, doubts, strict=True):
+            known = size > doubt * max(30 * now.correction.leftover, 1e-10)
+            if known and not 1 / _FAR < size < _FAR:
+                overrides[f"ansatz.{field}"] = f"{size:.1g}*net"
+    far = max(np.abs([box.low, box.high]).max(), 1 / (box.high - box.low).min()) > _FAR / 3
+    # Fourier scales are in cycles per unit of input, and would change their meaning.
+    free = not (study.network.scale_inputs or study.network.fourier_scales)
+    if (far or overrides) and free and setup.own_model is None:
+        overrides["network.scale_inputs"] = True
+    return overrides
+
+
+def units_remedy(
+    now: Inspection, rescaled: dict[str, Any], budget: Budget
+) -> tuple[dict[str, Any], float]:
+    """`rescaled`, with weights that give every term one moderate rate, and the forecast error."""
+    frozen = at_start(changed(now.setup, rescaled)).linearised
+    rates = frozen.term_rates(dict.fromkeys(frozen.blocks, 1.0))
+    weights = {
+        name: float(f"{_MODERATE / (rate or _MODERATE):.2g}") for name, rate in rates.items()
+    }
+    overrides = rescaled | {f"terms.{name}.weight": weight for name, weight in weights.items()}
+    if budget.optimizer == "gd" and now.setup.study.training.learning_rate != "auto":
+        overrides["training.learning_rate"] = "auto"
+    modes = frozen.modes(weights)
+    error = now.forecast_error(frozen, modes, budget)
+    if error > CONCERN and _suits_newton(now, budget):
+        newton = now.forecast_error(frozen, modes, _NEWTON)
+        if newton < CONCERN:
+            return overrides | _newton(budget), newton
+    return overrides, error
+
+
+def _suits_newton(now: Inspection, budget: Budget) -> bool:
+    return budget.optimizer != "gauss-newton" and len(now.rows) <= DENSE_ROWS
+
+
+def _newton(budget: Budget) -> dict[str, Any]:
+    return {"training.optimizer": "gauss-newton", "training.steps": min(budget.steps, 500)}
 
 
 def fourier_remedy(now: Inspection, budget: Budget, as_is: float) -> tuple[dict[str, Any], float]:
@@ -60,13 +112,13 @@ def fourier_remedy(now: Inspection, budget: Budget, as_is: float) -> tuple[dict[
         candidates.append((overrides, error))
     best = min((error for _, error in candidates), default=np.inf)
     frozen, newton = now.linearised, np.inf
-    if budget.optimizer != "gauss-newton" and len(now.rows) <= DENSE_ROWS:
-        newton = now.forecast_error(frozen, frozen.modes(stated), Budget("gauss-newton", 1))
+    if _suits_newton(now, budget):
+        newton = now.forecast_error(frozen, frozen.modes(stated), _NEWTON)
     if best < max(CONCERN, min(as_is, newton)):
         return next(c for c in candidates if c[1] <= max(1.5 * best, 0.02))
     if newton == np.inf:
         return {"training.steps": 4 * budget.steps}, as_is
-    return {"training.optimizer": "gauss-newton", "training.steps": min(budget.steps, 500)}, newton
+    return _newton(budget), newton
 
 
 def outcome(setup: Setup, run: Run | None = None) -> dict[str, Any]:

@@ -77,6 +77,14 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
     assert tried["error"] < 0.05 < original["error"]
 
 
+def test_a_solution_in_small_units_is_rescaled():
+    setup, run, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
+    assert kinds(found)[0] == "imbalance" and found.findings[0].overrides["ansatz.u"] == "7e-06*net"
+    known = remedies.changed(setup, {"exact.u": "1e-5*sin(pi*x)"})
+    original, tried = remedies.try_remedies(known, found.findings[:1], run)
+    assert tried["error"] < 0.05 and original["error"] > 1
+
+
 @pytest.mark.parametrize(
     ("changes", "kind"),
     [

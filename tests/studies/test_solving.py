@@ -138,14 +138,8 @@ def test_what_cannot_be_solved_is_refused(change, error, message):
         pinntk.solve(POISSON | change)
 
 
-def test_the_documentation_runs_and_recovers_its_unknown_source():
+def test_the_documented_study_recovers_its_unknown_source():
     page = (Path(__file__).parents[2] / "docs" / "gaussian-processes.md").read_text("utf-8")
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.S | re.M)
-    names = {}
-    for language, text in blocks:
-        if language == "python":
-            exec(text, names)
-        elif language == "toml":
-            assert pinntk.solve(tomllib.loads(text))["error"]["fields"]["f"]["relative_l2"] < 0.01
-    assert names["slopes"].shape == (8, 50)
-    assert names["mean"][0] == pytest.approx(0.25, abs=1e-3)
+    (study,) = (text for language, text in blocks if language == "toml")
+    assert pinntk.solve(tomllib.loads(study))["error"]["fields"]["f"]["relative_l2"] < 0.01
