@@ -22,7 +22,9 @@ def run(label: str, example: str, overrides: dict[str, Any], **options: Any) -> 
     settings = {"training.checkpoints": 10} | overrides
     result = pinntk.analyse(example, overrides=settings, out=OUT / f"{example}-{label}", **options)
     error = result["error"] and f"{result['error']['relative_l2']:.2g}"
-    print(f"{example}, {label}: error {error}, estimated {result['diagnosis']['estimated_error']}")
+    found = result["diagnosis"]
+    estimate = f"{found['estimated_error']}" + ("" if found.get("resolved") else " (not resolved)")
+    print(f"{example}, {label}: error {error}, estimated {estimate}")
     for finding in result["findings"]:
         print(f"  {finding['kind']}: {finding['evidence']}\n    {finding['remedy']}")
     for trial in result["remedies"] or []:

@@ -99,6 +99,16 @@ def test_a_solution_in_small_units_is_rescaled():
         ),
         ({"terms__pde__equation": "-u_xx = k", "unknowns__k": 1}, "unidentifiable"),
         ({"training__learning_rate": 1e3}, "unstable-step"),
+        (  # the units saturate, and the loss then stands still
+            {
+                "terms__pde__equation": "-u_xx = 40*sin(2*pi*x)",
+                "terms__pde__points": 128,
+                "network__depth": 2,
+                "network__scale_inputs": False,
+                "training__learning_rate": 0.5,
+            },
+            "unstable-step",
+        ),
     ],
 )
 def test_each_cause_is_named_first(changes, kind):
