@@ -15,7 +15,7 @@ from pinntk.training.description import Training
 from pinntk.training.loop import Run
 
 SUCCESS = 0.1  # a relative error below this counts as success
-CONCERN = 0.07  # from this estimated error on, slow training is worth explaining
+CONCERN = 0.07  # the same with a margin, for an estimate that may be too low
 _OVERFIT = 10.0
 _IMBALANCE = 30.0
 _BOLD = 0.03  # a step of Adam that moves weights by a good part of their size

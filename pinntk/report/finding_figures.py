@@ -13,7 +13,7 @@ from pinntk.studies.results import Result
 def _residual(ax: Axes, result: Result) -> None:
     table = result.arrays["held_out_residual"]
     draw_field(ax, list(result["study"]["domain"]), table[:, :-1], table[:, -1])
-    ax.set_title(f"Held-out residual of {literal(result['diagnosis']['largest_term'])}")
+    ax.set_title(f"Residual of {literal(result['diagnosis']['largest_term'])}")
 
 
 def _bars(ax: Axes, title: str, series: dict[str, Summary]) -> None:

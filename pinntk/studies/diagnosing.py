@@ -58,7 +58,8 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     missed = bool(
         sparse and not now.correction.resolved and sum(held_out.values()) > _HARDLY_BETTER * at_zero
     )
-    failing = missed or not error < findings.CONCERN
+    bar = findings.SUCCESS if now.correction.resolved else findings.CONCERN
+    failing = missed or not error < bar
 
     trivial = findings.trivial_solution(at_zero, float(run.history[0]))
     faults = [trivial]
