@@ -100,7 +100,8 @@ def _takes_seed(factory: Any) -> bool:
 def seed_list(seeds: int | Iterable[int], first: int) -> Sequence[int]:
     if not isinstance(seeds, Iterable):
         _require_few(seeds)
-    listed = [*map(int, seeds if isinstance(seeds, Iterable) else range(first, first + seeds))]
+    given = seeds if isinstance(seeds, Iterable) else range(first, first + seeds)
+    listed = [*map(int, itertools.islice(given, limits.RUNS + 1))]
     if not listed:
         raise InputError(f"seeds: there must be at least one, not {seeds}")
     if min(listed) < 0:
