@@ -153,9 +153,6 @@ class Problem:
         """A term whose residuals are the fields at `points`, by field and then by point."""
         return self._at(Statement("solution", expressions(self.fields, self.scope)), points, None)
 
-    def solution_rows(self, points: Points) -> Functionals:
-        return self.solution_term(points).linearise()[0]
-
     def test_points(self) -> Points:
         """Where solutions are shown and errors measured, apart from the training points."""
         inside = [term for term in self.stated.values() if not (term.on or term.periodic)]

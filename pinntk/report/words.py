@@ -60,7 +60,7 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
 def _diagnosis(diagnosis: Summary, kinds: set[str]) -> list[tuple[str, str]]:
     left, resolved = diagnosis["forecast_steps"], diagnosis.get("resolved", False)
     when = f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
-    verdict = "success" if diagnosis["success"] else "failure"
+    verdict = ("success" if resolved else "no fault found") if diagnosis["success"] else "failure"
     if kinds & {"unidentifiable", "trivial-solution"}:
         verdict = "the terms do not fix one useful solution; the network is nearest to one"
     size = f"{'near' if resolved else 'of perhaps'} {diagnosis['estimated_error']:.2g}"

@@ -32,7 +32,7 @@ def test_training_the_linearised_network_equals_the_closed_form():
     np.testing.assert_allclose(modes.residuals(real[0], steps, rate), real, rtol=0, atol=1e-8)
     assert np.abs(real[-1]).max() < np.abs(real[0]).max() / 3
 
-    outputs = setup.problem.solution_rows(np.array([[0.13], [0.77]]))
+    outputs = setup.problem.solution_term(np.array([[0.13], [0.77]])).linearise()[0]
     values = np.array([apply_rows(model.with_params(p), outputs.atoms) for p, _ in run.states])
     change = modes.change(setup.finite_kernel.matrix(outputs, setup.rows), real[0], steps, rate)
     np.testing.assert_allclose(values[0] + change, values, rtol=0, atol=1e-8)
