@@ -37,6 +37,8 @@ Layers = list[tuple[list[Array], list[Array]]]
 
 # Gradients in the other parameters are stored for every row, so they must be few.
 _MOST_OTHER_PARAMETERS = 50_000
+# Storing and combining the two products of a pair of streams, in multiplications, as measured.
+_COST_OF_A_PAIR = 72
 
 
 @jax.tree_util.register_dataclass
@@ -139,7 +141,7 @@ def numbers_per_row(model: Model, paths: tuple[Path, ...], streams: list[int]) -
 
 def _pays(products: int, fan_in: int, fan_out: int) -> bool:
     """Whether `products` pairs of streams are cheaper to contract than two whole gradients."""
-    return products * (fan_in + fan_out) < fan_in * fan_out
+    return products * (fan_in + fan_out + _COST_OF_A_PAIR) < fan_in * fan_out
 
 
 def _split_at_top(indices: multi.Indices) -> tuple[multi.Indices, multi.Indices]:

@@ -68,7 +68,7 @@ def test_both_routes_with_two_fields_pairs_and_unknowns(random_rows, error):
 )
 def test_architectures_are_factored(settings, random_rows, error):
     model, rows = (
-        as_model(Network(depth=2, width=16, **settings), {"x": (-1, 2)}),
+        as_model(Network(depth=2, width=24, **settings), {"x": (-1, 2)}),
         random_rows(SLOPES),
     )
     kernel = finite_kernel(model, 1)
@@ -80,9 +80,9 @@ class Own(nnx.Module):
     def __init__(self, use):
         rngs = nnx.Rngs(0)
         self.first, self.middle, self.last = (
-            nnx.Linear(*sizes, rngs=rngs) for sizes in ((1, 40), (40, 40), (40, 1))
+            nnx.Linear(*sizes, rngs=rngs) for sizes in ((1, 56), (56, 56), (56, 1))
         )
-        self.other = nnx.Linear(40, 40, rngs=rngs)
+        self.other = nnx.Linear(56, 56, rngs=rngs)
         self.gain = nnx.Param(jnp.asarray(1.3))
         if use == "shared parameter":
             self.other.kernel = self.middle.kernel
