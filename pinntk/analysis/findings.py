@@ -20,6 +20,7 @@ _OVERFIT = 10.0
 _IMBALANCE = 30.0
 _BOLD = 0.03  # a step of Adam that moves weights by a good part of their size
 _SATURATED = 100.0
+_FAINT = 0.03  # the share of a residual that a wave can get by chance
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +60,16 @@ def rough_activation(smoothness: Smoothness, order: int, failing: bool) -> Findi
     return Finding("rough-activation", evidence, numbers, {"network.activation": "tanh"})
 
 
+def no_curvature(order: int) -> Finding:
+    return Finding(
+        "rough-activation",
+        f"The operators have order {order}, and your model's second derivative is zero wherever "
+        "it was tried, as that of a ReLU network is.",
+        {"order": order, "smoothness": 0},
+        advice="Give your model a smooth activation, such as tanh.",
+    )
+
+
 def unstable_step(settings: Training, run: Run, limit: float, shrunk: float) -> Finding | None:
     """For a run that fails. `limit` is the smaller of its first and last stability limits.
 
@@ -89,7 +100,9 @@ def unstable_step(settings: Training, run: Run, limit: float, shrunk: float) -> 
             f"{min(shrunk, 1e99):.2g} times smaller than at the start, so it no longer trains."
         )
         return Finding("unstable-step", evidence, numbers | {"kernel_shrunk_by": shrunk}, smaller)
-    if diverged or lost > 10 or (rate > 1e-3 and history.max() > 1e3 * history[0] and rises > 0.1):
+    thrown = lost > 10 or (rate > 1e-3 and history.max() > 1e3 * history[0] and rises > 0.1)
+    # Under a weighting the stated loss is not the one that is minimised, and may well rise.
+    if diverged or (thrown and settings.weighting == "none"):
         evidence = f"At a step of {rate:.3g} {outcome}."
         if not diverged:
             evidence += f" It went from {history[0]:.2g} up to {history.max():.2g}, and ends at "
@@ -107,6 +120,18 @@ def trivial_solution(at_zero: float, initial: float) -> Finding | None:
         "elsewhere.",
         {"loss_at_zero": at_zero, "initial_loss": initial},
         advice="Add a term that zero fails: a value or slope at one point, or data.",
+    )
+
+
+def constant_solution(constants: np.ndarray, loss: float, initial: float) -> Finding | None:
+    if not loss <= 1e-4 * initial:
+        return None
+    return Finding(
+        "trivial-solution",
+        f"Training has settled on the constant {', '.join(f'{c:.3g}' for c in constants)}, whose "
+        f"loss is {loss:.2g}, down from {initial:.2g}.",
+        {"constants": constants, "loss_at_constant": loss, "initial_loss": initial},
+        advice="If that is not the solution you want, add a term that it fails, such as data.",
     )
 
 
@@ -132,9 +157,7 @@ def undersampling(
 ) -> Finding | None:
     """From each term's loss on its own points and on others."""
     total = sum(trained.values())
-    names = [
-        n for n in more_points if held_out[n] > _OVERFIT * trained[n] and held_out[n] > 3 * total
-    ]
+    names = [n for n in trained if held_out[n] > max(_OVERFIT * trained[n], 3 * total)]
     if not names:
         return None
     worst = max(names, key=held_out.__getitem__)
@@ -143,7 +166,8 @@ def undersampling(
         f"The loss of {worst} is {trained[worst]:.2g} on its training points and "
         f"{held_out[worst]:.2g} between them.",
         {"trained": dict(trained), "held_out": dict(held_out)},
-        {f"terms.{name}.points": more_points[name] for name in names},
+        {f"terms.{name}.points": more_points[name] for name in names if name in more_points},
+        advice=f"Give {' and '.join(names)} more points.",
     )
 
 
@@ -197,11 +221,13 @@ def spectral_bias(
 ) -> Finding:
     """`slow_share` is the part of the loss in modes that the budget barely moves."""
     peak = float(profile[profile[:, 1].argmax(), 0])
+    shape = f"strongest at about {peak:.2g} cycles across the domain"
+    if profile[:, 1].max() < _FAINT:
+        peak, shape = np.nan, f"has no main frequency up to {profile[-1, 0]:.2g} cycles"
     return Finding(
         "spectral-bias",
         f"{slow_share:.0%} of the remaining loss lies in modes too slow for the step budget. The "
-        f"residual is largest near {place}, and strongest at about {peak:.2g} cycles across "
-        "the domain.",
+        f"residual is largest near {place}, and {shape}.",
         {"slow_share": slow_share, "peak_cycles": peak, "forecast": forecast},
         overrides,
     )

@@ -7,11 +7,12 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.analysis.dynamics import Dynamics, dynamics
+from pinntk.resources import float_type
 
 # Adam is credited with this many stable gradient steps for each of its own. It was set on the
 # scorecard's calibration set-ups.
 ADAM_REACH = 1000.0
-_DEEPEST = 1e13  # the ratio of rates beyond which round-off stops any optimiser
+_DEEPEST = 1e13  # the ratio of rates beyond which round-off stops any optimiser, in float64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Budget:
         if self.optimizer == "gd" and self.step_size:
             return self.step_size * self.steps
         reach = {"gd": 1, "adam": ADAM_REACH, "lbfgs": 10 * self.steps, "gauss-newton": _DEEPEST}
-        return min(reach[self.optimizer] * self.steps, _DEEPEST) / (largest_rate or 1)
+        deepest = min(_DEEPEST, 0.01 / float(np.finfo(float_type()).eps))
+        return min(reach[self.optimizer] * self.steps, deepest) / (float(largest_rate) or 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Linearised:
     residuals: Float[np.ndarray, " rows"]
     solution: Float[np.ndarray, " outputs"]
     blocks: Mapping[str, slice]
+    idle: frozenset[str] = frozenset()  # terms that the network meets by construction
 
     def modes(self, weights: Mapping[str, float]) -> Dynamics:
         counts = [at.stop - at.start for at in self.blocks.values()]
@@ -57,12 +60,13 @@ class Linearised:
     def term_rates(self, weights: Mapping[str, float]) -> dict[str, float]:
         """Each term's largest rate on its own."""
         return {
-            name: 2
-            * weights[name]
-            * float(np.linalg.eigvalsh(self.matrix[at, at])[-1])
-            / (at.stop - at.start)
+            name: 2 * weights[name] * self._largest(name) / (at.stop - at.start)
             for name, at in self.blocks.items()
         }
+
+    def _largest(self, name: str) -> float:
+        at = self.blocks[name]
+        return 0.0 if name in self.idle else float(np.linalg.eigvalsh(self.matrix[at, at])[-1])
 
     def balanced(self, weights: Mapping[str, float]) -> dict[str, float]:
         """Weights that bring every term's largest rate up to that of the fastest, to two digits."""

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.analysis.thinning import spread_rows
-from pinntk.operators.functionals import Functionals
+from pinntk.operators.functionals import Functionals, concatenate
 
 FEWEST_ROWS = 16  # of a term that has a shape; the ends of an interval have none
 
@@ -33,6 +33,16 @@ class Probes:
         for column, at in enumerate(self.blocks.values()):
             split[at, column] = self.residuals[at]
         return split
+
+    def with_met(self, rows: Functionals, targets: Float[np.ndarray, " more"]) -> "Probes":
+        """With further rows that u meets exactly, as a block with an empty name."""
+        return dataclasses.replace(
+            self,
+            rows=concatenate([self.rows, rows]),
+            residuals=np.append(self.residuals, np.zeros(len(rows))),
+            targets=np.append(self.targets, targets),
+            blocks={**self.blocks, "": slice(len(self.rows), len(self.rows) + len(rows))},
+        )
 
     def thinned(self, most: int) -> "Probes":
         """With at most `most` rows of each term."""

@@ -19,7 +19,7 @@ from pinntk.kernels.products import product
 from pinntk.linalg.lanczos import Krylov
 from pinntk.linalg.low_rank import BATCH, LowRank, Pivoting, approximate
 from pinntk.linalg.spectrum import relative_distance
-from pinntk.operators.functionals import Functionals
+from pinntk.operators.functionals import Functionals, single_point
 from pinntk.resources import float_type, memory_budget, require_memory
 
 DENSE_ROWS = 4096  # up to here K is formed if it fits
@@ -120,15 +120,17 @@ def low_rank(
         return None
     most = memory_budget() // (8 * _FACTOR_COPIES * len(rows))
     most = max(min(most, _MOST_RANK, len(rows) // 4 if fits else len(rows)), 1)
-    diagonal = np.asarray(kernel.diagonal(rows))
+    diagonal = sizes = np.asarray(kernel.diagonal(rows))
+    if len(rows.owners):  # a periodic network leaves only round-off in a periodic row
+        sizes = np.maximum(sizes, rows.fold(kernel.diagonal(single_point(rows.atoms))))
     # Lanczos costs far more for each column, but holds no row of the Jacobian.
     if isinstance(kernel, JacobianKernel) and kernel.tile_size(rows.atoms, rows.atoms) < BATCH:
         krylov = Krylov(jax.tree_util.Partial(product, kernel.model, rows, rows), diagonal.dtype)
-        factor = approximate(krylov, diagonal, blocks, tolerance, most)
+        factor = approximate(krylov, diagonal, blocks, tolerance, most, sizes)
         found = Gram(kernel, rows, factor, "lanczos")
     else:
         pivoting = Pivoting(kernel.columns(rows))
-        factor = approximate(pivoting, diagonal, blocks, tolerance, most)
+        factor = approximate(pivoting, diagonal, blocks, tolerance, most, sizes)
         pivots = np.array(pivoting.pivots[: len(factor.factor)])
         found = Gram(kernel, rows, factor, "pivoted-cholesky", pivots)
     sound = factor.factor.any() and not factor.indefinite

@@ -59,7 +59,7 @@ def describe_low_rank(
         "semi-definite, and does not check it."
     )
     if not found.converged:
-        explanation += f" The rank reached its limit before the tolerance of {tolerance:.1g}."
+        explanation += f" The factor reached its limit before the tolerance of {tolerance:.1g}."
     return whole | {
         "rates": _above(modes.rates, max(tolerance * modes.rates[0], rate_bound)),
         "route": route,

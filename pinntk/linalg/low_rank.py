@@ -53,7 +53,9 @@ class LowRank:
     @property
     def indefinite(self) -> bool:
         """Whether E has a diagonal entry too negative for round-off, which voids the bound."""
-        slack = 100 * np.sqrt(self.epsilon) * self.diagonal + self.epsilon * self.diagonal.max()
+        slack = (
+            100 * np.sqrt(self.epsilon) * self.diagonal + 64 * self.epsilon * self.diagonal.max()
+        )
         return bool((self.remainder < -slack).any())
 
     def block(self, rows: slice) -> "LowRank":
@@ -74,21 +76,30 @@ class LowRank:
 
 
 def approximate(
-    step: Step, diagonal: Vector, blocks: Sequence[slice], tolerance: float, most: int
+    step: Step,
+    diagonal: Vector,
+    blocks: Sequence[slice],
+    tolerance: float,
+    most: int,
+    sizes: Vector | None = None,
 ) -> LowRank:
     """Grow F, to at most `most` rows, until tr E ≤ `tolerance` · λmax.
 
-    That is asked of every block on its own, so it holds however the blocks are weighted.
+    That is asked of every block on its own, so it holds however the blocks are weighted. `sizes`
+    are the diagonal before any cancellation within a row, which its round-off is relative to.
     """
     epsilon, diagonal = float(np.finfo(diagonal.dtype).eps), diagonal.astype(np.float64)
     factor, rank = np.zeros((most, len(diagonal))), 0  # pages that stay zero cost no memory
     remainder, importance = diagonal.copy(), np.zeros(len(diagonal))
-    largest = np.array([diagonal[at].max() for at in blocks])  # lower bounds on their λmax
+    noise = 64 * epsilon * (diagonal if sizes is None else sizes)
+    # Lower bounds on each block's λmax.
+    largest = np.array([np.where(diagonal > noise, diagonal, 0)[at].max() for at in blocks])
+    alive = largest > epsilon**2 * largest.max()
 
     def need() -> Vector:
-        for at, top in zip(blocks, largest, strict=True):
-            importance[at] = 1 / top if top > epsilon**2 * largest.max() else 0
-        return np.where(remainder > 64 * epsilon * diagonal, remainder * importance, 0)
+        for at, top, counts in zip(blocks, largest, alive, strict=True):
+            importance[at] = 1 / top if counts else 0
+        return np.where(remainder > noise, remainder * importance, 0)
 
     stuck = False  # once all that remains is round-off
     for goal in track(np.geomspace(1, tolerance / 2, 12).tolist(), "Low-rank factor"):
@@ -101,7 +112,7 @@ def approximate(
                 np.linalg.eigvalsh(added[:, at] @ added[:, at].T).max(initial=0) for at in blocks
             ]
             largest = np.maximum(largest, tops)
-    converged = rank < most or need().sum() <= tolerance / 2
+    converged = bool(need().sum() <= max(tolerance / 2, 1e3 * epsilon))
     return LowRank(factor[: max(rank, 1)], diagonal, remainder, epsilon, converged)
 
 

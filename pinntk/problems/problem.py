@@ -22,7 +22,7 @@ from pinntk.operators.interpolation import Interpolant, Tabulated
 from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
 from pinntk.problems.domain import Box
-from pinntk.problems.sampling import Points, held_out, sample
+from pinntk.problems.sampling import Points, between, held_out, sample
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.problems.terms import Fields, LossTerm
@@ -96,15 +96,37 @@ class Problem:
         ]
 
     def held_out(self) -> list[LossTerm]:
-        """The terms at points that are not trained on, where the points are not the user's own."""
-        terms, dimension = [], len(self.box.names)
-        for name, term in self.stated.items():
+        """The terms at points that are not trained on, but for those that are `tied`."""
+        terms, dimension, tied = [], len(self.box.names), self.tied
+        for (name, term), trained in zip(self.stated.items(), self.terms, strict=True):
+            free = dimension - bool(term.on or term.periodic)
+            count = 512 if dimension == 1 else 320 if free == 1 else 2400
             if isinstance(term.points, int | dict):
-                free = dimension - bool(term.on or term.periodic)
-                count = 512 if dimension == 1 else 320 if free == 1 else 2400
                 term = term.changed(points=count, sampling="sobol")
+            elif term.has_own_points and name not in tied:
+                fresh = between(np.asarray(trained.points, float), count, self.box)
+                term = term.changed(points=np.clip(fresh, self.box.low, self.box.high))
             terms.append(self._term(name, term, _HELD_OUT_DRAW))
         return terms
+
+    @property
+    def tied(self) -> list[str]:
+        """The terms that hold at the user's own points only: data, and conditions.
+
+        An equation of the highest order that names no column also holds between its points.
+        """
+        orders = {term.name: multi.order(term.pointwise.indices) for term in self.terms}
+
+        def holds_between(term: LossTerm) -> bool:
+            stated, symbols = self.stated[term.name], self._statements[term.name].symbols
+            local = stated.on or stated.periodic or symbols & set(self.scope.columns)
+            edges = (self.box.low, self.box.high)
+            inside = not np.isclose(np.asarray(term.points)[:, None], edges).any(axis=(1, 2)).all()
+            leading = orders[term.name] == max(orders.values()) > 0
+            return leading and inside and len(term.points) >= 3 and not local
+
+        own = [term for term in self.terms if self.stated[term.name].has_own_points]
+        return [term.name for term in own if not holds_between(term)]
 
     def state(self, formulas: Mapping[str, Any]) -> Fields:
         """The fields as a JAX function of the point, from a formula or a function for each."""

@@ -66,6 +66,17 @@ def held_out(box: Box, cloud: Points | None = None) -> Points:
     return box.low + unit * (box.high - box.low)
 
 
+def between(cloud: Points, count: int, box: Box) -> Points:
+    """New points, each on the way from a point of `cloud` to one of its near neighbours."""
+    random, dimension = np.random.default_rng(0), cloud.shape[1]
+    if dimension == 1:
+        return cloud.min() + np.ptp(cloud) * (np.arange(count)[:, None] + math.pi / 6) / count
+    scaled, starts = cloud / (box.high - box.low), random.integers(len(cloud), size=count)
+    near = KDTree(scaled).query(scaled[starts], k=min(2 * dimension + 1, len(cloud)))[1]
+    ends = near[np.arange(count), random.integers(1, near.shape[1], size=count)]
+    return cloud[starts] + random.random((count, 1)) * (cloud[ends] - cloud[starts])
+
+
 def _shares(count: int, areas: list[float]) -> list[int]:
     """`count` in all, by area, with at least one for each face."""
     if count < len(areas):

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from pinntk.analysis import trust
-from pinntk.analysis.routes import dense_rows
-from pinntk.analysis.thinning import sample
 from pinntk.linalg.spectrum import relative_distance, spectrum
 from pinntk.problems.terms import blocks, row_weights
 from pinntk.progress import track
 from pinntk.resources import float_type
 from pinntk.studies import diagnosing, pictures, remedies, running
-from pinntk.studies.inspection import Inspection, solution_error
+from pinntk.studies.inspection import Inspection, at_start, solution_error
 from pinntk.studies.results import Result, plain
 from pinntk.studies.setup import Setup
 from pinntk.studies.spectral import Examined, examine
@@ -22,7 +20,6 @@ from pinntk.training import loop
 Arrays = dict[str, np.ndarray]
 
 _MODES = 6
-_MOST_WATCHED_ROWS = 1500  # along training, a larger kernel is measured on a sample of its rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +88,7 @@ def finish_analysis(
     if run is None:
         summary["trust"] = {"reliable": False, "reason": "There is no network to train."}
         return Result(plain(summary), arrays)
-    summary["training"] = training = _measure(setup, run, start.predictors["finite"], arrays)
+    summary["training"] = training = _measure(setup, run, arrays)
     rate = (settings.optimizer == "gd" and run.learning_rate) or 1 / (start.largest_rate or 1)
     training |= {"pilot": pilot} | _predict(setup, start.predictors, run.steps, rate, arrays)
     if (exact := arrays.get("solution_exact")) is not None:
@@ -121,20 +118,17 @@ def _term_losses(setup: Setup, residuals: np.ndarray) -> Arrays:
     return {name: weighted[:, rows].sum(axis=1) for name, rows in blocks(terms).items()}
 
 
-def _measure(setup: Setup, run: loop.Run, initial: Examined, arrays: Arrays) -> dict[str, Any]:
+def _measure(setup: Setup, run: loop.Run, arrays: Arrays) -> dict[str, Any]:
     """The real run at its checkpoints."""
     problem = setup.problem
-    watched = sample(len(setup.rows), min(_MOST_WATCHED_ROWS, dense_rows()))
-    start = initial.gram.part(watched)
+    start = at_start(setup).scaled_matrix
     residuals, solutions, eigenvalues = [], [], []
     drift: list[float] = []
     for state in track(run.states, "Kernel along training"):
         now = Inspection(setup, state)
         residuals.append(np.concatenate(now.residuals(problem.terms)))
         solutions.append(now.solution.reshape(len(problem.fields), -1))
-        kernel = setup.finite_kernel.at(now.model)
-        rows = now.rows if len(watched) == len(now.rows) else now.rows.take(watched)
-        matrix = np.asarray(kernel.matrix(rows)) if drift else start
+        matrix = now.scaled_matrix if drift else start
         drift.append(relative_distance(matrix, start) if start.any() or matrix.any() else 0.0)
         eigenvalues.append(spectrum(matrix).eigenvalues)
     arrays |= {
@@ -153,7 +147,7 @@ def _measure(setup: Setup, run: loop.Run, initial: Examined, arrays: Arrays) -> 
         "loss": _term_losses(setup, arrays["residuals"]),
         "weight_factors": dict(zip(problem.stated, np.transpose(run.factors), strict=True)),
         "drift": drift,
-        "drift_rows": len(watched),
+        "drift_rows": len(start),
         "largest_eigenvalue": [values[0] for values in eigenvalues],
         "unknowns": {name: [state[1][name] for state in run.states] for name in problem.unknowns},
     }

@@ -3,16 +3,19 @@
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pinntk.analysis import findings
 from pinntk.analysis.correction import frequency_profile
 from pinntk.analysis.dynamics import Dynamics
-from pinntk.analysis.findings import Finding
+from pinntk.analysis.findings import CONCERN, Finding
 from pinntk.analysis.forecast import Budget
 from pinntk.analysis.identifiability import undetermined
 from pinntk.analysis.probes import FEWEST_ROWS
+from pinntk.analysis.structure import is_piecewise_linear
+from pinntk.problems.terms import LossTerm
 from pinntk.studies.inspection import Inspection, at_start
 from pinntk.studies.remedies import fourier_remedy, more_points, rescaling, units_remedy
 from pinntk.studies.setup import Setup
@@ -21,6 +24,7 @@ from pinntk.training.loop import Run
 Arrays = dict[str, np.ndarray]
 
 _SLOW_SHARE = 0.5
+_FEW_SLOW = 0.05
 _HARDLY_BETTER = 0.1  # of the zero function's loss
 
 
@@ -48,25 +52,32 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     modes = now.linearised.modes(weights)
     step = run.learning_rate and run.learning_rate * settings.mean_decay
     whole = Budget(settings.optimizer, settings.steps, step)
-    left = dataclasses.replace(whole, steps=max(settings.steps - run.steps[-1], 0))
+    done = min(run.steps[-1], settings.steps)
+    late = run.learning_rate and run.learning_rate * settings.mean_decay_from(done)
+    left = Budget(settings.optimizer, settings.steps - done, late)
     error = np.nan if broken else now.estimated_error()
     if left.steps and not broken:
         error = now.forecast_error(now.linearised, modes, left)
-    held_out, at_zero = now.losses(setup.held_out_terms), _loss_at_zero(setup)
+    held_out, at_zero = (
+        now.losses(setup.held_out_terms),
+        _loss_at(setup, np.zeros(len(problem.fields))),
+    )
     sparse = findings.undersampling(now.losses(problem.terms), held_out, more_points(setup))
     # A shock that slips between the points leaves a spike too thin for the estimate to resolve.
     missed = bool(
         sparse and not now.correction.resolved and sum(held_out.values()) > _HARDLY_BETTER * at_zero
     )
-    bar = findings.SUCCESS if now.correction.resolved else findings.CONCERN
+    bar = findings.SUCCESS if now.correction.resolved else CONCERN
     failing = missed or not error < bar
 
-    trivial = findings.trivial_solution(at_zero, float(run.history[0]))
+    trivial = findings.trivial_solution(at_zero, float(run.history[0])) or _settled(now, run)
     faults = [trivial]
     if setup.own_model is None:
         faults.append(
             findings.rough_activation(setup.network_smoothness(), now.rows.order, failing)
         )
+    elif failing and now.rows.order > 1 and is_piecewise_linear(setup.model, now.probes.bounds):
+        faults.append(findings.no_curvature(now.rows.order))
     if failing and run.steps[-1] + broken:
         faults.append(_instability(now, run, weights, modes))
     explained = any(faults)
@@ -76,7 +87,8 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     if freedom:
         arrays["undetermined"] = freedom.outputs.reshape(len(problem.fields), -1)
     if failing and settings.steps and not explained:
-        faults += _slow_training(now, weights, modes, whole, sparse, arrays)
+        time_left = left.flow_time(modes.rates[0])
+        faults += _slow_training(now, weights, modes, whole, time_left, sparse, arrays)
     summary = {
         "success": bool(error < findings.SUCCESS and not (freedom or trivial or missed)),
         "estimated_error": error,
@@ -104,8 +116,10 @@ def _instability(
 def _evidence(now: Inspection, modes: Dynamics, held_out: dict[str, float]) -> tuple[str, Arrays]:
     """The term whose residual is shown, and the arrays of the findings' pictures."""
     probes = now.probes
-    spread = [name for name, at in probes.blocks.items() if at.stop - at.start >= FEWEST_ROWS]
-    main = max(spread or probes.blocks, key=held_out.__getitem__)
+    spread = [
+        name for name in held_out if len(probes.residuals[probes.blocks[name]]) >= FEWEST_ROWS
+    ]
+    main = max(spread or held_out, key=held_out.__getitem__)
     at = probes.blocks[main]
     points, residuals = np.asarray(probes.rows.atoms.points)[at], probes.residuals[at]
     # A system has a row for each equation at a point, and the largest of them is shown.
@@ -121,17 +135,28 @@ def _evidence(now: Inspection, modes: Dynamics, held_out: dict[str, float]) -> t
     }
 
 
-def _loss_at_zero(setup: Setup) -> float:
-    """NaN under an ansatz, where a zero network is no zero field."""
-    problem = setup.problem
-    if setup.study.ansatz and np.any(setup.solution_term.linearise()[1]):
+def _settled(now: Inspection, run: Run) -> Finding | None:
+    """A nonlinear equation has constant solutions other than zero, which attract training too."""
+    fields = now.solution.reshape(len(now.setup.problem.fields), -1)
+    means = fields.mean(axis=1)
+    if now.setup.problem.linear or not fields.std(axis=1).max() < 0.02 * np.abs(means).max():
+        return None
+    return findings.constant_solution(means, _loss_at(now.setup, means), float(run.history[0]))
+
+
+def _loss_at(setup: Setup, constants: np.ndarray) -> float:
+    """Of constant fields. NaN under an ansatz, unless a zero network gives the zero field."""
+    if setup.study.ansatz and (constants.any() or np.any(setup.solution_term.linearise()[1])):
         return np.nan
-    zero = jnp.zeros(len(problem.fields))
-    residuals = (np.asarray(t.residuals(lambda x: zero, problem.unknowns)) for t in problem.terms)
-    return sum(
-        float(t.weight) * float(np.mean(r**2))
-        for t, r in zip(problem.terms, residuals, strict=True)
-    )
+    return float(_constant_loss(setup.problem.terms, setup.problem.unknowns, constants))
+
+
+@jax.jit
+def _constant_loss(terms: list[LossTerm], unknowns: Any, constants: jax.Array) -> jax.Array:
+    squares = (jnp.mean(term.residuals(lambda x: constants, unknowns) ** 2) for term in terms)
+    return jnp.stack(
+        [term.weight * square for term, square in zip(terms, squares, strict=True)]
+    ).sum()
 
 
 def _slow_training(
@@ -139,6 +164,7 @@ def _slow_training(
     weights: dict[str, float],
     modes: Dynamics,
     budget: Budget,
+    time_left: float,
     sparse: Finding | None,
     arrays: Arrays,
 ) -> list[Finding | None]:
@@ -155,10 +181,11 @@ def _slow_training(
     if sparse:
         mainly = starved and starved.numbers["error_share"] >= 0.5
         return [starved, sparse] if mainly else [sparse]
-    loss = modes.components(frozen.residuals) ** 2
+    # What a pilot has still to remove is no cause of the failure that is forecast.
+    loss = modes.components(modes.residuals(frozen.residuals, time_left)[0]) ** 2
     slow = modes.rates * budget.flow_time(float(modes.rates[0])) < 3
     slow_share = float(loss[slow].sum() / (loss.sum() or 1))
-    if starved and (slow_share <= _SLOW_SHARE or better < findings.CONCERN):
+    if slow_share < _FEW_SLOW or (starved and (slow_share <= _SLOW_SHARE or better < CONCERN)):
         return [starved]
     residual, profile = arrays["held_out_residual"], arrays["residual_by_frequency"]
     worst = zip(

@@ -10,11 +10,14 @@ from pinntk.analysis.dynamics import Dynamics
 from pinntk.analysis.forecast import Budget, Linearised
 from pinntk.analysis.probes import Correction, Probes
 from pinntk.analysis.routes import dense_rows, gram
+from pinntk.analysis.structure import built_in_conditions
 from pinntk.analysis.thinning import sample, spread_rows
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
+from pinntk.operators.indices import order
 from pinntk.problems.terms import LossTerm, blocks, linearise
+from pinntk.resources import float_type
 from pinntk.studies.setup import Setup
 from pinntk.training import loop
 
@@ -52,7 +55,7 @@ class Inspection:
     def probes(self) -> Probes:
         setup, terms = self.setup, self.setup.held_out_terms
         rows, targets = linearise(terms, self.model, self.state[1])
-        return Probes(
+        probes = Probes(
             rows,
             np.concatenate(self.residuals(terms)),
             np.asarray(targets, np.float64),
@@ -61,10 +64,18 @@ class Inspection:
             self.solution + np.asarray(setup.solution_term.linearise()[1]),
             np.array(list(setup.problem.box.bounds.values())),
         ).thinned(_MOST_PROBED_ROWS)
+        if setup.own_model is None and not setup.study.network.periodic:
+            return probes
+        known = built_in_conditions(setup.model, probes.bounds, rows.order, len(self.state[1]))
+        return probes.with_met(*known) if known else probes
 
     @functools.cached_property
     def correction(self) -> Correction:
-        return estimate_error(self.probes)
+        found, problem = estimate_error(self.probes), self.setup.problem
+        # At its own training points alone, a network can hide any error.
+        top = [t.name for t in problem.terms if order(t.pointwise.indices) == self.rows.order]
+        blind = set(top) <= set(problem.tied)
+        return dataclasses.replace(found, resolved=False) if blind else found
 
     def estimated_error(self) -> float:
         """The relative L2 distance of this solution from our best estimate of the true one."""
@@ -95,6 +106,7 @@ class Inspection:
     def _watched(self) -> tuple[np.ndarray, dict[str, slice]]:
         """All rows, or a sample of many. Each term is a mean, so a sample has nearly its rates."""
         places, room = blocks(self.setup.problem.terms), dense_rows()
+        room = min(room, 2 * _MOST_WATCHED_ROWS)
         share = room if len(self.rows) <= room else max(room // len(places), 1)
         return spread_rows(places, min(share, _MOST_WATCHED_ROWS))
 
@@ -109,7 +121,16 @@ class Inspection:
         watched = self._watched[0]
         if self._is_start and len(watched) == len(self.rows):
             return self.setup.initial_gram.part(watched)
-        return np.asarray(self.setup.finite_kernel.at(self.model).matrix(self.rows.take(watched)))
+        rows = self.rows if len(watched) == len(self.rows) else self.rows.take(watched)
+        return np.asarray(self.setup.finite_kernel.at(self.model).matrix(rows))
+
+    @property
+    def scaled_matrix(self) -> np.ndarray:
+        """`matrix`, scaled so that a sample estimates the norm and the eigenvalues of all of K."""
+        kept = [at.stop - at.start for at in self._watched[1].values()]
+        shares = np.divide([len(term) for term in self.setup.problem.terms], kept)
+        root = np.repeat(np.sqrt(shares), kept).astype(self.matrix.dtype)
+        return root[:, None] * self.matrix * root
 
     def modes(self, row_weights: np.ndarray) -> Dynamics:
         """Of the finite-width K on all rows."""
@@ -130,7 +151,20 @@ class Inspection:
 
         residuals = np.concatenate(self.residuals(self.setup.problem.terms))[watched]
         solution = self.solution[self._shown]
-        return Linearised(self.matrix, functools.cache(cross), residuals, solution, places)
+        return Linearised(
+            self.matrix, functools.cache(cross), residuals, solution, places, self._idle
+        )
+
+    @property
+    def _idle(self) -> frozenset[str]:
+        """Terms that an embedding or an ansatz meets, so that their block of K is round-off."""
+        terms, tiny = self.setup.problem.terms, 1e3 * np.finfo(float_type()).eps
+        tiny *= np.abs(self.solution).max()
+        return frozenset(
+            term.name
+            for term, r in zip(terms, self.residuals(terms), strict=True)
+            if (term.paired or self.setup.study.ansatz) and np.abs(r).max() <= tiny
+        )
 
 
 def at_start(setup: Setup) -> Inspection:

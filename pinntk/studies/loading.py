@@ -63,6 +63,8 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 
 def _override(table: dict[str, Any], path: list[str], value: Any, folder: Path) -> None:
+    if path[0] == "terms" and (name := ".".join(path[1:-1])) in table.get("terms", {}):
+        path = ["terms", name, path[-1]]  # a term's name may have dots
     *parents, last = path
     for depth, parent in enumerate(parents):
         # A new name is harmless, but a misspelt one would leave the study as it was.

@@ -62,8 +62,8 @@ class Monitor:
                 "eigenvalues": None,
             }
             if np.isfinite(history[-1]):
-                record["drift"] = relative_distance(now.matrix, self._first.matrix)
-                record["eigenvalues"] = spectrum(now.matrix).eigenvalues
+                record["drift"] = relative_distance(now.scaled_matrix, self._first.scaled_matrix)
+                record["eigenvalues"] = spectrum(now.scaled_matrix).eigenvalues
             else:
                 run = dataclasses.replace(
                     run, status="diverged" if totals else "failed", history=np.array(totals)

@@ -135,7 +135,9 @@ def try_remedies(
     setup: Setup, found: Sequence[Finding], full_run: Run | None
 ) -> list[dict[str, Any]]:
     """The original, each remedy, and all together; none gets more steps than the original."""
-    trials = {finding.kind: finding.overrides for finding in found if finding.overrides}
+    trials = {finding.kind: finding.overrides for finding in found}
+    # More steps alone cannot be tried at an equal budget.
+    trials = {kind: given for kind, given in trials.items() if set(given) - {"training.steps"}}
     if len(trials) > 1:
         trials["combined"] = {
             k: v for overrides in reversed(trials.values()) for k, v in overrides.items()

@@ -38,4 +38,11 @@ class Training(Settings):
 
     @property
     def mean_decay(self) -> float:
-        return 1.0 if self.decay == 1 else (self.decay - 1) / math.log(self.decay)
+        return self.mean_decay_from(0)
+
+    def mean_decay_from(self, step: int) -> float:
+        """The mean step size from `step` to the end, as a share of the first."""
+        first = self.decay_per_step**step
+        if math.isclose(first, self.decay):
+            return self.decay
+        return (first - self.decay) / math.log(first / self.decay)

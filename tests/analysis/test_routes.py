@@ -99,6 +99,9 @@ def test_pivoted_cholesky_gives_the_dense_analysis():
         assert_same_analysis(low, dense, name, "pivoted-cholesky")
     assert low["distance"] == pytest.approx(dense["distance"], rel=1e-6)
     assert "kernel_finite" not in low.arrays
+    sampled, true = (result["training"] for result in (low, dense))
+    assert sampled["drift_rows"] < 200
+    np.testing.assert_allclose(sampled["largest_eigenvalue"], true["largest_eigenvalue"], 0.15)
     assert "sample of" in pinntk.Result(low.summary, low.arrays).html()
 
 
@@ -140,6 +143,12 @@ def test_a_matrix_of_high_rank_is_formed_if_it_fits(monkeypatch):
     assert pinntk.spectrum(rough)["spectra"]["prior"]["route"] == "dense"
     found = pinntk.spectrum(rough, memory="4MB")["spectra"]["prior"]
     assert "reached its limit" in found["explanation"]
+
+
+def test_a_block_of_round_off_does_not_spoil_the_factor():
+    found = pinntk.spectrum(STUDY, overrides={"network.periodic": "x"}, memory=SMALL)
+    found = found["spectra"]["infinite"]
+    assert found["error_bound"] < 1e-8 * found["eigenvalues"][0]
 
 
 def test_what_cannot_fit_is_refused_with_what_would():

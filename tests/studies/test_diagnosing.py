@@ -10,6 +10,7 @@ from flax import nnx
 import pinntk
 from pinntk.analysis.findings import Finding
 from pinntk.studies import diagnosing, remedies, running
+from pinntk.studies.inspection import at_start
 from pinntk.studies.loading import parse_override
 from pinntk.studies.setup import Setup
 
@@ -115,6 +116,43 @@ def test_each_cause_is_named_first(changes, kind):
     assert kinds(diagnosed(**changes)[2])[0] == kind
 
 
+def test_points_of_the_users_own_are_probed_between():
+    *_, found = diagnosed(
+        terms__pde__equation="-u_xx = 250*sin(5*pi*x)", terms__pde__points=[0.05, 0.45, 0.95]
+    )
+    assert "undersampling" in kinds(found) and not found.summary["success"]
+
+
+def test_conditions_that_a_model_has_built_in_are_not_missed():
+    def pinned(p, x):
+        return x[0] * (1 - x[0]) * (p[0] + p[1] * x[0])
+
+    study = {**BASE, "terms": {"pde": {"equation": "-u_xx = 2", "points": 8}}}
+    record = pinntk.Monitor(study)((pinned, jnp.array([1.01, 0.0])), 2000)
+    assert record["diagnosis"]["estimated_error"] == pytest.approx(0.01, rel=1e-3)
+    assert record["diagnosis"]["success"] and not record["findings"]
+
+
+def test_a_periodic_embedding_is_a_condition_and_needs_no_weight():
+    periodic = {"network__periodic": "x", "terms__pde__equation": "u - u_xx = 40*sin(2*pi*x)"}
+    for ends in ({"equation": "u_xx = u - 40*sin(2*pi*x)", "points": 2}, {"periodic": "x"}):
+        setup, run, found = diagnosed(**periodic, terms__ends=ends)
+        error = true_error(setup, run, "40*sin(2*pi*x)/(1 + 4*pi^2)")
+        assert found.summary["estimated_error"] == pytest.approx(error, rel=0.01)
+        assert not found.findings
+    frozen = at_start(setup).linearised
+    assert frozen.balanced({"pde": 1, "ends": 1}) == {"pde": 1, "ends": 1}
+
+
+def test_a_relu_model_and_a_constant_solution_are_named():
+    kinked = (lambda p, x: jax.nn.relu(x[0] - p) @ p), jnp.array([0.3, 0.6])
+    assert pinntk.Monitor(BASE)(kinked, 2000)["findings"][0]["kind"] == "rough-activation"
+    study = {**BASE, "terms": {"pde": {"equation": "u_xx = (u - 1)*(u - 2)", "points": 8}}}
+    monitor, line = pinntk.Monitor(study), lambda p, x: p[0] + p[1] * x
+    monitor((line, jnp.array([0.0, 1.0])), 0)
+    assert monitor((line, jnp.array([2.0, 0])), 9)["findings"][0]["kind"] == "trivial-solution"
+
+
 def test_a_remedy_survives_the_shell():
     overrides = {
         "network.fourier_scales": [3.0],
@@ -123,6 +161,8 @@ def test_a_remedy_survives_the_shell():
     }
     words = shlex.split(Finding("kind", "", {}, overrides).summary()["remedy"])
     assert dict(map(parse_override, words[1::2])) == overrides
+    dotted = BASE | {"terms": {"b.c.": BASE["terms"]["ends"]}}
+    assert pinntk.load_study(dotted, {"terms.b.c..weight": 3}).terms["b.c."].weight == 3
 
 
 def test_a_monitor_follows_a_users_own_loop():

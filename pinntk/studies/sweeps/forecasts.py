@@ -137,7 +137,7 @@ def forecast(stated: Setup, shared: dict[str, Any]) -> Result:
         "weights": {term.name: term.weight for term in problem.terms},
         "reference": reference,
         "points": zlib.crc32(b"".join(np.asarray(t.points).tobytes() for t in problem.terms)),
-        "listed_points": [name for name, term in problem.stated.items() if term.has_own_points],
+        "listed_points": problem.tied,
         "width": setup.study.network.width if described else None,
         "objection": f"{fault.evidence} The loss cannot see its kinks." if fault else None,
         "kernels": {
