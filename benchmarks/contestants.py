@@ -15,6 +15,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from pinntk import stax
+from pinntk.analysis.routes import gram
 from pinntk.kernels.finite import finite_kernel
 from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
@@ -31,6 +32,24 @@ DEPTH = 4
 def taylor(x: Array, activation: str) -> Work:
     kernel = infinite_kernel(Network(depth=DEPTH, activation=activation), x.shape[1])
     return functools.partial(kernel.matrix, _laplacian_rows(x))
+
+
+def low_rank_spectrum(x: Array) -> Work:
+    """The eigenvalues above 1e-8 · λmax, as `spectrum` finds them."""
+    kernel = infinite_kernel(Network(depth=DEPTH, activation="erf"), x.shape[1])
+    rows = _laplacian_rows(x)
+
+    def work() -> np.ndarray:
+        values = gram(kernel, rows, [slice(0, len(rows))], 1e-8).matrix.eigenvalues()
+        return values[values > 1e-8 * values[0]]
+
+    return work
+
+
+def dense_spectrum(x: Array) -> Work:
+    """With pinntk's own assembly, and without eigenvectors. Both favour this baseline."""
+    matrix = taylor(x, "erf")
+    return lambda: np.linalg.eigvalsh(matrix())[::-1]
 
 
 def nested_jvp(x: Array, activation: str, tile: int) -> Work:

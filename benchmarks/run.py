@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import sweep
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Entry:
     options: dict[str, Any]
     dimension: int = 2
     fewer: tuple[int, int] | None = None  # points for a slow baseline, whose time is scaled up
+    points: int | None = None  # in place of --points
+    once: bool = False  # for work so slow that its compilation does not count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +54,7 @@ def _step(by: str) -> Entry:
 
 
 ERF = Entry("taylor", {"activation": "erf"})
+SPECTRUM = Entry("low_rank_spectrum", {}, points=10_000)
 ROWS = {
     "erf": Row(
         ERF,
@@ -81,9 +85,16 @@ ROWS = {
     ),
     "finite-32": _finite(32, {"warm": 1}),
     "finite-64": _finite(64, {"warm": 1}),
+    "spectrum": Row(
+        SPECTRUM, Entry("dense_spectrum", {}, points=10_000, once=True), {"warm": 15}, 1e-8
+    ),
+    "scale": Row(
+        dataclasses.replace(SPECTRUM, points=100_000), SPECTRUM, {"warm": 1 / 13}, tolerance=None
+    ),
     "step": Row(_step("pinntk"), _step("hessian"), {"warm": 1}),
     "step-folx": Row(_step("pinntk"), _step("folx"), {"warm": 1}),
 }
+NAMES = (*ROWS, "sweep")
 DEFAULT = ("erf", "finite", "diagonal", "dimension")
 
 
@@ -97,6 +108,7 @@ def measure(entry: Entry, points: int, repeats: int) -> dict[str, Any]:
     device = jax.local_devices()[0]
     side = int(device.platform != "cpu")
     options = {k: v[side] if isinstance(v, tuple) else v for k, v in entry.options.items()}
+    points = entry.points or points
     count = min(points, entry.fewer[side]) if entry.fewer else points
     x = np.random.default_rng(0).uniform(0, 1, (count, entry.dimension))
     work = getattr(contestants, entry.name)(jax.numpy.asarray(x), **options)
@@ -113,11 +125,15 @@ def measure(entry: Entry, points: int, repeats: int) -> dict[str, Any]:
         start = time.perf_counter()
         answer = jax.block_until_ready(work())
         times.append(time.perf_counter() - start)
+        if entry.once:
+            times.append(times[0])
+            break
     warm, tile = statistics.median(times[1:]), options.get("tile", 0)
     return {
         "compile": times[0] - warm,
         "warm": warm * points * (points + tile) / (count * (count + tile)),
         "memory": max(peak() - before, 1),
+        "total": peak(),
         "answer": contestants.as_array(answer),
         "note": f"scaled from {count} points" if count < points else "",
         "device": device.device_kind,
@@ -133,6 +149,7 @@ def isolated(entry: Entry, points: int, repeats: int) -> dict[str, Any]:
 def disagreement(ours: np.ndarray, baseline: np.ndarray, typical: bool) -> float:
     """Relative to the diagonal for a matrix, and to the largest entry otherwise."""
     ours = ours[tuple(map(slice, baseline.shape))]
+    baseline = baseline[tuple(map(slice, ours.shape))]
     scale = np.sqrt(np.outer(*[np.diag(ours)] * 2)) if ours.ndim == 2 else np.abs(ours).max()
     errors = np.abs(ours - baseline) / scale
     return float(np.median(errors) if typical else errors.max())
@@ -145,7 +162,8 @@ def report(name: str, row: Row, ours: dict[str, Any], baseline: dict[str, Any]) 
         label = f"{entry.name} {entry.options.get('by', '')} {entry.dimension}-D"
         print(
             f"  {label:30} compile {found['compile']:6.2f} s   warm {found['warm']:9.4f} s   "
-            f"peak +{found['memory'] / 1e6:5.0f} MB   {found['note']}"
+            f"peak +{found['memory'] / 1e6:5.0f} MB, to {found['total'] / 1e6:5.0f}   "
+            f"{found['note']}"
         )
     for key in ("compile", "warm", "memory"):
         ratio, target = baseline[key] / ours[key], row.targets.get(key)
@@ -174,15 +192,15 @@ def machine() -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "rows", nargs="*", help=f"all, or any of {', '.join(ROWS)} (default: {', '.join(DEFAULT)})"
+        "rows", nargs="*", help=f"all, or any of {', '.join(NAMES)} (default: {', '.join(DEFAULT)})"
     )
     parser.add_argument(
         "--points", type=int, default=2000, help="a multiple of 1,000, or 250 or 500"
     )
     parser.add_argument("--repeats", type=int, default=1, help="least number of warm calls")
     given = parser.parse_args()
-    names = list(ROWS) if given.rows == ["all"] else given.rows or DEFAULT
-    if unknown := set(names) - set(ROWS):
+    names = NAMES if given.rows == ["all"] else given.rows or DEFAULT
+    if unknown := set(names) - set(NAMES):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
     if (
         given.repeats < 1
@@ -201,9 +219,11 @@ def main() -> int:
 
     failed = False
     for name in names:
-        row = ROWS[name]
         try:
-            failed |= not report(name, row, run(row.ours), run(row.baseline))
+            if row := ROWS.get(name):
+                failed |= not report(name, row, run(row.ours), run(row.baseline))
+            else:
+                failed |= bool(sweep.main([]))
         except Exception as error:  # such as running out of memory; the other rows still count
             print(f"\n{name} FAILED: {type(error).__name__}: {error}")
             failed = True

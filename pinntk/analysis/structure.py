@@ -24,7 +24,9 @@ def built_in_conditions(
     moved = model.with_params(
         jax.tree.map(lambda p: p + random.normal(0, 0.1, p.shape).astype(p.dtype), model.params)
     )
-    inside = random.uniform(*bounds.T, (_POINTS if dimension > 1 else 1, dimension))
+    inside = random.uniform(
+        bounds[:, 0], bounds[:, 1], (_POINTS if dimension > 1 else 1, dimension)
+    )
     both = [np.asarray(_values(m, inside)) for m in (model, moved)]
     slack = 1e3 * np.finfo(both[0].dtype).eps * np.abs(both).max(axis=(0, 1))
     found = []
@@ -60,7 +62,9 @@ class _Rows:
 
 def is_piecewise_linear(model: Model, bounds: Float[np.ndarray, "dim 2"]) -> bool:
     """Whether the model has no curvature at random points, as a ReLU network has none."""
-    points, directions = np.random.default_rng(0).uniform(*bounds.T, (2, 16, len(bounds)))
+    points, directions = np.random.default_rng(0).uniform(
+        bounds[:, 0], bounds[:, 1], (2, 16, len(bounds))
+    )
     return not np.asarray(_curvatures(model, points, directions)).any()
 
 

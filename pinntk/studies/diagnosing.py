@@ -58,10 +58,8 @@ def diagnose(setup: Setup, run: Run) -> Diagnosis:
     error = np.nan if broken else now.estimated_error()
     if left.steps and not broken:
         error = now.forecast_error(now.linearised, modes, left)
-    held_out, at_zero = (
-        now.losses(setup.held_out_terms),
-        _loss_at(setup, np.zeros(len(problem.fields))),
-    )
+    held_out = now.losses(setup.held_out_terms)
+    at_zero = _loss_at(setup, np.zeros(len(problem.fields)))
     sparse = findings.undersampling(now.losses(problem.terms), held_out, more_points(setup))
     # A shock that slips between the points leaves a spike too thin for the estimate to resolve.
     missed = bool(
@@ -116,9 +114,7 @@ def _instability(
 def _evidence(now: Inspection, modes: Dynamics, held_out: dict[str, float]) -> tuple[str, Arrays]:
     """The term whose residual is shown, and the arrays of the findings' pictures."""
     probes = now.probes
-    spread = [
-        name for name in held_out if len(probes.residuals[probes.blocks[name]]) >= FEWEST_ROWS
-    ]
+    spread = [term.name for term in now.setup.held_out_terms if len(term) >= FEWEST_ROWS]
     main = max(spread or held_out, key=held_out.__getitem__)
     at = probes.blocks[main]
     points, residuals = np.asarray(probes.rows.atoms.points)[at], probes.residuals[at]
@@ -153,10 +149,8 @@ def _loss_at(setup: Setup, constants: np.ndarray) -> float:
 
 @jax.jit
 def _constant_loss(terms: list[LossTerm], unknowns: Any, constants: jax.Array) -> jax.Array:
-    squares = (jnp.mean(term.residuals(lambda x: constants, unknowns) ** 2) for term in terms)
-    return jnp.stack(
-        [term.weight * square for term, square in zip(terms, squares, strict=True)]
-    ).sum()
+    losses = [t.weight * jnp.mean(t.residuals(lambda x: constants, unknowns) ** 2) for t in terms]
+    return jnp.stack(losses).sum()
 
 
 def _slow_training(

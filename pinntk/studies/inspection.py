@@ -145,15 +145,14 @@ class Inspection:
     def linearised(self) -> Linearised:
         (watched, places), kernel = self._watched, self.setup.finite_kernel.at(self.model)
 
+        @functools.cache
         def cross() -> np.ndarray:
             outputs = self.setup.outputs.take(self._shown)
             return np.asarray(kernel.matrix(outputs, self.rows.take(watched)))
 
         residuals = np.concatenate(self.residuals(self.setup.problem.terms))[watched]
         solution = self.solution[self._shown]
-        return Linearised(
-            self.matrix, functools.cache(cross), residuals, solution, places, self._idle
-        )
+        return Linearised(self.matrix, cross, residuals, solution, places, self._idle)
 
     @property
     def _idle(self) -> frozenset[str]:

@@ -70,12 +70,12 @@ def test_spectral_bias_is_located_estimated_and_cured():
 
 def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
     setup, run, found = diagnosed(
-        terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)", terms__ends__equation="u = 1"
+        terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)", terms__ends__equation="u = 3"
     )
     assert kinds(found)[0] == "imbalance"
-    known = remedies.changed(setup, {"exact.u": "1 + sin(pi*x)"})
+    known = remedies.changed(setup, {"exact.u": "3 + sin(pi*x)"})
     original, tried = remedies.try_remedies(known, found.findings[:1], run)
-    assert tried["error"] < 0.05 < original["error"]
+    assert tried["error"] < 0.05 and original["error"] > 0.1
 
 
 def test_a_solution_in_small_units_is_rescaled():
