@@ -141,7 +141,8 @@ def measure(entry: Entry, points: int, repeats: int) -> dict[str, Any]:
 
 
 def isolated(entry: Entry, points: int, repeats: int) -> dict[str, Any]:
-    context = multiprocessing.get_context("spawn")
+    # A spawned child would inherit our peak memory, which grows with the answers that we hold.
+    context = multiprocessing.get_context("forkserver")
     with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
         return pool.submit(measure, entry, points, repeats).result()
 
