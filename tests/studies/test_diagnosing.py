@@ -69,13 +69,20 @@ def test_spectral_bias_is_located_estimated_and_cured():
 
 
 def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
-    setup, run, found = diagnosed(
-        terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)", terms__ends__equation="u = 3"
-    )
-    assert kinds(found)[0] == "imbalance"
-    known = remedies.changed(setup, {"exact.u": "3 + sin(pi*x)"})
-    original, tried = remedies.try_remedies(known, found.findings[:1], run)
-    assert tried["error"] < 0.05 and original["error"] > 0.1
+    # Starved ends leave the slope to chance, which cannot suit both signs.
+    failures = 0
+    for slope in (3, -3):
+        setup, run, found = diagnosed(
+            terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)",
+            terms__ends__equation=f"u = {slope}*x",
+        )
+        known = remedies.changed(setup, {"exact.u": f"{slope}*x + sin(pi*x)"})
+        original, *tried = remedies.try_remedies(known, found.findings[:1], run)
+        assert found.summary["success"] == (original["error"] < 0.1)
+        if original["error"] > 0.1:
+            assert kinds(found)[0] == "imbalance" and tried[0]["error"] < 0.05
+            failures += 1
+    assert failures
 
 
 def test_a_solution_in_small_units_is_rescaled():
