@@ -13,7 +13,7 @@ import scipy.linalg
 from jaxtyping import Float
 
 from pinntk.analysis.bases import design, polynomials, row_sizes
-from pinntk.analysis.probes import Correction, Probes
+from pinntk.analysis.probes import FEWEST_ROWS, Correction, Probes
 from pinntk.analysis.thinning import sample
 
 SOLVED = 2e-3  # the leftover below which the error counts as found
@@ -70,6 +70,11 @@ def _fit(probes: Probes, degrees: np.ndarray) -> Correction:
     upper = scipy.linalg.qr(system, overwrite_a=True, mode="r", check_finite=False)[0][:count]
     weights = scipy.linalg.solve_triangular(upper[:, :count], upper[:, count:], check_finite=False)
     left, fitted = sides - table @ weights, values @ weights
+    # Data can be few enough to be interpolated, noise and all, so each is predicted by the others.
+    for at in (probes.blocks[name] for name in probes.tied):
+        if at.stop - at.start >= FEWEST_ROWS:
+            pulls = scipy.linalg.solve_triangular(upper[:, :count], table[at].T, trans="T")
+            left[at] /= np.maximum(1 - (pulls**2).sum(axis=0), 1e-12)[:, None]
     # A network that is right to round-off leaves nothing that a fit could reduce.
     size = np.linalg.norm(sides[:, :-1].sum(axis=1)) + 1e-7 * np.linalg.norm(sides[:, -1]) or 1
     as_error = Correction(

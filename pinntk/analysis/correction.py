@@ -3,7 +3,7 @@
 The error e of a solution satisfies L e = r, to first order for a nonlinear L. Polynomials solve
 that where they can. Elsewhere a Gaussian process does, which does not share the network's bias
 against high frequencies: random Fourier features with a Matérn spectrum, whose corner frequency and
-noise are chosen by evidence.
+noise are chosen by evidence. Where neither does, the network's own tangent space is tried too.
 """
 
 import dataclasses
@@ -14,6 +14,8 @@ from jaxtyping import Float
 from pinntk.analysis.bases import design
 from pinntk.analysis.collocation import SOLVED, by_polynomials
 from pinntk.analysis.probes import FEWEST_ROWS, Correction, Probes
+from pinntk.analysis.tangent import by_tangent
+from pinntk.kernels.finite import FiniteKernel
 from pinntk.operators.indices import Index
 
 _FEATURES = 1200
@@ -24,7 +26,17 @@ _NEARLY_SOLVED = 0.1
 _PREDICTED = 0.05  # the process's leftover, on rows left out one at a time, that confirms it
 
 
-def estimate_error(probes: Probes) -> Correction:
+def estimate_error(probes: Probes, kernel: FiniteKernel) -> Correction:
+    """Every method errs low where it fails, so the largest counts if none is `resolved`."""
+    found = _by_bases(probes)
+    return found if found.resolved else max(found, by_tangent(probes, kernel), key=_size)
+
+
+def _size(fit: Correction) -> float:
+    return float(np.linalg.norm(fit.total))
+
+
+def _by_bases(probes: Probes) -> Correction:
     """It is `resolved` if either method explains the residual, or if the two agree."""
     smooth = by_polynomials(probes)
     if smooth and smooth.leftover < SOLVED:
@@ -34,8 +46,8 @@ def estimate_error(probes: Probes) -> Correction:
         return dataclasses.replace(rough, resolved=True)
     # A process errs low: it calls noise what an improbable error would explain.
     if smooth and smooth.leftover < _NEARLY_SOLVED:
-        low, high = sorted((rough, smooth), key=lambda fit: float(np.linalg.norm(fit.total)))
-        agree = np.linalg.norm(high.total - low.total) < np.linalg.norm(high.total) / 3
+        low, high = sorted((rough, smooth), key=_size)
+        agree = np.linalg.norm(high.total - low.total) < _size(high) / 3
         return dataclasses.replace(high, resolved=bool(agree))
     return rough
 

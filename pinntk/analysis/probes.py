@@ -16,7 +16,8 @@ FEWEST_ROWS = 16  # of a term that has a shape; the ends of an interval have non
 class Probes:
     """The terms at held-out points, linearised about a network u: `residuals` = L u − `targets`.
 
-    The error is wanted at the `outputs`, which give `values` for u.
+    The error is wanted at the `outputs`, which give `values` for u. The `tied` terms are at their
+    training points after all, as data are. The model meets the `idle` ones whatever its parameters.
     """
 
     rows: Functionals
@@ -26,6 +27,8 @@ class Probes:
     outputs: Functionals
     values: Float[np.ndarray, " outputs"]
     bounds: Float[np.ndarray, "dim 2"]
+    tied: frozenset[str]
+    idle: frozenset[str]
 
     def by_term(self) -> Float[np.ndarray, "rows terms"]:
         """Each term's residuals, with zeros in the rows of the others."""
@@ -42,7 +45,14 @@ class Probes:
             residuals=np.append(self.residuals, np.zeros(len(rows))),
             targets=np.append(self.targets, targets),
             blocks={**self.blocks, "": slice(len(self.rows), len(self.rows) + len(rows))},
+            idle=self.idle | {""},
         )
+
+    def within(self, room: int) -> "Probes":
+        """With the longest terms thinned until there are at most `room` rows in all."""
+        counts = np.sort([at.stop - at.start for at in self.blocks.values()])
+        shares = (room - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
+        return self.thinned(max(int(shares.max()), 1))
 
     def thinned(self, most: int) -> "Probes":
         """With at most `most` rows of each term."""

@@ -63,6 +63,8 @@ class Inspection:
             setup.outputs,
             self.solution + np.asarray(setup.solution_term.linearise()[1]),
             np.array(list(setup.problem.box.bounds.values())),
+            frozenset(setup.problem.tied),
+            self._idle,
         ).thinned(_MOST_PROBED_ROWS)
         if setup.own_model is None and not setup.study.network.periodic:
             return probes
@@ -71,10 +73,11 @@ class Inspection:
 
     @functools.cached_property
     def correction(self) -> Correction:
-        found, problem = estimate_error(self.probes), self.setup.problem
+        kernel, problem = self.setup.finite_kernel.at(self.model), self.setup.problem
+        found = estimate_error(self.probes, kernel)
         # At its own training points alone, a network can hide any error.
         top = [t.name for t in problem.terms if order(t.pointwise.indices) == self.rows.order]
-        blind = set(top) <= set(problem.tied)
+        blind = set(top) <= self.probes.tied
         return dataclasses.replace(found, resolved=False) if blind else found
 
     def estimated_error(self) -> float:
@@ -154,7 +157,7 @@ class Inspection:
         solution = self.solution[self._shown]
         return Linearised(self.matrix, cross, residuals, solution, places, self._idle)
 
-    @property
+    @functools.cached_property
     def _idle(self) -> frozenset[str]:
         """Terms that an embedding or an ansatz meets, so that their block of K is round-off."""
         terms, tiny = self.setup.problem.terms, 1e3 * np.finfo(float_type()).eps

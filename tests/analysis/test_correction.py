@@ -10,9 +10,12 @@ from pinntk.studies.setup import Setup
 
 
 def estimated(study, function, overrides=None):
+    return estimated_for(study, (lambda p, x: p * function(*x), jnp.ones(())), overrides)
+
+
+def estimated_for(study, model, overrides=None):
     """The estimate, whether it is resolved, and the true error."""
-    study = pinntk.load_study(study, overrides)
-    setup = Setup(study, own_model=(lambda p, x: p * function(*x), jnp.ones(())))
+    setup = Setup(pinntk.load_study(study, overrides), own_model=model)
     now = at_start(setup)
     true = setup.problem.exact(setup.test_points).ravel()
     error = np.linalg.norm(now.solution - true) / np.linalg.norm(true)
@@ -59,17 +62,45 @@ def test_a_kink_is_left_to_the_gaussian_process():
     assert estimate == pytest.approx(error, rel=0.1)
 
 
-def test_a_shock_in_the_wrong_place_is_not_called_resolved():
-    def step(x, t):
-        return jnp.tanh((x - 0.3 * t) / 0.005)
+STANDING_SHOCK = {
+    "domain": {"x": [-1, 1], "t": [0, 1]},
+    "define": {"w": 0.005},
+    "exact": {"u": "-tanh(x/w)"},
+    "terms": {
+        "pde": {"equation": "u_t + u*u_x = w/2*u_xx", "points": 16},
+        "edge": {"equation": "u = -tanh(x/w)", "on": ["t = 0", "boundary"], "points": 16},
+    },
+}
 
+
+def test_a_shock_in_the_wrong_place_is_not_called_resolved():
+    _, resolved, error = estimated(STANDING_SHOCK, lambda x, t: -jnp.tanh((x - 0.3 * t) / 0.005))
+    assert error > 0.3 and not resolved
+
+
+def test_a_shock_that_the_model_can_move_is_seen_to_be_out_of_place():
+    def drifting(speed, point):
+        return -jnp.tanh((point[0] - speed * point[1]) / 0.02)
+
+    # The shock is wide enough for the test points to see, and moves by half its width.
+    model = (drifting, jnp.array(0.01))
+    estimate, resolved, error = estimated_for(STANDING_SHOCK, model, {"define.w": 0.02})
+    assert not resolved and estimate == pytest.approx(error, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    x, y = random.uniform(size=(2, 60))
+    seen = np.sin(np.pi * x) * np.sin(np.pi * y) + 0.05 * random.normal(size=60)
+    np.savetxt(tmp_path / "seen.csv", np.c_[x, y, seen], delimiter=",", header="x,y,v", comments="")
     study = {
-        "domain": {"x": [-1, 1], "t": [0, 1]},
-        "exact": {"u": "-tanh(x/0.005)"},
+        "domain": {"x": [0, 1], "y": [0, 1]},
+        "exact": {"u": "sin(pi*x)*sin(pi*y)"},
         "terms": {
-            "pde": {"equation": "u_t + u*u_x = 0.0025*u_xx", "points": 16},
-            "edge": {"equation": "u = -tanh(x/0.005)", "on": ["t = 0", "boundary"], "points": 16},
+            "pde": {"equation": "laplace(u) = -2*pi**2*sin(pi*x)*sin(pi*y)", "points": 16},
+            "seen": {"equation": "u = v", "points": str(tmp_path / "seen.csv")},
         },
     }
-    _, resolved, error = estimated(study, lambda x, t: -step(x, t))
-    assert error > 0.3 and not resolved
+    estimate, resolved, _ = estimated(study, lambda x, y: jnp.sin(np.pi * x) * jnp.sin(np.pi * y))
+    assert estimate < 0.1 and not resolved
