@@ -31,7 +31,8 @@ def by_tangent(probes: Probes, kernel: FiniteKernel) -> Correction:
     scale = _scales(probes, np.diagonal(matrix))
     sides = scale[:, None] * probes.by_term()
     system = scale[:, None] * matrix * scale + ridge * np.eye(len(matrix))
-    solved = scipy.linalg.lu_solve(scipy.linalg.lu_factor(system, overwrite_a=True), sides)
+    factors = scipy.linalg.lu_factor(system, overwrite_a=True)
+    solved = _without_noise(probes, factors, sides)
     with full_precision_products():
         errors = np.array(
             [
@@ -44,6 +45,24 @@ def by_tangent(probes: Probes, kernel: FiniteKernel) -> Correction:
     return Correction(
         errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), float(left)
     )
+
+
+def _without_noise(
+    probes: Probes, factors: tuple[np.ndarray, np.ndarray], sides: np.ndarray
+) -> np.ndarray:
+    """Solves for each term, but not for data that the other rows predict worse than no step does.
+
+    Their residuals are noise, and a step that interpolates it swings far between the points.
+    """
+    solved = scipy.linalg.lu_solve(factors, sides)
+    total = solved.sum(axis=1)
+    for column, (name, at) in enumerate(probes.blocks.items()):
+        if name in probes.tied:
+            units = np.eye(len(sides), at.stop - at.start, -at.start)
+            left_out = total[at] / np.diagonal(scipy.linalg.lu_solve(factors, units)[at])
+            if np.linalg.norm(left_out) > np.linalg.norm(sides[at]):
+                solved[:, column] = 0
+    return solved
 
 
 def _scales(probes: Probes, diagonal: np.ndarray) -> np.ndarray:

@@ -88,8 +88,9 @@ def test_a_shock_that_the_model_can_move_is_seen_to_be_out_of_place():
     assert not resolved and estimate == pytest.approx(error, rel=0.2)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed):
+@pytest.mark.parametrize("terms", [["pde", "seen"], ["seen"]])
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed, terms):
     random = np.random.default_rng(seed)
     x, y = random.uniform(size=(2, 60))
     seen = np.sin(np.pi * x) * np.sin(np.pi * y) + 0.05 * random.normal(size=60)
@@ -102,5 +103,11 @@ def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed):
             "seen": {"equation": "u = v", "points": str(tmp_path / "seen.csv")},
         },
     }
-    estimate, resolved, _ = estimated(study, lambda x, y: jnp.sin(np.pi * x) * jnp.sin(np.pi * y))
+    study["terms"] = {name: study["terms"][name] for name in terms}
+    waves, phases = 3 * random.normal(size=(80, 2)), random.uniform(0, 2 * np.pi, 80)
+
+    def exact_but_flexible(weights, point):
+        return jnp.sin(np.pi * point).prod() + weights @ jnp.cos(waves @ point + phases)
+
+    estimate, resolved, _ = estimated_for(study, (exact_but_flexible, jnp.zeros(80)))
     assert estimate < 0.1 and not resolved
