@@ -14,7 +14,6 @@ from pinntk.analysis.probes import Correction, Probes
 from pinntk.analysis.routes import dense_rows
 from pinntk.kernels.finite import FiniteKernel, JacobianKernel
 from pinntk.kernels.products import product
-from pinntk.resources import full_precision_products
 
 _MOST_ROWS = 3200
 _MOST_WORK = 10**12  # rows² · parameters, where whole Jacobians are contracted
@@ -33,14 +32,10 @@ def by_tangent(probes: Probes, kernel: FiniteKernel) -> Correction:
     system = scale[:, None] * matrix * scale + ridge * np.eye(len(matrix))
     factors = scipy.linalg.lu_factor(system, overwrite_a=True)
     solved = _without_noise(probes, factors, sides)
-    with full_precision_products():
-        errors = np.array(
-            [
-                product(kernel.model, probes.outputs, probes.rows, jnp.asarray(v, matrix.dtype))
-                for v in scale * solved.T
-            ],
-            np.float64,
-        )
+    steps = jnp.asarray(scale * solved.T, matrix.dtype)
+    errors = np.array(
+        [product(kernel.model, probes.outputs, probes.rows, step) for step in steps], np.float64
+    )
     left = ridge * np.linalg.norm(solved.sum(axis=1)) / (np.linalg.norm(sides) or 1)
     return Correction(
         errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), float(left)

@@ -12,6 +12,7 @@ from pinntk.analysis.probes import Correction, Probes
 from pinntk.analysis.routes import dense_rows, gram
 from pinntk.analysis.structure import built_in_conditions
 from pinntk.analysis.thinning import sample, spread_rows
+from pinntk.kernels.finite import FiniteKernel
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
@@ -37,10 +38,18 @@ class Inspection:
     def model(self) -> Model:
         return self.setup.model.with_params(self.state[0])
 
+    @property
+    def _kernel(self) -> FiniteKernel:
+        return self.setup.finite_kernel.at(self.model)
+
     def residuals(self, terms: list[LossTerm]) -> list[np.ndarray]:
         return [
             np.asarray(r, np.float64) for r in loop.residuals(self.setup.model, terms, self.state)
         ]
+
+    @functools.cached_property
+    def _training_residuals(self) -> list[np.ndarray]:
+        return self.residuals(self.setup.problem.terms)
 
     def losses(self, terms: list[LossTerm]) -> dict[str, float]:
         pairs = zip(terms, self.residuals(terms), strict=True)
@@ -73,8 +82,7 @@ class Inspection:
 
     @functools.cached_property
     def correction(self) -> Correction:
-        kernel, problem = self.setup.finite_kernel.at(self.model), self.setup.problem
-        found = estimate_error(self.probes, kernel)
+        found, problem = estimate_error(self.probes, self._kernel), self.setup.problem
         # At its own training points alone, a network can hide any error.
         top = [t.name for t in problem.terms if order(t.pointwise.indices) == self.rows.order]
         blind = set(top) <= self.probes.tied
@@ -125,7 +133,7 @@ class Inspection:
         if self._is_start and len(watched) == len(self.rows):
             return self.setup.initial_gram.part(watched)
         rows = self.rows if len(watched) == len(self.rows) else self.rows.take(watched)
-        return np.asarray(self.setup.finite_kernel.at(self.model).matrix(rows))
+        return np.asarray(self._kernel.matrix(rows))
 
     @property
     def scaled_matrix(self) -> np.ndarray:
@@ -141,30 +149,29 @@ class Inspection:
         if self._is_start:
             return setup.initial_gram.dynamics(row_weights)
         places = list(blocks(setup.problem.terms).values())
-        kernel = setup.finite_kernel.at(self.model)
-        return gram(kernel, self.rows, places, setup.tolerance).dynamics(row_weights)
+        return gram(self._kernel, self.rows, places, setup.tolerance).dynamics(row_weights)
 
     @functools.cached_property
     def linearised(self) -> Linearised:
-        (watched, places), kernel = self._watched, self.setup.finite_kernel.at(self.model)
+        (watched, places), kernel = self._watched, self._kernel
 
         @functools.cache
         def cross() -> np.ndarray:
             outputs = self.setup.outputs.take(self._shown)
             return np.asarray(kernel.matrix(outputs, self.rows.take(watched)))
 
-        residuals = np.concatenate(self.residuals(self.setup.problem.terms))[watched]
+        residuals = np.concatenate(self._training_residuals)[watched]
         solution = self.solution[self._shown]
         return Linearised(self.matrix, cross, residuals, solution, places, self._idle)
 
-    @functools.cached_property
+    @property
     def _idle(self) -> frozenset[str]:
         """Terms that an embedding or an ansatz meets, so that their block of K is round-off."""
         terms, tiny = self.setup.problem.terms, 1e3 * np.finfo(float_type()).eps
         tiny *= np.abs(self.solution).max()
         return frozenset(
             term.name
-            for term, r in zip(terms, self.residuals(terms), strict=True)
+            for term, r in zip(terms, self._training_residuals, strict=True)
             if (term.paired or self.setup.study.ansatz) and np.abs(r).max() <= tiny
         )
 
