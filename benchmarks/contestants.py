@@ -15,7 +15,6 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from pinntk import stax
-from pinntk.analysis.routes import gram
 from pinntk.kernels.finite import finite_kernel
 from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
@@ -24,6 +23,7 @@ from pinntk.operators.functionals import Atoms, Functionals, single_point
 from pinntk.operators.indices import from_axes
 from pinntk.operators.pointwise import affine
 from pinntk.problems.terms import LossTerm
+from pinntk.spectra.routes import gram
 
 Work = Callable[[], Any]
 DEPTH = 4

@@ -6,11 +6,11 @@ import scipy.special
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pinntk.analysis.fitting import fit
-from pinntk.analysis.gaussian_process import GaussianProcess
 from pinntk.operators import named
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.operators.functions import functionals
+from pinntk.processes.fitting import fit
+from pinntk.processes.gaussian_process import GaussianProcess
 from pinntk.resources import computing
 
 X = paper.BESSEL_POINTS

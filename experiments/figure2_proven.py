@@ -8,8 +8,8 @@ import paper
 from flint import arb
 from matplotlib.figure import Figure
 
-from pinntk.analysis.proof import prove
 from pinntk.linalg.balls import Entries, certify
+from pinntk.spectra.proof import prove
 
 PROVEN = "#009E73"
 # Of u, u′ and u″, to the working precision instead of rounded to doubles.

@@ -18,11 +18,12 @@ import scipy.stats
 from set_ups import CALIBRATION, SCORED
 
 import pinntk
-from pinntk.analysis.findings import SUCCESS
+from pinntk.diagnosis import diagnosing, remedies
+from pinntk.diagnosis.findings import SUCCESS
+from pinntk.diagnosis.inspection import at_start
 from pinntk.linalg.spectrum import spectrum
 from pinntk.resources import computing
-from pinntk.studies import diagnosing, remedies, running
-from pinntk.studies.inspection import at_start
+from pinntk.studies import running
 from pinntk.studies.setup import Setup
 
 

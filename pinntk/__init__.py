@@ -8,12 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pinntk import stax
-    from pinntk.analysis.dynamics import dynamics
-    from pinntk.analysis.fitting import fit
-    from pinntk.analysis.gaussian_process import GaussianProcess
-    from pinntk.analysis.proof import prove
     from pinntk.api import Solution, analyse, compare, kernel_matrix, solve, spectrum, sweep
     from pinntk.errors import InputError, NoKernelError
+    from pinntk.jobs.monitor import Monitor
     from pinntk.kernels.classical import (
         Function,
         Matern,
@@ -31,19 +28,22 @@ if TYPE_CHECKING:
     from pinntk.operators.functions import functionals
     from pinntk.operators.named import bessel, diffusion, elasticity, helmholtz, schroedinger, wave
     from pinntk.problems.description import Term
-    from pinntk.stored import Result, load
+    from pinntk.processes.fitting import fit
+    from pinntk.processes.gaussian_process import GaussianProcess
+    from pinntk.result import Result, load
+    from pinntk.spectra.dynamics import dynamics
+    from pinntk.spectra.proof import prove
     from pinntk.studies.loading import examples, load_study
-    from pinntk.studies.monitor import Monitor
     from pinntk.studies.study import Study
     from pinntk.table import Table
     from pinntk.training.description import Training
 
 _NAMES = {
     "api": "Solution analyse compare kernel_matrix solve spectrum sweep",
-    "stored": "Result load",
+    "result": "Result load",
     "table": "Table",
     "errors": "InputError NoKernelError",
-    "studies.monitor": "Monitor",
+    "jobs.monitor": "Monitor",
     "studies.study": "Study",
     "studies.loading": "examples load_study",
     "problems.description": "Term",
@@ -57,10 +57,10 @@ _NAMES = {
     "kernels.infinite": "infinite_kernel",
     "kernels.finite": "finite_kernel",
     "kernels.classical": "Function Matern Periodic Polynomial RandomFourier SquaredExponential",
-    "analysis.dynamics": "dynamics",
-    "analysis.fitting": "fit",
-    "analysis.gaussian_process": "GaussianProcess",
-    "analysis.proof": "prove",
+    "spectra.dynamics": "dynamics",
+    "processes.fitting": "fit",
+    "processes.gaussian_process": "GaussianProcess",
+    "spectra.proof": "prove",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

@@ -21,19 +21,19 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
+from pinntk.jobs.analyse import run_analysis
+from pinntk.jobs.posterior import Posterior
+from pinntk.jobs.solve import solve_study
+from pinntk.jobs.spectrum import run_spectrum
 from pinntk.resources import computing, float_type
-from pinntk.stored import Result
-from pinntk.studies import folders
-from pinntk.studies.analysing import run_analysis
+from pinntk.result import Result
+from pinntk.results import folders
+from pinntk.results.store import Store
 from pinntk.studies.loading import Source, load_study
-from pinntk.studies.posterior import Posterior
 from pinntk.studies.setup import Setup
-from pinntk.studies.solving import solve_study
-from pinntk.studies.spectral import run_spectrum
-from pinntk.studies.sweeps import grid
-from pinntk.studies.sweeps.scheduling import connected
-from pinntk.studies.sweeps.store import Store
-from pinntk.studies.sweeps.sweeping import Sweep
+from pinntk.sweeps import grid
+from pinntk.sweeps.scheduling import connected
+from pinntk.sweeps.sweeping import Sweep
 
 if TYPE_CHECKING:
     from pinntk.table import Table

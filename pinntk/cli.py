@@ -126,8 +126,8 @@ def _factory(name: str) -> Callable[..., Any]:
 
 
 def _variants(vary: list[str] | None, models: list[str] | None) -> dict[str, Any]:
+    from pinntk.results.values import split_options
     from pinntk.studies.loading import parse_override
-    from pinntk.studies.sweeps.values import split_options
 
     texts = split_options(vary or [])
     return {
@@ -196,7 +196,7 @@ def kernel(
     as_json: Json = False,
 ) -> None:
     """Write the unweighted kernel matrix K."""
-    from pinntk.studies import folders
+    from pinntk.results import folders
 
     with _reporting():
         if out.suffix != ".npy":
@@ -316,7 +316,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Draw the report of a stored run, comparison or sweep again, without computing."""
-    from pinntk.stored import redraw
+    from pinntk.result import redraw
 
     with _reporting():
         found = redraw(folder)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pinntk.errors import InputError
-from pinntk.stored import Result
-from pinntk.studies import folders
-from pinntk.studies.results import as_json
-from pinntk.studies.sweeps.store import Store
+from pinntk.result import Result
+from pinntk.results import folders
+from pinntk.results.record import as_json
+from pinntk.results.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,9 +18,9 @@ import typer
 
 import pinntk
 from pinntk.cli import app
+from pinntk.results.values import split_options
 from pinntk.studies.loading import parse_override
 from pinntk.studies.setup import Setup
-from pinntk.studies.sweeps.values import split_options
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

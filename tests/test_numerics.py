@@ -37,7 +37,7 @@ def numbers(case):
     for key in ("loss", "predicted_loss", "weight_factors"):
         found += [curve[-1] for curve in training[key].values()]
     found += [*result.arrays["loss_history"][::6], sum(result["held_out_loss"].values())]
-    return found + [result["diagnosis"]["estimated_error"]] if result["diagnosis"] else found
+    return [*found, result["diagnosis"]["estimated_error"]] if result["diagnosis"] else found
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli import app
-from pinntk.studies import folders
+from pinntk.results import folders
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from pinntk.kernels.base import Smoothness
 from pinntk.kernels.differentiated import DifferentiatedKernel
 from pinntk.kernels.probe import probe
 from pinntk.operators.functionals import Atoms
-from pinntk.records import static
+from pinntk.static import static
 
 MATERN_ORDERS = (0.5, 1.5, 2.5, 3.5, 4.5)
 

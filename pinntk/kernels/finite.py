@@ -13,8 +13,8 @@ from pinntk.networks.model import Model, Path
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
-from pinntk.records import static
 from pinntk.resources import on_cpu
+from pinntk.static import static
 
 
 def apply_rows(model: Model, atoms: Atoms) -> Float[Array, " atoms"]:

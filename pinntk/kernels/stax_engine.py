@@ -20,8 +20,8 @@ from pinntk.kernels.probe import probe
 from pinntk.networks.description import Network, layers
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
-from pinntk.records import static
 from pinntk.resources import is_traced
+from pinntk.static import static
 
 
 @jax.tree_util.register_dataclass

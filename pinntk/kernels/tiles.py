@@ -18,8 +18,8 @@ from jaxtyping import Array
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.progress import track
-from pinntk.records import static
 from pinntk.resources import float_type, full_precision_products, is_traced, memory_budget, on_cpu
+from pinntk.static import static
 
 
 class Tiled(Protocol):

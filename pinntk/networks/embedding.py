@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
 from pinntk.networks.description import Network
-from pinntk.records import static
+from pinntk.static import static
 
 Bounds = Mapping[str, tuple[float, float]]
 

@@ -14,8 +14,8 @@ from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Perceptron
 from pinntk.networks.streams import Sum, propagate
-from pinntk.records import static
 from pinntk.resources import float_type
+from pinntk.static import static
 
 Path = tuple[Any, ...]
 

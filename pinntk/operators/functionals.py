@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from pinntk.errors import InputError
 from pinntk.operators import indices as multi
-from pinntk.records import static
+from pinntk.static import static
 
 MIXED_PRECISION = (
     "so a float64 kernel of them would have only float32's accuracy; make them after enabling "

@@ -20,7 +20,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.expressions import Switch, evaluate, size, symbols_of
 from pinntk.operators.formulas import Scope
 from pinntk.operators.interpolation import Tabulated
-from pinntk.records import static
+from pinntk.static import static
 
 Unknowns = Mapping[str, Array]
 Columns = Mapping[str, Float[np.ndarray, " points"]]

@@ -1,1 +1,1 @@
-"""Domains, sampling and loss terms."""
+"""Loss terms at points, and the tables that they read."""

@@ -12,6 +12,8 @@ import sympy
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, located
+from pinntk.geometry.box import Box
+from pinntk.geometry.sampling import Points, between, sample, test_points
 from pinntk.operators import functions, pointwise
 from pinntk.operators import indices as multi
 from pinntk.operators.ansatz import constrained
@@ -21,8 +23,6 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
 from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
-from pinntk.problems.domain import Box
-from pinntk.problems.sampling import Points, between, held_out, sample
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.problems.terms import Fields, LossTerm
@@ -180,7 +180,7 @@ class Problem:
         inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
         own = inside and all(term.has_own_points for term in inside)
         cloud = np.concatenate([np.asarray(term.points) for term in self.terms]) if own else None
-        points = held_out(self.box, cloud)
+        points = test_points(self.box, cloud)
         # A reference on cell centres or a periodic grid stops just short of the domain's edge.
         rim = np.zeros(len(points), bool)
         for table, at in self._tables(self._solutions, points):

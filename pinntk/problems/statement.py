@@ -11,6 +11,8 @@ from jaxtyping import Array
 
 from pinntk import limits
 from pinntk.errors import InputError, located
+from pinntk.geometry.box import Box, Face
+from pinntk.geometry.sampling import Points, total
 from pinntk.operators import functions
 from pinntk.operators import indices as multi
 from pinntk.operators.columns import as_name
@@ -19,8 +21,6 @@ from pinntk.operators.formulas import Scope
 from pinntk.operators.pointwise import Columns
 from pinntk.operators.syntax import Node, parse
 from pinntk.problems.description import Term
-from pinntk.problems.domain import Box, Face
-from pinntk.problems.sampling import Points, total
 from pinntk.problems.tables import DataTable
 
 

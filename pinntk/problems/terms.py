@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.operators.pointwise import Pointwise, Unknowns
-from pinntk.records import static
+from pinntk.static import static
 
 Fields = Callable[[Float[Array, " dim"]], Float[Array, " fields"]]
 

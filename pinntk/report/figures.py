@@ -10,7 +10,7 @@ from pinntk.report import (
 )
 from pinntk.report.style import Drawn, styled
 from pinntk.report.words import Summary
-from pinntk.studies.results import Result
+from pinntk.results.record import Result
 
 
 def _heat_maps(result: Result) -> Drawn | None:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from pinntk.report.style import PALETTE, Drawn, draw_field, literal, panels
 from pinntk.report.words import Summary
-from pinntk.studies.results import Result
+from pinntk.results.record import Result
 
 
 def _residual(ax: Axes, result: Result) -> None:

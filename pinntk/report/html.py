@@ -13,7 +13,7 @@ from pinntk.report import table_words, words
 from pinntk.report.figures import figures, table_figures
 from pinntk.report.mathml import mathml
 from pinntk.report.style import Drawn, styled
-from pinntk.studies.results import Result
+from pinntk.results.record import Result
 
 _CELL = "text-align: left; vertical-align: top"
 

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.ticker import MaxNLocator
 
-from pinntk.analysis.thinning import sample
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
 from pinntk.report.words import KERNELS, Summary
-from pinntk.studies.results import Result
+from pinntk.results.record import Result
+from pinntk.thinning import sample
 
 _MOST_PIXELS = 600
 _MOST_POINTS = 5000

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pinntk.report.style import PALETTE, Drawn, draw_field, literal, panels
-from pinntk.studies.results import Result
+from pinntk.results.record import Result
 
 _MOST_FIELDS = 6
 

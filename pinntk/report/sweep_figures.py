@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm
 from pinntk.report.style import PALETTE, Drawn, literal, panels, short
 from pinntk.report.table_words import OUTCOMES, median, outcome
 from pinntk.report.words import Summary
-from pinntk.studies.sweeps.values import cell
+from pinntk.results.values import cell
 
 _MOST_MAPS = 6
 _MOST_TICKS = 12

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pinntk.report.words import KERNELS, Summary, figure
-from pinntk.studies.sweeps.ranking import BANDS
-from pinntk.studies.sweeps.values import label
+from pinntk.results.values import label
+from pinntk.sweeps.ranking import BANDS
 
 OUTCOMES = {"relative_l2_error": "relative error", "held_out_loss": "held-out loss"}
 

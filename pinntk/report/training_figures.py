@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
-from pinntk.studies.results import Result
+from pinntk.results.record import Result
 
 
 def _over_steps(ax: Axes, title: str, curves: list[Any]) -> None:

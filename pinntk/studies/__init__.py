@@ -1,1 +1,1 @@
-"""Study files, the jobs that run them, and stored results."""
+"""A study, read and set up."""

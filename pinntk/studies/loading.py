@@ -13,7 +13,7 @@ import pydantic
 from pinntk import limits
 from pinntk.errors import InputError, located, suggestion
 from pinntk.problems.tables import DataTable
-from pinntk.studies.faults import first_fault, toml_fault
+from pinntk.studies.messages import first_fault, toml_fault
 from pinntk.studies.study import Study, undumped
 
 Source = Study | Mapping[str, Any] | str | os.PathLike[str]

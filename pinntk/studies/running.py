@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pinntk.diagnosis.inspection import at_start
 from pinntk.problems.terms import row_weights
-from pinntk.studies.inspection import at_start
 from pinntk.studies.setup import Setup
 from pinntk.training import loop, step_size, weights
 from pinntk.training.lanes import Lanes

@@ -9,8 +9,6 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.analysis import routes
-from pinntk.analysis.validity import validity
 from pinntk.errors import InputError, NoKernelError, located
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
 from pinntk.kernels.description import prior_kernel
@@ -22,7 +20,9 @@ from pinntk.operators.functions import require_finite
 from pinntk.problems import terms
 from pinntk.problems.problem import Problem
 from pinntk.resources import float_type, require_memory
-from pinntk.studies.results import FORMAT
+from pinntk.results.record import FORMAT
+from pinntk.spectra import routes
+from pinntk.spectra.validity import validity
 from pinntk.studies.study import Study
 
 _VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")

@@ -18,7 +18,7 @@ from pinntk.networks.model import Model
 from pinntk.operators.pointwise import Unknowns
 from pinntk.problems.terms import LossTerm
 from pinntk.progress import track
-from pinntk.records import static
+from pinntk.static import static
 from pinntk.training import gauss_newton, weights
 from pinntk.training.description import Training
 from pinntk.training.lanes import Lanes

@@ -7,7 +7,7 @@ import pytest
 
 import pinntk
 from pinntk import InputError, Study, Term, limits, load_study
-from pinntk.studies.results import plain
+from pinntk.results.record import plain
 from pinntk.studies.setup import Setup
 
 CLEAN = "x,t,measured\n0.25,0.5,1.5\n0.75,1,-0.002\n1,0,1234.5\n"

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import pinntk
+from pinntk.diagnosis import remedies
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import row_weights
-from pinntk.studies import remedies
 from pinntk.studies.setup import Setup
 from pinntk.training import loop, weights
 

@@ -19,8 +19,8 @@ from pinntk.networks.description import Network, layers
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
-from pinntk.records import static
 from pinntk.resources import on_cpu
+from pinntk.static import static
 
 
 @jax.tree_util.register_dataclass

@@ -20,7 +20,7 @@ from jaxtyping import Array
 from pinntk.kernels.fusion import stored
 from pinntk.operators import indices as multi
 from pinntk.operators.indices import Index, Indices
-from pinntk.records import static
+from pinntk.static import static
 
 _LARGEST_UNROLLED = 200  # multiplications in one product
 

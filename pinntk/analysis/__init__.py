@@ -1,1 +1,0 @@
-"""Validity, spectra, predicted dynamics, findings and Gaussian processes."""

@@ -1,0 +1,1 @@
+"""The evidence about a network, and the causes of its failure."""

@@ -1,0 +1,1 @@
+"""A network's error, with no exact solution."""

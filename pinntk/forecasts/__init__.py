@@ -1,0 +1,1 @@
+"""Where training will get to."""

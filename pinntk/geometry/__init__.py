@@ -1,0 +1,1 @@
+"""Shapes, their points and their normals."""

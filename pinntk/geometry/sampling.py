@@ -1,0 +1,133 @@
+"""Collocation points in a box or on its faces."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial import KDTree
+from scipy.stats import qmc
+
+from pinntk.errors import InputError
+from pinntk.geometry.box import Box, Face
+
+Points = Float[np.ndarray, "points dim"]
+Count = int | Mapping[str, int] | None
+
+
+def sample(
+    box: Box,
+    faces: Sequence[Face] | None,
+    count: Count,
+    method: str | None,
+    random: np.random.Generator,
+) -> tuple[Points, Points | None]:
+    """Points and their outward normals. Counts by axis make a grid unless `method` is given."""
+    method = method or ("grid" if isinstance(count, Mapping) else "sobol")
+    every = list(range(len(box.names)))
+    if faces is None:
+        return _fill(box, every, count, method, random), None
+    free = [[axis for axis in every if axis != face.axis] for face in faces]
+    counts = [count] * len(faces)
+    if isinstance(count, int) and len(every) > 1:
+        counts = list(_shares(count, [np.prod((box.high - box.low)[axes]) for axes in free]))
+    points, normals = [], []
+    for face, axes, share in zip(faces, free, counts, strict=True):
+        points.append(_fill(box, axes, share, method, random))
+        points[-1][:, face.axis] = box.position(face)
+        normals.append(np.tile(box.normal(face), (len(points[-1]), 1)))
+    return np.concatenate(points), np.concatenate(normals)
+
+
+def total(box: Box, faces: Sequence[Face] | None, count: Count) -> int:
+    """How many points `sample` gives, without drawing them."""
+    if not isinstance(count, Mapping):
+        return len(faces) if faces and len(box.names) == 1 else count or 0
+    fixed = [box.names[face.axis] for face in faces] if faces else [None]
+    return sum(math.prod(count.get(x, 1) for x in box.names if x != name) for name in fixed)
+
+
+def test_points(box: Box, cloud: Points | None = None) -> Points:
+    """Test points over the box, or over the part that a user's own `cloud` of points fills."""
+    dimension = len(box.names)
+    if dimension > 2:
+        unit = qmc.Sobol(dimension, rng=1).random(1024)
+    else:
+        # A little off the cells' centres, which a training grid could hit.
+        cells = 400 if dimension == 1 else 48
+        lines = [(np.arange(cells) + math.pi / 6) / cells] * dimension
+        unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)
+    if cloud is not None and dimension > 1 and len(cloud := np.unique(cloud, axis=0)) > 2:
+        scaled = (cloud - box.low) / (box.high - box.low)
+        tree = KDTree(scaled)
+        distance, nearest = tree.query(unit)
+        near = distance <= tree.query(scaled, k=3)[0][nearest, 2]  # the local spacing
+        unit = unit[near] if near.any() else unit
+    return box.low + unit * (box.high - box.low)
+
+
+def between(cloud: Points, count: int, box: Box) -> Points:
+    """New points, each on the way from a point of `cloud` to one of its near neighbours."""
+    random, dimension = np.random.default_rng(0), cloud.shape[1]
+    if dimension == 1:
+        return cloud.min() + np.ptp(cloud) * (np.arange(count)[:, None] + math.pi / 6) / count
+    scaled, starts = cloud / (box.high - box.low), random.integers(len(cloud), size=count)
+    near = KDTree(scaled).query(scaled[starts], k=min(2 * dimension + 1, len(cloud)))[1]
+    ends = near[np.arange(count), random.integers(1, near.shape[1], size=count)]
+    return cloud[starts] + random.random((count, 1)) * (cloud[ends] - cloud[starts])
+
+
+def _shares(count: int, areas: list[float]) -> list[int]:
+    """`count` in all, by area, with at least one for each face."""
+    if count < len(areas):
+        raise InputError(f"{count} point(s) cannot cover {len(areas)} faces")
+    ideal = count * np.array(areas) / sum(areas)
+    shares = np.maximum(np.floor(ideal), 1).astype(int)
+    while shares.sum() < count:
+        shares[np.argmax(ideal - shares)] += 1
+    while shares.sum() > count:
+        shares[np.argmax(np.where(shares > 1, shares - ideal, -np.inf))] -= 1
+    return shares.tolist()
+
+
+def _fill(
+    box: Box, axes: list[int], count: Count, method: str, random: np.random.Generator
+) -> Points:
+    """Points spread over `axes`, with the other coordinates at their low ends."""
+    if not axes:
+        return box.low[None].copy()
+    if count is None:
+        raise InputError("the term has no points; give a count, counts by axis or a list of points")
+    shape = None
+    if isinstance(count, Mapping):
+        for name in count:
+            box.axis(name)
+        if missing := [box.names[axis] for axis in axes if box.names[axis] not in count]:
+            raise InputError(f"there is no count for {', '.join(missing)}")
+        shape = [count[box.names[axis]] for axis in axes]
+        count = math.prod(shape)
+    if method == "grid":
+        lines = [np.linspace(0, 1, n) if n > 1 else [0.5] for n in shape or _grid(count, len(axes))]
+        unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)
+    elif method == "random":
+        unit = random.random((count, len(axes)))
+    else:
+        unit = qmc.Sobol(len(axes), rng=random).random_base2(math.ceil(math.log2(count)))[:count]
+    points = np.tile(box.low, (count, 1))
+    points[:, axes] = box.low[axes] * (1 - unit) + box.high[axes] * unit
+    return points
+
+
+def _grid(count: int, dimension: int) -> list[int]:
+    """The most even way to write `count` as a product, longest side first."""
+    shape, rest = [], count
+    for left in range(dimension, 0, -1):
+        even = int(rest ** (1 / left) + 1e-6)
+        shape.append(next(n for n in range(even, 0, -1) if rest % n == 0))
+        rest //= shape[-1]
+    if max(shape) > 4 * min(shape):
+        raise InputError(
+            f"{count} points do not make an even grid in {dimension} dimensions; give counts by "
+            "axis, such as {x = 32, t = 16}"
+        )
+    return sorted(shape, reverse=True)

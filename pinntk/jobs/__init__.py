@@ -1,0 +1,1 @@
+"""One file for each job on a single study."""

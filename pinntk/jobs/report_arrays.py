@@ -1,0 +1,77 @@
+"""The arrays that a report draws, so that it needs nothing but a stored result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pinntk.operators import indices as multi
+from pinntk.operators.pointwise import tabulate
+from pinntk.problems.problem import Problem
+from pinntk.problems.terms import blocks
+from pinntk.spectra.routes import Gram
+from pinntk.thinning import sample, spread_rows
+
+_MOST_SAMPLED_ROWS = 400  # of one term
+_MOST_DRAWN_POINTS = 5000
+_MOST_COEFFICIENTS = 6
+
+
+def kernel_arrays(problem: Problem, grams: Mapping[str, Gram]) -> dict[str, np.ndarray]:
+    """Each K that was formed, and of any other its part on `sampled_rows`."""
+    arrays, sampled = {}, spread_rows(blocks(problem.terms), _MOST_SAMPLED_ROWS)[0]
+    for name, gram in grams.items():
+        if isinstance(gram.matrix, np.ndarray):
+            arrays[f"kernel_{name}"] = gram.matrix
+        else:
+            part = gram.matrix.factor[:, sampled]
+            arrays |= {"sampled_rows": sampled, f"sampled_kernel_{name}": part.T @ part}
+    return arrays
+
+
+def problem_arrays(problem: Problem, summary: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The point of each row, and the coefficients, which `summary` gets the labels of."""
+    points = [
+        np.tile(
+            np.asarray(term.points)[: len(term) // term.pointwise.equations],
+            (term.pointwise.equations, 1),
+        )
+        for term in problem.terms
+    ]
+    arrays = {"row_points": np.concatenate(points)}
+    drawn = (_defined(problem) or _of_main_term(problem))[:_MOST_COEFFICIENTS]
+    summary["coefficients"] = [label for label, _, _ in drawn]
+    summary["bounds"] = problem.box.bounds
+    for number, (_, where, values) in enumerate(drawn):
+        drawn_rows = sample(len(where), _MOST_DRAWN_POINTS)
+        arrays[f"coefficient_{number}"] = np.column_stack([where, values])[drawn_rows]
+    return arrays
+
+
+def _defined(problem: Problem) -> list[tuple[str, np.ndarray, np.ndarray]]:
+    """The definitions that vary in space or time."""
+    scope, points = problem.scope, problem.test_points()
+    coordinates = set(scope.coordinates.values())
+    values = {name: scope.components(name) for name in problem.definitions}
+    return [
+        (name, points, tabulate(scope, parts, points))
+        for name, parts in values.items()
+        if len(parts) == 1 and set() < parts[0].free_symbols <= coordinates
+    ]
+
+
+def _of_main_term(problem: Problem) -> list[tuple[str, np.ndarray, np.ndarray]]:
+    """The coefficients and right sides that vary within the term of highest order."""
+    term = max(problem.terms, key=lambda t: (multi.order(t.pointwise.indices), len(t)))
+    if not term.pointwise.linear:
+        return []
+    coefficients, offsets = map(np.asarray, term.pointwise.data)
+    columns = {}
+    for equation in range(term.pointwise.equations):
+        place = term.name + (f" {equation + 1}" if term.pointwise.equations > 1 else "")
+        for field, k in np.ndindex(coefficients.shape[2:]):
+            axes = "".join(problem.box.names[a] for a in multi.to_axes(term.pointwise.indices[k]))
+            label = f"{place}: factor of {problem.fields[field]}{axes and '_'}{axes}"
+            columns[label] = coefficients[:, equation, field, k]
+        columns[f"{place}: right side"] = -offsets[:, equation]
+    return [(label, np.asarray(term.points), v) for label, v in columns.items() if np.ptp(v) > 0]

@@ -1,0 +1,174 @@
+"""The `solve` job: the base kernel's Gaussian process, conditioned on every term."""
+
+from typing import Any
+
+import numpy as np
+
+from pinntk.diagnosis.inspection import solution_error
+from pinntk.errors import InputError, located
+from pinntk.jobs import report_arrays
+from pinntk.jobs.posterior import Posterior
+from pinntk.linalg.low_rank import LowRank
+from pinntk.problems.problem import Problem
+from pinntk.problems.terms import blocks, linearise, row_weights
+from pinntk.processes import induced
+from pinntk.processes.fitting import fit, hyperparameters
+from pinntk.processes.gaussian_process import COPIES, GaussianProcess, Observed, observed
+from pinntk.processes.means import read_mean
+from pinntk.processes.relaxing import relax
+from pinntk.resources import float_type, memory_budget
+from pinntk.results.record import Result, plain
+from pinntk.spectra import routes
+from pinntk.studies.setup import Setup
+from pinntk.thinning import spread_rows
+
+_SAMPLES = 4
+_MOST_SAMPLED_ROWS = 2000
+_MOST_FITTED_ROWS = 700  # of one term, in a large problem
+_RELAXED_MISFIT = 1e-4
+_NOTED_MISFIT = 1e-2
+
+
+def solve_study(setup: Setup) -> tuple[Result, Posterior]:
+    """Without a `[kernel]` table the kernel is the network's NTK."""
+    summary, problem, prior = setup.header("solve"), setup.problem, setup.study.kernel
+    points = setup.test_points
+    exact = problem.exact(points)
+    process, data = _prior(setup)
+    summary |= {"validity": setup.validity(), "fit": None}
+    arrays = report_arrays.problem_arrays(problem, summary) | {"test_points": points}
+    if prior is not None and prior.fit:
+        process, arrays["fit_history"] = _fitted(setup, process, data, summary)
+    process = _settled(problem, _conditioned(problem, process, data, summary), summary)
+
+    outputs, shape = setup.outputs, (len(problem.fields), len(points))
+    mean, variance = (np.asarray(part).reshape(shape) for part in process.marginals(outputs))
+    deviation = np.sqrt(variance)
+    arrays |= {"mean": mean, "standard_deviation": deviation}
+    if len(problem.box.names) == 1 and len(outputs) <= _MOST_SAMPLED_ROWS:
+        draws = process.samples(outputs, _SAMPLES, setup.seed)
+        arrays["samples"] = np.reshape(np.asarray(draws), (_SAMPLES, *shape))
+    summary |= {
+        "engine": process.kernel.engine,
+        "hyperparameters": hyperparameters(process.kernel),
+        "log_marginal_likelihood": process.log_marginal_likelihood(),
+        "largest_standard_deviation": dict(zip(problem.fields, deviation.max(axis=1), strict=True)),
+        "error": None,
+    }
+    if exact is not None:
+        arrays["solution_exact"] = exact
+        summary["error"] = _error(problem, mean, deviation, exact)
+    posterior = Posterior(process, problem, float_type().name, memory_budget())
+    return Result(plain(summary), arrays), posterior
+
+
+def _prior(setup: Setup) -> tuple[GaussianProcess, Observed]:
+    problem, prior = setup.problem, setup.study.kernel
+    if setup.study.ansatz:
+        raise InputError("ansatz: a Gaussian process meets its terms exactly; state it as a term")
+    for term in problem.terms:
+        if not term.pointwise.linear:
+            raise InputError(
+                f"terms.{term.name}: a Gaussian process needs terms that are linear in the fields "
+                "and free of [unknowns]; an unknown source can be one more field, and `analyse` "
+                "trains a network on a nonlinear problem"
+            )
+    with located("kernel.mean"):
+        mean = None if prior is None else read_mean(prior.mean, problem.scope)
+    rows, targets = linearise(problem.terms)
+    noise = np.concatenate([np.full(len(t), problem.stated[t.name].noise) for t in problem.terms])
+    return GaussianProcess(setup.base_kernel(), mean), observed(rows, targets, noise)
+
+
+def _fitted(
+    setup: Setup, process: GaussianProcess, data: Observed, summary: dict[str, Any]
+) -> tuple[GaussianProcess, np.ndarray]:
+    """The prior with its hyperparameters fitted, to a sample of the rows if they are many."""
+    prior, places, kept = setup.study.kernel, blocks(setup.problem.terms), np.arange(len(data.rows))
+    assert prior is not None
+    if len(kept) > routes.DENSE_ROWS:
+        kept = spread_rows(places, _MOST_FITTED_ROWS)[0]
+        summary["notes"].append(f"The fit used a sample of {len(kept):,} rows.")
+    start = process.condition(data.rows.take(kept), data.values[kept], data.noise[kept])
+    fitted = fit(start, prior.steps, prior.rate)
+    summary["fit"] = {
+        "steps": len(fitted.history) - 1,
+        "rate": prior.rate,
+        "rows": len(kept),
+        "start": hyperparameters(start.kernel),
+        "start_log_marginal_likelihood": start.log_marginal_likelihood(),
+        "noise_floor": fitted.floor,
+    }
+    if len(fitted.history) <= prior.steps:
+        summary["notes"].append(
+            f"The fit stopped at step {len(fitted.history)}, where the likelihood was not "
+            "finite, and kept the best before it; try a smaller kernel.rate, or some noise."
+        )
+    return GaussianProcess(fitted.posterior.kernel, process.prior_mean), fitted.history
+
+
+def _conditioned(
+    problem: Problem, prior: GaussianProcess, data: Observed, summary: dict[str, Any]
+) -> GaussianProcess:
+    """The posterior, by the route that suits its size, which is added to `summary`."""
+    places = list(blocks(problem.terms).values())
+    gram = routes.low_rank(prior.kernel, data.rows, places, induced.TOLERANCE, copies=COPIES)
+    summary |= {"route": "dense", "factor_rank": None, "trace_error": None}
+    if gram is None or not isinstance(found := gram.matrix, LowRank):
+        return prior.condition(data.rows, data.values, data.noise)
+    shares = [found.block(at).error_bound / (found.diagonal[at].sum() or 1) for at in places]
+    summary |= {"route": gram.route, "factor_rank": len(found.factor), "trace_error": max(shares)}
+    return induced.induced(gram, prior.prior_mean, data)
+
+
+def _residuals(problem: Problem, process: GaussianProcess) -> dict[str, float]:
+    """The mean's root-mean-square residual in each term."""
+    residuals = np.asarray(process.residuals(), float)
+    return {n: np.sqrt(np.mean(residuals[at] ** 2)) for n, at in blocks(problem.terms).items()}
+
+
+def _missed(
+    problem: Problem, process: GaussianProcess, residuals: dict[str, float], share: float
+) -> list[str]:
+    """The terms whose residual is beyond their noise and `share` of the largest right side."""
+    assert process.data is not None
+    slack = share * np.abs(process.data.values).max()
+    return [n for n, size in residuals.items() if size > 3 * problem.stated[n].noise + slack > 0]
+
+
+def _settled(
+    problem: Problem, process: GaussianProcess, summary: dict[str, Any]
+) -> GaussianProcess:
+    """`process`, relaxed if it cannot meet its terms. Adds jitter and residuals to `summary`."""
+    residuals, terms = _residuals(problem, process), blocks(problem.terms)
+    dense = summary["route"] == "dense"
+    relaxed = bool(
+        dense and process.jitter and _missed(problem, process, residuals, _RELAXED_MISFIT)
+    )
+    if relaxed:
+        process = relax(process, list(terms.values()), row_weights(problem.terms))
+        residuals = _residuals(problem, process)
+    jitter = np.broadcast_to(process.jitter, sum(map(len, problem.terms)))
+    summary |= {
+        "jitter": jitter.max(),
+        "jitter_by_term": {name: jitter[at].max() for name, at in terms.items()},
+        "relaxed": relaxed,
+        "residuals": residuals,
+    }
+    summary["notes"] += [
+        f"The mean misses terms.{name} by {residuals[name]:.2g} (root mean square), beyond its "
+        f"noise, so the uncertainty may be too small. Either the terms contradict each other, or "
+        f"the kernel is too smooth for them in {float_type()}: try a Matérn kernel, a shorter "
+        "length scale or more noise."
+        for name in _missed(problem, process, residuals, _NOTED_MISFIT)
+    ]
+    return process
+
+
+def _error(
+    problem: Problem, mean: np.ndarray, deviation: np.ndarray, exact: np.ndarray
+) -> dict[str, Any]:
+    known = np.isfinite(exact).all(axis=1)
+    by_field = {problem.fields[i]: solution_error(mean[i], exact[i]) for i in np.flatnonzero(known)}
+    covered = np.abs(mean - exact)[known] <= 2 * deviation[known]
+    return {**solution_error(mean, exact), "within_2_sigma": covered.mean(), "fields": by_field}

@@ -1,0 +1,1 @@
+"""K on a problem's rows: the route to it, its modes and its validity."""

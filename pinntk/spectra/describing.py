@@ -1,0 +1,111 @@
+"""Everything that is reported about one kernel matrix."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from pinntk.linalg.low_rank import LowRank
+from pinntk.linalg.spectrum import Spectrum, spectrum
+from pinntk.spectra import validity
+from pinntk.spectra.dynamics import Dynamics
+
+_ROUTES = {"pivoted-cholesky": "pivoted Cholesky", "lanczos": "Lanczos iteration"}
+
+
+def describe(
+    matrix: Float[np.ndarray, "rows rows"],
+    modes: Dynamics,
+    blocks: Mapping[str, slice],
+    zeros: Mapping[str, int],
+    guaranteed: bool,
+    tolerance: float | None = None,
+    double: Spectrum | None = None,
+) -> dict[str, Any]:
+    """The spectra of the whole and of each block, listed down to `tolerance` · λmax."""
+    whole = spectrum(matrix)
+    weights = modes.root_weights**2
+    described = {}
+    for name, rows in blocks.items():
+        block = spectrum(matrix[rows, rows])
+        rates = 2 * weights[rows.start] * block.eigenvalues
+        described[name] = _listed(block, rates, tolerance) | {"trace": np.trace(matrix[rows, rows])}
+    return _listed(whole, modes.rates, tolerance) | {
+        "route": "dense",
+        "error_bound": whole.round_off_bound,
+        "stability_limit": modes.stability_limit,
+        "explanation": validity.explanation(whole, zeros, guaranteed),
+        "harmless_zeros": dict(zeros),
+        "remedies": None if whole.verdict == "positive" else validity.remedies(matrix, double),
+        "blocks": described,
+    }
+
+
+def describe_low_rank(
+    found: LowRank, route: str, modes: Dynamics, blocks: Mapping[str, slice], tolerance: float
+) -> dict[str, Any]:
+    """The same keys, with nothing listed that the error bound leaves in doubt."""
+    weights, described = 2 * modes.root_weights**2, {}
+    for name, rows in blocks.items():
+        block = _leading(found.block(rows), tolerance)
+        rates = weights[rows.start] * block["eigenvalues"]
+        described[name] = block | {"rates": rates, "trace": found.diagonal[rows].sum()}
+    whole, rate_bound = _leading(found, tolerance), float(weights @ np.abs(found.remainder))
+    share = whole["error_bound"] / whole["eigenvalues"][0]
+    explanation = (
+        f"K was not formed: {_ROUTES[route]} gave a factor of rank {len(found.factor)}, and no "
+        f"eigenvalue is off by more than {share:.1g} of the largest. That takes K to be positive "
+        "semi-definite, and does not check it."
+    )
+    if not found.converged:
+        explanation += f" The factor reached its limit before the tolerance of {tolerance:.1g}."
+    return whole | {
+        "rates": _above(modes.rates, max(tolerance * modes.rates[0], rate_bound)),
+        "route": route,
+        "factor_rank": len(found.factor),
+        "rate_error_bound": rate_bound,
+        "stability_limit": modes.stability_limit,
+        "explanation": explanation,
+        "harmless_zeros": None,
+        "remedies": None,
+        "blocks": described,
+    }
+
+
+def _leading(found: LowRank, tolerance: float) -> dict[str, Any]:
+    eigenvalues = found.eigenvalues()
+    floor = max(found.error_bound, 4 * found.epsilon * eigenvalues[0])
+    cut = max(tolerance * eigenvalues[0], floor)
+    return {
+        "rows": len(found),
+        "eigenvalues": _above(eigenvalues, cut),
+        "smallest": None,
+        "noise_floor": floor,
+        "round_off_bound": None,
+        "error_bound": floor,
+        "rank": int((eigenvalues > cut).sum()),
+        "truncated_at": cut,
+        "verdict": "not-checked",
+    }
+
+
+def _above(values: np.ndarray, cut: float) -> np.ndarray:
+    return values[: max(int((values > cut).sum()), 1)]
+
+
+def _listed(found: Spectrum, rates: np.ndarray, tolerance: float | None) -> dict[str, Any]:
+    def kept(values: np.ndarray) -> np.ndarray:
+        return values if tolerance is None else values[values >= tolerance * values[0]]
+
+    return {
+        "rows": len(found.eigenvalues),
+        "eigenvalues": kept(found.eigenvalues),
+        "rates": kept(rates),
+        "smallest": found.eigenvalues[-1],
+        "noise_floor": found.noise_floor,
+        "round_off_bound": found.round_off_bound,
+        "rank": found.rank,
+        "truncated_at": tolerance and tolerance * float(found.eigenvalues[0]),
+        "verdict": found.verdict,
+    }

@@ -1,0 +1,144 @@
+"""Chooses between forming K and a low-rank factor of it, and hides which was chosen."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+from jaxtyping import Float
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+from pinntk.errors import InputError
+from pinntk.kernels.base import Kernel
+from pinntk.kernels.finite import FiniteKernel, JacobianKernel
+from pinntk.kernels.products import product
+from pinntk.linalg.lanczos import Krylov
+from pinntk.linalg.low_rank import BATCH, LowRank, Pivoting, approximate
+from pinntk.linalg.spectrum import relative_distance
+from pinntk.operators.functionals import Functionals, single_point
+from pinntk.resources import float_type, memory_budget, require_memory
+from pinntk.spectra.dynamics import Dynamics, dynamics
+
+DENSE_ROWS = 4096  # up to here K is formed if it fits
+DENSE_COPIES = 14  # of K alive at once: both kernels, their modes, and the eigensolver's workspace
+_FACTOR_COPIES = 5  # the same for a factor
+_LEAST_RANK = 128
+_MOST_RANK = 3072
+
+
+@dataclasses.dataclass(frozen=True)
+class Gram:
+    """K, of `kernel` on `rows`. `route` is "dense", "pivoted-cholesky" or "lanczos"."""
+
+    kernel: Kernel
+    rows: Functionals
+    matrix: np.ndarray | LowRank
+    route: str = "dense"
+    pivots: np.ndarray | None = None
+
+    def dynamics(self, row_weights: np.ndarray) -> Dynamics:
+        if not isinstance(self.matrix, LowRank):
+            return dynamics(self.matrix, row_weights)
+        return Dynamics(*self.matrix.eigenpairs(np.sqrt(2 * row_weights)), np.sqrt(row_weights))
+
+    def part(self, rows: np.ndarray) -> np.ndarray:
+        """K on the given rows, exactly."""
+        if isinstance(self.matrix, LowRank):
+            return np.asarray(self.kernel.matrix(self.rows.take(rows)))
+        return self.matrix if len(rows) == len(self.matrix) else self.matrix[np.ix_(rows, rows)]
+
+    def cross(self, others: Functionals) -> Float[np.ndarray, "others rows"] | LinearOperator:
+        """The kernel from `others` to the rows."""
+        if not isinstance(self.matrix, LowRank):
+            return np.asarray(self.kernel.matrix(others, self.rows))
+        if self.pivots is not None:
+            factor = self.matrix.factor
+            at_pivots = np.asarray(self.kernel.matrix(self.rows.take(self.pivots), others))
+            extended = scipy.linalg.solve_triangular(
+                factor[:, self.pivots], at_pivots, trans="T", check_finite=False
+            )
+            return aslinearoperator(extended.T) @ aslinearoperator(factor)
+        assert isinstance(self.kernel, FiniteKernel)
+        model, dtype = self.kernel.model, float_type()
+        return LinearOperator(
+            (len(others), len(self.rows)),
+            lambda v: np.asarray(product(model, others, self.rows, jnp.asarray(v.ravel(), dtype))),
+            dtype=dtype,
+        )
+
+    def distance_from(self, reference: "Gram") -> float:
+        """‖K − K_reference‖ / ‖K_reference‖ in the Frobenius norm."""
+        a, b = self.matrix, reference.matrix
+        if isinstance(a, LowRank) and isinstance(b, LowRank):
+            aa, ab, bb = (np.sum((x.factor @ y.factor.T) ** 2) for x, y in ((a, a), (a, b), (b, b)))
+            return math.sqrt(max(aa - 2 * ab + bb, 0) / bb) if bb else math.nan
+        whole = (m.factor.T @ m.factor if isinstance(m, LowRank) else m for m in (a, b))
+        return relative_distance(*whole)
+
+
+def dense_rows(copies: int = DENSE_COPIES) -> int:
+    """The most rows for which `copies` of K fit in the memory budget."""
+    return math.isqrt(memory_budget() // (copies * float_type().itemsize))
+
+
+def require_room(rows: int, copies: int = DENSE_COPIES) -> None:
+    """Refuse `rows` for which neither K nor a factor of a useful rank would fit."""
+    if rows > (dense := dense_rows(copies)):
+        per_row = 8 * _FACTOR_COPIES * _LEAST_RANK
+        needed = min(per_row * rows, copies * float_type().itemsize * rows**2)
+        fitting = f"use at most {max(dense, memory_budget() // per_row):,} rows"
+        require_memory(needed, f"terms: work on {rows:,} rows", fitting)
+
+
+def gram(
+    kernel: Kernel,
+    rows: Functionals,
+    blocks: Sequence[slice],
+    tolerance: float,
+    dense_up_to: int = DENSE_ROWS,
+) -> Gram:
+    """K itself if it is small, and otherwise a factor that is right to `tolerance` · λmax."""
+    found = low_rank(kernel, rows, blocks, tolerance, dense_up_to)
+    return found or Gram(kernel, rows, np.asarray(kernel.matrix(rows)))
+
+
+def low_rank(
+    kernel: Kernel,
+    rows: Functionals,
+    blocks: Sequence[slice],
+    tolerance: float,
+    dense_up_to: int = DENSE_ROWS,
+    copies: int = DENSE_COPIES,
+) -> Gram | None:
+    """None if `copies` of K fit and it is better formed: it is small, or its rank is not low."""
+    require_room(len(rows), copies)
+    fits = len(rows) <= dense_rows(copies)
+    if fits and len(rows) <= dense_up_to:
+        return None
+    most = memory_budget() // (8 * _FACTOR_COPIES * len(rows))
+    most = max(min(most, _MOST_RANK, len(rows) // 4 if fits else len(rows)), 1)
+    diagonal = sizes = np.asarray(kernel.diagonal(rows))
+    if len(rows.owners):  # a periodic network leaves only round-off in a periodic row
+        sizes = np.maximum(sizes, rows.fold(kernel.diagonal(single_point(rows.atoms))))
+    # Lanczos costs far more for each column, but holds no row of the Jacobian.
+    if isinstance(kernel, JacobianKernel) and kernel.tile_size(rows.atoms, rows.atoms) < BATCH:
+        krylov = Krylov(jax.tree_util.Partial(product, kernel.model, rows, rows), diagonal.dtype)
+        factor = approximate(krylov, diagonal, blocks, tolerance, most, sizes)
+        found = Gram(kernel, rows, factor, "lanczos")
+    else:
+        pivoting = Pivoting(kernel.columns(rows))
+        factor = approximate(pivoting, diagonal, blocks, tolerance, most, sizes)
+        pivots = np.array(pivoting.pivots[: len(factor.factor)])
+        found = Gram(kernel, rows, factor, "pivoted-cholesky", pivots)
+    sound = factor.factor.any() and not factor.indefinite
+    if fits and not (sound and factor.converged):
+        return None
+    if not sound:
+        raise InputError(
+            f"terms: K is zero or not positive semi-definite, which the route for {len(rows):,} "
+            f"rows cannot handle; with at most {dense_rows(copies):,}, `spectrum` shows why"
+        )
+    return found

@@ -1,1 +1,0 @@
-"""Many variants of a study, for `compare` and `sweep`: planned, batched, stored and tabulated."""

@@ -1,0 +1,1 @@
+"""Many runs: comparisons and sweeps, in batches, here or on a cluster."""

@@ -1,0 +1,148 @@
+"""Does one batch of runs on this machine's devices. A run that fails spoils no other."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from pinntk.diagnosis.inspection import Inspection
+from pinntk.errors import InputError
+from pinntk.jobs.analyse import Start, finish_analysis, start_analysis
+from pinntk.resources import computing, float_type, memory_budget, on_cpu
+from pinntk.results.record import Result, plain
+from pinntk.studies import running
+from pinntk.studies.setup import Setup
+from pinntk.sweeps.forecasts import forecast
+from pinntk.sweeps.grid import Task, Work
+from pinntk.training import loop
+from pinntk.training.lanes import Lanes, shape_of
+
+Outcome = tuple[str, Result | str]  # a run's key, and its result or the cause of its failure
+
+_SEEDLESS = ("problem", "held_out_terms", "test_points", "solution_term", "outputs")
+_MOST_LANES = {"cpu": 16, "accelerator": 256}  # on one device
+_CPU_CACHE = 2**24  # bytes; a batch whose step touches more is slower than its runs in turn
+_BULKY = ("kernel_", "sampled_", "solution_flow_")
+
+
+class _Begun(NamedTuple):
+    key: str
+    setup: Setup
+    start: Start
+
+
+class Runner:
+    """Keeps what the seeds of the latest variant have in common, also from batch to batch."""
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self._content = ""
+        self._shared: dict[str, Any] = {}
+
+    def room(self, tasks: Sequence[Task]) -> tuple[int, int]:
+        """How many runs of this shape one device should take at once, and how many devices."""
+        if self.work.job == "compare":
+            return _MOST_LANES["cpu"], 1
+        with computing(self.work.precision, self.work.memory):
+            for task in tasks:
+                with contextlib.suppress(Exception):  # its own run will report it
+                    return _room(task.setup(self.work))
+        return 1, 1
+
+    def run(self, tasks: Sequence[Task], size: int) -> Iterator[Outcome]:
+        """`size` is that of the full batches of this shape, which all compile as one."""
+        begun: list[_Begun] = []
+        for task in tasks:
+            found = self._guarded(self._begin, task)
+            if isinstance(found, str | Result):
+                yield task.key, found
+            else:
+                begun.append(found)
+        groups = self._guarded(_by_shape, begun)
+        if isinstance(groups, str):  # a user's model may have attributes that cannot be compared
+            groups = [[one] for one in begun]
+        for group in groups:
+            lanes = Lanes(1 if len(group) == 1 < len(groups) else size)
+            runs = self._guarded(_train, group, lanes)
+            for number, one in enumerate(group):
+                # If the batch broke, as when memory ran out, each run gets a try of its own.
+                run = None if isinstance(runs, str) else runs[number]
+                yield one.key, self._guarded(self._finish, one, run)
+
+    def _guarded(self, step: Any, *arguments: Any) -> Any:
+        """The step's value, or the cause of its failure as text."""
+        with computing(self.work.precision, self.work.memory):
+            try:
+                return step(*arguments)
+            except InputError as error:
+                return str(error)
+            except Exception as error:  # such as the user's own code, or a device out of memory
+                return f"{type(error).__name__}: {error}"
+
+    def _begin(self, task: Task) -> Result | _Begun:
+        setup, study = task.setup(self.work), task.study
+        if task.content != self._content:
+            parts = {name: getattr(setup, name) for name in _SEEDLESS}
+            self._content, self._shared = task.content, {"parts": parts}
+        vars(setup).update(self._shared["parts"])
+        # Random features draw their frequencies from the seed, even at infinite width.
+        fixed = study.kernel is None and not study.network.fourier_scales and setup.problem.linear
+        shared = self._shared if fixed else {}
+        if self.work.job == "compare":
+            return forecast(setup, shared)
+        start = shared["start"] = start_analysis(setup, shared.get("start"))
+        return (
+            _Begun(task.key, setup, start)
+            if start.predictors
+            else finish_analysis(setup, start, None)
+        )
+
+    def _finish(self, begun: _Begun, run: loop.Run | None) -> Result:
+        setup, run = begun.setup, run or _train([begun], Lanes())[0]
+        found = finish_analysis(setup, begun.start, run, diagnose=self.work.diagnose)
+        held_out = None
+        if run.status == "finished":
+            held_out = Inspection(setup, run.states[-1]).losses(setup.held_out_terms)
+        arrays = {name: a for name, a in found.arrays.items() if not name.startswith(_BULKY)}
+        return Result(found.summary | {"held_out_loss": plain(held_out)}, arrays)
+
+
+def _train(group: list[_Begun], lanes: Lanes) -> list[loop.Run]:
+    _, setups, starts = zip(*group, strict=True)
+    settings = setups[0].study.training
+    stops = loop.checkpoints(settings.steps, settings.checkpoints)
+    return running.train_together(setups, stops, [start.largest_rate for start in starts], lanes)
+
+
+def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
+    """A value can change a shape after all, as a coefficient of 0 drops its derivative."""
+    groups: list[tuple[Any, list[_Begun]]] = []
+    for entry in begun:
+        problem = entry.setup.problem
+        shape = shape_of((entry.setup.finite_kernel, problem.terms, problem.unknowns))
+        if not (same := [members for other, members in groups if other == shape]):
+            groups.append((shape, [entry]))
+        else:
+            same[0].append(entry)
+    return [members for _, members in groups]
+
+
+def _room(setup: Setup) -> tuple[int, int]:
+    settings, problem, model = setup.study.training, setup.problem, setup.model
+    state = model.params, problem.unknowns
+    # The leaves of a pull-back are what the forward pass keeps for the gradient.
+    kept = jax.eval_shape(
+        lambda at: jax.vjp(lambda s: loop.residuals(model, problem.terms, s), at)[1], state
+    )
+    rows = sum(map(len, problem.terms))
+    slots = {"lbfgs": 30, "gauss-newton": 10 + 3 * rows}.get(settings.optimizer, 6)
+    step = 3 * sum(leaf.size for leaf in jax.tree.leaves(kept)) + slots * model.size
+    # The best run so far and the present one, and two kernels with their modes and cross blocks.
+    held = 2 * settings.checkpoints * model.size + 8 * rows * (rows + len(setup.solution_term))
+    entry = float_type().itemsize
+    fitting = max(memory_budget() // 2 // (entry * (step + held)), 1)
+    most = _MOST_LANES["cpu" if on_cpu() else "accelerator"]
+    most = min(most, max(_CPU_CACHE // (entry * step), 1)) if on_cpu() else most
+    devices = min(jax.local_device_count(), fitting)
+    return min(most, fitting // devices), devices

@@ -1,0 +1,228 @@
+"""Every combination of studies, models and varied values, each with a key made of its content."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib.metadata
+import inspect
+import itertools
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from flax import linen
+
+from pinntk import limits
+from pinntk.errors import InputError
+from pinntk.networks.description import Network
+from pinntk.results.record import FORMAT, plain
+from pinntk.studies.loading import Source, load_study
+from pinntk.studies.setup import Setup
+from pinntk.studies.study import Study
+
+Studies = Source | Sequence[Source]
+
+# These change only the values in a run's arrays, so runs that differ in them may share a batch.
+_VALUES_ONLY: Any = {
+    **dict.fromkeys(["title", "define", "domain", "exact", "unknowns", "sampling_seed"], True),
+    "terms": {"__all__": {"weight"}},
+    "network": {"w_std", "b_std", "omega", "init", "parameterization", "fourier_scales"},
+    "training": {"learning_rate", "decay"},
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    """What is done to every run: the `job` is "compare" or "sweep"."""
+
+    job: str
+    precision: str
+    engine: str = "auto"
+    diagnose: bool = False
+    stax: Any = None
+    memory: int | str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """One run. `content` is a digest of all that its result depends on, but the seed."""
+
+    study: Study
+    model: Any
+    content: str
+    shape: str
+    reusable: bool
+    seed: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.content}-{self.seed}"
+
+    @property
+    def ignores_seed(self) -> bool:
+        if _is_factory(self.model):
+            return not _takes_seed(self.model)
+        return self.model is not None and not isinstance(self.model, linen.Module)
+
+    def setup(self, work: Work) -> Setup:
+        return Setup(self.study, self.seed, work.engine, made(self.model, self.seed), work.stax)
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """One combination, with a task for each seed, or else the `fault` that it has."""
+
+    values: dict[str, Any]
+    tasks: list[Task]
+    fault: str | None = None
+
+
+def made(model: Any, seed: int) -> Any:
+    """`model`, or what it returns if it is a function, which may take a `seed`."""
+    if not _is_factory(model):
+        return model
+    return model(seed=seed) if _takes_seed(model) else model()
+
+
+def _is_factory(model: Any) -> bool:
+    return inspect.isroutine(model) or isinstance(model, type | functools.partial)
+
+
+def _takes_seed(factory: Any) -> bool:
+    # The signature of an NNX class is that of its metaclass.
+    function = factory.__init__ if isinstance(factory, type) else factory  # type: ignore[misc]
+    return "seed" in inspect.signature(function).parameters
+
+
+def seed_list(seeds: int | Iterable[int], first: int) -> Sequence[int]:
+    if not isinstance(seeds, Iterable):
+        _require_few(seeds)
+    given = seeds if isinstance(seeds, Iterable) else range(first, first + seeds)
+    listed = [*map(int, itertools.islice(given, limits.RUNS + 1))]
+    if not listed:
+        raise InputError(f"seeds: there must be at least one, not {seeds}")
+    if min(listed) < 0:
+        raise InputError(f"seed: it cannot be negative, as {min(listed)} is")
+    return list(dict.fromkeys(listed))
+
+
+def named_models(models: Mapping[str, Any] | Sequence[Any] | None, model: Any) -> dict[str, Any]:
+    """None stands for the study's own network."""
+    if models is None:
+        return {"": model}
+    if model is not None or not models:
+        raise InputError("models: give at least one, and no `model` beside them")
+    if isinstance(models, Mapping):
+        return dict(models)
+    return {f"model {number}": one for number, one in enumerate(models, 1)}
+
+
+def variants(
+    studies: Studies,
+    vary: Mapping[str, Iterable[Any]],
+    models: Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    seeds: Sequence[int],
+    work: Work,
+) -> list[Variant]:
+    """A variant at fault is kept, with its cause. A study with no other kind is refused."""
+    sources = _named(studies)
+    listed = {key: _distinct(key, values) for key, values in vary.items()}
+    _require_few(math.prod(map(len, [sources, models, seeds, *listed.values()])))
+    found = []
+    for name, source in sources.items():
+        own = []
+        for (model_name, model), *values in itertools.product(models.items(), *listed.values()):
+            changes = dict(zip(listed, values, strict=True))
+            names = {"study": name} if len(sources) > 1 else {}
+            names |= {"model": model_name} if len(models) > 1 else {}
+            shown = plain(names | changes)
+            try:
+                task = _task(source, {**overrides, **changes}, model, work)
+                own.append(Variant(shown, [dataclasses.replace(task, seed=s) for s in seeds]))
+            except InputError as error:
+                own.append(Variant(shown, [], str(error)))
+        if fault := _common_fault(own, work):
+            raise InputError(fault if len(sources) == 1 or name in fault else f"{name}: {fault}")
+        found += own
+    return found
+
+
+def _require_few(runs: int) -> None:
+    if runs > limits.RUNS:
+        raise InputError(f"{runs:,} runs are more than the limit of {limits.RUNS:,} in one sweep")
+
+
+def _named(studies: Studies) -> dict[str, Source]:
+    named: dict[str, Source] = {}
+    for number, source in enumerate(studies if isinstance(studies, list | tuple) else [studies], 1):
+        given: Any = source
+        is_path = isinstance(given, str | os.PathLike)
+        name = os.fspath(given) if is_path else dict(given).get("title") or f"study {number}"
+        named[f"{name} ({number})" if name in named else name] = given
+    if not named:
+        raise InputError("study: the list is empty")
+    return named
+
+
+def _distinct(key: str, values: Iterable[Any]) -> list[Any]:
+    if key in ("seed", "seeds"):
+        raise InputError(f"{key}: it is no key of a study; give the number of seeds with --seeds")
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"{key}: expected a list of values to vary over, not {values!r:.60}")
+    listed = list(itertools.islice(values, limits.RUNS + 1))
+    if not listed:
+        raise InputError(f"{key}: there are no values to vary over")
+    listed = [value.tolist() if hasattr(value, "tolist") else value for value in listed]
+    return list({repr(value): value for value in listed}.values())
+
+
+def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) -> Task:
+    if isinstance(model, Network):
+        overrides, model = {"network": model.model_dump(), **overrides}, None
+    study = load_study(source, overrides)
+    content = {
+        "study": study.model_dump(exclude={"title"}),
+        "has_network": Setup(study).has_network,
+        "work": [work.job, work.precision, work.engine, work.diagnose],
+        "python": [model, work.stax],
+        "version": [FORMAT, importlib.metadata.version("pinntk")],
+    }
+    shape = study.model_dump(exclude=_VALUES_ONLY), len(study.network.fourier_scales), id(model)
+    digest, reusable = _digest(content)
+    # What a Python object will compute cannot be read from it, so such a run matches no other.
+    return Task(
+        study, model, digest if reusable else uuid.uuid4().hex[:24], _digest(shape)[0], reusable
+    )
+
+
+def _digest(content: Any) -> tuple[str, bool]:
+    """A digest, and whether it covers all of `content`, with no Python object left out."""
+    opaque = []
+
+    def encoded(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        opaque.append(value)
+        return id(value)
+
+    # Not sorted, since the order of terms and of coordinates matters.
+    text = json.dumps(content, default=encoded)
+    return hashlib.sha256(text.encode()).hexdigest()[:24], not opaque
+
+
+def _common_fault(found: list[Variant], work: Work) -> str | None:
+    """The first variant's fault, if no variant states a problem that can be set up."""
+    faults = []
+    for variant in found:
+        try:
+            if variant.fault:
+                raise InputError(variant.fault)
+            if Setup(variant.tasks[0].study, engine=work.engine).problem:
+                return None
+        except InputError as error:
+            faults.append(str(error))
+    return faults[0]

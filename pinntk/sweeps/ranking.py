@@ -1,0 +1,164 @@
+"""The table of `compare`: a row for each variant, over its seeds, and their order."""
+
+import collections
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pinntk.results.values import cell, label
+
+BAND_EDGES = (1e-2, 1e-4, 1e-6, 1e-8)  # rates, as shares of the largest
+BANDS = (*(f"target_above_{edge:.0e}".replace("-0", "-") for edge in BAND_EDGES), "target_below")
+
+Facts = Mapping[str, Any]
+
+_OF_FIRST_SEED = ("validity", "spectra", "missing")
+_FIGURES = (
+    "held_out_loss",
+    "held_out_loss_from_network",
+    "predicted_error",
+    "largest_rate",
+    "decay_exponent",
+    "decades_per_mode",
+)
+
+
+def brief(summary: Facts) -> dict[str, Any]:
+    """What the table needs of one run."""
+    return summary["forecast"] | {key: summary[key] for key in _OF_FIRST_SEED}
+
+
+def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:
+    """`runs` have their `variant`, `values`, `seed` and `run`, and a `brief` or else a `fault`."""
+    groups = [list(group) for _, group in itertools.groupby(runs, lambda run: run["variant"])]
+    briefs = [run["brief"] for run in runs if run["brief"]]
+    weights = _common_weights(briefs)
+    variants = [_variant(group, weights) for group in groups]
+    ranked = [v for v in variants if v["status"] == "finished"]
+    # Only a finite network knows its width, and only it is there for every model.
+    same_width = len({b["width"] for b in briefs} - {None}) < 2
+    at_base = same_width and all(set(v["kernels"]) - {"finite"} for v in ranked)
+    for variant in variants:
+        names = sorted(variant["kernels"], key=lambda name: (name == "finite") == at_base)
+        variant["ranked_by"] = names[0] if names else None
+    ranked = _rank(ranked, tie=1e-6 if precision == "float64" else 1e-3)
+    variants.sort(key=lambda variant: variant["ranking"] or np.inf)
+    return {
+        "table": [_row(variant) for variant in variants],
+        "ranking": [variant["label"] for variant in ranked],
+        "variants": variants,
+        "band_edges": BAND_EDGES,
+        "held_out_weights": weights,
+        "notes": _notes(briefs),
+    }
+
+
+def _common_weights(briefs: list[Facts]) -> dict[str, float]:
+    """One loss to judge all by, so that no variant wins by giving a term less weight."""
+    stated = collections.defaultdict(list)
+    for found in briefs:
+        for name, weight in found["weights"].items():
+            stated[name].append(weight)
+    return {name: float(np.exp(np.log(values).mean())) for name, values in stated.items()}
+
+
+def _variant(runs: list[Facts], weights: dict[str, float]) -> dict[str, Any]:
+    briefs = [run["brief"] for run in runs if run["brief"]]
+    fault = next((run["fault"] for run in runs if run["fault"]), None)
+    objection = briefs[0]["objection"] if briefs else None
+    names = dict.fromkeys(name for found in briefs for name in found["kernels"])
+    return {
+        "label": label(runs[0]["values"]),
+        "values": runs[0]["values"],
+        "status": "failed" if fault else "unranked" if objection else "finished",
+        "cause": fault or objection or None,
+        "ranking": None,
+        "runs": [run["run"] for run in runs if run["brief"]],
+        **{key: briefs[0][key] if briefs else None for key in _OF_FIRST_SEED},
+        "kernels": {
+            name: _over_seeds([_figures(b, name, weights) for b in briefs if name in b["kernels"]])
+            for name in names
+        },
+    }
+
+
+def _figures(found: Facts, name: str, weights: dict[str, float]) -> dict[str, Any]:
+    def loss(squares: Facts) -> Any:
+        return sum(weights[term] * np.array(values, float) for term, values in squares.items())
+
+    kernel, reference = found["kernels"][name], loss(found["reference"]) or np.nan
+    curve, drawn = loss(kernel["held_out"]) / reference, kernel["held_out_from_network"]
+    copied = ("largest_rate", "decay_exponent", "decades_per_mode", "target_by_band", "steps")
+    return {key: kernel[key] for key in copied} | {
+        "relative_rates": kernel["relative_rates"],
+        "held_out_curve": curve,
+        "held_out_loss": curve[-1],
+        "held_out_loss_from_network": drawn and loss(drawn)[0] / reference,
+        "predicted_error": kernel["error"],
+    }
+
+
+def _over_seeds(seeds: list[dict[str, Any]]) -> dict[str, Any]:
+    """Each figure's median, and under `low` and `high` its extremes."""
+    modes = min(len(seed["relative_rates"]) for seed in seeds)
+    seeds = [seed | {"relative_rates": seed["relative_rates"][:modes]} for seed in seeds]
+    keys = (*_FIGURES, "relative_rates", "held_out_curve", "target_by_band")
+    stacks = {key: np.array([seed[key] for seed in seeds], float) for key in keys}
+    return {key: np.median(stack, axis=0) for key, stack in stacks.items()} | {
+        "target_by_band": stacks["target_by_band"].mean(axis=0),  # medians would not sum to 1
+        "steps": seeds[0]["steps"],
+        "low": {key: stack.min(axis=0) for key, stack in stacks.items()},
+        "high": {key: stack.max(axis=0) for key, stack in stacks.items()},
+    }
+
+
+def _rank(variants: list[dict[str, Any]], tie: float) -> list[dict[str, Any]]:
+    """Best first. Those within round-off of each other share a place."""
+
+    def score(variant: Facts) -> float:
+        return variant["kernels"][variant["ranked_by"]]["held_out_loss"]
+
+    for variant in variants:
+        if not np.isfinite(score(variant)):
+            cause = "There is no loss to lower: zero meets every term, or the loss is not finite."
+            variant |= {"status": "unranked", "cause": cause}
+    ordered = sorted((v for v in variants if v["status"] == "finished"), key=score)
+    place, leader = 0, -np.inf
+    for number, variant in enumerate(ordered, 1):
+        if score(variant) > leader * (1 + tie) + tie**4:
+            place, leader = number, score(variant)
+        variant["ranking"] = place
+    return ordered
+
+
+def _row(variant: Facts) -> dict[str, Any]:
+    found = variant["kernels"].get(variant["ranked_by"], {})
+    finite = variant["kernels"].get("finite", {})
+    return {
+        **{key: cell(value) for key, value in variant["values"].items()},
+        **{key: variant[key] for key in ("ranking", "status", "cause", "ranked_by")},
+        **{key: found.get(key) for key in _FIGURES},
+        **dict(zip(BANDS, found.get("target_by_band", [None] * len(BANDS)), strict=True)),
+        "finite_held_out_loss": finite.get("held_out_loss"),
+        "finite_low": finite.get("low", {}).get("held_out_loss"),
+        "finite_high": finite.get("high", {}).get("held_out_loss"),
+        "run": next(iter(variant["runs"]), None),
+    }
+
+
+def _notes(briefs: list[Facts]) -> list[str]:
+    notes = []
+    if len({found["points"] for found in briefs}) > 1:
+        notes.append("The variants state different training points, which counts in the ranking.")
+    if len({tuple(found["weights"].items()) for found in briefs}) > 1:
+        notes.append("The variants' weights differ, so all are judged under their geometric mean.")
+    if listed := sorted({name for found in briefs for name in found["listed_points"]}):
+        notes.append(f"No points are held out for {', '.join(listed)}, whose points are given.")
+    if any(found["start"] != "zero" for found in briefs):
+        notes.append(
+            "Where the problem is nonlinear, or zero solves it, the prediction starts from the "
+            "initial network, so its size counts too."
+        )
+    return notes

@@ -1,0 +1,198 @@
+import shlex
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+import pinntk
+from pinntk.diagnosis import diagnosing, remedies
+from pinntk.diagnosis.findings import Finding
+from pinntk.diagnosis.inspection import at_start
+from pinntk.studies import running
+from pinntk.studies.loading import parse_override
+from pinntk.studies.setup import Setup
+
+# One shape throughout, so that it compiles once. No test gives the diagnosis an exact solution.
+BASE = {
+    "domain": {"x": [0, 1]},
+    "terms": {
+        "pde": {"equation": "-u_xx = pi^2*sin(pi*x)", "points": 64},
+        "ends": {"equation": "u = 0", "on": "boundary"},
+    },
+    "network": {"depth": 1, "width": 32, "parameterization": "standard", "scale_inputs": True},
+    "training": {"optimizer": "adam", "learning_rate": 0.01, "steps": 2000},
+}
+
+
+def diagnosed(**changes):
+    setup = Setup(pinntk.load_study(BASE, {k.replace("__", "."): v for k, v in changes.items()}))
+    run = running.train(setup, [0, setup.study.training.steps])
+    return setup, run, diagnosing.diagnose(setup, run)
+
+
+def kinds(diagnosis):
+    return [finding.kind for finding in diagnosis.findings]
+
+
+def true_error(setup, run, solution):
+    return remedies.outcome(remedies.changed(setup, {"exact.u": solution}), run)["error"]
+
+
+def test_a_problem_that_trains_well_gets_no_finding():
+    setup, run, found = diagnosed()
+    assert true_error(setup, run, "sin(pi*x)") < 0.01
+    assert found.summary["success"] and not found.findings
+
+
+def test_spectral_bias_is_located_estimated_and_cured():
+    setup, run, found = diagnosed(
+        terms__pde__equation="-u_xx = (12*pi)^2*sin(12*pi*x)",
+        terms__pde__points=128,
+        network__depth=2,
+        network__scale_inputs=False,
+        training__learning_rate=1e-3,
+        training__steps=4000,
+    )
+    bias = found.findings[kinds(found).index("spectral-bias")]
+    x, network = jnp.arange(256) / 256, setup.model.with_params(run.states[-1][0])
+    curvature = jax.jit(jax.vmap(jax.grad(jax.grad(lambda y: network(y[None])[0]))))(x)
+    residual = curvature + (12 * np.pi) ** 2 * np.sin(12 * np.pi * x)
+    peak = np.abs(np.fft.rfft(residual)).argmax()
+    assert bias.numbers["peak_cycles"] == pytest.approx(peak, rel=0.1)
+    error = true_error(setup, run, "sin(12*pi*x)")
+    assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
+    known = remedies.changed(setup, {"exact.u": "sin(12*pi*x)"})
+    _, tried = remedies.try_remedies(known, [bias], run)
+    assert tried["helped"] and tried["error"] < 0.1
+
+
+def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
+    # Starved ends leave the slope to chance, which cannot suit both signs.
+    failures = 0
+    for slope in (3, -3):
+        setup, run, found = diagnosed(
+            terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)",
+            terms__ends__equation=f"u = {slope}*x",
+        )
+        known = remedies.changed(setup, {"exact.u": f"{slope}*x + sin(pi*x)"})
+        original, *tried = remedies.try_remedies(known, found.findings[:1], run)
+        assert found.summary["success"] == (original["error"] < 0.1)
+        if original["error"] > 0.1:
+            assert kinds(found)[0] == "imbalance" and tried[0]["error"] < 0.05
+            failures += 1
+    assert failures
+
+
+def test_a_solution_in_small_units_is_rescaled():
+    setup, run, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
+    assert kinds(found)[0] == "imbalance" and found.findings[0].overrides["ansatz.u"] == "7e-06*net"
+    known = remedies.changed(setup, {"exact.u": "1e-5*sin(pi*x)"})
+    original, tried = remedies.try_remedies(known, found.findings[:1], run)
+    assert tried["error"] < 0.05 and original["error"] > 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [
+        (
+            {"terms__pde__equation": "-u_xx = 250*sin(5*pi*x)", "terms__pde__points": 3},
+            "undersampling",
+        ),
+        ({"terms__pde__equation": "-u_xx = 2*u"}, "trivial-solution"),
+        (
+            {"terms__pde__equation": "-u_xx = cos(pi*x)", "terms__ends__equation": "dn(u) = 0"},
+            "unidentifiable",
+        ),
+        ({"terms__pde__equation": "-u_xx = k", "unknowns__k": 1}, "unidentifiable"),
+        ({"training__learning_rate": 1e3}, "unstable-step"),
+        (  # the units saturate, and the loss then stands still
+            {
+                "terms__pde__equation": "-u_xx = 40*sin(2*pi*x)",
+                "terms__pde__points": 128,
+                "network__depth": 2,
+                "network__scale_inputs": False,
+                "training__learning_rate": 0.5,
+            },
+            "unstable-step",
+        ),
+    ],
+)
+def test_each_cause_is_named_first(changes, kind):
+    assert kinds(diagnosed(**changes)[2])[0] == kind
+
+
+def test_points_of_the_users_own_are_probed_between():
+    *_, found = diagnosed(
+        terms__pde__equation="-u_xx = 250*sin(5*pi*x)", terms__pde__points=[0.05, 0.45, 0.95]
+    )
+    assert "undersampling" in kinds(found) and not found.summary["success"]
+
+
+def test_conditions_that_a_model_has_built_in_are_not_missed():
+    def pinned(p, x):
+        return x[0] * (1 - x[0]) * (p[0] + p[1] * x[0])
+
+    study = {**BASE, "terms": {"pde": {"equation": "-u_xx = 2", "points": 8}}}
+    record = pinntk.Monitor(study)((pinned, jnp.array([1.01, 0.0])), 2000)
+    assert record["diagnosis"]["estimated_error"] == pytest.approx(0.01, rel=1e-3)
+    assert record["diagnosis"]["success"] and not record["findings"]
+
+
+def test_a_periodic_embedding_is_a_condition_and_needs_no_weight():
+    periodic = {"network__periodic": "x", "terms__pde__equation": "u - u_xx = 40*sin(2*pi*x)"}
+    for ends in ({"equation": "u_xx = u - 40*sin(2*pi*x)", "points": 2}, {"periodic": "x"}):
+        setup, run, found = diagnosed(**periodic, terms__ends=ends)
+        error = true_error(setup, run, "40*sin(2*pi*x)/(1 + 4*pi^2)")
+        assert found.summary["estimated_error"] == pytest.approx(error, rel=0.01)
+        assert not found.findings
+    frozen = at_start(setup).linearised
+    assert frozen.balanced({"pde": 1, "ends": 1}) == {"pde": 1, "ends": 1}
+
+
+def test_a_relu_model_and_a_constant_solution_are_named():
+    kinked = (lambda p, x: jax.nn.relu(x[0] - p) @ p), jnp.array([0.3, 0.6])
+    assert pinntk.Monitor(BASE)(kinked, 2000)["findings"][0]["kind"] == "rough-activation"
+    study = {**BASE, "terms": {"pde": {"equation": "u_xx = (u - 1)*(u - 2)", "points": 8}}}
+    monitor, line = pinntk.Monitor(study), lambda p, x: p[0] + p[1] * x
+    monitor((line, jnp.array([0.0, 1.0])), 0)
+    assert monitor((line, jnp.array([2.0, 0])), 9)["findings"][0]["kind"] == "trivial-solution"
+
+
+def test_a_remedy_survives_the_shell():
+    overrides = {
+        "network.fourier_scales": [3.0],
+        "terms.my ends.weight": 1e8,
+        "training.optimizer": "gd",
+    }
+    words = shlex.split(Finding("kind", "", {}, overrides).summary()["remedy"])
+    assert dict(map(parse_override, words[1::2])) == overrides
+    dotted = BASE | {"terms": {"b.c.": BASE["terms"]["ends"]}}
+    assert pinntk.load_study(dotted, {"terms.b.c..weight": 3}).terms["b.c."].weight == 3
+
+
+def test_a_monitor_follows_a_users_own_loop():
+    rngs = nnx.Rngs(0)
+    model = nnx.Sequential(nnx.Linear(1, 16, rngs=rngs), nnx.tanh, nnx.Linear(16, 1, rngs=rngs))
+    study = {**BASE, "terms": {"fit": {"equation": "u = x^2", "points": 20, "sampling": "grid"}}}
+    monitor, x = pinntk.Monitor(study), jnp.linspace(0, 1, 20)[:, None]
+    optimizer = nnx.Optimizer(model, optax.adam(0.02), wrt=nnx.Param)
+
+    def loss(model):
+        return jnp.mean((model(x) - x**2) ** 2)
+
+    @nnx.jit
+    def steps(model, optimizer):
+        optimizer.update(model, nnx.grad(loss)(model))
+
+    first = monitor(model, 0)
+    for _ in range(300):
+        steps(model, optimizer)
+    last = monitor(model, 2000)
+    assert last["loss"]["fit"] == pytest.approx(float(loss(model)), rel=1e-9)
+    assert first["drift"] == 0 < last["drift"]
+    error = np.sqrt(loss(model) / jnp.mean(x**4))
+    assert last["diagnosis"]["estimated_error"] == pytest.approx(error, rel=0.3)
+    assert jax.tree.leaves(nnx.state(model))[0].dtype == np.float32
