@@ -308,7 +308,7 @@ def test_a_bad_folder_or_a_missing_extra_is_reported_before_computing(study, tmp
 def start(study, tmp_path):
     """Starts Python processes, each with two devices, and kills them afterwards."""
     environment = os.environ | {
-        "XLA_FLAGS": "--xla_force_host_platform_device_count=2",
+        "JAX_NUM_CPU_DEVICES": "2",
         "JAX_COMPILATION_CACHE_DIR": str(study.parent / "compiled"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "DASK_TEMPORARY_DIRECTORY": str(tmp_path),
