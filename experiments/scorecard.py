@@ -18,9 +18,11 @@ import scipy.stats
 from set_ups import CALIBRATION, SCORED
 
 import pinntk
-from pinntk.diagnosis import diagnosing, remedies
-from pinntk.diagnosis.findings import SUCCESS
+from pinntk.diagnosis.diagnosing import diagnose
+from pinntk.diagnosis.evidence import SUCCESS, Evidence
 from pinntk.diagnosis.inspection import at_start
+from pinntk.jobs.analyse import pilot_steps
+from pinntk.jobs.trials import try_remedies
 from pinntk.linalg.spectrum import spectrum
 from pinntk.resources import computing
 from pinntk.studies import running
@@ -34,23 +36,23 @@ def score(name: str, seeds: int) -> list[dict[str, Any]]:
         with computing():
             setup = Setup(pinntk.load_study((CALIBRATION | SCORED)[name]), seed)
             steps = setup.study.training.steps
-            pilot = running.train(setup, [0, diagnosing.pilot_steps(steps)])
-            found = diagnosing.diagnose(setup, pilot)
-            first = [finding for finding in found.findings if finding.overrides][:1]
-            original, *tried = remedies.try_remedies(setup, first, None)
+            pilot = running.train(setup, [0, pilot_steps(steps)])
+            diagnosis, findings, _ = diagnose(Evidence.of(setup, pilot))
+            first = [finding for finding in findings if finding.overrides][:1]
+            original, *tried = try_remedies(setup, first, None)
             initial = spectrum(at_start(setup).matrix)
         rows.append(
             {
                 "set_up": name,
                 "seed": seed,
-                "called_success": found.summary["success"],
-                "forecast": found.summary["estimated_error"],
-                "error": original["error"],
-                "estimate_after": original["estimated_error"],
-                "resolved": found.summary.get("resolved"),
-                "findings": " ".join(finding.kind for finding in found.findings),
-                "remedy_error": tried[0]["error"] if tried else None,
-                "helped": tried[0]["helped"] if tried else None,
+                "called_success": diagnosis.success,
+                "forecast": diagnosis.estimated_error,
+                "error": original.error,
+                "estimate_after": original.estimated_error,
+                "resolved": diagnosis.to_json().get("resolved"),
+                "findings": " ".join(finding.kind for finding in findings),
+                "remedy_error": tried[0].error if tried else None,
+                "helped": tried[0].helped if tried else None,
                 "initial_loss": float(pilot.history[0]),
                 "condition": float(
                     initial.eigenvalues[0] / max(initial.eigenvalues[-1], initial.noise_floor)

@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     from pinntk.problems.description import Term
     from pinntk.processes.fitting import fit
     from pinntk.processes.gaussian_process import GaussianProcess
-    from pinntk.result import Result, load
+    from pinntk.result import Result
     from pinntk.spectra.dynamics import dynamics
     from pinntk.spectra.proof import prove
+    from pinntk.stored import load
     from pinntk.studies.loading import examples, load_study
     from pinntk.studies.study import Study
     from pinntk.table import Table
@@ -40,7 +41,8 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "api": "Solution analyse compare kernel_matrix solve spectrum sweep",
-    "result": "Result load",
+    "result": "Result",
+    "stored": "load",
     "table": "Table",
     "errors": "InputError NoKernelError",
     "jobs.monitor": "Monitor",

@@ -89,7 +89,7 @@ def analyse(
         if out is not None and setup.problem:  # a study at fault leaves no empty folder behind
             folders.output_folder(out)
         found = run_analysis(setup, train, try_remedies)
-    result = Result(found.summary, found.arrays)
+    result = Result(found.to_json(), found.arrays)
     if out is not None:
         result.save(out)
     return result
@@ -103,7 +103,7 @@ def solve(
         if out is not None and setup.problem:
             folders.output_folder(out)
         found, posterior = solve_study(setup)
-    solution = Solution(found.summary, found.arrays, posterior)
+    solution = Solution(found.to_json(), found.arrays, posterior)
     if out is not None:
         solution.save(out)
     return solution
@@ -129,7 +129,7 @@ def spectrum(
     """
     with _prepared(study, **options) as setup:
         found = run_spectrum(setup, finite, tolerance, prove)
-    return Result(found.summary, found.arrays)
+    return Result(found.to_json(), found.arrays)
 
 
 def compare(

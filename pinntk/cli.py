@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import json
 import logging
 import os
@@ -28,24 +29,15 @@ app = typer.Typer(
 StudyArgument = Annotated[
     str, typer.Argument(metavar="STUDY", help="A study file, or an example's name.")
 ]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in network.width=512."),
-]
-Seed = Annotated[int, typer.Option(help="Seed of the network's weights.")]
-Precision = Annotated[
-    str | None, typer.Option(help="float64 (the default) or float32 (the default on TPU).")
-]
-Engine = Annotated[str, typer.Option(help="auto, taylor or neural-tangents.")]
-Memory = Annotated[
-    str | None, typer.Option(help="Memory budget, such as 4GB. Default: half of all.")
-]
 OwnModel = Annotated[
-    str | None,
-    typer.Option(metavar="MODULE:FACTORY", help="A function that returns your own model."),
+    list[str] | None,
+    typer.Option(
+        metavar="MODULE:FACTORY",
+        help="A function that returns your own model. compare and sweep take several, with "
+        "`network` for the study's.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
-Finite = Annotated[bool, typer.Option("--finite", help="Use the finite network's kernel.")]
 Folder = Annotated[Path | None, typer.Option(help="Output folder. Default: in pinntk-out/.")]
 Studies = Annotated[
     list[str], typer.Argument(metavar="STUDY...", help="Study files, or examples' names.")
@@ -54,18 +46,12 @@ Vary = Annotated[
     list[str] | None,
     typer.Option(metavar="KEY=A,B", help="Values of a key, as in network.depth=1,2,4. Repeatable."),
 ]
-OwnModels = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--model",
-        metavar="MODULE:FACTORY",
-        help="A function that returns your own model; `network` is the study's. Repeatable.",
-    ),
-]
 Seeds = Annotated[int, typer.Option(help="How many seeds each variant gets, from --seed on.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 ]
+Options = dict[str, Any]
+Shown = Callable[[], None]  # prints the outcome, once the progress bars are gone
 
 _RESUME = " Finished runs are kept, and the same command does the rest."
 
@@ -92,24 +78,43 @@ def _reporting(advice: str = "") -> Iterator[None]:
 
 
 def _options(
-    overrides: list[str] | None,
-    seed: int,
-    precision: str | None,
-    engine: str,
-    memory: str | None,
-    model: str | None = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in network.width=512."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Seed of the weights, samples and features.")] = 0,
+    precision: Annotated[
+        str | None, typer.Option(help="float64 (the default) or float32 (the default on TPU).")
+    ] = None,
+    engine: Annotated[str, typer.Option(help="auto, taylor or neural-tangents.")] = "auto",
+    memory: Annotated[
+        str | None, typer.Option(help="Memory budget, such as 4GB. Default: half of all.")
+    ] = None,
+    model: OwnModel = None,
 ) -> dict[str, Any]:
     from pinntk.studies.loading import parse_override
 
-    changes = dict(map(parse_override, overrides or []))
-    return {
-        "overrides": changes,
-        "seed": seed,
-        "precision": precision,
-        "engine": engine,
-        "memory": memory,
-        "model": model and _factory(model),
-    }
+    models = {name: None if name == "network" else _factory(name) for name in model or []}
+    given = {"seed": seed, "precision": precision, "engine": engine, "memory": memory}
+    return given | {"overrides": dict(map(parse_override, overrides or [])), "models": models}
+
+
+def _job(function: Callable[..., Shown]) -> Callable[..., None]:
+    """Makes a command whose first parameter stands for the flags of `_options`."""
+    shared, own = (inspect.signature(f).parameters for f in (_options, function))
+
+    def command(**given: Any) -> None:
+        with _reporting(_RESUME * ("studies" in own)):
+            options = _options(**{name: given.pop(name) for name in shared})
+            if "studies" not in own:
+                options["model"] = [None, *options.pop("models").values()][-1]
+            shown = function(options, **given)
+        shown()
+
+    listed = [*list(own.values())[1:], *shared.values()]
+    command.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
+    command.__annotations__ = {one.name: one.annotation for one in listed}
+    return app.command(function.__name__, help=function.__doc__)(command)
 
 
 def _factory(name: str) -> Callable[..., Any]:
@@ -125,165 +130,108 @@ def _factory(name: str) -> Callable[..., Any]:
     return factory if isinstance(factory, type) else functools.partial(factory)
 
 
-def _variants(vary: list[str] | None, models: list[str] | None) -> dict[str, Any]:
+def _many(studies: list[str], vary: list[str] | None, options: Options) -> Options:
     from pinntk.results.values import split_options
     from pinntk.studies.loading import parse_override
 
-    texts = split_options(vary or [])
-    return {
-        "vary": {
-            key: [parse_override(f"{key}={text}")[1] for text in listed]
-            for key, listed in texts.items()
-        },
-        "models": {name: None if name == "network" else _factory(name) for name in models}
-        if models
-        else None,
-    }
+    texts = split_options(vary or []).items()
+    values = {key: [parse_override(f"{key}={text}")[1] for text in listed] for key, listed in texts}
+    return options | {"study": studies, "vary": values, "models": options["models"] or None}
 
 
-def _show(result: Any, as_json: bool, folder: Path | None = None) -> None:
+def _show(result: Any, as_json: bool, folder: Path | None = None) -> Shown:
     if as_json:
-        print(result.json())
-    else:
-        terminal.show(result.summary, folder and folder / "report.html")
+        return lambda: print(result.json())
+    return lambda: terminal.show(result.summary, folder and folder / "report.html")
 
 
-@app.command()
+@_job
 def analyse(
+    options: Options,
     study: StudyArgument,
     out: Folder = None,
-    train: Annotated[
-        bool, typer.Option(help="With --no-train, diagnose from a short pilot run.")
-    ] = True,
+    train: Annotated[bool, typer.Option(help="With --no-train, diagnose from a pilot.")] = True,
     try_remedies: Annotated[
         bool, typer.Option("--try-remedies", help="Train each remedy beside the original.")
     ] = False,
-    overrides: Overrides = None,
-    seed: Seed = 0,
-    precision: Precision = None,
-    engine: Engine = "auto",
-    memory: Memory = None,
-    model: OwnModel = None,
     as_json: Json = False,
-) -> None:
+) -> Shown:
     """Both kernels, their spectra, and predicted beside real training, with a report."""
     out = out or Path("pinntk-out", Path(study).stem)
-    with _reporting():
-        result = pinntk.analyse(
-            study,
-            out=out,
-            train=train,
-            try_remedies=try_remedies,
-            **_options(overrides, seed, precision, engine, memory, model),
-        )
-    _show(result, as_json, out)
+    result = pinntk.analyse(study, out=out, train=train, try_remedies=try_remedies, **options)
+    return _show(result, as_json, out)
 
 
 app.command("analyze", hidden=True)(analyse)
 
 
-@app.command()
+@_job
 def kernel(
+    options: Options,
     study: StudyArgument,
     out: Annotated[Path, typer.Option(help="The .npy file to write.")],
-    finite: Finite = False,
-    overrides: Overrides = None,
-    seed: Seed = 0,
-    precision: Precision = None,
-    engine: Engine = "auto",
-    memory: Memory = None,
-    model: OwnModel = None,
+    finite: Annotated[bool, typer.Option("--finite", help="Use the finite network's.")] = False,
     as_json: Json = False,
-) -> None:
+) -> Shown:
     """Write the unweighted kernel matrix K."""
     from pinntk.results import folders
 
-    with _reporting():
-        if out.suffix != ".npy":
-            raise InputError(f"--out: the file's name must end in .npy, unlike {out}")
-        folders.output_folder(out.parent, [out.name])
-        options = _options(overrides, seed, precision, engine, memory, model)
-        matrix = pinntk.kernel_matrix(study, finite=finite, **options)
-        folders.write_matrix(out, matrix)
+    if out.suffix != ".npy":
+        raise InputError(f"--out: the file's name must end in .npy, unlike {out}")
+    folders.output_folder(out.parent, [out.name])
+    matrix = pinntk.kernel_matrix(study, finite=finite, **options)
+    folders.write_matrix(out, matrix)
     facts = {"format": 1, "out": str(out), "rows": len(matrix), "precision": matrix.dtype.name}
-    print(
-        json.dumps(facts) if as_json else f"Wrote the {len(matrix)} × {len(matrix)} matrix to {out}"
-    )
+    words = f"Wrote the {len(matrix)} × {len(matrix)} matrix to {out}"
+    return lambda: print(json.dumps(facts) if as_json else words)
 
 
-@app.command()
+@_job
 def spectrum(
+    options: Options,
     study: StudyArgument,
-    finite: Annotated[
-        bool, typer.Option("--finite", help="Add the finite network's spectrum.")
-    ] = False,
+    finite: Annotated[bool, typer.Option("--finite", help="Add the finite network's.")] = False,
     tolerance: Annotated[
         float | None, typer.Option(help="List eigenvalues down to this times the largest.")
     ] = None,
     prove: Annotated[
         bool, typer.Option("--prove", help="Certify a squared exponential in ball arithmetic.")
     ] = False,
-    overrides: Overrides = None,
-    seed: Seed = 0,
-    precision: Precision = None,
-    engine: Engine = "auto",
-    memory: Memory = None,
-    model: OwnModel = None,
     as_json: Json = False,
-) -> None:
+) -> Shown:
     """Validity, and the eigenvalues of K."""
-    with _reporting():
-        options = _options(overrides, seed, precision, engine, memory, model)
-        result = pinntk.spectrum(study, finite=finite, tolerance=tolerance, prove=prove, **options)
-    _show(result, as_json)
+    result = pinntk.spectrum(study, finite=finite, tolerance=tolerance, prove=prove, **options)
+    return _show(result, as_json)
 
 
-@app.command()
+@_job
 def solve(
-    study: StudyArgument,
-    out: Folder = None,
-    overrides: Overrides = None,
-    seed: Annotated[int, typer.Option(help="Seed of the samples and of random features.")] = 0,
-    precision: Precision = None,
-    engine: Engine = "auto",
-    memory: Memory = None,
-    model: OwnModel = None,
-    as_json: Json = False,
-) -> None:
+    options: Options, study: StudyArgument, out: Folder = None, as_json: Json = False
+) -> Shown:
     """The Gaussian-process or infinite-width solution, with its uncertainty."""
     out = out or Path("pinntk-out", f"{Path(study).stem}-solve")
-    with _reporting():
-        result = pinntk.solve(
-            study, out=out, **_options(overrides, seed, precision, engine, memory, model)
-        )
-    _show(result, as_json, out)
+    return _show(pinntk.solve(study, out=out, **options), as_json, out)
 
 
-@app.command()
+@_job
 def compare(
+    options: Options,
     studies: Studies,
     vary: Vary = None,
     seeds: Seeds = 3,
     out: Folder = None,
     scheduler: Scheduler = None,
-    overrides: Overrides = None,
-    seed: Seed = 0,
-    precision: Precision = None,
-    engine: Engine = "auto",
-    memory: Memory = None,
-    models: OwnModels = None,
     as_json: Json = False,
-) -> None:
+) -> Shown:
     """Rank variants by their spectra and predictions, without training."""
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-compare")
-    with _reporting(_RESUME):
-        options = _variants(vary, models) | _options(overrides, seed, precision, engine, memory)
-        table = pinntk.compare(studies, seeds=seeds, out=out, scheduler=scheduler, **options)
-    _show(table, as_json, out)
+    options = _many(studies, vary, options) | {"seeds": seeds, "scheduler": scheduler}
+    return _show(pinntk.compare(out=out, **options), as_json, out)
 
 
-@app.command()
+@_job
 def sweep(
+    options: Options,
     studies: Studies,
     vary: Vary = None,
     seeds: Seeds = 1,
@@ -292,22 +240,12 @@ def sweep(
         bool, typer.Option("--diagnose", help="Add each run's estimated error and findings.")
     ] = False,
     scheduler: Scheduler = None,
-    overrides: Overrides = None,
-    seed: Seed = 0,
-    precision: Precision = None,
-    engine: Engine = "auto",
-    memory: Memory = None,
-    models: OwnModels = None,
     as_json: Json = False,
-) -> None:
+) -> Shown:
     """Analyse and train every combination. Runs that the folder holds are reused."""
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-sweep")
-    with _reporting(_RESUME):
-        options = _variants(vary, models) | _options(overrides, seed, precision, engine, memory)
-        table = pinntk.sweep(
-            studies, seeds=seeds, out=out, scheduler=scheduler, diagnose=diagnose, **options
-        )
-    _show(table, as_json, out)
+    options = _many(studies, vary, options) | {"seeds": seeds, "scheduler": scheduler}
+    return _show(pinntk.sweep(out=out, diagnose=diagnose, **options), as_json, out)
 
 
 @app.command()
@@ -316,11 +254,11 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Draw the report of a stored run, comparison or sweep again, without computing."""
-    from pinntk.result import redraw
+    from pinntk.stored import redraw
 
     with _reporting():
         found = redraw(folder)
-    _show(found, as_json, folder)
+    _show(found, as_json, folder)()
 
 
 @app.command()

@@ -1,21 +1,18 @@
-"""What the jobs give back, and how it is read from a folder again. It needs no JAX."""
+"""What the jobs give back. It needs no JAX."""
 
 import dataclasses
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinntk.errors import InputError
-from pinntk.results import folders, record
+from pinntk.results import files, folders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pinntk.table import Table
-
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Result(record.Result):
+class Result(files.Stored):
     """`summary` is the content of summary.json, and `arrays` that of arrays.npz.
 
     `result["trust"]` is short for `result.summary["trust"]`.
@@ -49,26 +46,3 @@ class Result(record.Result):
         self.write_data(path)
         folders.write_text(path / "report.html", self.html())
         return path / "report.html"
-
-
-def load(folder: str | os.PathLike[str]) -> "Result | Table":
-    """The `Result` of the run in `folder`, or the `Table` of its comparison or sweep."""
-    path = Path(folder)
-    summary = record.read_summary(path)
-    if summary.get("job") in ("compare", "sweep"):
-        from pinntk.results.store import Store
-        from pinntk.table import Table
-
-        return Table.of(summary, Store(path))
-    return Result(summary, record.read_arrays(path))
-
-
-def redraw(folder: Path) -> "Result | Table":
-    """Write the report of the result in `folder` again, from what is stored."""
-    try:
-        found = load(folder)
-        folders.output_folder(folder, ["report.html"])
-        folders.write_text(folder / "report.html", found.html())
-    except KeyError as error:
-        raise InputError(f"{folder}: the result is damaged: it has no {error}") from None
-    return found

@@ -1,6 +1,7 @@
 """The base of every table in a study file."""
 
-from typing import Annotated, Any
+import pkgutil
+from typing import Annotated, Any, Literal
 
 import pydantic
 
@@ -39,3 +40,17 @@ Real = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
 Positive = Annotated[Real, pydantic.Field(gt=0)]
 OneOrMore = pydantic.BeforeValidator(_listed)
 """Lets a list of one item be written as the bare item."""
+
+
+class Catalogue(dict[str, str]):
+    """Names in a study file, each with its `module:Class` in `package`, loaded on first use."""
+
+    def __init__(self, package: str, entries: dict[str, str]) -> None:
+        super().__init__(entries)
+        self.package = package
+
+    def load(self, name: str) -> Any:
+        return pkgutil.resolve_name(f"{self.package}.{self[name]}")
+
+    def one_of(self, *others: str) -> pydantic.GetPydanticSchema:
+        return pydantic.GetPydanticSchema(lambda _, schema: schema(Literal[*others, *self]))

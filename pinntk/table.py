@@ -39,7 +39,7 @@ class Table(pd.DataFrame):
         key = row if isinstance(row, str) else self.at[row, "run"]
         if not (found := isinstance(key, str) and self._store.get(key)):
             raise InputError(f"row {row}: it has no stored run")
-        return Result(found.summary, found.arrays)
+        return Result(found.to_json(), found.arrays)
 
     def json(self) -> str:
         return as_json(self.summary)

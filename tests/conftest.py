@@ -10,6 +10,8 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
+
 QUICK_COMPILATION = [
     "--xla_backend_optimization_level=0",
     "--xla_llvm_disable_expensive_passes=true",
@@ -29,3 +31,19 @@ gc.set_threshold(50_000, 20, 100)  # tracing makes millions of objects, few of t
 import jax  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
+
+
+@pytest.fixture
+def train():
+    """Trains a kernel's model at a given learning rate."""
+    from pinntk.training import loop, running
+    from pinntk.training.objective import Objective
+    from pinntk.training.run import Checkpoint
+
+    def trained(kernel, terms, settings, rate, stops, redraw=None):
+        start = Checkpoint(0, (kernel.model.params, {}), Objective.of(kernel, terms))
+        run = running.Lane(start, settings, redraw, None).run(rate)
+        loop.train([run], stops)
+        return run
+
+    return trained

@@ -8,19 +8,20 @@ import numpy as np
 from pinntk.estimates.correction import estimate_error
 from pinntk.estimates.probes import ErrorEstimate, Probes
 from pinntk.estimates.structure import built_in_conditions
-from pinntk.forecasts.frozen import Budget, Linearised
+from pinntk.forecasts.frozen import Linearised
 from pinntk.kernels.finite import FiniteKernel
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.indices import order
-from pinntk.problems.terms import LossTerm, blocks, linearise
+from pinntk.problems.terms import LossTerm, blocks, linearise, term_losses
 from pinntk.resources import float_type
 from pinntk.spectra.dynamics import Dynamics
-from pinntk.spectra.routes import dense_rows, gram
+from pinntk.spectra.routes import dense_rows
 from pinntk.studies.setup import Setup
 from pinntk.thinning import sample, spread_rows
-from pinntk.training import loop
+from pinntk.training.objective import Trainable, residuals
+from pinntk.training.run import Stage
 
 _MOST_PROBED_ROWS = 7500  # of one term
 _MOST_WATCHED_ROWS = 1500  # of one term
@@ -32,7 +33,7 @@ class Inspection:
     """Each part is computed on first use."""
 
     setup: Setup
-    state: loop.Trainable
+    state: Trainable
 
     @property
     def model(self) -> Model:
@@ -43,22 +44,23 @@ class Inspection:
         return self.setup.finite_kernel.at(self.model)
 
     def residuals(self, terms: list[LossTerm]) -> list[np.ndarray]:
-        return [
-            np.asarray(r, np.float64) for r in loop.residuals(self.setup.model, terms, self.state)
-        ]
+        return [np.asarray(r, np.float64) for r in residuals(self.setup.model, terms, self.state)]
 
     @functools.cached_property
     def _training_residuals(self) -> list[np.ndarray]:
         return self.residuals(self.setup.problem.terms)
 
     def losses(self, terms: list[LossTerm]) -> dict[str, float]:
-        pairs = zip(terms, self.residuals(terms), strict=True)
-        return {term.name: float(term.weight) * float(np.mean(r**2)) for term, r in pairs}
+        return term_losses(terms, np.concatenate(self.residuals(terms)))
 
     @functools.cached_property
     def solution(self) -> np.ndarray:
         """At the test points, by field and then by point."""
         return self.residuals([self.setup.solution_term])[0]
+
+    @property
+    def fields(self) -> np.ndarray:
+        return self.solution.reshape(len(self.setup.problem.fields), -1)
 
     @functools.cached_property
     def probes(self) -> Probes:
@@ -92,10 +94,10 @@ class Inspection:
         """The relative L2 distance of this solution from our best estimate of the true one."""
         return relative_distance(self.solution, self.solution - self.correction.total)
 
-    def forecast_error(self, frozen: Linearised, modes: Dynamics, budget: Budget) -> float:
+    def forecast_error(self, frozen: Linearised, modes: Dynamics, stage: Stage) -> float:
         """The same for the solution that `frozen`, of this network or another, gets to."""
         best = (self.solution - self.correction.total)[self._shown]
-        return relative_distance(frozen.solution_after(modes, budget), best)
+        return relative_distance(frozen.solution_after(modes, stage), best)
 
     @property
     def _shown(self) -> np.ndarray:
@@ -106,12 +108,9 @@ class Inspection:
 
     @functools.cached_property
     def rows(self) -> Functionals:
-        problem = self.setup.problem
-        return (
-            self.setup.rows
-            if problem.linear
-            else linearise(problem.terms, self.model, self.state[1])[0]
-        )
+        if self.setup.problem.linear:
+            return self.setup.rows
+        return linearise(self.setup.problem.terms, self.model, self.state[1])[0]
 
     @functools.cached_property
     def _watched(self) -> tuple[np.ndarray, dict[str, slice]]:
@@ -121,16 +120,11 @@ class Inspection:
         share = room if len(self.rows) <= room else max(room // len(places), 1)
         return spread_rows(places, min(share, _MOST_WATCHED_ROWS))
 
-    @property
-    def _is_start(self) -> bool:
-        setup = self.setup
-        return self.state[0] is setup.model.params and self.state[1] is setup.problem.unknowns
-
     @functools.cached_property
     def matrix(self) -> np.ndarray:
         """The finite-width K, on a sample of the rows if they are many."""
         watched = self._watched[0]
-        if self._is_start and len(watched) == len(self.rows):
+        if self.state is self.setup.start.state and len(watched) == len(self.rows):
             return self.setup.initial_gram.part(watched)
         rows = self.rows if len(watched) == len(self.rows) else self.rows.take(watched)
         return np.asarray(self._kernel.matrix(rows))
@@ -143,14 +137,6 @@ class Inspection:
         root = np.repeat(np.sqrt(shares), kept).astype(self.matrix.dtype)
         return root[:, None] * self.matrix * root
 
-    def modes(self, row_weights: np.ndarray) -> Dynamics:
-        """Of the finite-width K on all rows."""
-        setup = self.setup
-        if self._is_start:
-            return setup.initial_gram.dynamics(row_weights)
-        places = list(blocks(setup.problem.terms).values())
-        return gram(self._kernel, self.rows, places, setup.tolerance).dynamics(row_weights)
-
     @functools.cached_property
     def linearised(self) -> Linearised:
         (watched, places), kernel = self._watched, self._kernel
@@ -160,9 +146,8 @@ class Inspection:
             outputs = self.setup.outputs.take(self._shown)
             return np.asarray(kernel.matrix(outputs, self.rows.take(watched)))
 
-        residuals = np.concatenate(self._training_residuals)[watched]
-        solution = self.solution[self._shown]
-        return Linearised(self.matrix, cross, residuals, solution, places, self._idle)
+        values = np.concatenate(self._training_residuals)[watched], self.solution[self._shown]
+        return Linearised(self.matrix, cross, *values, places, self._idle)
 
     @property
     def _idle(self) -> frozenset[str]:
@@ -177,7 +162,7 @@ class Inspection:
 
 
 def at_start(setup: Setup) -> Inspection:
-    return Inspection(setup, (setup.model.params, setup.problem.unknowns))
+    return Inspection(setup, setup.start.state)
 
 
 def solution_error(solution: np.ndarray, exact: np.ndarray) -> dict[str, float]:

@@ -8,28 +8,18 @@ from jaxtyping import Float
 
 from pinntk.resources import float_type
 from pinntk.spectra.dynamics import Dynamics, dynamics
+from pinntk.training.run import Stage
 
-# Adam is credited with this many stable gradient steps for each of its own. It was set on the
-# scorecard's calibration set-ups.
-ADAM_REACH = 1000.0
 _DEEPEST = 1e13  # the ratio of rates beyond which round-off stops any optimiser, in float64
 
 
-@dataclasses.dataclass(frozen=True)
-class Budget:
-    """`step_size` is gradient descent's mean step; without it, the stable one is assumed."""
-
-    optimizer: str
-    steps: int
-    step_size: float | None = None
-
-    def flow_time(self, largest_rate: float) -> float:
-        """The time of gradient flow that this budget is worth."""
-        if self.optimizer == "gd" and self.step_size:
-            return self.step_size * self.steps
-        reach = {"gd": 1, "adam": ADAM_REACH, "lbfgs": 10 * self.steps, "gauss-newton": _DEEPEST}
-        deepest = min(_DEEPEST, 0.01 / float(np.finfo(float_type()).eps))
-        return min(reach[self.optimizer] * self.steps, deepest) / (float(largest_rate) or 1)
+def flow_time(stage: Stage, largest_rate: float) -> float:
+    """The time of gradient flow that `stage` is worth. With no learning rate, steps are stable."""
+    optimizer, steps, _ = stage
+    if optimizer.is_descent and optimizer.learning_rate:
+        return optimizer.learning_rate * steps
+    deepest = min(_DEEPEST, 0.01 / float(np.finfo(float_type()).eps))
+    return min(optimizer.reach(steps) * steps, deepest) / (float(largest_rate) or 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +43,8 @@ class Linearised:
             np.repeat([weights[name] for name in self.blocks], counts) / np.repeat(counts, counts),
         )
 
-    def solution_after(self, modes: Dynamics, budget: Budget) -> Float[np.ndarray, " outputs"]:
-        time = budget.flow_time(float(modes.rates[0]))
+    def solution_after(self, modes: Dynamics, stage: Stage) -> Float[np.ndarray, " outputs"]:
+        time = flow_time(stage, modes.rates[0])
         return self.solution + modes.change(self.cross(), self.residuals, time)[0]
 
     def term_rates(self, weights: Mapping[str, float]) -> dict[str, float]:

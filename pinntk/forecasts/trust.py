@@ -5,32 +5,34 @@ from typing import Any
 
 import numpy as np
 
+from pinntk.resources import float_type
+from pinntk.results.record import Trust
 from pinntk.training.description import Training
 
 MOST_DRIFT = 0.5
 MOST_GAP = 2.0
 
 
-def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any], epsilon: float) -> float:
+def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any]) -> float:
     """The largest factor between the real and the predicted total loss, above round-off."""
     a, b = (np.sum(list(losses.values()), axis=0) for losses in (real, predicted))
-    floor = max((1e3 * epsilon) ** 2 * a[0], np.finfo(float).tiny)
+    floor = max((1e3 * float(np.finfo(float_type()).eps)) ** 2 * a[0], np.finfo(float).tiny)
     with np.errstate(invalid="ignore", over="ignore"):
         ratio = np.maximum(a, floor) / np.maximum(b, floor)
         return float(np.nan_to_num(np.maximum(ratio, floor / (floor * ratio)), nan=np.inf).max())
 
 
-def trust(settings: Training, status: str, drift: float, gap: float) -> dict[str, Any]:
-    doubts, optimizer = [], settings.optimizer
-    if settings.weighting != "none" or settings.resample_every:
+def trust(settings: Training, status: str, drift: float, gap: float) -> Trust:
+    doubts, optimizer, descent = [], settings.optimizer, settings.method.is_descent
+    if settings.moves:
         doubts.append("it keeps the stated weights and points, which this run changed")
     if status != "finished":
         doubts.append(f"the run {status}")
-    if optimizer != "gd":
+    if not descent:
         doubts.append(f"it describes gradient descent, so under {optimizer} it is only a reference")
     if not drift <= MOST_DRIFT:
         doubts.append(f"the kernel drifted by {drift:.2g} times its own size")
-    if optimizer == "gd" and status != "failed" and gap > MOST_GAP:
+    if descent and status != "failed" and gap > MOST_GAP:
         doubts.append(f"real and predicted loss differ by a factor of up to {gap:.3g}")
     reason = (
         f"The prediction does not apply: {'; '.join(doubts)}."
@@ -38,4 +40,4 @@ def trust(settings: Training, status: str, drift: float, gap: float) -> dict[str
         else f"The prediction applies: the kernel drifted by at most {drift:.1%}, and the real "
         f"loss stayed within a factor of {gap:.2f} of it."
     )
-    return {"reliable": not doubts, "reason": reason, "loss_gap": gap, "largest_drift": drift}
+    return Trust(reliable=not doubts, reason=reason, loss_gap=gap, largest_drift=drift)

@@ -1,6 +1,5 @@
 """The diagnosis, from inside a user's own training loop."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pinntk.diagnosis.diagnosing import diagnose
+from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.linalg.spectrum import relative_distance, spectrum
 from pinntk.networks.model import as_model
@@ -15,7 +15,7 @@ from pinntk.resources import computing, float_type
 from pinntk.results.record import plain
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
-from pinntk.training.loop import Run
+from pinntk.training.run import Status
 
 
 class Monitor:
@@ -40,39 +40,18 @@ class Monitor:
             given = {name: jnp.asarray(np.float64(v)) for name, v in (unknowns or {}).items()}
             now = Inspection(setup, (params, setup.problem.unknowns | given))
             self._first = self._first or now
-            loss = now.losses(setup.problem.terms)
+            loss, drift, eigenvalues = now.losses(setup.problem.terms), None, None
             totals = [sum(r["loss"].values()) for r in self.records if r["status"] == "finished"]
-            history, rate = (
-                np.array([*totals, sum(loss.values())]),
-                self._study.training.learning_rate,
-            )
-            run = Run(
-                "finished",
-                None if rate == "auto" else rate,
-                [step],
-                [now.state],
-                [np.ones(len(loss))],
-                history,
-            )
-            record: dict[str, Any] = {
-                "step": step,
-                "precision": float_type().name,
-                "loss": loss,
-                "drift": None,
-                "eigenvalues": None,
-            }
-            if np.isfinite(history[-1]):
-                record["drift"] = relative_distance(now.scaled_matrix, self._first.scaled_matrix)
-                record["eigenvalues"] = spectrum(now.scaled_matrix).eigenvalues
-            else:
-                run = dataclasses.replace(
-                    run, status="diverged" if totals else "failed", history=np.array(totals)
-                )
-            found = diagnose(setup, run)
-        record |= {
-            "status": run.status,
-            "diagnosis": found.summary,
-            "findings": [f.summary() for f in found.findings],
-        }
+            status = Status.diverged if totals else Status.failed
+            if np.isfinite(total := sum(loss.values())):
+                status, totals = Status.finished, [*totals, total]
+                drift = relative_distance(now.scaled_matrix, self._first.scaled_matrix)
+                eigenvalues = spectrum(now.scaled_matrix).eigenvalues
+            at = setup.start._replace(step=step, state=now.state)
+            rate = self._study.training.stated_rate
+            diagnosis, findings, _ = diagnose(Evidence(setup, at, np.array(totals), rate, status))
+            record = {"step": step, "precision": float_type().name, "status": status.value}
+        record |= {"loss": loss, "drift": drift, "eigenvalues": eigenvalues}
+        record |= {"diagnosis": diagnosis.to_json(), "findings": [f.to_json() for f in findings]}
         self.records.append(plain(record))
         return self.records[-1]

@@ -1,7 +1,6 @@
 """The arrays that a report draws, so that it needs nothing but a stored result."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,9 @@ from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import tabulate
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import blocks
-from pinntk.spectra.routes import Gram
+from pinntk.results.record import Record
+from pinntk.studies.examining import Examined
+from pinntk.studies.setup import Setup
 from pinntk.thinning import sample, spread_rows
 
 _MOST_SAMPLED_ROWS = 400  # of one term
@@ -17,10 +18,10 @@ _MOST_DRAWN_POINTS = 5000
 _MOST_COEFFICIENTS = 6
 
 
-def kernel_arrays(problem: Problem, grams: Mapping[str, Gram]) -> dict[str, np.ndarray]:
+def kernel_arrays(problem: Problem, examined: Mapping[str, Examined]) -> dict[str, np.ndarray]:
     """Each K that was formed, and of any other its part on `sampled_rows`."""
     arrays, sampled = {}, spread_rows(blocks(problem.terms), _MOST_SAMPLED_ROWS)[0]
-    for name, gram in grams.items():
+    for name, (gram, *_) in examined.items():
         if isinstance(gram.matrix, np.ndarray):
             arrays[f"kernel_{name}"] = gram.matrix
         else:
@@ -29,23 +30,19 @@ def kernel_arrays(problem: Problem, grams: Mapping[str, Gram]) -> dict[str, np.n
     return arrays
 
 
-def problem_arrays(problem: Problem, summary: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The point of each row, and the coefficients, which `summary` gets the labels of."""
-    points = [
-        np.tile(
-            np.asarray(term.points)[: len(term) // term.pointwise.equations],
-            (term.pointwise.equations, 1),
-        )
-        for term in problem.terms
-    ]
-    arrays = {"row_points": np.concatenate(points)}
+def with_problem(record: Record, setup: Setup, exact: np.ndarray | None) -> Record:
+    """With the point of each row, the test points, the exact solution and the coefficients."""
+    problem, arrays = setup.problem, {"test_points": setup.test_points}
+    tiled = ((term, term.pointwise.equations) for term in problem.terms)
+    arrays["row_points"] = np.concatenate(
+        [np.tile(np.asarray(t.points)[: len(t) // n], (n, 1)) for t, n in tiled]
+    )
     drawn = (_defined(problem) or _of_main_term(problem))[:_MOST_COEFFICIENTS]
-    summary["coefficients"] = [label for label, _, _ in drawn]
-    summary["bounds"] = problem.box.bounds
     for number, (_, where, values) in enumerate(drawn):
         drawn_rows = sample(len(where), _MOST_DRAWN_POINTS)
         arrays[f"coefficient_{number}"] = np.column_stack([where, values])[drawn_rows]
-    return arrays
+    arrays |= {} if exact is None else {"solution_exact": exact}
+    return record.adding(arrays, coefficients=[one[0] for one in drawn], bounds=problem.box.bounds)
 
 
 def _defined(problem: Problem) -> list[tuple[str, np.ndarray, np.ndarray]]:

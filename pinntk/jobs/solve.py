@@ -1,13 +1,11 @@
 """The `solve` job: the base kernel's Gaussian process, conditioned on every term."""
 
-from typing import Any
-
 import numpy as np
 
 from pinntk.diagnosis.inspection import solution_error
 from pinntk.errors import InputError, located
-from pinntk.jobs import report_arrays
 from pinntk.jobs.posterior import Posterior
+from pinntk.jobs.report_arrays import with_problem
 from pinntk.linalg.low_rank import LowRank
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import blocks, linearise, row_weights
@@ -17,7 +15,7 @@ from pinntk.processes.gaussian_process import COPIES, GaussianProcess, Observed,
 from pinntk.processes.means import read_mean
 from pinntk.processes.relaxing import relax
 from pinntk.resources import float_type, memory_budget
-from pinntk.results.record import Result, plain
+from pinntk.results.record import Error, Record
 from pinntk.spectra import routes
 from pinntk.studies.setup import Setup
 from pinntk.thinning import spread_rows
@@ -29,37 +27,36 @@ _RELAXED_MISFIT = 1e-4
 _NOTED_MISFIT = 1e-2
 
 
-def solve_study(setup: Setup) -> tuple[Result, Posterior]:
+def solve_study(setup: Setup) -> tuple[Record, Posterior]:
     """Without a `[kernel]` table the kernel is the network's NTK."""
-    summary, problem, prior = setup.header("solve"), setup.problem, setup.study.kernel
-    points = setup.test_points
-    exact = problem.exact(points)
+    problem, prior, exact = (
+        setup.problem,
+        setup.study.kernel,
+        setup.problem.exact(setup.test_points),
+    )
     process, data = _prior(setup)
-    summary |= {"validity": setup.validity(), "fit": None}
-    arrays = report_arrays.problem_arrays(problem, summary) | {"test_points": points}
+    record = with_problem(setup.header("solve"), setup, exact).changed(
+        validity=setup.validity, fit=None
+    )
     if prior is not None and prior.fit:
-        process, arrays["fit_history"] = _fitted(setup, process, data, summary)
-    process = _settled(problem, _conditioned(problem, process, data, summary), summary)
+        process, record = _fitted(setup, process, data, record)
+    process, record = _settled(problem, *_conditioned(problem, process, data, record))
 
-    outputs, shape = setup.outputs, (len(problem.fields), len(points))
+    outputs, shape = setup.outputs, (len(problem.fields), len(setup.test_points))
     mean, variance = (np.asarray(part).reshape(shape) for part in process.marginals(outputs))
     deviation = np.sqrt(variance)
-    arrays |= {"mean": mean, "standard_deviation": deviation}
+    arrays = {"mean": mean, "standard_deviation": deviation}
     if len(problem.box.names) == 1 and len(outputs) <= _MOST_SAMPLED_ROWS:
         draws = process.samples(outputs, _SAMPLES, setup.seed)
         arrays["samples"] = np.reshape(np.asarray(draws), (_SAMPLES, *shape))
-    summary |= {
-        "engine": process.kernel.engine,
-        "hyperparameters": hyperparameters(process.kernel),
-        "log_marginal_likelihood": process.log_marginal_likelihood(),
-        "largest_standard_deviation": dict(zip(problem.fields, deviation.max(axis=1), strict=True)),
-        "error": None,
-    }
-    if exact is not None:
-        arrays["solution_exact"] = exact
-        summary["error"] = _error(problem, mean, deviation, exact)
-    posterior = Posterior(process, problem, float_type().name, memory_budget())
-    return Result(plain(summary), arrays), posterior
+    return record.adding(
+        arrays,
+        engine=process.kernel.engine,
+        hyperparameters=hyperparameters(process.kernel),
+        log_marginal_likelihood=process.log_marginal_likelihood(),
+        largest_standard_deviation=dict(zip(problem.fields, deviation.max(axis=1), strict=True)),
+        error=None if exact is None else _error(problem, mean, deviation, exact),
+    ), Posterior(process, problem, float_type().name, memory_budget())
 
 
 def _prior(setup: Setup) -> tuple[GaussianProcess, Observed]:
@@ -81,17 +78,17 @@ def _prior(setup: Setup) -> tuple[GaussianProcess, Observed]:
 
 
 def _fitted(
-    setup: Setup, process: GaussianProcess, data: Observed, summary: dict[str, Any]
-) -> tuple[GaussianProcess, np.ndarray]:
+    setup: Setup, process: GaussianProcess, data: Observed, record: Record
+) -> tuple[GaussianProcess, Record]:
     """The prior with its hyperparameters fitted, to a sample of the rows if they are many."""
     prior, places, kept = setup.study.kernel, blocks(setup.problem.terms), np.arange(len(data.rows))
     assert prior is not None
     if len(kept) > routes.DENSE_ROWS:
         kept = spread_rows(places, _MOST_FITTED_ROWS)[0]
-        summary["notes"].append(f"The fit used a sample of {len(kept):,} rows.")
+        record = record.adding(notes=[f"The fit used a sample of {len(kept):,} rows."])
     start = process.condition(data.rows.take(kept), data.values[kept], data.noise[kept])
     fitted = fit(start, prior.steps, prior.rate)
-    summary["fit"] = {
+    facts = {
         "steps": len(fitted.history) - 1,
         "rate": prior.rate,
         "rows": len(kept),
@@ -99,26 +96,29 @@ def _fitted(
         "start_log_marginal_likelihood": start.log_marginal_likelihood(),
         "noise_floor": fitted.floor,
     }
-    if len(fitted.history) <= prior.steps:
-        summary["notes"].append(
-            f"The fit stopped at step {len(fitted.history)}, where the likelihood was not "
-            "finite, and kept the best before it; try a smaller kernel.rate, or some noise."
-        )
-    return GaussianProcess(fitted.posterior.kernel, process.prior_mean), fitted.history
+    stopped = (
+        f"The fit stopped at step {len(fitted.history)}, where the likelihood was not finite, and "
+        "kept the best before it; try a smaller kernel.rate, or some noise."
+    )
+    notes = [stopped] if len(fitted.history) <= prior.steps else []
+    record = record.adding({"fit_history": fitted.history}, notes, fit=facts)
+    return GaussianProcess(fitted.posterior.kernel, process.prior_mean), record
 
 
 def _conditioned(
-    problem: Problem, prior: GaussianProcess, data: Observed, summary: dict[str, Any]
-) -> GaussianProcess:
-    """The posterior, by the route that suits its size, which is added to `summary`."""
+    problem: Problem, prior: GaussianProcess, data: Observed, record: Record
+) -> tuple[GaussianProcess, Record, bool]:
+    """The posterior, by the route that suits its size, and whether that is the dense one."""
     places = list(blocks(problem.terms).values())
     gram = routes.low_rank(prior.kernel, data.rows, places, induced.TOLERANCE, copies=COPIES)
-    summary |= {"route": "dense", "factor_rank": None, "trace_error": None}
     if gram is None or not isinstance(found := gram.matrix, LowRank):
-        return prior.condition(data.rows, data.values, data.noise)
+        record = record.changed(route="dense", factor_rank=None, trace_error=None)
+        return prior.condition(data.rows, data.values, data.noise), record, True
     shares = [found.block(at).error_bound / (found.diagonal[at].sum() or 1) for at in places]
-    summary |= {"route": gram.route, "factor_rank": len(found.factor), "trace_error": max(shares)}
-    return induced.induced(gram, prior.prior_mean, data)
+    record = record.changed(
+        route=gram.route, factor_rank=len(found.factor), trace_error=max(shares)
+    )
+    return induced.induced(gram, prior.prior_mean, data), record, False
 
 
 def _residuals(problem: Problem, process: GaussianProcess) -> dict[str, float]:
@@ -137,11 +137,10 @@ def _missed(
 
 
 def _settled(
-    problem: Problem, process: GaussianProcess, summary: dict[str, Any]
-) -> GaussianProcess:
-    """`process`, relaxed if it cannot meet its terms. Adds jitter and residuals to `summary`."""
+    problem: Problem, process: GaussianProcess, record: Record, dense: bool
+) -> tuple[GaussianProcess, Record]:
+    """`process`, relaxed if it cannot meet its terms."""
     residuals, terms = _residuals(problem, process), blocks(problem.terms)
-    dense = summary["route"] == "dense"
     relaxed = bool(
         dense and process.jitter and _missed(problem, process, residuals, _RELAXED_MISFIT)
     )
@@ -149,26 +148,20 @@ def _settled(
         process = relax(process, list(terms.values()), row_weights(problem.terms))
         residuals = _residuals(problem, process)
     jitter = np.broadcast_to(process.jitter, sum(map(len, problem.terms)))
-    summary |= {
-        "jitter": jitter.max(),
-        "jitter_by_term": {name: jitter[at].max() for name, at in terms.items()},
-        "relaxed": relaxed,
-        "residuals": residuals,
-    }
-    summary["notes"] += [
+    notes = [
         f"The mean misses terms.{name} by {residuals[name]:.2g} (root mean square), beyond its "
         f"noise, so the uncertainty may be too small. Either the terms contradict each other, or "
         f"the kernel is too smooth for them in {float_type()}: try a Matérn kernel, a shorter "
         "length scale or more noise."
         for name in _missed(problem, process, residuals, _NOTED_MISFIT)
     ]
-    return process
+    by_term = {name: jitter[at].max() for name, at in terms.items()}
+    record = record.changed(jitter=jitter.max(), jitter_by_term=by_term, relaxed=relaxed)
+    return process, record.adding(notes=notes, residuals=residuals)
 
 
-def _error(
-    problem: Problem, mean: np.ndarray, deviation: np.ndarray, exact: np.ndarray
-) -> dict[str, Any]:
+def _error(problem: Problem, mean: np.ndarray, deviation: np.ndarray, exact: np.ndarray) -> Error:
     known = np.isfinite(exact).all(axis=1)
     by_field = {problem.fields[i]: solution_error(mean[i], exact[i]) for i in np.flatnonzero(known)}
     covered = np.abs(mean - exact)[known] <= 2 * deviation[known]
-    return {**solution_error(mean, exact), "within_2_sigma": covered.mean(), "fields": by_field}
+    return Error(**solution_error(mean, exact), within_2_sigma=covered.mean(), fields=by_field)

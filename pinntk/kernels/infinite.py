@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pinntk.errors import InputError, NoKernelError
+from pinntk.errors import InputError
 from pinntk.kernels.base import Kernel
 from pinntk.kernels.stax_engine import StaxKernel, kernel_function
 from pinntk.kernels.taylor.engine import taylor_kernel
@@ -40,11 +40,6 @@ def infinite_kernel(
                 f"not {type(network).__name__}"
             )
         return StaxKernel(None, function, kind, None)
-    if network.architecture == "modified":
-        raise NoKernelError(
-            "there is no infinite-width kernel for the modified MLP: its gates multiply branches "
-            "that share layers, which the Gaussian recursion does not cover"
-        )
     embed = embedding(network, domain, seed)
     if engine == "neural-tangents":
         function = kernel_function(network, embed.size, fields)

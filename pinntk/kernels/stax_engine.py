@@ -17,7 +17,7 @@ from pinntk.kernels import stax_guards, stax_layers, stax_loader
 from pinntk.kernels.base import Smoothness, network_smoothness
 from pinntk.kernels.differentiated import DifferentiatedKernel
 from pinntk.kernels.probe import probe
-from pinntk.networks.description import Network, layers
+from pinntk.networks.description import Network
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
 from pinntk.resources import is_traced
@@ -73,21 +73,21 @@ class StaxKernel(DifferentiatedKernel):
 @functools.cache
 def kernel_function(network: Network, inputs: int, fields: int) -> Any:
     """The `stax` kernel of `network`, on its embedded inputs."""
-    stax = stax_loader.load()
-    stack: list[Any] = []
-    for layer in layers(network, inputs, fields):
-        if network.parameterization == "ntk" and network.architecture != "siren":
-            dense = stax.Dense(layer.fan_out, network.w_std, network.b_std)
-        else:
-            w_std = layer.w_init * math.sqrt(layer.fan_in)
+    layers, stax = network.design.limit(inputs, fields), stax_loader.load()
+    stack, gain = list[Any](), 1.0
+    for layer in layers:
+        # A standard stax layer has no gain, so the activation after it has to apply that.
+        activation = stax.Sin(b=gain) if gain != 1 else stax_layers.activation(network.nonlinearity)
+        w_std, gain = layer.w_init * math.sqrt(layer.fan_in), layer.w_gain
+        if layer.w_init == layer.b_init == 1:
+            dense, gain = stax.Dense(layer.fan_out, w_std * gain, layer.b_gain), 1
+        elif gain == layer.b_gain and (gain == 1 or network.nonlinearity == "sin"):
             dense = stax.Dense(layer.fan_out, w_std, layer.b_init, parameterization="standard")
+        else:
+            raise NoKernelError("stax has no layer with these gains; use the taylor engine")
         if not stack:
             stack.append(dense)
             continue
-        siren = network.architecture == "siren"
-        activation = (
-            stax.Sin(b=network.omega) if siren else stax_layers.activation(network.activation)
-        )
         block = stax.serial(activation, dense)
         if layer.skip:
             block = stax.serial(

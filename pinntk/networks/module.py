@@ -9,8 +9,9 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from pinntk.networks.activations import FUNCTIONS
-from pinntk.networks.description import Layer, Network, layers
-from pinntk.networks.embedding import Bounds, Embedding, embedding
+from pinntk.networks.architectures.base import Layer
+from pinntk.networks.description import Network
+from pinntk.networks.embedding import Bounds, embedding
 from pinntk.resources import float_type, require_memory
 
 
@@ -32,7 +33,6 @@ class Dense(nnx.Module):
         )
         self.bias = nnx.Param(jnp.asarray(layer.b_init * random.standard_normal(layer.fan_out)))
         self.gains = Frozen(jnp.asarray([layer.w_gain, layer.b_gain]))
-        self.skip = layer.skip
 
     def __call__(self, h: Array) -> Array:
         return self.without_bias(h) + self.gains[1] * self.bias[...]
@@ -50,7 +50,7 @@ class Perceptron(nnx.Module):
 
     def __init__(self, network: Network, domain: Bounds | int, fields: int, seed: int) -> None:
         embed = embedding(network, domain, seed)
-        table = layers(network, embed.size, fields)
+        table = network.design.layers(embed.size, fields)
         require_memory(
             16 * sum(layer.fan_in * layer.fan_out for layer in table),
             f"network: {network.depth} layers of width {network.width}",
@@ -60,17 +60,8 @@ class Perceptron(nnx.Module):
         self.embedding = Frozen(embed)
         self.activation = network.nonlinearity
         self.layers = nnx.List([Dense(layer, random) for layer in table])
-        gates = 2 if network.architecture == "modified" else 0
-        self.encoders = nnx.List([Dense(table[0], random) for _ in range(gates)])
+        self.forward = network.design.forward
 
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " fields"]:
-        activation = FUNCTIONS[self.activation]
-        embed: Embedding = self.embedding.get_value()
-        h = z = embed(x)
-        encoded = [activation(encoder(h)) for encoder in self.encoders]
-        for layer in self.layers[:-1]:
-            z = z + layer(h) if layer.skip else layer(h)
-            h = activation(z)
-            if encoded:
-                h = (1 - h) * encoded[0] + h * encoded[1]
-        return self.layers[-1](h)
+        embedded = self.embedding.get_value()(x)
+        return self.forward(list(self.layers), FUNCTIONS[self.activation], embedded)

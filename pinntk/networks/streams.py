@@ -6,6 +6,7 @@ product rule needs. That is the forward Laplacian, for any operator and with wei
 """
 
 import dataclasses
+import operator
 from collections.abc import Callable, Mapping, Sequence
 
 import jax
@@ -67,19 +68,12 @@ class _Streams:
 def propagate(
     network: Perceptron, x: Float[Array, " dim"], sums: Sequence[Sum]
 ) -> tuple[Array, dict[int, Array], list[Array]]:
-    """The fields at x, their derivatives in each coordinate of a second derivative, and `sums`.
-
-    It follows `Perceptron.__call__`.
-    """
-    activation = FUNCTIONS[network.activation]
-    h = z = _embedded(network.embedding.get_value(), x, sums)
-    encoded = [h.through(encoder).activated(activation) for encoder in network.encoders]
-    for layer in network.layers[:-1]:
-        z = z + h.through(layer) if layer.skip else h.through(layer)
-        h = z.activated(activation)
-        if encoded:
-            h = encoded[0] + h * (encoded[1] - encoded[0])
-    u = h.through(network.layers[-1])
+    """The fields at x, their derivatives in each coordinate of a second derivative, and `sums`."""
+    u = network.forward(
+        [operator.methodcaller("through", layer) for layer in network.layers],
+        operator.methodcaller("activated", FUNCTIONS[network.activation]),
+        _embedded(network.embedding.get_value(), x, sums),
+    )
     return u.value, u.slopes, u.totals
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -114,3 +115,10 @@ def blocks(terms: Sequence[LossTerm]) -> dict[str, slice]:
 def row_weights(terms: Sequence[LossTerm]) -> Float[np.ndarray, " rows"]:
     """The diagonal of S: weight / rows for each row of each term."""
     return np.concatenate([np.full(len(term), float(term.weight) / len(term)) for term in terms])
+
+
+def term_losses(terms: Sequence[LossTerm], residuals: np.ndarray) -> dict[str, Any]:
+    """weight · mean(r²) for each term, from residuals whose last axis has the rows of all."""
+    with np.errstate(over="ignore"):
+        weighted = row_weights(terms) * residuals**2
+    return {name: weighted[..., rows].sum(axis=-1) for name, rows in blocks(terms).items()}

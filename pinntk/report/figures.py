@@ -10,10 +10,10 @@ from pinntk.report import (
 )
 from pinntk.report.style import Drawn, styled
 from pinntk.report.words import Summary
-from pinntk.results.record import Result
+from pinntk.results.files import Stored
 
 
-def _heat_maps(result: Result) -> Drawn | None:
+def _heat_maps(result: Stored) -> Drawn | None:
     """The runs of a sweep are stored without their matrices."""
     kept = any(name.startswith(("kernel_", "sampled_kernel_")) for name in result.arrays)
     return kernel_figures.heat_maps(result) if kept else None
@@ -32,7 +32,7 @@ _FIGURES = {
 }
 
 
-def figures(result: Result) -> dict[str, Drawn]:
+def figures(result: Stored) -> dict[str, Drawn]:
     with styled():
         shown = {name: drawn for name, draw in _FIGURES.items() if (drawn := draw(result))}
         return finding_figures.pictures(result) | shown

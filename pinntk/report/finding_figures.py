@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 
 from pinntk.report.style import PALETTE, Drawn, draw_field, literal, panels
 from pinntk.report.words import Summary
-from pinntk.results.record import Result
+from pinntk.results.files import Stored
 
 
-def _residual(ax: Axes, result: Result) -> None:
+def _residual(ax: Axes, result: Stored) -> None:
     table = result.arrays["held_out_residual"]
     draw_field(ax, list(result["study"]["domain"]), table[:, :-1], table[:, -1])
     ax.set_title(f"Residual of {literal(result['diagnosis']['largest_term'])}")
@@ -27,7 +27,7 @@ def _bars(ax: Axes, title: str, series: dict[str, Summary]) -> None:
         ax.legend()
 
 
-def _spectral_bias(result: Result, numbers: Summary) -> Drawn:
+def _spectral_bias(result: Stored, numbers: Summary) -> Drawn:
     figure, (space, frequency, modes) = panels(3, 2.8)
     _residual(space, result)
     frequency.plot(*result.arrays["residual_by_frequency"].T, "o-", ms=3)
@@ -44,28 +44,28 @@ def _spectral_bias(result: Result, numbers: Summary) -> Drawn:
     )
 
 
-def _imbalance(result: Result, numbers: Summary) -> Drawn:
+def _imbalance(result: Stored, numbers: Summary) -> Drawn:
     figure, (rates, loss) = panels(2, 2.6)
     _bars(rates, "Largest rate", {"rate": numbers["rates"]})
     _bars(loss, "Held-out loss", {"loss": result["diagnosis"]["held_out_loss"]})
     return Drawn(figure, "The fastest term limits the step, so the slow ones hardly move.")
 
 
-def _undersampling(result: Result, numbers: Summary) -> Drawn:
+def _undersampling(result: Stored, numbers: Summary) -> Drawn:
     figure, (loss, space) = panels(2, 2.6)
     _bars(loss, "Loss", {"training points": numbers["trained"], "held out": numbers["held_out"]})
     _residual(space, result)
     return Drawn(figure, "The loss on the training points, and between them.")
 
 
-def _unstable_step(result: Result, numbers: Summary) -> Drawn:
+def _unstable_step(result: Stored, numbers: Summary) -> Drawn:
     figure, (ax,) = panels(1, 2.6)
     ax.semilogy(result.arrays["loss_history"], color=PALETTE[1], linewidth=1)
     ax.set(xlabel="step", title="Total loss")
     return Drawn(figure, "The loss at every step.")
 
 
-def _unidentifiable(result: Result, numbers: Summary) -> Drawn:
+def _unidentifiable(result: Stored, numbers: Summary) -> Drawn:
     fields = result["study"]["fields"][:6]
     figure, axes = panels(len(fields), 2.6)
     for ax, field, values in zip(axes, fields, result.arrays["undetermined"], strict=False):
@@ -74,7 +74,7 @@ def _unidentifiable(result: Result, numbers: Summary) -> Drawn:
     return Drawn(figure, "A change that no term notices.")
 
 
-def _trivial_solution(result: Result, numbers: Summary) -> Drawn:
+def _trivial_solution(result: Stored, numbers: Summary) -> Drawn:
     figure, (ax,) = panels(1, 2.6)
     sizes = np.sqrt(np.mean(result.arrays["solution"] ** 2, axis=(1, 2)))
     ax.plot(result["training"]["steps"], sizes, "o-", ms=3)
@@ -82,7 +82,7 @@ def _trivial_solution(result: Result, numbers: Summary) -> Drawn:
     return Drawn(figure, "Nothing in the loss keeps the solution from shrinking.")
 
 
-def _rough_activation(result: Result, numbers: Summary) -> Drawn:
+def _rough_activation(result: Stored, numbers: Summary) -> Drawn:
     figure, (ax,) = panels(1, 2.6)
     _residual(ax, result)
     return Drawn(
@@ -90,7 +90,7 @@ def _rough_activation(result: Result, numbers: Summary) -> Drawn:
     )
 
 
-_PICTURES: dict[str, Callable[[Result, Summary], Drawn]] = {
+_PICTURES: dict[str, Callable[[Stored, Summary], Drawn]] = {
     "spectral-bias": _spectral_bias,
     "imbalance": _imbalance,
     "undersampling": _undersampling,
@@ -101,6 +101,7 @@ _PICTURES: dict[str, Callable[[Result, Summary], Drawn]] = {
 }
 
 
-def pictures(result: Result) -> dict[str, Drawn]:
+def pictures(result: Stored) -> dict[str, Drawn]:
     found = result.summary.get("findings", [])
-    return {f["kind"]: _PICTURES[f["kind"]](result, f["numbers"]) for f in found}
+    drawn = ((f, _PICTURES.get(f.get("picture", f["kind"]))) for f in found)
+    return {f["kind"]: draw(result, f["numbers"]) for f, draw in drawn if draw}

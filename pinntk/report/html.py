@@ -13,12 +13,12 @@ from pinntk.report import table_words, words
 from pinntk.report.figures import figures, table_figures
 from pinntk.report.mathml import mathml
 from pinntk.report.style import Drawn, styled
-from pinntk.results.record import Result
+from pinntk.results.files import Stored
 
 _CELL = "text-align: left; vertical-align: top"
 
 
-def page(result: Result) -> str:
+def page(result: Stored) -> str:
     title = result["study"]["title"] or "Study"
     return _render("report.html.j2", title, result.summary, figures(result))
 

@@ -9,23 +9,23 @@ from matplotlib.ticker import MaxNLocator
 
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
 from pinntk.report.words import KERNELS, Summary
-from pinntk.results.record import Result
+from pinntk.results.files import Stored
 from pinntk.thinning import sample
 
 _MOST_PIXELS = 600
 _MOST_POINTS = 5000
 
 
-def _existing(result: Result) -> dict[str, Summary]:
+def _existing(result: Stored) -> dict[str, Summary]:
     return {name: found for name, found in result.summary.get("spectra", {}).items() if found}
 
 
-def _blocks(result: Result) -> dict[str, slice]:
+def _blocks(result: Stored) -> dict[str, slice]:
     ends = itertools.pairwise(np.cumsum([0, *result["rows"].values()]))
     return {name: slice(*pair) for name, pair in zip(result["rows"], ends, strict=True)}
 
 
-def coefficients(result: Result) -> Drawn | None:
+def coefficients(result: Stored) -> Drawn | None:
     if not (labels := result.summary.get("coefficients")):
         return None
     figure, axes = panels(len(labels), 2.5)
@@ -36,7 +36,7 @@ def coefficients(result: Result) -> Drawn | None:
     return Drawn(figure, "The coefficients that vary over the domain.")
 
 
-def heat_maps(result: Result) -> Drawn | None:
+def heat_maps(result: Stored) -> Drawn | None:
     if not (names := list(_existing(result))):
         return None
     total = sum(result["rows"].values())
@@ -111,7 +111,7 @@ def _decay(ax: Axes, values: list[float], colour: str, label: str | None, style:
     ax.set_xlabel("index")
 
 
-def spectra(result: Result) -> Drawn | None:
+def spectra(result: Stored) -> Drawn | None:
     if not (existing := _existing(result)):
         return None
     figure, (whole, by_block, rates) = panels(3, 3.3)
@@ -148,7 +148,7 @@ def spectra(result: Result) -> Drawn | None:
     return Drawn(figure, caption)
 
 
-def eigenvectors(result: Result) -> Drawn | None:
+def eigenvectors(result: Stored) -> Drawn | None:
     names = [name for name in _existing(result) if f"modes_{name}" in result.arrays]
     if not names:
         return None

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pinntk.report.style import PALETTE, Drawn, draw_field, literal, panels
-from pinntk.results.record import Result
+from pinntk.results.files import Stored
 
 _MOST_FIELDS = 6
 
 
-def posterior(result: Result) -> Drawn | None:
+def posterior(result: Stored) -> Drawn | None:
     """A row for each field: the mean, its standard deviation, and its error if that is known."""
     arrays = result.arrays
     if "standard_deviation" not in arrays:
@@ -40,7 +40,7 @@ def posterior(result: Result) -> Drawn | None:
     return Drawn(figure, caption)
 
 
-def _curves(row: list[Axes], result: Result, field: int, label: str) -> None:
+def _curves(row: list[Axes], result: Stored, field: int, label: str) -> None:
     arrays, name = result.arrays, next(iter(result["study"]["domain"]))
     x, mean = arrays["test_points"][:, 0], arrays["mean"][field]
     band = 2 * arrays["standard_deviation"][field]
@@ -59,7 +59,7 @@ def _curves(row: list[Axes], result: Result, field: int, label: str) -> None:
         row[0].legend()
 
 
-def likelihood(result: Result) -> Drawn | None:
+def likelihood(result: Stored) -> Drawn | None:
     if "fit_history" not in result.arrays:
         return None
     history = result.arrays["fit_history"]

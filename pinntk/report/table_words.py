@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from pinntk.report.words import KERNELS, Summary, figure
-from pinntk.results.values import label
-from pinntk.sweeps.ranking import BANDS
+from pinntk.results.values import BANDS, label
 
 OUTCOMES = {"relative_l2_error": "relative error", "held_out_loss": "held-out loss"}
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
-from pinntk.results.record import Result
+from pinntk.results.files import Stored
 
 
 def _over_steps(ax: Axes, title: str, curves: list[Any]) -> None:
@@ -28,7 +28,7 @@ def _total(losses: dict[str, list[float]]) -> np.ndarray:
     return np.array(list(losses.values()), float).sum(axis=0)
 
 
-def losses(result: Result) -> Drawn | None:
+def losses(result: Stored) -> Drawn | None:
     if not (training := result.summary.get("training")):
         return None
     figure, (total, by_term) = panels(2, 3.3)
@@ -59,7 +59,7 @@ def losses(result: Result) -> Drawn | None:
     )
 
 
-def along_training(result: Result) -> Drawn | None:
+def along_training(result: Stored) -> Drawn | None:
     training = result.summary.get("training")
     if not training or len(training["steps"]) < 2:
         return None
@@ -97,7 +97,7 @@ def along_training(result: Result) -> Drawn | None:
     )
 
 
-def solution(result: Result) -> Drawn | None:
+def solution(result: Stored) -> Drawn | None:
     if not (training := result.summary.get("training")):
         return None
     fields, names = result["study"]["fields"][:6], list(result["study"]["domain"])

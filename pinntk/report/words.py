@@ -4,14 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from pinntk.report.solution_words import solution_sentences
+from pinntk.results.values import total
 
 KERNELS = {"infinite": "Infinite width", "finite": "Finite width", "prior": "Prior kernel"}
-OPTIMIZERS = {
-    "gd": "gradient descent",
-    "adam": "Adam",
-    "lbfgs": "L-BFGS",
-    "gauss-newton": "Gauss–Newton",
-}
+# For results that were stored without a label.
+_LABELS = {"gd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS"}
 
 Summary = Mapping[str, Any]
 
@@ -100,13 +97,9 @@ def _spectrum(found: Summary) -> str:
     )
 
 
-def _total(losses: Summary, checkpoint: int) -> float | None:
-    values = [curve[checkpoint] for curve in losses.values()]
-    return None if None in values else sum(values)
-
-
 def _training(training: Summary) -> str:
-    method = OPTIMIZERS[training["optimizer"]]
+    name = training["optimizer"]
+    method = str(training.get("optimizer_label") or _LABELS.get(name, name))
     if training["learning_rate"]:
         method += f" at step size {figure(training['learning_rate'])}"
     if training["status"] == "failed":
@@ -115,9 +108,9 @@ def _training(training: Summary) -> str:
         return f"The run diverged at step {training['stopped_at']:,} of {method}."
     text = (
         f"{training['steps'][-1]:,} steps of {method} took the loss from "
-        f"{figure(_total(training['loss'], 0))} to {figure(_total(training['loss'], -1))}. The "
+        f"{figure(total(training['loss'], 0))} to {figure(total(training['loss'], -1))}. The "
         f"{training['predicted_from']}-width kernel predicts "
-        f"{figure(_total(training['predicted_loss'], -1))}"
+        f"{figure(total(training['predicted_loss'], -1))}"
     )
     text += "." if training["optimizer"] == "gd" else " for gradient descent."
     found = (

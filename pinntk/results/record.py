@@ -1,67 +1,126 @@
-"""What a job gives back, and how it is stored: strict JSON and plain arrays, with no pickle."""
+"""What a job found, as typed parts. docs/results.md says what each key means."""
 
-import dataclasses
 import json
 import math
-import zipfile
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-
-from pinntk.errors import InputError
-from pinntk.results import folders
+import pydantic
 
 FORMAT = 1
 
+Number = float | None  # None stands for what is not finite
+Numbers = list[Number]
+Json = dict[str, Any]
 
-@dataclasses.dataclass(frozen=True)
-class Result:
-    """`summary` is the content of summary.json, and `arrays` that of arrays.npz."""
 
-    summary: dict[str, Any]
-    arrays: dict[str, np.ndarray]
+class Part(pydantic.BaseModel, extra="allow", frozen=True):
+    """Its JSON has the keys that were given, also those that only a later release knows."""
 
-    def __getitem__(self, key: str) -> Any:
-        return self.summary[key]
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _plain(cls, given: Any) -> Any:
+        return {k: v if k == "arrays" else plain(v) for k, v in dict(given).items()}
 
-    def json(self) -> str:
-        return as_json(self.summary)
+    def changed(self, **parts: Any) -> Self:
+        return self.model_copy(update=self._plain(parts))  # type: ignore[operator]
 
-    def write_data(self, folder: Path) -> None:
-        # The summary comes last, so that it never speaks of arrays that could not be written.
-        folders.write_arrays(folder / "arrays.npz", self.arrays)
-        folders.write_text(folder / "summary.json", self.json() + "\n")
+    def to_json(self) -> Json:
+        return self.model_dump(exclude_unset=True, serialize_as_any=True)
+
+
+class Spectrum(Part):
+    rows: int
+    eigenvalues: Numbers
+    rates: Numbers
+    rank: int
+    noise_floor: Number
+    verdict: str
+    blocks: dict[str, "Spectrum"] = {}
+
+
+class Trained(Part):
+    status: str
+    optimizer: str
+    learning_rate: Number
+    steps: list[int]
+    stopped_at: int
+    loss: dict[str, Numbers]
+    predicted_loss: dict[str, Numbers]
+    drift: Numbers
+    predicted_error: Numbers | None = None
+
+
+class Error(Part):
+    relative_l2: Number
+    max: Number
+
+
+class Trust(Part):
+    reliable: bool
+    reason: str
+
+
+class Diagnosis(Part):
+    success: bool
+    estimated_error: Number
+
+
+class Finding(Part):
+    kind: str
+    evidence: str
+    remedy: str
+    numbers: Json
+    overrides: Json
+    cause: str | None = None
+
+
+class Trial(Part):
+    remedy: str
+    overrides: Json
+    status: str
+    estimated_error: Number
+    error: Number
+    helped: bool | None
+
+
+class Record(Part):
+    """summary.json and arrays.npz. The parts with defaults belong to some jobs only."""
+
+    format: int
+    job: str
+    study: Json
+    seed: int
+    precision: str
+    device: str
+    versions: dict[str, str]
+    has_network: bool
+    rows: dict[str, int]
+    notes: list[str]
+    spectra: dict[str, Spectrum | None] = {}
+    missing: dict[str, str] = {}
+    distance: Number = None
+    training: Trained | None = None
+    error: Error | None = None
+    trust: Trust | None = None
+    diagnosis: Diagnosis | None = None
+    findings: list[Finding] = []
+    remedies: list[Trial] | None = None
+    held_out_loss: dict[str, Number] | None = None
+    forecast: Json = {}
+    arrays: Json = pydantic.Field(default={}, exclude=True, repr=False)
+
+    @classmethod
+    def from_json(cls, summary: Mapping[str, Any], arrays: Json) -> Self:
+        return cls(**summary, arrays=arrays)
+
+    def adding(self, arrays: Json | None = None, notes: Any = (), **parts: Any) -> Self:
+        more = self.arrays | (arrays or {})
+        return self.changed(arrays=more, notes=[*self.notes, *notes], **parts)
 
 
 def as_json(summary: Mapping[str, Any]) -> str:
     return json.dumps(summary, indent=1, allow_nan=False)
-
-
-def read_summary(folder: Path) -> dict[str, Any]:
-    path = folder / "summary.json"
-    try:
-        summary = json.loads(path.read_bytes())
-        version, _ = summary["format"], summary["versions"]["pinntk"]
-    except OSError as error:
-        raise InputError(f"{folder}: it holds no result: {path.name}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path}: it is damaged, or pinntk did not write it") from None
-    if version != FORMAT:
-        raise InputError(
-            f"{path}: it has format {version!r}, and this pinntk reads format {FORMAT}; upgrade it"
-        )
-    return summary
-
-
-def read_arrays(folder: Path) -> dict[str, np.ndarray]:
-    path = folder / "arrays.npz"
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: it cannot be read: {error}") from None
 
 
 def plain(value: Any) -> Any:
@@ -74,6 +133,6 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, str | int | Part):
         return value
     return f"<{getattr(value, '__qualname__', type(value).__name__)}>"

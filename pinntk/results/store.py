@@ -4,9 +4,8 @@ import shutil
 import uuid
 from pathlib import Path
 
-from pinntk.errors import InputError
-from pinntk.results import folders
-from pinntk.results.record import Result, read_arrays, read_summary
+from pinntk.results import files, folders
+from pinntk.results.record import Record
 
 
 class Store:
@@ -17,25 +16,26 @@ class Store:
 
     def __init__(self, folder: Path | None) -> None:
         self.runs = folder and folder.absolute() / "runs"
-        self._memory: dict[str, Result] = {}
+        self._memory: dict[str, Record] = {}
 
-    def get(self, key: str) -> Result | None:
+    def get(self, key: str) -> Record | None:
         """None for a run that is absent or damaged."""
         if self.runs is None:
             return self._memory.get(key)
         try:
-            return Result(read_summary(self.runs / key), read_arrays(self.runs / key))
-        except InputError:
+            place = self.runs / key
+            return Record.from_json(files.read_summary(place), files.read_arrays(place))
+        except ValueError:
             return None
 
-    def put(self, key: str, result: Result) -> None:
+    def put(self, key: str, result: Record) -> None:
         if self.runs is None:
             self._memory[key] = result
             return
         draft, place = self.runs / f".{uuid.uuid4().hex}.partial", self.runs / key
         try:
             draft.mkdir(parents=True)
-            result.write_data(draft)
+            files.Stored(result.to_json(), result.arrays).write_data(draft)
             if place.exists() and self.get(key) is None:
                 # Set aside, not deleted: someone may have kept files of their own in it.
                 place.rename(place.with_name(f"{key}.damaged-{uuid.uuid4().hex[:8]}"))

@@ -1,4 +1,4 @@
-"""The values of `--vary`, as text and back."""
+"""A table's varied values, as text and back, and its bands of rates."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -6,6 +6,8 @@ from typing import Any
 
 from pinntk.errors import InputError
 
+BAND_EDGES = (1e-2, 1e-4, 1e-6, 1e-8)  # rates, as shares of the largest
+BANDS = (*(f"target_above_{edge:.0e}".replace("-0", "-") for edge in BAND_EDGES), "target_below")
 _EXAMPLE = "such as network.width=64,256"
 
 
@@ -56,3 +58,8 @@ def label(values: Mapping[str, Any]) -> str:
         obvious = key in ("study", "model") or end in ("activation", "architecture", "optimizer")
         parts.append(str(cell(value)) if obvious else f"{name} = {cell(value)}")
     return ", ".join(parts) or "as stated"
+
+
+def total(losses: Mapping[str, Any], stop: int) -> float | None:
+    values = [curve[stop] for curve in losses.values()]
+    return None if None in values else sum(values)

@@ -44,6 +44,12 @@ class Gram:
             return dynamics(self.matrix, row_weights)
         return Dynamics(*self.matrix.eigenpairs(np.sqrt(2 * row_weights)), np.sqrt(row_weights))
 
+    def rate_error(self, modes: Dynamics) -> float:
+        """The most by which a factor moves any rate."""
+        if not isinstance(self.matrix, LowRank):
+            return 0.0
+        return 2 * float(modes.root_weights**2 @ np.abs(self.matrix.remainder))
+
     def part(self, rows: np.ndarray) -> np.ndarray:
         """K on the given rows, exactly."""
         if isinstance(self.matrix, LowRank):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib.metadata
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -20,10 +21,13 @@ from pinntk.operators.functions import require_finite
 from pinntk.problems import terms
 from pinntk.problems.problem import Problem
 from pinntk.resources import float_type, require_memory
-from pinntk.results.record import FORMAT
+from pinntk.results.record import FORMAT, Record
 from pinntk.spectra import routes
 from pinntk.spectra.validity import validity
+from pinntk.studies.loading import load_study
 from pinntk.studies.study import Study
+from pinntk.training.objective import Objective
+from pinntk.training.run import Checkpoint
 
 _VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")
 
@@ -33,6 +37,7 @@ class Setup:
     """Parts are built on first use, in the precision then in force.
 
     `own_model` stands in for the study's network at finite width, and `stax` at infinite width.
+    Spectra are listed down to `cut` times their largest eigenvalue.
     """
 
     study: Study
@@ -40,12 +45,17 @@ class Setup:
     engine: str = "auto"
     own_model: Any = None
     stax: Any = None
+    cut: float | None = None
+    examined: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
             raise InputError(f"engine: expected one of {', '.join(ENGINES)}, not {self.engine!r}")
         if self.seed < 0:
             raise InputError(f"seed: it cannot be negative, as {self.seed} is")
+
+    def changed(self, overrides: Mapping[str, Any]) -> "Setup":
+        return dataclasses.replace(self, study=load_study(self.study, overrides))
 
     @functools.cached_property
     def problem(self) -> Problem:
@@ -138,9 +148,21 @@ class Setup:
             )
         return finite_kernel(self.model, len(self.study.domain))
 
+    @functools.cached_property
+    def start(self) -> Checkpoint:
+        objective = Objective.of(self.finite_kernel, self.problem.terms)
+        return Checkpoint(0, (self.model.params, self.problem.unknowns), objective)
+
     def network_smoothness(self) -> Smoothness:
         return network_smoothness(self.study.network.nonlinearity, "ntk")
 
+    def roughness(self, strict: bool) -> str | None:
+        """Why the network is too rough. Unless `strict`, a slope almost everywhere will do."""
+        smooth, order = self.network_smoothness(), self.rows.order
+        words = f"The operators have order {order}, and {smooth.name} is only {smooth.describe()}."
+        return words if order > smooth.order + (not strict) else None
+
+    @functools.cached_property
     def validity(self) -> dict[str, Any]:
         """The theorem's verdict on the base kernel."""
         assumed = any(callable(term.equation) for term in self.study.terms.values())
@@ -159,6 +181,10 @@ class Setup:
         needed = copies * float_type().itemsize * rows**2
         require_memory(needed, f"{work} on {rows:,} rows", fitting)
 
+    def require_room_to_train(self) -> None:
+        if (method := self.study.training.method).kernel_copies:
+            self.require_room(method.kernel_copies, f"training.optimizer: {method.label}")
+
     def matrix(self, kernel: Kernel) -> Float[np.ndarray, "rows rows"]:
         """K, refused beforehand if assembling it would not fit in memory."""
         self.require_room(copies=4)
@@ -167,14 +193,13 @@ class Setup:
     @property
     def tolerance(self) -> float:
         """Of a low-rank factor. A predicted residual is off by about steps · tolerance."""
-        return min(1e-8, 1e-4 / max(self.study.training.steps, 1))
+        return self.cut or min(1e-8, 1e-4 / max(self.study.training.steps, 1))
 
-    def gram(self, kernel: Kernel, tolerance: float | None = None) -> routes.Gram:
-        """K by the route that suits its size. Asking for a `tolerance` favours a factor."""
+    def gram(self, kernel: Kernel) -> routes.Gram:
+        """K by the route that suits its size. Asking for a `cut` favours a factor."""
         blocks = list(terms.blocks(self.problem.terms).values())
-        small = routes.DENSE_ROWS // (2 if tolerance else 1)
-        rows = self._rows_under(kernel)
-        return routes.gram(kernel, rows, blocks, tolerance or self.tolerance, small)
+        small = routes.DENSE_ROWS // (2 if self.cut else 1)
+        return routes.gram(kernel, self._rows_under(kernel), blocks, self.tolerance, small)
 
     @functools.cached_property
     def initial_gram(self) -> routes.Gram:
@@ -183,36 +208,32 @@ class Setup:
     def _rows_under(self, kernel: Kernel) -> Functionals:
         return self.rows if isinstance(kernel, FiniteKernel) else self.base_rows
 
-    def header(self, job: str) -> dict[str, Any]:
+    def header(self, job: str) -> Record:
         """What every summary starts with: enough to run the job again."""
         unused = self.study.network.unused_keys()
         notes = [f"network.{key} has no effect on this kind of network." for key in unused]
         training = self.study.training
-        if training.optimizer in ("lbfgs", "gauss-newton") and (
-            training.decay,
-            training.learning_rate,
-        ) != (1, "auto"):
-            notes.append(
-                f"{training.optimizer} finds its own steps, without learning_rate or decay."
-            )
+        stated = training.decay != 1 or training.learning_rate != "auto"
+        if training.method.finds_its_steps and stated:
+            notes += [f"{training.optimizer} finds its own steps, without learning_rate or decay."]
         if self.study.about and not self.problem.linear:
             notes.append(
                 "Nonlinear terms have no fixed infinite-width limit. The kernel shown for it is "
                 "linearised about the solution in [about]."
             )
-        return {
-            "format": FORMAT,
-            "job": job,
-            "study": self.study.model_dump(),
-            "seed": self.seed,
-            "precision": float_type().name,
-            "device": jax.local_devices()[0].device_kind,
-            "versions": {name: importlib.metadata.version(name) for name in _VERSIONED},
-            "own_model": self.own_model is not None,
-            "has_network": self.has_network,
-            "rows": {term.name: len(term) for term in self.problem.terms},
-            "notes": notes,
-        }
+        return Record(
+            format=FORMAT,
+            job=job,
+            study=self.study.model_dump(),
+            seed=self.seed,
+            precision=float_type().name,
+            device=jax.local_devices()[0].device_kind,
+            versions={name: importlib.metadata.version(name) for name in _VERSIONED},
+            own_model=self.own_model is not None,
+            has_network=self.has_network,
+            rows={term.name: len(term) for term in self.problem.terms},
+            notes=notes,
+        )
 
     def _require_linear(self) -> None:
         names = [term.name for term in self.problem.terms if not term.pointwise.linear]

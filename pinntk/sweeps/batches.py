@@ -8,17 +8,19 @@ import jax
 
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.errors import InputError
-from pinntk.jobs.analyse import Start, finish_analysis, start_analysis
+from pinntk.jobs.analyse import after_training, before_training, diagnosed
 from pinntk.resources import computing, float_type, memory_budget, on_cpu
-from pinntk.results.record import Result, plain
-from pinntk.studies import running
+from pinntk.results.record import Record
+from pinntk.studies.examining import predictors
+from pinntk.studies.running import lane
 from pinntk.studies.setup import Setup
-from pinntk.sweeps.forecasts import forecast
+from pinntk.sweeps.comparing import forecast
 from pinntk.sweeps.grid import Task, Work
-from pinntk.training import loop
+from pinntk.training import loop, running
 from pinntk.training.lanes import Lanes, shape_of
+from pinntk.training.run import Run
 
-Outcome = tuple[str, Result | str]  # a run's key, and its result or the cause of its failure
+Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
 
 _SEEDLESS = ("problem", "held_out_terms", "test_points", "solution_term", "outputs")
 _MOST_LANES = {"cpu": 16, "accelerator": 256}  # on one device
@@ -29,7 +31,7 @@ _BULKY = ("kernel_", "sampled_", "solution_flow_")
 class _Begun(NamedTuple):
     key: str
     setup: Setup
-    start: Start
+    record: Record
 
 
 class Runner:
@@ -55,7 +57,7 @@ class Runner:
         begun: list[_Begun] = []
         for task in tasks:
             found = self._guarded(self._begin, task)
-            if isinstance(found, str | Result):
+            if isinstance(found, str | Record):
                 yield task.key, found
             else:
                 begun.append(found)
@@ -80,7 +82,7 @@ class Runner:
             except Exception as error:  # such as the user's own code, or a device out of memory
                 return f"{type(error).__name__}: {error}"
 
-    def _begin(self, task: Task) -> Result | _Begun:
+    def _begin(self, task: Task) -> Record | _Begun:
         setup, study = task.setup(self.work), task.study
         if task.content != self._content:
             parts = {name: getattr(setup, name) for name in _SEEDLESS}
@@ -89,38 +91,33 @@ class Runner:
         # Random features draw their frequencies from the seed, even at infinite width.
         fixed = study.kernel is None and not study.network.fourier_scales and setup.problem.linear
         shared = self._shared if fixed else {}
-        if self.work.job == "compare":
-            return forecast(setup, shared)
-        start = shared["start"] = start_analysis(setup, shared.get("start"))
-        return (
-            _Begun(task.key, setup, start)
-            if start.predictors
-            else finish_analysis(setup, start, None)
-        )
+        setup.examined.update(shared.get("examined", {}))
+        compare = self.work.job == "compare"
+        record = forecast(setup, shared) if compare else before_training(setup)
+        shared["examined"] = {name: e for name, e in setup.examined.items() if name != "finite"}
+        return record if compare or not predictors(setup) else _Begun(task.key, setup, record)
 
-    def _finish(self, begun: _Begun, run: loop.Run | None) -> Result:
-        setup, run = begun.setup, run or _train([begun], Lanes())[0]
-        found = finish_analysis(setup, begun.start, run, diagnose=self.work.diagnose)
-        held_out = None
+    def _finish(self, begun: _Begun, run: Run | None) -> Record:
+        setup, run, held_out = begun.setup, run or _train([begun], Lanes())[0], None
+        record = after_training(setup, begun.record, run)
+        record = diagnosed(setup, record, run) if self.work.diagnose else record
         if run.status == "finished":
-            held_out = Inspection(setup, run.states[-1]).losses(setup.held_out_terms)
-        arrays = {name: a for name, a in found.arrays.items() if not name.startswith(_BULKY)}
-        return Result(found.summary | {"held_out_loss": plain(held_out)}, arrays)
+            held_out = Inspection(setup, run.last.state).losses(setup.held_out_terms)
+        arrays = {name: a for name, a in record.arrays.items() if not name.startswith(_BULKY)}
+        return record.changed(held_out_loss=held_out, arrays=arrays)
 
 
-def _train(group: list[_Begun], lanes: Lanes) -> list[loop.Run]:
-    _, setups, starts = zip(*group, strict=True)
-    settings = setups[0].study.training
-    stops = loop.checkpoints(settings.steps, settings.checkpoints)
-    return running.train_together(setups, stops, [start.largest_rate for start in starts], lanes)
+def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
+    settings = group[0].setup.study.training
+    stops = loop.stops(settings.steps, settings.checkpoints)
+    return running.train([lane(one.setup) for one in group], stops, lanes)
 
 
 def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
     """A value can change a shape after all, as a coefficient of 0 drops its derivative."""
     groups: list[tuple[Any, list[_Begun]]] = []
     for entry in begun:
-        problem = entry.setup.problem
-        shape = shape_of((entry.setup.finite_kernel, problem.terms, problem.unknowns))
+        shape = shape_of((entry.setup.start.objective, entry.setup.problem.unknowns))
         if not (same := [members for other, members in groups if other == shape]):
             groups.append((shape, [entry]))
         else:
@@ -130,13 +127,11 @@ def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
 
 def _room(setup: Setup) -> tuple[int, int]:
     settings, problem, model = setup.study.training, setup.problem, setup.model
-    state = model.params, problem.unknowns
+    _, state, objective, *_ = setup.start
     # The leaves of a pull-back are what the forward pass keeps for the gradient.
-    kept = jax.eval_shape(
-        lambda at: jax.vjp(lambda s: loop.residuals(model, problem.terms, s), at)[1], state
-    )
+    kept = jax.eval_shape(lambda at: jax.vjp(objective.residuals, at)[1], state)
     rows = sum(map(len, problem.terms))
-    slots = {"lbfgs": 30, "gauss-newton": 10 + 3 * rows}.get(settings.optimizer, 6)
+    slots = settings.method.parameter_copies + settings.method.kernel_copies // 2 * rows
     step = 3 * sum(leaf.size for leaf in jax.tree.leaves(kept)) + slots * model.size
     # The best run so far and the present one, and two kernels with their modes and cross blocks.
     held = 2 * settings.checkpoints * model.size + 8 * rows * (rows + len(setup.solution_term))

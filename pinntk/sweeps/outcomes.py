@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pinntk.results.values import cell
+from pinntk.results.record import Record
+from pinntk.results.values import cell, total
 
 Facts = Mapping[str, Any]
 
@@ -25,49 +26,39 @@ _FIGURES = (
 _DIAGNOSIS = ("estimated_error", "success", "findings")
 
 
-def brief(summary: Facts) -> dict[str, Any]:
+def brief(record: Record) -> dict[str, Any]:
     """One run's cells. A run that stopped early has no final figures."""
-    spectrum = next((found for found in summary["spectra"].values() if found), None)
-    row = (
-        {"largest_rate": spectrum["rates"][0], "kernel_rank": spectrum["rank"]} if spectrum else {}
-    )
-    if not (training := summary["training"]):
-        causes = [*summary["missing"].values(), "There is no network to train."]
-        failed = summary["has_network"] or not spectrum
+    spectrum, row = next(filter(None, record.spectra.values()), None), dict[str, Any]()
+    if spectrum:
+        row = {"largest_rate": spectrum.rates[0], "kernel_rank": spectrum.rank}
+    if not (training := record.training):
+        causes = [*record.missing.values(), "There is no network to train."]
+        failed = record.has_network or not spectrum
         return row | {"status": "failed" if failed else "finished", "cause": causes[0]}
     causes_by_status = {
-        "diverged": f"The loss blew up at step {training['stopped_at']:,}.",
+        "diverged": f"The loss blew up at step {training.stopped_at:,}.",
         "failed": "The loss of the initial network is not finite.",
     }
+    row |= training.model_dump(include={"status", "optimizer", "learning_rate"})
+    row |= {"cause": causes_by_status.get(training.status), "distance": record.distance}
     row |= {
-        "status": training["status"],
-        "cause": causes_by_status.get(training["status"]),
-        "optimizer": training["optimizer"],
-        "learning_rate": training["learning_rate"],
-        "initial_loss": _total(training["loss"], 0),
-        "distance": summary["distance"],
-        "reliable": summary["trust"]["reliable"],
+        "initial_loss": total(training.loss, 0),
+        "reliable": record.trust and record.trust.reliable,
     }
-    if diagnosis := summary["diagnosis"]:
-        row |= {key: diagnosis[key] for key in ("estimated_error", "success")}
-        row["findings"] = " ".join(finding["kind"] for finding in summary["findings"])
-    if training["status"] != "finished":
+    if record.diagnosis:
+        row |= record.diagnosis.model_dump(include={"estimated_error", "success"})
+        row["findings"] = " ".join(finding.kind for finding in record.findings)
+    if training.status != "finished":
         return row
-    error, held_out = summary["error"] or {}, summary["held_out_loss"].values()
     return row | {
-        "final_loss": _total(training["loss"], -1),
-        "predicted_loss": _total(training["predicted_loss"], -1),
-        "held_out_loss": None if None in held_out else sum(held_out),
-        "relative_l2_error": error.get("relative_l2"),
-        "max_error": error.get("max"),
-        "predicted_error": training.get("predicted_error", [None])[-1],
-        "drift": training["drift"][-1],
+        "final_loss": total(training.loss, -1),
+        "predicted_loss": total(training.predicted_loss, -1),
+        "held_out_loss": total({n: [loss] for n, loss in (record.held_out_loss or {}).items()}, 0),
+        "relative_l2_error": record.error and record.error.relative_l2,
+        "max_error": record.error and record.error.max,
+        "predicted_error": (training.predicted_error or [None])[-1],
+        "drift": training.drift[-1],
     }
-
-
-def _total(losses: Facts, checkpoint: int) -> float | None:
-    values = [curve[checkpoint] for curve in losses.values()]
-    return None if None in values else sum(values)
 
 
 def tabulate(runs: Sequence[Facts], diagnose: bool) -> dict[str, Any]:

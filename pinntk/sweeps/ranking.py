@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.results.values import cell, label
-
-BAND_EDGES = (1e-2, 1e-4, 1e-6, 1e-8)  # rates, as shares of the largest
-BANDS = (*(f"target_above_{edge:.0e}".replace("-0", "-") for edge in BAND_EDGES), "target_below")
+from pinntk.results.record import Record
+from pinntk.results.values import BAND_EDGES, BANDS, cell, label
 
 Facts = Mapping[str, Any]
 
@@ -25,9 +23,9 @@ _FIGURES = (
 )
 
 
-def brief(summary: Facts) -> dict[str, Any]:
+def brief(record: Record) -> dict[str, Any]:
     """What the table needs of one run."""
-    return summary["forecast"] | {key: summary[key] for key in _OF_FIRST_SEED}
+    return record.forecast | record.model_dump(include={*_OF_FIRST_SEED}, exclude_unset=True)
 
 
 def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:

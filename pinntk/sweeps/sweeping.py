@@ -11,7 +11,7 @@ from typing import Any
 
 from pinntk.errors import InputError
 from pinntk.results import folders
-from pinntk.results.record import FORMAT, Result, plain
+from pinntk.results.record import FORMAT, Record, plain
 from pinntk.results.store import Store
 from pinntk.sweeps import outcomes, ranking, scheduling
 from pinntk.sweeps.batches import Runner
@@ -55,7 +55,7 @@ class Sweep:
                 for key, outcome in batch:
                     self._keep(key, outcome)
                     # So that the folder can be read from its first run on.
-                    if self.computed == 1 and isinstance(outcome, Result):
+                    if self.computed == 1 and isinstance(outcome, Record):
                         publish(self.summary())
                 if self.briefs and (began := time.monotonic()) >= due:
                     publish(self.summary())
@@ -75,23 +75,21 @@ class Sweep:
                 self._note(task.key, stored)
         return task.key not in self.briefs
 
-    def _keep(self, key: str, outcome: Result | str) -> None:
+    def _keep(self, key: str, outcome: Record | str) -> None:
         if isinstance(outcome, str):
             self.faults[key] = outcome
             return
-        if (theirs := outcome["versions"]["pinntk"]) != self.version:
+        if (theirs := outcome.versions["pinntk"]) != self.version:
             raise InputError(f"--scheduler: a worker has pinntk {theirs}, not {self.version}")
         self.store.put(key, outcome)
         self._note(key, outcome)
         self.computed += 1
 
-    def _note(self, key: str, result: Result) -> None:
-        self.briefs[key] = (ranking if self.work.job == "compare" else outcomes).brief(
-            result.summary
-        )
-        self.notes |= dict.fromkeys(result["notes"])
-        self.devices[result["device"]] = None
-        self.versions = result["versions"]
+    def _note(self, key: str, result: Record) -> None:
+        self.briefs[key] = (ranking if self.work.job == "compare" else outcomes).brief(result)
+        self.notes |= dict.fromkeys(result.notes)
+        self.devices[result.device] = None
+        self.versions = result.versions
 
     def summary(self) -> Summary:
         runs = []

@@ -1,12 +1,14 @@
 """The `[training]` table."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import pydantic
 
 from pinntk import limits
 from pinntk.settings import Integer, Real, Settings
+from pinntk.training.controls import WEIGHTINGS
+from pinntk.training.optimizers import OPTIMIZERS
 
 
 def _rate(value: Any) -> Any:
@@ -23,22 +25,44 @@ class Training(Settings):
     over the run. `checkpoints` is the most times that the kernel and the error are measured.
     """
 
-    optimizer: Literal["gd", "adam", "lbfgs", "gauss-newton"] = "gd"
+    optimizer: Annotated[str, OPTIMIZERS.one_of()] = "gd"
     learning_rate: Annotated[Any, pydantic.PlainValidator(_rate)] = "auto"
     steps: Integer = pydantic.Field(default=2000, ge=0, le=limits.STEPS)
     decay: Real = pydantic.Field(default=1.0, gt=0, le=1)
-    weighting: Literal["none", "trace", "mean-diagonal", "gradient-norm"] = "none"
+    weighting: Annotated[str, WEIGHTINGS.one_of("none")] = "none"
     weight_every: Integer = pydantic.Field(default=100, ge=1)
     resample_every: Integer = pydantic.Field(default=0, ge=0)
     checkpoints: Integer = pydantic.Field(default=20, ge=2, le=1000)
 
     @property
-    def decay_per_step(self) -> float:
-        return self.decay ** (1 / max(self.steps, 1))
+    def method(self) -> Any:
+        """The optimiser's class."""
+        return OPTIMIZERS.load(self.optimizer)
 
     @property
-    def mean_decay(self) -> float:
-        return self.mean_decay_from(0)
+    def stated_rate(self) -> float | None:
+        """None if the optimiser has no learning rate, or if it has to be sought."""
+        automatic = self.learning_rate == "auto" or self.method.finds_its_steps
+        return self.method.automatic_step if automatic else self.learning_rate
+
+    @property
+    def weights(self) -> Any:
+        """The control of the weighting, or None."""
+        name = self.weighting
+        return None if name == "none" else WEIGHTINGS.load(name)(self.weight_every)
+
+    def factors(self, objective: Any, state: Any) -> Any:
+        """What the weighting gives each term at `state`."""
+        return self.weights.update(objective, state) if self.weights else objective.factors
+
+    @property
+    def moves(self) -> bool:
+        """Whether the objective changes during the run."""
+        return bool(self.weights or self.resample_every)
+
+    @property
+    def decay_per_step(self) -> float:
+        return self.decay ** (1 / max(self.steps, 1))
 
     def mean_decay_from(self, step: int) -> float:
         """The mean step size from `step` to the end, as a share of the first."""

@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinntk.training.loop import Run
+from pinntk.training.run import Run
 
 _PILOT_STEPS = 100
 _HALVINGS = 60
 _TRIES = 6
 
 
-class Trial(NamedTuple):
+class StepTry(NamedTuple):
     rate: float | None
     stops: list[int]
     pilot: bool = False
 
 
-Search = Generator[Trial, Run, Run]
-"""Yields trials, is sent their runs, and returns the one to keep, so that several share a batch."""
+Search = Generator[StepTry, Run, Run]
+"""Yields tries, is sent their runs, and returns the one to keep, so that several share a batch."""
 
 
 def descend(
@@ -34,7 +34,7 @@ def descend(
     """
     rate = 1 / largest_rate if largest_rate > 0 else 1.0
     for _ in range(_HALVINGS):
-        pilot = yield Trial(rate, [0, min(stops[-1], _PILOT_STEPS)], pilot=True)
+        pilot = yield StepTry(rate, [0, min(stops[-1], _PILOT_STEPS)], pilot=True)
         if pilot.status == "failed":
             return pilot
         if _descends(pilot, first_gain(rate)) if first_gain else _ends_lower(pilot):
@@ -42,7 +42,7 @@ def descend(
         rate /= 2
     best = None
     for _ in range(_TRIES):
-        run = yield Trial(rate, stops)
+        run = yield StepTry(rate, stops)
         best = min(run, best or run, key=_final_loss)
         if (_keeps_progress if first_gain else _ends_lower)(run):
             break

@@ -1,4 +1,5 @@
 import shlex
+import types
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,11 @@ import pytest
 from flax import nnx
 
 import pinntk
-from pinntk.diagnosis import diagnosing, remedies
-from pinntk.diagnosis.findings import Finding
+from pinntk.diagnosis.diagnosing import diagnose
+from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import at_start
+from pinntk.diagnosis.rule import Remedy
+from pinntk.jobs import trials
 from pinntk.studies import running
 from pinntk.studies.loading import parse_override
 from pinntk.studies.setup import Setup
@@ -30,7 +33,8 @@ BASE = {
 def diagnosed(**changes):
     setup = Setup(pinntk.load_study(BASE, {k.replace("__", "."): v for k, v in changes.items()}))
     run = running.train(setup, [0, setup.study.training.steps])
-    return setup, run, diagnosing.diagnose(setup, run)
+    summary, findings, _ = diagnose(Evidence.of(setup, run))
+    return setup, run, types.SimpleNamespace(summary=summary.to_json(), findings=findings)
 
 
 def kinds(diagnosis):
@@ -38,7 +42,7 @@ def kinds(diagnosis):
 
 
 def true_error(setup, run, solution):
-    return remedies.outcome(remedies.changed(setup, {"exact.u": solution}), run)["error"]
+    return trials.outcome(setup.changed({"exact.u": solution}), run).error
 
 
 def test_a_problem_that_trains_well_gets_no_finding():
@@ -64,9 +68,9 @@ def test_spectral_bias_is_located_estimated_and_cured():
     assert bias.numbers["peak_cycles"] == pytest.approx(peak, rel=0.1)
     error = true_error(setup, run, "sin(12*pi*x)")
     assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
-    known = remedies.changed(setup, {"exact.u": "sin(12*pi*x)"})
-    _, tried = remedies.try_remedies(known, [bias], run)
-    assert tried["helped"] and tried["error"] < 0.1
+    known = setup.changed({"exact.u": "sin(12*pi*x)"})
+    _, tried = trials.try_remedies(known, [bias], run)
+    assert tried.helped and tried.error < 0.1
 
 
 def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
@@ -77,11 +81,11 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
             terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)",
             terms__ends__equation=f"u = {slope}*x",
         )
-        known = remedies.changed(setup, {"exact.u": f"{slope}*x + sin(pi*x)"})
-        original, *tried = remedies.try_remedies(known, found.findings[:1], run)
-        assert found.summary["success"] == (original["error"] < 0.1)
-        if original["error"] > 0.1:
-            assert kinds(found)[0] == "imbalance" and tried[0]["error"] < 0.05
+        known = setup.changed({"exact.u": f"{slope}*x + sin(pi*x)"})
+        original, *tried = trials.try_remedies(known, found.findings[:1], run)
+        assert found.summary["success"] == (original.error < 0.1)
+        if original.error > 0.1:
+            assert kinds(found)[0] == "imbalance" and tried[0].error < 0.05
             failures += 1
     assert failures
 
@@ -89,9 +93,9 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
 def test_a_solution_in_small_units_is_rescaled():
     setup, run, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
     assert kinds(found)[0] == "imbalance" and found.findings[0].overrides["ansatz.u"] == "7e-06*net"
-    known = remedies.changed(setup, {"exact.u": "1e-5*sin(pi*x)"})
-    original, tried = remedies.try_remedies(known, found.findings[:1], run)
-    assert tried["error"] < 0.05 and original["error"] > 1
+    known = setup.changed({"exact.u": "1e-5*sin(pi*x)"})
+    original, tried = trials.try_remedies(known, found.findings[:1], run)
+    assert tried.error < 0.05 and original.error > 1
 
 
 @pytest.mark.parametrize(
@@ -167,7 +171,7 @@ def test_a_remedy_survives_the_shell():
         "terms.my ends.weight": 1e8,
         "training.optimizer": "gd",
     }
-    words = shlex.split(Finding("kind", "", {}, overrides).summary()["remedy"])
+    words = shlex.split(str(Remedy(overrides)))
     assert dict(map(parse_override, words[1::2])) == overrides
     dotted = BASE | {"terms": {"b.c.": BASE["terms"]["ends"]}}
     assert pinntk.load_study(dotted, {"terms.b.c..weight": 3}).terms["b.c."].weight == 3

@@ -9,7 +9,7 @@ from pinntk.operators.expressions import evaluate
 from pinntk.problems.terms import row_weights
 from pinntk.studies import running
 from pinntk.studies.setup import Setup
-from pinntk.training import loop
+from pinntk.training.objective import residuals
 
 SMALL = {
     "terms.pde.points": 12,
@@ -42,7 +42,7 @@ def test_schroedinger_as_shipped_follows_its_prediction(tmp_path):
     assert "http" not in page and "<script" not in page
 
 
-def test_the_gap_between_real_and_predicted_training_shrinks_with_width():
+def test_the_gap_between_real_and_predicted_training_shrinks_with_width(train):
     gaps, steps = [], [0, 10, 100]
     for width in (32, 512, 8192):
         study = pinntk.load_study("schroedinger", SMALL | {"network.width": width})
@@ -51,10 +51,8 @@ def test_the_gap_between_real_and_predicted_training_shrinks_with_width():
         modes = pinntk.dynamics(setups[0].matrix(setups[0].infinite_kernel()), row_weights(terms))
         rate, errors = modes.stability_limit / 8, []
         for setup in setups:
-            run = loop.train(setup.finite_kernel, terms, {}, study.training, rate, steps)
-            real = np.array(
-                [np.concatenate(loop.residuals(setup.model, terms, s)) for s in run.states]
-            )
+            run = train(setup.finite_kernel, terms, study.training, rate, steps)
+            real = np.array([np.concatenate(residuals(setup.model, terms, s)) for s in run.states])
             gap = real - modes.residuals(real[0], steps, rate)
             errors.append(np.linalg.norm(gap) / np.linalg.norm(real[0]))
         gaps.append(np.mean(errors))
@@ -71,11 +69,11 @@ def test_the_automatic_step_trains_under_large_forcing(size):
 
 
 @pytest.mark.parametrize("size", [1e4, 1e6])
-def test_where_no_step_gets_far_the_automatic_one_is_near_the_best(size):
+def test_where_no_step_gets_far_the_automatic_one_is_near_the_best(size, train):
     forcing = {"terms.pde.equation": f"-u_xx = {size}*sin(2*pi*x)"}
     setup = Setup(pinntk.load_study("poisson", SMALL | forcing))
-    arguments = setup.finite_kernel, setup.problem.terms, {}, setup.study.training
-    runs = [loop.train(*arguments, rate, [0, 2000]) for rate in np.geomspace(1e-10, 1e-3, 15)]
+    arguments = setup.finite_kernel, setup.problem.terms, setup.study.training
+    runs = [train(*arguments, rate, [0, 2000]) for rate in np.geomspace(1e-10, 1e-3, 15)]
     runs.append(running.train(setup, [0, 2000]))
     gains = [np.log(run.history[0] / run.history[-1]) for run in runs]
     assert gains[-1] >= max(gains) / 2 > 0

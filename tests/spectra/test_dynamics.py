@@ -8,10 +8,10 @@ import pinntk
 from pinntk.kernels.finite import apply_rows
 from pinntk.problems.terms import row_weights
 from pinntk.studies.setup import Setup
-from pinntk.training import loop
+from pinntk.training.objective import residuals
 
 
-def test_training_the_linearised_network_equals_the_closed_form():
+def test_training_the_linearised_network_equals_the_closed_form(train):
     changes = {
         "terms.pde.points": 9,
         "terms.ends.weight": 3,
@@ -27,8 +27,8 @@ def test_training_the_linearised_network_equals_the_closed_form():
     model = pinntk.as_model((linearised, jax.tree.map(jnp.zeros_like, network.params)), 1)
     modes = pinntk.dynamics(setup.matrix(setup.finite_kernel), row_weights(terms))
     rate, steps = 0.9 * modes.stability_limit, [0, 1, 7, 60, 300]
-    run = loop.train(pinntk.finite_kernel(model, 1), terms, {}, pinntk.Training(), rate, steps)
-    real = np.array([np.concatenate(loop.residuals(model, terms, state)) for state in run.states])
+    run = train(pinntk.finite_kernel(model, 1), terms, pinntk.Training(), rate, steps)
+    real = np.array([np.concatenate(residuals(model, terms, state)) for state in run.states])
     np.testing.assert_allclose(modes.residuals(real[0], steps, rate), real, rtol=0, atol=1e-8)
     assert np.abs(real[-1]).max() < np.abs(real[0]).max() / 3
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.jobs.analyse import finish_analysis, start_analysis
+from pinntk.jobs.analyse import after_training, before_training
 from pinntk.linalg.lanczos import Krylov
 from pinntk.linalg.low_rank import Pivoting, approximate
 from pinntk.resources import computing
@@ -69,7 +69,8 @@ def analysed(memory, run=None, model=None):
     with computing(memory=memory):
         setup = Setup(pinntk.load_study(STUDY), own_model=model)
         run = run or train(setup, [0, 10, 2000])
-        return finish_analysis(setup, start_analysis(setup), run, diagnose=False), run
+        record = after_training(setup, before_training(setup), run)
+        return pinntk.Result(record.to_json(), record.arrays), run
 
 
 def assert_same_analysis(low, dense, name, route):

@@ -18,13 +18,13 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli import app
-from pinntk.jobs.analyse import finish_analysis, start_analysis
+from pinntk.jobs.analyse import after_training, before_training
 from pinntk.resources import computing
 from pinntk.results.values import split_options
 from pinntk.studies import running
 from pinntk.studies.setup import Setup
 from pinntk.sweeps import batches, grid
-from pinntk.sweeps.forecasts import decay
+from pinntk.sweeps.comparing import decay
 from pinntk.sweeps.scheduling import batches as cut
 
 STUDY = """
@@ -78,9 +78,9 @@ def run(*arguments):
 
 def alone(study, seed, overrides=None):
     setup = Setup(pinntk.load_study(study, overrides), seed)
-    start = start_analysis(setup)
-    trained = running.train(setup, [0, 1, setup.study.training.steps], start.largest_rate)
-    return finish_analysis(setup, start, trained, diagnose=False)
+    trained = running.train(setup, [0, 1, setup.study.training.steps])
+    record = after_training(setup, before_training(setup), trained)
+    return pinntk.Result(record.to_json(), record.arrays)
 
 
 def stored_runs(folder):
@@ -187,14 +187,14 @@ def test_two_sweeps_share_a_folder(study, swept, tmp_path, undrawn):
 
 
 def test_a_batch_that_breaks_is_done_run_by_run(study, swept, monkeypatch):
-    together = running.train_together
+    together = batches._train
 
-    def fragile(setups, *rest):
-        if any(setup.seed == 1 for setup in setups):
+    def fragile(group, *rest):
+        if any(one.setup.seed == 1 for one in group):
             raise MemoryError("too large")
-        return together(setups, *rest)
+        return together(group, *rest)
 
-    monkeypatch.setattr(running, "train_together", fragile)
+    monkeypatch.setattr(batches, "_train", fragile)
     table = pinntk.sweep(study, seeds=2)
     assert table["final_loss"][0] == pytest.approx(swept["final_loss"][0], rel=1e-9)
     assert (table["status"][1], table["cause"][1]) == ("failed", "MemoryError: too large")

@@ -6,6 +6,9 @@ import pinntk
 from pinntk.problems.problem import Problem
 from pinntk.training import loop
 from pinntk.training.lanes import Lanes
+from pinntk.training.objective import Objective
+from pinntk.training.run import Checkpoint
+from pinntk.training.running import Lane
 
 PROBLEM = Problem(
     {"x": (0, 1)},
@@ -20,9 +23,10 @@ def curve(p, x):
     return p[0] + p[1] ** 3 * x
 
 
-def job(slope, settings, rate):
+def begun(slope, settings, rate):
     kernel = pinntk.finite_kernel(pinntk.as_model((curve, np.array([0.0, slope])), 1), 1)
-    return loop.Job(kernel, PROBLEM.terms, {}, settings, rate, PROBLEM.redrawn)
+    start = Checkpoint(0, (kernel.model.params, {}), Objective.of(kernel, PROBLEM.terms))
+    return Lane(start, settings, PROBLEM.redrawn, None).run(rate)
 
 
 @pytest.mark.parametrize(
@@ -32,11 +36,11 @@ def test_a_batch_equals_its_runs_with_new_points_and_weights(optimizer, rate):
     settings = pinntk.Training(
         optimizer=optimizer, weighting="gradient-norm", weight_every=2, resample_every=3
     )
-    jobs = [job(slope, settings, rate) for slope in (0.5, jnp.nan, 2.0)]
-    together = loop.train_together(jobs, [0, 2, 4], "", Lanes(4))
+    together = [begun(slope, settings, rate) for slope in (0.5, jnp.nan, 2.0)]
+    loop.train(together, [0, 2, 4], "", Lanes(4))
     assert [run.status for run in together] == ["finished", "failed", "finished"]
-    for one, batched in zip(jobs[::2], together[::2], strict=True):
-        (alone,) = loop.train_together([one], [0, 2, 4], "", Lanes())
+    for slope, batched in zip((0.5, 2.0), together[::2], strict=True):
+        loop.train([alone := begun(slope, settings, rate)], [0, 2, 4])
         assert alone.history[-1] < alone.history[0]
         np.testing.assert_allclose(batched.history, alone.history, rtol=1e-8)
         np.testing.assert_allclose(batched.factors, alone.factors, rtol=1e-8)

@@ -5,6 +5,7 @@ import pytest
 import pinntk
 from pinntk.problems.problem import Problem
 from pinntk.training import loop
+from pinntk.training.objective import residuals
 
 TERMS = Problem({"x": (0, 1)}, {"fit": pinntk.Term(equation="u = 1 + 2*x", points=8)}).terms
 LINE = pinntk.as_model((lambda p, x: p[0] + p[1] * x, jnp.zeros(2)), 1)
@@ -14,22 +15,20 @@ KERNEL = pinntk.finite_kernel(LINE, 1)
 @pytest.mark.parametrize(
     ("optimizer", "rate", "steps"), [("gd", 0.5, 600), ("adam", 0.05, 900), ("lbfgs", None, 30)]
 )
-def test_each_optimiser_fits_a_line(optimizer, rate, steps):
-    run = loop.train(
-        KERNEL, TERMS, {}, pinntk.Training(optimizer=optimizer), rate, loop.checkpoints(steps, 5)
-    )
-    assert (run.status, run.steps[0], run.steps[-1], len(run.history)) == (
+def test_each_optimiser_fits_a_line(optimizer, rate, steps, train):
+    run = train(KERNEL, TERMS, pinntk.Training(optimizer=optimizer), rate, loop.stops(steps, 5))
+    assert (run.status, run.stops[0], run.stops[-1], len(run.history)) == (
         "finished",
         0,
         steps,
         steps + 1,
     )
     np.testing.assert_allclose(run.states[-1][0], [1, 2], atol=1e-8)
-    losses = [np.mean(loop.residuals(LINE, TERMS, state)[0] ** 2) for state in run.states]
-    np.testing.assert_allclose(run.history[run.steps], losses, rtol=1e-9, atol=1e-25)
+    losses = [np.mean(residuals(LINE, TERMS, state)[0] ** 2) for state in run.states]
+    np.testing.assert_allclose(run.history[run.stops], losses, rtol=1e-9, atol=1e-25)
 
 
-def test_divergence_is_a_status_and_keeps_what_was_sound():
-    run = loop.train(KERNEL, TERMS, {}, pinntk.Training(), 5.0, [0, 2, 600])
-    assert (run.status, run.steps) == ("diverged", [0, 2])
+def test_divergence_is_a_status_and_keeps_what_was_sound(train):
+    run = train(KERNEL, TERMS, pinntk.Training(), 5.0, [0, 2, 600])
+    assert (run.status, run.stops) == ("diverged", [0, 2])
     assert np.isfinite(run.history).all()

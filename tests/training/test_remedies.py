@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.diagnosis import remedies
+from pinntk.jobs import trials
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import row_weights
 from pinntk.studies.setup import Setup
-from pinntk.training import loop, weights
+from pinntk.training.objective import Objective, residuals
 
 LINE = pinntk.finite_kernel(pinntk.as_model((lambda p, x: p[0] + p[1] * x, jnp.zeros(2)), 1), 1)
 STATED = {
@@ -23,25 +23,24 @@ TERMS = Problem({"x": (0, 1)}, STATED).terms
     [("trace", [3, 9]), ("mean-diagonal", [1.5, 9]), ("gradient-norm", [5**0.5, 6])],
 )
 def test_weights_follow_their_formulas_and_spare_a_zero_block(scheme, sizes):
-    assert weights.factors(scheme, LINE, TERMS, {}) == pytest.approx(
-        [*(sum(sizes) / np.array(sizes)), 1]
+    factors = pinntk.Training(weighting=scheme).factors(
+        Objective.of(LINE, TERMS), (jnp.zeros(2), {})
     )
+    assert factors == pytest.approx([*(sum(sizes) / np.array(sizes)), 1])
 
 
-def test_weights_move_the_minimum_to_the_weighted_least_squares():
+def test_weights_move_the_minimum_to_the_weighted_least_squares(train):
     settings = pinntk.Training(weighting="trace")
-    run = loop.train(LINE, TERMS, {}, settings, 0.02, [0, 400])
+    run = train(LINE, TERMS, settings, 0.02, [0, 400])
     root = np.sqrt([2, 2, 4 / 3])
     expected = np.linalg.lstsq(root[:, None] * np.array([[1, 0], [1, 1], [0, 3]]), root)[0]
     np.testing.assert_allclose(run.states[-1][0], expected, rtol=1e-9)
 
 
-def test_a_decaying_step_equals_its_closed_form():
+def test_a_decaying_step_equals_its_closed_form(train):
     settings, steps = pinntk.Training(decay=0.01, steps=70), [0, 3, 70]
-    run = loop.train(LINE, TERMS, {}, settings, 0.09, steps)
-    real = np.array(
-        [np.concatenate(loop.residuals(LINE.model, TERMS, state)) for state in run.states]
-    )
+    run = train(LINE, TERMS, settings, 0.09, steps)
+    real = np.array([np.concatenate(residuals(LINE.model, TERMS, state)) for state in run.states])
     jacobian = np.array([[1.0, 0], [1, 1], [0, 3], [0, 0]])
     modes = pinntk.dynamics(jacobian @ jacobian.T, row_weights(TERMS))
     schedule = real[0], steps, 0.09, settings.decay_per_step
@@ -51,10 +50,10 @@ def test_a_decaying_step_equals_its_closed_form():
     )
 
 
-def test_resampling_reaches_what_one_point_cannot():
+def test_resampling_reaches_what_one_point_cannot(train):
     problem = Problem({"x": (0, 1)}, {"fit": pinntk.Term(equation="u = 1 + 2*x", points=1)})
     settings = pinntk.Training(resample_every=5)
-    run = loop.train(LINE, problem.terms, {}, settings, 0.4, [0, 500], redraw=problem.redrawn)
+    run = train(LINE, problem.terms, settings, 0.4, [0, 500], redraw=problem.redrawn)
     np.testing.assert_allclose(run.states[-1][0], [1, 2], atol=1e-2)
 
 
@@ -73,4 +72,4 @@ def test_gauss_newton_solves_poisson_to_six_digits(names, exact, points, steps):
         network={"depth": 1, "width": 64, "parameterization": "standard", "scale_inputs": True},
         training={"optimizer": "gauss-newton", "steps": steps},
     )
-    assert remedies.outcome(Setup(study))["error"] < 1e-6
+    assert trials.outcome(Setup(study)).error < 1e-6

@@ -15,7 +15,7 @@ from pinntk.kernels.fusion import stored
 from pinntk.kernels.taylor.duals import Side, dual
 from pinntk.kernels.taylor.frames import frame
 from pinntk.kernels.taylor.jets import Jet, product_cost
-from pinntk.networks.description import Network, layers
+from pinntk.networks.description import Network
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
@@ -121,9 +121,9 @@ def _each(side: Side, change: Callable[[Jet], Jet]) -> Side:
 
 def taylor_kernel(network: Network, embedding: Embedding, fields: int, kind: str) -> TaylorKernel:
     table = []
-    for number, layer in enumerate(layers(network, embedding.size, fields)):
+    for number, layer in enumerate(network.design.limit(embedding.size, fields)):
         w_ntk = layer.w_gain**2 * (layer.fan_in if number else 1)
         b_ntk = layer.b_gain**2
         table.append((w_ntk * layer.w_init**2, b_ntk * layer.b_init**2, w_ntk, b_ntk, layer.skip))
-    skips = network.architecture == "residual"
+    skips = any(row[-1] for row in table)
     return TaylorKernel(embedding, jnp.asarray(np.array(table)), network.nonlinearity, kind, skips)

@@ -6,26 +6,25 @@ kernel and any multiple of it predict the same. A nonlinear problem is linear on
 network, and starts there.
 """
 
-import dataclasses
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinntk.diagnosis.findings import rough_activation
 from pinntk.diagnosis.inspection import at_start, solution_error
 from pinntk.errors import NoKernelError
-from pinntk.forecasts.frozen import Budget
-from pinntk.jobs.spectrum import Examined, examine
+from pinntk.forecasts.frozen import flow_time
 from pinntk.problems.terms import LossTerm, linearise
 from pinntk.resources import float_type
-from pinntk.results.record import Result, plain
+from pinntk.results.record import Record
+from pinntk.results.values import BAND_EDGES
 from pinntk.spectra.dynamics import Dynamics
+from pinntk.studies.examining import Examined, described, examine
 from pinntk.studies.setup import Setup
-from pinntk.sweeps.ranking import BAND_EDGES
-from pinntk.training import loop, weights
+from pinntk.training import loop
 from pinntk.training.description import Training
+from pinntk.training.run import Stage
 
 _TIMES = 30
 _MOST_JUDGED_ROWS = 1024  # of one term; the first points of a Sobol sequence are even enough
@@ -106,67 +105,57 @@ def _some_rows(term: LossTerm, ordered: bool) -> np.ndarray:
     return (count * np.arange(equations)[:, None] + points).ravel()
 
 
-def forecast(stated: Setup, shared: dict[str, Any]) -> Result:
+def forecast(stated: Setup, shared: dict[str, Any]) -> Record:
     """A `spectrum` result with a `forecast`. `shared` holds the work of the same base kernel."""
-    summary, problem = stated.header("spectrum"), stated.problem
-    setup = _weighted(stated)
+    problem, setup = stated.problem, _weighted(stated)
     shared = shared if setup is stated else {}
-    if "base" not in shared:
-        judge, facts = _Judge(setup), dict[str, Any]()
-        # A kernel linearised about a stated solution says nothing of training from a random start.
-        names = [setup.base_name] if problem.linear else []
-        shared["base"] = judge, facts, judge.frozen(examine(setup, names, facts))
-    judge, facts, kernels = shared["base"]
-    own: dict[str, Any] = {"spectra": {}, "missing": {}}
-    if setup.has_network:
-        kernels = kernels | judge.frozen(examine(setup, ["finite"], own))
-    summary |= facts | {key: facts[key] | own[key] for key in ("spectra", "missing")}
-    if not kernels:
-        causes = list(summary["missing"].values())
-        raise NoKernelError(causes[-1] if causes else "a nonlinear problem needs a [network]")
+    # A kernel linearised about a stated solution says nothing of training from a random start.
+    base, finite = [setup.base_name] * problem.linear, ["finite"] * setup.has_network
+    if "judge" not in shared:
+        shared["judge"] = _Judge(setup)
+        shared["kernels"] = shared["judge"].frozen(examine(setup, base))
+    judge, record = shared["judge"], described(setup, "spectrum", base + finite)
+    if not (kernels := shared["kernels"] | judge.frozen(examine(setup, finite))):
+        raise NoKernelError(["a nonlinear problem needs a [network]", *record.missing.values()][-1])
 
     zero, initial = judge.zero, judge.initial(setup) if setup.has_network else None
     start = zero if initial is None or (problem.linear and zero.trained.any()) else initial
     reference = judge.mean_squares(zero.judged)
     if not 0 < sum(reference.values()) < np.inf:
         reference = judge.mean_squares(start.judged)
-    described = setup.has_network and setup.own_model is None
-    fault = described and rough_activation(setup.network_smoothness(), setup.rows.order, False)
-    summary["forecast"] = {
+    built_in = setup.has_network and setup.own_model is None
+    fault = built_in and setup.roughness(strict=False)
+    found = {
         "start": "zero" if start is zero else "initial network",
         "weights": {term.name: term.weight for term in problem.terms},
         "reference": reference,
         "points": zlib.crc32(b"".join(np.asarray(t.points).tobytes() for t in problem.terms)),
         "listed_points": problem.tied,
-        "width": setup.study.network.width if described else None,
-        "objection": f"{fault.evidence} The loss cannot see its kinks." if fault else None,
+        "width": setup.study.network.width if built_in else None,
+        "objection": f"{fault} The loss cannot see its kinks." if fault else None,
         "kernels": {
             name: _predicted(setup.study.training, judge, kernel, start, initial)
             for name, kernel in kernels.items()
         },
     }
-    return Result(plain(summary), {})
+    return record.changed(study=stated.study.model_dump(), forecast=found)
 
 
 def _weighted(setup: Setup) -> Setup:
     """`setup` with the factors that `training.weighting` gives the terms at the start."""
-    scheme, problem, study = setup.study.training.weighting, setup.problem, setup.study
-    if scheme == "none" or not setup.has_network:
+    if not (setup.study.training.weights and setup.has_network):
         return setup
-    factors = weights.factors(scheme, setup.finite_kernel, problem.terms, problem.unknowns)
-    terms = {
-        term.name: study.terms[term.name].model_copy(update={"weight": float(term.weight * factor)})
-        for term, factor in zip(problem.terms, factors, strict=True)
-    }
-    return dataclasses.replace(setup, study=study.model_copy(update={"terms": terms}))
+    factors = setup.study.training.factors(setup.start.objective, setup.start.state)
+    pairs = zip(setup.problem.terms, factors, strict=True)
+    return setup.changed({f"terms.{t.name}.weight": float(t.weight * f) for t, f in pairs})
 
 
 def _predicted(
     settings: Training, judge: _Judge, kernel: _Frozen, start: _State, initial: _State | None
 ) -> dict[str, Any]:
-    modes, steps = kernel.modes, loop.checkpoints(settings.steps, _TIMES)
-    times = np.array([Budget(settings.optimizer, n).flow_time(modes.rates[0]) for n in steps])
-    times *= settings.mean_decay if settings.optimizer in ("gd", "adam") else 1
+    modes, steps = kernel.modes, loop.stops(settings.steps, _TIMES)
+    times = np.array([flow_time(Stage(settings.method(), n), modes.rates[0]) for n in steps])
+    times *= 1 if settings.method.finds_its_steps else settings.mean_decay_from(0)
     judged, from_network = kernel.judged_after(start, times), None
     if initial is not None:
         from_network = judge.mean_squares(kernel.judged_after(initial, times[-1:]))

@@ -1,0 +1,29 @@
+"""One term sets the step, and starves the others."""
+
+import numpy as np
+
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+
+_APART = 30.0
+
+
+class Imbalance(Rule):
+    slow = True
+
+    def check(self, evidence: Evidence) -> Finding | None:
+        now, frozen = evidence.now, evidence.now.linearised
+        rates, balanced = frozen.term_rates(evidence.weights), frozen.balanced(evidence.weights)
+        fastest = max(rates, key=rates.__getitem__)
+        slow = [name for name, rate in rates.items() if 0 < rate * _APART < rates[fastest]]
+        if not slow or evidence.setup.study.training.weights:
+            return None
+        sizes = {name: float(np.linalg.norm(e)) for name, e in now.correction.by_term.items()}
+        share = sum(sizes[name] for name in slow) / (sum(sizes.values()) or 1)
+        better = now.forecast_error(frozen, frozen.modes(balanced), evidence.budget(stable=True))
+        if share < 0.5 and (evidence.overfitted or better > 0.7 * evidence.error_as_is):
+            return None
+        starved = max(slow, key=sizes.__getitem__)
+        words = f"The term {fastest} converges {rates[fastest] / rates[starved]:.2g} times faster "
+        words += f"than {starved}, and sets the step. The slow terms cause {share:.0%} of the "
+        remedy = Remedy({f"terms.{name}.weight": balanced[name] for name in slow}, better)
+        return self.finding(f"{words}estimated error.", remedy, rates=rates, error_share=share)

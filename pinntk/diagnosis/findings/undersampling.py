@@ -1,0 +1,25 @@
+"""The loss is small at the training points alone."""
+
+import math
+
+from pinntk import limits
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+
+
+class Undersampling(Rule):
+    slow, hides = True, ("spectral-bias",)
+
+    def check(self, evidence: Evidence) -> Finding | None:
+        if not (names := evidence.overfitted):
+            return None
+        trained, held_out, more = evidence.trained, evidence.held_out, {}
+        for name in names:
+            if isinstance(given := evidence.setup.study.terms[name].points, int | dict):
+                count = given if isinstance(given, int) else math.prod(given.values())
+                power = max(2 ** math.ceil(math.log2(4 * count)), 64)  # any sampling accepts it
+                more[f"terms.{name}.points"] = min(power, limits.POINTS)
+        worst = max(names, key=held_out.__getitem__)
+        words = f"The loss of {worst} is {trained[worst]:.2g} on its training points and "
+        words += f"{held_out[worst]:.2g} between them."
+        remedy = Remedy(more, advice=f"Give {' and '.join(names)} more points.")
+        return self.finding(words, remedy, trained=trained, held_out=held_out)

@@ -1,0 +1,69 @@
+"""The inputs or the fields are far from a size of 1."""
+
+from typing import Any
+
+import numpy as np
+
+from pinntk.diagnosis.evidence import CONCERN
+from pinntk.diagnosis.inspection import Inspection, at_start
+from pinntk.diagnosis.rule import NEWTON, Evidence, Finding, Remedy, Rule, newton
+
+_FAR = 30.0  # a factor from 1
+_MODERATE = 10.0  # a rate whose gradients are well above Adam's epsilon
+
+
+class Units(Rule):
+    kind, slow = "imbalance", True
+    hides = ("imbalance", "spectral-bias")  # in bad units they cannot be judged
+
+    def check(self, evidence: Evidence) -> Finding | None:
+        setup, network, sizes = evidence.setup, evidence.setup.study.network, _sizes(evidence.now)
+        box, rescaled = setup.problem.box, {f"ansatz.{f}": f"{s:.1g}*net" for f, s in sizes.items()}
+        far = max(np.abs([box.low, box.high]).max(), 1 / (box.high - box.low).min()) > _FAR / 3
+        # Fourier scales are in cycles per unit of input, and would change their meaning.
+        free = not (network.scale_inputs or network.fourier_scales) and setup.own_model is None
+        inputs = {"network.scale_inputs": True} if free else {}
+        if not (sizes or (far and free)):
+            return None
+        rates = evidence.now.linearised.term_rates(evidence.weights)
+        alive = [rate for rate in rates.values() if rate > 0] or [1.0]
+        faults = " and ".join(f"{field} is of size {size:.1g}" for field, size in sizes.items())
+        words = (
+            f"The units suit a network badly: {faults or 'the coordinates are far from [−1, 1]'}"
+        )
+        words += f". The terms' largest rates span a factor of {max(alive) / min(alive):.2g}."
+        return self.finding(words, _remedy(evidence, rescaled | inputs), rates=rates)
+
+
+def _sizes(now: Inspection) -> dict[str, float]:
+    """Of the fields that are known to be far from 1."""
+    study, found = now.setup.study, now.correction
+    if not now.setup.problem.linear or not found.confirmed or study.ansatz:
+        return {}
+    error = found.total.reshape(now.fields.shape)
+    sizes, doubts = (np.sqrt(np.mean(part**2, axis=1)) for part in (now.fields - error, error))
+    known = sizes > doubts * max(30 * found.leftover, 1e-10)
+    return {study.fields[k]: sizes[k] for k in known.nonzero()[0] if not 1 / _FAR < sizes[k] < _FAR}
+
+
+def _remedy(evidence: Evidence, rescaled: dict[str, Any]) -> Remedy:
+    """`rescaled`, with weights that give every term one moderate rate."""
+    now, settings = evidence.now, evidence.setup.study.training
+    frozen = at_start(evidence.setup.changed(rescaled)).linearised
+    rates = frozen.term_rates(dict.fromkeys(frozen.blocks, 1.0))
+    weights = {n: float(f"{_MODERATE / (rate or _MODERATE):.2g}") for n, rate in rates.items()}
+    overrides = rescaled | {f"terms.{name}.weight": weight for name, weight in weights.items()}
+    if settings.method.is_descent and settings.stated_rate:
+        overrides["training.learning_rate"] = "auto"
+    modes = frozen.modes(weights)
+    error, second = (
+        now.forecast_error(frozen, modes, evidence.budget(stable=True)),
+        newton(evidence),
+    )
+    if (
+        error > CONCERN
+        and second
+        and (solved := now.forecast_error(frozen, modes, NEWTON)) < CONCERN
+    ):
+        return Remedy(overrides | second, solved)
+    return Remedy(overrides, error)

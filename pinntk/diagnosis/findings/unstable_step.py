@@ -1,0 +1,61 @@
+"""The steps are too large."""
+
+import numpy as np
+
+from pinntk.diagnosis.inspection import at_start
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+
+_BOLD = 0.03  # an adaptive step that moves weights by a good part of their size
+_SATURATED = 100.0
+
+
+class UnstableStep(Rule):
+    hides = ("slow",)
+
+    def check(self, evidence: Evidence) -> Finding | None:
+        settings, rate, history = (
+            evidence.setup.study.training,
+            evidence.learning_rate,
+            evidence.history,
+        )
+        diverged, descent, weights = evidence.diverged, settings.method.is_descent, evidence.weights
+        # The automatic step was checked by a pilot; at the edge of stability it still descends.
+        sought = settings.stated_rate is None
+        if rate is None or not (
+            diverged or (evidence.failing and evidence.checkpoint.step and not sought)
+        ):
+            return None
+        first = at_start(evidence.setup).linearised
+        limit = min(evidence.modes.stability_limit, first.modes(weights).stability_limit)
+        before, after = first.term_rates(weights), evidence.now.linearised.term_rates(weights)
+        shrunk = max(before[name] / max(after[name], 1e-100) for name in before)
+        late = history[len(history) * 3 // 4 :]
+        rises = float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0
+        numbers = {"learning_rate": rate, "stability_limit": limit, "share_of_rising_steps": rises}
+        outcome = (
+            "the run diverged" if diverged else f"the loss rises in {rises:.0%} of the last steps"
+        )
+        beyond = diverged or (rate > limit and (rises > 0.1 or history.max() > history[0]))
+        if descent and not sought and beyond:
+            relation = "beyond" if rate > limit else "within, but the kernel grew past,"
+            words = (
+                f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
+            )
+            return self.finding(words, Remedy({"training.learning_rate": "auto"}), **numbers)
+        smaller = Remedy({"training.learning_rate": min(float(f"{rate / 10:.2g}"), 1e-3)})
+        if not descent and rate >= _BOLD and shrunk > _SATURATED:
+            words = f"Steps of {rate:.3g} have saturated the units: a term's kernel is "
+            words += (
+                f"{min(shrunk, 1e99):.2g} times smaller than at the start, so it no longer trains."
+            )
+            return self.finding(words, smaller, **numbers, kernel_shrunk_by=shrunk)
+        words = f"At a step of {rate:.3g} {outcome}."
+        if diverged:
+            return self.finding(words, smaller, **numbers)
+        # Adam always bounces once the loss is tiny, which does no harm.
+        lost = np.median(late) / max(history.min(), 1e-4 * history[0])
+        thrown = lost > 10 or (rate > 1e-3 and history.max() > 1e3 * history[0] and rises > 0.1)
+        words += f" It went from {history[0]:.2g} up to {history.max():.2g}, and ends at "
+        words += f"{history[-1]:.2g} after a low of {history.min():.2g}."
+        # Under a weighting the stated loss is not the one that is minimised, and may well rise.
+        return self.finding(words, smaller, **numbers) if thrown and not settings.weights else None

@@ -1,0 +1,13 @@
+"""The values of `network.architecture`."""
+
+from pinntk.settings import Catalogue
+
+ARCHITECTURES = Catalogue(
+    __name__,
+    {
+        "mlp": "mlp:MLP",
+        "residual": "residual:Residual",
+        "modified": "modified:Modified",
+        "siren": "siren:Siren",
+    },
+)

@@ -1,0 +1,12 @@
+"""What changes the objective during training, and the values of `training.weighting`."""
+
+from pinntk.settings import Catalogue
+
+WEIGHTINGS = Catalogue(
+    __name__,
+    {
+        "trace": "trace:Trace",
+        "mean-diagonal": "trace:MeanDiagonal",
+        "gradient-norm": "gradient_norm:GradientNorm",
+    },
+)

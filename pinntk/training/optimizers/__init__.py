@@ -1,0 +1,13 @@
+"""The values of `training.optimizer`."""
+
+from pinntk.settings import Catalogue
+
+OPTIMIZERS = Catalogue(
+    __name__,
+    {
+        "gd": "gd:GradientDescent",
+        "adam": "adam:Adam",
+        "lbfgs": "lbfgs:LBFGS",
+        "gauss-newton": "gauss_newton:GaussNewton",
+    },
+)
