@@ -1,11 +1,9 @@
 """Columns of numbers from CSV and .npy files as people save them, and from data in memory."""
 
 import collections
-import csv
 import io
-import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +11,22 @@ import numpy as np
 
 from pinntk import limits
 from pinntk.errors import InputError, suggestion
-from pinntk.operators.columns import loosely
+from pinntk.problems.cells import as_numbers, has_decimal_commas
+from pinntk.problems.layout import (
+    REMARK,
+    SEPARATORS,
+    SPACES,
+    Line,
+    filled_width,
+    with_header,
+    with_names,
+)
 
 Columns = dict[str, list[float] | str]
 """For each header its numbers, or the reason why it has none to use."""
-Line = tuple[int, str]
 
-_SPACES = " "
-_SEPARATORS = (",", ";", "\t", "|", _SPACES)
 _HEAD = 200  # lines among which the header is sought
 _BLANK = re.compile(r"[\s,;|]*")
-# A remark's sign is followed by a space, unlike that of a spreadsheet's #N/A.
-_REMARK = re.compile(r"\s*[#%](?: |$)")
-_WITH_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED = re.compile(r"[+-]?\d{1,3}(?:[.,\s'’]\d{3})+(?:[.,]\d+)?")
-_FORTRAN = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d+$)")
 
 
 def from_file(
@@ -74,7 +72,7 @@ def from_memory(value: Any) -> Columns:
     if len({column.shape for column in cells}) > 1 or any(column.ndim != 1 for column in cells):
         raise InputError("the columns must be lists of one length")
     _require_size(len(cells[0]) if cells else 1, len(pairs))
-    numbers = (_numbers(column, lambda row: f"row {row + 1}") for column in cells)
+    numbers = (as_numbers(column, lambda row: f"row {row + 1}") for column in cells)
     return _named((key, c if isinstance(c, str) else next(numbers)) for key, c in pairs)
 
 
@@ -122,7 +120,7 @@ def _from_npy(path: Path, coordinates: Sequence[str], names: Sequence[str] | Non
             f'["{coordinates[0]}", "measured"]}}'
         )
     _require_size(*array.shape)
-    numbers = (_numbers(column, lambda row: f"row {row + 1}") for column in array.T)
+    numbers = (as_numbers(column, lambda row: f"row {row + 1}") for column in array.T)
     return _named(zip(headers, numbers, strict=True))
 
 
@@ -139,14 +137,14 @@ def _from_text(
     number, longest = max(lines, key=lambda line: len(line[1]))
     if len(longest) > limits.LINE_LENGTH:
         raise InputError(f"line {number} is longer than {limits.LINE_LENGTH:,} characters")
-    separators = [s for s in _SEPARATORS if s != decimal] + [","]
+    separators = [s for s in SEPARATORS if s != decimal] + [","]
     if names is None:
-        start, separator, headers = _header(lines[:_HEAD], coordinates, separators)
+        start, separator, headers = with_header(lines[:_HEAD], coordinates, separators)
     else:
-        start, separator, headers = *_layout(lines[:_HEAD], len(names), separators), list(names)
+        start, separator, headers = *with_names(lines[:_HEAD], len(names), separators), list(names)
     while headers[1:] and not headers[-1]:
         headers.pop()
-    body = [line for line in lines[start:] if not _REMARK.match(line[1])]
+    body = [line for line in lines[start:] if not REMARK.match(line[1])]
     del text, lines  # a large file is held several times over
     numbers, cells = _cells(body, separator, len(headers))
     del body
@@ -154,86 +152,22 @@ def _from_text(
     def place(row: int) -> str:
         return f"line {numbers[row]}"
 
-    columns = [_numbers(column, place) for column in cells.T]
+    columns = [as_numbers(column, place) for column in cells.T]
     if decimal is None and any(
-        isinstance(found, str) and _has_decimal_commas(column)
+        isinstance(found, str) and has_decimal_commas(column)
         for found, column in zip(columns, cells.T, strict=True)
     ):
         decimal = ","
     if decimal == ",":
-        columns = [_numbers(column, place, decimal) for column in cells.T]
+        columns = [as_numbers(column, place, decimal) for column in cells.T]
     return _named(zip(headers, columns, strict=True))
-
-
-def _split(line: str, separator: str) -> list[str]:
-    line = " ".join(line.split()) if separator == _SPACES else line
-    return [c.strip() for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-
-
-def _is_number(cell: str) -> bool:
-    return not math.isnan(_number(cell.replace(",", "."))) or cell.lower() == "nan"
-
-
-def _header(
-    lines: list[Line], coordinates: Sequence[str], separators: Sequence[str]
-) -> tuple[int, str, list[str]]:
-    """Where the rows start, the separator and the headers.
-
-    The header names a coordinate, and has a row of its own width below it. Titles above it are
-    passed over, and it may be a remark itself, as numpy.savetxt writes it.
-    """
-    wanted, candidates = set(map(loosely, coordinates)), []
-    for index, (_, line) in enumerate(lines):
-        below = next((i for i in range(index + 1, len(lines)) if not _REMARK.match(lines[i][1])), 0)
-        bare = re.sub(r"^\s*[#%]+ *", "", line)
-        for rank, separator in enumerate(separators if bare.strip() else ()):
-            headers = _split(bare, separator)
-            if wanted.isdisjoint(map(loosely, headers)):
-                continue
-            row = _split(lines[below][1], separator) if below else []
-            fits = _width(row) <= len(headers) <= len(row) and any(map(_is_number, row))
-            fits &= len(headers) > 1 or rank == 0
-            if fits:
-                order = (0, below, bare != line, -index, rank)
-            else:
-                order = (1, separator == _SPACES, bare != line, index, -len(headers))
-            candidates.append((order, rank, index, separator, headers))
-    if not candidates:
-        number, first = lines[0]
-        raise InputError(
-            f"no header names a coordinate ({', '.join(coordinates)}), and columns are matched by "
-            f"name; line {number} is {first[:60]!r}. Add a header such as "
-            f'{",".join(coordinates)}, or give names = [...] beside file = "..."'
-        )
-    *_, index, separator, headers = min(candidates)
-    for number, line in lines[:index]:
-        cells = _split(line, separator)
-        if len(cells) == len(headers) and all(map(_is_number, cells)):
-            raise InputError(f"line {number} has numbers above the header")
-    return index + 1, separator, headers
-
-
-def _layout(lines: list[Line], width: int, separators: Sequence[str]) -> tuple[int, str]:
-    """Where the rows start, and the separator, in a file whose own header is absent or unused."""
-    for index, (_, line) in enumerate(lines):
-        splits = {separator: _split(line, separator) for separator in separators}
-        if not _REMARK.match(line) and any(
-            cells and _is_number(cells[0]) for cells in splits.values()
-        ):
-            fitting = (s for s, cells in splits.items() if _width(cells) == width)
-            return index, next(fitting, max(splits, key=lambda s: len(splits[s])))
-    raise InputError("it has no rows of numbers")
-
-
-def _width(cells: Sequence[str]) -> int:
-    return max((n for n, cell in enumerate(cells, 1) if cell), default=0)
 
 
 def _cells(body: list[Line], separator: str, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The line number of each row, and its `width` cells as text."""
     import pandas as pd  # only a study with a table pays for this import
 
-    spaced = separator == _SPACES
+    spaced = separator == SPACES
     most = max((len(t.split()) if spaced else t.count(separator) + 1 for _, t in body), default=0)
     _require_size(len(body), max(most, width))
     try:
@@ -257,7 +191,7 @@ def _cells(body: list[Line], separator: str, width: int) -> tuple[np.ndarray, np
     # Between spaces a missing cell leaves no trace, and would shift the rest of its row.
     odd = filled.sum(axis=1) != width if spaced else np.zeros(len(cells), bool)
     for row in np.flatnonzero(odd | filled[:, width:].any(axis=1)):
-        if (count := _width([cell.strip() for cell in cells[row]])) > width or spaced:
+        if (count := filled_width([cell.strip() for cell in cells[row]])) > width or spaced:
             hint = '; decimal commas need semicolons between the cells, or decimal = ","'
             raise InputError(
                 f"line {numbers[row]} has {count} cell(s), and the header has {width}"
@@ -266,64 +200,3 @@ def _cells(body: list[Line], separator: str, width: int) -> tuple[np.ndarray, np
     kept = filled.any(axis=1) | (width == 1)
     _require_size(kept.sum(), width)
     return numbers[kept], cells[kept, :width]
-
-
-def _has_decimal_commas(cells: np.ndarray) -> bool:
-    """Whether some comma cannot be a thousands mark, and the rest of the column agrees."""
-    commas = [cell for cell in map(_tidy, cells) if _WITH_COMMA.fullmatch(cell)]
-    return not all(map(_THOUSANDS.fullmatch, commas)) and not any("." in cell for cell in cells)
-
-
-def _tidy(cell: Any) -> str:
-    return _FORTRAN.sub("e", str(cell).strip().replace("−", "-"))
-
-
-def _number(cell: Any) -> float:
-    try:
-        return float(_tidy(cell))
-    except ValueError:
-        return math.nan
-
-
-def _numbers(
-    cells: np.ndarray, place: Callable[[int], str], decimal: str | None = None
-) -> list[float] | str:
-    """A column's numbers, or what is wrong with its first cell that has no finite number."""
-    if cells.dtype.kind not in "biufOU":
-        return f"it holds {cells.dtype}, not real numbers"
-    read = cells
-    if decimal == ",":
-        # Beside decimal commas, the point in 1.234 may well mark thousands.
-        marked = (
-            cell if "." in cell and _THOUSANDS.fullmatch(_tidy(cell)) else "" for cell in cells
-        )
-        read = np.array(
-            ["?" if m else c.replace(",", ".") for c, m in zip(cells, marked, strict=True)], object
-        )
-    try:
-        values = read.astype(float)
-    except (TypeError, ValueError, OverflowError):
-        values = np.full(len(read), math.nan)
-        for row, cell in enumerate(read):
-            values[row] = _number(cell)
-            if not math.isfinite(values[row]):
-                break
-    if np.isfinite(values).all():
-        return values.tolist()
-    row = int(np.isfinite(values).argmin())
-    return f"{place(row)} {_fault(_tidy(cells[row]), decimal)}"
-
-
-def _fault(cell: str, decimal: str | None) -> str:
-    if cell.lower() in ("", "nan", "none", "<na>"):
-        return f"is empty{f' ({cell})' * bool(cell)}; fill the cell in, or delete its row"
-    if "," in cell and decimal is None and _THOUSANDS.fullmatch(cell):
-        return (
-            f"has {cell!r}, whose comma is ambiguous: a decimal comma or a thousands mark; remove "
-            'thousands marks, or give decimal = "," beside file = "..."'
-        )
-    if _WITH_COMMA.fullmatch(cell):
-        return f"has {cell!r}, with a decimal comma where a decimal point is expected"
-    if _GROUPED.fullmatch(cell):
-        return f"has {cell!r}; use one decimal mark throughout, and no thousands marks"
-    return f"has {cell[:40]!r}, which is not a finite number"
