@@ -2,6 +2,7 @@
 
 import collections
 import io
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,8 @@ from pinntk.problems.layout import (
 
 Columns = dict[str, list[float] | str]
 """For each header its numbers, or the reason why it has none to use."""
+Commas = dict[str, Any] | None
+"""The keys of `DecimalCommas`, where the reading of one column depends on another."""
 
 _HEAD = 200  # lines among which the header is sought
 _BLANK = re.compile(r"[\s,;|]*")
@@ -31,7 +34,7 @@ _BLANK = re.compile(r"[\s,;|]*")
 
 def from_file(
     path: Path, coordinates: Sequence[str], names: Sequence[str] | None, decimal: str | None
-) -> Columns:
+) -> tuple[Columns, Commas]:
     try:
         if not path.is_file():
             others = path.parent.iterdir() if path.parent.is_dir() and not path.exists() else ()
@@ -42,7 +45,7 @@ def from_file(
         if path.stat().st_size > limits.DATA_BYTES:
             raise InputError(f"a data file may have at most {limits.DATA_BYTES:,} bytes")
         if path.suffix.lower() == ".npy":
-            return _from_npy(path, coordinates, names)
+            return _from_npy(path, coordinates, names), None
         return _from_text(path.read_text("utf-8-sig"), coordinates, names, decimal)
     except OSError as error:
         raise InputError(str(error.strerror)) from None
@@ -126,7 +129,7 @@ def _from_npy(path: Path, coordinates: Sequence[str], names: Sequence[str] | Non
 
 def _from_text(
     text: str, coordinates: Sequence[str], names: Sequence[str] | None, decimal: str | None
-) -> Columns:
+) -> tuple[Columns, Commas]:
     if (rough := text.count("\n") - text.count("\n\n")) > limits.POINTS + _HEAD:
         _require_size(rough, 1)
     if "\0" in text:
@@ -142,6 +145,7 @@ def _from_text(
         start, separator, headers = with_header(lines[:_HEAD], coordinates, separators)
     else:
         start, separator, headers = *with_names(lines[:_HEAD], len(names), separators), list(names)
+        headers = [name.strip() for name in headers]
     while headers[1:] and not headers[-1]:
         headers.pop()
     body = [line for line in lines[start:] if not REMARK.match(line[1])]
@@ -152,15 +156,18 @@ def _from_text(
     def place(row: int) -> str:
         return f"line {numbers[row]}"
 
-    columns = [as_numbers(column, place) for column in cells.T]
-    if decimal is None and any(
-        isinstance(found, str) and has_decimal_commas(column)
-        for found, column in zip(columns, cells.T, strict=True)
-    ):
-        decimal = ","
-    if decimal == ",":
-        columns = [as_numbers(column, place, decimal) for column in cells.T]
-    return _named(zip(headers, columns, strict=True))
+    alone = [as_numbers(column, place, decimal) for column in cells.T]
+    shown = [
+        decimal is None and isinstance(found, str) and has_decimal_commas(column)
+        for found, column in zip(alone, cells.T, strict=True)
+    ]
+    own = _named(zip(headers, alone, strict=True))
+    shown_by = [header for header in itertools.compress(headers, shown) if header in own]
+    if not shown_by:
+        return own, None
+    columns = _named(zip(headers, (as_numbers(c, place, ",") for c in cells.T), strict=True))
+    otherwise = {h: own[h] for h in own if h not in shown_by and own[h] != columns[h]}
+    return columns, {"shown_by": shown_by, "otherwise": otherwise} if otherwise else None
 
 
 def _cells(body: list[Line], separator: str, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """A user's table of numbers, and a function that is interpolated from one."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -23,6 +23,16 @@ def _columns(value: Any) -> Any:
     return None if value is None else reading.from_memory(value)
 
 
+class DecimalCommas(Settings):
+    """The columns that show a file to have decimal commas, which counts only if one is in use.
+
+    `otherwise` has the other columns that would then be read differently.
+    """
+
+    shown_by: tuple[str, ...]
+    otherwise: Annotated[Any, pydantic.PlainValidator(reading.from_memory)]
+
+
 class DataTable(Settings):
     """`columns` maps each header to its numbers, or to the reason why it has none to use.
 
@@ -34,6 +44,11 @@ class DataTable(Settings):
     names: Annotated[tuple[str, ...] | None, OneOrMore] = None
     decimal: Literal[".", ","] | None = None
     columns: Annotated[Any, pydantic.PlainValidator(_columns)] = pydantic.Field(None, repr=False)
+    commas: DecimalCommas | None = pydantic.Field(None, repr=False)
+
+    @pydantic.model_serializer(mode="wrap")
+    def _dump(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value or key != "commas"}
 
     @pydantic.model_validator(mode="after")
     def _has_a_source(self) -> Self:
@@ -47,7 +62,8 @@ class DataTable(Settings):
 
     @property
     def rows(self) -> int:
-        return max((len(c) for c in self.columns.values() if not isinstance(c, str)), default=0)
+        columns = [*self.columns.values(), *self._read_as([]).values()]
+        return max((len(c) for c in columns if not isinstance(c, str)), default=0)
 
     @property
     def cells(self) -> int:
@@ -59,17 +75,19 @@ class DataTable(Settings):
             return self
         with located(self.file):
             path = folder / os.path.expanduser(self.file)
-            columns = reading.from_file(path, coordinates, self.names, self.decimal)
-        return self.model_copy(update={"columns": columns})
+            columns, shown = reading.from_file(path, coordinates, self.names, self.decimal)
+        commas = shown and DecimalCommas(**shown)
+        return self.model_copy(update={"columns": columns, "commas": commas})
 
     def headers(self, names: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
         """The header of each of `names` that has one.
 
-        The column of a field `T` is not taken for `t`, unless every header is capitalised.
+        The column of a field `T` is not taken for `t`, unless every header in use is capitalised.
         """
-        spared = fields if any(header[0].islower() for header in self.columns) else ()
-        free = [h for h in self.columns if {h, as_name(h)} & {*names} or as_name(h) not in spared]
-        return matched(names, free)
+        free = [h for h in self.columns if {h, as_name(h)} & {*names} or as_name(h) not in fields]
+        found = matched(names, free)
+        capitalised = not any(header[0].islower() for header in found.values())
+        return matched(names, list(self.columns)) if capitalised else found
 
     def take(
         self, needed: Sequence[str], optional: Sequence[str], fields: Sequence[str]
@@ -83,10 +101,17 @@ class DataTable(Settings):
                     hint = suggestion(name, set(free) - set(fields))
                     hint = hint or f"; it has {reading.listed(self.columns)}"
                     raise InputError(f"there is no column {name!r}{hint}")
+            columns = self._read_as(headers.values())
             for header in headers.values():
-                if isinstance(fault := self.columns[header], str):
+                if isinstance(fault := columns[header], str):
                     raise InputError(f"column {header!r}: {fault}")
-        return {name: np.array(self.columns[header]) for name, header in headers.items()}
+        return {name: np.array(columns[header]) for name, header in headers.items()}
+
+    def _read_as(self, used: Iterable[str]) -> reading.Columns:
+        """The columns, with the decimal mark that those in use show."""
+        if self.commas is None or set(used) & set(self.commas.shown_by):
+            return self.columns
+        return self.columns | self.commas.otherwise
 
 
 def is_table(value: Any) -> bool:
@@ -132,7 +157,8 @@ class Interpolated(Settings):
             headers = table.headers([column, *coordinates], fields)
             others = [header for header in table.columns if header not in headers.values()]
             if column not in headers and self.column is None:
-                if len(others) != 1:
+                every = table.headers([*others[:1], *coordinates], fields)
+                if len(others) != 1 or len(every) < len(table.columns):
                     raise InputError(
                         f"it has {reading.listed(table.columns)}, and no {name!r}; say which holds "
                         'the values, with column = "..."'

@@ -89,7 +89,7 @@ def _tables() -> dict[str, list[str]]:
 def _right_key(path: Sequence[str]) -> str:
     tables, key = _tables(), path[-1]
     if len(path) == 4 and path[2] in ("points", "table"):
-        keys = list(DataTable.model_fields)
+        keys = [name for name in DataTable.model_fields if name != "commas"]
     elif path[0] in ("define", "exact"):
         keys = list(Interpolated.model_fields)
     else:
