@@ -18,6 +18,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from pinntk import limits
 from pinntk.errors import InputError
+from pinntk.masks import require_unmasked
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms, Functionals, single_point
@@ -43,6 +44,7 @@ def functionals(operator: Operator, points: ArrayLike, fields: int = 1) -> Funct
     >>> len(functionals(laplacian, jnp.ones((5, 2))))
     5
     """
+    require_unmasked(points)
     points = jnp.asarray(points, float_type())
     points = points[:, None] if points.ndim == 1 else points
     if points.ndim != 2 or not points.size:

@@ -8,6 +8,7 @@ import numpy as np
 import pydantic
 
 from pinntk import limits
+from pinntk.masks import require_unmasked
 from pinntk.problems.tables import DataTable, Interpolated, as_table, is_table
 from pinntk.settings import OneOrMore, Real, Settings
 
@@ -73,6 +74,7 @@ def _points(value: Any) -> Any:
         return {name: _count(count) for name, count in value.items()}
     if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
         return _count(value)
+    require_unmasked(value)
     try:
         points = np.array(value, float)
     except (TypeError, ValueError, OverflowError):

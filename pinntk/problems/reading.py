@@ -12,6 +12,7 @@ import numpy as np
 
 from pinntk import limits
 from pinntk.errors import InputError, suggestion
+from pinntk.masks import first_masked
 from pinntk.problems.cells import as_numbers, has_decimal_commas
 from pinntk.problems.layout import (
     REMARK,
@@ -71,12 +72,18 @@ def from_memory(value: Any) -> Columns:
         pairs = list(value.items())
     else:
         raise InputError(f"expected a file's name or named columns, not {value!r:.60}")
+    pairs = [(header, _unless_masked(column)) for header, column in pairs]
     cells = [np.asarray(column) for _, column in pairs if not isinstance(column, str)]
     if len({column.shape for column in cells}) > 1 or any(column.ndim != 1 for column in cells):
         raise InputError("the columns must be lists of one length")
     _require_size(len(cells[0]) if cells else 1, len(pairs))
     numbers = (as_numbers(column, lambda row: f"row {row + 1}") for column in cells)
     return _named((key, c if isinstance(c, str) else next(numbers)) for key, c in pairs)
+
+
+def _unless_masked(column: Any) -> Any:
+    row = first_masked(column)
+    return column if row is None else f"row {row + 1} is masked; fill it in, or leave its row out"
 
 
 def listed(headers: Iterable[str]) -> str:

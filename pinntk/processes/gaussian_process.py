@@ -19,6 +19,7 @@ from pinntk.errors import InputError
 from pinntk.kernels.base import Kernel
 from pinntk.kernels.classical import Function
 from pinntk.linalg.jitter import least_jitter
+from pinntk.masks import require_unmasked
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.processes.means import Mean, apply_mean
 from pinntk.resources import full_precision_products, is_traced, require_memory
@@ -119,6 +120,7 @@ def observed(rows: Functionals, values: ArrayLike, noise: ArrayLike = 0.0) -> Ob
     """`values` and `noise` are each one number, or one for each row."""
     arrays = []
     for name, given in (("values", values), ("noise", noise)):
+        require_unmasked(given, f"{name}: entry")
         array = jnp.asarray(given, rows.atoms.points.dtype)
         if array.shape not in ((), (len(rows),)):
             raise InputError(
