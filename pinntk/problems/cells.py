@@ -10,11 +10,17 @@ import numpy as np
 _WITH_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[+-]?\d{1,3}(?:[.,\s'’]\d{3})+(?:[.,]\d+)?")
+_MEANT = re.compile(r"[<>]?[+-]?\d[\d.,'’]*(?:\s.*|%)?|NA|#?N/A|n/a|NULL|null|None|#[A-Z/0]+[!?]")
 _FORTRAN = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d+$)")
 
 
 def is_number(cell: str) -> bool:
     return not math.isnan(_number(cell.replace(",", "."))) or cell.lower() == "nan"
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is meant as a number, though it may be grouped, have a unit or be missing."""
+    return is_number(cell) or bool(_MEANT.fullmatch(_tidy(cell)))
 
 
 def has_decimal_commas(cells: np.ndarray) -> bool:

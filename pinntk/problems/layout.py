@@ -1,12 +1,13 @@
 """Where the rows of a text file start, and what separates their cells."""
 
 import csv
+import itertools
 import re
 from collections.abc import Sequence
 
 from pinntk.errors import InputError
 from pinntk.operators.columns import loosely
-from pinntk.problems.cells import is_number
+from pinntk.problems.cells import is_number, is_value
 
 Line = tuple[int, str]
 
@@ -14,6 +15,8 @@ SPACES = " "
 SEPARATORS = (",", ";", "\t", "|", SPACES)
 # A remark's sign is followed by a space, unlike that of a spreadsheet's #N/A.
 REMARK = re.compile(r"\s*[#%](?: |$)")
+_SIGN = re.compile(r"^\s*[#%]+ *")
+_PRINTED = re.compile(r"[.,](?:0$|\d{7})")  # as a program writes a float, unlike a person
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -32,7 +35,7 @@ def with_header(
     wanted, candidates = set(map(loosely, coordinates)), []
     for index, (_, line) in enumerate(lines):
         below = next((i for i in range(index + 1, len(lines)) if not REMARK.match(lines[i][1])), 0)
-        bare = re.sub(r"^\s*[#%]+ *", "", line)
+        bare = _SIGN.sub("", line)
         for rank, separator in enumerate(separators if bare.strip() else ()):
             headers = _split(bare, separator)
             if wanted.isdisjoint(map(loosely, headers)):
@@ -60,16 +63,69 @@ def with_header(
     return index + 1, separator, headers
 
 
-def with_names(lines: list[Line], width: int, separators: Sequence[str]) -> tuple[int, str]:
-    """Where the rows start, and the separator, in a file whose own header is absent or unused."""
-    for index, (_, line) in enumerate(lines):
-        splits = {separator: _split(line, separator) for separator in separators}
-        if not REMARK.match(line) and any(
-            cells and is_number(cells[0]) for cells in splits.values()
-        ):
-            fitting = (s for s, cells in splits.items() if filled_width(cells) == width)
-            return index, next(fitting, max(splits, key=lambda s: len(splits[s])))
-    raise InputError("it has no rows of numbers")
+def with_names(
+    lines: list[Line], names: Sequence[str], coordinates: Sequence[str], separators: Sequence[str]
+) -> tuple[int, str]:
+    """Where the rows start, and the separator, in a file whose own header is absent or unused.
+
+    A line with a value in it is passed over only if it is no whole row, and lies above a header.
+    """
+    texts = {index: text for index, (_, text) in enumerate(lines) if not REMARK.match(text)}
+    separator = _separator(list(texts.values()), len(names), separators)
+    rows = {index: _split(text, separator) for index, text in texts.items()}
+    wanted, start, headed = set(map(loosely, coordinates)), None, set()
+    for (index, cells), below in itertools.zip_longest(rows.items(), list(rows.values())[1:]):
+        if _repeats(cells, below or [], names) or not any(map(is_value, cells)):
+            if filled_width(cells) == len(names):
+                start = None
+                headed.add(lines[index][0] + 1)
+            continue
+        start = index if start is None else start
+        point = [c for c, name in zip(cells, names, strict=False) if c and loosely(name) in wanted]
+        if is_number(cells[0]) or (filled_width(cells) == len(names) and all(map(is_value, point))):
+            break
+    if start is None:
+        raise InputError("it has no rows of numbers")
+    number, text = lines[start]
+    remark = _split(_SIGN.sub("", lines[start - 1][1]), separator) if start else []
+    labelled = number in headed or [*map(loosely, remark)] == [*map(loosely, names)]
+    if not labelled and _numbers_columns(rows[start], [rows[i] for i in rows if i > start]):
+        raise InputError(
+            f"line {number}, {text[:60]!r}, could be a row, or the column numbers that pandas "
+            "writes as a header. If it is a header, delete it, or save with "
+            "to_csv(header=False, index=False); if it is a row, write its numbers with a decimal "
+            "mark, as in 0.0, or add a header above it"
+        )
+    return start, separator
+
+
+def _separator(texts: Sequence[str], width: int, separators: Sequence[str]) -> str:
+    """The one that makes most rows of numbers. A comma, which may be decimal, loses a tie."""
+
+    def score(separator: str) -> tuple[int, int, int]:
+        rows = [_split(text, separator) for text in texts]
+        rows = [row for row in rows if not any(cell.endswith(",") for cell in row[:1])]
+        rows = [row for row in rows if any(map(is_value, row))]
+        numeric = sum(all(map(is_number, filter(None, row))) for row in rows)
+        return numeric, sum(filled_width(row) <= width <= len(row) for row in rows), len(rows)
+
+    return max(sorted(separators, key=lambda s: (s == SPACES, s == ",")), key=score)
+
+
+def _repeats(cells: Sequence[str], below: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a line has a column's own name above a number, as the header `x,300` has."""
+    columns = zip(cells, below, names, strict=False)
+    return any(loosely(c) == loosely(name) and is_number(under) for c, under, name in columns)
+
+
+def _numbers_columns(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a line counts 0, 1, 2, or has a few small integers above rows of printed floats."""
+    labels = list(filter(is_number, cells))
+    if labels in ([str(n) for n in range(len(labels) or 1)], [",0"]):
+        return True
+    values = [v for row in below for c, v in zip(cells, row, strict=False) if is_number(c)]
+    small = len(set(labels)) == len(labels) and all(re.fullmatch(r"1?\d", c) for c in labels)
+    return small and not any(map(str.isdigit, values)) and any(map(_PRINTED.search, values))
 
 
 def filled_width(cells: Sequence[str]) -> int:

@@ -151,8 +151,8 @@ def _from_text(
     if names is None:
         start, separator, headers = with_header(lines[:_HEAD], coordinates, separators)
     else:
-        start, separator, headers = *with_names(lines[:_HEAD], len(names), separators), list(names)
-        headers = [name.strip() for name in headers]
+        start, separator = with_names(lines[:_HEAD], names, coordinates, separators)
+        headers = [name.strip() for name in names]
     while headers[1:] and not headers[-1]:
         headers.pop()
     body = [line for line in lines[start:] if not REMARK.match(line[1])]

@@ -7,6 +7,7 @@ import pytest
 
 import pinntk
 from pinntk import InputError, Study, Term, limits, load_study
+from pinntk.problems.tables import DataTable
 from pinntk.results.record import plain
 from pinntk.studies.setup import Setup
 
@@ -248,3 +249,139 @@ def test_a_file_past_a_limit_is_refused(load, monkeypatch, limit, message):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(InputError, match=message):
         load()
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("x;t;measured;probes\n0;1;1,250;1,2\n1;1;2,500;3\n", "line 2 has '1,250'.*ambiguous"),
+        ('x,t,measured,probes\n0,1,"1,250","1,2"\n', "line 2 has '1,250'.*ambiguous"),
+        (";x;t;measured\n0,5;0;1;1,250\n", "line 2 has '1,250'.*ambiguous"),
+        ("x;t;measured;probes\n0;1;1,5;1,2\n1;1;2.5;3\n", "line 2 has '1,5', with a decimal"),
+        ("x;t;measured;probes\n0;1;1.250;1,2\n1;1;2.500;3\n", [1.25, 2.5]),
+        ("x;t;measured;probes\n0,5;1;1,250;1.2\n1;1;2,500;3\n", [1.25, 2.5]),
+    ],
+)
+def test_only_a_column_in_use_settles_the_decimal_mark(load, tmp_path, text, outcome):
+    study = load(text)
+    (tmp_path / "obs.csv").unlink()
+    assert again(study) == study
+    for each in (study, again(study)):
+        if isinstance(outcome, list):
+            assert rows(each)[1] == outcome
+        else:
+            with pytest.raises(InputError, match=outcome):
+                rows(each)
+
+
+def test_a_column_settles_the_decimal_mark_once_a_formula_names_it(load):
+    study = again(load("x;t;measured;probes\n0;1;1,250;1,5\n"))
+    assert rows(load_study(study, {"terms.data.equation": "u = measured + probes"}))[1] == [2.75]
+    assert list(load().model_dump()["terms"]["data"]["points"]) == [
+        "file",
+        "names",
+        "decimal",
+        "columns",
+    ]
+
+
+def test_an_unused_header_has_no_say_on_letter_case(load):
+    heat = {"fields": "T", "terms__data__equation": "T = 0"}
+    assert rows(load("X,T,note\n0.5,0.25,a\n", **heat))[0] == [[0.5, 0.25]]
+    table = {"table": "obs.csv", "interpolation": "linear"}
+    with pytest.raises(InputError, match="say which holds the values"):
+        rows(load("X,T,value\n0,0,1\n1,1,2\n", define__k=table, **heat))
+
+
+GAPPY = np.ma.masked_equal([0.25, 0.5, 1], 0.5)
+RECORDS = np.ma.zeros(3, [("x", float), ("t", float), ("measured", float)])
+RECORDS["measured"][1] = np.ma.masked
+PAIRS = np.ma.column_stack([GAPPY, [0, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("points", "message"),
+    [
+        ({"x": [0, 0, 1], "t": [0, 1, 1], "measured": GAPPY}, "'measured': row 2 is masked"),
+        ({"x": list(GAPPY), "t": [0, 1, 1], "measured": [1, 2, 3]}, "'x': row 2 is masked"),
+        (RECORDS, "'measured': row 2 is masked"),
+        (PAIRS, "point 2 is masked"),
+        (list(PAIRS), "point 2 is masked"),
+        ([(x, 0) for x in GAPPY], "point 2 is masked"),
+    ],
+)
+def test_a_masked_entry_is_no_number(load, points, message):
+    with pytest.raises(InputError, match=f"terms.data.points.*{message}"):
+        rows(again(load(terms__data__points=points)))
+
+
+def test_masks_on_unused_columns_and_empty_masks_do_no_harm(load):
+    x, t = np.ma.masked_invalid(POINTS).T
+    columns = {"x": x, "t": t, "measured": np.ma.array(MEASURED), "spare": GAPPY}
+    assert rows(again(load(terms__data__points=columns))) == (POINTS, MEASURED)
+
+
+def test_functions_on_arrays_refuse_masked_entries():
+    with pytest.raises(InputError, match="point 2 is masked"):
+        pinntk.functionals(lambda u, x: u(x), GAPPY)
+    process = pinntk.GaussianProcess(pinntk.SquaredExponential())
+    with pytest.raises(InputError, match="values: entry 2 is masked"):
+        process.condition(pinntk.functionals(lambda u, x: u(x), GAPPY.data), GAPPY)
+
+
+def named(folder, text, names):
+    (folder / "named.csv").write_text(text)
+    table = DataTable(file="named.csv", names=names.split()).read(folder, ["x"])
+    return [column.tolist() for column in table.take(["x"], ["m"], ["u"]).values()]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("above", ["", "a,b,c\n", "Run 3\nsensor,12\nid,x,m\n-,m,K\n"])
+def test_rows_that_start_with_text_are_rows(tmp_path, above, separator):
+    text = (above + "A1,1,10\nA2,2,20\n3,3,30\n4,4,40\n").replace(",", separator)
+    assert named(tmp_path, text, "id x m") == [[1, 2, 3, 4], [10, 20, 30, 40]]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "outcome"),
+    [
+        (",1,10\nB,2,20\n", "id x m", [[1, 2], [10, 20]]),
+        ("A,1,10\nB,2,20,late\n", "id x m note", [[1, 2], [10, 20]]),
+        ("0,5;1,2\n1,5;3\n", "x spare", [[0.5, 1.5]]),
+        ("1,5;a;b,2\n", "x one two", [[1.5]]),
+        ("x,300\n1,10\n", "x m", [[1], [10]]),
+        ("a,b\n0,1\n2,3\n", "x m", [[0, 2], [1, 3]]),
+        ("# x m\n0 1\n2 3\n", "x m", [[0, 2], [1, 3]]),
+        ("0.0,1\n2,3\n", "x m", [[0, 2], [1, 3]]),
+        ("# 0,1\n2,3\n", "x m", [[2], [3]]),
+        ("1,2\n1.5,2.5\n", "x m", [[1, 1.5], [2, 2.5]]),
+        ("?,10\n2,20\n", "x m", r"line 1 has '\?'"),
+        ("NA,NA\n2,20\n", "x m", "line 1 has 'NA'"),
+        ("A,1.5 m,2 K\nB,2,20\n", "id x m", "line 1 has '1.5 m'"),
+        ("A,1\nB,2,20\n", "id x m", "line 1 is empty"),
+        ("1;1,250;1,2\n2;2,500;3\n", "x m probes", "line 1 has '1,250'.*ambiguous"),
+    ],
+)
+def test_with_names_no_row_is_lost_or_split_wrongly(tmp_path, text, names, outcome):
+    if isinstance(outcome, list):
+        assert named(tmp_path, text, names) == outcome
+    else:
+        with pytest.raises(InputError, match=outcome):
+            named(tmp_path, text, names)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+def test_the_column_numbers_of_pandas_are_no_point(tmp_path, separator):
+    frame = pd.DataFrame([[0.5, 2.0, 3.0], [0.25, 4.0, 5.0]])
+    for saved, index, names in [
+        (frame, False, "x m k"),
+        (frame, True, "x m k"),
+        (frame, True, "i x m k"),
+        (frame.rename_axis("run"), True, "i x m k"),
+        (frame.assign(note="a"), False, "x m k note"),
+        (frame[[2, 0]], False, "m x"),
+        (frame[[0]], False, "x"),
+        (frame[[0]].astype(int), True, "x"),
+    ]:
+        with pytest.raises(InputError, match=r"line 1.*could be a row.*header=False.*0\.0"):
+            named(tmp_path, saved.to_csv(index=index, sep=separator), names)
