@@ -44,7 +44,7 @@ def as_numbers(
     cells: np.ndarray, place: Callable[[int], str], decimal: str | None = None
 ) -> list[float] | str:
     """A column's numbers, or what is wrong with its first cell that has no finite number."""
-    if cells.dtype.kind not in "biufOU":
+    if cells.dtype.kind not in "biufOUT":
         return f"it holds {cells.dtype}, not real numbers"
     read = cells
     if decimal == ",":

@@ -4,7 +4,7 @@ import collections
 import io
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ Commas = dict[str, Any] | None
 """The keys of `DecimalCommas`, where the reading of one column depends on another."""
 
 _HEAD = 200  # lines among which the header is sought
+_CELLS_AT_ONCE = 100_000
 _BLANK = re.compile(r"[\s,;|]*")
 
 
@@ -141,24 +142,19 @@ def _from_text(
         _require_size(rough, 1)
     if "\0" in text:
         raise InputError("it is not UTF-8 text; save it as CSV in UTF-8, or as .npy")
-    lines = [line for line in enumerate(text.split("\n"), 1) if not _BLANK.fullmatch(line[1])]
-    if not lines:
+    lines = _lines(text)
+    if not (head := list(itertools.islice(lines, _HEAD))):
         raise InputError("it is empty")
-    number, longest = max(lines, key=lambda line: len(line[1]))
-    if len(longest) > limits.LINE_LENGTH:
-        raise InputError(f"line {number} is longer than {limits.LINE_LENGTH:,} characters")
     separators = [s for s in SEPARATORS if s != decimal] + [","]
     if names is None:
-        start, separator, headers = with_header(lines[:_HEAD], coordinates, separators)
+        start, separator, headers = with_header(head, coordinates, separators)
     else:
-        start, separator = with_names(lines[:_HEAD], names, coordinates, separators)
+        start, separator = with_names(head, names, coordinates, separators)
         headers = [name.strip() for name in names]
     while headers[1:] and not headers[-1]:
         headers.pop()
-    body = [line for line in lines[start:] if not REMARK.match(line[1])]
-    del text, lines  # a large file is held several times over
-    numbers, cells = _cells(body, separator, len(headers))
-    del body
+    numbers, cells = _cells(itertools.chain(head[start:], lines), separator, len(headers))
+    del text  # a large file is held several times over
 
     def place(row: int) -> str:
         return f"line {numbers[row]}"
@@ -177,28 +173,48 @@ def _from_text(
     return columns, {"shown_by": shown_by, "otherwise": otherwise} if otherwise else None
 
 
-def _cells(body: list[Line], separator: str, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _lines(text: str) -> Iterator[Line]:
+    """Those that are not blank, one at a time."""
+    for number, found in enumerate(re.finditer("^.*", text, re.MULTILINE), 1):
+        if not _BLANK.fullmatch(line := found[0]):
+            if len(line) > limits.LINE_LENGTH:
+                raise InputError(f"line {number} is longer than {limits.LINE_LENGTH:,} characters")
+            yield number, line
+
+
+def _cells(lines: Iterable[Line], separator: str, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The line number of each row, and its `width` cells as text."""
     import pandas as pd  # only a study with a table pays for this import
 
-    spaced = separator == SPACES
-    most = max((len(t.split()) if spaced else t.count(separator) + 1 for _, t in body), default=0)
-    _require_size(len(body), max(most, width))
+    spaced, most, body, places = separator == SPACES, width, io.BytesIO(), []
+    for number, text in lines:
+        if not REMARK.match(text):
+            most = max(most, len(text.split()) if spaced else text.count(separator) + 1)
+            body.write(f"{text}\n".encode())
+            places.append(number)
+    _require_size(len(places), most)
+    body.seek(0)
+    # NumPy's strings take half the memory of Python's, which exist for one chunk at a time.
+    cells, count = np.empty((len(places), most), np.dtypes.StringDType()), 0
     try:
-        frame = pd.read_csv(
-            io.BytesIO("\n".join(text for _, text in body).encode()),
+        for chunk in pd.read_csv(
+            body,
             sep=r"\s+" if spaced else separator,
             header=None,
-            names=range(max(most, width)),
+            names=range(most),
             dtype=object,
             na_filter=False,
             skipinitialspace=True,
             skip_blank_lines=False,
-        )
+            chunksize=_CELLS_AT_ONCE // most,
+        ):
+            cells[count : count + len(chunk)] = chunk.to_numpy()
+            count += len(chunk)
     except pd.errors.ParserError:
         raise InputError('a quotation mark (") in it is not closed') from None
-    numbers, cells = np.array([number for number, _ in body]), frame.to_numpy()
-    if len(cells) < len(body):  # some quoted cell runs over several lines
+    body.close()
+    numbers, cells = np.array(places), cells[:count]
+    if len(cells) < len(numbers):  # some quoted cell runs over several lines
         heights = np.array([1 + "".join(row).count("\n") for row in cells])
         numbers = numbers[np.cumsum(heights) - heights]
     filled = cells != ""
@@ -213,4 +229,4 @@ def _cells(body: list[Line], separator: str, width: int) -> tuple[np.ndarray, np
             )
     kept = filled.any(axis=1) | (width == 1)
     _require_size(kept.sum(), width)
-    return numbers[kept], cells[kept, :width]
+    return numbers[kept], (cells if kept.all() else cells[kept])[:, :width]
