@@ -20,7 +20,7 @@ from pinntk.results.record import Result, plain
 from pinntk.spectra import describing
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.spectra.routes import Gram, require_room
-from pinntk.spectra.validity import harmless_zeros
+from pinntk.spectra.validity import zeros_by_cause
 from pinntk.studies.setup import Setup
 
 KERNELS: dict[str, Callable[[Setup], Kernel]] = {
@@ -82,7 +82,7 @@ def _describe(
         with computing("float64"):
             again = dataclasses.replace(setup)
             double = spectrum(again.matrix(KERNELS[name](again)))
-    zeros = harmless_zeros(setup.rows)
+    zeros = zeros_by_cause(setup.rows, setup.problem.sites)
     return describing.describe(matrix, modes, places, zeros, guaranteed, tolerance, double)
 
 

@@ -23,6 +23,7 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
 from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
+from pinntk.problems.rounding import rounding_notes, sites
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.problems.terms import Fields, LossTerm
@@ -71,7 +72,24 @@ class Problem:
         }
         counted = [(self._statements[name], term.points) for name, term in stated.items()]
         require_within_limits(counted, self.scope, self.box, bool(ansatz))
-        self.terms = [self._term(name, term) for name, term in stated.items()]
+        placed = {name: self._placed(name, term) for name, term in stated.items()}
+        self.terms = [self._term_at(name, *where) for name, where in placed.items()]
+        self._points = [points for points, _, _ in placed.values()]  # in double precision
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of any result should know about its points."""
+        return rounding_notes(np.concatenate(self._points), self.box)
+
+    @property
+    def sites(self) -> np.ndarray:
+        """For each atom of the terms' rows, a number for its point as it was before rounding."""
+        sides = [
+            [np.tile(half, (term.pointwise.equations, 1)) for half in np.split(x, 1 + term.paired)]
+            for term, x in zip(self.terms, self._points, strict=True)
+        ]
+        partners = [half for side in sides for half in side[1:]]
+        return sites(np.concatenate([side[0] for side in sides] + partners), self.box)
 
     @functools.cached_property
     def definitions(self) -> list[str]:
@@ -207,6 +225,12 @@ class Problem:
         return values
 
     def _term(self, name: str, term: Term, draw: int = 0) -> LossTerm:
+        return self._term_at(name, *self._placed(name, term, draw))
+
+    def _placed(
+        self, name: str, term: Term, draw: int = 0
+    ) -> tuple[Points, Points | None, pointwise.Columns]:
+        """A term's points, their normals, and the columns that it names."""
         statement = self._statements[name]
         columns: pointwise.Columns = {}
         with located(f"terms.{name}.points"):
@@ -230,6 +254,12 @@ class Problem:
             partners[:, axis] = self.box.high[axis]
             points, normals = np.concatenate([points, partners]), None
             columns = {key: np.tile(column, 2) for key, column in columns.items()}
+        return points, normals, columns
+
+    def _term_at(
+        self, name: str, points: Points, normals: Points | None, columns: pointwise.Columns
+    ) -> LossTerm:
+        statement = self._statements[name]
         with located(f"terms.{name}.{'match' if statement.paired else 'equation'}"):
             return self._at(statement, points, normals, columns)
 

@@ -36,7 +36,7 @@ def describe(
         "error_bound": whole.round_off_bound,
         "stability_limit": modes.stability_limit,
         "explanation": validity.explanation(whole, zeros, guaranteed),
-        "harmless_zeros": dict(zeros),
+        "harmless_zeros": {cause: count for cause, count in zeros.items() if cause != "merged"},
         "remedies": None if whole.verdict == "positive" else validity.remedies(matrix, double),
         "blocks": described,
     }

@@ -30,7 +30,10 @@ def prove(kernel: Kernel, rows: Functionals, *, most_bits: int = MOST_BITS) -> d
     _require_provable(kernel, rows)
     assert isinstance(kernel, SquaredExponential)
     if cause := _dependence(rows):
-        return _inconclusive(0, f"{cause}, so K has an eigenvalue of exactly 0, which is harmless")
+        reason = f"{cause}, so K has an eigenvalue of exactly 0"
+        if rows.atoms.points.dtype == np.float32:
+            return _inconclusive(0, f"{reason}; float32 may have merged points, so use float64")
+        return _inconclusive(0, f"{reason}, which is harmless")
     certificate = certify(lambda: ball_entries(kernel, rows), len(rows), most_bits)
     bits, logs = certificate.bits, certificate.log10_eigenvalues
     if logs is None:

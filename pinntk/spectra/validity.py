@@ -50,20 +50,28 @@ def validity(
     return {"guaranteed": guaranteed, "reason": reason, "order": order, "basis": basis}
 
 
-def harmless_zeros(rows: Functionals) -> dict[str, int]:
+def zeros_by_cause(rows: Functionals, sites: np.ndarray) -> dict[str, int]:
     """How many eigenvalues are zero under every kernel, by cause.
 
-    A row is a vector of coefficients over (point, field, derivative), so these follow from the
-    rank of those vectors, with no kernel involved.
+    `sites` numbers the atoms' points as they were stated. The zeros that only the rounded points
+    have are `merged`, and the others are harmless.
     """
+    _, rounded = np.unique(np.asarray(rows.atoms.points) + 0.0, axis=0, return_inverse=True)
+    found = _zeros(rows, rounded.ravel())
+    harmless = found if rounded.max() >= sites.max() else _zeros(rows, sites)
+    return harmless | {"merged": sum(found.values()) - sum(harmless.values())}
+
+
+def _zeros(rows: Functionals, sites: np.ndarray) -> dict[str, int]:
+    """A row is a vector of coefficients over (point, field, derivative), so these follow from the
+    rank of those vectors, with no kernel involved."""
     atoms = rows.atoms
     coefficients = np.asarray(atoms.coefficients, np.float64).reshape(len(atoms), -1)
-    _, site = np.unique(np.asarray(atoms.points) + 0.0, axis=0, return_inverse=True)
     owners = np.concatenate([np.arange(len(rows)), np.asarray(rows.owners)])
     atom, slot = np.nonzero(coefficients)
     width = coefficients.shape[1]
     table = scipy.sparse.csr_array(
-        (coefficients[atom, slot], (owners[atom], site.ravel()[atom] * width + slot)),
+        (coefficients[atom, slot], (owners[atom], sites[atom] * width + slot)),
         shape=(len(rows), len(atoms) * width),
     )
     table = scipy.sparse.hstack([table, np.asarray(rows.sensitivities, np.float64)], format="csr")
@@ -139,4 +147,9 @@ def explanation(found: Spectrum, zeros: Mapping[str, int], guaranteed: bool) -> 
     }
     if named := [f"{zeros[key]} from {cause}" for key, cause in causes.items() if zeros[key]]:
         text += f" Zero by construction, and harmless: {', '.join(named)}."
+    if zeros["merged"]:
+        text += (
+            f" Zero, and not harmless: {zeros['merged']} from distinct points that precision "
+            "merged; use float64."
+        )
     return text

@@ -211,7 +211,7 @@ class Setup:
             "own_model": self.own_model is not None,
             "has_network": self.has_network,
             "rows": {term.name: len(term) for term in self.problem.terms},
-            "notes": notes,
+            "notes": notes + self.problem.notes,
         }
 
     def _require_linear(self) -> None:

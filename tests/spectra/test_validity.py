@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 import pinntk
+from pinntk.resources import computing
+from pinntk.studies.setup import Setup
 
 
 def study(equation, points=(0.2, 0.5, 0.8), **tables):
@@ -74,3 +76,29 @@ def test_remedies_are_measured_in_true_float32():
         found["remedies"]["float64"]["rank"] == pinntk.spectrum(stated)["spectra"]["prior"]["rank"]
     )
     assert found["remedies"]["float64"]["rank"] > found["rank"]
+
+
+def test_points_that_float32_merges_are_no_harmless_repeats():
+    points = [1e6, 1e6 + 0.01, 1e6 + 0.02, 1e6 + 0.5, 1e6 + 0.5]
+    stated = study("u = 0", points, domain={"x": [1e6, 1e6 + 1]}, kernel={"name": "matern"})
+    stated["terms"]["ring"] = {"periodic": "x"}
+    result = pinntk.spectrum(stated, precision="float32")
+    found, (note,) = result["spectra"]["prior"], result["notes"]
+    assert found["harmless_zeros"] == {"vanishing": 0, "repeated": 1, "dependent": 0}
+    assert "not harmless: 2 from distinct points that precision merged" in found["explanation"]
+    assert "float32 merged 5 distinct points into 3" in note
+
+
+@pytest.mark.parametrize(
+    ("low", "points", "precision", "expected"),
+    [
+        (1e6, [1e6 + 0.1, 1e6 + 0.6], "float32", ["moves points by up to 0.025 of the range of x"]),
+        (1e6, 40, "float64", []),
+        (0, [0.3, 0.1 + 0.2, 0.5, 0.5], "float32", []),
+    ],
+)
+def test_precision_is_blamed_only_for_what_it_did(low, points, precision, expected):
+    with computing(precision):
+        stated = pinntk.load_study(study("u = 0", points, domain={"x": [low, low + 1]}))
+        notes = Setup(stated).problem.notes
+    assert all(part in note for part, note in zip(expected, notes, strict=True))
