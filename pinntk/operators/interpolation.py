@@ -33,6 +33,10 @@ class Interpolant:
     points: Points
     function: Callable[..., np.ndarray]
 
+    @property
+    def scattered(self) -> bool:
+        return not isinstance(self.function, _Spline)
+
     def expression(self) -> sympy.Expr:
         return _tabulated(self, (0,) * len(self.names))(*map(sympy.Symbol, self.names))
 
@@ -48,7 +52,7 @@ class Interpolant:
         remedy = (
             f'use interpolation = "{enough[0]}"' if enough else "tabulate the derivative itself"
         )
-        if enough and not isinstance(self.function, _Spline):
+        if enough and self.scattered:
             remedy = f'give the values on a full grid, with interpolation = "{enough[0]}"'
         raise InputError(
             f"{self.label} is differentiated to order {order} in {name}, and its {self.method} "
@@ -204,8 +208,9 @@ def _scattered(points: Points, values: np.ndarray, method: str) -> Callable[[Poi
         at = (where - centre) / scale
         found = linear(at)
         found = np.where(np.isnan(found), linear(at * (1 - 4 * ROUNDING)), found)
-        if method == "linear":
-            return found
+        if method == "linear":  # a thin or missing triangle must not change a point's own value
+            distance, own = tree.query(at, distance_upper_bound=1e-12)
+            return np.where(np.isfinite(distance), values.take(own, mode="clip"), found)
         reached = ~np.isnan(found) | _near(tree, at)
         return np.where(reached, values[tree.query(at)[1]], np.nan)
 

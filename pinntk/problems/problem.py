@@ -23,6 +23,7 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
 from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
+from pinntk.problems.references import own_points, reference_notes
 from pinntk.problems.rounding import rounding_notes, sites
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problems.tables import DataTable, Interpolated
@@ -64,6 +65,8 @@ class Problem:
         for name in definitions:
             self.scope.named(name)
         self._solutions = [self.scope.exact(self.fields.index(name)) for name in formulas]
+        known = {part.interpolant for f in self._solutions for part in f.atoms(Tabulated)}
+        self._scattered = sorted((t for t in known if t.scattered), key=lambda t: t.label)
         self.stated, self._definitions = dict(stated), list(definitions)
         self.sampling_seed = sampling_seed
         self._statements = {
@@ -79,7 +82,11 @@ class Problem:
     @property
     def notes(self) -> list[str]:
         """What a reader of any result should know about its points."""
-        return rounding_notes(np.concatenate(self._points), self.box)
+        trained = np.concatenate(self._points)
+        notes = rounding_notes(trained, self.box)
+        if self._scattered:
+            notes += reference_notes(self._scattered, self.test_points(), trained, self.box)
+        return notes
 
     @property
     def sites(self) -> np.ndarray:
@@ -194,11 +201,12 @@ class Problem:
         return self._at(Statement("solution", expressions(self.fields, self.scope)), points, None)
 
     def test_points(self) -> Points:
-        """Where solutions are shown and errors measured, apart from the training points."""
-        inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
-        own = inside and all(term.has_own_points for term in inside)
-        cloud = np.concatenate([np.asarray(term.points) for term in self.terms]) if own else None
-        points = test_points(self.box, cloud)
+        """Where solutions are shown and errors measured: a scattered reference's own points, or
+        else points apart from those of training."""
+        if (points := own_points(self._scattered, self.box)) is None:
+            inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
+            own = inside and all(term.has_own_points for term in inside)
+            points = test_points(self.box, np.concatenate(self._points) if own else None)
         # A reference on cell centres or a periodic grid stops just short of the domain's edge.
         rim = np.zeros(len(points), bool)
         for table, at in self._tables(self._solutions, points):

@@ -112,3 +112,58 @@ def test_a_nonlinear_term_is_linearised_about_a_table():
     np.testing.assert_allclose(jax.jit(jax.jacfwd(state("cubic")))(AT[0]), [[0.052272, 0.0127776]])
     with pytest.raises(InputError, match="not smooth enough"):
         state("linear")
+
+
+RING = np.random.default_rng(1).random((6000, 2))
+RING = RING[np.hypot(*(RING - 0.5).T) > 0.3]
+
+
+def rough(x, y):
+    return np.sin(40 * x) * y
+
+
+@pytest.mark.parametrize("method", ["linear", "nearest"])
+@pytest.mark.parametrize("own", [RING[:200], GRID[(GRID != 0.45).any(axis=1)]])
+def test_a_scattered_reference_is_compared_at_its_own_points(method, own):
+    given = np.concatenate([own, [[1.5, 0.5]]])
+    problem = setup(exact={"u": table(method, rough, given, "u")}).problem
+    points = problem.test_points()
+    np.testing.assert_array_equal(points, np.unique(own, axis=0))
+    np.testing.assert_array_equal(problem.exact(points)[0], rough(*points.T))
+    assert f"at {len(own)} of the {len(given)} scattered points of exact.u" in problem.notes[0]
+
+
+def test_a_large_reference_is_thinned():
+    problem = setup(exact={"u": table("linear", rough, RING, "u")}).problem
+    points = problem.test_points()
+    assert len(points) == 4096 < len(RING)
+    np.testing.assert_array_equal(problem.exact(points)[0], rough(*points.T))
+
+
+def test_a_reference_that_lacks_a_coordinate_is_compared_all_along_it():
+    domain = {"t": (2, 3), "x": (0, 1), "y": (0, 1)}
+    exact = {"u": table("linear", rough, RING[:100], "u")}
+    problem = setup(points=4, domain=domain, exact=exact).problem
+    points = problem.test_points()
+    np.testing.assert_array_equal(problem.exact(points)[0], rough(*points.T[1:]))
+    assert len(np.unique(points[:, 1:], axis=0)) == 100
+    np.testing.assert_allclose(np.quantile(points[:, 0], [0, 0.5, 1]), [2, 2.5, 3], atol=0.01)
+
+
+def test_references_on_different_points_meet_at_those_of_the_coarsest():
+    def problem(coarse):
+        exact = {"u": table("linear", np.add, RING[:900], "u")}
+        exact["v"] = table("linear", rough, coarse, "v")
+        return setup(fields=["u", "v"], exact=exact).problem
+
+    nested, apart = problem(RING[:100]), problem(np.concatenate([RING[900:1000], [[0.5, 0.5]]]))
+    assert len(nested.test_points()) == 100 and len(nested.notes) == 1
+    points = apart.test_points()
+    assert len(points) > 80 and np.hypot(*(points - 0.5).T).min() > 0.3
+    np.testing.assert_allclose(apart.exact(points), [points.sum(axis=1), rough(*points.T)])
+    assert "exact.u is interpolated" in apart.notes[1]
+
+
+def test_a_reference_at_the_training_points_says_so():
+    problem = setup(points=CLOUD[:30], exact={"u": table("linear", rough, CLOUD, "u")}).problem
+    assert "30 of the 34 test points are training points" in problem.notes[1]

@@ -94,6 +94,7 @@ def test_points_that_float32_merges_are_no_harmless_repeats():
     [
         (1e6, [1e6 + 0.1, 1e6 + 0.6], "float32", ["moves points by up to 0.025 of the range of x"]),
         (1e6, 40, "float64", []),
+        (1e15, 40, "float64", ["moves points by up to 0.062 of the range of x"]),
         (0, [0.3, 0.1 + 0.2, 0.5, 0.5], "float32", []),
     ],
 )
