@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array
 
 from pinntk.errors import InputError, located
+from pinntk.masks import require_unmasked
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import Operator
 from pinntk.problems.problem import Problem
@@ -56,6 +57,7 @@ class Posterior:
             return np.reshape(np.asarray(draws), (count, *shape))
 
     def _rows(self, points: Any, operator: Query) -> tuple[Functionals, Array, tuple[int, ...]]:
+        require_unmasked(points)
         try:
             points = np.atleast_1d(np.array(points, float))
         except (TypeError, ValueError):

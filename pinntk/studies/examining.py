@@ -19,7 +19,7 @@ from pinntk.results.record import Record, Spectrum
 from pinntk.spectra import describing
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.spectra.routes import Gram, require_room
-from pinntk.spectra.validity import harmless_zeros
+from pinntk.spectra.validity import zeros_by_cause
 from pinntk.studies.setup import Setup
 
 _KERNELS: dict[str, Callable[[Setup], Kernel]] = {
@@ -86,5 +86,6 @@ def _describe(setup: Setup, name: str, gram: Gram, modes: Dynamics) -> dict[str,
         with computing("float64"):
             again = dataclasses.replace(setup)
             double = spectrum(again.matrix(_KERNELS[name](again)))
-    zeros, guaranteed = harmless_zeros(setup.rows), name == "finite" or setup.validity["guaranteed"]
+    zeros = zeros_by_cause(setup.rows, setup.problem.sites)
+    guaranteed = name == "finite" or setup.validity["guaranteed"]
     return describing.describe(matrix, modes, places, zeros, guaranteed, setup.cut, double)
