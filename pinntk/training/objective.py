@@ -30,20 +30,18 @@ class Objective:
     kernel: FiniteKernel
     terms: Sequence[LossTerm]
     factors: Any  # one for each term
-    row_factors: Sequence[Any]
+    row_factors: Sequence[Any] | None = None  # an array for each term
 
     @classmethod
     def of(cls, kernel: FiniteKernel, terms: Sequence[LossTerm]) -> "Objective":
-        factors, *rows = (np.ones(n, float_type()) for n in (len(terms), *map(len, terms)))
-        return cls(kernel, terms, factors, rows)
+        return cls(kernel, terms, np.ones(len(terms), float_type()))
 
     def __call__(self, state: Trainable) -> tuple[Array, Array]:
         """Its value, and the loss as the study states it."""
-        parts = zip(self.terms, self.row_factors, self.residuals(state), strict=True)
-        both = jnp.array(
-            [[t.weight * jnp.mean(f * r**2) for f in (rows, 1)] for t, rows, r in parts]
-        )
-        return (self.factors * both[:, 0]).sum(), both[:, 1].sum()
+        stated = _losses(self.kernel.model, self.terms, state)
+        rows = self.row_factors
+        weighted = _losses(self.kernel.model, self.terms, state, rows) if rows else stated
+        return (self.factors * weighted).sum(), stated.sum()
 
     def residuals(self, state: Trainable) -> list[Array]:
         return residuals(self.kernel.model, self.terms, state)
@@ -51,8 +49,9 @@ class Objective:
     @property
     def row_weights(self) -> Float[Array, " rows"]:
         """The diagonal of S."""
-        parts = zip(self.terms, self.factors, self.row_factors, strict=True)
-        return jnp.concatenate([t.weight * factor / len(t) * rows for t, factor, rows in parts])
+        pairs = zip(self.terms, self.factors, strict=True)
+        weights = jnp.concatenate([jnp.full(len(t), t.weight * f / len(t)) for t, f in pairs])
+        return weights * jnp.concatenate(self.row_factors) if self.row_factors else weights
 
     def linearised(self, state: Trainable) -> tuple[FiniteKernel, Functionals]:
         model = self.kernel.model.with_params(state[0])
@@ -62,3 +61,9 @@ class Objective:
 @jax.jit
 def residuals(model: Model, terms: Sequence[LossTerm], state: Trainable) -> list[Array]:
     return [term.residuals(model.with_params(state[0]), state[1]) for term in terms]
+
+
+@jax.jit
+def _losses(model: Model, terms: Sequence[LossTerm], state: Trainable, rows: Any = None) -> Array:
+    parts = zip(terms, residuals(model, terms, state), rows or [1] * len(terms), strict=True)
+    return jnp.stack([term.weight * jnp.mean(f * r**2) for term, r, f in parts])

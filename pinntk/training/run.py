@@ -66,12 +66,18 @@ class Run:
             step -= stage.steps
         return self.stages[-1], step
 
+    def objective(self, stage: Stage, control_states: list[Any]) -> Objective:
+        objective = self.start.objective
+        for control, memory in zip(stage.controls, control_states, strict=True):
+            objective = control.apply(objective, memory)
+        return objective
+
     def prepare(self, step: int) -> tuple[Optimizer, Objective, Trainable, Any]:
         """What the optimiser needs at `step`, once the controls that are due have acted."""
         (stage, taken), (_, state, objective, memory, kept) = self.stage_at(step), self.last
         if kept is None or not taken:
-            objective, memory = self.start.objective, None
-            kept = [control.init(objective) for control in stage.controls]
+            kept = [control.init(self.start.objective) for control in stage.controls]
+            objective, memory = self.objective(stage, kept), None
         for k, control in enumerate(stage.controls):
             if self.running and not taken % control.every:
                 kept = [*kept[:k], control.update(objective, state, kept[k]), *kept[k + 1 :]]
