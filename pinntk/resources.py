@@ -34,9 +34,11 @@ def computing(precision: str | None = None, memory: int | str | None = None) -> 
         _budget.reset(token)
 
 
-def full_precision_products() -> contextlib.AbstractContextManager[object]:
+@contextlib.contextmanager
+def full_precision_products() -> Iterator[None]:
     """Without this, GPUs and TPUs multiply float32 matrices with about three digits."""
-    return jax.default_matmul_precision("highest")
+    with jax.default_matmul_precision("highest"):
+        yield
 
 
 def float_type() -> jax.numpy.dtype:

@@ -16,7 +16,7 @@ from pinntk.kernels import assembly, tiles
 from pinntk.networks import activations
 from pinntk.operators.functionals import MIXED_PRECISION, Atoms, Functionals
 from pinntk.operators.indices import Indices
-from pinntk.resources import is_traced, on_cpu
+from pinntk.resources import full_precision_products, is_traced, on_cpu
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +88,7 @@ class Kernel(abc.ABC):
         block = assembly.columns(self, rows)
         return lambda which: _finite(block(which), rows)
 
+    @full_precision_products()
     def check(self, rows: Functionals) -> None:
         """Raise `NoKernelError` if the kernel has no value on `rows`."""
         smoothness = self.smoothness(rows.atoms)

@@ -20,6 +20,7 @@ from pinntk.kernels.base import Smoothness
 from pinntk.kernels.differentiated import DifferentiatedKernel
 from pinntk.kernels.probe import probe
 from pinntk.operators.functionals import Atoms
+from pinntk.resources import full_precision_products
 from pinntk.static import static
 
 MATERN_ORDERS = (0.5, 1.5, 2.5, 3.5, 4.5)
@@ -195,6 +196,7 @@ class RandomFourier(Classical):
     features: int = static(default=256)
     seed: int = static(default=0)
 
+    @full_precision_products()
     def values(self, x: Array, y: Array) -> Array:
         draws = np.random.default_rng(self.seed).standard_normal((self.features, x.shape[1]))
         omega = draws.astype(x.dtype) / _per_coordinate(self.lengthscale, x[0])
@@ -221,6 +223,7 @@ class Function(Classical):
     function: Callable[..., ArrayLike] = static()
     params: Any = None
 
+    @full_precision_products()
     def __call__(self, x: Array, y: Array) -> Array:
         value = jnp.asarray(self.function(x, y, *(() if self.params is None else (self.params,))))
         if value.size != 1 or jnp.iscomplexobj(value):

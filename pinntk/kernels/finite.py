@@ -13,7 +13,7 @@ from pinntk.networks.model import Model, Path
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
-from pinntk.resources import on_cpu
+from pinntk.resources import full_precision_products, on_cpu
 from pinntk.static import static
 
 
@@ -108,6 +108,7 @@ class FactoredKernel(FiniteKernel):
         return factored.entries(self.model, self.paths, *sides)
 
 
+@full_precision_products()
 def finite_kernel(model: Model, dimension: int, engine: str = "auto") -> FiniteKernel:
     """The fastest kernel that is right for `model`, or the "jacobian" one if asked for."""
     if engine not in ("auto", "jacobian"):

@@ -14,7 +14,7 @@ from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Perceptron
 from pinntk.networks.streams import Sum, propagate
-from pinntk.resources import float_type
+from pinntk.resources import float_type, full_precision_products
 from pinntk.static import static
 
 Path = tuple[Any, ...]
@@ -29,6 +29,7 @@ class Model:
     frozen: Any
     apply: Callable[[Any, Any, Array], Array] = static()
 
+    @full_precision_products()
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " fields"]:
         return jnp.ravel(self.apply(self.params, self.frozen, x))
 
@@ -94,6 +95,7 @@ class _Linen:
         return self.module.apply({**frozen, "params": params}, x[None] if self.batched else x)
 
 
+@full_precision_products()
 def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -> Model:
     """A `Model` from anything that can stand for one, in the precision in force.
 

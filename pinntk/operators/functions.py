@@ -22,7 +22,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms, Functionals, single_point
 from pinntk.operators.pointwise import Pointwise, Unknowns, affine
-from pinntk.resources import float_type, is_traced, require_memory
+from pinntk.resources import float_type, full_precision_products, is_traced, require_memory
 
 Field = Callable[[Array], Array]
 Operator = Callable[..., Any]
@@ -33,6 +33,7 @@ axis of t, or None). It returns one number for each equation.
 """
 
 
+@full_precision_products()
 def functionals(operator: Operator, points: ArrayLike, fields: int = 1) -> Functionals:
     """The rows (L u)(x) of a linear `operator` at `points`, by equation and then by point.
 

@@ -17,6 +17,7 @@ from pinntk.operators.formulas import Scope
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.operators.functions import require_finite
 from pinntk.operators.pointwise import tabulate
+from pinntk.resources import full_precision_products
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ def _expression(formula: Any, scope: Scope) -> Any:
     return expression
 
 
+@full_precision_products()
 def apply_mean(mean: Mean, rows: Functionals) -> Float[Array, " rows"]:
     """Each row's value on `mean`."""
     atoms = rows.atoms
