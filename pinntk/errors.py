@@ -13,6 +13,14 @@ class NoKernelError(InputError):
     """The kernel that was asked for does not exist, or cannot be computed correctly."""
 
 
+class PrecisionError(InputError):
+    """A model computes in `precision`, which is narrower than the precision in force."""
+
+    def __init__(self, message: str, precision: str = "") -> None:
+        super().__init__(message)
+        self.precision = precision
+
+
 @contextlib.contextmanager
 def located(place: str) -> Iterator[None]:
     """Prefix `place` to any `InputError` raised inside."""

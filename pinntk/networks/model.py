@@ -1,6 +1,7 @@
 """A network as the numerics see it: a pure function of one point, and its parameters."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,15 +10,22 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from pinntk.errors import InputError
+from pinntk.errors import InputError, PrecisionError
+from pinntk.networks import behaviour, variables
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Perceptron
 from pinntk.networks.streams import Sum, propagate
-from pinntk.resources import float_type, full_precision_products
+from pinntk.resources import computing, float_type, full_precision_products
 from pinntk.static import static
 
 Path = tuple[Any, ...]
+
+FLOAT32_NOTE = "The model computes in float32, so the job ran in float32 and has its noise floor."
+# What Flax says of a module that lacks its mode, its random keys or leave to change its state.
+_TRAINING = re.compile(
+    "deterministic|use_running_average|'train|InvalidRngError|ModifyScopeVariable|TraceContext"
+)
 
 
 @jax.tree_util.register_dataclass
@@ -81,7 +89,7 @@ class _Function:
     batched: bool = False
 
     def __call__(self, params: Any, frozen: Any, x: Array) -> Array:
-        return self.function(params, x[None] if self.batched else x)
+        return self.function(variables.merge(params, frozen), x[None] if self.batched else x)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,6 +110,9 @@ def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -
     That is a `Network`, a Flax NNX module, a Linen module, `(linen_module, variables)` or
     `(apply, params)` with `apply(params, x)`. It may take one point or a batch of points.
     `domain` is the number of coordinates, or their bounds by name.
+
+    A model is refused unless it is a deterministic function of one point, with no value in a
+    narrower type than the precision in force.
     """
     if isinstance(model, Network):
         return _from_nnx(Perceptron(model, domain, fields, seed))
@@ -112,7 +123,31 @@ def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -
         jnp.issubdtype(p.dtype, jnp.floating) for p in jax.tree.leaves(model.params)
     ):
         raise InputError("model: it must have parameters, all of them real floating-point arrays")
-    return _checked(model, dimension, fields)
+    model = _checked(model, dimension, fields)
+    if not model.has_streams:
+        apply: Any = model.apply
+        state, bare = (model.params, model.frozen), dataclasses.replace(apply, batched=False)
+        if isinstance(apply, Graph):
+            point = (1, dimension) if apply.batched else (dimension,)
+            behaviour.require_stateless(apply.definition, state, point)
+        behaviour.require_sound(bare, state, dimension, apply.batched)
+    return model
+
+
+def precision_for(model: Any, dimension: int, fields: int) -> str | None:
+    """The precision of a job that states none: "float32" if `model` computes in it, or else None.
+
+    Build the model inside `computing()`. Any fault of it is left for `as_model` to report.
+    """
+    if model is None or isinstance(model, Network):
+        return None
+    try:
+        with computing():
+            as_model(model, dimension, fields)
+    except InputError as error:
+        if isinstance(error, PrecisionError) and error.precision == "float32":
+            return "float32"
+    return None
 
 
 def _from_user(model: Any, dimension: int, seed: int) -> Model:
@@ -123,7 +158,10 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
     from flax import linen
 
     if isinstance(model, linen.Module):
-        model = model, model.init(jax.random.key(seed), jnp.zeros((1, dimension)))
+        try:
+            model = model, model.init(jax.random.key(seed), jnp.zeros((1, dimension)))
+        except Exception as error:  # the user's code, so any kind
+            raise _inapplicable(dimension, [f"{type(error).__name__}: {error}"]) from error
     if not (isinstance(model, tuple | list) and len(model) == 2 and callable(model[0])):
         raise InputError(
             "model: expected a Flax NNX or Linen module, (linen_module, variables) or "
@@ -136,9 +174,9 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
     ):
         function = owner
     if not isinstance(function, linen.Module):
-        return Model(params, None, _Function(function))
-    variables = dict(params) if "params" in params else {"params": params}
-    return Model(variables.pop("params"), variables, _Linen(function))
+        return Model(*variables.split(function, params, dimension), _Function(function))
+    given = dict(params) if "params" in params else {"params": params}
+    return Model(given.pop("params"), given, _Linen(function))
 
 
 def _from_nnx(module: nnx.Module) -> Model:
@@ -179,13 +217,16 @@ def _checked(model: Model, dimension: int, fields: int) -> Model:
             raise InputError(
                 "model: it is complex; return the real and imaginary parts as two fields"
             )
-        elif output.dtype != float_type():
-            raise InputError(
-                f"model: it computes in {output.dtype}, not {float_type()}; remove its fixed "
-                "dtype, or choose that precision"
-            )
+        elif not jnp.issubdtype(output.dtype, jnp.floating):
+            raise InputError(f"model: it gives {output.dtype}, not {float_type()}")
         else:
             return candidate
-    raise InputError(
-        f"model: it cannot be applied to a point of {dimension} coordinate(s): {failures[0]}"
+    raise _inapplicable(dimension, failures)
+
+
+def _inapplicable(dimension: int, failures: list[str]) -> InputError:
+    training = [f"{f}. {behaviour.EVALUATION_MODE}" for f in failures if _TRAINING.search(f)]
+    cause = (training or failures)[0]
+    return InputError(
+        f"model: it cannot be applied to a point of {dimension} coordinate(s): {cause}"
     )
