@@ -25,6 +25,7 @@ from pinntk.jobs.analyse import run_analysis
 from pinntk.jobs.posterior import Posterior
 from pinntk.jobs.solve import solve_study
 from pinntk.jobs.spectrum import run_spectrum
+from pinntk.networks.model import precision_for
 from pinntk.resources import computing, float_type
 from pinntk.result import Result
 from pinntk.results import folders
@@ -69,7 +70,14 @@ def _prepared(
     memory: int | str | None = None,
 ) -> Iterator[Setup]:
     with computing(precision, memory):
-        yield Setup(load_study(study, overrides), seed, engine, grid.made(model, seed), stax)
+        loaded, own = load_study(study, overrides), grid.made(model, seed)
+    if precision is None and (
+        precision := precision_for(own, len(loaded.domain), len(loaded.fields))
+    ):
+        with computing(precision):  # a function may build its model in the precision in force
+            own = grid.made(model, seed)
+    with computing(precision, memory):
+        yield Setup(loaded, seed, engine, own, stax)
 
 
 def analyse(
