@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [suite, newest]
+        part: [suite, newest, lowest]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
