@@ -1,6 +1,7 @@
 """All the figures that a result has data for, in the order of its report."""
 
 from pinntk.report import (
+    backend,  # noqa: F401
     compare_figures,
     finding_figures,
     kernel_figures,
