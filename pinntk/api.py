@@ -9,7 +9,7 @@ They share these options:
 - `model`: your own network in place of `[network]`; see `as_model`. It may also be a function that
   builds one, which is passed `seed` if it has that parameter.
 - `stax`: a `stax` model or `kernel_fn` that gives the infinite-width kernel.
-- `memory`: the budget, such as "4GB".
+- `memory`: the budget for the job's own arrays, such as "4GB". Python and JAX take more.
 """
 
 import contextlib

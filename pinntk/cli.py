@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import json
 import logging
 import os
@@ -14,6 +15,7 @@ from typing import Annotated, Any
 import typer
 
 import pinntk
+from pinntk import compilation_cache
 from pinntk.errors import InputError, suggestion
 from pinntk.report import terminal
 
@@ -38,7 +40,8 @@ Precision = Annotated[
 ]
 Engine = Annotated[str, typer.Option(help="auto, taylor or neural-tangents.")]
 Memory = Annotated[
-    str | None, typer.Option(help="Memory budget, such as 4GB. Default: half of all.")
+    str | None,
+    typer.Option(help="The most memory to take, such as 4GB. Default: half of all, for arrays."),
 ]
 OwnModel = Annotated[
     str | None,
@@ -98,7 +101,9 @@ def _options(
     engine: str,
     memory: str | None,
     model: str | None = None,
+    diagnoses: bool = True,
 ) -> dict[str, Any]:
+    from pinntk.budgets import array_share
     from pinntk.studies.loading import parse_override
 
     changes = dict(map(parse_override, overrides or []))
@@ -107,7 +112,7 @@ def _options(
         "seed": seed,
         "precision": precision,
         "engine": engine,
-        "memory": memory,
+        "memory": None if memory is None else array_share(memory, diagnoses),
         "model": model and _factory(model),
     }
 
@@ -146,6 +151,12 @@ def _show(result: Any, as_json: bool, folder: Path | None = None) -> None:
         print(result.json())
     else:
         terminal.show(result.summary, folder and folder / "report.html")
+
+
+@app.callback()
+def _escape_what_cannot_be_encoded() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # standard error does so already
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command()
@@ -202,7 +213,7 @@ def kernel(
         if out.suffix != ".npy":
             raise InputError(f"--out: the file's name must end in .npy, unlike {out}")
         folders.output_folder(out.parent, [out.name])
-        options = _options(overrides, seed, precision, engine, memory, model)
+        options = _options(overrides, seed, precision, engine, memory, model, diagnoses=False)
         matrix = pinntk.kernel_matrix(study, finite=finite, **options)
         folders.write_matrix(out, matrix)
     facts = {"format": 1, "out": str(out), "rows": len(matrix), "precision": matrix.dtype.name}
@@ -233,7 +244,7 @@ def spectrum(
 ) -> None:
     """Validity, and the eigenvalues of K."""
     with _reporting():
-        options = _options(overrides, seed, precision, engine, memory, model)
+        options = _options(overrides, seed, precision, engine, memory, model, diagnoses=False)
         result = pinntk.spectrum(study, finite=finite, tolerance=tolerance, prove=prove, **options)
     _show(result, as_json)
 
@@ -253,9 +264,8 @@ def solve(
     """The Gaussian-process or infinite-width solution, with its uncertainty."""
     out = out or Path("pinntk-out", f"{Path(study).stem}-solve")
     with _reporting():
-        result = pinntk.solve(
-            study, out=out, **_options(overrides, seed, precision, engine, memory, model)
-        )
+        options = _options(overrides, seed, precision, engine, memory, model, diagnoses=False)
+        result = pinntk.solve(study, out=out, **options)
     _show(result, as_json, out)
 
 
@@ -277,7 +287,8 @@ def compare(
     """Rank variants by their spectra and predictions, without training."""
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-compare")
     with _reporting(_RESUME):
-        options = _variants(vary, models) | _options(overrides, seed, precision, engine, memory)
+        options = _options(overrides, seed, precision, engine, memory, diagnoses=False)
+        options |= _variants(vary, models)
         table = pinntk.compare(studies, seeds=seeds, out=out, scheduler=scheduler, **options)
     _show(table, as_json, out)
 
@@ -303,7 +314,8 @@ def sweep(
     """Analyse and train every combination. Runs that the folder holds are reused."""
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-sweep")
     with _reporting(_RESUME):
-        options = _variants(vary, models) | _options(overrides, seed, precision, engine, memory)
+        options = _options(overrides, seed, precision, engine, memory, diagnoses=diagnose)
+        options |= _variants(vary, models)
         table = pinntk.sweep(
             studies, seeds=seeds, out=out, scheduler=scheduler, diagnose=diagnose, **options
         )
@@ -332,24 +344,20 @@ def examples(
     texts = pinntk.examples()
     if name is None:
         titles = {key: text.partition("\n")[0].lstrip("# ") for key, text in texts.items()}
-        listing = "\n".join(f"{key:14}{title}" for key, title in titles.items())
+        width = max(map(len, titles))
+        listing = "\n".join(f"{key:{width}}  {title}" for key, title in titles.items())
         print(json.dumps({"format": 1, "examples": titles}) if as_json else listing)
     elif name in texts:
-        print(
-            json.dumps({"format": 1, "name": name, "text": texts[name]})
-            if as_json
-            else texts[name].rstrip()
-        )
+        facts = {"format": 1, "name": name, "text": texts[name]}
+        # A study file is UTF-8, whatever the encoding of standard output.
+        typer.echo(json.dumps(facts) if as_json else texts[name].rstrip().encode())
     else:
         terminal.show_error(f"{name}: no such example{suggestion(name, texts)}")
         raise typer.Exit(2)
 
 
 def main() -> None:
-    # Compiling is most of a small job, so keep it for the next run. JAX reads these on import.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pinntk"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    compilation_cache.configure()
     # A lost scheduler gets one message of ours, without Dask's tracebacks.
     logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     app(prog_name="pinntk")

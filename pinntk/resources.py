@@ -2,12 +2,13 @@
 
 import contextlib
 import contextvars
-import os
 from collections.abc import Iterator
 
 import jax
-import pydantic
+import psutil
 
+from pinntk import budgets, host
+from pinntk.budgets import Share, size_text
 from pinntk.errors import InputError
 
 _budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", default=None)
@@ -15,18 +16,18 @@ _budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", d
 
 @contextlib.contextmanager
 def computing(precision: str | None = None, memory: int | str | None = None) -> Iterator[None]:
-    """Run in `precision` (float64, or float32 on a TPU) and within `memory` (bytes, or "2GB").
+    """Run in `precision` (float64, or float32 on a TPU), with `memory` (bytes, "2GB") for arrays.
 
     JAX's settings are restored on the way out.
     """
     precision = precision or ("float32" if jax.default_backend() == "tpu" else "float64")
     if precision not in ("float32", "float64"):
         raise InputError(f"precision: expected float32 or float64, not {precision!r}")
-    try:
-        budget = pydantic.TypeAdapter(pydantic.ByteSize).validate_python(memory or memory_budget())
-    except pydantic.ValidationError:
-        raise InputError(f"memory: expected a size such as 4GB or 500MB, not {memory!r}") from None
-    token = _budget.set(int(budget))
+    if precision == "float64" and jax.default_backend() == "tpu":
+        raise InputError(
+            "precision: a TPU has no true float64; use float32, or set JAX_PLATFORMS=cpu"
+        )
+    token = _budget.set(budgets.size(memory or memory_budget()))
     try:
         with jax.enable_x64(precision == "float64"), full_precision_products():
             yield
@@ -45,27 +46,33 @@ def float_type() -> jax.numpy.dtype:
 
 
 def memory_budget() -> int:
-    """Bytes that a job may use: as given, or half of what the host and the device each have."""
+    """Bytes for a job's arrays: as given, or half of what the host and the device each allow."""
     if budget := _budget.get():
         return budget
-    host = 8 * 2**30
-    if hasattr(os, "sysconf"):
-        host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", host)
-    return min(host, device) // 2
+    limit = host.memory_limit()
+    device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", limit)
+    return min(limit // 2, device // 2, budgets.spare(limit))
 
 
 def require_memory(needed: float, work: str, remedy: str) -> None:
     """Refuse `work` before it starts if its estimate exceeds the budget."""
-    if needed > memory_budget():
-        raise InputError(
-            f"{work} needs about {size_text(needed)}, and the memory budget is "
-            f"{size_text(memory_budget())}; {remedy}, or raise --memory"
-        )
+    budget = memory_budget()
+    if needed <= budget:
+        return
+    allowed, advice = float(budget), "--memory"
+    if isinstance(budget, Share):
+        needed, allowed = budget.whole(needed), budget.whole(budget + 1)
+        advice = f"{budget.option} to {budgets.rounded_up(needed)}"
+    raise InputError(
+        f"{work} needs about {size_text(needed)}, and the memory budget is {size_text(allowed)}; "
+        f"{remedy}, or raise {advice}"
+    )
 
 
-def size_text(size: float) -> str:
-    return pydantic.ByteSize(size).human_readable(decimal=True, separator=" ")
+def forget_compiled_code(share: object) -> None:
+    """If the process has a budget, and what earlier work compiled leaves too little of it."""
+    if isinstance(share, Share) and psutil.Process().memory_info().rss > share.idle:
+        jax.clear_caches()
 
 
 def on_cpu() -> bool:

@@ -17,13 +17,19 @@ def design(rows: Functionals, basis: Basis) -> Float[np.ndarray, "rows fields fu
     points, coefficients = (
         np.asarray(a, np.float64) for a in (rows.atoms.points, rows.atoms.coefficients)
     )
-    applied = sum(
-        coefficients[:, :, k, None] * basis(points, index)[:, None]
-        for k, index in enumerate(rows.atoms.indices)
-    )
-    whole = np.asarray(applied)[: len(rows)]
-    np.add.at(whole, np.asarray(rows.owners), np.asarray(applied)[len(rows) :])
+    count = basis(points[:1], rows.atoms.indices[0]).shape[1]
+    applied = np.zeros((*coefficients.shape[:2], count))
+    for at in pieces(len(points)):
+        for k, index in enumerate(rows.atoms.indices):
+            applied[at] += coefficients[at, :, k, None] * basis(points[at], index)[:, None]
+    whole = applied[: len(rows)]
+    np.add.at(whole, np.asarray(rows.owners), applied[len(rows) :])
     return whole
+
+
+def pieces(rows: int) -> list[slice]:
+    """Runs of rows that are short enough for their temporary arrays not to matter."""
+    return [slice(start, min(start + 512, rows)) for start in range(0, rows, 512)]
 
 
 def polynomials(

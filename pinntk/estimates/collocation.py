@@ -26,11 +26,13 @@ _RIDGE = 1e-11
 def by_polynomials(probes: Probes) -> ErrorEstimate | None:
     """At the lowest degree that solves the problem, or else the best tried."""
     dimension, fields = len(probes.bounds), probes.rows.atoms.coefficients.shape[1]
+    counts = (32, 64) if dimension == 1 else (280, 560, 1000)
+    probes = probes.fitting(5 * counts[-1])
     room = int(max(at.stop - at.start for at in probes.blocks.values()) / _ROWS_PER_FUNCTION)
     if dimension > _MOST_DIMENSIONS or room < 4 * fields:
         return None
     fits = []
-    for count in sorted({min(n, room) for n in ((32, 64) if dimension == 1 else (280, 560, 1000))}):
+    for count in sorted({min(n, room) for n in counts}):
         fits.append(_fit(probes, _lowest_degrees(max(count // fields, 1), dimension)))
         if fits[-1].leftover < SOLVED:
             break

@@ -11,7 +11,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.estimates.bases import design
+from pinntk.estimates.bases import design, pieces
 from pinntk.estimates.collocation import SOLVED, by_polynomials
 from pinntk.estimates.probes import FEWEST_ROWS, ErrorEstimate, Probes
 from pinntk.estimates.tangent import by_tangent
@@ -41,7 +41,8 @@ def _by_bases(probes: Probes) -> ErrorEstimate:
     smooth = by_polynomials(probes)
     if smooth and smooth.leftover < SOLVED:
         return dataclasses.replace(smooth, confirmed=True)
-    rough = _by_process(probes.thinned(_MOST_ROWS))
+    fields = probes.rows.atoms.coefficients.shape[1]
+    rough = _by_process(probes.thinned(_MOST_ROWS).fitting(4 * fields * _FEATURES, squares=4))
     if rough.leftover < _PREDICTED:
         return dataclasses.replace(rough, confirmed=True)
     # A process errs low: it calls noise what an improbable error would explain.
@@ -68,7 +69,8 @@ def _by_process(probes: Probes) -> ErrorEstimate:
         fits.append((*_fit((features * amplitudes).reshape(len(features), -1), probes), amplitudes))
     _, weights, leftover, amplitudes = max(fits, key=lambda fit: fit[0])
     weights = weights.reshape(-1, _FEATURES, len(probes.blocks)) * amplitudes[:, None]
-    errors = np.einsum("nfk,fkt->tn", design(probes.outputs, basis), weights, optimize=True)
+    parts = (probes.outputs.take(np.r_[at]) for at in pieces(len(probes.outputs)))
+    errors = np.vstack([np.tensordot(design(part, basis), weights) for part in parts]).T
     return ErrorEstimate(
         errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), leftover
     )

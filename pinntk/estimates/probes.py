@@ -1,12 +1,15 @@
 """What an estimate of a network's error starts from, and what it gives."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 
 import numpy as np
 from jaxtyping import Float
 
+from pinntk.budgets import ESTIMATE
 from pinntk.operators.functionals import Functionals, concatenate
+from pinntk.resources import memory_budget
 from pinntk.thinning import spread_rows
 
 FEWEST_ROWS = 16  # of a term that has a shape; the ends of an interval have none
@@ -53,6 +56,11 @@ class Probes:
         counts = np.sort([at.stop - at.start for at in self.blocks.values()])
         shares = (room - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
         return self.thinned(max(int(shares.max()), 1))
+
+    def fitting(self, columns: int, squares: int = 0) -> "Probes":
+        """With so few rows that `columns` numbers for each, and `squares` square matrices, fit."""
+        room = max(ESTIMATE, memory_budget() // 2) / 8
+        return self.within(int(2 * room / (columns + math.sqrt(columns**2 + 4 * squares * room))))
 
     def thinned(self, most: int) -> "Probes":
         """With at most `most` rows of each term."""

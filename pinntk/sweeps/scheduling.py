@@ -1,29 +1,26 @@
 """Cuts tasks into batches, and runs them here or on the workers of a Dask scheduler.
 
 Workers send their results back, so they need no folder in common. A scheduler only passes bytes
-on, and so that it need not load JAX, this module does not.
+on: it loads `cluster`, and never JAX.
 """
 
 import contextlib
-import functools
+import dataclasses
 import math
-import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pinntk.budgets import Share
 from pinntk.errors import InputError
 from pinntk.progress import track
-
-if TYPE_CHECKING:
-    from pinntk.sweeps.batches import Outcome, Runner
-    from pinntk.sweeps.grid import Task
+from pinntk.resources import computing, forget_compiled_code, memory_budget
+from pinntk.sweeps.batches import Outcome, Runner
+from pinntk.sweeps.grid import Task
 
 _CONNECT_SECONDS = 15
 
 
-def batches(
-    tasks: Sequence["Task"], lanes: int, devices: int
-) -> list[tuple[Sequence["Task"], int]]:
+def batches(tasks: Sequence[Task], lanes: int, devices: int) -> list[tuple[Sequence[Task], int]]:
     """The fewest batches of at most `lanes` runs a device, each with the size that all share."""
     count = math.ceil(len(tasks) / (lanes * devices))
     size = min(math.ceil(len(tasks) / count / devices) * devices, len(tasks))
@@ -31,15 +28,18 @@ def batches(
 
 
 def here(
-    runner: "Runner", groups: list[list["Task"]], is_missing: Callable[["Task"], bool]
-) -> Iterator[Iterator["Outcome"]]:
+    runner: Runner, groups: list[list[Task]], is_missing: Callable[[Task], bool]
+) -> Iterator[Iterator[Outcome]]:
     """Each batch's outcomes. It leaves out what another sweep has stored in the meantime."""
     planned = [
         batch
         for tasks in groups
         for batch in batches(tasks, *(runner.room(tasks) if tasks[1:] else (1, 1)))
     ]
+    firsts = {tasks[0].key for tasks in groups[1:]}
     for tasks, size in track(planned, "Batches of runs"):
+        if tasks[0].key in firsts:
+            forget_compiled_code(runner.work.memory)
         yield runner.run(list(filter(is_missing, tasks)), size)
 
 
@@ -73,29 +73,15 @@ def connected(scheduler: Any) -> Iterator[Any]:
 
 
 def on_cluster(
-    client: Any, runner: "Runner", groups: list[list["Task"]]
-) -> Iterator[Iterator["Outcome"]]:
+    client: Any, runner: Runner, groups: list[list[Task]]
+) -> Iterator[Iterator[Outcome]]:
     """Each batch's outcomes, as they arrive. Dask sends a lost worker's batches to another."""
     import distributed
 
-    try:
-        # The workers' devices decide the size of a batch, so this waits for the first worker.
-        asked = [_submit(client, runner.room, tasks[:4]) for tasks in groups]
-        rooms = [future.result() for future in track(asked, "Waiting for a worker")]
-        share = math.ceil(sum(map(len, groups)) / max(len(client.nthreads()), 1))
-    except Exception as error:  # whatever a worker raised, such as for a missing package
-        raise InputError(f"--scheduler: the workers cannot run this: {error!r}") from None
-    sent = {}
-    arrivals = distributed.as_completed(loop=client.loop)
+    from pinntk.sweeps.cluster import Cluster
 
-    def send(tasks: Sequence["Task"], size: int) -> None:
-        future = _submit(client, _run, runner, tasks, size)
-        sent[future] = tasks
-        arrivals.add(future)
-
-    def received() -> Iterator["Outcome"]:
-        future = next(arrivals)
-        tasks = sent.pop(future)
+    def received() -> Iterator[Outcome]:
+        tasks, future = cluster.receive()
         try:
             yield from future.result()
         except distributed.KilledWorker:
@@ -105,37 +91,54 @@ def on_cluster(
                     "It killed each worker that took it, perhaps for lack of memory.",
                 )
             for task in tasks if tasks[1:] else ():
-                send([task], 1)
+                cluster.send([task], _run, runner, least, [task], 1)
+        except InputError:
+            raise
         except Exception as error:
             raise ConnectionError(f"--scheduler: the cluster was lost: {error!r}") from None
 
-    for tasks, (lanes, devices) in zip(groups, rooms, strict=True):
-        for batch in batches(tasks, min(lanes, math.ceil(share / devices)), devices):
-            send(*batch)
-    try:
-        while sent:
-            for _ in track(range(len(sent)), "Batches of runs"):
+    if not groups:
+        return
+    with contextlib.closing(Cluster(client, runner.work.diagnose)) as cluster:
+        (shares,) = (ask() for ask in track([cluster.shares], "Waiting for a worker"))
+        # One budget for all, so that a run's route does not depend on the worker that takes it.
+        least = min(filter(None, shares), default=None)
+        for number, tasks in enumerate(groups):  # the workers' devices decide the size of a batch
+            cluster.send(number, _room, runner, least, tasks[:4])
+        rooms = {}
+        for _ in track(groups, "Sizes of batches"):
+            number, future = cluster.receive()
+            try:
+                rooms[number] = future.result()
+            except Exception as error:  # whatever a worker raised, such as for a missing package
+                raise InputError(f"--scheduler: the workers cannot run this: {error!r}") from None
+        each = math.ceil(sum(map(len, groups)) / len(cluster.shares()))
+        for number, group in enumerate(groups):
+            lanes, devices = rooms[number]
+            for batch, size in batches(group, min(lanes, math.ceil(each / devices)), devices):
+                cluster.send(batch, _run, runner, least, batch, size)
+        while cluster.sent:
+            for _ in track(range(len(cluster.sent)), "Batches of runs"):
                 yield received()
-    finally:
-        for future in sent:
-            future.release()
 
 
-def _submit(client: Any, function: Callable[..., Any], *arguments: Any) -> Any:
-    import cloudpickle
-
-    return client.submit(
-        _call, cloudpickle.dumps(functools.partial(function, *arguments)), pure=False
-    )
-
-
-def _call(packed: bytes) -> Any:
-    import jax
-
-    with jax.enable_x64(True):  # or a user's float64 arrays would arrive as float32
-        function = pickle.loads(packed)
-    return function()
+def _within(runner: Runner, share: Share | None) -> Runner:
+    with computing(memory=runner.work.memory):
+        if share is None or share >= memory_budget():
+            return runner
+    return Runner(dataclasses.replace(runner.work, memory=share))
 
 
-def _run(runner: "Runner", tasks: Sequence["Task"], size: int) -> list["Outcome"]:
-    return list(runner.run(tasks, size))
+def _room(runner: Runner, least: Share | None, tasks: Sequence[Task]) -> tuple[int, int]:
+    return _within(runner, least).room(tasks)
+
+
+def _run(runner: Runner, least: Share | None, tasks: Sequence[Task], size: int) -> list[Outcome]:
+    """A worker that joined later may have less memory than the batch was cut for."""
+    from pinntk.sweeps.cluster import own_share
+
+    share, planned = own_share(runner.work.diagnose), _within(runner, least)
+    runner = _within(planned, share)
+    parts = [(tasks, size)] if runner is planned else batches(tasks, *runner.room(tasks))
+    forget_compiled_code(share)
+    return [outcome for part in parts for outcome in runner.run(*part)]
