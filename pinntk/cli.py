@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import io
 import json
 import logging
 import os
@@ -15,6 +16,7 @@ from typing import Annotated, Any
 import typer
 
 import pinntk
+from pinntk import compilation_cache
 from pinntk.errors import InputError, suggestion
 from pinntk.report import terminal
 
@@ -88,7 +90,8 @@ def _options(
     ] = None,
     engine: Annotated[str, typer.Option(help="auto, taylor or neural-tangents.")] = "auto",
     memory: Annotated[
-        str | None, typer.Option(help="Memory budget, such as 4GB. Default: half of all.")
+        str | None,
+        typer.Option(help="The most memory to take, such as 4GB. Default: half, for arrays."),
     ] = None,
     model: OwnModel = None,
 ) -> dict[str, Any]:
@@ -106,6 +109,11 @@ def _job(function: Callable[..., Shown]) -> Callable[..., None]:
     def command(**given: Any) -> None:
         with _reporting(_RESUME * ("studies" in own)):
             options = _options(**{name: given.pop(name) for name in shared})
+            if options["memory"] is not None:
+                from pinntk.budgets import array_share
+
+                diagnoses = given.get("diagnose", function.__name__ == "analyse")
+                options["memory"] = array_share(options["memory"], diagnoses)
             if "studies" not in own:
                 options["model"] = [None, *options.pop("models").values()][-1]
             shown = function(options, **given)
@@ -143,6 +151,12 @@ def _show(result: Any, as_json: bool, folder: Path | None = None) -> Shown:
     if as_json:
         return lambda: print(result.json())
     return lambda: terminal.show(result.summary, folder and folder / "report.html")
+
+
+@app.callback()
+def _escape_what_cannot_be_encoded() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # standard error does so already
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @_job
@@ -270,24 +284,20 @@ def examples(
     texts = pinntk.examples()
     if name is None:
         titles = {key: text.partition("\n")[0].lstrip("# ") for key, text in texts.items()}
-        listing = "\n".join(f"{key:14}{title}" for key, title in titles.items())
+        width = max(map(len, titles))
+        listing = "\n".join(f"{key:{width}}  {title}" for key, title in titles.items())
         print(json.dumps({"format": 1, "examples": titles}) if as_json else listing)
     elif name in texts:
-        print(
-            json.dumps({"format": 1, "name": name, "text": texts[name]})
-            if as_json
-            else texts[name].rstrip()
-        )
+        facts = {"format": 1, "name": name, "text": texts[name]}
+        # A study file is UTF-8, whatever the encoding of standard output.
+        typer.echo(json.dumps(facts) if as_json else texts[name].rstrip().encode())
     else:
         terminal.show_error(f"{name}: no such example{suggestion(name, texts)}")
         raise typer.Exit(2)
 
 
 def main() -> None:
-    # Compiling is most of a small job, so keep it for the next run. JAX reads these on import.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pinntk"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    compilation_cache.configure()
     # A lost scheduler gets one message of ours, without Dask's tracebacks.
     logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     app(prog_name="pinntk")
