@@ -23,9 +23,10 @@ import numpy as np
 
 from pinntk.jobs.analyse import run_analysis
 from pinntk.jobs.posterior import Posterior
+from pinntk.jobs.saving import Saving
 from pinntk.jobs.solve import solve_study
 from pinntk.jobs.spectrum import run_spectrum
-from pinntk.networks.model import precision_for
+from pinntk.networks.model import FLOAT32_NOTE, made, precision_for
 from pinntk.resources import computing, float_type
 from pinntk.result import Result
 from pinntk.results import folders
@@ -70,14 +71,12 @@ def _prepared(
     memory: int | str | None = None,
 ) -> Iterator[Setup]:
     with computing(precision, memory):
-        loaded, own = load_study(study, overrides), grid.made(model, seed)
-    if precision is None and (
-        precision := precision_for(own, len(loaded.domain), len(loaded.fields))
-    ):
-        with computing(precision):  # a function may build its model in the precision in force
-            own = grid.made(model, seed)
-    with computing(precision, memory):
-        yield Setup(loaded, seed, engine, own, stax)
+        loaded, own = load_study(study, overrides), made(model, seed)
+    found = None if precision else precision_for(own, len(loaded.domain), len(loaded.fields))
+    with computing(precision or found, memory):
+        own = made(model, seed) if found else own  # a function may read the precision in force
+        notes = (FLOAT32_NOTE,) if found else ()
+        yield Setup(loaded, seed, engine, own, stax, given_model=model, notes=notes)
 
 
 def analyse(
@@ -90,16 +89,21 @@ def analyse(
 ) -> Result:
     """Both kernels, their spectra, predicted beside real training, and findings.
 
-    The result is saved in `out` if given. Without `train` the diagnosis comes from a short pilot
-    run. `try_remedies` trains each remedy beside the original.
+    The result is saved in `out` if given, and so are checkpoints, from which the same call goes on
+    after an interruption. Without `train` the diagnosis comes from a short pilot run.
+    `try_remedies` trains each remedy beside the original.
     """
     with _prepared(study, **options) as setup:
-        if out is not None and setup.problem:  # a study at fault leaves no empty folder behind
-            folders.output_folder(out)
-        found = run_analysis(setup, train, try_remedies)
-    result = Result(found.to_json(), found.arrays)
+        if out is None:
+            record = run_analysis(setup, train, try_remedies)
+        else:
+            saving = Saving(setup, Path(out), train)
+            record = run_analysis(saving.setup, train, try_remedies, saving.keep)
+        own = None if setup.own_model is None else setup.model
+    result = Result.of(record)._with_code(own, setup.study.ansatz)
     if out is not None:
         result.save(out)
+        saving.finish(record)
     return result
 
 
@@ -111,7 +115,7 @@ def solve(
         if out is not None and setup.problem:
             folders.output_folder(out)
         found, posterior = solve_study(setup)
-    solution = Solution(found.to_json(), found.arrays, posterior)
+    solution = Solution.of(found, posterior)
     if out is not None:
         solution.save(out)
     return solution
@@ -137,7 +141,7 @@ def spectrum(
     """
     with _prepared(study, **options) as setup:
         found = run_spectrum(setup, finite, tolerance, prove)
-    return Result(found.to_json(), found.arrays)
+    return Result.of(found)
 
 
 def compare(
@@ -199,10 +203,14 @@ def _many(
     from pinntk.table import Table, write_table
 
     listed, named = grid.seed_list(seeds, seed), grid.named_models(models, model)
-    with computing(precision, memory):
-        work = grid.Work(job, float_type().name, engine, diagnose, stax, memory)
-        variants = grid.variants(study, vary or {}, named, overrides or {}, listed, work)
     folder = None if out is None else Path(out)
+    with computing(precision, memory):
+        place = folder and folder.absolute()
+        work = grid.Work(job, float_type().name, engine, diagnose, stax, memory, place)
+        variants = grid.variants(study, vary or {}, named, overrides or {}, listed, work)
+        if precision is None and grid.need_float32(variants):
+            work = dataclasses.replace(work, precision="float32", notes=(FLOAT32_NOTE,))
+            variants = grid.in_work(variants, work)
     store = Store(folder)
     store.require_writable()
 

@@ -55,7 +55,11 @@ Scheduler = Annotated[
 Options = dict[str, Any]
 Shown = Callable[[], None]  # prints the outcome, once the progress bars are gone
 
-_RESUME = " Finished runs are kept, and the same command does the rest."
+_ADVICE = {  # for a job that is cut short
+    "analyse": " The same command goes on from the last checkpoint.",
+    "compare": " Finished runs are kept, and the same command does the rest.",
+    "sweep": " Finished runs and checkpoints are kept, and the same command does the rest.",
+}
 
 
 @contextlib.contextmanager
@@ -107,7 +111,7 @@ def _job(function: Callable[..., Shown]) -> Callable[..., None]:
     shared, own = (inspect.signature(f).parameters for f in (_options, function))
 
     def command(**given: Any) -> None:
-        with _reporting(_RESUME * ("studies" in own)):
+        with _reporting(_ADVICE.get(function.__name__, "")):
             options = _options(**{name: given.pop(name) for name in shared})
             if options["memory"] is not None:
                 from pinntk.budgets import array_share
@@ -260,6 +264,35 @@ def sweep(
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-sweep")
     options = _many(studies, vary, options) | {"seeds": seeds, "scheduler": scheduler}
     return _show(pinntk.sweep(out=out, diagnose=diagnose, **options), as_json, out)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def evaluate(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a trained run.")],
+    points: Annotated[Path, typer.Option(help="A table with a column for each coordinate.")],
+    out: Annotated[Path, typer.Option(help="The .csv file to write.")],
+    of: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FORMULA...", help="Formulas such as u_x. Default: the fields."),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="MODULE:FACTORY", help="Your own model, as for analyse.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write the trained fields, or formulas of them, at your own points."""
+    from pinntk import stored
+
+    with _reporting():
+        if context.args and len(of or []) != 1:
+            raise InputError(
+                f"{context.args[0]}: list all formulas after one --of, or give each its own"
+            )
+        formulas = [*(of or []), *context.args]
+        facts = stored.evaluate(folder, points, out, formulas, model and _factory(model))
+    words = f"Wrote {', '.join(facts['columns'])} at {facts['rows']:,} points to {out}"
+    print(json.dumps(facts) if as_json else words)
 
 
 @app.command()

@@ -36,3 +36,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f"; did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def cause_of(error: Exception) -> str:
+    """For a result that records a failure in place of raising it."""
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -9,6 +9,7 @@ import pandas as pd
 from pinntk.errors import InputError
 from pinntk.result import Result
 from pinntk.results import folders
+from pinntk.results.folders import inert
 from pinntk.results.record import as_json
 from pinntk.results.store import Store
 
@@ -34,12 +35,15 @@ class Table(pd.DataFrame):
         table.summary, table._store = summary, store
         return table
 
-    def result(self, row: int | str) -> Result:
-        """The whole result of a run, given the label of its row or its key in the `run` column."""
+    def result(self, row: int | str, *, model: Any = None, ansatz: Any = None) -> Result:
+        """The whole result of a run, given the label of its row or its key in the `run` column.
+
+        `model` and `ansatz` are those of `load`.
+        """
         key = row if isinstance(row, str) else self.at[row, "run"]
         if not (found := isinstance(key, str) and self._store.get(key)):
             raise InputError(f"row {row}: it has no stored run")
-        return Result(found.to_json(), found.arrays)
+        return Result.of(found)._with_code(model, ansatz)
 
     def json(self) -> str:
         return as_json(self.summary)
@@ -76,13 +80,7 @@ class Table(pd.DataFrame):
 
 
 def write_table(folder: Path, summary: dict[str, Any]) -> None:
-    rows = [{_text(key): _text(cell) for key, cell in row.items()} for row in summary["table"]]
+    rows = [{inert(key): inert(cell) for key, cell in row.items()} for row in summary["table"]]
     text = pd.DataFrame(rows, dtype=object).to_csv(index=False, lineterminator="\n")
     folders.write_text(folder / "summary.json", as_json(summary) + "\n")
     folders.write_text(folder / "results.csv", text)
-
-
-def _text(cell: Any) -> Any:
-    """A spreadsheet would run text such as "-u_xx" as a formula, but not after an apostrophe."""
-    runnable = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if runnable else cell

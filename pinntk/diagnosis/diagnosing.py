@@ -4,6 +4,7 @@ import numpy as np
 
 from pinntk.diagnosis.evidence import SUCCESS, Evidence
 from pinntk.diagnosis.findings import RULES
+from pinntk.diagnosis.inspection import root_mean_square
 from pinntk.forecasts.frozen import flow_time
 from pinntk.results.record import Diagnosis, Finding
 
@@ -15,7 +16,7 @@ def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np
     success, whole = evidence.error < SUCCESS and not evidence.missed, evidence.budget()
     hidden = set() if evidence.failing and whole.steps else {"slow"}
     for cause in RULES:
-        rule = RULES.load(cause)(cause)
+        rule = RULES.load(cause)(cause, evidence.setup.study)
         shown = cause not in hidden and not (rule.slow and "slow" in hidden)
         if shown and (finding := rule.check(evidence)):
             evidence.found[cause] = finding
@@ -26,6 +27,11 @@ def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np
     diagnosis = Diagnosis(
         success=bool(success),
         estimated_error=evidence.error,
+        for_step=evidence.checkpoint.step + evidence.left.steps,
+        present_error=evidence.present_error,
+        present_absolute_error=(
+            None if evidence.diverged else root_mean_square(evidence.now.correction.total)
+        ),
         resolved=evidence.now.correction.confirmed,
         at_step=evidence.checkpoint.step,
         forecast_steps=evidence.left.steps,

@@ -2,16 +2,13 @@
 
 import dataclasses
 from functools import cached_property
-from typing import Any
 
-import jax
 import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection, at_start
 from pinntk.estimates.correction import frequency_profile
 from pinntk.estimates.identifiability import Freedom, undetermined
 from pinntk.estimates.probes import FEWEST_ROWS
-from pinntk.problems.terms import LossTerm, term_losses
 from pinntk.results.record import Finding
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.studies.setup import Setup
@@ -25,10 +22,15 @@ _HARDLY_BETTER = 0.1  # of the zero function's loss
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
-    """`found` holds the findings of the rules that have been checked so far, by cause."""
+    """`history` has the loss at `steps`, and `first` is the network at the first of them.
+
+    `found` holds the findings of the rules that have been checked so far, by cause.
+    """
 
     setup: Setup
     checkpoint: Checkpoint
+    first: Inspection
+    steps: np.ndarray
     history: np.ndarray
     learning_rate: float | None
     status: Status
@@ -36,7 +38,8 @@ class Evidence:
 
     @classmethod
     def of(cls, setup: Setup, run: Run) -> "Evidence":
-        return cls(setup, run.last, run.history, run.learning_rate, run.status)
+        losses = np.arange(len(run.history)), run.history
+        return cls(setup, run.last, at_start(setup), *losses, run.learning_rate, run.status)
 
     @property
     def diverged(self) -> bool:
@@ -44,8 +47,7 @@ class Evidence:
 
     @cached_property
     def now(self) -> Inspection:
-        setup = self.setup
-        return at_start(setup) if self.diverged else Inspection(setup, self.checkpoint.state)
+        return self.first if self.diverged else Inspection(self.setup, self.checkpoint.state)
 
     @cached_property
     def weights(self) -> dict[str, float]:
@@ -65,14 +67,20 @@ class Evidence:
 
     @property
     def left(self) -> Stage:
-        return self.budget(after=self.checkpoint.step)
+        """After a stall no step changes anything."""
+        left = self.budget(after=self.checkpoint.step)
+        return left._replace(steps=0) if self.status == Status.stalled else left
+
+    @cached_property
+    def present_error(self) -> float:
+        return np.nan if self.diverged else self.now.estimated_error()
 
     @cached_property
     def error(self) -> float:
         """The relative error at the end of the budget: estimated, or else forecast."""
         if self.left.steps and not self.diverged:
             return self.now.forecast_error(self.now.linearised, self.modes, self.left)
-        return np.nan if self.diverged else self.now.estimated_error()
+        return self.present_error
 
     @cached_property
     def error_as_is(self) -> float:
@@ -81,7 +89,8 @@ class Evidence:
 
     @cached_property
     def trained(self) -> dict[str, float]:
-        return self.now.losses(self.setup.problem.terms)
+        """On the points of the last step."""
+        return self.now.losses(self.checkpoint.objective.terms)
 
     @cached_property
     def held_out(self) -> dict[str, float]:
@@ -96,7 +105,7 @@ class Evidence:
     def missed(self) -> bool:
         """A shock that slips between the points leaves a spike too thin for the estimate."""
         unseen = bool(self.overfitted) and not self.now.correction.confirmed
-        return unseen and sum(self.held_out.values()) > _HARDLY_BETTER * self.loss_at(0)
+        return unseen and sum(self.held_out.values()) > _HARDLY_BETTER * self.now.loss_at(0)
 
     @property
     def failing(self) -> bool:
@@ -130,17 +139,3 @@ class Evidence:
         } | (
             {"undetermined": self.freedom.outputs.reshape(now.fields.shape)} if self.freedom else {}
         )
-
-    def loss_at(self, constants: Any) -> float:
-        """Of constant fields. NaN under an ansatz, unless a zero network gives the zero field."""
-        setup, problem = self.setup, self.setup.problem
-        if setup.study.ansatz and (np.any(constants) or np.any(setup.solution_term.linearise()[1])):
-            return np.nan
-        fields = constants + np.zeros(len(problem.fields))
-        residuals = _of_constants(problem.terms, problem.unknowns, fields)
-        return sum(term_losses(problem.terms, np.concatenate(residuals)).values())
-
-
-@jax.jit
-def _of_constants(terms: list[LossTerm], unknowns: Any, fields: jax.Array) -> list[jax.Array]:
-    return [term.residuals(lambda x: fields, unknowns) for term in terms]

@@ -2,7 +2,10 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
+from typing import Any
 
+import jax
 import numpy as np
 
 from pinntk.estimates.correction import estimate_error
@@ -26,6 +29,8 @@ from pinntk.training.run import Stage
 _MOST_PROBED_ROWS = 7500  # of one term
 _MOST_WATCHED_ROWS = 1500  # of one term
 _MOST_FORECAST_POINTS = 512
+_NEARLY_ZERO = 0.1  # of the network's size
+_ROUND_OFF = 16 * np.finfo(np.float64).eps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +48,14 @@ class Inspection:
     def _kernel(self) -> FiniteKernel:
         return self.setup.finite_kernel.at(self.model)
 
-    def residuals(self, terms: list[LossTerm]) -> list[np.ndarray]:
+    def residuals(self, terms: Sequence[LossTerm]) -> list[np.ndarray]:
         return [np.asarray(r, np.float64) for r in residuals(self.setup.model, terms, self.state)]
 
     @functools.cached_property
     def _training_residuals(self) -> list[np.ndarray]:
         return self.residuals(self.setup.problem.terms)
 
-    def losses(self, terms: list[LossTerm]) -> dict[str, float]:
+    def losses(self, terms: Sequence[LossTerm]) -> dict[str, float]:
         return term_losses(terms, np.concatenate(self.residuals(terms)))
 
     @functools.cached_property
@@ -74,7 +79,7 @@ class Inspection:
             setup.outputs,
             self.solution + np.asarray(setup.solution_term.linearise()[1]),
             np.array(list(setup.problem.box.bounds.values())),
-            frozenset(setup.problem.tied),
+            frozenset(setup.problem.held_out.tied),
             self._idle,
         ).thinned(_MOST_PROBED_ROWS)
         if setup.own_model is None and not setup.study.network.periodic:
@@ -87,17 +92,35 @@ class Inspection:
         found, problem = estimate_error(self.probes, self._kernel), self.setup.problem
         # At its own training points alone, a network can hide any error.
         top = [t.name for t in problem.terms if order(t.pointwise.indices) == self.rows.order]
-        blind = set(top) <= self.probes.tied
+        blind = set(top) <= self.probes.tied or problem.held_out.unchecked
         return dataclasses.replace(found, confirmed=False) if blind else found
+
+    @functools.cached_property
+    def _best(self) -> np.ndarray:
+        """Our best estimate of the true solution. If that is zero, no error is relative to it."""
+        best = self.solution - self.correction.total
+        small = np.linalg.norm(best) < _NEARLY_ZERO * np.linalg.norm(self.solution)
+        zero = small and self.loss_at(0) <= 1e-24 * sum(
+            self.losses(self.setup.problem.terms).values()
+        )
+        return np.zeros_like(best) if zero else best
 
     def estimated_error(self) -> float:
         """The relative L2 distance of this solution from our best estimate of the true one."""
-        return relative_distance(self.solution, self.solution - self.correction.total)
+        return relative_distance(self.solution, self._best)
 
     def forecast_error(self, frozen: Linearised, modes: Dynamics, stage: Stage) -> float:
         """The same for the solution that `frozen`, of this network or another, gets to."""
-        best = (self.solution - self.correction.total)[self._shown]
-        return relative_distance(frozen.solution_after(modes, stage), best)
+        return relative_distance(frozen.solution_after(modes, stage), self._best[self._shown])
+
+    def loss_at(self, constants: Any) -> float:
+        """Of constant fields. NaN under an ansatz, unless a zero network gives the zero field."""
+        setup, problem = self.setup, self.setup.problem
+        if setup.study.ansatz and (np.any(constants) or np.any(setup.solution_term.linearise()[1])):
+            return np.nan
+        fields = constants + np.zeros(len(problem.fields))
+        residuals = _of_constants(problem.terms, problem.unknowns, fields)
+        return sum(term_losses(problem.terms, np.concatenate(residuals)).values())
 
     @property
     def _shown(self) -> np.ndarray:
@@ -168,5 +191,20 @@ def at_start(setup: Setup) -> Inspection:
 def solution_error(solution: np.ndarray, exact: np.ndarray) -> dict[str, float]:
     """Over the fields that have an exact solution. The relative error of a zero solution is NaN."""
     known = np.isfinite(exact)
-    largest = float(np.abs(solution[known] - exact[known]).max())
-    return {"relative_l2": relative_distance(solution[known], exact[known]), "max": largest}
+    solution, exact = np.asarray(solution[known], np.float64), exact[known]
+    # As sin(x)^2 + cos(x)^2 - 1 is. A solution in tiny units has a network of its own size.
+    zero = np.abs(exact).max() <= min(_ROUND_OFF, 1e-6 * np.abs(solution).max())
+    return {
+        "relative_l2": np.nan if zero else relative_distance(solution, exact),
+        "absolute_l2": root_mean_square(solution - exact),
+        "max": float(np.abs(solution - exact).max()),
+    }
+
+
+def root_mean_square(values: np.ndarray) -> float:
+    return float(np.linalg.norm(values) / np.sqrt(values.size))
+
+
+@jax.jit
+def _of_constants(terms: list[LossTerm], unknowns: Any, fields: jax.Array) -> list[jax.Array]:
+    return [term.residuals(lambda x: fields, unknowns) for term in terms]

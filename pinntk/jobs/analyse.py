@@ -1,5 +1,6 @@
 """The `analyse` job: both kernels, their spectra, predicted beside real training, and findings."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import Inspection, at_start, solution_error
+from pinntk.errors import cause_of
 from pinntk.forecasts.descent import Descent
 from pinntk.forecasts.trust import loss_gap, trust
 from pinntk.jobs import report_arrays, trials
+from pinntk.jobs.keeping import kept
 from pinntk.linalg.spectrum import relative_distance, spectrum
 from pinntk.problems.terms import term_losses
 from pinntk.progress import track
@@ -21,6 +24,7 @@ from pinntk.training import loop
 from pinntk.training.run import Run
 
 _MODES = 6
+_UNFINISHED = "This run was saved before it was {}. The same command does the rest."
 
 
 def pilot_steps(steps: int) -> int:
@@ -28,21 +32,33 @@ def pilot_steps(steps: int) -> int:
     return min(steps, max(200, steps // 10))
 
 
-def run_analysis(setup: Setup, in_full: bool = True, try_remedies: bool = False) -> Record:
-    """Unless `in_full`, only a pilot is run, and the diagnosis forecasts the rest."""
+def run_analysis(
+    setup: Setup,
+    in_full: bool = True,
+    try_remedies: bool = False,
+    keep: Callable[[Record], None] = lambda _: None,
+) -> Record:
+    """Unless `in_full`, only a pilot is run, and the diagnosis forecasts the rest.
+
+    `keep` gets the result so far before each later piece of work, which then cannot lose it.
+    """
     record, settings = before_training(setup), setup.study.training
     if not predictors(setup):
         return record
     steps = settings.steps if in_full else pilot_steps(settings.steps)
     run, pilot = train(setup, loop.stops(steps, settings.checkpoints)), steps < settings.steps
-    record = diagnosed(setup, after_training(setup, record, run, pilot), run)
-    if try_remedies:
+    record = after_training(setup, record, run, pilot)
+    keep(record.adding(notes=[_UNFINISHED.format("diagnosed")]))
+    record = diagnosed(setup, record, run)
+    if try_remedies and record.diagnosis:
+        keep(record.adding(notes=[_UNFINISHED.format("tried with its remedies")]))
         tried = trials.try_remedies(setup, record.findings, None if pilot else run)
         record = record.changed(remedies=tried)
     return record
 
 
 def before_training(setup: Setup) -> Record:
+    """It meets every fault of the study that later work would."""
     exact = setup.problem.exact(setup.test_points)
     setup.require_room_to_train()
     names = ["prior"] if setup.study.kernel else []
@@ -53,6 +69,7 @@ def before_training(setup: Setup) -> Record:
     arrays |= {f"modes_{n}": f.dynamics.modes[:, :_MODES].copy() for n, f in examined.items()}
     return report_arrays.with_problem(record, setup, exact).adding(
         arrays,
+        setup.problem.held_out.notes if grams else [],
         **dict.fromkeys(["training", "error", "diagnosis", "remedies"]),
         distance=grams[1].distance_from(grams[0]) if grams[1:] else None,
         trust=Trust(reliable=False, reason="There is no network to train."),
@@ -68,10 +85,11 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
         first = more[f"solution_predicted_{predicted['predicted_from']}"]
         for key, solutions in (("error", arrays["solution"]), ("predicted_error", first)):
             measured[key] = [solution_error(each, exact)["relative_l2"] for each in solutions]
-        if run.status == "finished":
+        if run.outcome == "finished":
             error = Error(**solution_error(arrays["solution"][-1], exact))
     training = Trained(
-        status=run.status.value,
+        status=run.outcome,
+        stalled=run.status == "stalled",
         optimizer=settings.optimizer,
         optimizer_label=settings.method.label,
         learning_rate=run.learning_rate,
@@ -84,12 +102,16 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
         **measured | predicted,
     )
     gap = loss_gap(measured["loss"], predicted["predicted_loss"])
-    doubts = trust(settings, run.status, np.max(measured["drift"]), gap)
+    doubts = trust(settings, run.outcome, np.max(measured["drift"]), gap)
+    arrays |= kept(run.last) if run.outcome == "finished" else {}
     return record.adding(arrays | more, training=training, error=error, trust=doubts)
 
 
 def diagnosed(setup: Setup, record: Record, run: Run) -> Record:
-    diagnosis, findings, arrays = diagnose(Evidence.of(setup, run))
+    try:
+        diagnosis, findings, arrays = diagnose(Evidence.of(setup, run))
+    except Exception as error:  # such as the user's own code at new points, or a lack of memory
+        return record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
     return record.adding(arrays, diagnosis=diagnosis, findings=findings)
 
 

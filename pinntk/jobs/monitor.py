@@ -1,5 +1,6 @@
 """The diagnosis, from inside a user's own training loop."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,48 +11,82 @@ from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.linalg.spectrum import relative_distance, spectrum
-from pinntk.networks.model import as_model
+from pinntk.networks.model import FLOAT32_NOTE, precision_for
 from pinntk.resources import computing, float_type
 from pinntk.results.record import plain
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
-from pinntk.training.run import Status
+from pinntk.training.run import BLOW_UP, Checkpoint, Status
 
 
 class Monitor:
     """Call it with your model now and then. It trains nothing and changes nothing.
 
-    `study` states your loss, and its `[training]` table your optimiser, step size and budget.
-    Drift is measured from the first call, and `records` keeps what each call returned.
+    `study` states your loss, and its `[training]` table your optimiser, step size, weighting and
+    budget. Drift is measured from the first call, and `records` keeps what each call returned.
     """
 
     def __init__(self, study: Source, *, precision: str | None = None) -> None:
         self._study, self._precision = load_study(study), precision
         self._first: Inspection | None = None
+        self._losses: dict[int, float] = {}  # by step
+        self._notes: list[str] = []
         self.records: list[dict[str, Any]] = []
 
     def __call__(
         self, model: Any, step: int, unknowns: Mapping[str, float] | None = None
     ) -> dict[str, Any]:
-        """`loss`, `drift`, `eigenvalues`, `diagnosis` and `findings`, for `model` at `step`."""
+        """`loss`, `drift`, `eigenvalues`, `diagnosis` and `findings`, for `model` at `step`.
+
+        In the diagnosis, `present_error` is that of this model. `estimated_error` and `success`
+        are forecast `for_step`, the end of the budget.
+        """
+        if self._precision is None and self._first is None:
+            self._precision = precision_for(model, len(self._study.domain), len(self._study.fields))
+            self._notes = [FLOAT32_NOTE] if self._precision else []
         with computing(self._precision):
-            setup = self._first.setup if self._first else Setup(self._study, own_model=model)
-            params = as_model(model, len(self._study.domain), len(self._study.fields)).params
-            given = {name: jnp.asarray(np.float64(v)) for name, v in (unknowns or {}).items()}
-            now = Inspection(setup, (params, setup.problem.unknowns | given))
-            self._first = self._first or now
-            loss, drift, eigenvalues = now.losses(setup.problem.terms), None, None
-            totals = [sum(r["loss"].values()) for r in self.records if r["status"] == "finished"]
-            status = Status.diverged if totals else Status.failed
-            if np.isfinite(total := sum(loss.values())):
-                status, totals = Status.finished, [*totals, total]
-                drift = relative_distance(now.scaled_matrix, self._first.scaled_matrix)
-                eigenvalues = spectrum(now.scaled_matrix).eigenvalues
-            at = setup.start._replace(step=step, state=now.state)
-            rate = self._study.training.stated_rate
-            diagnosis, findings, _ = diagnose(Evidence(setup, at, np.array(totals), rate, status))
-            record = {"step": step, "precision": float_type().name, "status": status.value}
-        record |= {"loss": loss, "drift": drift, "eigenvalues": eigenvalues}
-        record |= {"diagnosis": diagnosis.to_json(), "findings": [f.to_json() for f in findings]}
-        self.records.append(plain(record))
+            self.records.append(plain(self._look(model, int(step), unknowns or {})))
         return self.records[-1]
+
+    def _look(self, model: Any, step: int, unknowns: Mapping[str, float]) -> dict[str, Any]:
+        setup = Setup(self._study, own_model=model)
+        if self._first:
+            vars(setup).update(self._first.setup.without_network())
+        given = {name: jnp.asarray(np.float64(value)) for name, value in unknowns.items()}
+        now = Inspection(setup, (setup.model.params, setup.problem.unknowns | given))
+        loss, drift, eigenvalues = now.losses(setup.problem.terms), None, None
+        status = self._status(step, sum(loss.values()))
+        if status == Status.finished:
+            self._first = self._first or now
+            drift = relative_distance(now.scaled_matrix, self._first.scaled_matrix)
+            eigenvalues = spectrum(now.scaled_matrix).eigenvalues
+        first, settings = self._first or now, self._study.training
+        judged = now if status == Status.finished else first
+        objective = judged.setup.start.objective
+        if status != Status.failed:
+            factors = settings.factors(objective, judged.state)
+            objective = dataclasses.replace(objective, factors=factors)
+        history = np.array(list(self._losses)), np.array(list(self._losses.values()))
+        at = Checkpoint(step, judged.state, objective)
+        diagnosis, findings, _ = diagnose(
+            Evidence(judged.setup, at, first, *history, settings.stated_rate, status)
+        )
+        return {
+            "step": step,
+            "precision": float_type().name,
+            "status": status.value,
+            "loss": loss,
+            "drift": drift,
+            "eigenvalues": eigenvalues,
+            "diagnosis": diagnosis.to_json(),
+            "findings": [finding.to_json() for finding in findings],
+            "notes": [*self._notes, *setup.problem.held_out.notes],
+        }
+
+    def _status(self, step: int, total: float) -> Status:
+        """A loop that goes back to an earlier step leaves the later losses behind."""
+        earlier = {at: loss for at, loss in self._losses.items() if at < step}
+        if not np.isfinite(total) or total > BLOW_UP * next(iter(earlier.values()), np.inf):
+            return Status.diverged if self._losses else Status.failed
+        self._losses = earlier | {step: total}
+        return Status.finished

@@ -18,7 +18,8 @@ def run_spectrum(setup: Setup, finite: bool, tolerance: float | None, prove: boo
         from pinntk.spectra.proof import prove as proved
 
         proof["proof"] = proved(setup.base_kernel(), setup.base_rows)
-    if finite or (setup.study.kernel is None and setup.has_network and not examine(setup, names)):
+    of_network = setup.has_network and (not setup.study.kernel or setup.study.kernel.from_network)
+    if finite or (of_network and not examine(setup, names)):
         names.append("finite")
     arrays = kernel_arrays(setup.problem, examine(setup, names))
     return described(setup, "spectrum", names).adding(arrays, **proof)

@@ -1,41 +1,80 @@
-"""Tries remedies out."""
+"""Tries remedies out. A trial that raises is a result."""
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection, solution_error
+from pinntk.errors import cause_of
+from pinntk.networks.model import ignores_seed
 from pinntk.progress import track
-from pinntk.results.record import Finding, Trial
+from pinntk.results.record import Finding, Json, Trial
 from pinntk.studies.running import train
 from pinntk.studies.setup import Setup
 from pinntk.training.run import Run
 
+_SEEDS = 3
+_GAIN = 1.25  # by which a remedy's worst seed must beat the original's best
 
-def outcome(setup: Setup, run: Run | None = None) -> Trial:
+
+def outcome(setup: Setup, run: Run | None = None, overrides: Json | None = None) -> Trial:
     """How a study's full training ends. `error` needs an exact solution."""
-    run, estimate, error = run or train(setup), None, None
-    if run.status == "finished":
+    trial = Trial(
+        remedy="none", overrides={}, status="failed", estimated_error=None, error=None, helped=None
+    )
+    try:
+        setup = setup.changed(overrides) if overrides else setup
+        run = run or train(setup)
+        if run.outcome != "finished":
+            return trial.changed(status=run.outcome)
         end, exact = Inspection(setup, run.last.state), setup.problem.exact(setup.test_points)
         error = None if exact is None else solution_error(end.fields, exact)["relative_l2"]
-        estimate = end.estimated_error()
-    found = {"status": run.status.value, "estimated_error": estimate, "error": error}
-    return Trial(remedy="none", overrides={}, **found, helped=None)
+        return trial.changed(status="finished", estimated_error=end.estimated_error(), error=error)
+    except Exception as failure:  # such as the user's own code, or a lack of memory
+        return trial.changed(cause=cause_of(failure))
+
+
+@dataclasses.dataclass
+class _Contender:
+    """`trials` has one for each seed that was needed so far."""
+
+    setup: Setup
+    overrides: Json
+    trials: list[Trial] = dataclasses.field(default_factory=list)
+
+    def errors(self, seeds: int) -> list[float]:
+        for later in range(len(self.trials), seeds):
+            setup = self.setup.reseeded(self.setup.seed + later) if later else self.setup
+            self.trials.append(outcome(setup, overrides=self.overrides))
+        return [_badness(trial) for trial in self.trials[:seeds]]
+
+    def beats(self, other: "_Contender", seeds: int) -> bool:
+        return _GAIN * max(self.errors(seeds)) < min(other.errors(seeds))
+
+    def summary(self, remedy: str, helped: bool | None) -> Trial:
+        found = {"overrides": self.overrides, "by_seed": list(map(_badness, self.trials))}
+        return self.trials[0].changed(remedy=remedy, helped=helped, **found)
 
 
 def try_remedies(setup: Setup, found: Sequence[Finding], full_run: Run | None) -> list[Trial]:
-    """The original, each remedy, and all together; none gets more steps than the original."""
+    """The original, each remedy, and all together; none gets more steps than the original.
+
+    A remedy gets another seed only while it is ahead.
+    """
     # More steps alone cannot be tried at an equal budget.
     remedies = {f.kind: f.overrides for f in found if set(f.overrides) - {"training.steps"}}
     if len(remedies) > 1:
         remedies["combined"] = {k: v for one in reversed(remedies.values()) for k, v in one.items()}
-    trials, steps = [outcome(setup, full_run)], setup.study.training.steps
+    original, steps = _Contender(setup, {}, [outcome(setup, full_run)]), setup.study.training.steps
+    counts, trials = range(1, 2 if ignores_seed(setup.given_model) else _SEEDS + 1), []
     for name, given in track(list(remedies.items()), "Remedies"):
-        overrides = given | {"training.steps": min(steps, given.get("training.steps", steps))}
-        tried = outcome(setup.changed(overrides))
-        helped = _badness(tried) < _badness(trials[0])
-        trials.append(tried.changed(remedy=name, overrides=overrides, helped=helped))
-    return trials
+        budget = {"training.steps": min(steps, given.get("training.steps", steps))}
+        tried = _Contender(setup, given | budget)
+        helped = all(map(functools.partial(tried.beats, original), counts))
+        trials.append(tried.summary(name, helped))
+    return [original.summary("none", None), *trials]
 
 
 def _badness(trial: Trial) -> float:

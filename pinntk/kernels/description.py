@@ -73,7 +73,13 @@ class Prior(Settings):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _bare_function(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("function") is not None:
+            return {k: v for k, v in given.items() if k != "name" or v is not None}  # as dumped
         return {"function": given} if isinstance(given, Kernel) or callable(given) else given
+
+    @pydantic.field_serializer("name")
+    def _dumped_name(self, name: str) -> str | None:
+        return name if self.function is None else None
 
     @pydantic.field_validator("function")
     @classmethod
@@ -130,7 +136,8 @@ def prior_kernel(
         kernel = infinite_kernel(network, bounds, fields, kind=prior.name, engine=engine, seed=seed)
         return _scaled(kernel, prior)
     if engine != "auto":
-        raise InputError(f"engine: {engine!r} applies to a network's kernel, not to {prior.name}")
+        name = prior.name if prior.function is None else "a Python function"
+        raise InputError(f"engine: {engine!r} applies to a network's kernel, not to {name}")
     with located("kernel"):
         return _classical(prior, list(bounds), seed)
 

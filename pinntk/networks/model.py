@@ -1,6 +1,8 @@
 """A network as the numerics see it: a pure function of one point, and its parameters."""
 
 import dataclasses
+import functools
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -152,7 +154,7 @@ def precision_for(model: Any, dimension: int, fields: int) -> str | None:
 
 def _from_user(model: Any, dimension: int, seed: int) -> Model:
     if isinstance(model, Model):
-        return model
+        return Model(model.params, model.frozen, model.apply)
     if isinstance(model, nnx.Module):
         return _from_nnx(model)
     from flax import linen
@@ -230,3 +232,29 @@ def _inapplicable(dimension: int, failures: list[str]) -> InputError:
     return InputError(
         f"model: it cannot be applied to a point of {dimension} coordinate(s): {cause}"
     )
+
+
+def made(model: Any, seed: int) -> Any:
+    """`model`, or what it returns if it is a function, which may take a `seed`."""
+    if not _is_factory(model):
+        return model
+    return model(seed=seed) if _takes_seed(model) else model()
+
+
+def _is_factory(model: Any) -> bool:
+    return inspect.isroutine(model) or isinstance(model, type | functools.partial)
+
+
+def _takes_seed(factory: Any) -> bool:
+    # The signature of an NNX class is that of its metaclass.
+    function = factory.__init__ if isinstance(factory, type) else factory  # type: ignore[misc]
+    return "seed" in inspect.signature(function).parameters
+
+
+def ignores_seed(model: Any) -> bool:
+    """Whether `model`, or what it makes, has the same weights for every seed."""
+    from flax import linen
+
+    if _is_factory(model):
+        return not _takes_seed(model)
+    return model is not None and not isinstance(model, linen.Module | Network)

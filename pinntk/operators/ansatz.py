@@ -15,7 +15,7 @@ from pinntk.errors import InputError, located
 from pinntk.operators import indices as multi
 from pinntk.operators.calculus import differentiate
 from pinntk.operators.derivatives import derivatives
-from pinntk.operators.expressions import Switch
+from pinntk.operators.expressions import Switch, evaluate
 from pinntk.operators.formulas import Scope
 from pinntk.operators.pointwise import Pointwise, Rule, Unknowns, affine, tabulate
 
@@ -61,6 +61,22 @@ def constrained(
     slopes, constant = map(np.asarray, rule.data)
     constant = constant + np.einsum("nefa,nfa->ne", slopes, offset)
     return affine(np.einsum("nefa,nfab->nefb", slopes, mix), constant, keys)
+
+
+def as_function(ansatz: Mapping[str, Any], scope: Scope) -> Callable[[Array, Array], Array]:
+    """The fields as a JAX function of the point and of the network's outputs there."""
+
+    def field(given: Any, x: Array, net: Array) -> Array:
+        if callable(given):
+            return jnp.reshape(given(x, net), ())
+        known = dict(zip(scope.coordinates.values(), x, strict=True)) | {NET: net}
+        return evaluate(scope.scalar_with(given, "net", NET), known, jnp, jax.scipy.special)
+
+    def fields(x: Array, outputs: Array) -> Array:
+        pairs = zip(scope.fields, outputs, strict=True)
+        return jnp.stack([field(ansatz[f], x, net) if f in ansatz else net for f, net in pairs])
+
+    return fields
 
 
 _FORM = "it must have the form A + B*net, with A and B depending on the coordinates only"

@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,22 @@ from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.problems.terms import Fields, LossTerm
 
 _HELD_OUT_DRAW = 2**31
+
+
+class HeldOut(NamedTuple):
+    """The `tied` terms stay at their training points. The `unchecked` among them say why."""
+
+    terms: list[LossTerm]
+    tied: list[str]
+    unchecked: dict[str, str]
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"The term {name} could not be checked between its training points, so its held-out "
+            f"loss is that of training and an error may hide there: {cause}."
+            for name, cause in self.unchecked.items()
+        ]
 
 
 class Problem:
@@ -120,22 +136,27 @@ class Problem:
             for name, term in self.stated.items()
         ]
 
-    def held_out(self) -> list[LossTerm]:
-        """The terms at points that are not trained on, but for those that are `tied`."""
-        terms, dimension, tied = [], len(self.box.names), self.tied
+    @functools.cached_property
+    def held_out(self) -> HeldOut:
+        """The terms at points that are not trained on, where they have such points."""
+        found, dimension = HeldOut([], self._tied(), {}), len(self.box.names)
         for (name, term), trained in zip(self.stated.items(), self.terms, strict=True):
             free = dimension - bool(term.on or term.periodic)
             count = 512 if dimension == 1 else 320 if free == 1 else 2400
             if isinstance(term.points, int | dict):
                 term = term.changed(points=count, sampling="sobol")
-            elif term.has_own_points and name not in tied:
+            elif term.has_own_points and name not in found.tied:
                 fresh = between(np.asarray(trained.points, float), count, self.box)
                 term = term.changed(points=np.clip(fresh, self.box.low, self.box.high))
-            terms.append(self._term(name, term, _HELD_OUT_DRAW))
-        return terms
+            try:
+                found.terms.append(self._term(name, term, _HELD_OUT_DRAW))
+            except InputError as error:
+                found.terms.append(trained)
+                found.tied.append(name)
+                found.unchecked[name] = str(error)
+        return found
 
-    @property
-    def tied(self) -> list[str]:
+    def _tied(self) -> list[str]:
         """The terms that hold at the user's own points only: data, and conditions.
 
         An equation of the highest order that names no column also holds between its points.
@@ -199,6 +220,10 @@ class Problem:
     def solution_term(self, points: Points) -> LossTerm:
         """A term whose residuals are the fields at `points`, by field and then by point."""
         return self._at(Statement("solution", expressions(self.fields, self.scope)), points, None)
+
+    def term_of(self, formulas: list[sympy.Expr], points: Points) -> LossTerm:
+        """The same for any formulas."""
+        return self._at(Statement("formulas", formulas), points, self.box.normals(points, None))
 
     def test_points(self) -> Points:
         """Where solutions are shown and errors measured: a scattered reference's own points, or

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 
+def kernel_name(prior: Mapping[str, Any]) -> str:
+    """Earlier releases stored the default name beside a function."""
+    return "a Python function" if prior.get("function") else prior["name"]
+
+
 def solution_sentences(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     prior, fit = summary["study"]["kernel"], summary["fit"]
-    name = "the infinite-width NTK"
-    if prior is not None:
-        name = "a Python function" if prior["function"] else prior["name"]
-    kernel = f"The prior's kernel is {name}"
+    kernel = f"The prior's kernel is {kernel_name(prior) if prior else 'the infinite-width NTK'}"
     if summary["hyperparameters"]:
         kernel += f", with {_listed(summary['hyperparameters'])}"
     kernel += f". The log marginal likelihood is {_number(summary['log_marginal_likelihood'])}"

@@ -1,6 +1,7 @@
 """Progress bars, summaries and errors in the terminal. Users' text is never read as markup."""
 
 import contextlib
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,9 +18,18 @@ from pinntk.report import words
 _MOST_ROWS = 60
 
 
+class _Printer(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self.console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.console.print(_text(record.getMessage()), soft_wrap=True)
+
+
 @contextlib.contextmanager
 def progress_bars() -> Iterator[None]:
-    """One bar on standard error for each stage of the work done inside."""
+    """On standard error: a bar for each stage of the work done inside, and what it logs."""
     columns = (
         TextColumn("{task.description}"),
         BarColumn(),
@@ -38,10 +48,16 @@ def progress_bars() -> Iterator[None]:
             yield item
             bars.advance(tasks[description])
 
+    log, printer = logging.getLogger("pinntk"), _Printer(bars.console)
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(printer)
     try:
         with displayed_by(display):
             yield
     finally:
+        log.removeHandler(printer)
+        log.setLevel(level)
         if tasks:
             bars.stop()
 

@@ -55,7 +55,9 @@ def losses(result: Stored) -> Drawn | None:
         figure,
         "Real loss (solid) and the closed form for gradient descent under a frozen kernel "
         "(dashed), from the same initial residuals. On the right the kernel is the "
-        f"{training['predicted_from']}-width one. {result['trust']['reason']}",
+        f"{training['predicted_from']}-width one. {result['trust']['reason']}"
+        + " The total is on the points of each step, and the terms are on the first draw."
+        * bool(result["study"]["training"].get("resample_every")),
     )
 
 

@@ -3,12 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pinntk.report.solution_words import solution_sentences
+from pinntk.report.solution_words import kernel_name, solution_sentences
 from pinntk.results.values import total
 
 KERNELS = {"infinite": "Infinite width", "finite": "Finite width", "prior": "Prior kernel"}
 # For results that were stored without a label.
-_LABELS = {"gd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS"}
+_LABELS = {
+    "gd": "gradient descent",
+    "adam": "Adam",
+    "lbfgs": "L-BFGS",
+    "gauss-newton": "Gauss–Newton",
+}
 
 Summary = Mapping[str, Any]
 
@@ -40,11 +45,8 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
     if training := summary.get("training"):
         lines += [("Training", _training(training)), ("Prediction", summary["trust"]["reason"])]
     if error := summary.get("error"):
-        text = f"Relative L2 {figure(error['relative_l2'])}, largest {figure(error['max'])}"
-        lines.append(
-            ("Error", f"{text}, against the exact solution away from the training points.")
-        )
-    if (diagnosis := summary.get("diagnosis")) and diagnosis["estimated_error"] is not None:
+        lines.append(("Error", _error(error)))
+    if diagnosis := summary.get("diagnosis"):
         lines += _diagnosis(diagnosis, {finding["kind"] for finding in summary["findings"]})
     for finding in summary.get("findings", []):
         lines.append(
@@ -54,10 +56,25 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
     return lines + [("Note", note) for note in summary["notes"]]
 
 
+def _error(error: Summary) -> str:
+    text, zero = f"Relative L2 {figure(error['relative_l2'])}", ""
+    if error["relative_l2"] is None and error.get("absolute_l2") is not None:
+        text = f"Absolute {figure(error['absolute_l2'])} (root mean square)"
+        zero = " That solution is zero, so there is no relative error."
+    text += f", largest {figure(error['max'])}"
+    return f"{text}, against the exact solution away from the training points.{zero}"
+
+
 def _diagnosis(diagnosis: Summary, kinds: set[str]) -> list[tuple[str, str]]:
+    if diagnosis["estimated_error"] is None:
+        if (absolute := diagnosis.get("present_absolute_error")) is None:
+            return []
+        text = "Judged from the residuals alone: the solution is zero, so there is no relative "
+        return [("Diagnosis", f"{text}error. The absolute error is about {absolute:.2g}.")]
     left, resolved = diagnosis["forecast_steps"], diagnosis.get("resolved", False)
     when = f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
-    verdict = ("success" if resolved else "no fault found") if diagnosis["success"] else "failure"
+    verdict = "success" if resolved else "perhaps a success" if kinds else "no fault found"
+    verdict = verdict if diagnosis["success"] else "failure"
     if kinds & {"unidentifiable", "trivial-solution"}:
         verdict = "the terms do not fix one useful solution; the network is nearest to one"
     size = f"{'near' if resolved else 'of perhaps'} {diagnosis['estimated_error']:.2g}"
@@ -77,9 +94,13 @@ def _trial(trial: Summary) -> str:
     name = "The original" if trial["remedy"] == "none" else f"The {trial['remedy']} remedy"
     verdict = {None: "", True: " It helped.", False: " It did not help."}[trial["helped"]]
     if trial["status"] != "finished":
-        return f"{name} {trial['status']}.{verdict}"
+        cause = f": {trial['cause'].rstrip('.')}" if trial.get("cause") else ""
+        return f"{name} {trial['status']}{cause}.{verdict}"
     key = "estimated_error" if trial["error"] is None else "error"
-    return f"{name} ended with an {key.replace('_', ' ')} of {figure(trial[key])}.{verdict}"
+    text = f"{name} ended with an {key.replace('_', ' ')} of {figure(trial[key])}"
+    if others := trial.get("by_seed", [])[1:]:
+        text += f", and with other seeds {' and '.join(map(figure, others))}"
+    return f"{text}.{verdict}"
 
 
 def _spectrum(found: Summary) -> str:
@@ -113,6 +134,7 @@ def _training(training: Summary) -> str:
         f"{figure(total(training['predicted_loss'], -1))}"
     )
     text += "." if training["optimizer"] == "gd" else " for gradient descent."
+    text += " It stalled there: no further step lowers the loss." * training.get("stalled", False)
     found = (
         f" {name} ended at {figure(values[-1])}." for name, values in training["unknowns"].items()
     )
@@ -155,7 +177,7 @@ def remedy_table(found: Summary) -> list[list[str]]:
 def model(summary: Summary) -> str:
     """The network or kernel, in one sentence."""
     network, kernel = summary["study"]["network"], summary["study"]["kernel"]
-    text = f"The kernel is {kernel['name'] or 'a Python function'}. " if kernel else ""
+    text = f"The kernel is {kernel_name(kernel)}. " if kernel else ""
     if summary["own_model"]:
         return text + "The network is the user's own model."
     if not summary["has_network"]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import pydantic
 
 FORMAT = 1
+NUMERICS = 2  # raise it with any change to computed numbers, so that no stale run is reused
 
 Number = float | None  # None stands for what is not finite
 Numbers = list[Number]
@@ -82,6 +83,8 @@ class Trial(Part):
     estimated_error: Number
     error: Number
     helped: bool | None
+    by_seed: Numbers = []
+    cause: str | None = None
 
 
 class Record(Part):
@@ -108,6 +111,7 @@ class Record(Part):
     remedies: list[Trial] | None = None
     held_out_loss: dict[str, Number] | None = None
     forecast: Json = {}
+    numerics: int = 1
     arrays: Json = pydantic.Field(default={}, exclude=True, repr=False)
 
     @classmethod

@@ -4,6 +4,7 @@ import shutil
 import uuid
 from pathlib import Path
 
+from pinntk.errors import InputError
 from pinntk.results import files, folders
 from pinntk.results.record import Record
 
@@ -23,9 +24,8 @@ class Store:
         if self.runs is None:
             return self._memory.get(key)
         try:
-            place = self.runs / key
-            return Record.from_json(files.read_summary(place), files.read_arrays(place))
-        except ValueError:
+            return files.read_record(self.runs / key, files.read_summary(self.runs / key))
+        except InputError:
             return None
 
     def put(self, key: str, result: Record) -> None:
@@ -35,7 +35,7 @@ class Store:
         draft, place = self.runs / f".{uuid.uuid4().hex}.partial", self.runs / key
         try:
             draft.mkdir(parents=True)
-            files.Stored(result.to_json(), result.arrays).write_data(draft)
+            files.Stored.of(result).write_data(draft)
             if place.exists() and self.get(key) is None:
                 # Set aside, not deleted: someone may have kept files of their own in it.
                 place.rename(place.with_name(f"{key}.damaged-{uuid.uuid4().hex[:8]}"))
@@ -45,6 +45,7 @@ class Store:
                 raise OSError(error.errno, error.strerror, str(place)) from None
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+        folders.drop_checkpoints(self.runs.parent, key)
 
     def require_writable(self) -> None:
         if self.runs:

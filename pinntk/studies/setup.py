@@ -1,9 +1,11 @@
 """A study made ready to compute: its rows, its model and its kernels."""
 
+import copy
 import dataclasses
 import functools
 import importlib.metadata
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,13 +17,14 @@ from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
 from pinntk.kernels.description import prior_kernel
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.kernels.infinite import ENGINES, infinite_kernel
-from pinntk.networks.model import Model, as_model
+from pinntk.networks.model import Model, as_model, made
+from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import require_finite
 from pinntk.problems import terms
 from pinntk.problems.problem import Problem
 from pinntk.resources import float_type, require_memory
-from pinntk.results.record import FORMAT, Record
+from pinntk.results.record import FORMAT, NUMERICS, Record
 from pinntk.spectra import routes
 from pinntk.spectra.validity import validity
 from pinntk.studies.loading import load_study
@@ -37,7 +40,8 @@ class Setup:
     """Parts are built on first use, in the precision then in force.
 
     `own_model` stands in for the study's network at finite width, and `stax` at infinite width.
-    Spectra are listed down to `cut` times their largest eigenvalue.
+    Spectra are listed down to `cut` times their largest eigenvalue. Training is saved in the
+    folder `checkpoints`. `given_model` is `own_model` as the user gave it, perhaps as a factory.
     """
 
     study: Study
@@ -46,6 +50,9 @@ class Setup:
     own_model: Any = None
     stax: Any = None
     cut: float | None = None
+    checkpoints: Path | None = None
+    given_model: Any = None
+    notes: tuple[str, ...] = ()
     examined: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -57,6 +64,20 @@ class Setup:
     def changed(self, overrides: Mapping[str, Any]) -> "Setup":
         return dataclasses.replace(self, study=load_study(self.study, overrides))
 
+    def saving_in(self, folder: Path) -> "Setup":
+        """The same, with all that has been built so far."""
+        same = copy.copy(self)
+        vars(same)["checkpoints"] = folder
+        return same
+
+    def without_network(self) -> dict[str, Any]:
+        """The parts that every network of this study has in common, by name."""
+        names = "problem", "test_points", "solution_term", "outputs"
+        return {name: getattr(self, name) for name in names}
+
+    def reseeded(self, seed: int) -> "Setup":
+        return dataclasses.replace(self, seed=seed, own_model=made(self.given_model, seed))
+
     @functools.cached_property
     def problem(self) -> Problem:
         s = self.study
@@ -67,6 +88,8 @@ class Setup:
     @functools.cached_property
     def model(self) -> Model:
         given = self.study.network if self.own_model is None else self.own_model
+        if isinstance(given, TrainedModel) and self.study.ansatz:  # which is then applied anew
+            given = given.network
         return as_model(given, self.problem.box.bounds, len(self.study.fields), self.seed)
 
     @functools.cached_property
@@ -90,9 +113,9 @@ class Setup:
             require_finite(rows.atoms.coefficients, rows.atoms.points, problem.box.names)
         return rows
 
-    @functools.cached_property
+    @property
     def held_out_terms(self) -> list[terms.LossTerm]:
-        return self.problem.held_out()
+        return self.problem.held_out.terms
 
     @functools.cached_property
     def test_points(self) -> np.ndarray:
@@ -114,7 +137,7 @@ class Setup:
             return True
         if self.study.kernel is None:
             return self.stax is None
-        return self.study.kernel.name in ("ntk", "nngp")
+        return self.study.kernel.from_network
 
     @property
     def base_name(self) -> str:
@@ -127,18 +150,21 @@ class Setup:
             return self.infinite_kernel()
         self._require_linear()
         bounds, fields = self.problem.box.bounds, len(self.study.fields)
-        network = self.study.network if self.stax is None else self.stax
+        network = self._wide_network() if self.study.kernel.from_network else None
         return prior_kernel(self.study.kernel, network, bounds, fields, self.engine, self.seed)
 
     def infinite_kernel(self) -> Kernel:
         self._require_linear()
+        bounds, fields = self.problem.box.bounds, len(self.study.fields)
+        network = self._wide_network()
+        return infinite_kernel(network, bounds, fields, engine=self.engine, seed=self.seed)
+
+    def _wide_network(self) -> Any:
         if self.own_model is not None and self.stax is None:
             raise NoKernelError(
                 "your own model has no infinite-width kernel, unless you give its stax twin"
             )
-        network = self.study.network if self.stax is None else self.stax
-        bounds, fields = self.problem.box.bounds, len(self.study.fields)
-        return infinite_kernel(network, bounds, fields, engine=self.engine, seed=self.seed)
+        return self.study.network if self.stax is None else self.stax
 
     @functools.cached_property
     def finite_kernel(self) -> FiniteKernel:
@@ -224,6 +250,8 @@ class Setup:
         return Record(
             format=FORMAT,
             job=job,
+            numerics=NUMERICS,
+            arrays_checksum=None,
             study=self.study.model_dump(),
             seed=self.seed,
             precision=float_type().name,
@@ -232,7 +260,7 @@ class Setup:
             own_model=self.own_model is not None,
             has_network=self.has_network,
             rows={term.name: len(term) for term in self.problem.terms},
-            notes=notes + self.problem.notes,
+            notes=[*notes, *self.notes, *self.problem.notes],
         )
 
     def _require_linear(self) -> None:

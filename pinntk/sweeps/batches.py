@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 
 from pinntk.diagnosis.inspection import Inspection
-from pinntk.errors import InputError
+from pinntk.errors import cause_of
 from pinntk.jobs.analyse import after_training, before_training, diagnosed
 from pinntk.resources import computing, float_type, memory_budget, on_cpu
 from pinntk.results.record import Record
@@ -22,7 +22,6 @@ from pinntk.training.run import Run
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
 
-_SEEDLESS = ("problem", "held_out_terms", "test_points", "solution_term", "outputs")
 _MOST_LANES = {"cpu": 16, "accelerator": 256}  # on one device
 _CPU_CACHE = 2**24  # bytes; a batch whose step touches more is slower than its runs in turn
 _BULKY = ("kernel_", "sampled_", "solution_flow_")
@@ -77,16 +76,13 @@ class Runner:
         with computing(self.work.precision, self.work.memory):
             try:
                 return step(*arguments)
-            except InputError as error:
-                return str(error)
             except Exception as error:  # such as the user's own code, or a device out of memory
-                return f"{type(error).__name__}: {error}"
+                return cause_of(error)
 
     def _begin(self, task: Task) -> Record | _Begun:
         setup, study = task.setup(self.work), task.study
         if task.content != self._content:
-            parts = {name: getattr(setup, name) for name in _SEEDLESS}
-            self._content, self._shared = task.content, {"parts": parts}
+            self._content, self._shared = task.content, {"parts": setup.without_network()}
         vars(setup).update(self._shared["parts"])
         # Random features draw their frequencies from the seed, even at infinite width.
         fixed = study.kernel is None and not study.network.fourier_scales and setup.problem.linear
@@ -101,7 +97,7 @@ class Runner:
         setup, run, held_out = begun.setup, run or _train([begun], Lanes())[0], None
         record = after_training(setup, begun.record, run)
         record = diagnosed(setup, record, run) if self.work.diagnose else record
-        if run.status == "finished":
+        if run.outcome == "finished":
             held_out = Inspection(setup, run.last.state).losses(setup.held_out_terms)
         arrays = {name: a for name, a in record.arrays.items() if not name.startswith(_BULKY)}
         return record.changed(held_out_loss=held_out, arrays=arrays)
@@ -110,7 +106,7 @@ class Runner:
 def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
     settings = group[0].setup.study.training
     stops = loop.stops(settings.steps, settings.checkpoints)
-    return running.train([lane(one.setup) for one in group], stops, lanes)
+    return running.train([lane(one.setup, stops) for one in group], stops, lanes)
 
 
 def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:

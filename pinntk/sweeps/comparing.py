@@ -130,7 +130,7 @@ def forecast(stated: Setup, shared: dict[str, Any]) -> Record:
         "weights": {term.name: term.weight for term in problem.terms},
         "reference": reference,
         "points": zlib.crc32(b"".join(np.asarray(t.points).tobytes() for t in problem.terms)),
-        "listed_points": problem.tied,
+        "listed_points": problem.held_out.tied,
         "width": setup.study.network.width if built_in else None,
         "objection": f"{fault} The loss cannot see its kinks." if fault else None,
         "kernels": {
@@ -138,7 +138,9 @@ def forecast(stated: Setup, shared: dict[str, Any]) -> Record:
             for name, kernel in kernels.items()
         },
     }
-    return record.changed(study=stated.study.model_dump(), forecast=found)
+    return record.adding(
+        notes=problem.held_out.notes, study=stated.study.model_dump(), forecast=found
+    )
 
 
 def _weighted(setup: Setup) -> Setup:

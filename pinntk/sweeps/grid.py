@@ -1,24 +1,22 @@
 """Every combination of studies, models and varied values, each with a key made of its content."""
 
+import contextlib
 import dataclasses
-import functools
-import hashlib
-import importlib.metadata
-import inspect
 import itertools
-import json
 import math
 import os
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from flax import linen
-
-from pinntk import limits
+from pinntk import budgets, limits
 from pinntk.errors import InputError
 from pinntk.networks.description import Network
-from pinntk.results.record import FORMAT, plain
+from pinntk.networks.model import made, precision_for
+from pinntk.results.folders import CHECKPOINTS
+from pinntk.results.record import plain
+from pinntk.studies import identity
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
 from pinntk.studies.study import Study
@@ -44,6 +42,8 @@ class Work:
     diagnose: bool = False
     stax: Any = None
     memory: int | str | None = None
+    out: Path | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,14 +61,12 @@ class Task:
     def key(self) -> str:
         return f"{self.content}-{self.seed}"
 
-    @property
-    def ignores_seed(self) -> bool:
-        if _is_factory(self.model):
-            return not _takes_seed(self.model)
-        return self.model is not None and not isinstance(self.model, linen.Module)
-
     def setup(self, work: Work) -> Setup:
-        return Setup(self.study, self.seed, work.engine, made(self.model, self.seed), work.stax)
+        """A worker keeps checkpoints only if it can see the sweep's folder."""
+        folder = work.out if self.reusable and work.out and (work.out / "runs").is_dir() else None
+        arguments = self.study, self.seed, work.engine, made(self.model, self.seed), work.stax
+        checkpoints = folder and folder / CHECKPOINTS / self.key
+        return Setup(*arguments, checkpoints=checkpoints, notes=work.notes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,23 +76,6 @@ class Variant:
     values: dict[str, Any]
     tasks: list[Task]
     fault: str | None = None
-
-
-def made(model: Any, seed: int) -> Any:
-    """`model`, or what it returns if it is a function, which may take a `seed`."""
-    if not _is_factory(model):
-        return model
-    return model(seed=seed) if _takes_seed(model) else model()
-
-
-def _is_factory(model: Any) -> bool:
-    return inspect.isroutine(model) or isinstance(model, type | functools.partial)
-
-
-def _takes_seed(factory: Any) -> bool:
-    # The signature of an NNX class is that of its metaclass.
-    function = factory.__init__ if isinstance(factory, type) else factory  # type: ignore[misc]
-    return "seed" in inspect.signature(function).parameters
 
 
 def seed_list(seeds: int | Iterable[int], first: int) -> Sequence[int]:
@@ -151,6 +132,27 @@ def variants(
     return found
 
 
+def need_float32(found: list[Variant]) -> bool:
+    """Whether a user's model computes in it. All runs share a precision, so that they compare."""
+    tasks = [variant.tasks[0] for variant in found if variant.tasks]
+    sizes = {(id(t.model), len(t.study.domain), len(t.study.fields)): t for t in tasks}
+    for (_, dimension, fields), task in sizes.items():
+        with contextlib.suppress(Exception):  # its own run will report it
+            if precision_for(made(task.model, task.seed), dimension, fields):
+                return True
+    return False
+
+
+def in_work(found: list[Variant], work: Work) -> list[Variant]:
+    """The same variants, with the keys that they have under other `work`."""
+
+    def tasks(old: list[Task]) -> list[Task]:
+        new = _task(old[0].study, {}, old[0].model, work)
+        return [dataclasses.replace(new, seed=task.seed) for task in old]
+
+    return [dataclasses.replace(v, tasks=v.tasks and tasks(v.tasks)) for v in found]
+
+
 def _require_few(runs: int) -> None:
     if runs > limits.RUNS:
         raise InputError(f"{runs:,} runs are more than the limit of {limits.RUNS:,} in one sweep")
@@ -184,34 +186,20 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
     if isinstance(model, Network):
         overrides, model = {"network": model.model_dump(), **overrides}, None
     study = load_study(source, overrides)
-    content = {
-        "study": study.model_dump(exclude={"title"}),
-        "has_network": Setup(study).has_network,
-        "work": [work.job, work.precision, work.engine, work.diagnose],
-        "python": [model, work.stax],
-        "version": [FORMAT, importlib.metadata.version("pinntk")],
-    }
+    # The memory budget picks the route and the samples.
+    memory = work.memory and budgets.size(work.memory)
+    how = work.job, work.precision, work.engine, work.diagnose, memory
+    content = identity.stated(study), how, model, work.stax
     shape = study.model_dump(exclude=_VALUES_ONLY), len(study.network.fourier_scales), id(model)
-    digest, reusable = _digest(content)
+    digest, reusable = identity.digest(content)
     # What a Python object will compute cannot be read from it, so such a run matches no other.
     return Task(
-        study, model, digest if reusable else uuid.uuid4().hex[:24], _digest(shape)[0], reusable
+        study,
+        model,
+        digest if reusable else uuid.uuid4().hex[:24],
+        identity.digest(shape)[0],
+        reusable,
     )
-
-
-def _digest(content: Any) -> tuple[str, bool]:
-    """A digest, and whether it covers all of `content`, with no Python object left out."""
-    opaque = []
-
-    def encoded(value: Any) -> Any:
-        if hasattr(value, "tolist"):
-            return value.tolist()
-        opaque.append(value)
-        return id(value)
-
-    # Not sorted, since the order of terms and of coordinates matters.
-    text = json.dumps(content, default=encoded)
-    return hashlib.sha256(text.encode()).hexdigest()[:24], not opaque
 
 
 def _common_fault(found: list[Variant], work: Work) -> str | None:

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pinntk.errors import InputError
+from pinntk.networks.model import ignores_seed
 from pinntk.results import folders
-from pinntk.results.record import FORMAT, Record, plain
+from pinntk.results.record import FORMAT, NUMERICS, Record, plain
 from pinntk.results.store import Store
 from pinntk.sweeps import outcomes, ranking, scheduling
 from pinntk.sweeps.batches import Runner
@@ -81,6 +82,8 @@ class Sweep:
             return
         if (theirs := outcome.versions["pinntk"]) != self.version:
             raise InputError(f"--scheduler: a worker has pinntk {theirs}, not {self.version}")
+        if outcome.numerics != NUMERICS:
+            raise InputError(f"--scheduler: a worker has another revision of pinntk {theirs}")
         self.store.put(key, outcome)
         self._note(key, outcome)
         self.computed += 1
@@ -145,7 +148,7 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
             notes.append(f"{key} has no effect on a comparison; a sweep trains with it.")
     if not all(task.reusable for task in tasks):
         notes.append("Runs with Python functions or your own model are stored, but never reused.")
-    if seeds[1:] and any(task.ignores_seed for task in tasks):
+    if seeds[1:] and any(ignores_seed(task.model) for task in tasks):
         notes.append("A model that is already built has the same weights for every seed.")
     return notes
 

@@ -1,7 +1,8 @@
 """Training of one run or several at once, in compiled stretches between looks from the host."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Run, Stage, Status
 
 _STRETCH = 50  # steps
+_SAVE_EVERY = 1.0  # seconds, or so many more that saving takes a twentieth of the time
 
 
 def stops(steps: int, count: int) -> list[int]:
@@ -25,15 +27,22 @@ def stops(steps: int, count: int) -> list[int]:
 
 
 def train(
-    runs: Sequence[Run], stops: Sequence[int], label: str = "Training", lanes: Lanes = Lanes()
+    runs: Sequence[Run],
+    stops: Sequence[int],
+    label: str = "Training",
+    lanes: Lanes = Lanes(),
+    save: Callable[[], None] | None = None,
 ) -> None:
     """Take `runs` on to the last of `stops`. Divergence is a status, not an error.
 
     They are at the same step, and differ only in the values of arrays, learning rate and decay.
+    `save` is called now and then, when each run can go on from its `last` checkpoint.
     """
     count, first, changes = len(runs), runs[0].last.step, set(_changes(runs[0].stages))
     ends = {first, *stops, *range(0, stops[-1], _STRETCH), *changes}
     ends_ahead = sorted(end for end in ends if first <= end <= stops[-1])
+    settled = max(changes, default=0)  # before it, a change of the objective can end a stall
+    next_save = time.monotonic() + _SAVE_EVERY
     if not runs[0].losses:
         loss = lanes.apply(_loss, *lanes.stack([(r.last.objective, r.last.state) for r in runs]))
         for run, each in zip(runs, lanes.split(loss, count), strict=True):
@@ -44,14 +53,25 @@ def train(
         if start == first or start in changes:
             optimizer, objective, state, memory = lanes.stack([run.prepare(start) for run in runs])
         arguments = optimizer, objective, state, memory
-        state, memory, before = lanes.apply(_advance, *arguments, steps=end - start)
-        losses = lanes.split((before, lanes.apply(_loss, objective, state)), count)
-        for run, (before, last) in zip(runs, losses, strict=True):
+        state, memory, *trace = lanes.apply(_advance, *arguments, steps=end - start)
+        traces, stalls = lanes.split((*trace, lanes.apply(_loss, objective, state)), count), {}
+        for k, (before, stalled, last) in enumerate(traces):
             # Each is the loss before its step, so the first repeats the last stretch's end.
-            run.record(np.append(np.asarray(before)[1 : end - start], last))
-        if end in stops or end in changes:
-            for run, (now, kept) in zip(runs, lanes.split((state, memory), count), strict=True):
-                run.reach(end, now, kept, end in stops)
+            losses = np.append(np.asarray(before)[1 : end - start], last)
+            if start >= settled and runs[k].running and np.any(stalled := np.asarray(stalled)):
+                losses = losses[: stalled.argmax() + 1]
+                stalls[k] = start + len(losses)
+            runs[k].record(losses)
+        due = save and time.monotonic() >= next_save
+        if end in stops or end in changes or stalls or due:
+            for k, (now, kept) in enumerate(lanes.split((state, memory), count)):
+                runs[k].reach(stalls.get(k, end), now, kept, end in stops or k in stalls)
+                if k in stalls and runs[k].running:
+                    runs[k].status = Status.stalled
+        if save and due:
+            began = time.monotonic()
+            save()
+            next_save = began + max(_SAVE_EVERY, 20 * (time.monotonic() - began))
     for run in runs:
         run.status = Status.finished if run.running else run.status
 
@@ -73,15 +93,16 @@ def _loss(objective: Objective, state: Trainable) -> Array:
 @jax.jit
 def _advance(
     optimizer: Optimizer, objective: Objective, state: Trainable, memory: Any, steps: int
-) -> tuple[Trainable, Any, Array]:
-    """The scan's length is fixed, so that any number of `steps` compiles once."""
+) -> tuple[Trainable, Any, Array, Array]:
+    """With each step's loss, and whether it stalled. The scan's fixed length compiles once."""
 
     def step(*carry: Any) -> tuple[Any, Array]:
         state, memory, loss = optimizer.step(objective, *carry)
         return (state, memory), loss
 
-    def maybe(carry: Any, number: Array) -> tuple[Any, Array]:
-        return lax.cond(number < steps, step, lambda *same: (same, jnp.zeros(())), *carry)
+    def maybe(carry: Any, number: Array) -> tuple[Any, Any]:
+        carry, loss = lax.cond(number < steps, step, lambda *same: (same, jnp.zeros(())), *carry)
+        return carry, (loss, optimizer.stalled(carry[1]))
 
-    (state, memory), history = lax.scan(maybe, (state, memory), jnp.arange(_STRETCH))
-    return state, memory, history
+    (state, memory), (losses, stalled) = lax.scan(maybe, (state, memory), jnp.arange(_STRETCH))
+    return state, memory, losses, stalled

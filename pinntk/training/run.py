@@ -12,9 +12,9 @@ from pinntk.training.controls.base import Control
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer
 
-_BLOW_UP = 1e12  # times the initial loss
+BLOW_UP = 1e12  # times the initial loss
 
-Status = enum.StrEnum("Status", "running finished diverged failed")
+Status = enum.StrEnum("Status", "running finished stalled diverged failed")
 
 
 class Stage(NamedTuple):
@@ -48,6 +48,11 @@ class Run:
     @property
     def running(self) -> bool:
         return self.status == Status.running
+
+    @property
+    def outcome(self) -> str:
+        """The status in a result. An optimiser that has stalled has finished all it can do."""
+        return "finished" if self.status == Status.stalled else self.status.value
 
     @property
     def learning_rate(self) -> float | None:
@@ -91,17 +96,20 @@ class Run:
         return stage.optimizer, objective, state, memory
 
     def record(self, losses: np.ndarray) -> None:
-        """A run that diverges falls back on its last stop."""
         if not self.losses:
             self.losses = [losses]
             self.status = Status.running if np.isfinite(losses[0]) else Status.failed
         elif self.running:
-            sound = losses <= _BLOW_UP * self.losses[0][0]
+            sound = losses <= BLOW_UP * self.losses[0][0]
             self.losses.append(losses if sound.all() else losses[: sound.argmin()])
             if not sound.all():
-                objective = dataclasses.replace(self.start.objective, factors=self.factors[-1])
                 self.status = Status.diverged
-                self.last = Checkpoint(self.stops[-1], self.states[-1], objective)
+                self.fall_back()
+
+    def fall_back(self) -> None:
+        """To the last stop, as a run that diverges does."""
+        objective = dataclasses.replace(self.start.objective, factors=self.factors[-1])
+        self.last = Checkpoint(self.stops[-1], self.states[-1], objective)
 
     def reach(self, step: int, state: Trainable, memory: Any, stop: bool) -> None:
         if self.running:

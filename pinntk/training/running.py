@@ -1,6 +1,8 @@
 """Trains networks as their `[training]` tables say, alone or in a batch."""
 
 import dataclasses
+import functools
+import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,8 +12,11 @@ from pinntk.spectra.routes import Gram
 from pinntk.training import loop, step_size
 from pinntk.training.controls.resampling import Resampling
 from pinntk.training.description import Training
+from pinntk.training.journal import Journal
 from pinntk.training.lanes import Lanes
 from pinntk.training.run import Checkpoint, Run, Stage
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +30,17 @@ class Lane:
     settings: Training
     redraw: Callable[[int], list[LossTerm]]
     initial: Callable[[], tuple[Gram, float]]
+    journal: Journal | None = None
 
-    def run(self, rate: float | None) -> Run:
+    def run(self, rate: float | None, attempt: int = 0) -> Run:
         settings = self.settings
         drawing = settings.resample_every and Resampling(settings.resample_every, self.redraw)
         controls = [control for control in (drawing, settings.weights) if control]
         optimizer = settings.method(rate, settings.decay_per_step)
-        return Run(self.start, [Stage(optimizer, settings.steps, controls)])
+        run = Run(self.start, [Stage(optimizer, settings.steps, controls)])
+        if self.journal:
+            self.journal.restore(attempt, run)
+        return run
 
     def search(self, stops: list[int]) -> step_size.Search:
         settings, (_, state, objective, *_) = self.settings, self.start
@@ -54,14 +63,31 @@ def train(batch: Sequence[Lane], stops: list[int], lanes: Lanes = Lanes()) -> li
     """For lanes of one shape. Each makes the same tries as it would alone."""
     searches = [lane.search(stops) for lane in batch]
     asked, kept = dict(enumerate(map(next, searches))), {}
+    attempts, runs = [0] * len(batch), {k: batch[k].run(one.rate) for k, one in asked.items()}
+
+    def save(chosen: list[int]) -> None:
+        for k in chosen:
+            if journal := batch[k].journal:
+                journal.save(attempts[k], runs[k])
+
+    def place(k: int) -> tuple[bool, bool, int]:
+        """Pilots go first, so that the long runs start together."""
+        return runs[k].running, not asked[k].pilot, runs[k].last.step
+
     while asked:
-        # Pilots go first, so that the long runs start together.
-        first = max(asked.values(), key=lambda tried: tried.pilot)
-        runs = {k: batch[k].run(one.rate) for k, one in asked.items() if one.pilot == first.pilot}
-        loop.train([*runs.values()], first.stops, "Pilot run" if first.pilot else "Training", lanes)
-        for k, run in runs.items():
+        first = min(asked, key=place)
+        chosen, (_, until, pilot) = [k for k in asked if place(k) == place(first)], asked[first]
+        if (step := runs[first].last.step) and not pilot:
+            _log.info("Going on from the checkpoint at step %s.", f"{step:,}")
+        if runs[first].running:
+            saving = functools.partial(save, chosen) if any(b.journal for b in batch) else None
+            label = "Pilot run" if pilot else "Training"
+            loop.train([runs[k] for k in chosen], until, label, lanes, saving)
+            save([] if pilot else chosen)
+        for k in chosen:
             try:
-                asked[k] = searches[k].send(run)
+                asked[k], attempts[k] = searches[k].send(runs[k]), attempts[k] + 1
+                runs[k] = batch[k].run(asked[k].rate, attempts[k])
             except StopIteration as done:
                 kept[k] = done.value
                 del asked[k]

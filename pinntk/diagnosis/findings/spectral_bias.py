@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from pinntk import limits
 from pinntk.diagnosis.evidence import CONCERN
 from pinntk.diagnosis.inspection import at_start
-from pinntk.diagnosis.rule import NEWTON, Evidence, Finding, Remedy, Rule, newton
+from pinntk.diagnosis.rule import NEWTON, Evidence, Finding, Remedy, Rule, changing, newton
 from pinntk.forecasts.frozen import flow_time
 from pinntk.progress import track
 
@@ -62,7 +63,8 @@ def _remedy(evidence: Evidence) -> Remedy:
         weights = frozen.balanced(stated)
         if not setup.study.training.weights:
             overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
-        tried.append((overrides, now.forecast_error(frozen, frozen.modes(weights), budget)))
+        if changing(overrides, setup.study):
+            tried.append((overrides, now.forecast_error(frozen, frozen.modes(weights), budget)))
     best, second, frozen = (
         min((e for _, e in tried), default=np.inf),
         newton(evidence),
@@ -71,5 +73,8 @@ def _remedy(evidence: Evidence) -> Remedy:
     solved = now.forecast_error(frozen, frozen.modes(stated), NEWTON) if second else np.inf
     if best < max(CONCERN, min(evidence.error_as_is, solved)):
         return Remedy(*next(one for one in tried if one[1] <= max(1.5 * best, 0.02)))
+    if evidence.status == "stalled":  # so more steps would change nothing
+        wider = {"network.width": min(2 * setup.study.network.width, limits.WIDTH)}
+        return Remedy(wider if setup.own_model is None else {}, advice="Widen the network.")
     more = Remedy({"training.steps": 4 * budget.steps}, evidence.error_as_is)
     return Remedy(second, solved) if second else more

@@ -8,7 +8,7 @@ class TrivialSolution(Rule):
 
     def check(self, evidence: Evidence) -> Finding | None:
         initial, fields = float(evidence.history[0]), evidence.now.fields
-        if (loss := evidence.loss_at(0)) <= 1e-24 * initial:
+        if (loss := evidence.now.loss_at(0)) <= 1e-24 * initial:
             words = f"With every field zero the loss is {loss:.2g}, so nothing drives the network "
             add = Remedy(
                 advice="Add a term that zero fails: a value or slope at one point, or data."
@@ -17,7 +17,7 @@ class TrivialSolution(Rule):
         # A nonlinear equation has constant solutions other than zero, which attract training too.
         means = fields.mean(axis=1)
         flat = not evidence.setup.problem.linear and fields.std(1).max() < 0.02 * abs(means).max()
-        if not (flat and (loss := evidence.loss_at(means)) <= 1e-4 * initial):
+        if not (flat and (loss := evidence.now.loss_at(means)) <= 1e-4 * initial):
             return None
         advice = "If that is not the solution you want, add a term that it fails, such as data."
         words = f"Training has settled on the constant {', '.join(f'{c:.3g}' for c in means)}, "

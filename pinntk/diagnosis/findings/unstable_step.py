@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pinntk.diagnosis.inspection import at_start
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+from pinntk.training.description import Training
 
 _BOLD = 0.03  # an adaptive step that moves weights by a good part of their size
 _SATURATED = 100.0
@@ -13,28 +13,28 @@ class UnstableStep(Rule):
     hides = ("slow",)
 
     def check(self, evidence: Evidence) -> Finding | None:
-        settings, rate, history = (
-            evidence.setup.study.training,
-            evidence.learning_rate,
-            evidence.history,
-        )
+        settings, rate = evidence.setup.study.training, evidence.learning_rate
+        history, steps = evidence.history, evidence.steps
         diverged, descent, weights = evidence.diverged, settings.method.is_descent, evidence.weights
         # The automatic step was checked by a pilot; at the edge of stability it still descends.
         sought = settings.stated_rate is None
-        if rate is None or not (
-            diverged or (evidence.failing and evidence.checkpoint.step and not sought)
+        if not (
+            diverged or (rate and evidence.failing and evidence.checkpoint.step and not sought)
         ):
             return None
-        first = at_start(evidence.setup).linearised
+        first = evidence.first.linearised
         limit = min(evidence.modes.stability_limit, first.modes(weights).stability_limit)
         before, after = first.term_rates(weights), evidence.now.linearised.term_rates(weights)
         shrunk = max(before[name] / max(after[name], 1e-100) for name in before)
-        late = history[len(history) * 3 // 4 :]
+        late = history[steps >= (steps[-1] + 1) * 3 // 4]
         rises = float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0
         numbers = {"learning_rate": rate, "stability_limit": limit, "share_of_rising_steps": rises}
-        outcome = (
-            "the run diverged" if diverged else f"the loss rises in {rises:.0%} of the last steps"
-        )
+        if rate is None:
+            words, remedy = _without_rate(settings, limit)
+            return self.finding(words, remedy, **numbers)
+        often = "steps" if len(steps) > steps[-1] else "intervals between calls"
+        outcome = f"the loss rises in {rises:.0%} of the last {often}"
+        outcome = "the run diverged" if diverged else outcome
         beyond = diverged or (rate > limit and (rises > 0.1 or history.max() > history[0]))
         if descent and not sought and beyond:
             relation = "beyond" if rate > limit else "within, but the kernel grew past,"
@@ -59,3 +59,16 @@ class UnstableStep(Rule):
         words += f"{history[-1]:.2g} after a low of {history.min():.2g}."
         # Under a weighting the stated loss is not the one that is minimised, and may well rise.
         return self.finding(words, smaller, **numbers) if thrown and not settings.weights else None
+
+
+def _without_rate(settings: Training, limit: float) -> tuple[str, Remedy]:
+    words = f"The run diverged under {settings.method.label}"
+    if settings.method.finds_its_steps:
+        adam = {"training.optimizer": "adam", "training.learning_rate": "auto"}
+        return f"{words}, which chooses its own steps.", Remedy(adam)
+    # In the user's own loop, whose step the study does not state.
+    stable = Remedy({"training.learning_rate": float(f"{limit / 4:.1g}")})
+    return (
+        f"{words}. At the start, steps of gradient descent were stable up to {limit:.3g}.",
+        stable,
+    )

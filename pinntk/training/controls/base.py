@@ -4,10 +4,13 @@ import abc
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from pinntk.training.objective import Objective, Trainable
+
+_NOTHING = 1e-30  # the square of a coefficient that is round-off, as sin(πx) is at 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +43,25 @@ class Weighting(Control):
 
     def update(self, objective: Objective, state: Trainable, memory: Any = None) -> np.ndarray:
         sizes = np.asarray(self.sizes(objective, state))
-        alive = sizes > np.finfo(sizes.dtype).eps * sizes.sum()
-        return np.where(alive, sizes.sum() / np.where(alive, sizes, 1), 1)
+        total, epsilon = sizes.sum(dtype=np.float64), np.finfo(sizes.dtype).eps
+        alive = sizes > epsilon * total
+        if not alive.all():  # small beside the others is not yet zero
+            alive |= (sizes > _NOTHING * total) & ~_is_met(objective, state, epsilon)
+        return np.where(alive, total / np.where(alive, sizes, 1), 1).astype(sizes.dtype)
 
     def apply(self, objective: Objective, memory: Any) -> Objective:
         return dataclasses.replace(objective, factors=memory)
+
+
+def _is_met(objective: Objective, state: Trainable, epsilon: float) -> np.ndarray:
+    """Whether each term's residuals are round-off beside the network's own outputs."""
+    points = np.concatenate([term.points[:64] for term in objective.terms])
+    size = np.abs(_outputs(objective.kernel.model.with_params(state[0]), points)).max()
+    pairs = zip(objective.terms, objective.residuals(state), strict=True)
+    # A periodic pair may compare derivatives, which are larger than the outputs.
+    return np.array(
+        [np.abs(r).max() <= (1e3 if t.paired else 16) * epsilon * size for t, r in pairs]
+    )
+
+
+_outputs = jax.jit(lambda model, points: jax.vmap(model)(points))

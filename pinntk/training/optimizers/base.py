@@ -41,6 +41,10 @@ class Optimizer:
     def init(self, state: Trainable) -> Any:
         return self.transformation().init(state)
 
+    def stalled(self, memory: Any) -> Any:
+        """Whether no further step on this objective can change anything."""
+        return False
+
     def step(self, objective: Objective, state: Trainable, memory: Any) -> tuple[Any, Any, Array]:
         """The next state and memory, and the stated loss before the step."""
         (value, loss), slope = jax.value_and_grad(objective, has_aux=True)(state)

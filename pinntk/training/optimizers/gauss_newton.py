@@ -31,8 +31,13 @@ class GaussNewton(Optimizer):
     def init(self, state: Trainable) -> Array:
         return jnp.asarray(1e-2)
 
+    def stalled(self, memory: Any) -> Any:
+        return memory >= _STALLED
+
     def step(self, objective: Objective, state: Trainable, memory: Any) -> tuple[Any, Any, Array]:
-        moved = lax.cond(memory < _STALLED, _try, lambda *same: same[1:], objective, state, memory)
+        moved = lax.cond(
+            self.stalled(memory), lambda *same: same[1:], _try, objective, state, memory
+        )
         return moved[0], moved[1], objective(state)[1]
 
 

@@ -1,0 +1,51 @@
+"""Digests of what a run's numbers depend on, by which stored work is known to be the same."""
+
+import hashlib
+import json
+from typing import Any
+
+import jax
+
+from pinntk import trees
+from pinntk.results.record import NUMERICS, plain
+from pinntk.studies.setup import Setup
+from pinntk.studies.study import Study
+
+
+def stated(study: Study) -> Any:
+    """Without defaults, so that a new key of the study file changes no digest."""
+    dump = study.model_dump(exclude={"title"}, exclude_defaults=True)
+    dump.pop("default_network", None)
+    tables = {key: table for key, table in dump.items() if table != {} or key == "kernel"}
+    return NUMERICS, tables, Setup(study).has_network
+
+
+def digest(content: Any, stand_in: Any = id) -> tuple[str, bool]:
+    """A digest, and whether it covers all of `content`. A Python object gives its `stand_in`."""
+    opaque = []
+
+    def encoded(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        opaque.append(value)
+        return stand_in(value)
+
+    # Not sorted, since the order of terms and of coordinates matters.
+    text = json.dumps(content, default=encoded)
+    return hashlib.sha256(text.encode()).hexdigest()[:24], not opaque
+
+
+def of_training(setup: Setup) -> str:
+    """Python functions and models count by what they compute: the gradient's program and inputs."""
+    _, state, objective, *_ = setup.start
+    content = stated(setup.study), setup.seed, objective.factors.dtype.name
+    key, whole = digest(content, plain)
+    if whole and setup.own_model is None:
+        return key
+    program = hashlib.sha256(_slope.lower(objective, state).as_text().encode())
+    for array in trees.named("", (objective, state)).values():
+        program.update(array.tobytes())
+    return digest([key, program.hexdigest()])[0]
+
+
+_slope = jax.jit(lambda objective, state: jax.grad(objective, has_aux=True)(state))
