@@ -22,7 +22,7 @@ from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import SUCCESS, Evidence
 from pinntk.diagnosis.inspection import at_start
 from pinntk.jobs.analyse import pilot_steps
-from pinntk.jobs.trials import try_remedies
+from pinntk.jobs.trials import outcome, within_budget
 from pinntk.linalg.spectrum import spectrum
 from pinntk.resources import computing
 from pinntk.studies import running
@@ -38,8 +38,13 @@ def score(name: str, seeds: int) -> list[dict[str, Any]]:
             steps = setup.study.training.steps
             pilot = running.train(setup, [0, pilot_steps(steps)])
             diagnosis, findings, _ = diagnose(Evidence.of(setup, pilot))
-            first = [finding for finding in findings if finding.overrides][:1]
-            original, *tried = try_remedies(setup, first, None)
+            first = [finding.overrides for finding in findings if finding.overrides][:1]
+            original = outcome(setup)
+            tried = [
+                outcome(setup, overrides=within_budget(given, steps))
+                for given in first
+                if set(given) - {"training.steps"}
+            ]
             initial = spectrum(at_start(setup).matrix)
         rows.append(
             {
@@ -52,7 +57,9 @@ def score(name: str, seeds: int) -> list[dict[str, Any]]:
                 "resolved": diagnosis.to_json().get("resolved"),
                 "findings": " ".join(finding.kind for finding in findings),
                 "remedy_error": tried[0].error if tried else None,
-                "helped": tried[0].helped if tried else None,
+                "lowered": (tried[0].error or np.inf) < (original.error or np.inf)
+                if tried
+                else None,
                 "initial_loss": float(pilot.history[0]),
                 "condition": float(
                     initial.eigenvalues[0] / max(initial.eigenvalues[-1], initial.noise_floor)
@@ -89,10 +96,10 @@ def report(rows: list[dict[str, Any]]) -> None:
             f"rank correlation {correlation:.2f}"
         )
     failed = [row for row, good in zip(rows, success, strict=True) if not good]
-    tried = [row for row in failed if row["helped"] is not None]
+    tried = [row for row in failed if row["lowered"] is not None]
     cured = sum((row["remedy_error"] or np.inf) < SUCCESS for row in tried)
     print(
-        f"first remedy: helped {sum(row['helped'] for row in tried)} and cured {cured} of "
+        f"first remedy: improved {sum(row['lowered'] for row in tried)} and cured {cured} of "
         f"{len(tried)} failures"
     )
     print(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pinntk
+from pinntk.results.record import NUMERICS
 
 STUDY = {
     "domain": {"x": [0, 1]},
@@ -42,4 +43,6 @@ def numbers(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_numbers_are_those_of_this_revision(case):
-    np.testing.assert_allclose(numbers(case), json.loads(PINNED.read_text())[case], rtol=1e-7)
+    """If they have to change, raise NUMERICS and add the new ones under it."""
+    pinned = json.loads(PINNED.read_text())[str(NUMERICS)]
+    np.testing.assert_allclose(numbers(case), pinned[case], rtol=1e-7)

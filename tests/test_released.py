@@ -76,7 +76,7 @@ def stored(name):
 def lost_keys(old, new, place=""):
     if isinstance(old, list) and isinstance(new, list):
         return [key for pair in zip(old, new, strict=False) for key in lost_keys(*pair, place)]
-    if not isinstance(old, dict):
+    if not isinstance(old, dict) or place.endswith("overrides."):  # those are keys of a study
         return []
     lost = [f"{place}{key}" for key in old if key not in (new or {})]
     return lost or [gone for key in old for gone in lost_keys(old[key], new[key], f"{place}{key}.")]

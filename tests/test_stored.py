@@ -68,3 +68,25 @@ def test_only_our_own_matrix_is_replaced(tmp_path):
     np.save(tmp_path / "K.npy", np.eye(3))
     with pytest.raises(pinntk.InputError, match="did not write"):
         folders.write_matrix(tmp_path / "K.npy", np.eye(2))
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:900], lambda b: b[:900] + bytes(99) + b[999:]])
+def test_a_damaged_archive_is_named(stored, damage):
+    (stored / "arrays.npz").write_bytes(damage((stored / "arrays.npz").read_bytes()))
+    outcome = report(stored)
+    assert outcome.exit_code == 2 and "arrays.npz: it cannot be read" in outcome.stderr
+
+
+def test_a_summary_beside_another_runs_arrays_is_refused(stored):
+    tests = Path(__file__).parent
+    first, second, *_ = sorted(tests.glob("format1-sweep/runs/*"))
+    for summary, arrays in [(first, second), (tests / "format1-solve", tests / "format1")]:
+        shutil.copy(summary / "summary.json", stored)
+        shutil.copy(arrays / "arrays.npz", stored)
+        assert "does not belong" in report(stored).stderr
+    # With a checksum, the last bit of one weight is enough.
+    result = pinntk.load(tests / "format1-model")
+    shutil.copy(tests / "format1-model/summary.json", stored)
+    name = next(name for name in result.arrays if name.startswith("model/"))
+    np.savez(stored / "arrays.npz", **result.arrays | {name: np.nextafter(result.arrays[name], 9)})
+    assert "does not belong" in report(stored).stderr

@@ -70,11 +70,14 @@ def try_remedies(setup: Setup, found: Sequence[Finding], full_run: Run | None) -
     original, steps = _Contender(setup, {}, [outcome(setup, full_run)]), setup.study.training.steps
     counts, trials = range(1, 2 if ignores_seed(setup.given_model) else _SEEDS + 1), []
     for name, given in track(list(remedies.items()), "Remedies"):
-        budget = {"training.steps": min(steps, given.get("training.steps", steps))}
-        tried = _Contender(setup, given | budget)
+        tried = _Contender(setup, within_budget(given, steps))
         helped = all(map(functools.partial(tried.beats, original), counts))
         trials.append(tried.summary(name, helped))
     return [original.summary("none", None), *trials]
+
+
+def within_budget(overrides: Json, steps: int) -> Json:
+    return overrides | {"training.steps": min(steps, overrides.get("training.steps", steps))}
 
 
 def _badness(trial: Trial) -> float:

@@ -1,5 +1,6 @@
 """A study's kernels before training, each examined once."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from pinntk.errors import NoKernelError
+from pinntk.errors import NoKernelError, PrecisionError
 from pinntk.kernels.base import Kernel
 from pinntk.linalg.low_rank import LowRank
 from pinntk.linalg.spectrum import spectrum
@@ -83,7 +84,7 @@ def _describe(setup: Setup, name: str, gram: Gram, modes: Dynamics) -> dict[str,
         return describing.describe_low_rank(matrix, gram.route, modes, places, setup.tolerance)
     double, has_float64 = None, jax.default_backend() != "tpu"
     if matrix.dtype == np.float32 and has_float64 and spectrum(matrix).verdict != "positive":
-        with computing("float64"):
+        with computing("float64"), contextlib.suppress(PrecisionError):  # of a model in float32
             again = dataclasses.replace(setup)
             double = spectrum(again.matrix(_KERNELS[name](again)))
     zeros = zeros_by_cause(setup.rows, setup.problem.sites)

@@ -18,7 +18,8 @@ from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Run, Stage, Status
 
 _STRETCH = 50  # steps
-_SAVE_EVERY = 1.0  # seconds, or so many more that saving takes a twentieth of the time
+_SAVE_EVERY = 1.0  # seconds, or so many more that saving takes only its share of the time
+_SAVING_SHARE = 0.05
 
 
 def stops(steps: int, count: int) -> list[int]:
@@ -71,7 +72,7 @@ def train(
         if save and due:
             began = time.monotonic()
             save()
-            next_save = began + max(_SAVE_EVERY, 20 * (time.monotonic() - began))
+            next_save = began + max(_SAVE_EVERY, (time.monotonic() - began) / _SAVING_SHARE)
     for run in runs:
         run.status = Status.finished if run.running else run.status
 

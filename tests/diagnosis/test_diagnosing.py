@@ -69,8 +69,7 @@ def test_spectral_bias_is_located_estimated_and_cured():
     error = true_error(setup, run, "sin(12*pi*x)")
     assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
     known = setup.changed({"exact.u": "sin(12*pi*x)"})
-    _, tried = trials.try_remedies(known, [bias], run)
-    assert tried.helped and tried.error < 0.1
+    assert trials.outcome(known, overrides=bias.overrides).error < 0.1
 
 
 def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
@@ -82,10 +81,11 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
             terms__ends__equation=f"u = {slope}*x",
         )
         known = setup.changed({"exact.u": f"{slope}*x + sin(pi*x)"})
-        original, *tried = trials.try_remedies(known, found.findings[:1], run)
+        original = trials.outcome(known, run)
         assert found.summary["success"] == (original.error < 0.1)
         if original.error > 0.1:
-            assert kinds(found)[0] == "imbalance" and tried[0].error < 0.05
+            tried = trials.outcome(known, overrides=found.findings[0].overrides)
+            assert kinds(found)[0] == "imbalance" and tried.error < 0.05
             failures += 1
     assert failures
 
@@ -95,7 +95,7 @@ def test_a_solution_in_small_units_is_rescaled():
     assert kinds(found)[0] == "imbalance" and found.findings[0].overrides["ansatz.u"] == "7e-06*net"
     known = setup.changed({"exact.u": "1e-5*sin(pi*x)"})
     original, tried = trials.try_remedies(known, found.findings[:1], run)
-    assert tried.error < 0.05 and original.error > 1
+    assert tried.helped and max(tried.by_seed) < 0.05 and original.error > 1
 
 
 @pytest.mark.parametrize(

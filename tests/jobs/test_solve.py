@@ -143,3 +143,20 @@ def test_the_documented_study_recovers_its_unknown_source():
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.S | re.M)
     (study,) = (text for language, text in blocks if language == "toml")
     assert pinntk.solve(tomllib.loads(study))["error"]["fields"]["f"]["relative_l2"] < 0.01
+
+
+def test_a_python_kernel_is_never_called_by_the_default_name():
+    fit = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 3}}}
+    study = pinntk.load_study(fit | {"kernel": lambda x, y: 1 + x @ y})
+    assert pinntk.load_study(study.model_dump()).kernel.function is study.kernel.function
+    result = pinntk.spectrum(study)
+    assert "squared_exponential" not in result.json() + result.html()
+    with pytest.raises(pinntk.InputError, match="not to a Python function"):
+        pinntk.spectrum(study, engine="taylor")
+
+
+@pytest.mark.parametrize("name", ["ntk", "nngp"])
+def test_a_users_model_never_gets_the_kernel_of_the_studys_network(name):
+    fit = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 3}}}
+    with pytest.raises(pinntk.NoKernelError, match="your own model"):
+        pinntk.solve(fit | {"kernel": {"name": name}}, model=(lambda p, x: p * x, np.ones(1)))

@@ -136,12 +136,15 @@ def test_the_command_reuses_what_exists_and_nothing_stale(study, swept, tmp_path
     os.truncate(tmp_path / "runs" / swept["run"][0] / "arrays.npz", 100)
     assert counts() == (1, 7)
     assert "1 computed and 7 reused" in run("report", tmp_path).stdout
+    for size in (300, 10):
+        os.truncate(tmp_path / "summary.json", size)
+        assert counts() == (0, 8)
     assert {"spectra", "loss"} < set(pinntk.load(tmp_path / "runs" / swept["run"][2]).figures())
 
 
-def test_a_key_covers_data_files_and_never_matches_python_code(study, tmp_path):
-    def key(overrides, model=None, precision="float64"):
-        work = grid.Work("sweep", precision)
+def test_a_key_covers_data_files_and_never_matches_python_code(study, tmp_path, monkeypatch):
+    def key(overrides, model=None, precision="float64", memory=None):
+        work = grid.Work("sweep", precision, memory=memory)
         return grid.variants(study, {}, {"": model}, overrides, [0], work)[0].tasks[0].key
 
     data = {"terms.fit.points": str(tmp_path / "data.csv"), "terms.fit.equation": "u = measured"}
@@ -155,6 +158,10 @@ def test_a_key_covers_data_files_and_never_matches_python_code(study, tmp_path):
         {"exact.u": np.sin, "terms.fit.equation": "u = 0"}
     )
     assert key({}, dict) != key({}, dict)
+    assert key({}, memory="2MB") == key({}, memory=2_000_000) != key({}, memory="2GB")
+    before = key({})
+    monkeypatch.setattr("pinntk.studies.identity.NUMERICS", -1)
+    assert key({}) != before
 
 
 def test_after_a_full_disk_or_ctrl_c_the_same_command_does_the_rest(

@@ -6,6 +6,7 @@ import pinntk
 from pinntk.jobs import trials
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import row_weights
+from pinntk.resources import computing
 from pinntk.studies.setup import Setup
 from pinntk.training.objective import Objective, residuals
 
@@ -27,6 +28,16 @@ def test_weights_follow_their_formulas_and_spare_a_zero_block(scheme, sizes):
         Objective.of(LINE, TERMS), (jnp.zeros(2), {})
     )
     assert factors == pytest.approx([*(sum(sizes) / np.array(sizes)), 1])
+
+
+def test_weights_balance_terms_that_are_far_apart_in_float32():
+    with computing("float32"):
+        steep = pinntk.Term(equation="sqrt(3.5e7)*u_x = 1", points=[0.5])
+        terms = Problem({"x": (0, 1)}, {"a": steep, "b": steep.changed(equation="u_x = 1")}).terms
+        kernel = pinntk.finite_kernel(pinntk.as_model((lambda p, x: p * x, jnp.ones(1)), 1), 1)
+        objective = Objective.of(kernel, terms)
+        factors = pinntk.Training(weighting="trace").factors(objective, (jnp.ones(1), {}))
+    assert factors == pytest.approx([1, 3.5e7], rel=1e-5)
 
 
 def test_weights_move_the_minimum_to_the_weighted_least_squares(train):

@@ -54,7 +54,10 @@ class Weighting(Control):
 
 
 def _is_met(objective: Objective, state: Trainable, epsilon: float) -> np.ndarray:
-    """Whether each term's residuals are round-off beside the network's own outputs."""
+    """Whether each term's residuals are round-off beside the outputs, also for other weights."""
+    state = jax.tree.map(
+        lambda p: p + np.cos(np.arange(p.size, dtype=p.dtype)).reshape(p.shape) / 9, state
+    )
     points = np.concatenate([term.points[:64] for term in objective.terms])
     size = np.abs(_outputs(objective.kernel.model.with_params(state[0]), points)).max()
     pairs = zip(objective.terms, objective.residuals(state), strict=True)
