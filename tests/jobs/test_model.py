@@ -23,7 +23,7 @@ STUDY = """
 x = [0, 1]
 t = [0, 2]
 [define]
-c = {table = "c.csv"}
+c = {table = "c.csv", interpolation = "cubic"}
 [unknowns]
 k = 0.5
 [ansatz]
@@ -65,7 +65,7 @@ def folder(tmp_path_factory):
     """A result whose study and data files are gone."""
     source, out = tmp_path_factory.mktemp("study"), tmp_path_factory.mktemp("out")
     (source / "study.toml").write_text(STUDY)
-    (source / "c.csv").write_text("t,c\n0,1\n1,2\n2,3\n")
+    (source / "c.csv").write_text("t,c\n0,1\n0.5,1.5\n1,2\n2,3\n")
     (source / "seen.csv").write_text("x,t,m\n0.2,0.1,2\n0.5,1,3\n0.9,1.5,4\n")
     pinntk.analyse(source / "study.toml", out=out)
     shutil.rmtree(source)
@@ -105,7 +105,7 @@ def test_evaluate_writes_the_coordinates_and_a_column_for_each_formula(
     pd.DataFrame({"t": points[:, 1], "label": "a", "x": points[:, 0]}).to_csv(given, index=False)
     start, model = ("evaluate", folder, "--points", given, "--out", out), pinntk.load(folder).model
     assert command(*start).exit_code == 0
-    table = pd.read_csv(out, float_precision="round_trip")
+    table = pd.read_csv(out, dtype=str).astype(float)
     assert list(table) == ["x", "t", "u"] and (table[["x", "t"]] == points).all(axis=None)
     np.testing.assert_allclose(table["u"], model(points)[:, 0], atol=1e-13)
     for formulas in (["--of", "u_x", "2*u"], ["--of", "u_x", "--of", "2*u"]):
