@@ -154,7 +154,9 @@ def compare(
     scheduler: Any = None,
     **options: Unpack[Options],
 ) -> "Table":
-    """The variants' spectra and predictions, without training: a row for each, best first.
+    """The variants' spectra and forecasts: a row for each, best first.
+
+    Gradient descent is predicted in closed form, and any other training from a pilot of each run.
 
     The variants are every combination of the studies, if there is a list of them, the `models`,
     and the values in `vary`, as in `{"network.depth": [1, 2, 4]}`. `seeds` is a list, or how many
@@ -210,6 +212,9 @@ def _many(
         variants = grid.variants(study, vary or {}, named, overrides or {}, listed, work)
         if precision is None and grid.need_float32(variants):
             work = dataclasses.replace(work, precision="float32", notes=(FLOAT32_NOTE,))
+            variants = grid.in_work(variants, work)
+        if job == "compare" and grid.need_pilots(variants):
+            work = dataclasses.replace(work, pilots=True)
             variants = grid.in_work(variants, work)
     store = Store(folder)
     store.require_writable()

@@ -241,7 +241,7 @@ def compare(
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> Shown:
-    """Rank variants by their spectra and predictions, without training."""
+    """Rank variants by their spectra and forecasts, without training them in full."""
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-compare")
     options = _many(studies, vary, options) | {"seeds": seeds, "scheduler": scheduler}
     return _show(pinntk.compare(out=out, **options), as_json, out)

@@ -28,4 +28,6 @@ STUDY_NUMBERS = 80_000_000  # coordinates and coefficients, over all points
 DEPTH = 1_000
 WIDTH = 1_000_000
 STEPS = 100_000_000
+STAGES = 100
+WINDOWS = 1_000
 RUNS = 100_000  # in one sweep

@@ -35,14 +35,16 @@ jax.config.update("jax_enable_x64", True)
 
 @pytest.fixture
 def train():
-    """Trains a kernel's model at a given learning rate."""
-    from pinntk.training import loop, running
+    """Trains a kernel's model on a problem, at a given learning rate."""
+    from pinntk.training import loop
     from pinntk.training.objective import Objective
+    from pinntk.training.plan import Plan
     from pinntk.training.run import Checkpoint
 
-    def trained(kernel, terms, settings, rate, stops, redraw=None):
-        start = Checkpoint(0, (kernel.model.params, {}), Objective.of(kernel, terms))
-        run = running.Lane(start, settings, redraw, None).run(rate)
+    def trained(kernel, problem, settings, rate, stops):
+        state = kernel.model.params, problem.unknowns
+        start = Checkpoint(0, state, Objective.of(kernel, problem.terms))
+        run = Plan(settings, problem).run(start, rate)
         loop.train([run], stops)
         return run
 

@@ -5,7 +5,6 @@ import numpy as np
 from pinntk.diagnosis.evidence import SUCCESS, Evidence
 from pinntk.diagnosis.findings import RULES
 from pinntk.diagnosis.inspection import root_mean_square
-from pinntk.forecasts.frozen import flow_time
 from pinntk.results.record import Diagnosis, Finding
 
 
@@ -13,8 +12,8 @@ def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np
     """The verdict, its causes and their arrays. What is left of the budget is forecast."""
     if evidence.status == "failed":
         return Diagnosis(success=False, estimated_error=None), [], {}
-    success, whole = evidence.error < SUCCESS and not evidence.missed, evidence.budget()
-    hidden = set() if evidence.failing and whole.steps else {"slow"}
+    success = evidence.error < SUCCESS and not evidence.missed
+    hidden = set() if evidence.failing and evidence.setup.study.training.total else {"slow"}
     for cause in RULES:
         rule = RULES.load(cause)(cause, evidence.setup.study)
         shown = cause not in hidden and not (rule.slow and "slow" in hidden)
@@ -27,18 +26,18 @@ def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np
     diagnosis = Diagnosis(
         success=bool(success),
         estimated_error=evidence.error,
-        for_step=evidence.checkpoint.step + evidence.left.steps,
+        for_step=evidence.checkpoint.step + evidence.left,
         present_error=evidence.present_error,
         present_absolute_error=(
             None if evidence.diverged else root_mean_square(evidence.now.correction.total)
         ),
         resolved=evidence.now.correction.confirmed,
         at_step=evidence.checkpoint.step,
-        forecast_steps=evidence.left.steps,
+        forecast_steps=evidence.left,
         rows=len(evidence.now.matrix),
         held_out_loss=evidence.held_out,
         largest_term=evidence.largest_term,
-        slowest_rate_reached=1 / (flow_time(whole, evidence.modes.rates[0]) or np.nan),
+        slowest_rate_reached=1 / (evidence.flow_times[1] or np.nan),
     )
     findings = [next(ranked) if f in rivals else f for f in evidence.found.values()]
     return diagnosis, findings, evidence.arrays

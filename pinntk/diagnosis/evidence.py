@@ -1,18 +1,24 @@
 """What the rules judge by: a checkpoint, the losses before it, and measurements made on demand."""
 
 import dataclasses
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from pinntk.diagnosis.inspection import Inspection, at_start
+from pinntk.diagnosis.inspection import Inspection
 from pinntk.estimates.correction import frequency_profile
 from pinntk.estimates.identifiability import Freedom, undetermined
 from pinntk.estimates.probes import FEWEST_ROWS
+from pinntk.forecasts.course import UnknownKernelError, leg, reach
+from pinntk.forecasts.outlook import Outlook
+from pinntk.forecasts.pilot import Pilot
 from pinntk.results.record import Finding
 from pinntk.spectra.dynamics import Dynamics
+from pinntk.studies.running import spanning
 from pinntk.studies.setup import Setup
-from pinntk.training.run import Checkpoint, Run, Stage, Status
+from pinntk.training.description import StageTable
+from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
 
 SUCCESS = 0.1  # a relative error below this counts as success
 CONCERN = 0.07  # the same with a margin, for an estimate that may be too low
@@ -24,7 +30,8 @@ _HARDLY_BETTER = 0.1  # of the zero function's loss
 class Evidence:
     """`history` has the loss at `steps`, and `first` is the network at the first of them.
 
-    `found` holds the findings of the rules that have been checked so far, by cause.
+    `stages` are those of the whole budget. `found` holds the findings of the rules that have been
+    checked so far, by cause.
     """
 
     setup: Setup
@@ -32,14 +39,21 @@ class Evidence:
     first: Inspection
     steps: np.ndarray
     history: np.ndarray
-    learning_rate: float | None
+    stages: Sequence[Stage]
     status: Status
+    trained_as: Checkpoint | None = None  # with time windows, the last one's own checkpoint
     found: dict[str, Finding] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, setup: Setup, run: Run) -> "Evidence":
-        losses = np.arange(len(run.history)), run.history
-        return cls(setup, run.last, at_start(setup), *losses, run.learning_rate, run.status)
+        whole, losses = spanning(setup, run), (np.arange(len(run.history)), run.history)
+        first = Inspection.of(setup, whole.start)
+        return cls(setup, whole.last, first, *losses, run.stages, run.status, run.last)
+
+    def earlier(self, at: Checkpoint) -> "Evidence":
+        """What was known at that checkpoint of the run."""
+        losses = self.steps[: at.step + 1], self.history[: at.step + 1]
+        return Evidence(self.setup, at, self.first, *losses, self.stages, Status.finished)
 
     @property
     def diverged(self) -> bool:
@@ -47,7 +61,14 @@ class Evidence:
 
     @cached_property
     def now(self) -> Inspection:
-        return self.first if self.diverged else Inspection(self.setup, self.checkpoint.state)
+        return self.first if self.diverged else Inspection.of(self.setup, self.checkpoint)
+
+    @property
+    def latest(self) -> tuple[str, StageTable, Stage, int]:
+        """The stage of the last step: its place in the study, its table, itself and its steps."""
+        step = int(self.steps[-1]) if self.diverged else self.checkpoint.step - 1
+        (number, taken), tables = stage_at(self.stages, step), self.setup.study.training.stages
+        return *list(tables.items())[number % len(tables)], self.stages[number], taken + 1
 
     @cached_property
     def weights(self) -> dict[str, float]:
@@ -58,18 +79,48 @@ class Evidence:
     def modes(self) -> Dynamics:
         return self.now.linearised.modes(self.weights)
 
-    def budget(self, after: int = 0, stable: bool = False) -> Stage:
-        """The study's steps from `after` on, at their mean size or else at the `stable` one."""
-        settings, rate = self.setup.study.training, None if stable else self.learning_rate
-        after = min(after, settings.steps)
-        optimizer = settings.method(rate and rate * settings.mean_decay_from(after))
-        return Stage(optimizer, settings.steps - after)
+    @cached_property
+    def pilot(self) -> Pilot:
+        return Pilot(self.trained_as or self.checkpoint, self.now.outputs)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        """Of the stages of this window of time."""
+        count = len(self.setup.study.training.stages)
+        stages = self.stages[
+            : count * (1 + stage_at(self.stages, self.checkpoint.step - 1)[0] // count)
+        ]
+        every_step = len(self.history) > self.steps[-1]
+        return Outlook(self.pilot, stages, self.history if every_step else self.history[:0])
+
+    @cached_property
+    def unknown_kernel(self) -> str | None:
+        """Why the steps ahead cannot be forecast, if they cannot."""
+        try:
+            _ = self.outlook.course
+        except UnknownKernelError as error:
+            return str(error)
+        return None
 
     @property
-    def left(self) -> Stage:
-        """After a stall no step changes anything."""
-        left = self.budget(after=self.checkpoint.step)
-        return left._replace(steps=0) if self.status == Status.stalled else left
+    def left(self) -> int:
+        """The steps ahead that are forecast. After a stall no step changes anything."""
+        left = max(self.setup.study.training.total - self.checkpoint.step, 0)
+        known = self.diverged or not (left and self.unknown_kernel)
+        return left * (known and self.status != Status.stalled)
+
+    @cached_property
+    def reach(self) -> float:
+        """How many stable steps of gradient descent one whole budget is worth on this network."""
+        stages = [s for s in self.stages[: len(self.setup.study.training.stages)] if s.steps]
+        plain = float(sum(stage.steps for stage in stages))
+        if self.diverged or all(stage.optimizer.is_descent for stage in stages):
+            return plain
+        try:
+            legs = [leg(self.pilot, stage, 0, self.latest[2].optimizer) for stage in stages]
+        except UnknownKernelError:
+            return plain
+        return reach(self.pilot, legs)
 
     @cached_property
     def present_error(self) -> float:
@@ -78,14 +129,26 @@ class Evidence:
     @cached_property
     def error(self) -> float:
         """The relative error at the end of the budget: estimated, or else forecast."""
-        if self.left.steps and not self.diverged:
-            return self.now.forecast_error(self.now.linearised, self.modes, self.left)
-        return self.present_error
+        return self.errors_ahead[0] if self.left and not self.diverged else self.present_error
+
+    @cached_property
+    def errors_ahead(self) -> tuple[float, float, float]:
+        """The forecast, and the two ends of its range."""
+        return self.outlook.errors(self.now.error_after)
 
     @cached_property
     def error_as_is(self) -> float:
         """The same after one more budget, with nothing changed."""
-        return self.now.forecast_error(self.now.linearised, self.modes, self.budget(stable=True))
+        return self.now.forecast_error(self.now.linearised, self.modes, self.reach)
+
+    @cached_property
+    def flow_times(self) -> tuple[float, float]:
+        """Under `modes`, the time that the steps ahead are worth, and that the whole budget is."""
+        (_, table, stage, _), fastest = self.latest, float(self.modes.rates[0]) or 1
+        whole, ahead = self.reach / fastest, self.left / max(self.setup.study.training.total, 1)
+        if stage.optimizer.is_descent and stage.optimizer.learning_rate and len(self.stages) == 1:
+            whole = table.steps * stage.optimizer.step_sizes(np.linspace(0, table.steps, 99)).mean()
+        return ahead * whole, whole
 
     @cached_property
     def trained(self) -> dict[str, float]:

@@ -12,7 +12,9 @@ from pinntk.estimates.correction import estimate_error
 from pinntk.estimates.probes import ErrorEstimate, Probes
 from pinntk.estimates.structure import built_in_conditions
 from pinntk.forecasts.frozen import Linearised
+from pinntk.forecasts.pilot import watched
 from pinntk.kernels.finite import FiniteKernel
+from pinntk.kernels.windows import WindowedKernel
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
@@ -20,14 +22,12 @@ from pinntk.operators.indices import order
 from pinntk.problems.terms import LossTerm, blocks, linearise, term_losses
 from pinntk.resources import float_type
 from pinntk.spectra.dynamics import Dynamics
-from pinntk.spectra.routes import dense_rows
 from pinntk.studies.setup import Setup
-from pinntk.thinning import sample, spread_rows
+from pinntk.thinning import sample
 from pinntk.training.objective import Trainable, residuals
-from pinntk.training.run import Stage
+from pinntk.training.run import Checkpoint
 
 _MOST_PROBED_ROWS = 7500  # of one term
-_MOST_WATCHED_ROWS = 1500  # of one term
 _MOST_FORECAST_POINTS = 512
 _NEARLY_ZERO = 0.1  # of the network's size
 _ROUND_OFF = 16 * np.finfo(np.float64).eps
@@ -35,21 +35,27 @@ _ROUND_OFF = 16 * np.finfo(np.float64).eps
 
 @dataclasses.dataclass(frozen=True)
 class Inspection:
-    """Each part is computed on first use."""
+    """Each part is computed on first use. `spanning` is the kernel of a model with time windows."""
 
     setup: Setup
     state: Trainable
+    spanning: FiniteKernel | None = None
+
+    @classmethod
+    def of(cls, setup: Setup, at: Checkpoint) -> "Inspection":
+        kernel = at.objective.kernel
+        return cls(setup, at.state, kernel if isinstance(kernel, WindowedKernel) else None)
 
     @property
     def model(self) -> Model:
-        return self.setup.model.with_params(self.state[0])
+        return (self.spanning or self.setup.finite_kernel).model.with_params(self.state[0])
 
     @property
     def _kernel(self) -> FiniteKernel:
-        return self.setup.finite_kernel.at(self.model)
+        return (self.spanning or self.setup.finite_kernel).at(self.model)
 
     def residuals(self, terms: Sequence[LossTerm]) -> list[np.ndarray]:
-        return [np.asarray(r, np.float64) for r in residuals(self.setup.model, terms, self.state)]
+        return [np.asarray(r, np.float64) for r in residuals(self.model, terms, self.state)]
 
     @functools.cached_property
     def _training_residuals(self) -> list[np.ndarray]:
@@ -69,6 +75,8 @@ class Inspection:
 
     @functools.cached_property
     def probes(self) -> Probes:
+        if self._joined:
+            return self._joined.probes
         setup, terms = self.setup, self.setup.held_out_terms
         rows, targets = linearise(terms, self.model, self.state[1])
         probes = Probes(
@@ -88,7 +96,19 @@ class Inspection:
         return probes.with_met(*known) if known else probes
 
     @functools.cached_property
+    def _joined(self) -> "Inspection | None":
+        """Jumps between windows are an error that no residual shows, until they are faded out."""
+        windows: Any = self.model.apply
+        if self.spanning is None or windows.joined:
+            return None
+        model = dataclasses.replace(self.model, apply=dataclasses.replace(windows, joined=True))
+        return Inspection(self.setup, self.state, self.spanning.at(model))
+
+    @functools.cached_property
     def correction(self) -> ErrorEstimate:
+        if (joined := self._joined) is not None:
+            jumps = self.solution - joined.solution
+            return dataclasses.replace(joined.correction, total=joined.correction.total + jumps)
         found, problem = estimate_error(self.probes, self._kernel), self.setup.problem
         # At its own training points alone, a network can hide any error.
         top = [t.name for t in problem.terms if order(t.pointwise.indices) == self.rows.order]
@@ -109,9 +129,17 @@ class Inspection:
         """The relative L2 distance of this solution from our best estimate of the true one."""
         return relative_distance(self.solution, self._best)
 
-    def forecast_error(self, frozen: Linearised, modes: Dynamics, stage: Stage) -> float:
+    def forecast_error(self, frozen: Linearised, modes: Dynamics, reach: float) -> float:
         """The same for the solution that `frozen`, of this network or another, gets to."""
-        return relative_distance(frozen.solution_after(modes, stage), self._best[self._shown])
+        return relative_distance(frozen.solution_after(modes, reach), self._best[self._shown])
+
+    def error_after(self, move: np.ndarray) -> float:
+        """The same once the `outputs` have moved so far."""
+        return relative_distance(self.solution[self._shown] + move, self._best[self._shown])
+
+    @property
+    def outputs(self) -> Functionals:
+        return self.setup.outputs.take(self._shown)
 
     def loss_at(self, constants: Any) -> float:
         """Of constant fields. NaN under an ansatz, unless a zero network gives the zero field."""
@@ -137,19 +165,15 @@ class Inspection:
 
     @functools.cached_property
     def _watched(self) -> tuple[np.ndarray, dict[str, slice]]:
-        """All rows, or a sample of many. Each term is a mean, so a sample has nearly its rates."""
-        places, room = blocks(self.setup.problem.terms), dense_rows()
-        room = min(room, 2 * _MOST_WATCHED_ROWS)
-        share = room if len(self.rows) <= room else max(room // len(places), 1)
-        return spread_rows(places, min(share, _MOST_WATCHED_ROWS))
+        return watched(self.setup.problem.terms)
 
     @functools.cached_property
     def matrix(self) -> np.ndarray:
         """The finite-width K, on a sample of the rows if they are many."""
-        watched = self._watched[0]
-        if self.state is self.setup.start.state and len(watched) == len(self.rows):
-            return self.setup.initial_gram.part(watched)
-        rows = self.rows if len(watched) == len(self.rows) else self.rows.take(watched)
+        kept = self._watched[0]
+        if self.state is self.setup.start.state and len(kept) == len(self.rows):
+            return self.setup.initial_gram.part(kept)
+        rows = self.rows if len(kept) == len(self.rows) else self.rows.take(kept)
         return np.asarray(self._kernel.matrix(rows))
 
     @property
@@ -162,14 +186,13 @@ class Inspection:
 
     @functools.cached_property
     def linearised(self) -> Linearised:
-        (watched, places), kernel = self._watched, self._kernel
+        (kept, places), kernel = self._watched, self._kernel
 
         @functools.cache
         def cross() -> np.ndarray:
-            outputs = self.setup.outputs.take(self._shown)
-            return np.asarray(kernel.matrix(outputs, self.rows.take(watched)))
+            return np.asarray(kernel.matrix(self.outputs, self.rows.take(kept)))
 
-        values = np.concatenate(self._training_residuals)[watched], self.solution[self._shown]
+        values = np.concatenate(self._training_residuals)[kept], self.solution[self._shown]
         return Linearised(self.matrix, cross, *values, places, self._idle)
 
     @property

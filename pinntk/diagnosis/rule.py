@@ -12,10 +12,8 @@ from pinntk.errors import InputError
 from pinntk.results.record import Finding, plain
 from pinntk.spectra.routes import DENSE_ROWS
 from pinntk.studies.study import Study
-from pinntk.training.optimizers.gauss_newton import GaussNewton
-from pinntk.training.run import Stage
-
-NEWTON = Stage(GaussNewton(), 1)
+from pinntk.training.description import Training
+from pinntk.training.optimizers.gauss_newton import GaussNewton, side
 
 _EXHAUSTED = "The study has the usual remedy already; try another optimiser or network."
 
@@ -68,7 +66,9 @@ def changing(overrides: Mapping[str, Any], study: Study) -> dict[str, Any]:
     def stated(key: str) -> Any:
         at: Any = study
         for name in key.split("."):
-            at = at.get(name) if isinstance(at, Mapping) else getattr(at, name, None)
+            at = dict(enumerate(at)) if isinstance(at, tuple) else at
+            place = int(name) if name.isdecimal() and int(name) in at else name
+            at = at.get(place) if isinstance(at, Mapping) else getattr(at, name, None)
         return plain(at)
 
     return {key: value for key, value in overrides.items() if plain(value) != stated(key)}
@@ -76,11 +76,20 @@ def changing(overrides: Mapping[str, Any], study: Study) -> dict[str, Any]:
 
 def newton(evidence: Evidence) -> dict[str, Any]:
     """The overrides that change to Gauss–Newton, or none where it does not suit or fit."""
-    settings = evidence.setup.study.training
-    if settings.method is GaussNewton or len(evidence.now.rows) > DENSE_ROWS:
+    setup, settings = evidence.setup, evidence.setup.study.training
+    if any(table.method is GaussNewton for table in settings.stages.values()):
+        return {}
+    resets = {"warmup": 0, "schedule": "exponential", "pseudo_time": False}
+    found = {"training.optimizer": "gauss-newton", "training.steps": min(settings.steps, 500)}
+    default = Training()
+    found |= {
+        f"training.{k}": v for k, v in resets.items() if getattr(settings, k) != getattr(default, k)
+    }
+    found |= {"training.then": []} if settings.then else {}
+    if side(setup.plan.rows_in_a_step(settings), setup.model.size) > DENSE_ROWS:
         return {}
     try:
-        evidence.setup.require_room(GaussNewton.kernel_copies)
+        setup.require_room_for(GaussNewton, settings, "training")
     except InputError:
         return {}
-    return {"training.optimizer": "gauss-newton", "training.steps": min(settings.steps, 500)}
+    return found

@@ -6,20 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.resources import float_type
 from pinntk.spectra.dynamics import Dynamics, dynamics
-from pinntk.training.run import Stage
-
-_DEEPEST = 1e13  # the ratio of rates beyond which round-off stops any optimiser, in float64
-
-
-def flow_time(stage: Stage, largest_rate: float) -> float:
-    """The time of gradient flow that `stage` is worth. With no learning rate, steps are stable."""
-    optimizer, steps, _ = stage
-    if optimizer.is_descent and optimizer.learning_rate:
-        return optimizer.learning_rate * steps
-    deepest = min(_DEEPEST, 0.01 / float(np.finfo(float_type()).eps))
-    return min(optimizer.reach(steps) * steps, deepest) / (float(largest_rate) or 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +30,9 @@ class Linearised:
             np.repeat([weights[name] for name in self.blocks], counts) / np.repeat(counts, counts),
         )
 
-    def solution_after(self, modes: Dynamics, stage: Stage) -> Float[np.ndarray, " outputs"]:
-        time = flow_time(stage, modes.rates[0])
+    def solution_after(self, modes: Dynamics, reach: float) -> Float[np.ndarray, " outputs"]:
+        """After `reach` steps of gradient descent, each of 1 / (the largest rate)."""
+        time = reach / (float(modes.rates[0]) or 1)
         return self.solution + modes.change(self.cross(), self.residuals, time)[0]
 
     def term_rates(self, weights: Mapping[str, float]) -> dict[str, float]:

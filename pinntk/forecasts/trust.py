@@ -7,7 +7,7 @@ import numpy as np
 
 from pinntk.resources import float_type
 from pinntk.results.record import Trust
-from pinntk.training.description import Training
+from pinntk.training.plan import Plan
 
 MOST_DRIFT = 0.5
 MOST_GAP = 2.0
@@ -22,9 +22,13 @@ def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any]) -> float:
         return float(np.nan_to_num(np.maximum(ratio, floor / (floor * ratio)), nan=np.inf).max())
 
 
-def trust(settings: Training, status: str, drift: float, gap: float) -> Trust:
-    doubts, optimizer, descent = [], settings.optimizer, settings.method.is_descent
-    if settings.moves:
+def trust(plan: Plan, status: str, drift: float, gap: float) -> Trust:
+    doubts, stages = [], plan.settings.stages.values()
+    optimizer = " and ".join(dict.fromkeys(s.name for s in stages if not s.method.is_descent))
+    descent = not optimizer
+    if descent and (plan.settings.then or plan.settings.warmup or plan.settings.profile.cosine):
+        doubts.append("it knows one stage with an exponential schedule, unlike the forecast")
+    if plan.moves:
         doubts.append("it keeps the stated weights and points, which this run changed")
     if status != "finished":
         doubts.append(f"the run {status}")

@@ -1,5 +1,7 @@
 """The `analyse` job: both kernels, their spectra, predicted beside real training, and findings."""
 
+import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,28 +10,23 @@ import numpy as np
 from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import Inspection, at_start, solution_error
-from pinntk.errors import cause_of
+from pinntk.errors import InputError, cause_of
 from pinntk.forecasts.descent import Descent
 from pinntk.forecasts.trust import loss_gap, trust
 from pinntk.jobs import report_arrays, trials
+from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
 from pinntk.jobs.keeping import kept
 from pinntk.linalg.spectrum import relative_distance, spectrum
 from pinntk.problems.terms import term_losses
 from pinntk.progress import track
 from pinntk.results.record import Error, Record, Trained, Trust
 from pinntk.studies.examining import described, examine, largest_rate, predictors
-from pinntk.studies.running import train
+from pinntk.studies.running import spanning, stops_of, train
 from pinntk.studies.setup import Setup
-from pinntk.training import loop
 from pinntk.training.run import Run
 
 _MODES = 6
 _UNFINISHED = "This run was saved before it was {}. The same command does the rest."
-
-
-def pilot_steps(steps: int) -> int:
-    """A tenth of the budget, but no fewer than 200 steps."""
-    return min(steps, max(200, steps // 10))
 
 
 def run_analysis(
@@ -42,14 +39,20 @@ def run_analysis(
 
     `keep` gets the result so far before each later piece of work, which then cannot lose it.
     """
-    record, settings = before_training(setup), setup.study.training
+    settings = setup.study.training
+    if settings.windows > 1 and not in_full:
+        raise InputError(
+            "training.windows: each window starts from the trained one before, so a pilot cannot "
+            "forecast them; train in full, or state one window"
+        )
+    record = before_training(setup)
     if not predictors(setup):
         return record
-    steps = settings.steps if in_full else pilot_steps(settings.steps)
-    run, pilot = train(setup, loop.stops(steps, settings.checkpoints)), steps < settings.steps
+    steps = settings.total if in_full else setup.plan.pilot_steps
+    run, pilot = train(setup, stops_of(setup, steps)), steps < settings.total
     record = after_training(setup, record, run, pilot)
     keep(record.adding(notes=[_UNFINISHED.format("diagnosed")]))
-    record = diagnosed(setup, record, run)
+    record = diagnosed(setup, record, run, beside=True)
     if try_remedies and record.diagnosis:
         keep(record.adding(notes=[_UNFINISHED.format("tried with its remedies")]))
         tried = trials.try_remedies(setup, record.findings, None if pilot else run)
@@ -70,7 +73,7 @@ def before_training(setup: Setup) -> Record:
     return report_arrays.with_problem(record, setup, exact).adding(
         arrays,
         setup.problem.held_out.notes if grams else [],
-        **dict.fromkeys(["training", "error", "diagnosis", "remedies"]),
+        **dict.fromkeys(["training", "error", "diagnosis", "remedies", "forecast"]),
         distance=grams[1].distance_from(grams[0]) if grams[1:] else None,
         trust=Trust(reliable=False, reason="There is no network to train."),
         findings=[],
@@ -79,8 +82,8 @@ def before_training(setup: Setup) -> Record:
 
 def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) -> Record:
     settings, problem, error = setup.study.training, setup.problem, None
-    measured, arrays = _measure(setup, run)
-    predicted, more = _predict(setup, run, arrays["residuals"][0], arrays["solution"][0])
+    run = spanning(setup, run)
+    (measured, arrays), (predicted, more) = _measure(setup, run), _predict(setup, run)
     if (exact := record.arrays.get("solution_exact")) is not None:
         first = more[f"solution_predicted_{predicted['predicted_from']}"]
         for key, solutions in (("error", arrays["solution"]), ("predicted_error", first)):
@@ -90,7 +93,7 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
     training = Trained(
         status=run.outcome,
         stalled=run.status == "stalled",
-        optimizer=settings.optimizer,
+        optimizer=settings.name,
         optimizer_label=settings.method.label,
         learning_rate=run.learning_rate,
         steps=run.stops,
@@ -99,28 +102,45 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
         weight_factors=dict(zip(problem.stated, np.transpose(run.factors), strict=True)),
         unknowns={name: [state[1][name] for state in run.states] for name in problem.unknowns},
         pilot=pilot,
+        stages=[
+            {"optimizer": table.name, "label": table.method.label, "last_step": end}
+            | {"learning_rate": stage.optimizer.learning_rate}
+            for table, stage, end in zip(
+                itertools.cycle(settings.stages.values()), run.stages, setup.plan.ends
+            )
+        ],
         **measured | predicted,
     )
     gap = loss_gap(measured["loss"], predicted["predicted_loss"])
-    doubts = trust(settings, run.outcome, np.max(measured["drift"]), gap)
+    doubts = trust(setup.plan, run.outcome, np.max(measured["drift"]), gap)
     arrays |= kept(run.last) if run.outcome == "finished" else {}
     return record.adding(arrays | more, training=training, error=error, trust=doubts)
 
 
-def diagnosed(setup: Setup, record: Record, run: Run) -> Record:
+def diagnosed(setup: Setup, record: Record, run: Run, beside: bool = False) -> Record:
+    """With the optimiser's kernel, `beside` those of others if asked, and the pilot's forecast."""
+    work = "diagnosed"
     try:
-        diagnosis, findings, arrays = diagnose(Evidence.of(setup, run))
+        diagnosis, findings, arrays = diagnose(evidence := Evidence.of(setup, run))
+        record, work = record.adding(arrays, diagnosis=diagnosis, findings=findings), "forecast"
+        if run.outcome == "finished" and run.last.step:
+            record = with_optimizer_spectrum(record, evidence, beside)
+            then = (
+                evidence.earlier(run.pilot) if run.pilot and run.pilot is not run.last else evidence
+            )
+            record = record.changed(forecast=forecast(then))
     except Exception as error:  # such as the user's own code at new points, or a lack of memory
-        return record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
-    return record.adding(arrays, diagnosis=diagnosis, findings=findings)
+        return record.adding(notes=[f"The run could not be {work}: {cause_of(error)}"])
+    return record
 
 
 def _measure(setup: Setup, run: Run) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Figures and arrays of the real run at its stops."""
-    problem, start = setup.problem, at_start(setup).scaled_matrix
+    problem, first = setup.problem, Inspection.of(setup, run.start)
+    start = first.scaled_matrix
     drift, found = list[float](), []
     for state in track(run.states, "Kernel along training"):
-        now = Inspection(setup, state)
+        now = dataclasses.replace(first, state=state)
         matrix = now.scaled_matrix if drift else start
         drift.append(relative_distance(matrix, start) if start.any() or matrix.any() else 0.0)
         residuals = np.concatenate(now.residuals(problem.terms))
@@ -132,13 +152,12 @@ def _measure(setup: Setup, run: Run) -> tuple[dict[str, Any], dict[str, np.ndarr
     return figures, arrays | {"eigenvalues_along_training": eigenvalues}
 
 
-def _predict(
-    setup: Setup, run: Run, initial: np.ndarray, start: np.ndarray
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The same for each kernel's closed form."""
+def _predict(setup: Setup, run: Run) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The same for plain gradient descent under each kernel at the start, in closed form."""
     settings, terms, curves, arrays = setup.study.training, setup.problem.terms, {}, {}
+    initial, start = np.concatenate(at_start(setup).residuals(terms)), at_start(setup).fields
     rate = (settings.method.is_descent and run.learning_rate) or 1 / (largest_rate(setup) or 1)
-    descent = Descent(np.array(run.stops), (rate, settings.decay_per_step))
+    descent = Descent(np.array(run.stops), (rate, settings.decay ** (1 / max(settings.total, 1))))
     for name, (_, modes, _, cross) in track(list(predictors(setup).items()), "Predictions"):
         curves[name] = {"descent": descent.losses(modes, terms, initial)}
         curves[name]["flow"] = descent.flow.losses(modes, terms, initial)

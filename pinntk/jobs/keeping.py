@@ -13,6 +13,7 @@ from pinntk.errors import InputError
 from pinntk.jobs.evaluate import Evaluator
 from pinntk.networks.model import Model, as_model, made
 from pinntk.networks.trained import Constrained, TrainedModel
+from pinntk.networks.windows import windowed
 from pinntk.operators.ansatz import as_function
 from pinntk.problems.problem import Problem
 from pinntk.resources import computing, float_type
@@ -20,9 +21,10 @@ from pinntk.results.files import Stored
 from pinntk.studies.loading import load_study
 from pinntk.studies.study import Study
 from pinntk.thinning import sample
+from pinntk.training.optimizers import OPTIMIZERS
 from pinntk.training.run import Checkpoint
 
-_NEEDED = ("fields", "domain", "define", "unknowns", "network", "training")
+_NEEDED = ("fields", "domain", "define", "unknowns", "network")
 _CHECKED_POINTS = 64
 
 
@@ -41,10 +43,13 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
         s, arrays = _study(result, ansatz or {}), result.arrays
         problem = Problem(s.domain, {}, s.fields, s.define, s.exact, s.unknowns, 0, s.ansatz)
         network = _network(result, s, problem, own)
+        single, box = (network.params, problem.unknowns), problem.box
+        if (windows := result["study"]["training"].get("windows", 1)) > 1:
+            network = windowed(network, box.axis("t"), box.bounds["t"], [network.params] * windows)
         like = {"params": network.params, "frozen": network.frozen, "unknowns": problem.unknowns}
         try:
             found = jax.tree.map(jnp.asarray, trees.filled("model", like, arrays))
-            memory = _optimizer_state(s, (network.params, problem.unknowns), arrays)
+            memory = _optimizer_state(result, single)
         except ValueError as error:
             raise InputError(f"model: this is not the network that was trained: {error}") from None
         network = dataclasses.replace(network, params=found["params"], frozen=found["frozen"])
@@ -96,10 +101,15 @@ def _network(result: Stored, study: Study, problem: Problem, own: Any) -> Model:
     return as_model(given, problem.box.bounds, len(study.fields), result["seed"])
 
 
-def _optimizer_state(study: Study, state: Any, arrays: Mapping[str, np.ndarray]) -> Any:
-    if not any(name.partition("/")[0] == "optimizer" for name in arrays):
-        return None  # no step was taken
-    return trees.filled("optimizer", study.training.method(1.0).init(state), arrays)
+def _optimizer_state(result: Stored, state: Any) -> Any:
+    """Of the last stage that took a step. An Optax transformation's is its arrays, by name."""
+    training = result["training"]
+    stored = {name: a for name, a in result.arrays.items() if name.partition("/")[0] == "optimizer"}
+    stages = training.get("stages") or [training | {"last_step": np.inf}]
+    name = next(s["optimizer"] for s in stages if s["last_step"] >= training["steps"][-1])
+    if not stored or name not in OPTIMIZERS:
+        return stored or None
+    return trees.filled("optimizer", OPTIMIZERS.load(name)(1.0).init(state), stored)
 
 
 def _require_same(evaluator: Evaluator, points: np.ndarray, solution: np.ndarray) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import Inspection
+from pinntk.errors import InputError
 from pinntk.linalg.spectrum import relative_distance, spectrum
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
 from pinntk.resources import computing, float_type
@@ -20,7 +21,7 @@ from pinntk.training.run import BLOW_UP, Checkpoint, Status
 
 
 class Monitor:
-    """Call it with your model now and then. It trains nothing and changes nothing.
+    """Call it with your model now and then. It changes nothing of yours.
 
     `study` states your loss, and its `[training]` table your optimiser, step size, weighting and
     budget. Drift is measured from the first call, and `records` keeps what each call returned.
@@ -28,6 +29,8 @@ class Monitor:
 
     def __init__(self, study: Source, *, precision: str | None = None) -> None:
         self._study, self._precision = load_study(study), precision
+        if self._study.training.windows > 1:
+            raise InputError("training.windows: a Monitor follows one network, so state one window")
         self._first: Inspection | None = None
         self._losses: dict[int, float] = {}  # by step
         self._notes: list[str] = []
@@ -68,8 +71,9 @@ class Monitor:
             objective = dataclasses.replace(objective, factors=factors)
         history = np.array(list(self._losses)), np.array(list(self._losses.values()))
         at = Checkpoint(step, judged.state, objective)
+        stages = judged.setup.plan.stages(settings.stated_rate)
         diagnosis, findings, _ = diagnose(
-            Evidence(judged.setup, at, first, *history, settings.stated_rate, status)
+            Evidence(judged.setup, at, first, *history, stages, status)
         )
         return {
             "step": step,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,10 +12,11 @@ from pinntk.errors import cause_of
 from pinntk.networks.model import ignores_seed
 from pinntk.progress import track
 from pinntk.results.record import Finding, Json, Trial
-from pinntk.studies.running import train
+from pinntk.studies.running import spanning, train
 from pinntk.studies.setup import Setup
 from pinntk.training.run import Run
 
+_STEPS = re.compile(r"training(\.then\.\d+)?\.steps")
 _SEEDS = 3
 _GAIN = 1.25  # by which a remedy's worst seed must beat the original's best
 
@@ -29,7 +31,10 @@ def outcome(setup: Setup, run: Run | None = None, overrides: Json | None = None)
         run = run or train(setup)
         if run.outcome != "finished":
             return trial.changed(status=run.outcome)
-        end, exact = Inspection(setup, run.last.state), setup.problem.exact(setup.test_points)
+        end, exact = (
+            Inspection.of(setup, spanning(setup, run).last),
+            setup.problem.exact(setup.test_points),
+        )
         error = None if exact is None else solution_error(end.fields, exact)["relative_l2"]
         return trial.changed(status="finished", estimated_error=end.estimated_error(), error=error)
     except Exception as failure:  # such as the user's own code, or a lack of memory
@@ -64,7 +69,7 @@ def try_remedies(setup: Setup, found: Sequence[Finding], full_run: Run | None) -
     A remedy gets another seed only while it is ahead.
     """
     # More steps alone cannot be tried at an equal budget.
-    remedies = {f.kind: f.overrides for f in found if set(f.overrides) - {"training.steps"}}
+    remedies = {f.kind: f.overrides for f in found if not all(map(_STEPS.fullmatch, f.overrides))}
     if len(remedies) > 1:
         remedies["combined"] = {k: v for one in reversed(remedies.values()) for k, v in one.items()}
     original, steps = _Contender(setup, {}, [outcome(setup, full_run)]), setup.study.training.steps
@@ -77,7 +82,8 @@ def try_remedies(setup: Setup, found: Sequence[Finding], full_run: Run | None) -
 
 
 def within_budget(overrides: Json, steps: int) -> Json:
-    return overrides | {"training.steps": min(steps, overrides.get("training.steps", steps))}
+    kept = {key: value for key, value in overrides.items() if not _STEPS.fullmatch(key)}
+    return kept | {"training.steps": min(steps, overrides.get("training.steps", steps))}
 
 
 def _badness(trial: Trial) -> float:

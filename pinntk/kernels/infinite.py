@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pinntk.errors import InputError
+from pinntk.errors import InputError, NoKernelError
 from pinntk.kernels.base import Kernel
 from pinntk.kernels.stax_engine import StaxKernel, kernel_function
 from pinntk.kernels.taylor.engine import taylor_kernel
@@ -40,6 +40,11 @@ def infinite_kernel(
                 f"not {type(network).__name__}"
             )
         return StaxKernel(None, function, kind, None)
+    if network.factorized and kind == "ntk":
+        raise NoKernelError(
+            "there is no infinite-width NTK for a factorized network: each output's scale is one "
+            "random number, whose gradient stays random however wide the network is"
+        )
     embed = embedding(network, domain, seed)
     if engine == "neural-tangents":
         function = kernel_function(network, embed.size, fields)

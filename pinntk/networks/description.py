@@ -15,7 +15,8 @@ class Network(Settings):
 
     With `parameterization="ntk"` every layer is w_std · W h / √fan_in + b_std · b, with standard
     normal W and b. With "standard" it is W h + b, with Gaussian Glorot or LeCun weights and zero
-    biases. A "siren" has its own activation and initialisation, set by `omega` alone.
+    biases. A "siren" has its own activation and initialisation, set by `omega` alone. Each block
+    of a "piratenet" starts with the share `alpha`. `factorized` trains each W as V diag(g).
     """
 
     architecture: Annotated[str, ARCHITECTURES.one_of()] = "mlp"
@@ -29,6 +30,8 @@ class Network(Settings):
     b_std: Real = pydantic.Field(default=0.5, ge=0)
     init: Literal["glorot", "lecun"] = "glorot"
     omega: Positive = 30.0
+    alpha: Real = pydantic.Field(default=0.0, ge=0, le=1)
+    factorized: bool = False
     scale_inputs: bool = False
     periodic: Annotated[tuple[str, ...], OneOrMore] = ()
     fourier_scales: Annotated[tuple[Positive, ...], OneOrMore] = ()

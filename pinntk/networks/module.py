@@ -9,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from pinntk.networks.activations import FUNCTIONS
-from pinntk.networks.architectures.base import Layer
+from pinntk.networks.architectures.base import Layer, Scalar
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds, embedding
 from pinntk.resources import float_type, require_memory
@@ -20,7 +20,9 @@ class Frozen(nnx.Variable):
 
 
 class Dense(nnx.Module):
-    def __init__(self, layer: Layer, random: np.random.Generator) -> None:
+    """With a `scale` for each unit, W is trained as V diag(scale), and starts as without."""
+
+    def __init__(self, layer: Layer, random: np.random.Generator, scale: np.ndarray | None) -> None:
         # Drawn by NumPy, so that a seed gives the same network in any precision on any device.
         weights = layer.w_init * random.standard_normal((layer.fan_in, layer.fan_out))
         self.linear = nnx.Linear(
@@ -28,17 +30,29 @@ class Dense(nnx.Module):
             layer.fan_out,
             use_bias=False,
             param_dtype=float_type(),
-            kernel_init=functools.partial(_given, weights),
+            kernel_init=functools.partial(_given, weights if scale is None else weights / scale),
             rngs=nnx.Rngs(0),
         )
         self.bias = nnx.Param(jnp.asarray(layer.b_init * random.standard_normal(layer.fan_out)))
         self.gains = Frozen(jnp.asarray([layer.w_gain, layer.b_gain]))
+        self.scale = nnx.data(None if scale is None else nnx.Param(jnp.asarray(scale)))
 
     def __call__(self, h: Array) -> Array:
         return self.without_bias(h) + self.gains[1] * self.bias[...]
 
     def without_bias(self, h: Array) -> Array:
-        return self.gains[0] * self.linear(h)
+        gain = self.gains[0] if self.scale is None else self.gains[0] * self.scale[...]
+        return gain * self.linear(h)
+
+
+class Scaling(nnx.Module):
+    def __init__(self, scalar: Scalar) -> None:
+        self.factor = nnx.Param(jnp.asarray(np.float64(scalar.first)))
+
+    def __call__(self, h: Array) -> Array:
+        return self.factor[...] * h
+
+    without_bias = __call__
 
 
 def _given(weights: np.ndarray, *_: Any) -> Array:
@@ -56,10 +70,13 @@ class Perceptron(nnx.Module):
             f"network: {network.depth} layers of width {network.width}",
             "use a narrower network",
         )
-        random = np.random.default_rng([seed, 0])
+        random, apart = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 2])
+        # Random weight factorisation (Wang et al., arXiv:2210.01274).
+        scales = [apart.lognormal(1, 0.1, t.fan_out) if network.factorized else None for t in table]
+        dense = [Dense(layer, random, scale) for layer, scale in zip(table, scales, strict=True)]
         self.embedding = Frozen(embed)
         self.activation = network.nonlinearity
-        self.layers = nnx.List([Dense(layer, random) for layer in table])
+        self.layers = nnx.List([*dense, *map(Scaling, network.design.scalars())])
         self.forward = network.design.forward
 
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " fields"]:

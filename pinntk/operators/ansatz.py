@@ -39,16 +39,7 @@ def constrained(
 ) -> Pointwise:
     """`rule`, as a function of the network's derivatives and no longer of the fields'."""
     keys = multi.lower_set(rule.indices)
-    a, b = np.zeros((2, len(points), len(scope.fields), len(keys)))
-    b[:, :, 0] = 1
-    for name, given in ansatz.items():
-        with located(f"ansatz.{name}"):
-            tables = (
-                _of_function(given, points, keys)
-                if callable(given)
-                else _of_formula(given, scope, points, keys)
-            )
-        a[:, scope.fields.index(name)], b[:, scope.fields.index(name)] = tables
+    a, b = _parts(ansatz, scope, points, keys)
     offset = a[..., [keys.index(alpha) for alpha in rule.indices]]
     mix = np.zeros((*offset.shape, len(keys)))
     for i, alpha in enumerate(rule.indices):
@@ -61,6 +52,27 @@ def constrained(
     slopes, constant = map(np.asarray, rule.data)
     constant = constant + np.einsum("nefa,nfa->ne", slopes, offset)
     return affine(np.einsum("nefa,nfab->nefb", slopes, mix), constant, keys)
+
+
+def gains(ansatz: Mapping[str, Any], scope: Scope, points: np.ndarray) -> Array:
+    """B, as [points, fields]."""
+    return jnp.asarray(_parts(ansatz, scope, points, ((0,) * points.shape[1],))[1, :, :, 0])
+
+
+def _parts(
+    ansatz: Mapping[str, Any], scope: Scope, points: np.ndarray, keys: multi.Indices
+) -> Float[np.ndarray, "2 points fields keys"]:
+    """The derivatives of A and of B."""
+    parts = np.zeros((2, len(points), len(scope.fields), len(keys)))
+    parts[1, :, :, 0] = 1
+    for name, given in ansatz.items():
+        with located(f"ansatz.{name}"):
+            parts[:, :, scope.fields.index(name)] = (
+                _of_function(given, points, keys)
+                if callable(given)
+                else _of_formula(given, scope, points, keys)
+            )
+    return parts
 
 
 def as_function(ansatz: Mapping[str, Any], scope: Scope) -> Callable[[Array, Array], Array]:

@@ -82,6 +82,15 @@ class Functionals:
         own = lax.slice_in_dim(values, 0, len(self), axis=axis)
         return own + jnp.take(values, second, axis, fill_value=0)
 
+    def with_unknowns(self, count: int) -> "Functionals":
+        """With a slope of zero in so many unknowns, unless it has slopes of its own."""
+        own = self.sensitivities
+        return (
+            self
+            if own.size
+            else Functionals(self.atoms, self.owners, jnp.zeros((len(self), count), own.dtype))
+        )
+
     def take(self, rows: np.ndarray) -> "Functionals":
         """The given rows, each at most once. Not for use under `jit`."""
         place = np.full(len(self), -1)

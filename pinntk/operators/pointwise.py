@@ -86,6 +86,23 @@ def minus(rule: Pointwise, right: Float[np.ndarray, "points equations"]) -> Poin
 
 
 @dataclasses.dataclass(frozen=True)
+class _StretchedRule:
+    inner: Rule
+    factors: tuple[float, ...]
+
+    def __call__(self, data: Any, values: Array, unknowns: Unknowns) -> Array:
+        return self.inner(data, values * jnp.array(self.factors, values.dtype), unknowns)
+
+
+def stretched(rule: Pointwise, axis: int, speed: float) -> Pointwise:
+    """`rule`, for fields of a coordinate that runs `speed` times as fast along `axis`."""
+    factors = tuple(float(speed) ** index[axis] for index in rule.indices)
+    if rule.linear:
+        return affine(np.asarray(rule.data[0]) * factors, rule.data[1], rule.indices)
+    return dataclasses.replace(rule, rule=_StretchedRule(rule.rule, factors))
+
+
+@dataclasses.dataclass(frozen=True)
 class _SymbolicRule:
     expressions: tuple[sympy.Expr, ...]
     data: tuple[sympy.Symbol, ...]

@@ -10,7 +10,7 @@ import pydantic
 from pinntk import limits
 from pinntk.masks import require_unmasked
 from pinntk.problems.tables import DataTable, Interpolated, as_table, is_table
-from pinntk.settings import OneOrMore, Real, Settings
+from pinntk.settings import Integer, OneOrMore, Real, Settings
 
 
 def _formula(value: Any) -> str | float:
@@ -101,6 +101,7 @@ class Term(Settings):
     or a formula. Where `points` is a file or a DataFrame, formulas can name its other columns.
     A term with `periodic` instead compares each formula of `match` at the two ends of that
     coordinate. `noise` is the standard deviation of the right side, which `solve` alone uses.
+    `batch` is its number of rows in a step of training.
     """
 
     equation: Annotated[Any, pydantic.PlainValidator(_equations)] = None
@@ -110,6 +111,7 @@ class Term(Settings):
     match: Annotated[tuple[str, ...] | None, OneOrMore] = None
     points: Annotated[Any, pydantic.PlainValidator(_points)] = None
     sampling: Literal["sobol", "grid", "random"] | None = None
+    batch: Integer | None = pydantic.Field(default=None, ge=1)
     weight: Formula = 1.0
     noise: Real = pydantic.Field(default=0.0, ge=0)
 

@@ -1,5 +1,6 @@
 """From the stated domain, definitions and terms to loss terms at points."""
 
+import dataclasses
 import functools
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +17,7 @@ from pinntk.geometry.box import Box
 from pinntk.geometry.sampling import Points, between, sample, test_points
 from pinntk.operators import functions, pointwise
 from pinntk.operators import indices as multi
-from pinntk.operators.ansatz import constrained
+from pinntk.operators.ansatz import constrained, gains
 from pinntk.operators.expressions import evaluate
 from pinntk.operators.formulas import Formula, Scope
 from pinntk.operators.functionals import Functionals
@@ -85,14 +86,14 @@ class Problem:
         self._scattered = sorted((t for t in known if t.scattered), key=lambda t: t.label)
         self.stated, self._definitions = dict(stated), list(definitions)
         self.sampling_seed = sampling_seed
-        self._statements = {
+        self.statements = {
             name: read_term(name, term, self.scope, self.box, definitions)
             for name, term in stated.items()
         }
-        counted = [(self._statements[name], term.points) for name, term in stated.items()]
+        counted = [(self.statements[name], term.points) for name, term in stated.items()]
         require_within_limits(counted, self.scope, self.box, bool(ansatz))
-        placed = {name: self._placed(name, term) for name, term in stated.items()}
-        self.terms = [self._term_at(name, *where) for name, where in placed.items()]
+        placed = {name: self.placed(name, term) for name, term in stated.items()}
+        self.terms = [self.term_at(name, *where) for name, where in placed.items()]
         self._points = [points for points, _, _ in placed.values()]  # in double precision
 
     @property
@@ -125,17 +126,6 @@ class Problem:
         points = self.test_points()
         return list(filter(covers, self._definitions))
 
-    def redrawn(self, draw: int) -> list[LossTerm]:
-        """The terms at as many new points. A user's own points stay, and a grid becomes Sobol."""
-        return [
-            self._term(
-                name,
-                term.changed(sampling="random" if term.sampling == "random" else "sobol"),
-                draw,
-            )
-            for name, term in self.stated.items()
-        ]
-
     @functools.cached_property
     def held_out(self) -> HeldOut:
         """The terms at points that are not trained on, where they have such points."""
@@ -164,7 +154,7 @@ class Problem:
         orders = {term.name: multi.order(term.pointwise.indices) for term in self.terms}
 
         def holds_between(term: LossTerm) -> bool:
-            stated, symbols = self.stated[term.name], self._statements[term.name].symbols
+            stated, symbols = self.stated[term.name], self.statements[term.name].symbols
             local = stated.on or stated.periodic or symbols & set(self.scope.columns)
             edges = (self.box.low, self.box.high)
             inside = not np.isclose(np.asarray(term.points)[:, None], edges).any(axis=(1, 2)).all()
@@ -258,13 +248,13 @@ class Problem:
         return values
 
     def _term(self, name: str, term: Term, draw: int = 0) -> LossTerm:
-        return self._term_at(name, *self._placed(name, term, draw))
+        return self.term_at(name, *self.placed(name, term, draw))
 
-    def _placed(
+    def placed(
         self, name: str, term: Term, draw: int = 0
     ) -> tuple[Points, Points | None, pointwise.Columns]:
         """A term's points, their normals, and the columns that it names."""
-        statement = self._statements[name]
+        statement = self.statements[name]
         columns: pointwise.Columns = {}
         with located(f"terms.{name}.points"):
             if isinstance(term.points, DataTable):
@@ -289,12 +279,21 @@ class Problem:
             columns = {key: np.tile(column, 2) for key, column in columns.items()}
         return points, normals, columns
 
-    def _term_at(
+    def term_at(
         self, name: str, points: Points, normals: Points | None, columns: pointwise.Columns
     ) -> LossTerm:
-        statement = self._statements[name]
+        statement = self.statements[name]
         with located(f"terms.{name}.{'match' if statement.paired else 'equation'}"):
-            return self._at(statement, points, normals, columns)
+            term = self._at(statement, points, normals, columns)
+            scale = gains(self._ansatz, self.scope, points) if self._ansatz else None
+        return dataclasses.replace(term, gains=scale)
+
+    def bare(self, name: str) -> LossTerm:
+        """A term as a function of the fields, without the ansatz."""
+        if not self._ansatz:
+            return self.terms[list(self.stated).index(name)]
+        where = self.placed(name, self.stated[name])
+        return self._at(self.statements[name], *where, with_ansatz=False)
 
     def _tables(
         self, formulas: Sequence[sympy.Expr], points: Points
@@ -309,6 +308,7 @@ class Problem:
         points: Points,
         normals: Points | None,
         columns: pointwise.Columns | None = None,
+        with_ansatz: bool = True,
     ) -> LossTerm:
         stated, right = statement.residuals, statement.right
         if callable(stated):
@@ -322,7 +322,7 @@ class Problem:
             values = pointwise.tabulate(self.scope, list(right), points, normals, columns)
             functions.require_finite(values, points, self.box.names)
             rule = pointwise.minus(rule, values)
-        if self._ansatz:
+        if self._ansatz and with_ansatz:
             rule = constrained(rule, self._ansatz, self.scope, points)
         if rule.linear or not callable(stated):
             functions.require_finite(rule.data, points, self.box.names)

@@ -27,7 +27,8 @@ class LossTerm:
     """Rows run by equation, then by point.
 
     In a `paired` term the second half of `points` holds the partners of the first, and a row is
-    the value at a point minus the value at its partner.
+    the value at a point minus the value at its partner. Under an ansatz, `gains` are the slopes of
+    the fields in the network's outputs.
     """
 
     points: Float[Array, "points dim"]
@@ -35,9 +36,23 @@ class LossTerm:
     weight: Float[Array, ""]
     name: str = static()
     paired: bool = static(default=False)
+    gains: Float[Array, "points fields"] | None = None
 
     def __len__(self) -> int:
-        return self.pointwise.equations * len(self.points) // (1 + self.paired)
+        return self.pointwise.equations * self.count
+
+    @property
+    def count(self) -> int:
+        """Of its points, with a pair as one."""
+        return len(self.points) // (1 + self.paired)
+
+    def take(self, which: Any) -> "LossTerm":
+        """The same term at some of its points. It works under `jit`."""
+        which = jnp.concatenate([which, which + self.count]) if self.paired else which
+        points, rule, gains = jax.tree.map(
+            lambda x: jnp.asarray(x)[which], (self.points, self.pointwise, self.gains)
+        )
+        return dataclasses.replace(self, points=points, pointwise=rule, gains=gains)
 
     def residuals(self, u: Fields, unknowns: Unknowns) -> Float[Array, " rows"]:
         rule = self.pointwise

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, literal, panels, short
+from pinntk.report.table_words import piloted
 from pinntk.report.words import KERNELS, Summary
 
 _MOST_CURVES = 12
@@ -22,12 +23,14 @@ def _drawn(summary: Summary, most: int) -> tuple[list[Summary], str]:
 def _overlaid(summary: Summary, key: str, caption: str, **labels: Any) -> Drawn:
     """A panel for each kind of kernel, with a curve for each variant and its band over seeds."""
     variants, cut = _drawn(summary, _MOST_CURVES)
-    names = [n for n in ("prior", "infinite", "finite") if any(n in v["kernels"] for v in variants)]
-    figure, axes = panels(len(names), 3.3 + 0.11 * len(variants))
+    kinds = ["optimizer"] if piloted(summary) else ["prior", "infinite", "finite"]
+    variants = [v for v in variants if set(kinds) & set(v["kernels"])]
+    names = [name for name in kinds if any(name in v["kernels"] for v in variants)]
+    figure, axes = panels(len(names), 3.3 + 0.11 * len(variants), wide=piloted(summary))
     looks = itertools.product(("-", "--"), PALETTE)
     handles = []
     for variant, (dashes, colour) in zip(variants, looks, strict=False):
-        for name, found in variant["kernels"].items():
+        for name, found in ((n, variant["kernels"][n]) for n in names if n in variant["kernels"]):
             ax, curve = axes[names.index(name)], np.array(found[key], float)
             x = found["steps"] if key == "held_out_curve" else np.arange(1, len(curve) + 1)
             low, high = (np.array(found[end][key], float) for end in ("low", "high"))
@@ -39,13 +42,15 @@ def _overlaid(summary: Summary, key: str, caption: str, **labels: Any) -> Drawn:
             ax.sharey(axes[0])
         _log_if_positive(ax)
         ax.set(title=KERNELS[name], **labels)
-        if key == "held_out_curve":
+        if key == "held_out_curve" and name != "optimizer":
             ax.set_xscale("symlog", linthresh=1, linscale=0.4)
             ax.set_xlim(left=0)
         else:
             ax.set_xscale("log")
     texts = [literal(short(variant["label"])) for variant in variants]
-    figure.legend(handles, texts, loc="outside lower center", ncols=min(len(names), 2))
+    figure.legend(
+        handles, texts, loc="outside lower center", ncols=min(len(names) + piloted(summary), 2)
+    )
     return Drawn(figure, f"{caption} Lines are medians, and bands span the seeds.{cut}")
 
 
@@ -65,7 +70,9 @@ def spectra(summary: Summary) -> Drawn:
 def held_out(summary: Summary) -> Drawn:
     caption = (
         "The predicted loss on points that are not trained on, over that of the zero function, "
-        "with each variant at its own stable step."
+    )
+    caption += (
+        "from its pilot on." if piloted(summary) else "with each variant at its own stable step."
     )
     return _overlaid(summary, "held_out_curve", caption, xlabel="step", ylabel="held-out loss")
 
@@ -98,20 +105,21 @@ def bands(summary: Summary) -> Drawn:
 
 def ranking(summary: Summary) -> Drawn:
     variants, cut, figure, ax = _by_variant(summary)
+    key = summary.get("ranked_on", "held_out_loss")
     for name, colour in KERNEL_COLOURS.items():
         found = {k: v["kernels"][name] for k, v in enumerate(variants) if name in v["kernels"]}
-        if not found:
+        if not found or (name == "optimizer") != piloted(summary):
             continue
         middle, low, high = (
-            np.array([part["held_out_loss"] for part in parts], float)
+            np.array([part[key] for part in parts], float)
             for parts in zip(*((f, f["low"], f["high"]) for f in found.values()), strict=True)
         )
-        places = np.array(list(found)) + (0.15 if name == "finite" else -0.15)
+        places = np.array(list(found)) + {"finite": 0.15, "optimizer": 0}.get(name, -0.15)
         ax.hlines(places, low, high, color=colour)
         ax.plot(middle, places, "o", color=colour, ms=4, label=KERNELS[name].lower())
     if any((np.asarray(line.get_xdata()) > 0).any() for line in ax.lines):
         ax.set_xscale("log")
-    ax.set_xlabel("predicted held-out loss")
+    ax.set_xlabel("predicted held-out loss" if key == "held_out_loss" else "forecast error")
     ax.grid(axis="y", color="0.9")
     figure.legend(loc="outside upper right", ncols=3)
     return Drawn(

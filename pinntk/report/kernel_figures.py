@@ -17,7 +17,8 @@ _MOST_POINTS = 5000
 
 
 def _existing(result: Stored) -> dict[str, Summary]:
-    return {name: found for name, found in result.summary.get("spectra", {}).items() if found}
+    spectra = result.summary.get("spectra", {})
+    return {name: found for name, found in spectra.items() if found and name != "optimizer"}
 
 
 def _blocks(result: Stored) -> dict[str, slice]:

@@ -14,7 +14,12 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
-KERNEL_COLOURS = {"infinite": PALETTE[0], "finite": PALETTE[1], "prior": PALETTE[2]}
+KERNEL_COLOURS = {
+    "infinite": PALETTE[0],
+    "finite": PALETTE[1],
+    "prior": PALETTE[2],
+    "optimizer": PALETTE[3],
+}
 WIDTH = 9.0  # inches
 
 

@@ -37,14 +37,31 @@ def _name(summary: Summary, row: Summary) -> str:
     return label({key: row[key] for key in summary["varied"]})
 
 
+def piloted(summary: Summary) -> bool:
+    """Whether a comparison's ranking comes from pilots."""
+    return any(row["ranking"] and row["ranked_by"] == "optimizer" for row in summary["table"])
+
+
 def _comparison(summary: Summary) -> list[tuple[str, str]]:
     ranked = [row for row in summary["table"] if row["ranking"]]
     if not ranked:
         return []
     best = [_name(summary, row) for row in ranked if row["ranking"] == 1]
     kernels = " or ".join(dict.fromkeys(KERNELS[row["ranked_by"]].lower() for row in ranked))
+    names = f"{'; '.join(best[:4])}{' (tied)' if best[1:] else ''}"
+    if piloted(summary):
+        key = summary["ranked_on"]
+        what = "relative error" if key == "predicted_error" else "held-out loss"
+        method = (
+            "Each run trained for a pilot, and its optimiser's kernel forecast the rest of the "
+            "steps, whatever they cost. A network can leave its kernel; a sweep checks by training."
+        )
+        return [
+            ("Best", f"{names}, with a forecast {what} of {figure(ranked[0][key])}."),
+            ("Method", method),
+        ]
     verdict = (
-        f"{'; '.join(best[:4])}{' (tied)' if best[1:] else ''}, with a predicted held-out loss of "
+        f"{names}, with a predicted held-out loss of "
         f"{figure(ranked[0]['held_out_loss'])} times that of the zero function ({kernels})."
     )
     if ranked[0]["held_out_loss"] > 0.5:
@@ -95,7 +112,8 @@ def overview(summary: Summary) -> tuple[str, list[list[str]]]:
     if summary["job"] == "compare":
         headings = ["variant", "rank", "held-out loss", "finite width", "error", "decay", "slow"]
         title = "Predicted; decay is the rates' exponent, slow the target's share under 1e-4"
-        return title, [headings, *(_compared(summary, row) for row in summary["table"])]
+        table = [headings, *(_compared(summary, row) for row in summary["table"])]
+        return title, [row[:3] + row[4:] for row in table] if piloted(summary) else table
     keys = ("final_loss", "predicted_loss", "held_out_loss", "relative_l2_error", "drift")
     table = [["variant", "finished", "loss", "predicted", "held out", "error", "drift"]]
     for name, rows in _variants(summary).items():

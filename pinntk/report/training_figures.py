@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
 from pinntk.results.files import Stored
 
+_NEW_POINTS = ("resample_every", "batch", "adaptive", "pseudo_time")
+
 
 def _over_steps(ax: Axes, title: str, curves: list[Any]) -> None:
     """Log axes that show step 0, and that a diverging prediction cannot stretch."""
@@ -57,7 +59,7 @@ def losses(result: Stored) -> Drawn | None:
         "(dashed), from the same initial residuals. On the right the kernel is the "
         f"{training['predicted_from']}-width one. {result['trust']['reason']}"
         + " The total is on the points of each step, and the terms are on the first draw."
-        * bool(result["study"]["training"].get("resample_every")),
+        * any(result["study"]["training"].get(key) for key in _NEW_POINTS),
     )
 
 

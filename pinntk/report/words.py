@@ -6,7 +6,12 @@ from typing import Any
 from pinntk.report.solution_words import kernel_name, solution_sentences
 from pinntk.results.values import total
 
-KERNELS = {"infinite": "Infinite width", "finite": "Finite width", "prior": "Prior kernel"}
+KERNELS = {
+    "infinite": "Infinite width",
+    "finite": "Finite width",
+    "prior": "Prior kernel",
+    "optimizer": "Optimiser's kernel",
+}
 # For results that were stored without a label.
 _LABELS = {
     "gd": "gradient descent",
@@ -29,11 +34,7 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
         ("Rows", f"{rows}; in {summary['precision']}."),
         ("Model", summary["validity"]["reason"]),
     ]
-    for name, found in summary.get("spectra", {}).items():
-        missing = summary["missing"].get(name, "")
-        lines.append(
-            (KERNELS[name], _spectrum(found) if found else f"None: {missing.rstrip('.')}.")
-        )
+    lines += [_kernel(summary, name) for name in summary.get("spectra", {}) if name != "optimizer"]
     if summary["job"] == "solve":
         lines += solution_sentences(summary)
     if proof := summary.get("proof"):
@@ -44,16 +45,49 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
         )
     if training := summary.get("training"):
         lines += [("Training", _training(training)), ("Prediction", summary["trust"]["reason"])]
+    if "optimizer" in summary.get("spectra", {}):
+        lines.append(_kernel(summary, "optimizer"))
+    if summary["job"] == "analyse" and (told := _forecast(summary.get("forecast"))):
+        lines.append(("Forecast", told))
     if error := summary.get("error"):
         lines.append(("Error", _error(error)))
     if diagnosis := summary.get("diagnosis"):
         lines += _diagnosis(diagnosis, {finding["kind"] for finding in summary["findings"]})
+        if summary["training"].get("pilot") and not diagnosis.get("forecast_steps"):
+            lines.append(("Caution", "That is of the pilot alone, and not of the full budget."))
     for finding in summary.get("findings", []):
         lines.append(
             ("Finding", f"{finding['kind']}. {finding['evidence']} Remedy: {finding['remedy']}")
         )
     lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
     return lines + [("Note", note) for note in summary["notes"]]
+
+
+def _kernel(summary: Summary, name: str) -> tuple[str, str]:
+    if not (found := summary["spectra"][name]):
+        return KERNELS[name], f"None: {summary['missing'].get(name, '').rstrip('.')}."
+    if name != "optimizer":
+        return KERNELS[name], _spectrum(found)
+    rates = [rate or 0 for rate in found["rates"]]
+    fast = f"{sum(rate > 1e-3 for rate in rates):,} of {len(rates):,} modes"
+    text = f"At step {found['step']:,}, {fast} lose over 0.1% in a step of {found['label']}."
+    if found["step_size"]:
+        text += f" The largest rate is {rates[0]:.3g}, and {found['edge']:.3g} is the most"
+        text += " that is stable."
+    return KERNELS[name], text
+
+
+def _forecast(forecast: Summary | None) -> str | None:
+    if not forecast or len(forecast["steps"]) == 1:
+        return None
+    if not forecast["steps"]:
+        return " ".join(forecast["assumptions"])
+    text = f"From the first {forecast['from_step']:,} steps, the loss at step "
+    text += f"{forecast['steps'][-1]:,} is forecast as {figure(forecast['loss'][-1])}"
+    if forecast["estimated_error"] is None:
+        return f"{text}."
+    low, high = (f"{end:.2g}" if end is not None else "n/a" for end in forecast["error_range"])
+    return f"{text}, and the relative error as {forecast['estimated_error']:.2g} ({low} to {high})."
 
 
 def _error(error: Summary) -> str:
@@ -123,17 +157,25 @@ def _training(training: Summary) -> str:
     method = str(training.get("optimizer_label") or _LABELS.get(name, name))
     if training["learning_rate"]:
         method += f" at step size {figure(training['learning_rate'])}"
+    if (stages := training.get("stages", []))[1:]:
+        begun = [0, *(stage["last_step"] for stage in stages)]
+        ran = [
+            s["label"] for s, at in zip(stages, begun, strict=False) if at < training["stopped_at"]
+        ]
+        method = " and ".join(dict.fromkeys(ran or [method])) + f", in {len(ran)} stages," * (
+            len(ran) > 1
+        )
     if training["status"] == "failed":
         return "The run failed: the loss of the initial network is not finite."
     if training["status"] == "diverged":
-        return f"The run diverged at step {training['stopped_at']:,} of {method}."
+        return f"The run diverged at step {training['stopped_at']:,} of {method.rstrip(',')}."
     text = (
         f"{training['steps'][-1]:,} steps of {method} took the loss from "
         f"{figure(total(training['loss'], 0))} to {figure(total(training['loss'], -1))}. The "
         f"{training['predicted_from']}-width kernel predicts "
         f"{figure(total(training['predicted_loss'], -1))}"
     )
-    text += "." if training["optimizer"] == "gd" else " for gradient descent."
+    text += "." if training["optimizer"] == "gd" and not stages[1:] else " for gradient descent."
     text += " It stalled there: no further step lowers the loss." * training.get("stalled", False)
     found = (
         f" {name} ended at {figure(values[-1])}." for name, values in training["unknowns"].items()
@@ -201,6 +243,8 @@ def model(summary: Summary) -> str:
         details += (
             f", Fourier features of scale {', '.join(map(figure, network['fourier_scales']))}"
         )
-    layers = f"{network['depth']} hidden layer{'s' * (network['depth'] > 1)}"
+    details += ", with factorised weights" * network.get("factorized", False)
+    unit = "block" if network["architecture"] == "piratenet" else "hidden layer"
+    layers = f"{network['depth']} {unit}{'s' * (network['depth'] > 1)}"
     text += f"The network ({network['architecture']}) has {layers} of {network['width']} "
     return f"{text}{details}."

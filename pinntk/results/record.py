@@ -110,7 +110,7 @@ class Record(Part):
     findings: list[Finding] = []
     remedies: list[Trial] | None = None
     held_out_loss: dict[str, Number] | None = None
-    forecast: Json = {}
+    forecast: Json | None = None
     numerics: int = 1
     arrays: Json = pydantic.Field(default={}, exclude=True, repr=False)
 

@@ -25,12 +25,7 @@ def describe(
 ) -> dict[str, Any]:
     """The spectra of the whole and of each block, listed down to `tolerance` · λmax."""
     whole = spectrum(matrix)
-    weights = modes.root_weights**2
-    described = {}
-    for name, rows in blocks.items():
-        block = spectrum(matrix[rows, rows])
-        rates = 2 * weights[rows.start] * block.eigenvalues
-        described[name] = _listed(block, rates, tolerance) | {"trace": np.trace(matrix[rows, rows])}
+    described = _blocks(matrix, modes, blocks, tolerance)
     return _listed(whole, modes.rates, tolerance) | {
         "route": "dense",
         "error_bound": whole.round_off_bound,
@@ -40,6 +35,29 @@ def describe(
         "remedies": None if whole.verdict == "positive" else validity.remedies(matrix, double),
         "blocks": described,
     }
+
+
+def describe_rates(
+    matrix: np.ndarray, modes: Dynamics, blocks: Mapping[str, slice]
+) -> dict[str, Any]:
+    """For a kernel whose validity is not in question."""
+    found = {"route": "dense", "remedies": None, "blocks": _blocks(matrix, modes, blocks, None)}
+    return _listed(spectrum(matrix), modes.rates, None) | found
+
+
+def _blocks(
+    matrix: np.ndarray, modes: Dynamics, blocks: Mapping[str, slice], tolerance: float | None
+) -> dict[str, Any]:
+    described = {}
+    for name, rows in blocks.items():
+        own, root = matrix[rows, rows], modes.root_weights[rows]
+        block = spectrum(own)
+        if np.ptp(root):  # as under causal weights
+            rates = spectrum(2 * root[:, None] * own * root).eigenvalues
+        else:
+            rates = 2 * root[0] ** 2 * block.eigenvalues
+        described[name] = _listed(block, rates, tolerance) | {"trace": np.trace(own)}
+    return described
 
 
 def describe_low_rank(

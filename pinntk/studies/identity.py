@@ -43,9 +43,13 @@ def of_training(setup: Setup) -> str:
     if whole and setup.own_model is None:
         return key
     program = hashlib.sha256(_slope.lower(objective, state).as_text().encode())
+    for stage in setup.plan.stages(1.0)[: len(setup.study.training.stages)]:
+        if not stage.optimizer.forecast_by:  # such as a user's own, which only its program names
+            program.update(_step.lower(stage.optimizer, objective, state).as_text().encode())
     for array in trees.named("", (objective, state)).values():
         program.update(array.tobytes())
     return digest([key, program.hexdigest()])[0]
 
 
 _slope = jax.jit(lambda objective, state: jax.grad(objective, has_aux=True)(state))
+_step = jax.jit(lambda own, objective, state: own.step(objective, state, own.init(state)))

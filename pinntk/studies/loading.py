@@ -62,7 +62,7 @@ def parse_override(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()
 
 
-def _override(table: dict[str, Any], path: list[str], value: Any, folder: Path) -> None:
+def _override(table: Any, path: list[str], value: Any, folder: Path) -> None:
     if path[0] == "terms" and (name := ".".join(path[1:-1])) in table.get("terms", {}):
         path = ["terms", name, path[-1]]  # a term's name may have dots
     *parents, last = path
@@ -75,14 +75,34 @@ def _override(table: dict[str, Any], path: list[str], value: Any, folder: Path) 
                 table[parent] = {"file": table[parent]}
             elif isinstance(table.get(parent), dict) and table[parent].get("file"):
                 table[parent].pop("columns", None)  # so that the file is read anew
-        table = table.setdefault(parent, {})
-        if not isinstance(table, dict):
-            raise InputError(f"{parent} is not a table")
+        table = _within(table, parent, path[0] == "training")
+    if isinstance(table, list):
+        raise InputError("name a stage by its number and then a key, as in training.then.0.steps")
     if parents == ["define"]:
         _require_no_slip(last, table, "defines no")
     if last in ("points", "table", "file") and parents[1:] and isinstance(value, str | os.PathLike):
         value = _beside_or_here(value, folder)
     table[last] = value
+
+
+def _within(table: Any, key: str, of_training: bool) -> Any:
+    """The table under `key`. In `[training]` that may be a stage's number, or a method's switch."""
+    if isinstance(table, list):
+        if key not in map(str, range(len(table) + 1)):
+            raise InputError(f"expected a stage's number from 0 to {len(table)}, not {key!r}")
+        table += [{}] * (int(key) == len(table))
+        inner = table[int(key)]
+    elif of_training and key == "then":
+        given = table.get(key, [])
+        table[key] = [*map(_plain, given if isinstance(given, list | tuple) else [given])]
+        return table[key]
+    elif of_training and isinstance(table.get(key), bool | None):
+        inner = table[key] = {}
+    else:
+        inner = table.setdefault(key, {})
+    if not isinstance(inner, dict):
+        raise InputError(f"{key} is not a table")
+    return inner
 
 
 def _require_no_slip(name: str, table: Mapping[str, Any], lack: str) -> None:

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
+from typing import get_args
 
 import pydantic
 
@@ -10,6 +11,7 @@ from pinntk.errors import suggestion
 from pinntk.problems.description import Term
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.studies.study import Study
+from pinntk.training.description import StageTable, Training
 
 # What other PINN libraries call a key, where spelling alone would not lead to ours.
 _OTHER_NAMES = {
@@ -92,6 +94,12 @@ def _right_key(path: Sequence[str]) -> str:
         keys = [name for name in DataTable.model_fields if name != "commas"]
     elif path[0] in ("define", "exact"):
         keys = list(Interpolated.model_fields)
+    elif path[0] == "training" and path[2:]:
+        switch = Training.model_fields.get(path[-2])
+        keys = list(
+            get_args(switch.annotation)[0].model_fields if switch else StageTable.model_fields
+        )
+        tables = {}
     else:
         keys = tables[path[0] if path[1:] else ""]
     for right in keys:

@@ -29,7 +29,11 @@ from pinntk.spectra import routes
 from pinntk.spectra.validity import validity
 from pinntk.studies.loading import load_study
 from pinntk.studies.study import Study
+from pinntk.training.description import StageTable
 from pinntk.training.objective import Objective
+from pinntk.training.optimizers.gauss_newton import side
+from pinntk.training.plan import Plan
+from pinntk.training.refusals import require_sense
 from pinntk.training.run import Checkpoint
 
 _VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")
@@ -81,9 +85,15 @@ class Setup:
     @functools.cached_property
     def problem(self) -> Problem:
         s = self.study
-        return Problem(
+        problem = Problem(
             s.domain, s.terms, s.fields, s.define, s.exact, s.unknowns, s.sampling_seed, s.ansatz
         )
+        require_sense(Plan(s.training, problem), s.network.periodic)
+        return problem
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        return Plan(self.study.training, self.problem)
 
     @functools.cached_property
     def model(self) -> Model:
@@ -196,20 +206,32 @@ class Setup:
             return validity(self.base_kernel(), self.rows, assumed)
         except NoKernelError as error:
             if self.own_model is None and self.stax is None and self.study.kernel is None:
-                return validity(self.network_smoothness(), self.rows, assumed)
+                units = f"the NTK of a network of {self.study.network.nonlinearity} units"
+                smooth = dataclasses.replace(self.network_smoothness(), name=units)
+                return validity(smooth, self.rows, assumed)
             reason = f"Not guaranteed: {error}. A finite network's J Jᵀ is positive semi-definite."
             return {"guaranteed": False, "reason": reason, "order": self.rows.order}
 
-    def require_room(self, copies: int, work: str = "terms: K") -> None:
-        """Refuse `work` that would hold more `copies` of the whole of K than fit in memory."""
+    def require_room(self, copies: int) -> None:
+        """Refuse work that would hold more `copies` of the whole of K than fit in memory."""
         rows = sum(len(term) * (1 + term.paired) for term in self.problem.terms)
         fitting = f"use at most {routes.dense_rows(copies):,} rows"
         needed = copies * float_type().itemsize * rows**2
-        require_memory(needed, f"{work} on {rows:,} rows", fitting)
+        require_memory(needed, f"terms: K on {rows:,} rows", fitting)
 
     def require_room_to_train(self) -> None:
-        if (method := self.study.training.method).kernel_copies:
-            self.require_room(method.kernel_copies, f"training.optimizer: {method.label}")
+        for place, table in self.study.training.stages.items() if self.has_network else ():
+            self.require_room_for(table.method, table, place)
+
+    def require_room_for(self, method: Any, table: StageTable, place: str) -> None:
+        """Refuse an optimiser whose matrix would not fit in memory, on the rows of this stage."""
+        if copies := method.kernel_copies:
+            rows, parameters = self.plan.rows_in_a_step(table), self.model.size
+            require_memory(
+                copies * float_type().itemsize * side(rows, parameters) ** 2,
+                f"{place}.optimizer: {method.label} on {rows:,} rows and {parameters:,} parameters",
+                f"use at most {routes.dense_rows(copies):,} of either, as {place}.batch can",
+            )
 
     def matrix(self, kernel: Kernel) -> Float[np.ndarray, "rows rows"]:
         """K, refused beforehand if assembling it would not fit in memory."""
@@ -219,7 +241,7 @@ class Setup:
     @property
     def tolerance(self) -> float:
         """Of a low-rank factor. A predicted residual is off by about steps · tolerance."""
-        return self.cut or min(1e-8, 1e-4 / max(self.study.training.steps, 1))
+        return self.cut or min(1e-8, 1e-4 / max(self.study.training.total, 1))
 
     def gram(self, kernel: Kernel) -> routes.Gram:
         """K by the route that suits its size. Asking for a `cut` favours a factor."""
@@ -238,10 +260,9 @@ class Setup:
         """What every summary starts with: enough to run the job again."""
         unused = self.study.network.unused_keys()
         notes = [f"network.{key} has no effect on this kind of network." for key in unused]
-        training = self.study.training
-        stated = training.decay != 1 or training.learning_rate != "auto"
-        if training.method.finds_its_steps and stated:
-            notes += [f"{training.optimizer} finds its own steps, without learning_rate or decay."]
+        for table in self.study.training.stages.values():
+            if table.method.finds_its_steps and (table.decay != 1 or table.learning_rate != "auto"):
+                notes += [f"{table.name} finds its own steps, without learning_rate or decay."]
         if self.study.about and not self.problem.linear:
             notes.append(
                 "Nonlinear terms have no fixed infinite-width limit. The kernel shown for it is "

@@ -39,7 +39,7 @@ def undumped(given: Mapping[str, Any]) -> dict[str, Any]:
     table = dict(given)
     if table.pop("default_network", False) and isinstance(network := table.get("network"), Mapping):
         listed = {key: tuple(v) if isinstance(v, list) else v for key, v in network.items()}
-        if listed == Network().model_dump():
+        if listed.items() <= Network().model_dump().items():  # an old dump has fewer keys
             del table["network"]
     return table
 

@@ -1,6 +1,7 @@
 """Does one batch of runs on this machine's devices. A run that fails spoils no other."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,12 +13,15 @@ from pinntk.jobs.analyse import after_training, before_training, diagnosed
 from pinntk.resources import computing, float_type, memory_budget, on_cpu
 from pinntk.results.record import Record
 from pinntk.studies.examining import predictors
-from pinntk.studies.running import lane
+from pinntk.studies.running import lane, spanning, stops_of
 from pinntk.studies.setup import Setup
 from pinntk.sweeps.comparing import forecast
 from pinntk.sweeps.grid import Task, Work
-from pinntk.training import loop, running
+from pinntk.sweeps.judging import Judge
+from pinntk.sweeps.piloting import with_pilot
+from pinntk.training import running
 from pinntk.training.lanes import Lanes, shape_of
+from pinntk.training.optimizers.gauss_newton import side
 from pinntk.training.run import Run
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
@@ -31,6 +35,7 @@ class _Begun(NamedTuple):
     key: str
     setup: Setup
     record: Record
+    judge: Judge | None = None  # of a comparison, which trains only a pilot
 
 
 class Runner:
@@ -43,7 +48,7 @@ class Runner:
 
     def room(self, tasks: Sequence[Task]) -> tuple[int, int]:
         """How many runs of this shape one device should take at once, and how many devices."""
-        if self.work.job == "compare":
+        if self.work.job == "compare" and not self.work.pilots:
             return _MOST_LANES["cpu"], 1
         with computing(self.work.precision, self.work.memory):
             for task in tasks:
@@ -89,23 +94,26 @@ class Runner:
         shared = self._shared if fixed else {}
         setup.examined.update(shared.get("examined", {}))
         compare = self.work.job == "compare"
-        record = forecast(setup, shared) if compare else before_training(setup)
+        record, judge = forecast(setup, shared) if compare else (before_training(setup), None)
         shared["examined"] = {name: e for name, e in setup.examined.items() if name != "finite"}
-        return record if compare or not predictors(setup) else _Begun(task.key, setup, record)
+        trains = self.work.pilots and setup.has_network if compare else predictors(setup)
+        return _Begun(task.key, setup, record, judge) if trains else record
 
     def _finish(self, begun: _Begun, run: Run | None) -> Record:
         setup, run, held_out = begun.setup, run or _train([begun], Lanes())[0], None
+        if begun.judge:
+            return with_pilot(setup, begun.record, begun.judge, run)
         record = after_training(setup, begun.record, run)
         record = diagnosed(setup, record, run) if self.work.diagnose else record
         if run.outcome == "finished":
-            held_out = Inspection(setup, run.last.state).losses(setup.held_out_terms)
+            held_out = Inspection.of(setup, spanning(setup, run).last).losses(setup.held_out_terms)
         arrays = {name: a for name, a in record.arrays.items() if not name.startswith(_BULKY)}
         return record.changed(held_out_loss=held_out, arrays=arrays)
 
 
 def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
-    settings = group[0].setup.study.training
-    stops = loop.stops(settings.steps, settings.checkpoints)
+    first = group[0].setup
+    stops = sorted({0, first.plan.pilot_steps}) if group[0].judge else stops_of(first)
     return running.train([lane(one.setup, stops) for one in group], stops, lanes)
 
 
@@ -124,11 +132,14 @@ def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
 def _room(setup: Setup) -> tuple[int, int]:
     settings, problem, model = setup.study.training, setup.problem, setup.model
     _, state, objective, *_ = setup.start
-    # The leaves of a pull-back are what the forward pass keeps for the gradient.
-    kept = jax.eval_shape(lambda at: jax.vjp(objective.residuals, at)[1], state)
-    rows = sum(map(len, problem.terms))
-    slots = settings.method.parameter_copies + settings.method.kernel_copies // 2 * rows
-    step = 3 * sum(leaf.size for leaf in jax.tree.leaves(kept)) + slots * model.size
+    rows, step = sum(map(len, problem.terms)), 0
+    for table, stage in zip(settings.stages.values(), setup.plan.stages(1.0), strict=False):
+        now = dataclasses.replace(objective, controls=stage.step_controls)
+        # The leaves of a pull-back are what the forward pass keeps for the gradient.
+        kept = jax.eval_shape(lambda at, o=now: jax.vjp(o.at(0).residuals, at)[1], state)
+        factored = side(setup.plan.rows_in_a_step(table), model.size)
+        slots = table.method.parameter_copies + table.method.kernel_copies // 2 * factored
+        step = max(step, 3 * sum(leaf.size for leaf in jax.tree.leaves(kept)) + slots * model.size)
     # The best run so far and the present one, and two kernels with their modes and cross blocks.
     held = 2 * settings.checkpoints * model.size + 8 * rows * (rows + len(setup.solution_term))
     entry = float_type().itemsize

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import optax
+
 from pinntk import budgets, limits
 from pinntk.errors import InputError
 from pinntk.networks.description import Network
@@ -20,21 +22,28 @@ from pinntk.studies import identity
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
 from pinntk.studies.study import Study
+from pinntk.sweeps.piloting import needs_pilot
 
 Studies = Source | Sequence[Source]
 
+_STAGE_VALUES = {
+    **dict.fromkeys(["learning_rate", "decay", "warmup", "weight_smoothing"], True),
+    "causal": {"epsilon"},
+    "pseudo_time": {"omega"},
+    "adaptive": {"power", "floor"},
+}
 # These change only the values in a run's arrays, so runs that differ in them may share a batch.
 _VALUES_ONLY: Any = {
     **dict.fromkeys(["title", "define", "domain", "exact", "unknowns", "sampling_seed"], True),
     "terms": {"__all__": {"weight"}},
-    "network": {"w_std", "b_std", "omega", "init", "parameterization", "fourier_scales"},
-    "training": {"learning_rate", "decay"},
+    "network": {"w_std", "b_std", "omega", "alpha", "init", "parameterization", "fourier_scales"},
+    "training": _STAGE_VALUES | {"then": {"__all__": _STAGE_VALUES}},
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Work:
-    """What is done to every run: the `job` is "compare" or "sweep"."""
+    """What is done to every run: the `job` is "compare", perhaps with `pilots`, or "sweep"."""
 
     job: str
     precision: str
@@ -44,6 +53,7 @@ class Work:
     memory: int | str | None = None
     out: Path | None = None
     notes: tuple[str, ...] = ()
+    pilots: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,7 +130,7 @@ def variants(
             changes = dict(zip(listed, values, strict=True))
             names = {"study": name} if len(sources) > 1 else {}
             names |= {"model": model_name} if len(models) > 1 else {}
-            shown = plain(names | changes)
+            shown = plain(names | {key: _shown(v, listed[key]) for key, v in changes.items()})
             try:
                 task = _task(source, {**overrides, **changes}, model, work)
                 own.append(Variant(shown, [dataclasses.replace(task, seed=s) for s in seeds]))
@@ -130,6 +140,17 @@ def variants(
             raise InputError(fault if len(sources) == 1 or name in fault else f"{name}: {fault}")
         found += own
     return found
+
+
+def _shown(value: Any, among: list[Any]) -> Any:
+    """Optax transformations have no names, so they are numbered."""
+    own = [id(other) for other in among if isinstance(other, optax.GradientTransformation)]
+    return f"optax {own.index(id(value)) + 1}" if id(value) in own else value
+
+
+def need_pilots(found: list[Variant]) -> bool:
+    """If one variant of a comparison does, all get one, so that they are judged alike."""
+    return any(needs_pilot(variant.tasks[0].study) for variant in found if variant.tasks)
 
 
 def need_float32(found: list[Variant]) -> bool:
@@ -188,7 +209,7 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
     study = load_study(source, overrides)
     # The memory budget picks the route and the samples.
     memory = work.memory and budgets.size(work.memory)
-    how = work.job, work.precision, work.engine, work.diagnose, memory
+    how = work.job, work.precision, work.engine, work.diagnose, memory, work.pilots
     content = identity.stated(study), how, model, work.stax
     shape = study.model_dump(exclude=_VALUES_ONLY), len(study.network.fourier_scales), id(model)
     digest, reusable = identity.digest(content)

@@ -71,6 +71,6 @@ def tabulate(runs: Sequence[Facts], diagnose: bool) -> dict[str, Any]:
         table.append(row | {key: found.get(key) for key in columns} | {"run": run["run"]})
     if any(run["brief"] and run["brief"].get("optimizer", "gd") != "gd" for run in runs):
         notes.append(
-            "Predictions describe gradient descent; for other optimisers they are a guide."
+            "The predicted figures describe gradient descent; `compare` forecasts other optimisers."
         )
     return {"table": table, "notes": notes}

@@ -25,7 +25,9 @@ _FIGURES = (
 
 def brief(record: Record) -> dict[str, Any]:
     """What the table needs of one run."""
-    return record.forecast | record.model_dump(include={*_OF_FIRST_SEED}, exclude_unset=True)
+    return (record.forecast or {}) | record.model_dump(
+        include={*_OF_FIRST_SEED}, exclude_unset=True
+    )
 
 
 def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:
@@ -37,19 +39,24 @@ def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:
     ranked = [v for v in variants if v["status"] == "finished"]
     # Only a finite network knows its width, and only it is there for every model.
     same_width = len({b["width"] for b in briefs} - {None}) < 2
-    at_base = same_width and all(set(v["kernels"]) - {"finite"} for v in ranked)
+    at_base = same_width and all(set(v["kernels"]) - {"finite", "optimizer"} for v in ranked)
+    piloted = all("optimizer" in v["kernels"] for v in ranked)
+    order = ["prior", "infinite", "finite"] if at_base else ["finite", "prior", "infinite"]
     for variant in variants:
-        names = sorted(variant["kernels"], key=lambda name: (name == "finite") == at_base)
+        names = [name for name in ["optimizer"] * piloted + order if name in variant["kernels"]]
         variant["ranked_by"] = names[0] if names else None
-    ranked = _rank(ranked, tie=1e-6 if precision == "float64" else 1e-3)
+    errors = [v["kernels"]["optimizer"]["predicted_error"] for v in ranked if piloted]
+    by = "predicted_error" if errors and np.isfinite(errors).all() else "held_out_loss"
+    ranked = _rank(ranked, by, tie=1e-6 if precision == "float64" else 1e-3)
     variants.sort(key=lambda variant: variant["ranking"] or np.inf)
     return {
         "table": [_row(variant) for variant in variants],
         "ranking": [variant["label"] for variant in ranked],
+        "ranked_on": by,
         "variants": variants,
         "band_edges": BAND_EDGES,
         "held_out_weights": weights,
-        "notes": _notes(briefs),
+        "notes": _notes(briefs, bool(ranked) and piloted),
     }
 
 
@@ -65,7 +72,7 @@ def _common_weights(briefs: list[Facts]) -> dict[str, float]:
 def _variant(runs: list[Facts], weights: dict[str, float]) -> dict[str, Any]:
     briefs = [run["brief"] for run in runs if run["brief"]]
     fault = next((run["fault"] for run in runs if run["fault"]), None)
-    objection = briefs[0]["objection"] if briefs else None
+    objection = next((found["objection"] for found in briefs if found["objection"]), None)
     names = dict.fromkeys(name for found in briefs for name in found["kernels"])
     return {
         "label": label(runs[0]["values"]),
@@ -112,11 +119,11 @@ def _over_seeds(seeds: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _rank(variants: list[dict[str, Any]], tie: float) -> list[dict[str, Any]]:
+def _rank(variants: list[dict[str, Any]], by: str, tie: float) -> list[dict[str, Any]]:
     """Best first. Those within round-off of each other share a place."""
 
     def score(variant: Facts) -> float:
-        return variant["kernels"][variant["ranked_by"]]["held_out_loss"]
+        return variant["kernels"][variant["ranked_by"]][by]
 
     for variant in variants:
         if not np.isfinite(score(variant)):
@@ -146,15 +153,17 @@ def _row(variant: Facts) -> dict[str, Any]:
     }
 
 
-def _notes(briefs: list[Facts]) -> list[str]:
+def _notes(briefs: list[Facts], piloted: bool) -> list[str]:
     notes = []
+    if not piloted and any("optimizer" in found["kernels"] for found in briefs):
+        notes.append("A variant with no network can have no pilot, so none is ranked by one.")
     if len({found["points"] for found in briefs}) > 1:
         notes.append("The variants state different training points, which counts in the ranking.")
-    if len({tuple(found["weights"].items()) for found in briefs}) > 1:
+    if not piloted and len({tuple(found["weights"].items()) for found in briefs}) > 1:
         notes.append("The variants' weights differ, so all are judged under their geometric mean.")
     if listed := sorted({name for found in briefs for name in found["listed_points"]}):
         notes.append(f"No points are held out for {', '.join(listed)}, whose points are given.")
-    if any(found["start"] != "zero" for found in briefs):
+    if not piloted and any(found["start"] != "zero" for found in briefs):
         notes.append(
             "Where the problem is nonlinear, or zero solves it, the prediction starts from the "
             "initial network, so its size counts too."

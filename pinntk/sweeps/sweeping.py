@@ -144,7 +144,12 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
             notes.append(f"{key} has no effect: no formula uses {name}.")
         if table == "network" and any(task.model is not None for task in tasks):
             notes.append(f"{key} has no effect on your own model.")
-        if work.job == "compare" and key in ("training.learning_rate", "training.resample_every"):
+        closed_form = work.job == "compare" and not work.pilots
+        if closed_form and key in (
+            "training.batch",
+            "training.learning_rate",
+            "training.resample_every",
+        ):
             notes.append(f"{key} has no effect on a comparison; a sweep trains with it.")
     if not all(task.reusable for task in tasks):
         notes.append("Runs with Python functions or your own model are stored, but never reused.")

@@ -28,9 +28,10 @@ class Journal(NamedTuple):
 
     def save(self, attempt: int, run: Run) -> None:
         """A checkpoint that cannot be written is no reason to end the training."""
-        step, state, _, *memories = run.last
-        tree = {"states": [*run.states[1:], state], "memories": memories}
-        facts = {"status": run.status.value, "rate": run.learning_rate or 0.0, "step": step}
+        tree = {"states": run.states[1:], "last": _parts(run.last)}
+        tree |= {"pilot": _parts(run.pilot)} if run.pilot else {}
+        facts = {"status": run.status.value, "rate": run.learning_rate or 0.0}
+        facts |= {"step": run.last.step, "has_pilot": bool(run.pilot)}
         facts |= {"stops": run.stops, "factors": run.factors, "history": run.history}
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -54,16 +55,23 @@ def _restore(run: Run, arrays: dict[str, np.ndarray]) -> None:
     if not math.isclose(arrays["rate"], run.learning_rate or 0.0, rel_tol=1e-6):
         raise ValueError(f"it was made with a step of {arrays['rate']:g}")
     step, status, stops = int(arrays["step"]), Status(str(arrays["status"])), arrays["stops"]
-    (stage, _), (_, first, objective, *_) = run.stage_at(step - 1), run.start
-    like: list[Any] = [None, None]
-    remembers = step > run.start.step and status != Status.diverged
-    if remembers:
-        like = [stage.optimizer.init(first), [c.init(objective) for c in stage.controls]]
-    tree = trees.filled("run", {"states": [first] * len(stops), "memories": like}, arrays)
+    first, steps = run.start.state, {"pilot": run.pilot_step} if arrays["has_pilot"] else {}
+    if remembers := step > run.start.step and status != Status.diverged:
+        steps["last"] = step
+    stages = {name: run.stage_at(at - 1)[0] for name, at in steps.items()}
+    like: dict[str, Any] = {"states": [first] * (len(stops) - 1), "last": _parts(run.start)}
+    for name, stage in stages.items():
+        like[name] = [first, stage.optimizer.init(first), *run.begin(stage, first)]
+    tree = trees.filled("run", like, arrays)
     run.losses, run.factors = [arrays["history"]], list(arrays["factors"])
-    run.status, run.stops, run.states = status, stops.tolist(), [first, *tree["states"][:-1]]
-    if remembers:
-        objective = run.objective(stage, tree["memories"][1])
-        run.last = Checkpoint(step, tree["states"][-1], objective, *tree["memories"])
-    else:
+    run.status, run.stops, run.states = status, stops.tolist(), [first, *tree["states"]]
+    for name, stage in stages.items():
+        state, memory, kept, controls = tree[name]
+        objective = run.objective(stage, kept, controls)
+        setattr(run, name, Checkpoint(steps[name], state, objective, memory, kept))
+    if not remembers:
         run.fall_back()
+
+
+def _parts(at: Checkpoint) -> list[Any]:
+    return [at.state, at.optimizer_state, at.control_states, at.objective.controls]

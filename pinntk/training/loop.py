@@ -1,5 +1,6 @@
 """Training of one run or several at once, in compiled stretches between looks from the host."""
 
+import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -40,12 +41,14 @@ def train(
     `save` is called now and then, when each run can go on from its `last` checkpoint.
     """
     count, first, changes = len(runs), runs[0].last.step, set(_changes(runs[0].stages))
-    ends = {first, *stops, *range(0, stops[-1], _STRETCH), *changes}
+    looks = {*stops, *changes, runs[0].pilot_step}
+    ends = {first, *looks, *range(0, stops[-1], _STRETCH)}
     ends_ahead = sorted(end for end in ends if first <= end <= stops[-1])
     settled = max(changes, default=0)  # before it, a change of the objective can end a stall
     next_save = time.monotonic() + _SAVE_EVERY
     if not runs[0].losses:
-        loss = lanes.apply(_loss, *lanes.stack([(r.last.objective, r.last.state) for r in runs]))
+        starts = lanes.stack([(run.last.objective, run.last.state) for run in runs])
+        loss = lanes.apply(_loss, *starts, step=0)
         for run, each in zip(runs, lanes.split(loss, count), strict=True):
             run.record(np.atleast_1d(each))
     for start, end in track(list(itertools.pairwise(ends_ahead)), label):
@@ -53,20 +56,25 @@ def train(
             break
         if start == first or start in changes:
             optimizer, objective, state, memory = lanes.stack([run.prepare(start) for run in runs])
+        taken, steps = runs[0].stage_at(start)[1], end - start
         arguments = optimizer, objective, state, memory
-        state, memory, *trace = lanes.apply(_advance, *arguments, steps=end - start)
-        traces, stalls = lanes.split((*trace, lanes.apply(_loss, objective, state)), count), {}
+        (state, memory, controls), trace = lanes.apply(
+            _advance, *arguments, taken=taken, steps=steps
+        )
+        objective = dataclasses.replace(objective, controls=controls)
+        ended = lanes.apply(_loss, objective, state, step=taken + steps)
+        traces, stalls = lanes.split((*trace, ended), count), {}
         for k, (before, stalled, last) in enumerate(traces):
             # Each is the loss before its step, so the first repeats the last stretch's end.
-            losses = np.append(np.asarray(before)[1 : end - start], last)
+            losses = np.append(np.asarray(before)[1:steps], last)
             if start >= settled and runs[k].running and np.any(stalled := np.asarray(stalled)):
                 losses = losses[: stalled.argmax() + 1]
                 stalls[k] = start + len(losses)
             runs[k].record(losses)
         due = save and time.monotonic() >= next_save
-        if end in stops or end in changes or stalls or due:
-            for k, (now, kept) in enumerate(lanes.split((state, memory), count)):
-                runs[k].reach(stalls.get(k, end), now, kept, end in stops or k in stalls)
+        if end in looks or stalls or due:
+            for k, (now, kept, own) in enumerate(lanes.split((state, memory, controls), count)):
+                runs[k].reach(stalls.get(k, end), now, kept, own, end in stops or k in stalls)
                 if k in stalls and runs[k].running:
                     runs[k].status = Status.stalled
         if save and due:
@@ -81,29 +89,36 @@ def _changes(stages: Sequence[Stage]) -> Iterator[int]:
     """The steps at which a stage begins or a control acts."""
     begun = 0
     for stage in stages:
-        for every in (stage.steps or 1, *(control.every for control in stage.controls)):
-            yield from range(begun, begun + stage.steps, every)
+        for every in (0, *(control.every for control in stage.controls.values())):
+            yield from range(begun, begun + stage.steps, every or stage.steps or 1)
         begun += stage.steps
 
 
 @jax.jit
-def _loss(objective: Objective, state: Trainable) -> Array:
-    return objective(state)[1]
+def _loss(objective: Objective, state: Trainable, step: int) -> Array:
+    return objective.at(step)(state)[1]
 
 
 @jax.jit
 def _advance(
-    optimizer: Optimizer, objective: Objective, state: Trainable, memory: Any, steps: int
-) -> tuple[Trainable, Any, Array, Array]:
+    optimizer: Optimizer,
+    objective: Objective,
+    state: Trainable,
+    memory: Any,
+    taken: int,
+    steps: int,
+) -> tuple[Any, tuple[Array, Array]]:
     """With each step's loss, and whether it stalled. The scan's fixed length compiles once."""
 
-    def step(*carry: Any) -> tuple[Any, Array]:
-        state, memory, loss = optimizer.step(objective, *carry)
-        return (state, memory), loss
+    def step(number: Array, state: Trainable, memory: Any, controls: Any) -> tuple[Any, Array]:
+        now = dataclasses.replace(objective, controls=controls).at(taken + number)
+        moved, memory, loss = optimizer.step(now, state, memory)
+        return (moved, memory, tuple(control.after(now, state) for control in controls)), loss
 
     def maybe(carry: Any, number: Array) -> tuple[Any, Any]:
-        carry, loss = lax.cond(number < steps, step, lambda *same: (same, jnp.zeros(())), *carry)
+        carry, loss = lax.cond(
+            number < steps, step, lambda _, *same: (same, jnp.zeros(())), number, *carry
+        )
         return carry, (loss, optimizer.stalled(carry[1]))
 
-    (state, memory), (losses, stalled) = lax.scan(maybe, (state, memory), jnp.arange(_STRETCH))
-    return state, memory, losses, stalled
+    return lax.scan(maybe, (state, memory, objective.controls), jnp.arange(_STRETCH))

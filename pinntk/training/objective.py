@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,18 +19,43 @@ from pinntk.resources import float_type
 Trainable = tuple[Any, Unknowns]  # a model's parameters, and the unknowns
 
 
+class StepControl:
+    """Acts in every step, on the device. It is a pytree, and its leaves are its whole memory."""
+
+    def started(self, state: Trainable) -> Self:
+        return self
+
+    def draw(self, objective: "Objective") -> "Objective":
+        """The objective on the points of its `step`."""
+        return objective
+
+    def shift(self, objective: "Objective", state: Trainable, rows: list[Array]) -> list[Array]:
+        """The residuals that are minimised in place of the stated `rows`."""
+        return rows
+
+    def weigh(self, objective: "Objective", rows: list[Array]) -> list[Any]:
+        """A factor for each row of each term, through which no gradient flows."""
+        return [1] * len(rows)
+
+    def after(self, objective: "Objective", state: Trainable) -> Self:
+        """Itself, once a step has been taken from `state`."""
+        return self
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Objective:
     """Σ_terms factor · weight · mean(row factor · r²), for the model of `kernel`.
 
-    The two kinds of factor are apart so that a control of one leaves the other alone.
+    `step` counts from the start of the stage. Under batches, `spare` is a second batch.
     """
 
     kernel: FiniteKernel
     terms: Sequence[LossTerm]
     factors: Any  # one for each term
-    row_factors: Sequence[Any] | None = None  # an array for each term
+    controls: tuple[StepControl, ...] = ()
+    step: Any = None
+    spare: Sequence[LossTerm] | None = None
 
     @classmethod
     def of(cls, kernel: FiniteKernel, terms: Sequence[LossTerm]) -> "Objective":
@@ -38,20 +63,45 @@ class Objective:
 
     def __call__(self, state: Trainable) -> tuple[Array, Array]:
         """Its value, and the loss as the study states it."""
-        stated = _losses(self.kernel.model, self.terms, state)
-        rows = self.row_factors
-        weighted = _losses(self.kernel.model, self.terms, state, rows) if rows else stated
-        return (self.factors * weighted).sum(), stated.sum()
+        if not self.controls:
+            stated = _losses(self.kernel.model, self.terms, state)
+            return (self.factors * stated).sum(), stated.sum()
+        rows, weights = self.residuals(state), jnp.stack([term.weight for term in self.terms])
+        stated = weights @ jnp.stack([jnp.mean(r**2) for r in rows])
+        return (self.factors * weights) @ self.mean_squares(state, rows), stated
+
+    def at(self, step: Any) -> "Objective":
+        objective = dataclasses.replace(self, step=step)
+        for control in self.controls:
+            objective = control.draw(objective)
+        return objective
+
+    def with_terms(self, new: Sequence[LossTerm]) -> "Objective":
+        """With `new` terms in place of those of their names."""
+        named = {term.name: term for term in new}
+        return dataclasses.replace(self, terms=[named.get(t.name, t) for t in self.terms])
 
     def residuals(self, state: Trainable) -> list[Array]:
         return residuals(self.kernel.model, self.terms, state)
 
-    @property
-    def row_weights(self) -> Float[Array, " rows"]:
+    def mean_squares(self, state: Trainable, rows: list[Array]) -> Float[Array, " terms"]:
+        """What is minimised of each term, before its weight, given its stated residuals."""
+        for control in self.controls:
+            rows = control.shift(self, state, rows)
+        pairs = zip(self.row_factors(rows), rows, strict=True)
+        return jnp.stack([jnp.mean(factor * r**2) for factor, r in pairs])
+
+    def row_factors(self, rows: list[Array]) -> list[Any]:
+        factors: list[Any] = [1] * len(rows)
+        for control in self.controls:
+            factors = [a * b for a, b in zip(factors, control.weigh(self, rows), strict=True)]
+        return factors
+
+    def row_weights(self, state: Trainable) -> Float[Array, " rows"]:
         """The diagonal of S."""
-        pairs = zip(self.terms, self.factors, strict=True)
-        weights = jnp.concatenate([jnp.full(len(t), t.weight * f / len(t)) for t, f in pairs])
-        return weights * jnp.concatenate(self.row_factors) if self.row_factors else weights
+        own = self.row_factors(self.residuals(state)) if self.controls else [1] * len(self.terms)
+        parts = zip(self.terms, self.factors, own, strict=True)
+        return jnp.concatenate([jnp.full(len(t), t.weight * f / len(t)) * w for t, f, w in parts])
 
     def linearised(self, state: Trainable) -> tuple[FiniteKernel, Functionals]:
         model = self.kernel.model.with_params(state[0])
@@ -64,6 +114,6 @@ def residuals(model: Model, terms: Sequence[LossTerm], state: Trainable) -> list
 
 
 @jax.jit
-def _losses(model: Model, terms: Sequence[LossTerm], state: Trainable, rows: Any = None) -> Array:
-    parts = zip(terms, residuals(model, terms, state), rows or [1] * len(terms), strict=True)
-    return jnp.stack([term.weight * jnp.mean(f * r**2) for term, r, f in parts])
+def _losses(model: Model, terms: Sequence[LossTerm], state: Trainable) -> Array:
+    parts = zip(terms, residuals(model, terms, state), strict=True)
+    return jnp.stack([term.weight * jnp.mean(r**2) for term, r in parts])

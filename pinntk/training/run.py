@@ -2,14 +2,14 @@
 
 import dataclasses
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from pinntk.training.controls.base import Control
-from pinntk.training.objective import Objective, Trainable
+from pinntk.training.objective import Objective, StepControl, Trainable
 from pinntk.training.optimizers.base import Optimizer
 
 BLOW_UP = 1e12  # times the initial loss
@@ -18,9 +18,13 @@ Status = enum.StrEnum("Status", "running finished stalled diverged failed")
 
 
 class Stage(NamedTuple):
+    """The controls that are `carried` go on with the memory that the stage before left them."""
+
     optimizer: Optimizer
     steps: int
-    controls: Sequence[Control] = ()
+    controls: Mapping[str, Control] = {}
+    step_controls: tuple[StepControl, ...] = ()
+    carried: frozenset[str] = frozenset()
 
 
 class Checkpoint(NamedTuple):
@@ -30,20 +34,34 @@ class Checkpoint(NamedTuple):
     state: Trainable
     objective: Objective
     optimizer_state: Any = None
-    control_states: list[Any] | None = None
+    control_states: dict[str, Any] | None = None
+
+
+def stage_at(stages: Sequence[Stage], step: int) -> tuple[int, int]:
+    """The number of the stage that takes this step, and how many it has taken before."""
+    for number, stage in enumerate(stages[:-1]):
+        if step < stage.steps:
+            return number, step
+        step -= stage.steps
+    return len(stages) - 1, step
 
 
 @dataclasses.dataclass
 class Run:
-    """Kept on the host. `states` and the terms' `factors` follow the `stops` that were reached."""
+    """Kept on the host. `states` and the terms' `factors` follow the `stops` that were reached.
+
+    `pilot` is its checkpoint at `pilot_step`, from which the rest is forecast.
+    """
 
     start: Checkpoint
     stages: Sequence[Stage]
+    pilot_step: int = 0
 
     def __post_init__(self) -> None:
         self.last, self.status, self.losses = self.start, Status.running, list[np.ndarray]()
         self.stops, self.states = [self.start.step], [self.start.state]
         self.factors = [self.start.objective.factors]
+        self.pilot: Checkpoint | None = None
 
     @property
     def running(self) -> bool:
@@ -64,33 +82,35 @@ class Run:
         return np.concatenate(self.losses)
 
     def stage_at(self, step: int) -> tuple[Stage, int]:
-        """The stage that takes this step, and how many it has taken before."""
-        for stage in self.stages[:-1]:
-            if step < stage.steps:
-                return stage, step
-            step -= stage.steps
-        return self.stages[-1], step
+        number, taken = stage_at(self.stages, step)
+        return self.stages[number], taken
 
-    def objective(self, stage: Stage, control_states: list[Any]) -> Objective:
-        objective = self.start.objective
-        for control, memory in zip(stage.controls, control_states, strict=True):
-            objective = control.apply(objective, memory)
+    def begin(self, stage: Stage, state: Trainable) -> tuple[dict[str, Any], tuple[Any, ...]]:
+        """The first memories of a stage's controls, of both kinds."""
+        kept = {name: c.init(self.start.objective, state) for name, c in stage.controls.items()}
+        return kept, _plain(tuple(control.started(state) for control in stage.step_controls))
+
+    def objective(self, stage: Stage, kept: dict[str, Any], controls: tuple[Any, ...]) -> Objective:
+        objective = dataclasses.replace(self.start.objective, controls=controls)
+        for name, control in stage.controls.items():
+            objective = control.apply(objective, kept[name])
         return objective
 
     def prepare(self, step: int) -> tuple[Optimizer, Objective, Trainable, Any]:
         """What the optimiser needs at `step`, once the controls that are due have acted."""
         (stage, taken), (_, state, objective, memory, kept) = self.stage_at(step), self.last
         if kept is None or not taken:
-            kept = [control.init(self.start.objective) for control in stage.controls]
-            objective, memory = self.objective(stage, kept), None
-        for k, control in enumerate(stage.controls):
-            if self.running and not taken % control.every:
-                kept = [*kept[:k], control.update(objective, state, kept[k]), *kept[k + 1 :]]
-                objective = control.apply(objective, kept[k])
+            new, controls = self.begin(stage, state)
+            kept = new | {name: m for name, m in (kept or {}).items() if name in stage.carried}
+            objective, memory = self.objective(stage, kept, controls), None
+        for name, control in stage.controls.items():
+            if self.running and control.is_due(taken):
+                now = dataclasses.replace(objective, step=taken)
+                kept = kept | {name: control.update(now, state, kept[name])}
+                objective = control.apply(objective, kept[name])
                 memory = None if stage.optimizer.forgets_when_the_objective_changes else memory
         if memory is None:
-            # Through NumPy, to drop weak types that would cost a second compilation.
-            memory = jax.tree.map(np.asarray, stage.optimizer.init(state))
+            memory = _plain(stage.optimizer.init(state))
         if self.running:
             self.last = Checkpoint(step, state, objective, memory, kept)
         return stage.optimizer, objective, state, memory
@@ -111,10 +131,17 @@ class Run:
         objective = dataclasses.replace(self.start.objective, factors=self.factors[-1])
         self.last = Checkpoint(self.stops[-1], self.states[-1], objective)
 
-    def reach(self, step: int, state: Trainable, memory: Any, stop: bool) -> None:
+    def reach(self, step: int, state: Trainable, memory: Any, controls: Any, stop: bool) -> None:
         if self.running:
-            self.last = self.last._replace(step=step, state=state, optimizer_state=memory)
+            objective = dataclasses.replace(self.last.objective, controls=controls)
+            self.last = Checkpoint(step, state, objective, memory, self.last.control_states)
+            self.pilot = self.last if step == self.pilot_step else self.pilot
             if stop:
                 self.stops.append(step)
                 self.states.append(state)
-                self.factors.append(self.last.objective.factors)
+                self.factors.append(objective.factors)
+
+
+def _plain(tree: Any) -> Any:
+    """Through NumPy, to drop weak types that would cost a second compilation."""
+    return jax.tree.map(np.asarray, tree)

@@ -7,14 +7,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pinntk.problems.terms import LossTerm, row_weights
+from pinntk.problems.terms import row_weights
 from pinntk.spectra.routes import Gram
 from pinntk.training import loop, step_size
-from pinntk.training.controls.resampling import Resampling
-from pinntk.training.description import Training
 from pinntk.training.journal import Journal
 from pinntk.training.lanes import Lanes
-from pinntk.training.run import Checkpoint, Run, Stage
+from pinntk.training.plan import Plan
+from pinntk.training.run import Checkpoint, Run
 
 _log = logging.getLogger(__name__)
 
@@ -27,23 +26,18 @@ class Lane:
     """
 
     start: Checkpoint
-    settings: Training
-    redraw: Callable[[int], list[LossTerm]]
+    plan: Plan
     initial: Callable[[], tuple[Gram, float]]
     journal: Journal | None = None
 
     def run(self, rate: float | None, attempt: int = 0) -> Run:
-        settings = self.settings
-        drawing = settings.resample_every and Resampling(settings.resample_every, self.redraw)
-        controls = [control for control in (drawing, settings.weights) if control]
-        optimizer = settings.method(rate, settings.decay_per_step)
-        run = Run(self.start, [Stage(optimizer, settings.steps, controls)])
+        run = self.plan.run(self.start, rate)
         if self.journal:
             self.journal.restore(attempt, run)
         return run
 
     def search(self, stops: list[int]) -> step_size.Search:
-        settings, (_, state, objective, *_) = self.settings, self.start
+        settings, (_, state, objective, *_) = self.plan.settings, self.start
         if settings.stated_rate or settings.method.finds_its_steps:
             return (yield step_size.StepTry(settings.stated_rate, stops))
         (gram, other_rate), terms = self.initial(), objective.terms
@@ -56,7 +50,7 @@ class Lane:
                 return float(initial**2 @ (1 - (1 - step * modes.rates) ** 2))
 
         largest = max(modes.rates[0], other_rate)
-        return (yield from step_size.descend(largest, stops, None if settings.moves else gain))
+        return (yield from step_size.descend(largest, stops, gain if self.plan.is_steady else None))
 
 
 def train(batch: Sequence[Lane], stops: list[int], lanes: Lanes = Lanes()) -> list[Run]:

@@ -51,7 +51,7 @@ def test_the_gap_between_real_and_predicted_training_shrinks_with_width(train):
         modes = pinntk.dynamics(setups[0].matrix(setups[0].infinite_kernel()), row_weights(terms))
         rate, errors = modes.stability_limit / 8, []
         for setup in setups:
-            run = train(setup.finite_kernel, terms, study.training, rate, steps)
+            run = train(setup.finite_kernel, setup.problem, study.training, rate, steps)
             real = np.array([np.concatenate(residuals(setup.model, terms, s)) for s in run.states])
             gap = real - modes.residuals(real[0], steps, rate)
             errors.append(np.linalg.norm(gap) / np.linalg.norm(real[0]))
@@ -72,7 +72,7 @@ def test_the_automatic_step_trains_under_large_forcing(size):
 def test_where_no_step_gets_far_the_automatic_one_is_near_the_best(size, train):
     forcing = {"terms.pde.equation": f"-u_xx = {size}*sin(2*pi*x)"}
     setup = Setup(pinntk.load_study("poisson", SMALL | forcing))
-    arguments = setup.finite_kernel, setup.problem.terms, setup.study.training
+    arguments = setup.finite_kernel, setup.problem, setup.study.training
     runs = [train(*arguments, rate, [0, 2000]) for rate in np.geomspace(1e-10, 1e-3, 15)]
     runs.append(running.train(setup, [0, 2000]))
     gains = [np.log(run.history[0] / run.history[-1]) for run in runs]

@@ -7,6 +7,7 @@ import pytest
 
 import pinntk
 from pinntk import InputError, Study, Term, limits, load_study
+from pinntk.problems.draws import Draws
 from pinntk.problems.tables import DataTable
 from pinntk.results.record import plain
 from pinntk.studies.setup import Setup
@@ -162,7 +163,11 @@ def test_columns_with_an_ansatz_and_unknowns_survive_redrawing(load):
     study = load(terms__data__equation="k*u = measured", unknowns__k=2, ansatz__u="t + x*net")
     problem = Setup(study).problem
     x, t = np.transpose(POINTS)
-    for (term,) in (problem.terms, problem.redrawn(1), problem.held_out.terms):
+    for (term,) in (
+        problem.terms,
+        [Draws(problem).term(*problem.stated, 1)],
+        problem.held_out.terms,
+    ):
         found = term.residuals(lambda p: jnp.ones(1), problem.unknowns)
         np.testing.assert_allclose(found, 2 * (t + x) - MEASURED)
 

@@ -27,7 +27,7 @@ def test_training_the_linearised_network_equals_the_closed_form(train):
     model = pinntk.as_model((linearised, jax.tree.map(jnp.zeros_like, network.params)), 1)
     modes = pinntk.dynamics(setup.matrix(setup.finite_kernel), row_weights(terms))
     rate, steps = 0.9 * modes.stability_limit, [0, 1, 7, 60, 300]
-    run = train(pinntk.finite_kernel(model, 1), terms, pinntk.Training(), rate, steps)
+    run = train(pinntk.finite_kernel(model, 1), setup.problem, pinntk.Training(), rate, steps)
     real = np.array([np.concatenate(residuals(model, terms, state)) for state in run.states])
     np.testing.assert_allclose(modes.residuals(real[0], steps, rate), real, rtol=0, atol=1e-8)
     assert np.abs(real[-1]).max() < np.abs(real[0]).max() / 3

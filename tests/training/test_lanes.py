@@ -7,8 +7,8 @@ from pinntk.problems.problem import Problem
 from pinntk.training import loop
 from pinntk.training.lanes import Lanes
 from pinntk.training.objective import Objective
+from pinntk.training.plan import Plan
 from pinntk.training.run import Checkpoint
-from pinntk.training.running import Lane
 
 PROBLEM = Problem(
     {"x": (0, 1)},
@@ -26,7 +26,7 @@ def curve(p, x):
 def begun(slope, settings, rate):
     kernel = pinntk.finite_kernel(pinntk.as_model((curve, np.array([0.0, slope])), 1), 1)
     start = Checkpoint(0, (kernel.model.params, {}), Objective.of(kernel, PROBLEM.terms))
-    return Lane(start, settings, PROBLEM.redrawn, None).run(rate)
+    return Plan(settings, PROBLEM).run(start, rate)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ STATED = {
     "slope": pinntk.Term(equation="3*u_x = 1", points=[0.5]),
     "nothing": pinntk.Term(equation="x*u = 0", points=[0.0]),
 }
-TERMS = Problem({"x": (0, 1)}, STATED).terms
+PROBLEM = Problem({"x": (0, 1)}, STATED)
+TERMS = PROBLEM.terms
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_weights_balance_terms_that_are_far_apart_in_float32():
 
 def test_weights_move_the_minimum_to_the_weighted_least_squares(train):
     settings = pinntk.Training(weighting="trace")
-    run = train(LINE, TERMS, settings, 0.02, [0, 400])
+    run = train(LINE, PROBLEM, settings, 0.02, [0, 400])
     root = np.sqrt([2, 2, 4 / 3])
     expected = np.linalg.lstsq(root[:, None] * np.array([[1, 0], [1, 1], [0, 3]]), root)[0]
     np.testing.assert_allclose(run.states[-1][0], expected, rtol=1e-9)
@@ -50,7 +51,7 @@ def test_weights_move_the_minimum_to_the_weighted_least_squares(train):
 
 def test_a_decaying_step_equals_its_closed_form(train):
     settings, steps = pinntk.Training(decay=0.01, steps=70), [0, 3, 70]
-    run = train(LINE, TERMS, settings, 0.09, steps)
+    run = train(LINE, PROBLEM, settings, 0.09, steps)
     real = np.array([np.concatenate(residuals(LINE.model, TERMS, state)) for state in run.states])
     jacobian = np.array([[1.0, 0], [1, 1], [0, 3], [0, 0]])
     modes = pinntk.dynamics(jacobian @ jacobian.T, row_weights(TERMS))
@@ -64,7 +65,7 @@ def test_a_decaying_step_equals_its_closed_form(train):
 def test_resampling_reaches_what_one_point_cannot(train):
     problem = Problem({"x": (0, 1)}, {"fit": pinntk.Term(equation="u = 1 + 2*x", points=1)})
     settings = pinntk.Training(resample_every=5)
-    run = train(LINE, problem.terms, settings, 0.4, [0, 500], redraw=problem.redrawn)
+    run = train(LINE, problem, settings, 0.4, [0, 500])
     np.testing.assert_allclose(run.states[-1][0], [1, 2], atol=1e-2)
 
 

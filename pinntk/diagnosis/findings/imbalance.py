@@ -15,11 +15,11 @@ class Imbalance(Rule):
         rates, balanced = frozen.term_rates(evidence.weights), frozen.balanced(evidence.weights)
         fastest = max(rates, key=rates.__getitem__)
         slow = [name for name, rate in rates.items() if 0 < rate * _APART < rates[fastest]]
-        if not slow or evidence.setup.study.training.weights:
+        if not slow or "weights" in evidence.latest[2].controls:
             return None
         sizes = {name: float(np.linalg.norm(e)) for name, e in now.correction.by_term.items()}
         share = sum(sizes[name] for name in slow) / (sum(sizes.values()) or 1)
-        better = now.forecast_error(frozen, frozen.modes(balanced), evidence.budget(stable=True))
+        better = now.forecast_error(frozen, frozen.modes(balanced), evidence.reach)
         if share < 0.5 and (evidence.overfitted or better > 0.7 * evidence.error_as_is):
             return None
         starved = max(slow, key=sizes.__getitem__)

@@ -7,8 +7,8 @@ import numpy as np
 from pinntk import limits
 from pinntk.diagnosis.evidence import CONCERN
 from pinntk.diagnosis.inspection import at_start
-from pinntk.diagnosis.rule import NEWTON, Evidence, Finding, Remedy, Rule, changing, newton
-from pinntk.forecasts.frozen import flow_time
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, changing, newton
+from pinntk.forecasts.course import utmost
 from pinntk.progress import track
 
 _FEW = 0.05
@@ -21,7 +21,7 @@ class SpectralBias(Rule):
 
     def check(self, evidence: Evidence) -> Finding | None:
         modes, starved = evidence.modes, evidence.found.get("imbalance")
-        left, whole = (flow_time(b, modes.rates[0]) for b in (evidence.left, evidence.budget()))
+        left, whole = evidence.flow_times
         # What a pilot has still to remove is no cause of the failure that is forecast.
         loss = modes.components(modes.residuals(evidence.now.linearised.residuals, left)[0]) ** 2
         share = float(loss[modes.rates * whole < 3].sum() / (loss.sum() or 1))
@@ -54,7 +54,7 @@ def _remedy(evidence: Evidence) -> Remedy:
     The smallest scale that comes near the best is taken, since larger ones fit noise between the
     points. If none is good enough, and Gauss–Newton or no change does better, it is Gauss–Newton.
     """
-    setup, now, budget, tried = evidence.setup, evidence.now, evidence.budget(stable=True), []
+    setup, now, budget, tried = evidence.setup, evidence.now, evidence.reach, []
     box, stated = setup.problem.box, {t.name: float(t.weight) for t in setup.problem.terms}
     side = 2.0 if setup.study.network.scale_inputs else np.exp(np.log(box.high - box.low).mean())
     for cycles in track(_CYCLES if setup.own_model is None else (), "Fourier scales"):
@@ -70,11 +70,12 @@ def _remedy(evidence: Evidence) -> Remedy:
         newton(evidence),
         now.linearised,
     )
-    solved = now.forecast_error(frozen, frozen.modes(stated), NEWTON) if second else np.inf
+    solved = now.forecast_error(frozen, frozen.modes(stated), utmost()) if second else np.inf
     if best < max(CONCERN, min(evidence.error_as_is, solved)):
         return Remedy(*next(one for one in tried if one[1] <= max(1.5 * best, 0.02)))
     if evidence.status == "stalled":  # so more steps would change nothing
         wider = {"network.width": min(2 * setup.study.network.width, limits.WIDTH)}
         return Remedy(wider if setup.own_model is None else {}, advice="Widen the network.")
-    more = Remedy({"training.steps": 4 * budget.steps}, evidence.error_as_is)
+    place, table, *_ = evidence.latest
+    more = Remedy({f"{place}.steps": 4 * table.steps}, evidence.error_as_is)
     return Remedy(second, solved) if second else more

@@ -6,7 +6,8 @@ import numpy as np
 
 from pinntk.diagnosis.evidence import CONCERN
 from pinntk.diagnosis.inspection import Inspection, at_start
-from pinntk.diagnosis.rule import NEWTON, Evidence, Finding, Remedy, Rule, newton
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton
+from pinntk.forecasts.course import utmost
 
 _FAR = 30.0  # a factor from 1
 _MODERATE = 10.0  # a rate whose gradients are well above Adam's epsilon
@@ -57,13 +58,13 @@ def _remedy(evidence: Evidence, rescaled: dict[str, Any]) -> Remedy:
         overrides["training.learning_rate"] = "auto"
     modes = frozen.modes(weights)
     error, second = (
-        now.forecast_error(frozen, modes, evidence.budget(stable=True)),
+        now.forecast_error(frozen, modes, evidence.reach),
         newton(evidence),
     )
     if (
         error > CONCERN
         and second
-        and (solved := now.forecast_error(frozen, modes, NEWTON)) < CONCERN
+        and (solved := now.forecast_error(frozen, modes, utmost())) < CONCERN
     ):
         return Remedy(overrides | second, solved)
     return Remedy(overrides, error)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.training.description import Training
+from pinntk.training.description import StageTable
 
 _BOLD = 0.03  # an adaptive step that moves weights by a good part of their size
 _SATURATED = 100.0
@@ -13,7 +13,12 @@ class UnstableStep(Rule):
     hides = ("slow",)
 
     def check(self, evidence: Evidence) -> Finding | None:
-        settings, rate = evidence.setup.study.training, evidence.learning_rate
+        place, settings, stage, _ = evidence.latest
+        rate, key, plan = (
+            stage.optimizer.learning_rate,
+            f"{place}.learning_rate",
+            evidence.setup.plan,
+        )
         history, steps = evidence.history, evidence.steps
         diverged, descent, weights = evidence.diverged, settings.method.is_descent, evidence.weights
         # The automatic step was checked by a pilot; at the edge of stability it still descends.
@@ -30,19 +35,21 @@ class UnstableStep(Rule):
         rises = float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0
         numbers = {"learning_rate": rate, "stability_limit": limit, "share_of_rising_steps": rises}
         if rate is None:
-            words, remedy = _without_rate(settings, limit)
+            words, remedy = _without_rate(place, settings, limit)
             return self.finding(words, remedy, **numbers)
         often = "steps" if len(steps) > steps[-1] else "intervals between calls"
         outcome = f"the loss rises in {rises:.0%} of the last {often}"
         outcome = "the run diverged" if diverged else outcome
-        beyond = diverged or (rate > limit and (rises > 0.1 or history.max() > history[0]))
+        rising = not plan.is_noisy and (rises > 0.1 or history.max() > history[0])
+        beyond = diverged or (rate > limit and rising)
         if descent and not sought and beyond:
             relation = "beyond" if rate > limit else "within, but the kernel grew past,"
             words = (
                 f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
             )
-            return self.finding(words, Remedy({"training.learning_rate": "auto"}), **numbers)
-        smaller = Remedy({"training.learning_rate": min(float(f"{rate / 10:.2g}"), 1e-3)})
+            stable = "auto" if place == "training" else float(f"{min(limit, rate) / 4:.1g}")
+            return self.finding(words, Remedy({key: stable}), **numbers)
+        smaller = Remedy({key: min(float(f"{rate / 10:.2g}"), 1e-3)})
         if not descent and rate >= _BOLD and shrunk > _SATURATED:
             words = f"Steps of {rate:.3g} have saturated the units: a term's kernel is "
             words += (
@@ -58,16 +65,19 @@ class UnstableStep(Rule):
         words += f" It went from {history[0]:.2g} up to {history.max():.2g}, and ends at "
         words += f"{history[-1]:.2g} after a low of {history.min():.2g}."
         # Under a weighting the stated loss is not the one that is minimised, and may well rise.
-        return self.finding(words, smaller, **numbers) if thrown and not settings.weights else None
+        judged = not (
+            plan.is_noisy or "weights" in stage.controls or plan.settings.then or settings.adaptive
+        )
+        return self.finding(words, smaller, **numbers) if thrown and judged else None
 
 
-def _without_rate(settings: Training, limit: float) -> tuple[str, Remedy]:
+def _without_rate(place: str, settings: StageTable, limit: float) -> tuple[str, Remedy]:
     words = f"The run diverged under {settings.method.label}"
     if settings.method.finds_its_steps:
-        adam = {"training.optimizer": "adam", "training.learning_rate": "auto"}
+        adam = {f"{place}.optimizer": "adam", f"{place}.learning_rate": "auto"}
         return f"{words}, which chooses its own steps.", Remedy(adam)
     # In the user's own loop, whose step the study does not state.
-    stable = Remedy({"training.learning_rate": float(f"{limit / 4:.1g}")})
+    stable = Remedy({f"{place}.learning_rate": float(f"{limit / 4:.1g}")})
     return (
         f"{words}. At the start, steps of gradient descent were stable up to {limit:.3g}.",
         stable,

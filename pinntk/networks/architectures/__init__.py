@@ -8,6 +8,7 @@ ARCHITECTURES = Catalogue(
         "mlp": "mlp:MLP",
         "residual": "residual:Residual",
         "modified": "modified:Modified",
+        "piratenet": "piratenet:PirateNet",
         "siren": "siren:Siren",
     },
 )

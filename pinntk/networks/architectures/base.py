@@ -23,6 +23,12 @@ class Layer(NamedTuple):
     skip: bool = False  # whether, in a limit, the previous layer's z is added
 
 
+class Scalar(NamedTuple):
+    """z = a · h, with one trained number a that starts at `first`."""
+
+    first: float
+
+
 @dataclasses.dataclass(frozen=True)
 class Architecture:
     """By default a chain of dense layers with no limit, so that none inherits another's kernel."""
@@ -37,12 +43,16 @@ class Architecture:
     @property
     def unused_keys(self) -> Collection[str]:
         ntk = self.network.parameterization == "ntk"
-        return {"omega", "init"} if ntk else {"omega", "w_std", "b_std"}
+        return {"omega", "alpha", *(["init"] if ntk else ["w_std", "b_std"])}
 
     def layers(self, inputs: int, outputs: int) -> list[Layer]:
         """Every dense layer, in the order in which their weights are drawn."""
         sizes = itertools.pairwise([inputs, *[self.network.width] * self.network.depth, outputs])
         return [Layer(*fans, *self.scales(number, *fans)) for number, fans in enumerate(sizes)]
+
+    def scalars(self) -> list[Scalar]:
+        """`forward` gets these after the dense layers."""
+        return []
 
     def scales(self, number: int, fan_in: int, fan_out: int) -> tuple[float, float, float, float]:
         if self.network.parameterization == "ntk":

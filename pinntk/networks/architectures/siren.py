@@ -7,7 +7,7 @@ from pinntk.networks.architectures.base import Architecture, Layer
 
 class Siren(Architecture):
     activation = "sin"
-    unused_keys = frozenset({"activation", "parameterization", "w_std", "b_std", "init"})
+    unused_keys = frozenset({"activation", "parameterization", "w_std", "b_std", "init", "alpha"})
 
     def scales(self, number: int, fan_in: int, fan_out: int) -> tuple[float, float, float, float]:
         # The variances of Sitzmann et al.'s uniform draws. Ours are Gaussian, since a uniform

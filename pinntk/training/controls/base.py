@@ -15,33 +15,49 @@ _NOTHING = 1e-30  # the square of a coefficient that is round-off, as sin(πx) i
 
 @dataclasses.dataclass(frozen=True)
 class Control(abc.ABC):
-    """Acts on the host, at the start of its stage and then once in `every` steps.
+    """Acts on the host once in `every` steps of its stage, or never if that is 0.
 
     Its whole effect follows from its memory, a tree of arrays, so a saved run needs no objective.
     """
 
     every: int
 
-    @abc.abstractmethod
-    def init(self, objective: Objective) -> Any: ...
+    def is_due(self, taken: int) -> bool:
+        return bool(self.every and taken) and not taken % self.every
 
     @abc.abstractmethod
-    def update(self, objective: Objective, state: Trainable, memory: Any) -> Any: ...
+    def init(self, objective: Objective, state: Trainable) -> Any: ...
+
+    def update(self, objective: Objective, state: Trainable, memory: Any) -> Any:
+        return memory
 
     @abc.abstractmethod
     def apply(self, objective: Objective, memory: Any) -> Objective: ...
 
 
+@dataclasses.dataclass(frozen=True)
 class Weighting(Control):
-    """Gives each term the factor Σ sizes / size. One of size zero, up to round-off, gets 1."""
+    """Aims each term at the factor Σ sizes / size. One of size zero, up to round-off, gets 1.
+
+    An update keeps the share `smoothing` of the factors before it.
+    """
+
+    smoothing: float = 0.0
 
     @abc.abstractmethod
     def sizes(self, objective: Objective, state: Trainable) -> Float[ArrayLike, " terms"]: ...
 
-    def init(self, objective: Objective) -> Any:
+    def is_due(self, taken: int) -> bool:
+        return bool(self.every) and not taken % self.every
+
+    def init(self, objective: Objective, state: Trainable) -> Any:
         return objective.factors
 
-    def update(self, objective: Objective, state: Trainable, memory: Any = None) -> np.ndarray:
+    def update(self, objective: Objective, state: Trainable, memory: Any) -> np.ndarray:
+        aims = self.aims(_drawn(objective) if objective.controls else objective, state)
+        return (self.smoothing * memory + (1 - self.smoothing) * aims).astype(aims.dtype)
+
+    def aims(self, objective: Objective, state: Trainable) -> np.ndarray:
         sizes = np.asarray(self.sizes(objective, state))
         total, epsilon = sizes.sum(dtype=np.float64), np.finfo(sizes.dtype).eps
         alive = sizes > epsilon * total
@@ -68,3 +84,4 @@ def _is_met(objective: Objective, state: Trainable, epsilon: float) -> np.ndarra
 
 
 _outputs = jax.jit(lambda model, points: jax.vmap(model)(points))
+_drawn = jax.jit(lambda objective: objective.at(objective.step))

@@ -1,16 +1,23 @@
 """Weights whose sizes are ‖∇L‖, with L = mean(r²) of each term."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import optax
 
+from pinntk.problems.terms import LossTerm
 from pinntk.training.controls.base import Weighting
-from pinntk.training.objective import Objective, Trainable, residuals
+from pinntk.training.objective import Objective, Trainable
 
 
 class GradientNorm(Weighting):
     @staticmethod
     @jax.jit
     def sizes(objective: Objective, state: Trainable) -> jax.Array:
-        slope = jax.grad(lambda at, t: jnp.mean(residuals(objective.kernel.model, [t], at)[0] ** 2))
-        return jnp.stack([optax.tree.norm(slope(state, term)) for term in objective.terms])
+        def norm(term: LossTerm) -> jax.Array:
+            alone = dataclasses.replace(objective, terms=[term])
+            slope = jax.grad(lambda at: alone.mean_squares(at, alone.residuals(at))[0])(state)
+            return optax.tree.norm(slope)
+
+        return jnp.stack([norm(term) for term in objective.terms])

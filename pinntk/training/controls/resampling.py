@@ -1,25 +1,28 @@
 """New collocation points."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from pinntk.problems.terms import LossTerm
+from pinntk.problems.draws import Draws
 from pinntk.training.controls.base import Control
 from pinntk.training.objective import Objective, Trainable
 
 
 @dataclasses.dataclass(frozen=True)
 class Resampling(Control):
-    """Its memory is the number n of the draw, and `redraw(n)` gives the terms for n above 0."""
+    """Draws the terms `names` at `scale` times their points. Its memory is the draw's number."""
 
-    redraw: Callable[[int], list[LossTerm]]
+    draws: Draws
+    names: Sequence[str]
+    scale: int = 1
 
-    def init(self, objective: Objective) -> int:
-        return -1
+    def init(self, objective: Objective, state: Trainable) -> int:
+        return 0
 
     def update(self, objective: Objective, state: Trainable, memory: int) -> int:
         return int(memory) + 1
 
     def apply(self, objective: Objective, memory: int) -> Objective:
-        terms = self.redraw(int(memory)) if memory > 0 else objective.terms
-        return dataclasses.replace(objective, terms=terms)
+        return objective.with_terms(
+            [self.draws.term(n, int(memory), self.scale) for n in self.names]
+        )

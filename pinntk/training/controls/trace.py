@@ -13,7 +13,13 @@ class Trace(Weighting):
     def sizes(self, objective: Objective, state: Trainable) -> np.ndarray:
         kernel, rows = objective.linearised(state)
         diagonal = np.asarray(kernel.diagonal(rows))
-        return np.array([self.size(diagonal[at]) for at in blocks(objective.terms).values()])
+        parts = [diagonal[at] for at in blocks(objective.terms).values()]
+        if objective.controls:
+            factors = objective.row_factors(objective.residuals(state))
+            parts = [
+                part * np.asarray(f, part.dtype) for part, f in zip(parts, factors, strict=True)
+            ]
+        return np.array([self.size(part) for part in parts])
 
 
 class MeanDiagonal(Trace):

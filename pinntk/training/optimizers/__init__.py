@@ -7,6 +7,8 @@ OPTIMIZERS = Catalogue(
     {
         "gd": "gd:GradientDescent",
         "adam": "adam:Adam",
+        "soap": "soap:SOAP",
+        "muon": "muon:Muon",
         "lbfgs": "lbfgs:LBFGS",
         "gauss-newton": "gauss_newton:GaussNewton",
     },

@@ -1,21 +1,34 @@
-"""Damped Gauss–Newton (Levenberg–Marquardt) with geodesic acceleration, solved in the kernel.
+"""Damped Gauss–Newton (Levenberg–Marquardt) with geodesic acceleration.
 
 For weighted residuals r with Jacobian J, the step v = −Jᵀ (J Jᵀ + μ I)⁻¹ r moves every mode above μ
-at the same speed, which removes the ill-conditioning that slows gradient descent.
+at the same speed, which removes the ill-conditioning that slows gradient descent. It is also
+−(JᵀJ + μ I)⁻¹ Jᵀ r, which is solved instead where the rows outnumber the parameters.
 """
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
+from pinntk.kernels.jacobians import normal_matrix
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer
 
-_STALLED = 1e6  # the damping at which no step is accepted any more
+_FIRST, _STALLED = 1e-2, 1e6  # dampings; at the second, no step is accepted any more
+_EASING, _EASING_ON_BATCHES = 3.0, 1.5  # of the damping, after a step that is accepted
+_FEW_ROWS = 1024  # up to here the kernel is cheap, whatever the parameters
+
+
+def side(rows: int, parameters: int) -> int:
+    """Of the matrix that a step factors."""
+    return rows if rows <= max(parameters, _FEW_ROWS) else parameters
 
 
 class GaussNewton(Optimizer):
@@ -23,13 +36,10 @@ class GaussNewton(Optimizer):
 
     label = "Gauss–Newton"
     finds_its_steps = forgets_when_the_objective_changes = True
-    kernel_copies, parameter_copies = 6, 10
-
-    def reach(self, steps: int) -> float:
-        return 1e13  # as far as round-off lets any optimiser get
+    kernel_copies, parameter_copies, forecast_by = 6, 10, "plain"
 
     def init(self, state: Trainable) -> Array:
-        return jnp.asarray(1e-2)
+        return jnp.asarray(_FIRST)
 
     def stalled(self, memory: Any) -> Any:
         return memory >= _STALLED
@@ -40,23 +50,60 @@ class GaussNewton(Optimizer):
         )
         return moved[0], moved[1], objective(state)[1]
 
+    def gains(self, rates: np.ndarray, memory: Any) -> np.ndarray:
+        return 1 / (rates + float(memory) * rates.sum())
+
+    def times(self, rates: np.ndarray, loads: np.ndarray, memory: Any, steps: np.ndarray) -> Any:
+        """A step is worth 1 / μ, and the damping goes on falling as it has fallen so far."""
+        damping, easing = _FIRST, _EASING
+        if memory is not None and steps[0]:
+            damping = float(memory)
+            easing = np.clip((_FIRST / damping) ** (1 / steps[0]), 1 + 1e-9, _EASING)
+        growth = np.exp(np.minimum((steps - steps[0]) * np.log(easing), 200))
+        return (growth - 1) / (easing - 1) / (damping * rates.sum())
+
 
 def _try(objective: Objective, state: Trainable, damping: Array) -> tuple[Trainable, Array]:
     """The next state and damping. A step that does not lower the loss is not taken."""
-    root, (kernel, rows) = jnp.sqrt(objective.row_weights), objective.linearised(state)
-    gram = root[:, None] * kernel.matrix(rows) * root
-    factor = jax.scipy.linalg.cho_factor(gram + damping * jnp.trace(gram) * jnp.eye(len(gram)))
-
-    def residuals(at: Trainable) -> Array:
-        return root * jnp.concatenate(objective.residuals(at))
-
+    weights = objective.row_weights(state)
+    residuals = _weighted(objective, weights)
     r, pull_back = jax.vjp(residuals, state)
-    (velocity,) = pull_back(-jax.scipy.linalg.cho_solve(factor, r))
+    solve = _solver(objective, state, weights, damping, lambda rows: pull_back(rows)[0])
+    velocity = solve(r)
     _, bend = jax.jvp(lambda at: jax.jvp(residuals, (at,), (velocity,))[1], (state,), (velocity,))
-    (acceleration,) = pull_back(-jax.scipy.linalg.cho_solve(factor, bend))
+    acceleration = solve(bend)
     trial = jax.tree.map(lambda p, v, a: p + v + a / 2, state, velocity, acceleration)
+    easing, most = _EASING, jnp.inf
+    if objective.spare is not None:  # a step always fits its own batch, so another judges it
+        judge = dataclasses.replace(objective, terms=objective.spare)
+        residuals = _weighted(judge, judge.row_weights(state))
+        r, easing, most = residuals(state), _EASING_ON_BATCHES, 1.0
     # A failed factorisation gives NaN, which is rejected here too.
     better = jnp.sum(residuals(trial) ** 2) < jnp.sum(r**2)
     better &= optax.tree.norm(acceleration) <= optax.tree.norm(velocity)
-    changed = jnp.maximum(damping * jnp.where(better, 1 / 3, 2), jnp.finfo(r.dtype).eps ** 2)
+    changed = jnp.clip(
+        damping * jnp.where(better, 1 / easing, 2), jnp.finfo(r.dtype).eps ** 2, most
+    )
     return optax.tree.where(better, trial, state), changed
+
+
+def _weighted(objective: Objective, weights: Array) -> Callable[[Trainable], Array]:
+    return lambda at: jnp.sqrt(weights) * jnp.concatenate(objective.residuals(at))
+
+
+def _solver(
+    objective: Objective, state: Trainable, weights: Array, damping: Array, pull_back: Any
+) -> Callable[[Array], Trainable]:
+    """From weighted residuals to the step that removes them."""
+    (kernel, rows), (flat, unravel) = objective.linearised(state), ravel_pytree(state)
+    in_rows, root = side(len(rows), len(flat)) == len(rows), jnp.sqrt(weights)
+    if in_rows:
+        matrix = root[:, None] * kernel.matrix(rows) * root
+    else:
+        matrix = normal_matrix(kernel.model, rows, weights)
+    factor = jax.scipy.linalg.cho_factor(
+        matrix + damping * jnp.trace(matrix) * jnp.eye(len(matrix))
+    )
+    if in_rows:
+        return lambda r: pull_back(-jax.scipy.linalg.cho_solve(factor, r))
+    return lambda r: unravel(-jax.scipy.linalg.cho_solve(factor, ravel_pytree(pull_back(r))[0]))

@@ -1,0 +1,63 @@
+"""A run's `forecast` and `spectra.optimizer`, as a record holds them."""
+
+from typing import Any
+
+import numpy as np
+
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.forecasts import rates
+from pinntk.forecasts.course import UnknownKernelError
+from pinntk.results.record import Json, Record, Spectrum
+from pinntk.spectra.describing import describe_rates
+
+_WINDOWS = "Only the first window is forecast, since each later one starts from a trained network."
+
+
+def forecast(evidence: Evidence) -> Json:
+    """From what `evidence` knew at its checkpoint alone."""
+    settings, step = evidence.setup.study.training, evidence.checkpoint.step
+    found: dict[str, Any] = {
+        "from_step": step,
+        "optimizer": ", ".join(table.name for table in settings.stages.values()),
+        "steps": [],
+        "loss": [],
+        "loss_range": [[], []],
+        "estimated_error": None,
+        "error_range": None,
+    }
+    if evidence.unknown_kernel:
+        return found | {"assumptions": [f"There is no forecast: {evidence.unknown_kernel}."]}
+    outlook = evidence.outlook
+    loss, *ends = outlook.losses()
+    found |= {"steps": outlook.course.steps, "loss": loss, "loss_range": ends}
+    if settings.windows > 1:
+        return found | {"assumptions": [*outlook.assumptions, _WINDOWS]}
+    error, *span = evidence.errors_ahead if outlook.course.legs else [evidence.present_error] * 3
+    doubt = "The pilot's error could not be confirmed, so the true one may lie above the range."
+    assumptions = outlook.assumptions + [doubt] * (not evidence.now.correction.confirmed)
+    return found | {"estimated_error": error, "error_range": span, "assumptions": assumptions}
+
+
+def with_optimizer_spectrum(record: Record, evidence: Evidence, beside: bool) -> Record:
+    """Of the last step's optimiser. `beside` adds the rates of others."""
+    (_, table, stage, taken), pilot = evidence.latest, evidence.pilot
+    optimizer, memory = stage.optimizer, pilot.at.optimizer_state
+    size = float(optimizer.step_sizes(np.array(taken - 1)))
+    try:
+        matrix, modes = rates.kernel_of(pilot, optimizer, size, memory)
+    except UnknownKernelError as error:
+        missing = record.missing | {"optimizer": str(error)}
+        return record.changed(spectra=record.spectra | {"optimizer": None}, missing=missing)
+    found = describe_rates(matrix, modes, pilot.sample[1]) | {
+        "engine": "jacobian"
+        if optimizer.forecast_by == "pilot"
+        else pilot.at.objective.kernel.engine,
+        "optimizer": table.name,
+        "label": optimizer.label,
+        "step": pilot.at.step,
+        "step_size": optimizer.learning_rate and size,
+        "edge": optimizer.edge,
+    }
+    if beside:
+        found["beside"] = rates.rivals(pilot, stage, evidence.checkpoint.step)
+    return record.changed(spectra=record.spectra | {"optimizer": Spectrum(**found)})

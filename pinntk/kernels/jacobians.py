@@ -1,0 +1,96 @@
+"""Whole rows of the Jacobian J, a tile at a time, and the matrices that need them."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float
+
+from pinntk.kernels.finite import apply_rows
+from pinntk.networks.model import Model
+from pinntk.operators.functionals import Atoms, Functionals
+from pinntk.resources import memory_budget
+
+_TILE = 256
+_MOST_HELD = 2**30  # bytes
+
+Tile = tuple[list[Atoms], Array]  # each row's one or two atoms, and its slopes in the unknowns
+
+
+def normal_matrix(
+    model: Model, rows: Functionals, weights: Float[Array, " rows"]
+) -> Float[Array, "columns columns"]:
+    """Jᵀ diag(weights) J, under `jit`. Its columns are the parameters, then the unknowns."""
+    columns = model.size + rows.sensitivities.shape[1]
+    places = _places(len(rows), columns)
+    roots = jnp.pad(jnp.sqrt(weights), (0, places.size - len(rows))).reshape(places.shape)
+
+    def add(total: Array, part: tuple[Tile, Array]) -> tuple[Array, None]:
+        block = part[1][:, None] * _gradients(model, part[0])
+        return total + block.T @ block, None
+
+    return lax.scan(add, jnp.zeros((columns, columns)), (_tiles(rows, places), roots))[0]
+
+
+def preconditioned(
+    model: Model, rows: Functionals, count: int, precondition: Callable[[Array], Array]
+) -> Float[np.ndarray, "rows count"]:
+    """J P Jᵀ between all `rows` and the first `count`. `precondition` is a pytree that applies P.
+
+    P J is held for as many tiles as fit in memory, and J is computed again for each such group.
+    """
+    columns = model.size + rows.sensitivities.shape[1]
+    places, dtype = _places(len(rows), columns), rows.sensitivities.dtype
+    (number, size), tiles = places.shape, jax.device_get(_tiles(rows, places))
+    wanted = math.ceil(count / size)
+    held = max(min(memory_budget() // 4, _MOST_HELD) // (size * columns * dtype.itemsize), 1)
+    blocks = np.zeros((number, size, wanted, size), dtype)
+    for first in range(0, wanted, held):
+        group = {}
+        for i in range(first, number):
+            left = _gradients(model, jax.tree.map(lambda x, i=i: x[i], tiles))
+            if i < min(first + held, wanted):
+                group[i] = _applied(precondition, left)
+            for j, right in group.items():
+                blocks[i, :, j] = _product(left, right)
+    whole = blocks.reshape(number * size, -1)[: len(rows), :count]
+    whole[:count] = np.tril(whole[:count]) + np.tril(whole[:count], -1).T
+    return whole
+
+
+def _places(count: int, columns: int) -> np.ndarray:
+    """Equal tiles of row numbers, filled up with the last."""
+    most = max(min(_TILE, memory_budget() // (128 * columns)), 1)
+    tiles = math.ceil(count / most)
+    return np.minimum(np.arange(tiles * math.ceil(count / tiles)), count - 1).reshape(tiles, -1)
+
+
+@jax.jit
+def _tiles(rows: Functionals, places: Array) -> Tile:
+    atoms, sides = rows.atoms, [rows.atoms.take(places)]
+    if len(rows.owners):
+        second = (
+            jnp.arange(len(rows)).at[rows.owners].set(jnp.arange(len(rows), len(atoms)))[places]
+        )
+        partners, paired = atoms.take(second), (second >= len(rows))[..., None, None]
+        sides.append(Atoms(partners.points, paired * partners.coefficients, atoms.indices))
+    return sides, rows.sensitivities[places]
+
+
+@jax.jit
+def _gradients(model: Model, tile: Tile) -> Float[Array, "rows columns"]:
+    def gradient(sides: list[Atoms]) -> Any:
+        atoms = jax.tree.map(lambda *parts: jnp.stack(parts), *sides)
+        slope = jax.grad(lambda p: apply_rows(model.with_params(p), atoms).sum())(model.params)
+        return ravel_pytree(slope)[0]
+
+    return jnp.concatenate([jax.vmap(gradient)(tile[0]), tile[1]], axis=1)
+
+
+_applied = jax.jit(lambda precondition, block: jax.vmap(precondition)(block))
+_product = jax.jit(lambda left, right: left @ right.T)

@@ -1,0 +1,73 @@
+"""One run of `compare` under the study's own optimiser: a pilot, and the forecast from it."""
+
+from typing import Any
+
+import numpy as np
+
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.forecasts.course import UnknownKernelError, grid
+from pinntk.forecasts.outlook import Outlook
+from pinntk.forecasts.pilot import Pilot
+from pinntk.forecasts.rates import kernel_of
+from pinntk.operators.functionals import concatenate
+from pinntk.results.record import Record
+from pinntk.studies.setup import Setup
+from pinntk.studies.study import Study
+from pinntk.sweeps.comparing import of_rates
+from pinntk.sweeps.judging import Judge
+from pinntk.training.run import Run
+
+
+def needs_pilot(study: Study) -> bool:
+    """Whether a closed form from the start would describe another training than the study's."""
+    settings = study.training
+    methods = settings.then or settings.causal or settings.pseudo_time or settings.adaptive
+    plain = settings.method.is_descent and settings.windows == 1 and not methods
+    return Setup(study).has_network and not plain
+
+
+def with_pilot(setup: Setup, record: Record, judge: Judge, run: Run) -> Record:
+    """`record`, with the "optimizer" among its forecast's kernels, or else with an objection."""
+    found: dict[str, Any] = dict(record.forecast or {})
+    if run.outcome != "finished":
+        objection = f"Its pilot {run.outcome} at step {len(run.history):,}."
+    elif setup.study.training.windows > 1:
+        objection = "A pilot cannot forecast time windows; a sweep trains them."
+    else:
+        try:
+            kernels = found["kernels"] | {"optimizer": _predicted(setup, judge, run)}
+            return record.changed(forecast=found | {"kernels": kernels})
+        except UnknownKernelError as error:
+            objection = f"There is no forecast: {error}. A sweep trains with it."
+    return record.changed(forecast=found | {"objection": found["objection"] or objection})
+
+
+def _predicted(setup: Setup, judge: Judge, run: Run) -> dict[str, Any]:
+    evidence, count = Evidence.of(setup, run), len(judge.kept)
+    now, (_, _, stage, taken) = evidence.now, evidence.latest
+    rows = judge.rows if setup.problem.linear else judge.rows_about(now.model, now.state[1])
+    if judge.exact is None:
+        rows = concatenate([rows, now.outputs.with_unknowns(rows.sensitivities.shape[1])])
+    pilot, stalled = Pilot(run.last, rows), run.status == "stalled"
+    outlook = Outlook(pilot, [stage._replace(steps=0)] if stalled else run.stages, run.history)
+    start = np.concatenate(now.residuals(judge.terms))[judge.kept]
+
+    def error(move: np.ndarray) -> float:
+        known = judge.error(start + move[:count])
+        return now.error_after(move[count:]) if known is None else known
+
+    steps = grid(setup.plan.pilot_steps, setup.study.training.total)
+    squares = judge.mean_squares(start + outlook.moves[:, :count])
+    squares = {name: np.interp(steps, outlook.course.steps, s) for name, s in squares.items()}
+    size = float(stage.optimizer.step_sizes(np.array(max(taken - 1, 0))))
+    modes = (
+        pilot.plain.modes
+        if run.last.optimizer_state is None
+        else kernel_of(pilot, stage.optimizer, size, run.last.optimizer_state)[1]
+    )
+    return of_rates(modes, pilot.residuals) | {
+        "steps": steps,
+        "held_out": squares,
+        "held_out_from_network": {name: curve[-1:] for name, curve in squares.items()},
+        "error": outlook.errors(error)[0],
+    }

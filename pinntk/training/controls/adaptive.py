@@ -1,0 +1,62 @@
+"""Residual-based adaptive distribution of points (Wu et al., CMAME 403:115671, 2023)."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pinntk.problems.draws import Draws
+from pinntk.problems.terms import LossTerm
+from pinntk.training.controls.base import Control
+from pinntk.training.objective import Objective, Trainable, residuals
+
+
+@dataclasses.dataclass(frozen=True)
+class Adaptive(Control):
+    """Replaces all points of the terms `names` by some of `pool` times as many new ones.
+
+    A candidate's chance is in proportion to |r|^power / mean(|r|^power) + floor. Its memory is the
+    number of the draw, and the places of the chosen points among the candidates.
+    """
+
+    draws: Draws
+    names: Sequence[str]
+    scale: int
+    pool: int
+    power: float
+    floor: float
+
+    @functools.cached_property
+    def _first(self) -> list[LossTerm]:
+        return [self.draws.term(name, 0, self.scale) for name in self.names]
+
+    @functools.cached_property
+    def _candidates(self) -> Any:
+        @functools.lru_cache(1)
+        def candidates(draw: int) -> list[LossTerm]:
+            return [self.draws.term(name, draw, self.scale * self.pool) for name in self.names]
+
+        return candidates
+
+    def init(self, objective: Objective, state: Trainable) -> Any:
+        return 0, [np.arange(term.count) for term in self._first]
+
+    def update(self, objective: Objective, state: Trainable, memory: Any) -> Any:
+        draw, chosen = int(memory[0]) + 1, []
+        random = np.random.default_rng([self.draws.problem.sampling_seed, draw])
+        found = residuals(objective.kernel.model, self._candidates(draw), state)
+        for term, rows in zip(self._first, found, strict=True):
+            by_equation = np.asarray(rows, np.float64).reshape(term.pointwise.equations, -1)
+            sizes = np.nan_to_num(np.linalg.norm(by_equation, axis=0))
+            sizes = (sizes / (sizes.max() or 1)) ** self.power
+            chances = sizes / (sizes.mean() or 1) + self.floor + 1e-30
+            chosen.append(random.choice(len(sizes), term.count, False, chances / chances.sum()))
+        return draw, chosen
+
+    def apply(self, objective: Objective, memory: Any) -> Objective:
+        if not (draw := int(memory[0])):
+            return objective.with_terms(self._first)
+        pairs = zip(self._candidates(draw), memory[1], strict=True)
+        return objective.with_terms([term.take(chosen) for term, chosen in pairs])

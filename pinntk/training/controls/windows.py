@@ -1,0 +1,49 @@
+"""One window of time, which starts from where the network before it ends."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from pinntk.operators import pointwise
+from pinntk.problems.draws import Draws
+from pinntk.problems.roles import Roles
+from pinntk.problems.terms import LossTerm
+from pinntk.training.controls.base import Control
+from pinntk.training.objective import Objective, Trainable, residuals
+
+
+@dataclasses.dataclass(frozen=True)
+class Window(Control):
+    """Its memory is the state at its start, which is the trained network of the window before.
+
+    An initial condition keeps its left side, and asks for the value that this has there.
+    """
+
+    draws: Draws
+
+    @functools.cached_property
+    def _terms(self) -> list[LossTerm]:
+        return [self.draws.term(name) for name in self.draws.problem.stated]
+
+    def init(self, objective: Objective, state: Trainable) -> Any:
+        return state
+
+    def apply(self, objective: Objective, memory: Any) -> Objective:
+        roles, box = Roles(self.draws.problem), self.draws.problem.box
+        time, initial = box.axis("t"), roles.at_end(high=False)
+
+        def handed_over(term: LossTerm) -> LossTerm:
+            right = np.zeros((term.count, term.pointwise.equations))
+            if self.draws.window:
+                end = dataclasses.replace(term, points=term.points.at[:, time].set(box.high[time]))
+                (rows,) = residuals(objective.kernel.model, [end], memory)
+                at_start = roles.on_end(term.points, high=False)[:, None]
+                right = np.where(at_start, jnp.reshape(rows, (-1, term.count)).T, 0)
+            return dataclasses.replace(term, pointwise=pointwise.minus(term.pointwise, right))
+
+        return objective.with_terms(
+            [handed_over(t) if t.name in initial else t for t in self._terms]
+        )

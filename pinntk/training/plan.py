@@ -1,0 +1,153 @@
+"""The stages that a `[training]` table means for one problem."""
+
+import dataclasses
+import functools
+import itertools
+import math
+
+import numpy as np
+
+from pinntk.problems.draws import Draws
+from pinntk.problems.problem import Problem
+from pinntk.problems.roles import Roles
+from pinntk.training.controls.adaptive import Adaptive
+from pinntk.training.controls.base import Control
+from pinntk.training.controls.batches import Batches
+from pinntk.training.controls.causal import Causal
+from pinntk.training.controls.pseudo_time import PseudoTime
+from pinntk.training.controls.resampling import Resampling
+from pinntk.training.controls.windows import Window
+from pinntk.training.description import StageTable, Training
+from pinntk.training.objective import StepControl
+from pinntk.training.run import Checkpoint, Run, Stage
+
+# Pseudo-time needs new points in every step. Without a batch, they come from so many times more.
+_POOL, _POOL_EVERY = 8, 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    settings: Training
+    problem: Problem
+
+    @functools.cached_property
+    def roles(self) -> Roles:
+        return Roles(self.problem)
+
+    def run(self, start: Checkpoint, rate: float | None) -> Run:
+        """`rate` is the first stage's, which may have been sought."""
+        run = Run(start, self.stages(rate), self.pilot_steps)
+        if window := run.stages[0].controls.get("window"):
+            start = start._replace(objective=window.apply(start.objective, start.state))
+        return dataclasses.replace(run, start=start)
+
+    def stages(self, rate: float | None) -> list[Stage]:
+        found: list[Stage] = []
+        for window in range(self.settings.windows):
+            draws, before = Draws(self.problem, window, self.settings.windows), None
+            for table in self.settings.stages.values():
+                own = rate if table is self.settings else table.stated_rate
+                found.append(self._stage(table, own, draws, before, len(found)))
+                before = found[-1] if table.steps else before
+        return found
+
+    @property
+    def pilot_steps(self) -> int:
+        """A tenth of one window's steps, but no fewer than 200."""
+        steps = self.settings.total // self.settings.windows
+        return min(steps, max(200, steps // 10))
+
+    @property
+    def ends(self) -> list[int]:
+        """Of each stage, in each window."""
+        steps = [table.steps for table in self.settings.stages.values()]
+        return list(itertools.accumulate(steps * self.settings.windows))
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the loss of one step is not comparable with that of another."""
+        tables = self.settings.stages.values()
+        stepwise = any(t.causal or t.pseudo_time or self.batches(t) for t in tables)
+        return stepwise or self.settings.windows > 1
+
+    @property
+    def moves(self) -> bool:
+        """Whether the weights or the points change during the run."""
+        tables = self.settings.stages.values()
+        return self.is_noisy or any(t.weights or t.resample_every or t.adaptive for t in tables)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it is one optimiser on one loss, with a step that never rises."""
+        return not (self.moves or self.settings.then or self.settings.warmup)
+
+    def batches(self, table: StageTable) -> dict[str, int]:
+        """The points in a step, for each term that has more than those."""
+        found = {}
+        for term in self.problem.terms if table.batch or table is self.settings else ():
+            rows = self.problem.stated[term.name].batch or table.batch or len(term)
+            if (points := math.ceil(rows / term.pointwise.equations)) < term.count:
+                found[term.name] = points
+        return found
+
+    def rows_in_a_step(self, table: StageTable) -> int:
+        """With both ends of a pair."""
+        sizes = self.batches(table)
+        return sum(
+            sizes.get(t.name, t.count) * t.pointwise.equations * (1 + t.paired)
+            for t in self.problem.terms
+        )
+
+    def _stage(
+        self, table: StageTable, rate: float | None, draws: Draws, before: Stage | None, number: int
+    ) -> Stage:
+        batches = self.batches(table)
+        pooled = [n for n in self.roles.equations if n not in batches] if table.pseudo_time else []
+        own = self._points(table, draws, pooled)
+        own |= {"weights": table.weights} if table.weights else {}
+        # A later stage keeps the window, the weights and the points that it finds.
+        held = {
+            name: dataclasses.replace(control, every=0)
+            for name, control in (before.controls if before else {}).items()
+            if name in ("window", "weights") or (not set(own) - {"weights"} and "pool" not in name)
+        }
+        window = {"window": Window(0, draws)} if draws.windows > 1 else {}
+        optimizer = table.method(rate, table.profile)
+        each_step = self._step_controls(table, batches, pooled, number)
+        return Stage(optimizer, table.steps, window | held | own, each_step, frozenset(held))
+
+    def _points(self, table: StageTable, draws: Draws, pooled: list[str]) -> dict[str, Control]:
+        """No two of these controls move the same term."""
+        roles, found = self.roles, dict[str, Control]()
+        adapted = roles.drawn(roles.interior) if table.adaptive else []
+        handed = roles.at_end(high=False) if draws.windows > 1 else []
+        if table.resample_every:
+            apart = [*pooled, *adapted, *handed]
+            names = [name for name in roles.drawn(list(self.problem.stated)) if name not in apart]
+            found["resampling"] = Resampling(table.resample_every, draws, names)
+        if given := table.adaptive:
+            every = given.every or min(1000, max(table.steps // 10, 1))
+            constants = given.pool, given.power, given.floor
+            for key, scale in (("adaptive", 1), ("adaptive pool", _POOL)):
+                if names := [name for name in adapted if (name in pooled) == (scale > 1)]:
+                    found[key] = Adaptive(every, draws, names, scale, *constants)
+        elif pooled:
+            found["pool"] = Resampling(table.resample_every or _POOL_EVERY, draws, pooled, _POOL)
+        return found
+
+    def _step_controls(
+        self, table: StageTable, batches: dict[str, int], pooled: list[str], number: int
+    ) -> tuple[StepControl, ...]:
+        problem, found = self.problem, list[StepControl]()
+        if batches or pooled:
+            seed = np.random.SeedSequence([problem.sampling_seed, number]).generate_state(2)
+            sizes = tuple(batches.get(term.name, term.count) for term in problem.terms)
+            found.append(Batches(seed, sizes))
+        if pseudo := table.pseudo_time:
+            every = min(max(table.steps // 100, 10), 1000) if pseudo.every is None else pseudo.every
+            found.append(PseudoTime.of(self.roles, pseudo.omega, every))
+        if causal := table.causal:
+            names = tuple(self.roles.equations)
+            epsilon = np.asarray(causal.epsilon, problem.terms[0].weight.dtype)
+            found.append(Causal(epsilon, causal.chunks, problem.box.axis("t"), names))
+        return tuple(found)
