@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.special
+from references import cole_hopf
 
 import pinntk
 
@@ -50,14 +50,6 @@ def convection(published: bool) -> None:
     size = {"network.depth": 4, "network.width": 50, "training.optimizer": "lbfgs"}
     for beta in (1, 10, 40):
         run(f"beta-{beta}", "convection", {"define.beta": beta} | (size if published else {}))
-
-
-def cole_hopf(x: np.ndarray, t: np.ndarray, nu: float = 0.01 / np.pi) -> np.ndarray:
-    """Burgers' solution from −sin πx, as a ratio of two Gaussian integrals."""
-    z = np.linspace(-12, 12, 1201)
-    y = x[:, None] - np.sqrt(4 * nu * t)[:, None] * z
-    weights = scipy.special.softmax(-(z**2) - np.cos(np.pi * y) / (2 * np.pi * nu), axis=1)
-    return -(np.sin(np.pi * y) * weights).sum(axis=1)
 
 
 def burgers(published: bool) -> None:

@@ -1,6 +1,7 @@
 """Solutions without a closed form, on a grid: points as [count, (x, t)], and the values there."""
 
 import numpy as np
+import scipy.special
 
 
 def _grid(x: np.ndarray, t: np.ndarray) -> np.ndarray:
@@ -20,3 +21,16 @@ def allen_cahn(modes: int = 2048, steps: int = 4000) -> tuple[np.ndarray, np.nda
         kept += [u] * (step % (steps // 50) == 0)
     every = modes // 256
     return _grid(x[::every], np.linspace(0, 1, 51)), np.array(kept)[:, ::every].ravel()
+
+
+def cole_hopf(x: np.ndarray, t: np.ndarray, nu: float = 0.01 / np.pi) -> np.ndarray:
+    """Burgers' solution from −sin πx, as a ratio of two Gaussian integrals."""
+    z = np.linspace(-12, 12, 1201)
+    y = x[:, None] - np.sqrt(4 * nu * t)[:, None] * z
+    weights = scipy.special.softmax(-(z**2) - np.cos(np.pi * y) / (2 * np.pi * nu), axis=1)
+    return -(np.sin(np.pi * y) * weights).sum(axis=1)
+
+
+def burgers() -> tuple[np.ndarray, np.ndarray]:
+    points = _grid(np.linspace(-1, 1, 256), np.linspace(0, 1, 51))
+    return points, cole_hopf(*points.T)

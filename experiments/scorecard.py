@@ -6,13 +6,10 @@ The baselines get the threshold that suits them best on the scored runs themselv
 them. The diagnosis keeps the thresholds that it ships with.
 """
 
-import argparse
-import concurrent.futures
-import csv
-import multiprocessing
-from pathlib import Path
+import functools
 from typing import Any
 
+import cases
 import numpy as np
 import scipy.stats
 from set_ups import CALIBRATION, SCORED
@@ -21,7 +18,6 @@ import pinntk
 from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import SUCCESS, Evidence
 from pinntk.diagnosis.inspection import at_start
-from pinntk.jobs.analyse import pilot_steps
 from pinntk.jobs.trials import outcome, within_budget
 from pinntk.linalg.spectrum import spectrum
 from pinntk.resources import computing
@@ -36,7 +32,7 @@ def score(name: str, seeds: int) -> list[dict[str, Any]]:
         with computing():
             setup = Setup(pinntk.load_study((CALIBRATION | SCORED)[name]), seed)
             steps = setup.study.training.steps
-            pilot = running.train(setup, [0, pilot_steps(steps)])
+            pilot = running.train(setup, [0, setup.plan.pilot_steps])
             diagnosis, findings, _ = diagnose(Evidence.of(setup, pilot))
             first = [finding.overrides for finding in findings if finding.overrides][:1]
             original = outcome(setup)
@@ -48,7 +44,6 @@ def score(name: str, seeds: int) -> list[dict[str, Any]]:
             initial = spectrum(at_start(setup).matrix)
         rows.append(
             {
-                "set_up": name,
                 "seed": seed,
                 "called_success": diagnosis.success,
                 "forecast": diagnosis.estimated_error,
@@ -65,11 +60,6 @@ def score(name: str, seeds: int) -> list[dict[str, Any]]:
                     initial.eigenvalues[0] / max(initial.eigenvalues[-1], initial.noise_floor)
                 ),
             }
-        )
-        print(
-            *(f"{v:.3g}" if isinstance(v, float) else v for v in rows[-1].values()),
-            sep=" | ",
-            flush=True,
         )
     return rows
 
@@ -108,32 +98,19 @@ def report(rows: list[dict[str, Any]]) -> None:
     for row, call, good in zip(rows, calls["forecast"], success, strict=True):
         if call != good:
             print(
-                f"miss: {row['set_up']}, seed {row['seed']}: forecast {row['forecast']}, "
+                f"miss: {row['case']}, seed {row['seed']}: forecast {row['forecast']}, "
                 f"error {row['error']}"
             )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = cases.parser(__doc__, "scorecard")
     parser.add_argument("--calibration", action="store_true", help="run the calibration set-ups")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--out", type=Path, default=Path("pinntk-out/scorecard.csv"))
     options = parser.parse_args()
     names = list(CALIBRATION if options.calibration else SCORED)[::-1]  # the slow ones first
-    context = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(
-        options.workers, context, max_tasks_per_child=1
-    ) as pool:
-        rows = [
-            row for part in pool.map(score, names, [options.seeds] * len(names)) for row in part
-        ]
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    with options.out.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    report(rows)
+    table = cases.measured(functools.partial(score, seeds=options.seeds), names, options)
+    report(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
 if __name__ == "__main__":

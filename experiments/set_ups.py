@@ -1,4 +1,4 @@
-"""The scorecard's problems. No set-up of the calibration list is in the scored one."""
+"""Problems on which forecasts are scored. No calibration set-up is in the scored list."""
 
 from typing import Any
 

@@ -1,5 +1,6 @@
 """The `[training]` table, and its later stages."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -188,6 +189,17 @@ class Training(StageTable):
                 f"its {self.total:,} steps in all are over the limit of {limits.STEPS:,}"
             )
         return self
+
+    @property
+    def mean_decay(self) -> float:
+        return self.mean_decay_from(0)
+
+    def mean_decay_from(self, step: int) -> float:
+        """The mean step size under `decay` from `step` to the end, as a share of the first."""
+        first = self.decay_per_step**step
+        if math.isclose(first, self.decay):
+            return self.decay
+        return (first - self.decay) / math.log(first / self.decay)
 
     @property
     def stages(self) -> dict[str, StageTable]:

@@ -70,9 +70,8 @@ def test_a_stalled_run_reports_the_steps_that_it_took_and_forecasts_no_more():
 def test_a_divergence_is_an_unstable_step_also_without_a_learning_rate(optimizer):
     evidence = evidence_of({})
     setup = evidence.setup.changed({"training.optimizer": optimizer})
-    diverged = dataclasses.replace(
-        evidence, setup=setup, learning_rate=None, status=Status.diverged
-    )
+    stages = setup.plan.stages(None)
+    diverged = dataclasses.replace(evidence, setup=setup, stages=stages, status=Status.diverged)
     (finding,) = diagnose(diverged)[1]
     assert finding.kind == "unstable-step" and rule.changing(finding.overrides, setup.study)
 

@@ -38,7 +38,7 @@ def test_schroedinger_as_shipped_follows_its_prediction(tmp_path):
     rates = np.linalg.eigvalsh(2 * root[:, None] * matrix * root)[::-1]
     np.testing.assert_allclose(result["spectra"]["infinite"]["rates"], rates, atol=1e-12 * rates[0])
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<figure>") == 7
+    assert page.count("<figure>") == 9
     assert "http" not in page and "<script" not in page
 
 

@@ -27,6 +27,7 @@ STUDY = {
     "training": {"steps": 230, "checkpoints": 3},
 }
 ADAM = {"training.optimizer": "adam"}
+BATCHED = {"steps": 210, "batch": 3, "adaptive": {"every": 70}, "schedule": "cosine"}
 DONE = Diagnosis(success=True, estimated_error=0)
 
 
@@ -69,6 +70,7 @@ def assert_same(one, other):
         ({"optimizer": "adam", "decay": 0.1, "weighting": "trace", "resample_every": 70}, 150),
         ({"optimizer": "lbfgs", "steps": 60}, 50),
         ({"optimizer": "gauss-newton", "steps": 9}, 1),
+        ({"steps": 20, "learning_rate": 0.01, "then": [BATCHED | {"optimizer": "soap"}]}, 150),
     ],
 )
 def test_every_optimiser_goes_on_exactly(training, step, interrupt, tmp_path, caplog):
@@ -106,7 +108,9 @@ def test_a_changed_study_neither_resumes_nor_discards_anothers_run(
     first, others, interrupt, tmp_path, caplog, monkeypatch
 ):
     monkeypatch.setattr(pinntk.Result, "html", lambda _: "")
-    monkeypatch.setattr(analyse, "diagnosed", lambda _, record, __: record.changed(diagnosis=DONE))
+    monkeypatch.setattr(
+        analyse, "diagnosed", lambda _, record, *__, **___: record.changed(diagnosis=DONE)
+    )
     shared = {"out": tmp_path, "overrides": ADAM}
     interrupt(pinntk.analyse, STUDY, **shared | first)
     for other in others:

@@ -63,8 +63,9 @@ def test_both_routes_with_two_fields_pairs_and_unknowns(random_rows, error):
     [
         {"architecture": "modified", "fourier_scales": 1, "fourier_features": 8},
         {"architecture": "residual", "periodic": "x", "parameterization": "standard"},
+        {"architecture": "piratenet", "alpha": 0.3, "factorized": True},
     ],
-    ids=["modified", "residual"],
+    ids=["modified", "residual", "piratenet-factorized"],
 )
 def test_architectures_are_factored(settings, random_rows, error):
     model, rows = (

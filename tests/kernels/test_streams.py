@@ -23,8 +23,9 @@ def product_rule(data, values, unknowns):
     [
         ({"architecture": "modified", "fourier_scales": 1, "fourier_features": 2}, True),
         ({"architecture": "residual", "activation": "gelu", "depth": 2}, False),
+        ({"architecture": "piratenet", "alpha": 0.3, "factorized": True}, True),
     ],
-    ids=["modified-linear", "residual-nonlinear"],
+    ids=["modified-linear", "residual-nonlinear", "piratenet-factorized"],
 )
 def test_residuals_match_those_of_a_black_box(settings, linear):
     model = as_model(Network(**{"depth": 1, "width": 4} | settings), 3, 2)

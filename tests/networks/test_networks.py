@@ -6,7 +6,8 @@ import pytest
 import scipy.special
 from flax import linen, nnx
 
-from pinntk.errors import InputError
+from pinntk.errors import InputError, NoKernelError
+from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.activations import FUNCTIONS, mixture
 from pinntk.networks.description import Network
 from pinntk.networks.model import as_model
@@ -30,6 +31,34 @@ def test_ntk_parameterisation_is_the_documented_formula():
     x = np.array([0.1, -0.4, 0.9])
     hidden = np.tanh(2 * x @ w1 / np.sqrt(3) + 0.3 * b1)
     np.testing.assert_allclose(model(x), 2 * hidden @ w2 / np.sqrt(5) + 0.3 * b2, rtol=1e-13)
+
+
+def test_a_piratenet_is_the_published_formula():
+    network = Network(architecture="piratenet", depth=1, width=3, alpha=0.3, w_std=3**0.5, b_std=1)
+    model, x = as_model(network, 3), np.array([0.1, -0.4, 0.9])
+    *leaves, alpha = map(np.asarray, jax.tree.leaves(model.params))
+
+    def layer(k, h):
+        return h @ leaves[2 * k + 1] + leaves[2 * k]
+
+    u, v, z = np.tanh(layer(0, x)), np.tanh(layer(1, x)), x
+    for k in 2, 3:
+        z = np.tanh(layer(k, z)) * u + (1 - np.tanh(layer(k, z))) * v
+    h = 0.3 * np.tanh(layer(4, z)) + 0.7 * x
+    np.testing.assert_allclose([*model(x), alpha], [*layer(5, h), 0.3], rtol=1e-12)
+
+
+def test_factorisation_adds_a_scale_to_each_unit_and_keeps_the_function():
+    plain, split = (as_model(Network(depth=1, width=5, factorized=f), 3, 2) for f in (False, True))
+    assert split.size == plain.size + 5 + 2
+    np.testing.assert_allclose(split(np.ones(3)), plain(np.ones(3)), rtol=1e-13)
+
+
+@pytest.mark.parametrize("settings", [{"architecture": "piratenet"}, {"factorized": True}])
+@pytest.mark.parametrize("engine", ["auto", "neural-tangents"])
+def test_a_network_with_no_limit_is_not_given_anothers_kernel(settings, engine):
+    with pytest.raises(NoKernelError, match="stays random however wide"):
+        infinite_kernel(Network(**settings), 1, engine=engine)
 
 
 @pytest.mark.parametrize(("init", "fan"), [("glorot", 250), ("lecun", 100)])

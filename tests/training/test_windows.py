@@ -1,0 +1,52 @@
+"""Time windows, on an oscillator that one quartic cannot follow and eight can."""
+
+import jax
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import pinntk
+from pinntk.kernels.windows import WindowedKernel
+from pinntk.networks.windows import windowed
+
+STUDY = {
+    "domain": {"t": [1, 4]},
+    "exact": {"u": "sin(2*t)"},
+    "terms": {
+        "ode": {"equation": "u_tt + t*u = (t - 4)*sin(2*t)", "points": 8},
+        "start": {"equation": ["u = exact(u)", "u_t = exact(u_t)"], "on": "t = 1"},
+    },
+    "training": {"optimizer": "gauss-newton", "steps": 25, "windows": 8, "checkpoints": 2},
+}
+QUARTIC = lambda p, t: p @ (t[0] - 2.5) ** np.arange(5), np.full(5, 0.1)
+
+
+def test_the_stored_model_spans_all_windows_with_its_derivatives(tmp_path):
+    result = pinntk.analyse(STUDY, model=QUARTIC, out=tmp_path)
+    times = np.linspace(1, 4, 33)
+    found = pinntk.load(tmp_path, model=QUARTIC).predict(times, of=["u", "u_t"])
+    np.testing.assert_allclose(found, [np.sin(2 * times), 2 * np.cos(2 * times)], atol=5e-3)
+    assert [stage["last_step"] for stage in result["training"]["stages"]][-2:] == [175, 200]
+    assert result["diagnosis"]["estimated_error"] == pytest.approx(
+        result["error"]["relative_l2"], rel=0.3
+    )
+    with pytest.raises(pinntk.InputError, match=r"training\.windows: .* a pilot cannot"):
+        pinntk.analyse(STUDY, model=QUARTIC, train=False)
+
+
+def test_the_kernel_over_windows_is_that_of_their_jacobian():
+    network = pinntk.Network(depth=1, width=3, activation="erf")
+    one, other = (pinntk.as_model(network, 1, seed=seed) for seed in (0, 1))
+    model = windowed(one, 0, (0.0, 1.0), [one.params, other.params])
+    points = np.array([[0.1], [0.4], [0.7]])
+
+    def operator(u, t):
+        return u(t) + jax.grad(u)(t)[0]
+
+    def row(params, t):
+        return operator(lambda s: model.with_params(params)(s)[0], t)
+
+    slopes = jax.jit(jax.vmap(lambda t: ravel_pytree(jax.grad(row)(model.params, t))[0]))(points)
+    kernel = WindowedKernel(model, pinntk.finite_kernel(one, 1).paths)
+    found = kernel.matrix(pinntk.functionals(operator, points))
+    np.testing.assert_allclose(found, slopes @ slopes.T, rtol=1e-12)
