@@ -4,7 +4,7 @@
 
 Plain Adam has the same points and, unless the method is a network, the same network. It gets as
 many full-batch steps as fit in the method's processor time. That leaves out compiling, which the
-first seed does.
+first seed does. The settings were chosen with a seed that is not scored.
 """
 
 import time
@@ -43,23 +43,24 @@ class Case(NamedTuple):
     plain: Mapping[str, Any] = MappingProxyType({})
 
 
-POISSON = Task(set_ups.plate(2, 2, 512))
-POISSON_MANY = Task(set_ups.plate(2, 2, 8192), {"terms.edge.points": 256})
+POISSON = Task(set_ups.plate(2, 2, 512), {"terms.edge.weight": 100})
+POISSON_MANY = Task(set_ups.plate(2, 2, 8192), {"terms.edge.weight": 100, "terms.edge.points": 256})
 STIFF = Task(set_ups.plate(1, 4, 512), {"network.depth": 3})
 WAVE = Task(set_ups.wave(2), {"network.depth": 3})
-BURGERS = Task("burgers", {"terms.pde.points": 512}, references.burgers)
+FEWER = {"terms.pde.points": 512}
+BURGERS = Task(
+    "burgers", FEWER | {"terms.initial.weight": 10, "terms.ends.weight": 10}, references.burgers
+)
 CONVECTION = Task("convection_windows", {"define.beta": 20})
-SMALLER = {"network.width": 32, "network.fourier_features": 16, "terms.initial.weight": 100}
+SMALLER = FEWER | {"network.width": 32, "network.fourier_features": 16, "terms.initial.weight": 100}
 ALLEN_CAHN = Task("allen_cahn", SMALLER, references.allen_cahn)
 DEEP = Task("allen_cahn", SMALLER | {"network.depth": 9}, references.allen_cahn)
 
 CASES = {
     "L-BFGS": Case(POISSON, {"steps": 1000, "then": [{"optimizer": "lbfgs", "steps": 3000}]}),
     "Gauss-Newton": Case(POISSON, {"steps": 1000, "then": [NEWTON | {"steps": 150}]}),
-    "Gauss-Newton on many rows": Case(POISSON_MANY, {"steps": 0, "then": [NEWTON | {"steps": 40}]}),
-    "Gauss-Newton on batches": Case(
-        POISSON_MANY, {"steps": 0, "then": [NEWTON | {"steps": 300, "batch": 256}]}
-    ),
+    "Gauss-Newton on many rows": Case(POISSON_MANY, NEWTON | {"steps": 60}),
+    "Gauss-Newton on batches": Case(POISSON_MANY, NEWTON | {"steps": 300, "batch": 256}),
     "schedule": Case(
         POISSON,
         {"steps": 8000, "learning_rate": 2e-2, "warmup": 500, "schedule": "cosine", "decay": 1},
@@ -68,11 +69,11 @@ CASES = {
     "batches": Case(POISSON_MANY, {"steps": 20_000, "batch": 128}),
     "adaptive": Case(BURGERS, {"steps": 12_000, "adaptive": True}),
     "SOAP": Case(WAVE, {"steps": 4000, "optimizer": "soap"}),
-    "Muon": Case(WAVE, {"steps": 6000, "optimizer": "muon"}),
+    "Muon": Case(POISSON, {"steps": 7000, "optimizer": "muon"}),
     "smoothed weights": Case(
         STIFF, {"steps": 8000, "weighting": "gradient-norm", "weight_smoothing": 0.9}
     ),
-    "causal": Case(ALLEN_CAHN, {"steps": 8000, "causal": True}),
+    "causal": Case(ALLEN_CAHN, {"steps": 8000, "causal": {"epsilon": 100}}),
     "pseudo-time": Case(ALLEN_CAHN, {"steps": 8000, "pseudo_time": True}),
     "windows": Case(CONVECTION, {"steps": 3000, "windows": 4}),
     "PirateNet": Case(DEEP, {"steps": 3000}, {"architecture": "piratenet", "depth": 3}),

@@ -21,6 +21,7 @@ from pinntk.studies import running
 from pinntk.studies.setup import Setup
 
 SEEDS = 3
+FORECASTS = "predicted_error", "held_out_loss"
 STRIP, SQUARE = {"x": [0, 1], "t": [0, 1]}, {"x": [0, 1], "y": [0, 1]}
 PROBLEMS: dict[str, dict[str, Any]] = {
     "schroedinger": {
@@ -92,6 +93,7 @@ def measure(name: str) -> list[cases.Row]:
         rows.append(
             {"variant": study.title, "error": np.median(errors), "pilot loss": np.median(losses)}
             | {"compare": variants[study.title]["ranking"] or np.inf}
+            | {key: kernels.get("optimizer", {}).get(key) for key in FORECASTS}
             | {"effective rank": np.exp(scipy.stats.entropy(kernels["finite"]["relative_rates"]))}
         )
     return rows

@@ -13,7 +13,7 @@ from pinntk.estimates.probes import ErrorEstimate, Probes
 from pinntk.estimates.structure import built_in_conditions
 from pinntk.forecasts.frozen import Linearised
 from pinntk.forecasts.pilot import watched
-from pinntk.kernels.finite import FiniteKernel
+from pinntk.kernels.finite import FiniteKernel, JacobianKernel
 from pinntk.kernels.windows import WindowedKernel
 from pinntk.linalg.spectrum import relative_distance
 from pinntk.networks.model import Model
@@ -102,7 +102,7 @@ class Inspection:
         if self.spanning is None or windows.joined:
             return None
         model = dataclasses.replace(self.model, apply=dataclasses.replace(windows, joined=True))
-        return Inspection(self.setup, self.state, self.spanning.at(model))
+        return Inspection(self.setup, self.state, JacobianKernel(model))  # which couples them
 
     @functools.cached_property
     def correction(self) -> ErrorEstimate:

@@ -19,7 +19,7 @@ from pinntk.static import static
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class WindowedKernel(FiniteKernel):
-    """Its model is `Windowed`, and the layers at `paths` of each network are factored."""
+    """Its model is `Windowed` and not joined. The layers at `paths` of each one are factored."""
 
     paths: tuple[Path, ...] = static()
 
