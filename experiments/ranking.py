@@ -1,10 +1,10 @@
 """Whether `compare` ranks networks and optimisers as full training does.
 
-    uv run python experiments/ranking.py
+    uv run python experiments/ranking.py [--calibration]
 
 `compare` is not told the exact solution, which only scores the trained networks. The baselines are
 the pilot's loss, and the effective rank of the initial kernel: the exponential of the entropy of
-its rates. No constant was chosen on these problems.
+its rates. The ranking's score was chosen on the calibration problems alone.
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ from pinntk.studies.setup import Setup
 SEEDS = 3
 FORECASTS = "predicted_error", "held_out_loss"
 STRIP, SQUARE = {"x": [0, 1], "t": [0, 1]}, {"x": [0, 1], "y": [0, 1]}
-PROBLEMS: dict[str, dict[str, Any]] = {
+CALIBRATION: dict[str, dict[str, Any]] = {
     "schroedinger": {
         "domain": {"x": [-4, 4]},
         "define": {"known": "sin(3*x)*exp(-x^2/2)"},
@@ -47,6 +47,33 @@ PROBLEMS: dict[str, dict[str, Any]] = {
             "pde": {"equation": "u_tt = u_xx", "points": 256},
             "edge": {"equation": "u = known", "on": ["boundary", "t = 0"], "points": 60},
             "rest": {"equation": "u_t = 0", "on": "t = 0", "points": 24},
+        },
+    },
+}
+SCORED: dict[str, dict[str, Any]] = {
+    "helmholtz": {
+        "domain": {"x": [0, 1]},
+        "define": {"known": "sin(7*x) + 0.3*cos(16*x)"},
+        "terms": {
+            "pde": {"equation": "u_xx + 20*u = diff(known, x, 2) + 20*known", "points": 128},
+            "ends": {"equation": "u = known", "on": "boundary", "weight": 10},
+        },
+    },
+    "heat": {
+        "domain": STRIP,
+        "define": {"known": "exp(-0.1*pi^2*t)*sin(pi*x) + exp(-0.9*pi^2*t)*sin(3*pi*x)"},
+        "terms": {
+            "pde": {"equation": "u_t = 0.1*u_xx", "points": 256},
+            "edge": {"equation": "u = known", "on": ["boundary", "t = 0"], "points": 90},
+        },
+    },
+    "convection": {
+        "domain": {"x": [0, "2*pi"], "t": [0, 1]},
+        "define": {"known": "sin(x - 8*t)"},
+        "terms": {
+            "pde": {"equation": "u_t + 8*u_x = 0", "points": 256},
+            "start": {"equation": "u = sin(x)", "on": "t = 0", "points": 48},
+            "ring": {"periodic": "x", "points": 32},
         },
     },
 }
@@ -77,7 +104,7 @@ OTHERS: dict[str, dict[str, Any]] = {
 
 def measure(name: str) -> list[cases.Row]:
     studies = [
-        pinntk.load_study(PROBLEMS[name] | COMMON, changes | {"title": title})
+        pinntk.load_study((CALIBRATION | SCORED)[name] | COMMON, changes | {"title": title})
         for title, changes in (UNDER_ADAM | OTHERS).items()
     ]
     table, rows = pinntk.compare(studies, seeds=SEEDS), []
@@ -106,7 +133,10 @@ def correlations(variants: pd.DataFrame) -> pd.Series:
 
 
 if __name__ == "__main__":
-    results = cases.measured(measure, PROBLEMS, cases.parser(__doc__, "ranking").parse_args())
+    parser = cases.parser(__doc__, "ranking")
+    parser.add_argument("--calibration", action="store_true", help="run the calibration problems")
+    options = parser.parse_args()
+    results = cases.measured(measure, CALIBRATION if options.calibration else SCORED, options)
     print(results.to_string())
     for part in results[results.variant.isin(UNDER_ADAM)], results:
         print(f"Rank correlations with the trained error, over {part.variant.nunique()} variants")

@@ -119,7 +119,8 @@ def ranking(summary: Summary) -> Drawn:
         ax.plot(middle, places, "o", color=colour, ms=4, label=KERNELS[name].lower())
     if any((np.asarray(line.get_xdata()) > 0).any() for line in ax.lines):
         ax.set_xscale("log")
-    ax.set_xlabel("predicted held-out loss" if key == "held_out_loss" else "forecast error")
+    blend = "geometric mean of the forecast error and residual"
+    ax.set_xlabel("predicted held-out loss" if key == "held_out_loss" else blend)
     ax.grid(axis="y", color="0.9")
     figure.legend(loc="outside upper right", ncols=3)
     return Drawn(

@@ -50,11 +50,12 @@ def _comparison(summary: Summary) -> list[tuple[str, str]]:
     kernels = " or ".join(dict.fromkeys(KERNELS[row["ranked_by"]].lower() for row in ranked))
     names = f"{'; '.join(best[:4])}{' (tied)' if best[1:] else ''}"
     if piloted(summary):
-        key = summary["ranked_on"]
+        key = "predicted_error" if summary["ranked_on"] == "score" else "held_out_loss"
         what = "relative error" if key == "predicted_error" else "held-out loss"
         method = (
             "Each run trained for a pilot, and its optimiser's kernel forecast the rest of the "
-            "steps, whatever they cost. A network can leave its kernel; a sweep checks by training."
+            "steps, whatever they cost. The error and the held-out loss both count. A network can "
+            "leave its kernel; a sweep checks by training."
         )
         return [
             ("Best", f"{names}, with a forecast {what} of {figure(ranked[0][key])}."),

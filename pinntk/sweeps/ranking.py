@@ -12,11 +12,13 @@ from pinntk.results.values import BAND_EDGES, BANDS, cell, label
 
 Facts = Mapping[str, Any]
 
+_STUCK = 0.5  # of the zero function's loss
 _OF_FIRST_SEED = ("validity", "spectra", "missing")
 _FIGURES = (
     "held_out_loss",
     "held_out_loss_from_network",
     "predicted_error",
+    "score",
     "largest_rate",
     "decay_exponent",
     "decades_per_mode",
@@ -45,8 +47,8 @@ def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:
     for variant in variants:
         names = [name for name in ["optimizer"] * piloted + order if name in variant["kernels"]]
         variant["ranked_by"] = names[0] if names else None
-    errors = [v["kernels"]["optimizer"]["predicted_error"] for v in ranked if piloted]
-    by = "predicted_error" if errors and np.isfinite(errors).all() else "held_out_loss"
+    scores = [v["kernels"]["optimizer"]["score"] for v in ranked if piloted]
+    by = "score" if scores and np.isfinite(scores).all() else "held_out_loss"
     ranked = _rank(ranked, by, tie=1e-6 if precision == "float64" else 1e-3)
     variants.sort(key=lambda variant: variant["ranking"] or np.inf)
     return {
@@ -56,7 +58,7 @@ def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:
         "variants": variants,
         "band_edges": BAND_EDGES,
         "held_out_weights": weights,
-        "notes": _notes(briefs, bool(ranked) and piloted),
+        "notes": _notes(briefs, bool(ranked) and piloted) + _stuck(ranked),
     }
 
 
@@ -96,7 +98,10 @@ def _figures(found: Facts, name: str, weights: dict[str, float]) -> dict[str, An
     kernel, reference = found["kernels"][name], loss(found["reference"]) or np.nan
     curve, drawn = loss(kernel["held_out"]) / reference, kernel["held_out_from_network"]
     copied = ("largest_rate", "decay_exponent", "decades_per_mode", "target_by_band", "steps")
+    # Errors above that of the zero function say nothing of which network is about to learn.
+    error = np.minimum(np.nan if kernel["error"] is None else kernel["error"], 1)
     return {key: kernel[key] for key in copied} | {
+        "score": np.sqrt(error * np.sqrt(curve[-1])) if name == "optimizer" else curve[-1],
         "relative_rates": kernel["relative_rates"],
         "held_out_curve": curve,
         "held_out_loss": curve[-1],
@@ -169,3 +174,12 @@ def _notes(briefs: list[Facts], piloted: bool) -> list[str]:
             "initial network, so its size counts too."
         )
     return notes
+
+
+def _stuck(ranked: list[dict[str, Any]]) -> list[str]:
+    pilots = [v["kernels"]["optimizer"] for v in ranked if v["ranked_by"] == "optimizer"]
+    count = len([found for found in pilots if found["held_out_loss"] > _STUCK])
+    return [
+        f"{count} of the variants are forecast to do hardly better than the zero function. Their "
+        "order says little, since a pilot cannot tell which network will leave such a plateau."
+    ] * (count > 1)

@@ -113,6 +113,8 @@ def test_compare_ranks_steps_and_optimisers_as_training_does():
     vary = {"training.optimizer": ["gd", "adam"], "training.learning_rate": [1e-4, 0.01]}
     table = pinntk.compare(study, vary, model=FEATURES, seeds=1)
     real = pinntk.sweep(study | {"exact": STUDY["exact"]}, vary, model=FEATURES)
-    real = real.sort_values("relative_l2_error")
+    real = real.assign(score=real.relative_l2_error * real.held_out_loss**0.5).sort_values("score")
     assert set(table["ranked_by"]) == {"optimizer"}
     assert table[list(vary)].to_numpy().tolist() == real[list(vary)].to_numpy().tolist()
+    assert "2 of the variants are forecast to do hardly better" in table.summary["notes"][-1]
+    assert "geometric mean" in table.figures()["ranking"].axes[0].get_xlabel()

@@ -22,7 +22,9 @@ from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer
 
 _FIRST, _STALLED = 1e-2, 1e6  # dampings; at the second, no step is accepted any more
-_EASING, _EASING_ON_BATCHES = 3.0, 1.5  # of the damping, after a step that is accepted
+_EASING, _RAISING = 3.0, 2.0  # of the damping, after a step that is accepted or is not
+# On batches a tiny step is accepted half of the time, which must lower the damping on the whole.
+_ON_BATCHES = 1.7, 1.4
 _FEW_ROWS = 1024  # up to here the kernel is cheap, whatever the parameters
 
 
@@ -73,16 +75,16 @@ def _try(objective: Objective, state: Trainable, damping: Array) -> tuple[Traina
     _, bend = jax.jvp(lambda at: jax.jvp(residuals, (at,), (velocity,))[1], (state,), (velocity,))
     acceleration = solve(bend)
     trial = jax.tree.map(lambda p, v, a: p + v + a / 2, state, velocity, acceleration)
-    easing, most = _EASING, jnp.inf
+    (easing, raising), most = (_EASING, _RAISING), jnp.inf
     if objective.spare is not None:  # a step always fits its own batch, so another judges it
         judge = dataclasses.replace(objective, terms=objective.spare)
         residuals = _weighted(judge, judge.row_weights(state))
-        r, easing, most = residuals(state), _EASING_ON_BATCHES, 1.0
+        r, (easing, raising), most = residuals(state), _ON_BATCHES, 1.0
     # A failed factorisation gives NaN, which is rejected here too.
     better = jnp.sum(residuals(trial) ** 2) < jnp.sum(r**2)
     better &= optax.tree.norm(acceleration) <= optax.tree.norm(velocity)
     changed = jnp.clip(
-        damping * jnp.where(better, 1 / easing, 2), jnp.finfo(r.dtype).eps ** 2, most
+        damping * jnp.where(better, 1 / easing, raising), jnp.finfo(r.dtype).eps ** 2, most
     )
     return optax.tree.where(better, trial, state), changed
 
