@@ -116,5 +116,5 @@ def test_compare_ranks_steps_and_optimisers_as_training_does():
     real = real.assign(score=real.relative_l2_error * real.held_out_loss**0.5).sort_values("score")
     assert set(table["ranked_by"]) == {"optimizer"}
     assert table[list(vary)].to_numpy().tolist() == real[list(vary)].to_numpy().tolist()
-    assert "2 of the variants are forecast to do hardly better" in table.summary["notes"][-1]
+    assert "2 of the variants are forecast to do hardly better" in table.summary["notes"][0]
     assert "geometric mean" in table.figures()["ranking"].axes[0].get_xlabel()
