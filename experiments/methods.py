@@ -45,6 +45,8 @@ class Case(NamedTuple):
 
 POISSON = Task(set_ups.plate(2, 2, 512), {"terms.edge.weight": 100})
 POISSON_MANY = Task(set_ups.plate(2, 2, 8192), {"terms.edge.weight": 100, "terms.edge.points": 256})
+DEEP_POISSON = Task(POISSON.study, {**POISSON.changes, "network.depth": 18})
+PEAK = Task(set_ups.peak(300, 512), {"terms.edge.weight": 100, "network.depth": 3})
 STIFF = Task(set_ups.plate(1, 4, 512), {"network.depth": 3})
 WAVE = Task(set_ups.wave(2), {"network.depth": 3})
 FEWER = {"terms.pde.points": 512}
@@ -68,6 +70,7 @@ CASES = {
     ),
     "batches": Case(POISSON_MANY, {"steps": 20_000, "batch": 128}),
     "adaptive": Case(BURGERS, {"steps": 12_000, "adaptive": True}),
+    "adaptive, peak": Case(PEAK, {"steps": 12_000, "adaptive": True}),
     "SOAP": Case(WAVE, {"steps": 4000, "optimizer": "soap"}),
     "Muon": Case(POISSON, {"steps": 7000, "optimizer": "muon"}),
     "smoothed weights": Case(
@@ -77,7 +80,11 @@ CASES = {
     "pseudo-time": Case(ALLEN_CAHN, {"steps": 8000, "pseudo_time": True}),
     "windows": Case(CONVECTION, {"steps": 3000, "windows": 4}),
     "PirateNet": Case(DEEP, {"steps": 3000}, {"architecture": "piratenet", "depth": 3}),
+    "PirateNet, Poisson": Case(
+        DEEP_POISSON, {"steps": 2000}, {"architecture": "piratenet", "depth": 6}
+    ),
     "factorized": Case(ALLEN_CAHN, {"steps": 8000}, {"factorized": True}),
+    "factorized, Poisson": Case(POISSON, {"steps": 8000}, {"factorized": True}),
     "allen_cahn example": Case(Task("allen_cahn", {}, references.allen_cahn), {}),
     "convection_windows example": Case(Task("convection_windows"), {}),
 }

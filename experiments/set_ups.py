@@ -54,6 +54,10 @@ def plate(a: float, b: float, points: int = 256) -> Study:
     return _study(SQUARE, f"sin({a}*pi*x)*sin({b}*pi*y)", "-laplace(u)", points)
 
 
+def peak(sharpness: float, points: int) -> Study:
+    return _study(SQUARE, f"exp(-{sharpness}*((x - 0.5)^2 + (y - 0.5)^2))", "-laplace(u)", points)
+
+
 def heat(k: float, conductivity: float) -> Study:
     exact = f"exp(-{conductivity}*({k}*pi)^2*t)*sin({k}*pi*x)"
     return _study(STRIP, exact, f"u_t - {conductivity}*u_xx", 256)

@@ -17,6 +17,7 @@ from pinntk.training.run import Stage
 # of ρ^0.2 in the error. These were chosen on the calibration set-ups of experiments/forecasts.py.
 _PACES = np.array([0, -0.6, -0.3, 0.5, 1, 1.5, 2])
 _MARGIN = 0.2
+_OF_DESCENT = 0.5  # of the paces' powers, where no P can change
 _FAST = 0.1  # of the largest rate; these modes carry the bouncing
 _RECENT = 500  # steps
 
@@ -46,7 +47,9 @@ class Outlook:
     @functools.cached_property
     def _paths(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The first is the forecast itself."""
-        return [self.course.followed(self._reach**power) for power in _PACES]
+        descent = all(one.optimizer.is_descent for one in self.course.legs)
+        powers = _PACES * (_OF_DESCENT if descent else 1)
+        return [self.course.followed(self._reach**power) for power in powers]
 
     @property
     def moves(self) -> np.ndarray:
