@@ -4,7 +4,7 @@
 
 `compare` is not told the exact solution, which only scores the trained networks. The baselines are
 the pilot's loss, and the effective rank of the initial kernel: the exponential of the entropy of
-its rates. The ranking's score was chosen on the calibration problems alone.
+its rates. The score and the pilot's length were chosen on the calibration problems alone.
 """
 
 from typing import Any
@@ -19,6 +19,7 @@ from pinntk.jobs.trials import outcome
 from pinntk.resources import computing
 from pinntk.studies import running
 from pinntk.studies.setup import Setup
+from pinntk.sweeps.piloting import pilot_steps
 
 SEEDS = 3
 FORECASTS = "predicted_error", "held_out_loss"
@@ -49,22 +50,12 @@ CALIBRATION: dict[str, dict[str, Any]] = {
             "rest": {"equation": "u_t = 0", "on": "t = 0", "points": 24},
         },
     },
-}
-SCORED: dict[str, dict[str, Any]] = {
     "helmholtz": {
         "domain": {"x": [0, 1]},
         "define": {"known": "sin(7*x) + 0.3*cos(16*x)"},
         "terms": {
             "pde": {"equation": "u_xx + 20*u = diff(known, x, 2) + 20*known", "points": 128},
             "ends": {"equation": "u = known", "on": "boundary", "weight": 10},
-        },
-    },
-    "heat": {
-        "domain": STRIP,
-        "define": {"known": "exp(-0.1*pi^2*t)*sin(pi*x) + exp(-0.9*pi^2*t)*sin(3*pi*x)"},
-        "terms": {
-            "pde": {"equation": "u_t = 0.1*u_xx", "points": 256},
-            "edge": {"equation": "u = known", "on": ["boundary", "t = 0"], "points": 90},
         },
     },
     "convection": {
@@ -74,6 +65,38 @@ SCORED: dict[str, dict[str, Any]] = {
             "pde": {"equation": "u_t + 8*u_x = 0", "points": 256},
             "start": {"equation": "u = sin(x)", "on": "t = 0", "points": 48},
             "ring": {"periodic": "x", "points": 32},
+        },
+    },
+}
+SCORED: dict[str, dict[str, Any]] = {
+    "heat": {
+        "domain": STRIP,
+        "define": {"known": "exp(-0.1*pi^2*t)*sin(pi*x) + exp(-0.9*pi^2*t)*sin(3*pi*x)"},
+        "terms": {
+            "pde": {"equation": "u_t = 0.1*u_xx", "points": 256},
+            "edge": {"equation": "u = known", "on": ["boundary", "t = 0"], "points": 90},
+        },
+    },
+    "well": {
+        "domain": {"x": [0, 1]},
+        "define": {"known": "sin(3*pi*x) + x*cos(5*pi*x)/2", "V": "100*(x - 0.5)^2"},
+        "terms": {
+            "pde": {"equation": "-u_xx + V*u = -diff(known, x, 2) + V*known", "points": 128},
+            "ends": {"equation": "u = known", "on": "boundary", "weight": 10},
+        },
+    },
+    "klein-gordon": {
+        "domain": STRIP,
+        "define": {"known": "sin(2*pi*x)*cos(sqrt(4*pi^2 + 5)*t)"},
+        "terms": {
+            "pde": {"equation": "u_tt - u_xx + 5*u = 0", "points": 256},
+            "edge": {
+                "equation": "u = known",
+                "on": ["boundary", "t = 0"],
+                "points": 60,
+                "weight": 10,
+            },
+            "rest": {"equation": "u_t = 0", "on": "t = 0", "points": 24},
         },
     },
 }
@@ -116,7 +139,7 @@ def measure(name: str) -> list[cases.Row]:
                 setup = Setup(pinntk.load_study(study, {"exact.u": "known"}), seed)
                 run = running.train(setup)
                 errors.append(outcome(setup, run).error or np.inf)
-                losses.append(run.history[: setup.plan.pilot_steps + 1][-1])
+                losses.append(run.history[: pilot_steps(setup) + 1][-1])
         rows.append(
             {"variant": study.title, "error": np.median(errors), "pilot loss": np.median(losses)}
             | {"compare": variants[study.title]["ranking"] or np.inf}

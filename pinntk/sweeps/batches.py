@@ -18,7 +18,7 @@ from pinntk.studies.setup import Setup
 from pinntk.sweeps.comparing import forecast
 from pinntk.sweeps.grid import Task, Work
 from pinntk.sweeps.judging import Judge
-from pinntk.sweeps.piloting import with_pilot
+from pinntk.sweeps.piloting import pilot_steps, with_pilot
 from pinntk.training import running
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.optimizers.gauss_newton import side
@@ -113,7 +113,7 @@ class Runner:
 
 def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
     first = group[0].setup
-    stops = sorted({0, first.plan.pilot_steps}) if group[0].judge else stops_of(first)
+    stops = sorted({0, pilot_steps(first)}) if group[0].judge else stops_of(first)
     return running.train([lane(one.setup, stops) for one in group], stops, lanes)
 
 

@@ -26,6 +26,12 @@ def needs_pilot(study: Study) -> bool:
     return Setup(study).has_network and not plain
 
 
+def pilot_steps(setup: Setup) -> int:
+    """Three tenths of the steps. At one, too many networks are still on a plateau to be ranked."""
+    settings = setup.study.training
+    return max(setup.plan.pilot_steps, 3 * settings.total // settings.windows // 10)
+
+
 def with_pilot(setup: Setup, record: Record, judge: Judge, run: Run) -> Record:
     """`record`, with the "optimizer" among its forecast's kernels, or else with an objection."""
     found: dict[str, Any] = dict(record.forecast or {})
@@ -56,7 +62,7 @@ def _predicted(setup: Setup, judge: Judge, run: Run) -> dict[str, Any]:
         known = judge.error(start + move[:count])
         return now.error_after(move[count:]) if known is None else known
 
-    steps = grid(setup.plan.pilot_steps, setup.study.training.total)
+    steps = grid(pilot_steps(setup), setup.study.training.total)
     squares = judge.mean_squares(start + outlook.moves[:, :count])
     squares = {name: np.interp(steps, outlook.course.steps, s) for name, s in squares.items()}
     size = float(stage.optimizer.step_sizes(np.array(max(taken - 1, 0))))
