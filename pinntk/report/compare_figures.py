@@ -131,4 +131,6 @@ def ranking(summary: Summary) -> Drawn:
 
 
 def pictures(summary: Summary) -> dict[str, Drawn]:
+    if not _drawn(summary, 1)[0]:
+        return {}
     return {draw.__name__: draw(summary) for draw in (ranking, spectra, bands, held_out)}

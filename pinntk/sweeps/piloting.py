@@ -45,7 +45,9 @@ def with_pilot(setup: Setup, record: Record, judge: Judge, run: Run) -> Record:
             return record.changed(forecast=found | {"kernels": kernels})
         except UnknownKernelError as error:
             objection = f"There is no forecast: {error}. A sweep trains with it."
-    return record.changed(forecast=found | {"objection": found["objection"] or objection})
+    # The closed forms describe another training, so their figures would mislead.
+    found |= {"kernels": {}, "objection": found["objection"] or objection}
+    return record.changed(forecast=found)
 
 
 def _predicted(setup: Setup, judge: Judge, run: Run) -> dict[str, Any]:

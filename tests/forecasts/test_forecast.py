@@ -118,3 +118,11 @@ def test_compare_ranks_steps_and_optimisers_as_training_does():
     assert table[list(vary)].to_numpy().tolist() == real[list(vary)].to_numpy().tolist()
     assert "2 of the variants are forecast to do hardly better" in table.summary["notes"][0]
     assert "geometric mean" in table.figures()["ranking"].axes[0].get_xlabel()
+
+
+def test_compare_gives_no_figures_for_a_training_that_it_cannot_forecast(tmp_path):
+    study = STUDY | {"training": {"optimizer": "gd", "learning_rate": 1e3, "then": [ADAM]}}
+    table = pinntk.compare(study, model=FEATURES, seeds=1, out=tmp_path)
+    assert table.loc[0, "status"] == "unranked" and "pilot diverged" in table.loc[0, "cause"]
+    assert table[["score", "predicted_error"]].isna().all(axis=None)
+    assert "pilot diverged" in (tmp_path / "report.html").read_text("utf-8")
