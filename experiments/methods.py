@@ -4,7 +4,7 @@
 
 Plain Adam has the same points and, unless the method is a network, the same network. It gets as
 many full-batch steps as fit in the method's processor time. That leaves out compiling, which the
-first seed does. The settings were chosen with a seed that is not scored.
+first seed does. Each problem and setting was picked to suit its method.
 """
 
 import time
