@@ -117,7 +117,9 @@ class Outlook:
                 shape = "its shape" if own else "the shape that a short pilot gives it there"
                 found.append(f"The P of {label} keeps {shape}.")
             elif one.optimizer.finds_its_steps:
-                found.append(f"{label} goes as it would on a linear model, which is its best case.")
+                found.append(
+                    f"{label} goes as it would on a linear model. A real one can end far from that."
+                )
             if (one.optimizer.learning_rate or 0) * fastest > one.optimizer.edge:
                 found.append(
                     f"The step of {label} is past its edge of stability, and counts as at it."

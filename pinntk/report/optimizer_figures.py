@@ -33,10 +33,10 @@ def forecast(result: Stored) -> Drawn | None:
         place: Any = {
             "transform": ax.get_xaxis_transform(),
             "rotation": 90,
-            "va": "top",
+            "va": "bottom",
             "ha": "right",
         }
-        ax.text(before["last_step"], 0.98, literal(f"then {stage['label']}"), size=9, **place)
+        ax.text(before["last_step"], 0.02, literal(f"then {stage['label']}"), size=9, **place)
     if (shown := np.concatenate([least, loss])).max() > 0:
         ax.set_yscale("log")
         ax.set_ylim(bottom=max(shown[shown > 0].min() / 30, np.nanmin([*low, *shown]) / 2))
