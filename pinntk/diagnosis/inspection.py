@@ -101,7 +101,10 @@ class Inspection:
         windows: Any = self.model.apply
         if self.spanning is None or windows.joined:
             return None
-        model = dataclasses.replace(self.model, apply=dataclasses.replace(windows, joined=True))
+        # A kink is no error under a first derivative, and fading it would add a large residual.
+        terms = self.setup.problem.terms
+        joined = max(index[windows.time] for term in terms for index in term.pointwise.indices)
+        model = dataclasses.replace(self.model, apply=dataclasses.replace(windows, joined=joined))
         return Inspection(self.setup, self.state, JacobianKernel(model))  # which couples them
 
     @functools.cached_property

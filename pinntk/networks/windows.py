@@ -17,14 +17,15 @@ class Windowed:
     """The `apply` of `count` networks, whose parameters are stacked.
 
     Each sees its own window stretched over the whole `span` of coordinate `time`. Where windows
-    meet, the later one counts. If `joined`, its jump in value and slope fades over the window.
+    meet, the later one counts. If `joined` is 1, its jump in value fades over the window, and if it
+    is more, so does its jump in slope.
     """
 
     inner: Callable[[Any, Any, Array], Array]
     time: int
     span: tuple[float, float]
     count: int
-    joined: bool = False
+    joined: int = 0
     batched: bool = False
 
     def place(self, points: Array) -> tuple[Array, Array]:
@@ -51,7 +52,8 @@ class Windowed:
             ends = jnp.array([0, 1], x.dtype)
             both = jax.jvp(jax.vmap(every), (ends,), (jnp.ones_like(ends),))
             value, slope = (jnp.pad(at[0, 1:] - at[1, :-1], ((1, 0), (0, 0))) for at in both)
-            values -= (1 - share) ** 2 * ((1 + 2 * share) * value + share * slope)
+            faded = (1 + 2 * share) * value + (share * slope if self.joined > 1 else 0)
+            values -= (1 - share) ** 2 * faded
         return jnp.where((jnp.arange(self.count) == window)[:, None], values, 0).sum(axis=0)
 
 
