@@ -27,7 +27,7 @@ class Part(pydantic.BaseModel, extra="allow", frozen=True):
         return self.model_copy(update=self._plain(parts))  # type: ignore[operator]
 
     def to_json(self) -> Json:
-        return self.model_dump(exclude_unset=True, serialize_as_any=True)
+        return self.model_dump(exclude_unset=True, warnings=False)  # `changed` takes plain dicts
 
 
 class Spectrum(Part):

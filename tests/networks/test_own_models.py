@@ -175,7 +175,10 @@ def test_an_nnx_module_must_be_in_evaluation_mode(layer):
 
 
 def test_only_a_real_change_of_state_is_refused_also_under_jit():
-    size = nnx.jit(lambda module: as_model(module, 1).size)
+    def size(module):
+        graph, state = nnx.split(module)
+        return jax.jit(lambda given: as_model(nnx.merge(graph, given), 1).size)(state)
+
     with pytest.raises(InputError, match="changes its own state"):
         as_model(around(Counting(0)), 1)
     with pytest.raises(InputError, match="changes its own state"):
