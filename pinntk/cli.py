@@ -1,7 +1,9 @@
 """The command line: a thin layer over `pinntk.api`, which is imported only once a job starts."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import inspect
 import io
 import json
@@ -101,9 +103,8 @@ def _options(
 ) -> dict[str, Any]:
     from pinntk.studies.loading import parse_override
 
-    models = {name: None if name == "network" else _factory(name) for name in model or []}
     given = {"seed": seed, "precision": precision, "engine": engine, "memory": memory}
-    return given | {"overrides": dict(map(parse_override, overrides or [])), "models": models}
+    return given | {"overrides": dict(map(parse_override, overrides or [])), "models": model or []}
 
 
 def _job(function: Callable[..., Shown]) -> Callable[..., None]:
@@ -118,8 +119,12 @@ def _job(function: Callable[..., Shown]) -> Callable[..., None]:
 
                 diagnoses = given.get("diagnose", function.__name__ == "analyse")
                 options["memory"] = array_share(options["memory"], diagnoses)
-            if "studies" not in own:
-                options["model"] = [None, *options.pop("models").values()][-1]
+            options |= _read(given, options)
+            models = {n: None if n == "network" else _factory(n) for n in options.pop("models")}
+            if "studies" in own:
+                options["models"] = models
+            else:
+                options["model"] = [None, *models.values()][-1]
             shown = function(options, **given)
         shown()
 
@@ -127,6 +132,16 @@ def _job(function: Callable[..., Shown]) -> Callable[..., None]:
     command.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
     command.__annotations__ = {one.name: one.annotation for one in listed}
     return app.command(function.__name__, help=function.__doc__)(command)
+
+
+def _read(given: Options, options: Options) -> Options:
+    """The study, so that a fault in its file is found before JAX is imported."""
+    from pinntk.studies.loading import load_parsed, require_toml
+
+    if "studies" in given:  # of which a faulty variant is a row of the table
+        require_toml(given["studies"])
+        return {}
+    return {"study": load_parsed(given["study"], options["overrides"]), "overrides": None}
 
 
 def _factory(name: str) -> Callable[..., Any]:
@@ -176,7 +191,7 @@ def analyse(
 ) -> Shown:
     """Both kernels, their spectra, and predicted beside real training, with a report."""
     out = out or Path("pinntk-out", Path(study).stem)
-    result = pinntk.analyse(study, out=out, train=train, try_remedies=try_remedies, **options)
+    result = pinntk.analyse(out=out, train=train, try_remedies=try_remedies, **options)
     return _show(result, as_json, out)
 
 
@@ -197,7 +212,7 @@ def kernel(
     if out.suffix != ".npy":
         raise InputError(f"--out: the file's name must end in .npy, unlike {out}")
     folders.output_folder(out.parent, [out.name])
-    matrix = pinntk.kernel_matrix(study, finite=finite, **options)
+    matrix = pinntk.kernel_matrix(finite=finite, **options)
     folders.write_matrix(out, matrix)
     facts = {"format": 1, "out": str(out), "rows": len(matrix), "precision": matrix.dtype.name}
     words = f"Wrote the {len(matrix)} × {len(matrix)} matrix to {out}"
@@ -218,7 +233,7 @@ def spectrum(
     as_json: Json = False,
 ) -> Shown:
     """Validity, and the eigenvalues of K."""
-    result = pinntk.spectrum(study, finite=finite, tolerance=tolerance, prove=prove, **options)
+    result = pinntk.spectrum(finite=finite, tolerance=tolerance, prove=prove, **options)
     return _show(result, as_json)
 
 
@@ -228,7 +243,7 @@ def solve(
 ) -> Shown:
     """The Gaussian-process or infinite-width solution, with its uncertainty."""
     out = out or Path("pinntk-out", f"{Path(study).stem}-solve")
-    return _show(pinntk.solve(study, out=out, **options), as_json, out)
+    return _show(pinntk.solve(out=out, **options), as_json, out)
 
 
 @_job
@@ -309,6 +324,20 @@ def report(
 
 
 @app.command()
+def check(as_json: Json = False) -> None:
+    """Test this machine against stored results, and time it. The exit status is 1 on a mismatch."""
+    from pinntk.jobs.check import run_check
+
+    with _reporting():
+        found = run_check()
+    if as_json:
+        print(json.dumps(found))
+    else:
+        terminal.show_check(found)
+    raise typer.Exit(0 if found["passed"] else 1)
+
+
+@app.command()
 def examples(
     name: Annotated[str | None, typer.Argument(help="Print this example's study file.")] = None,
     as_json: Json = False,
@@ -331,6 +360,10 @@ def examples(
 
 def main() -> None:
     compilation_cache.configure()
+    # NumPy and SciPy each have threads, which would spin against one another and against XLA's.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+    gc.set_threshold(200_000, 20, 100)  # imports and tracing make many objects, and few cycles
+    atexit.register(gc.freeze)
     # A lost scheduler gets one message of ours, without Dask's tracebacks.
     logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     app(prog_name="pinntk")

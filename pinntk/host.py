@@ -1,6 +1,7 @@
-"""How much of its machine's memory this process may take."""
+"""This machine: its processor, and how much of its memory this process may take."""
 
 import os
+import platform
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,11 @@ import psutil
 
 _ROOT = Path("/")
 _CGROUP_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")  # v2, v2 and v1
+
+
+def processor() -> str:
+    named = re.search(r"model name\s*: (.*)", _text(_ROOT / "proc/cpuinfo"))
+    return named[1] if named else platform.machine()
 
 
 def memory_limit() -> int:

@@ -3,8 +3,10 @@
 import contextlib
 import contextvars
 from collections.abc import Iterator
+from typing import Any
 
 import jax
+import numpy as np
 import psutil
 
 from pinntk import budgets, host
@@ -45,6 +47,11 @@ def full_precision_products() -> Iterator[None]:
 def float_type() -> jax.numpy.dtype:
     """The floating-point type that JAX computes in at the moment."""
     return jax.numpy.result_type(float)
+
+
+def placed(array: Any) -> jax.Array:
+    """A copy on the device, in the precision in force. `jnp.asarray` compiles for each shape."""
+    return array if isinstance(array, jax.Array) else jax.device_put(np.array(array))
 
 
 def memory_budget() -> int:

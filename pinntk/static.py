@@ -1,8 +1,38 @@
-"""Marks a field of a registered dataclass as static: hashable, and part of what `jit` keys on."""
+"""Dataclasses as pytrees."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeVar
+
+import jax
+
+T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
+    """A field that is part of the structure, so that a new value compiles anew."""
     return dataclasses.field(metadata={"static": True}, **options)
+
+
+def pytree(cls: type[T]) -> type[T]:
+    """As `register_dataclass`, but with the class in the structure.
+
+    There two classes with as many fields have equal structures, and only their hashes differ. So
+    now and then `jit` would run the code of one optimiser or kernel for another.
+    """
+    fields = [field for field in dataclasses.fields(cls) if field.init]  # type: ignore[arg-type]
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    data = [field.name for field in fields if field.name not in fixed]
+    keys = [jax.tree_util.GetAttrKey(name) for name in data]
+
+    def flatten(node: T) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(node, n) for n in data], (*[getattr(node, n) for n in fixed], cls)
+
+    def with_keys(node: T) -> tuple[list[Any], tuple[Any, ...]]:
+        children, structure = flatten(node)
+        return list(zip(keys, children, strict=True)), structure
+
+    def unflatten(structure: tuple[Any, ...], children: Any) -> T:
+        return cls(**dict(zip([*data, *fixed], [*children, *structure[:-1]], strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, with_keys, unflatten, flatten)
+    return cls

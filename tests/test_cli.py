@@ -134,3 +134,36 @@ def test_every_public_name_loads_and_the_command_line_starts_without_jax():
     assert all(getattr(pinntk, name) for name in pinntk.__all__)
     code = "import sys, pinntk.cli; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+WITHOUT_JAX = """
+import json, sys
+from typer.testing import CliRunner
+from pinntk.cli import app
+for arguments, code, words in json.loads(sys.argv[1]):
+    done = CliRunner().invoke(app, arguments)
+    assert done.exit_code == code and words in done.output, (arguments, done.output)
+    assert "jax" not in sys.modules, arguments
+"""
+
+
+def test_help_examples_and_refusals_of_syntax_never_import_jax(tmp_path):
+    texts = {
+        "toml": "[domain\n",
+        "key": STUDY + "[kernel]\nname = 'matern'\n[training]\noptimizer = 'adam'\nstep = 3",
+        "formula": STUDY.replace("kappa*u", "kappa*(u") + "[training]\nbatch = 4",
+    }
+    for name, text in texts.items():
+        (tmp_path / f"{name}.toml").write_text(text)
+    cases = [
+        (["--help"], 0, "check"),
+        (["analyse", "--help"], 0, "--seed"),
+        (["examples"], 0, "burgers"),
+        (["examples", "wave"], 0, "[domain]"),
+        (["analyse", "toml.toml", "--memory", "4GB", "--model", "flax.nnx:Linear"], 2, "line 1"),
+        (["sweep", "poisson", "toml.toml"], 2, "line 1"),
+        (["solve", "key.toml"], 2, "training.step"),
+        (["spectrum", "formula.toml"], 2, "terms.pde.equation: expected"),
+        (["analyse", "wave", "--set", "exact.u=2 x"], 2, "exact.u: expected"),
+    ]
+    subprocess.run([sys.executable, "-c", WITHOUT_JAX, json.dumps(cases)], check=True, cwd=tmp_path)

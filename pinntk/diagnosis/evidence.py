@@ -1,6 +1,7 @@
 """What the rules judge by: a checkpoint, the losses before it, and measurements made on demand."""
 
 import dataclasses
+import operator
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from pinntk.estimates.identifiability import Freedom, undetermined
 from pinntk.estimates.probes import FEWEST_ROWS
 from pinntk.forecasts.course import UnknownKernelError, leg, reach
 from pinntk.forecasts.outlook import Outlook
-from pinntk.forecasts.pilot import Pilot
+from pinntk.forecasts.pilot import Frozen, Pilot
 from pinntk.results.record import Finding
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.studies.running import spanning
@@ -73,7 +74,7 @@ class Evidence:
     @cached_property
     def weights(self) -> dict[str, float]:
         pairs = zip(self.setup.problem.terms, self.checkpoint.objective.factors, strict=True)
-        return {term.name: float(term.weight * factor) for term, factor in pairs}
+        return {term.name: float(term.weight) * float(factor) for term, factor in pairs}
 
     @cached_property
     def modes(self) -> Dynamics:
@@ -81,7 +82,13 @@ class Evidence:
 
     @cached_property
     def pilot(self) -> Pilot:
-        return Pilot(self.trained_as or self.checkpoint, self.now.outputs)
+        at, now, weights = self.trained_as or self.checkpoint, self.now, self.weights
+
+        def plain() -> Frozen:
+            return Frozen(now.matrix, now.linearised.modes(weights), now.linearised.cross)
+
+        stated = all(map(operator.is_, at.objective.terms, self.setup.problem.terms))
+        return Pilot(at, now.outputs, plain if stated and at.state is now.state else None)
 
     @cached_property
     def outlook(self) -> Outlook:

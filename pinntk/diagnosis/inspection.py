@@ -12,10 +12,11 @@ from pinntk.estimates.correction import estimate_error
 from pinntk.estimates.probes import ErrorEstimate, Probes
 from pinntk.estimates.structure import built_in_conditions
 from pinntk.forecasts.frozen import Linearised
-from pinntk.forecasts.pilot import watched
+from pinntk.forecasts.pilot import MOST_ROWS, watched
 from pinntk.kernels.finite import FiniteKernel, JacobianKernel
 from pinntk.kernels.windows import WindowedKernel
-from pinntk.linalg.spectrum import relative_distance
+from pinntk.linalg.device import Matrix, kept
+from pinntk.linalg.matrices import relative_distance, scaled
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.indices import order
@@ -35,11 +36,15 @@ _ROUND_OFF = 16 * np.finfo(np.float64).eps
 
 @dataclasses.dataclass(frozen=True)
 class Inspection:
-    """Each part is computed on first use. `spanning` is the kernel of a model with time windows."""
+    """Each part is computed on first use. `spanning` is the kernel of a model with time windows.
+
+    K is taken on at most `most_rows` of each term.
+    """
 
     setup: Setup
     state: Trainable
     spanning: FiniteKernel | None = None
+    most_rows: int = MOST_ROWS
 
     @classmethod
     def of(cls, setup: Setup, at: Checkpoint) -> "Inspection":
@@ -140,7 +145,7 @@ class Inspection:
         """The same once the `outputs` have moved so far."""
         return relative_distance(self.solution[self._shown] + move, self._best[self._shown])
 
-    @property
+    @functools.cached_property
     def outputs(self) -> Functionals:
         return self.setup.outputs.take(self._shown)
 
@@ -153,7 +158,7 @@ class Inspection:
         residuals = _of_constants(problem.terms, problem.unknowns, fields)
         return sum(term_losses(problem.terms, np.concatenate(residuals)).values())
 
-    @property
+    @functools.cached_property
     def _shown(self) -> np.ndarray:
         """The outputs at which forecasts are made."""
         count = len(self.setup.test_points)
@@ -168,34 +173,38 @@ class Inspection:
 
     @functools.cached_property
     def _watched(self) -> tuple[np.ndarray, dict[str, slice]]:
-        return watched(self.setup.problem.terms)
+        return watched(self.setup.problem.terms, self.most_rows)
 
     @functools.cached_property
-    def matrix(self) -> np.ndarray:
+    def _watched_rows(self) -> Functionals:
+        sampled = self._watched[0]
+        return self.rows if len(sampled) == len(self.rows) else self.rows.take(sampled)
+
+    @functools.cached_property
+    def matrix(self) -> Matrix:
         """The finite-width K, on a sample of the rows if they are many."""
-        kept = self._watched[0]
-        if self.state is self.setup.start.state and len(kept) == len(self.rows):
-            return self.setup.initial_gram.part(kept)
-        rows = self.rows if len(kept) == len(self.rows) else self.rows.take(kept)
-        return np.asarray(self._kernel.matrix(rows))
+        if self.state is self.setup.start.state and "initial_gram" in vars(self.setup):
+            return self.setup.initial_gram.part(self._watched[0])
+        return kept(self._kernel.matrix(self._watched_rows))
 
     @property
-    def scaled_matrix(self) -> np.ndarray:
+    def scaled_matrix(self) -> Matrix:
         """`matrix`, scaled so that a sample estimates the norm and the eigenvalues of all of K."""
-        kept = [at.stop - at.start for at in self._watched[1].values()]
-        shares = np.divide([len(term) for term in self.setup.problem.terms], kept)
-        root = np.repeat(np.sqrt(shares), kept).astype(self.matrix.dtype)
-        return root[:, None] * self.matrix * root
+        counts = [at.stop - at.start for at in self._watched[1].values()]
+        shares = np.divide([len(term) for term in self.setup.problem.terms], counts)
+        if (shares == 1).all():
+            return self.matrix
+        return scaled(self.matrix, np.repeat(np.sqrt(shares), counts).astype(self.matrix.dtype))
 
     @functools.cached_property
     def linearised(self) -> Linearised:
-        (kept, places), kernel = self._watched, self._kernel
+        (sampled, places), kernel = self._watched, self._kernel
 
         @functools.cache
-        def cross() -> np.ndarray:
-            return np.asarray(kernel.matrix(self.outputs, self.rows.take(kept)))
+        def cross() -> Matrix:
+            return kept(kernel.matrix(self.outputs, self._watched_rows))
 
-        values = np.concatenate(self._training_residuals)[kept], self.solution[self._shown]
+        values = np.concatenate(self._training_residuals)[sampled], self.solution[self._shown]
         return Linearised(self.matrix, cross, *values, places, self._idle)
 
     @property
@@ -210,8 +219,8 @@ class Inspection:
         )
 
 
-def at_start(setup: Setup) -> Inspection:
-    return Inspection(setup, setup.start.state)
+def at_start(setup: Setup, most_rows: int = MOST_ROWS) -> Inspection:
+    return Inspection(setup, setup.start.state, most_rows=most_rows)
 
 
 def solution_error(solution: np.ndarray, exact: np.ndarray) -> dict[str, float]:

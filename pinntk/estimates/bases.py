@@ -1,29 +1,38 @@
 """Rows applied to a basis of functions, for the checks that must not depend on the network."""
 
+import functools
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 from numpy.polynomial import legendre
 
+from pinntk.linalg.device import Matrix, algebra
 from pinntk.operators.functionals import Functionals
-from pinntk.operators.indices import Index
+from pinntk.operators.indices import Indices
 
-Basis = Callable[[Float[np.ndarray, "points dim"], Index], Float[np.ndarray, "points functions"]]
+Basis = Callable[[np.ndarray, np.ndarray, Indices], Float[Matrix, "atoms fields functions"]]
+"""From the points, coefficients and indices of atoms."""
 
 
-def design(rows: Functionals, basis: Basis) -> Float[np.ndarray, "rows fields functions"]:
+def design(rows: Functionals, basis: Basis) -> Float[Matrix, "rows fields*functions"]:
     """Each row applied to each function of `basis`, taken as each field in turn."""
     points, coefficients = (
         np.asarray(a, np.float64) for a in (rows.atoms.points, rows.atoms.coefficients)
     )
-    count = basis(points[:1], rows.atoms.indices[0]).shape[1]
-    applied = np.zeros((*coefficients.shape[:2], count))
-    for at in pieces(len(points)):
-        for k, index in enumerate(rows.atoms.indices):
-            applied[at] += coefficients[at, :, k, None] * basis(points[at], index)[:, None]
-    whole = applied[: len(rows)]
-    np.add.at(whole, np.asarray(rows.owners), applied[len(rows) :])
+    parts = [basis(points[at], coefficients[at], rows.atoms.indices) for at in pieces(len(points))]
+    return _folded(parts, np.asarray(rows.owners))
+
+
+@algebra
+def _folded(xp: Any, parts: list[Any], owners: Any) -> Any:
+    atoms = xp.concatenate([part.reshape(len(part), -1) for part in parts])
+    whole, partners = xp.split(atoms, [len(atoms) - len(owners)])
+    if xp is not np:
+        return whole.at[owners].add(partners)
+    whole[owners] += partners
     return whole
 
 
@@ -38,15 +47,42 @@ def polynomials(
     """Products of Legendre polynomials over the box."""
     centre, half, top = bounds.mean(axis=1), np.ptp(bounds, axis=1) / 2, degrees.max()
 
-    def basis(points: np.ndarray, index: Index) -> np.ndarray:
-        values = np.ones((len(points), len(degrees)))
-        for axis, n in enumerate(index):
-            derived = legendre.legder(np.eye(top + 1), n, 1 / half[axis])
-            plain = legendre.legvander((points[:, axis] - centre[axis]) / half[axis], top)
-            values *= (plain[:, : len(derived)] @ derived)[:, degrees[:, axis]]
-        return values
+    @functools.cache
+    def derived(axis: int, order: int) -> np.ndarray:
+        table = legendre.legder(np.eye(top + 1), order, 1 / half[axis])
+        return np.pad(table, ((0, top + 1 - len(table)), (0, 0)))
+
+    def basis(points: np.ndarray, coefficients: np.ndarray, indices: Indices) -> Matrix:
+        plain = legendre.legvander(((points - centre) / half).T, top)
+        tables = [[plain[a] @ derived(a, n) for a, n in enumerate(index)] for index in indices]
+        return _products(coefficients, np.array(tables), degrees)
 
     return basis
+
+
+@algebra
+def _products(xp: Any, coefficients: Any, tables: Any, degrees: Any) -> Any:
+    return sum(
+        coefficients[:, :, k, None]
+        * math.prod(along[:, degrees[:, a]] for a, along in enumerate(table))[:, None]  # type: ignore[index]
+        for k, table in enumerate(tables)
+    )
+
+
+def cosines(waves: Float[np.ndarray, "functions dim"], phases: np.ndarray) -> Basis:
+    def basis(points: np.ndarray, coefficients: np.ndarray, indices: Indices) -> Matrix:
+        slopes = np.array([1j ** sum(index) * np.prod(waves**index, axis=1) for index in indices])
+        return _cosines(coefficients, points, waves, phases, slopes.real, slopes.imag)
+
+    return basis
+
+
+@algebra
+def _cosines(
+    xp: Any, coefficients: Any, points: Any, waves: Any, phases: Any, even: Any, odd: Any
+) -> Any:
+    angles = (points @ waves.T + phases)[:, None]
+    return coefficients @ even * xp.cos(angles) - coefficients @ odd * xp.sin(angles)
 
 
 def row_sizes(

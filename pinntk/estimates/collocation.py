@@ -7,13 +7,14 @@ that leaves almost none of the residual has found the error.
 import dataclasses
 import itertools
 import math
+from typing import Any
 
 import numpy as np
-import scipy.linalg
 from jaxtyping import Float
 
 from pinntk.estimates.bases import design, polynomials, row_sizes
 from pinntk.estimates.probes import FEWEST_ROWS, ErrorEstimate, Probes
+from pinntk.linalg.device import algebra, solvers, triangle
 from pinntk.thinning import sample
 
 SOLVED = 2e-3  # the leftover below which the error counts as found
@@ -49,34 +50,12 @@ def _lowest_degrees(count: int, dimension: int) -> np.ndarray:
 def _fit(probes: Probes, degrees: np.ndarray) -> ErrorEstimate:
     """Fits both the error and the solution itself, since either may be the smoother one."""
     basis, scale = polynomials(degrees, probes.bounds), _scales(probes)
-    slopes = np.asarray(probes.rows.sensitivities, np.float64)
-    table = np.hstack([design(probes.rows, basis).reshape(len(scale), -1), slopes]) / scale[:, None]
-    values = design(probes.outputs, basis).reshape(len(probes.outputs), -1)
-    values = np.hstack([values, np.zeros((len(values), slopes.shape[1]))])
     sides = np.column_stack([probes.by_term(), probes.targets]) / scale[:, None]
-    norms = np.linalg.norm(table, axis=0)
-    norms = np.where(norms > 0, norms, 1)
-    table, values, count = table / norms, values / norms, len(norms)
-
-    pulled = np.zeros((len(values), sides.shape[1]))
-    pulled[:, -1] = probes.values
-    pull = _PULL / (np.linalg.norm(values, axis=0).max() or 1)
-    some = sample(len(values), 800)
-    system = np.block(
-        [
-            [table, sides],
-            [pull * values[some], pull * pulled[some]],
-            [_RIDGE * np.eye(count), np.zeros((count, sides.shape[1]))],
-        ]
-    )
-    upper = scipy.linalg.qr(system, overwrite_a=True, mode="r", check_finite=False)[0][:count]
-    weights = scipy.linalg.solve_triangular(upper[:, :count], upper[:, count:], check_finite=False)
-    left, fitted = sides - table @ weights, values @ weights
-    # Data can be few enough to be interpolated, noise and all, so each is predicted by the others.
-    for at in (probes.blocks[name] for name in probes.tied):
-        if at.stop - at.start >= FEWEST_ROWS:
-            pulls = scipy.linalg.solve_triangular(upper[:, :count], table[at].T, trans="T")
-            left[at] /= np.maximum(1 - (pulls**2).sum(axis=0), 1e-12)[:, None]
+    slopes = np.asarray(probes.rows.sensitivities, np.float64)
+    tables = design(probes.rows, basis), slopes, scale, design(probes.outputs, basis)
+    data = tuple(at for at in probes.tied_spans if at[1] - at[0] >= FEWEST_ROWS)
+    some = sample(len(probes.outputs), 800)
+    left, fitted = map(np.asarray, _solved(*tables, sides, probes.values, some, data=data))
     # A network that is right to round-off leaves nothing that a fit could reduce.
     size = np.linalg.norm(sides[:, :-1].sum(axis=1)) + 1e-7 * np.linalg.norm(sides[:, -1]) or 1
     as_error = ErrorEstimate(
@@ -90,6 +69,46 @@ def _fit(probes: Probes, degrees: np.ndarray) -> ErrorEstimate:
         leftover=float(np.linalg.norm(left[:, -1]) / size),
     )
     return min(as_error, as_solution, key=lambda fit: fit.leftover)
+
+
+@algebra
+def _solved(
+    xp: Any,
+    table: Any,
+    slopes: Any,
+    scale: Any,
+    values: Any,
+    sides: Any,
+    network: Any,
+    some: Any,
+    data: tuple[tuple[int, int], ...],
+) -> tuple[Any, Any]:
+    """What is left of each side, and the fit at the outputs. The last side is the solution."""
+    table = xp.hstack([table, slopes]) / scale[:, None]
+    values = xp.hstack([values, xp.zeros((len(values), slopes.shape[1]))])
+    norms = xp.linalg.norm(table, axis=0)
+    norms = xp.where(norms > 0, norms, 1)
+    table, values, count = table / norms, values / norms, len(norms)
+
+    pulled = network[some, None] * np.eye(sides.shape[1])[-1]
+    size = xp.linalg.norm(values, axis=0).max()
+    pull = _PULL / xp.where(size > 0, size, 1)
+    system = xp.block(
+        [
+            [table, sides],
+            [pull * values[some], pull * pulled],
+            [_RIDGE * xp.eye(count), xp.zeros((count, sides.shape[1]))],
+        ]
+    )
+    solve, upper = solvers(xp).solve_triangular, triangle(xp, system)[:count]
+    weights = solve(upper[:, :count], upper[:, count:], check_finite=False)
+    left = sides - table @ weights
+    # Data can be few enough to be interpolated, noise and all, so each is predicted by the others.
+    for start, stop in data:
+        pulls = solve(upper[:, :count], table[start:stop].T, trans="T", check_finite=False)
+        shares = xp.maximum(1 - (pulls**2).sum(axis=0), 1e-12)
+        left /= xp.pad(shares, (start, len(left) - stop), constant_values=1)[:, None]
+    return left, values @ weights
 
 
 def _scales(probes: Probes) -> Float[np.ndarray, " rows"]:

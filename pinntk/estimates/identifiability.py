@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from pinntk.estimates.bases import design, polynomials, row_sizes
 from pinntk.estimates.probes import Probes
+from pinntk.linalg.device import algebra, triangle
 from pinntk.operators import indices as multi
 
 _MOST_FUNCTIONS = 160
@@ -45,15 +47,36 @@ def _weakest(probes: Probes, degree: int) -> Freedom:
     by_field = (sizes / scale[:, None]).max(axis=0)
     for at in blocks.values():
         scale[at] *= math.sqrt(at.stop - at.start)
-    responses = design(rows, basis) / np.where(by_field > 0, by_field, 1)[:, None]
-    values = design(outputs, basis).reshape(len(outputs), -1)
-    _, singular, directions = np.linalg.svd(values / math.sqrt(len(values)), full_matrices=False)
-    seen = singular > 1e-7 * singular[0]
-    unit = directions[seen].T / singular[seen]  # changes of unit size at the outputs
+    values = design(outputs, basis)
+    singular, directions = _directions(values)
+    seen = int((np.asarray(singular) > 1e-7 * np.asarray(singular)[0]).sum())
     slopes = np.asarray(rows.sensitivities, np.float64) / scale[:, None]
     slopes /= np.where(slopes.any(axis=0), np.linalg.norm(slopes, axis=0), 1)
-    table = np.hstack([responses.reshape(len(rows), -1) @ unit / scale[:, None], slopes])
-    table = np.vstack([table, np.zeros((max(table.shape[1] - len(table), 0), table.shape[1]))])
-    _, singular, directions = np.linalg.svd(table, full_matrices=False)
-    change, unknowns = np.split(directions[-1], [unit.shape[1]])
-    return Freedom(float(singular[-1]), values @ unit @ change, unknowns)
+    units = np.repeat(np.where(by_field > 0, by_field, 1), values.shape[1] // len(by_field))
+    tables = design(rows, basis), units, scale, slopes, values
+    response, change, unknowns = _least(*tables, singular, directions, seen=seen)
+    return Freedom(float(response), np.asarray(change), np.asarray(unknowns))
+
+
+@algebra
+def _directions(xp: Any, values: Any) -> tuple[Any, Any]:
+    return xp.linalg.svd(triangle(xp, values / math.sqrt(len(values))), full_matrices=False)[1:]
+
+
+@algebra
+def _least(
+    xp: Any,
+    responses: Any,
+    units: Any,
+    scale: Any,
+    slopes: Any,
+    values: Any,
+    singular: Any,
+    directions: Any,
+    seen: int,
+) -> tuple[Any, Any, Any]:
+    unit = directions[:seen].T / singular[:seen]  # changes of unit size at the outputs
+    table = xp.hstack([responses / units @ unit / scale[:, None], slopes])
+    table = xp.vstack([table, xp.zeros((max(table.shape[1] - len(table), 0), table.shape[1]))])
+    _, singular, directions = xp.linalg.svd(triangle(xp, table))
+    return singular[-1], values @ (unit @ directions[-1, :seen]), directions[-1, seen:]

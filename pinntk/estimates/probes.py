@@ -33,6 +33,10 @@ class Probes:
     tied: frozenset[str]
     idle: frozenset[str]
 
+    @property
+    def tied_spans(self) -> tuple[tuple[int, int], ...]:
+        return tuple((at.start, at.stop) for name, at in self.blocks.items() if name in self.tied)
+
     def by_term(self) -> Float[np.ndarray, "rows terms"]:
         """Each term's residuals, with zeros in the rows of the others."""
         split = np.zeros((len(self.residuals), len(self.blocks)))

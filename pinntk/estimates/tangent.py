@@ -5,14 +5,15 @@ size can. The step shares the network's bias against anything else, so it confir
 """
 
 import math
+from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 
 from pinntk.estimates.probes import ErrorEstimate, Probes
 from pinntk.kernels.finite import FiniteKernel, JacobianKernel
 from pinntk.kernels.products import product
+from pinntk.linalg.device import algebra, kept, solvers
+from pinntk.linalg.matrices import diagonal
 from pinntk.spectra.routes import dense_rows
 
 _MOST_ROWS = 3200
@@ -25,14 +26,14 @@ def by_tangent(probes: Probes, kernel: FiniteKernel) -> ErrorEstimate:
     if isinstance(kernel, JacobianKernel):
         room = min(room, math.isqrt(_MOST_WORK // kernel.model.size))
     probes = probes.within(room)
-    matrix = np.asarray(kernel.matrix(probes.rows))
+    matrix = kept(kernel.matrix(probes.rows))
     ridge = max(_RIDGE, 10 * float(np.finfo(matrix.dtype).eps))
-    scale = _scales(probes, np.diagonal(matrix))
+    scale = _scales(probes, diagonal(matrix))
     sides = scale[:, None] * probes.by_term()
-    system = scale[:, None] * matrix * scale + ridge * np.eye(len(matrix))
-    factors = scipy.linalg.lu_factor(system, overwrite_a=True)
-    solved = _without_noise(probes, factors, sides)
-    steps = jnp.asarray(scale * solved.T, matrix.dtype)
+    solved = _without_noise(
+        probes, sides, *_solved(matrix, scale, ridge, sides, data=probes.tied_spans)
+    )
+    steps = (scale * solved.T).astype(matrix.dtype)
     errors = np.array(
         [product(kernel.model, probes.outputs, probes.rows, step) for step in steps], np.float64
     )
@@ -42,28 +43,36 @@ def by_tangent(probes: Probes, kernel: FiniteKernel) -> ErrorEstimate:
     )
 
 
-def _without_noise(
-    probes: Probes, factors: tuple[np.ndarray, np.ndarray], sides: np.ndarray
-) -> np.ndarray:
-    """Solves for each term, but not for data that the other rows predict worse than no step does.
+@algebra
+def _solved(
+    xp: Any, matrix: Any, scale: Any, ridge: float, sides: Any, data: tuple[tuple[int, int], ...]
+) -> tuple[Any, list[Any]]:
+    """For each term, and the inverse's diagonal on each span of `data`."""
+    system = scale[:, None] * matrix * scale + ridge * xp.eye(len(matrix))
+    factors, solve = solvers(xp).lu_factor(system, overwrite_a=True), solvers(xp).lu_solve
+    units = [xp.eye(len(sides), stop - start, -start) for start, stop in data]
+    return solve(factors, sides), [(solve(factors, unit) * unit).sum(axis=0) for unit in units]
+
+
+def _without_noise(probes: Probes, sides: np.ndarray, solved: Any, inverses: Any) -> np.ndarray:
+    """No step for data that the other rows predict worse than no step does.
 
     Their residuals are noise, and a step that interpolates it swings far between the points.
     """
-    solved = scipy.linalg.lu_solve(factors, sides)
+    solved, inverses = np.array(solved), iter(inverses)
     total = solved.sum(axis=1)
     for column, (name, at) in enumerate(probes.blocks.items()):
         if name in probes.tied:
-            units = np.eye(len(sides), at.stop - at.start, -at.start)
-            left_out = total[at] / np.diagonal(scipy.linalg.lu_solve(factors, units)[at])
+            left_out = total[at] / np.asarray(next(inverses))
             if np.linalg.norm(left_out) > np.linalg.norm(sides[at]):
                 solved[:, column] = 0
     return solved
 
 
-def _scales(probes: Probes, diagonal: np.ndarray) -> np.ndarray:
+def _scales(probes: Probes, sizes: np.ndarray) -> np.ndarray:
     """Factors that give every term the same say, and none to one that the model has built in."""
-    scale = np.zeros(len(diagonal))
+    scale = np.zeros(len(sizes))
     for name, at in probes.blocks.items():
-        if name not in probes.idle and (trace := float(diagonal[at].sum())) > 0:
+        if name not in probes.idle and (trace := float(sizes[at].sum())) > 0:
             scale[at] = trace**-0.5
     return scale

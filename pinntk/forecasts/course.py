@@ -94,18 +94,22 @@ class Course:
             np.concatenate([[0], *(np.diff(one.steps) for one in self.legs)])
         )
 
-    def followed(self, pace: Any = 1.0) -> tuple[Float[np.ndarray, " steps"], Any]:
+    def followed(
+        self, pace: Any = 1.0, by_step: bool = True
+    ) -> tuple[Float[np.ndarray, " steps"], Any]:
         """The stated loss at `steps`, and how far the outputs have moved by then.
 
-        Time runs at `pace` times what the optimisers are worth, which may differ by step.
+        Time runs at `pace` times what the optimisers are worth, which may differ by step. Unless
+        `by_step`, the moves are those at the ends of the stages.
         """
         residuals, moves = self.pilot.residuals[None], np.zeros((1, len(self.pilot.outputs)))
         paces = np.broadcast_to(pace, self.steps.shape)
         for one in self.legs:
             (_, modes, cross), now = one.frozen, residuals[-1]
-            times = one.times(now)[1:] * paces[len(moves) :][: len(one.steps) - 1]
+            times = one.times(now)[1:] * paces[len(residuals) :][: len(one.steps) - 1]
             times = np.minimum(times, _deepest(modes))
-            moves = np.vstack([moves, moves[-1] + modes.change(cross(), now, times)])
+            moved = modes.change(cross(), now, times if by_step else times[-1:])
+            moves = np.vstack([moves, moves[-1] + moved])
             residuals = np.vstack([residuals, modes.residuals(now, times)])
         return residuals**2 @ self.pilot.stated_weights, moves
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pinntk.forecasts.course import Course
 from pinntk.forecasts.pilot import Pilot
+from pinntk.linalg import matrices
 from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
 from pinntk.training.controls.pseudo_time import PseudoTime
@@ -49,7 +50,7 @@ class Outlook:
         """The first is the forecast itself."""
         descent = all(one.optimizer.is_descent for one in self.course.legs)
         powers = _PACES * (_OF_DESCENT if descent else 1)
-        return [self.course.followed(self._reach**power) for power in powers]
+        return [self.course.followed(self._reach**power, by_step=not power) for power in powers]
 
     @property
     def moves(self) -> np.ndarray:
@@ -97,10 +98,9 @@ class Outlook:
         if not (loss := self._bounce(quantile)[-1]):
             return distance(end)
         _, modes, cross = self.course.legs[0].frozen
-        fast = modes.rates > _FAST * modes.rates[0]
-        swings = (
-            2 * cross() @ (modes.root_weights[:, None] * modes.modes[:, fast]) / modes.rates[fast]
-        )
+        fast = modes.rates[modes.rates > _FAST * modes.rates[0]]
+        shapes = modes.root_weights[:, None] * matrices.columns(modes.modes, len(fast))
+        swings = 2 * matrices.times(cross(), shapes) / fast
         swings = np.sqrt(loss) * np.vstack([swings.T, -swings.T])
         return float(np.sqrt(np.mean([distance(end + swing) ** 2 for swing in swings])))
 

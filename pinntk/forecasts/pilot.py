@@ -11,41 +11,48 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from pinntk.kernels.jacobians import preconditioned
-from pinntk.operators.functionals import Functionals, concatenate
+from pinntk.linalg.device import Matrix, kept
+from pinntk.operators.functionals import Functionals
 from pinntk.problems.terms import LossTerm, blocks, row_weights
-from pinntk.spectra.dynamics import Dynamics, dynamics
+from pinntk.spectra.dynamics import Dynamics, modes_of
 from pinntk.spectra.routes import dense_rows
-from pinntk.static import static
+from pinntk.static import pytree, static
 from pinntk.thinning import spread_rows
 from pinntk.training import loop
 from pinntk.training.objective import Trainable
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Checkpoint, Run, Stage
 
-_MOST_ROWS = 1500  # of one term
+MOST_ROWS = 1500  # of one term
 
 
-def watched(terms: Sequence[LossTerm]) -> tuple[np.ndarray, dict[str, slice]]:
+def watched(
+    terms: Sequence[LossTerm], most: int = MOST_ROWS
+) -> tuple[np.ndarray, dict[str, slice]]:
     """All rows, or a sample of many. Each term is a mean, so a sample has nearly its rates."""
-    places, room = blocks(terms), min(dense_rows(), 2 * _MOST_ROWS)
+    places, room = blocks(terms), min(dense_rows(), 2 * MOST_ROWS)
     share = room if sum(map(len, terms)) <= room else max(room // len(places), 1)
-    return spread_rows(places, min(share, _MOST_ROWS))
+    return spread_rows(places, min(share, most))
 
 
 class Frozen(NamedTuple):
     """A kernel on the rows, its modes, and its block from the outputs to the rows."""
 
-    matrix: Float[np.ndarray, "rows rows"]
+    matrix: Float[Matrix, "rows rows"]
     modes: Dynamics
-    cross: Callable[[], Float[np.ndarray, "outputs rows"]]
+    cross: Callable[[], Float[Matrix, "outputs rows"]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Pilot:
-    """`outputs` are the functionals whose course is wanted. Each part is computed on first use."""
+    """`outputs` are the functionals whose course is wanted. Each part is computed on first use.
+
+    `known` gives `plain`, if that is at hand.
+    """
 
     at: Checkpoint
     outputs: Functionals
+    known: Callable[[], Frozen] | None = None
     _after: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     @functools.cached_property
@@ -74,10 +81,10 @@ class Pilot:
         return self._thinned(np.asarray(_row_weights(self.at.objective, self.at.state)))
 
     def _thinned(self, weights: np.ndarray) -> np.ndarray:
-        (kept, places), terms = self.sample, self.at.objective.terms
+        (sampled, places), terms = self.sample, self.at.objective.terms
         sizes = [at.stop - at.start for at in places.values()]
         shares = np.repeat(np.divide([len(term) for term in terms], sizes), sizes)
-        return np.maximum(weights[kept] * shares, 1e-30 * weights.max())
+        return np.maximum(weights[sampled] * shares, 1e-30 * weights.max())
 
     @functools.cached_property
     def _linearised(self) -> tuple[Any, Functionals]:
@@ -87,10 +94,12 @@ class Pilot:
     @functools.cached_property
     def plain(self) -> Frozen:
         """Under J Jᵀ."""
+        if self.known:
+            return self.known()
         kernel, rows = self._linearised
-        matrix = np.asarray(kernel.matrix(rows))
-        cross = functools.cache(lambda: np.asarray(kernel.matrix(self.outputs, rows)))
-        return Frozen(matrix, dynamics(matrix, self.weights), cross)
+        matrix = kept(kernel.matrix(rows))
+        cross = functools.cache(lambda: kept(kernel.matrix(self.outputs, rows)))
+        return Frozen(matrix, modes_of(matrix, self.weights), cross)
 
     def under(self, optimizer: Optimizer) -> Frozen:
         """Under J P Jᵀ at a learning rate of 1. The checkpoint's memory is that of `optimizer`."""
@@ -98,9 +107,8 @@ class Pilot:
             kernel, rows = self._linearised
             outputs = self.outputs.with_unknowns(rows.sensitivities.shape[1])
             applied = _Preconditioner(self.at.optimizer_state, self.at.state, type(optimizer))
-            whole = preconditioned(kernel.model, concatenate([rows, outputs]), len(rows), applied)
-            matrix, cross = whole[: len(rows)], whole[len(rows) :]
-            self._after[None] = Frozen(matrix, dynamics(matrix, self.weights), lambda: cross)
+            matrix, cross = preconditioned(kernel.model, rows, outputs, applied)
+            self._after[None] = Frozen(matrix, modes_of(matrix, self.weights), lambda: cross)
         return self._after[None]
 
     def after(self, stage: Stage) -> "Pilot | None":
@@ -115,7 +123,7 @@ class Pilot:
         return self._after[key]
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class _Preconditioner:
     """P, on vectors that list a state like `like`."""

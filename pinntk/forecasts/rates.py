@@ -1,12 +1,15 @@
 """The spectrum of an optimiser's kernel J P Jᵀ, and those of other optimisers beside it."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from pinntk.forecasts.course import UnknownKernelError
-from pinntk.forecasts.pilot import Pilot
-from pinntk.spectra.dynamics import Dynamics, dynamics
+from pinntk.forecasts.pilot import Frozen, Pilot
+from pinntk.linalg.device import Matrix, algebra
+from pinntk.resources import float_type
+from pinntk.spectra.dynamics import Dynamics, modes_of
 from pinntk.training.optimizers import OPTIMIZERS
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Stage
@@ -14,28 +17,49 @@ from pinntk.training.run import Stage
 RIVALS = ("gd", "adam", "soap", "gauss-newton")
 RIVAL_DAMPING = 1e-10  # of Gauss–Newton, relative to the trace
 _RIVAL_STEPS = 50, 200  # the fewest that are worth their compilation, and the most
+_LITTLE_WORK = 2e10  # multiplications
 
 
-def kernel_of(
-    pilot: Pilot, optimizer: Optimizer, step_size: float, memory: Any
-) -> tuple[np.ndarray, Dynamics]:
-    """J P Jᵀ with the step size in P, and its modes. Its rates are per step."""
-    weights = pilot.present_weights
+def rates_of(pilot: Pilot, optimizer: Optimizer, step_size: float, memory: Any) -> Dynamics:
+    """The modes of J P Jᵀ, with the step size in P. Its rates are per step."""
     if optimizer.forecast_by is None:
         raise UnknownKernelError(f"the preconditioner P of {optimizer.label} is not known")
-    held = type(optimizer).gains is Optimizer.gains
-    matrix, modes, _ = pilot.under(optimizer) if held else pilot.plain
-    modes = modes if weights is pilot.weights else dynamics(matrix, weights)
-    if held or optimizer.is_descent:
-        return step_size * matrix, Dynamics(
-            step_size * modes.rates, modes.modes, modes.root_weights
-        )
+    (matrix, modes, _), weights = _frozen(pilot, optimizer), pilot.present_weights
+    modes = modes if weights is pilot.weights else modes_of(matrix, weights)
+    if _is_linear(optimizer):
+        return dataclasses.replace(modes, rates=step_size * modes.rates)
     rates = np.maximum(modes.rates, 0)
-    rates, shapes = (
-        rates * optimizer.gains(rates, memory),
-        modes.modes / modes.root_weights[:, None],
-    )
-    return (shapes * rates / 2) @ shapes.T, Dynamics(rates, modes.modes, modes.root_weights)
+    return dataclasses.replace(modes, rates=rates * optimizer.gains(rates, memory))
+
+
+def kernel_of(pilot: Pilot, optimizer: Optimizer, step_size: float, modes: Dynamics) -> Matrix:
+    """That kernel itself, given those `modes`."""
+    if _is_linear(optimizer):
+        return _multiple(_frozen(pilot, optimizer).matrix, step_size)
+    return _composed(modes.modes, modes.root_weights, modes.rates)
+
+
+def _holds_its_p(optimizer: Optimizer) -> bool:
+    return type(optimizer).gains is Optimizer.gains
+
+
+def _is_linear(optimizer: Optimizer) -> bool:
+    return _holds_its_p(optimizer) or optimizer.is_descent
+
+
+def _frozen(pilot: Pilot, optimizer: Optimizer) -> Frozen:
+    return pilot.under(optimizer) if _holds_its_p(optimizer) else pilot.plain
+
+
+@algebra
+def _multiple(xp: Any, matrix: Any, factor: float) -> Any:
+    return factor * matrix
+
+
+@algebra
+def _composed(xp: Any, modes: Any, root_weights: Any, rates: Any) -> Any:
+    shapes = modes / root_weights[:, None] * xp.sqrt(rates / 2)
+    return shapes @ shapes.T
 
 
 def rivals(pilot: Pilot, ran: Stage, steps: int) -> dict[str, dict[str, Any]]:
@@ -53,22 +77,30 @@ def rivals(pilot: Pilot, ran: Stage, steps: int) -> dict[str, dict[str, Any]]:
         elif method.forecast_by != "plain":
             tried = Stage(optimizer, steps, {}, ran.step_controls)
             if not (
-                after := method.forecast_by and steps >= _RIVAL_STEPS[0] and pilot.after(tried)
+                after := method.forecast_by
+                and _affordable(pilot, optimizer, steps)
+                and pilot.after(tried)
             ):
                 continue
             at, source = after, f"pilot of {steps} steps"
-        rates = kernel_of(at, optimizer, 1.0, memory)[1].rates
+        rates = rates_of(at, optimizer, 1.0, memory).rates
         if rates[0] > 0:
             rates = rates if method.finds_its_steps else rates / rates[0] * method.edge / 2
             found[name] = {
                 "label": method.label,
                 "from": source,
-                "rates": rates[_sound(at, method)],
+                "rates": rates[_sound(_frozen(at, optimizer).modes.rates)],
             }
     return found
 
 
-def _sound(pilot: Pilot, method: type[Optimizer]) -> np.ndarray:
-    """The modes above the round-off of the kernel that they come from."""
-    rates = (pilot.under(method()) if method.gains is Optimizer.gains else pilot.plain).modes.rates
-    return rates > 16 * np.finfo(pilot.plain.matrix.dtype).eps * rates[0]
+def _affordable(pilot: Pilot, optimizer: Optimizer, steps: int) -> bool:
+    """Whether its own arithmetic in so many steps is small, or less than the gradients'."""
+    rows, size = sum(map(len, pilot.at.objective.terms)), pilot.at.objective.kernel.model.size
+    own = steps * optimizer.work(pilot.at.state)
+    return steps >= _RIVAL_STEPS[0] and own <= max(_LITTLE_WORK, 12 * steps * rows * size)
+
+
+def _sound(rates: np.ndarray) -> np.ndarray:
+    """The modes above the round-off of the kernel that has these rates."""
+    return rates > 16 * np.finfo(float_type()).eps * rates[0]

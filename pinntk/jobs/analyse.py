@@ -1,6 +1,5 @@
 """The `analyse` job: both kernels, their spectra, predicted beside real training, and findings."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -9,15 +8,15 @@ import numpy as np
 
 from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.inspection import Inspection, at_start, solution_error
+from pinntk.diagnosis.inspection import at_start, solution_error
 from pinntk.errors import InputError, cause_of
 from pinntk.forecasts.descent import Descent
 from pinntk.forecasts.trust import loss_gap, trust
 from pinntk.jobs import report_arrays, trials
 from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
 from pinntk.jobs.keeping import kept
-from pinntk.linalg.spectrum import relative_distance, spectrum
-from pinntk.problems.terms import term_losses
+from pinntk.jobs.measuring import measure
+from pinntk.linalg import matrices
 from pinntk.progress import track
 from pinntk.results.record import Error, Record, Trained, Trust
 from pinntk.studies.examining import described, examine, largest_rate, predictors
@@ -69,7 +68,9 @@ def before_training(setup: Setup) -> Record:
     record, examined = described(setup, "analyse", names), examine(setup, names)
     grams = [found.gram for found in predictors(setup).values()]
     arrays = report_arrays.kernel_arrays(setup.problem, examined)
-    arrays |= {f"modes_{n}": f.dynamics.modes[:, :_MODES].copy() for n, f in examined.items()}
+    arrays |= {
+        f"modes_{n}": matrices.columns(f.dynamics.modes, _MODES) for n, f in examined.items()
+    }
     return report_arrays.with_problem(record, setup, exact).adding(
         arrays,
         setup.problem.held_out.notes if grams else [],
@@ -83,7 +84,7 @@ def before_training(setup: Setup) -> Record:
 def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) -> Record:
     settings, problem, error = setup.study.training, setup.problem, None
     run = spanning(setup, run)
-    (measured, arrays), (predicted, more) = _measure(setup, run), _predict(setup, run)
+    (measured, arrays), (predicted, more) = measure(setup, run), _predict(setup, run)
     if (exact := record.arrays.get("solution_exact")) is not None:
         first = more[f"solution_predicted_{predicted['predicted_from']}"]
         for key, solutions in (("error", arrays["solution"]), ("predicted_error", first)):
@@ -132,24 +133,6 @@ def diagnosed(setup: Setup, record: Record, run: Run, beside: bool = False) -> R
     except Exception as error:  # such as the user's own code at new points, or a lack of memory
         return record.adding(notes=[f"The run could not be {work}: {cause_of(error)}"])
     return record
-
-
-def _measure(setup: Setup, run: Run) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Figures and arrays of the real run at its stops."""
-    problem, first = setup.problem, Inspection.of(setup, run.start)
-    start = first.scaled_matrix
-    drift, found = list[float](), []
-    for state in track(run.states, "Kernel along training"):
-        now = dataclasses.replace(first, state=state)
-        matrix = now.scaled_matrix if drift else start
-        drift.append(relative_distance(matrix, start) if start.any() or matrix.any() else 0.0)
-        residuals = np.concatenate(now.residuals(problem.terms))
-        found.append((residuals, now.fields, spectrum(matrix).eigenvalues))
-    residuals, solutions, eigenvalues = map(np.array, zip(*found, strict=True))
-    arrays = {"residuals": residuals, "solution": solutions, "loss_history": run.history}
-    figures: dict[str, Any] = {"loss": term_losses(problem.terms, residuals), "drift": drift}
-    figures |= {"drift_rows": len(start), "largest_eigenvalue": eigenvalues[:, 0]}
-    return figures, arrays | {"eigenvalues_along_training": eigenvalues}
 
 
 def _predict(setup: Setup, run: Run) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

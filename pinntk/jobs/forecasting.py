@@ -44,10 +44,11 @@ def with_optimizer_spectrum(record: Record, evidence: Evidence, beside: bool) ->
     optimizer, memory = stage.optimizer, pilot.at.optimizer_state
     size = float(optimizer.step_sizes(np.array(taken - 1)))
     try:
-        matrix, modes = rates.kernel_of(pilot, optimizer, size, memory)
+        modes = rates.rates_of(pilot, optimizer, size, memory)
     except UnknownKernelError as error:
         missing = record.missing | {"optimizer": str(error)}
         return record.changed(spectra=record.spectra | {"optimizer": None}, missing=missing)
+    matrix = rates.kernel_of(pilot, optimizer, size, modes)
     found = describe_rates(matrix, modes, pilot.sample[1]) | {
         "engine": "jacobian"
         if optimizer.forecast_by == "pilot"

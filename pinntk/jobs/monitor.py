@@ -4,16 +4,16 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.errors import InputError
-from pinntk.linalg.spectrum import relative_distance, spectrum
+from pinntk.linalg.matrices import relative_distance
+from pinntk.linalg.spectrum import spectrum
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
-from pinntk.resources import computing, float_type
+from pinntk.resources import computing, float_type, placed
 from pinntk.results.record import plain
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
@@ -55,7 +55,7 @@ class Monitor:
         setup = Setup(self._study, own_model=model)
         if self._first:
             vars(setup).update(self._first.setup.without_network())
-        given = {name: jnp.asarray(np.float64(value)) for name, value in unknowns.items()}
+        given = {name: placed(np.float64(value)) for name, value in unknowns.items()}
         now = Inspection(setup, (setup.model.params, setup.problem.unknowns | given))
         loss, drift, eigenvalues = now.losses(setup.problem.terms), None, None
         status = self._status(step, sum(loss.values()))

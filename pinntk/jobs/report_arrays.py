@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pinntk.linalg.low_rank import LowRank
 from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import tabulate
 from pinntk.problems.problem import Problem
@@ -22,8 +23,8 @@ def kernel_arrays(problem: Problem, examined: Mapping[str, Examined]) -> dict[st
     """Each K that was formed, and of any other its part on `sampled_rows`."""
     arrays, sampled = {}, spread_rows(blocks(problem.terms), _MOST_SAMPLED_ROWS)[0]
     for name, (gram, *_) in examined.items():
-        if isinstance(gram.matrix, np.ndarray):
-            arrays[f"kernel_{name}"] = gram.matrix
+        if not isinstance(gram.matrix, LowRank):
+            arrays[f"kernel_{name}"] = np.asarray(gram.matrix)
         else:
             part = gram.matrix.factor[:, sampled]
             arrays |= {"sampled_rows": sampled, f"sampled_kernel_{name}": part.T @ part}

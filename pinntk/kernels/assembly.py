@@ -15,21 +15,29 @@ from pinntk.kernels.tiles import Tiled
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.resources import full_precision_products, is_traced
 
+_SMALL_BLOCK = 2**18  # entries
+_MOST_BORROWED = 64  # tiles
+
 
 def matrix(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
     symmetric = b is None
     b = a if b is None else b
-    largest = kernel.tile_size(a.atoms, b.atoms)
     eager = not (kernel.worth_compiling(a.atoms, b.atoms) or is_traced((kernel, a, b)))
-    host = not eager and tiles.on_host(kernel, a, b)
+    host, first, second = not eager and tiles.on_host(kernel, a, b), a.atoms, b.atoms
+    # A small block to the rows of a K borrows the code that was compiled for K.
+    small = len(first) * len(second) <= _SMALL_BLOCK * (4 if kernel.prepares_much else 1)
+    borrows = host and small and set(first.indices) < set(second.indices)
+    borrows &= len(first) <= _MOST_BORROWED * len(second)
+    first = jax.device_get(first).over(second.indices) if borrows else first
+    largest = kernel.tile_size(first, second)
 
     def side(atoms: Atoms, partner: Atoms) -> tiles.Side:
-        size = tiles.equal_size(len(atoms), largest)
-        return tiles.side(kernel, atoms, size, partner.indices, host)
+        size = tiles.equal_size(len(second if borrows else atoms), largest)
+        return tiles.side(kernel, atoms, size, partner.indices, host, few=small)
 
     with full_precision_products():
         with jax.disable_jit(eager):
-            left, right = side(a.atoms, b.atoms), None if symmetric else side(b.atoms, a.atoms)
+            left, right = side(first, second), None if symmetric else side(second, first)
             whole = tiles.block(kernel, left, right, host, "Kernel tiles")
         if len(a.owners) or len(b.owners) or (a.sensitivities.size and b.sensitivities.size):
             return _folded(whole, a, b, symmetric)

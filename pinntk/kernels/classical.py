@@ -17,13 +17,12 @@ from jaxtyping import Array, ArrayLike, Float
 
 from pinntk.errors import InputError
 from pinntk.kernels.base import Smoothness
+from pinntk.kernels.description import MATERN_ORDERS
 from pinntk.kernels.differentiated import DifferentiatedKernel
 from pinntk.kernels.probe import probe
 from pinntk.operators.functionals import Atoms
 from pinntk.resources import full_precision_products
-from pinntk.static import static
-
-MATERN_ORDERS = (0.5, 1.5, 2.5, 3.5, 4.5)
+from pinntk.static import pytree, static
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +71,7 @@ def _scaled_square(x: Array, y: Array, lengthscale: ArrayLike) -> Array:
     return jnp.sum(((x - y) / _per_coordinate(lengthscale, x)) ** 2)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Constant(Classical):
     variance: ArrayLike = 1.0
@@ -84,7 +83,7 @@ class Constant(Classical):
         return Smoothness("a constant")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class SquaredExponential(Classical):
     """variance · exp(−r² / 2), with r = |(x − y) / lengthscale|."""
@@ -99,7 +98,7 @@ class SquaredExponential(Classical):
         return Smoothness("the squared exponential")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Matern(Classical):
     """variance · P_ν(s) exp(−s), with s = √(2ν) |(x − y) / lengthscale|, for ν = ½, 3/2, … 9/2."""
@@ -148,7 +147,7 @@ def _radial_jvp(p: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _radial(p, *primals), -0.5 * _radial(p - 1, *primals) * tangents[0]
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Periodic(Classical):
     """variance · exp(−2 Σ sin²(π (x − y) / period) / lengthscale²)."""
@@ -165,7 +164,7 @@ class Periodic(Classical):
         return Smoothness("the periodic kernel")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Polynomial(Classical):
     """variance · (offset + x·y / lengthscale²)^degree."""
@@ -183,7 +182,7 @@ class Polynomial(Classical):
         return Smoothness("the polynomial kernel")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class RandomFourier(Classical):
     """variance · mean cos(ω·(x − y) / lengthscale) over `features` standard normal ω.
@@ -212,7 +211,7 @@ class RandomFourier(Classical):
         return Smoothness("the random Fourier feature kernel")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Function(Classical):
     """Any JAX function k(x, y) of two points. Its smoothness is probed numerically.
@@ -236,7 +235,7 @@ class Function(Classical):
         return probe(self.values, atoms, "this kernel function")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Combination(Classical):
     first: Classical

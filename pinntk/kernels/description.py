@@ -1,35 +1,34 @@
-"""The `[kernel]` table, and the kernel that it describes."""
+"""The `[kernel]` table."""
 
-import functools
-import operator
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-import jax.numpy as jnp
 import pydantic
 
 from pinntk import limits
-from pinntk.errors import InputError, located
-from pinntk.kernels import classical
-from pinntk.kernels.base import Kernel
-from pinntk.kernels.infinite import infinite_kernel
-from pinntk.kernels.scaled import Scaled
-from pinntk.networks.description import Network
-from pinntk.networks.embedding import Bounds
 from pinntk.settings import Integer, OneOrMore, Positive, Real, Settings
 
-_CLASSES: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "squared_exponential": (classical.SquaredExponential, ("variance", "lengthscale")),
-    "matern": (classical.Matern, ("variance", "lengthscale", "nu")),
-    "periodic": (classical.Periodic, ("variance", "lengthscale", "period")),
-    "polynomial": (classical.Polynomial, ("variance", "lengthscale", "offset", "degree")),
-    "random_fourier": (classical.RandomFourier, ("variance", "lengthscale", "features")),
+MATERN_ORDERS = (0.5, 1.5, 2.5, 3.5, 4.5)
+CLASSICAL: dict[str, tuple[str, tuple[str, ...]]] = {
+    "squared_exponential": ("SquaredExponential", ("variance", "lengthscale")),
+    "matern": ("Matern", ("variance", "lengthscale", "nu")),
+    "periodic": ("Periodic", ("variance", "lengthscale", "period")),
+    "polynomial": ("Polynomial", ("variance", "lengthscale", "offset", "degree")),
+    "random_fourier": ("RandomFourier", ("variance", "lengthscale", "features")),
 }
-_KEYS = {name: keys for name, (_, keys) in _CLASSES.items()}
+_KEYS = {name: keys for name, (_, keys) in CLASSICAL.items()}
 _KEYS |= {"sum": ("parts",), "product": ("parts",), "nngp": ("variance",), "ntk": ("variance",)}
 _PROCESS_KEYS = ("mean", "fit", "steps", "rate")
 
 Scales = Annotated[tuple[Positive, ...], OneOrMore, pydantic.Field(min_length=1)]
+
+
+def _is_kernel(given: Any) -> bool:
+    if isinstance(given, dict | str):  # as in a study file, which is read without JAX
+        return False
+    from pinntk.kernels.base import Kernel
+
+    return isinstance(given, Kernel) or callable(given)
 
 
 class Prior(Settings):
@@ -75,7 +74,7 @@ class Prior(Settings):
     def _bare_function(cls, given: Any) -> Any:
         if isinstance(given, dict) and given.get("function") is not None:
             return {k: v for k, v in given.items() if k != "name" or v is not None}  # as dumped
-        return {"function": given} if isinstance(given, Kernel) or callable(given) else given
+        return {"function": given} if _is_kernel(given) else given
 
     @pydantic.field_serializer("name")
     def _dumped_name(self, name: str) -> str | None:
@@ -83,16 +82,16 @@ class Prior(Settings):
 
     @pydantic.field_validator("function")
     @classmethod
-    def _is_kernel(cls, function: Any) -> Any:
-        if not (function is None or isinstance(function, Kernel) or callable(function)):
+    def _is_function(cls, function: Any) -> Any:
+        if not (function is None or _is_kernel(function)):
             raise ValueError("expected a Kernel or a function k(x, y), given from Python")
         return function
 
     @pydantic.field_validator("nu")
     @classmethod
     def _is_half_integer(cls, nu: float) -> float:
-        if nu not in classical.MATERN_ORDERS:
-            raise ValueError(f"expected one of {', '.join(map(str, classical.MATERN_ORDERS))}")
+        if nu not in MATERN_ORDERS:
+            raise ValueError(f"expected one of {', '.join(map(str, MATERN_ORDERS))}")
         return nu
 
     @pydantic.field_validator("mean")
@@ -125,47 +124,3 @@ class Prior(Settings):
         """Keys that are not at their defaults, so that a dumped table can be read back."""
         fields = type(self).model_fields
         return {key for key in self.model_fields_set if getattr(self, key) != fields[key].default}
-
-
-def prior_kernel(
-    prior: Prior, network: Any, bounds: Bounds, fields: int, engine: str = "auto", seed: int = 0
-) -> Kernel:
-    """The kernel of `prior`. Only "nngp" and "ntk" read `network` and `engine`."""
-    if prior.from_network:
-        network = Network() if network is None else network
-        kernel = infinite_kernel(network, bounds, fields, kind=prior.name, engine=engine, seed=seed)
-        return _scaled(kernel, prior)
-    if engine != "auto":
-        name = prior.name if prior.function is None else "a Python function"
-        raise InputError(f"engine: {engine!r} applies to a network's kernel, not to {name}")
-    with located("kernel"):
-        return _classical(prior, list(bounds), seed)
-
-
-def _classical(prior: Prior, coordinates: list[str], seed: int) -> Kernel:
-    if prior.function is not None:
-        own = prior.function
-        return _scaled(own if isinstance(own, Kernel) else classical.Function(own), prior)
-    if prior.parts:
-        parts = [_classical(part, coordinates, seed + i) for i, part in enumerate(prior.parts)]
-        if not all(isinstance(part, classical.Classical) for part in parts):
-            raise InputError(f"the parts of a {prior.name} must be classical kernels or functions")
-        return functools.reduce(operator.add if prior.name == "sum" else operator.mul, parts)
-    kind, keys = _CLASSES[prior.name]
-    values = {key: getattr(prior, key) for key in keys}
-    for key in sorted({"lengthscale", "period"} & set(keys)):
-        if len(values[key]) not in (1, len(coordinates)):
-            raise InputError(
-                f"{key} has {len(values[key])} numbers; give one, or one for each of the "
-                f"coordinates {', '.join(coordinates)}"
-            )
-        values[key] = jnp.asarray(values[key]) if values[key][1:] else values[key][0]
-    return kind(**values, **({"seed": seed} if prior.name == "random_fourier" else {}))
-
-
-def _scaled(kernel: Kernel, prior: Prior) -> Kernel:
-    if prior.variance == 1:
-        return kernel
-    if isinstance(kernel, classical.Classical):
-        return kernel * prior.variance
-    return Scaled(kernel, prior.variance)

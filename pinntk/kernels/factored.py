@@ -31,6 +31,7 @@ from pinntk.operators import combinations
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms
+from pinntk.static import pytree
 
 Pair = tuple[Float[Array, "streams rows fan_in"], Float[Array, "streams rows fan_out"]]
 Layers = list[tuple[list[Array], list[Array]]]
@@ -41,7 +42,7 @@ _MOST_OTHER_PARAMETERS = 50_000
 _COST_OF_A_PAIR = 72
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Factors:
     pairs: list[Pair]

@@ -14,7 +14,7 @@ from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.resources import full_precision_products, on_cpu
-from pinntk.static import static
+from pinntk.static import pytree, static
 
 
 def apply_rows(model: Model, atoms: Atoms) -> Float[Array, " atoms"]:
@@ -45,7 +45,7 @@ class FiniteKernel(Kernel):
         return int(max(1, min(most, room // numbers_per_row)))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class JacobianKernel(FiniteKernel):
     """Contracts Jacobians, which exist for one tile at a time. It serves any model."""
@@ -69,7 +69,7 @@ class JacobianKernel(FiniteKernel):
         return sum(u.reshape(len(u), -1) @ v.reshape(len(v), -1).T for u, v in pairs)  # type: ignore[return-value]
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class FactoredKernel(FiniteKernel):
     """Never forms the gradients of the `nnx.Linear` layers at `paths`; see `factored`."""

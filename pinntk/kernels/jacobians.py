@@ -12,9 +12,10 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from pinntk.kernels.finite import apply_rows
+from pinntk.linalg.device import Matrix, algebra, kept
 from pinntk.networks.model import Model
-from pinntk.operators.functionals import Atoms, Functionals
-from pinntk.resources import memory_budget
+from pinntk.operators.functionals import Atoms, Functionals, concatenate
+from pinntk.resources import memory_budget, on_cpu
 
 _TILE = 256
 _MOST_HELD = 2**30  # bytes
@@ -38,34 +39,43 @@ def normal_matrix(
 
 
 def preconditioned(
-    model: Model, rows: Functionals, count: int, precondition: Callable[[Array], Array]
-) -> Float[np.ndarray, "rows count"]:
-    """J P Jᵀ between all `rows` and the first `count`. `precondition` is a pytree that applies P.
+    model: Model, rows: Functionals, outputs: Functionals, precondition: Callable[[Array], Array]
+) -> tuple[Float[Matrix, "rows rows"], Float[Matrix, "outputs rows"]]:
+    """J P Jᵀ on `rows`, and from `outputs` to them. `precondition` is a pytree that applies P.
 
     P J is held for as many tiles as fit in memory, and J is computed again for each such group.
+    The two kinds of rows share their tiles, which then compile once.
     """
-    columns = model.size + rows.sensitivities.shape[1]
-    places, dtype = _places(len(rows), columns), rows.sensitivities.dtype
-    (number, size), tiles = places.shape, jax.device_get(_tiles(rows, places))
-    wanted = math.ceil(count / size)
+    columns, count = model.size + rows.sensitivities.shape[1], len(rows)
+    both, dtype = concatenate([rows, outputs]), rows.sensitivities.dtype
+    own = _places(count, columns)
+    size = own.shape[1]
+    others = np.minimum(count + np.arange(len(outputs) + -len(outputs) % size), len(both) - 1)
+    tiles = jax.device_get(_tiles(both, np.vstack([own, others.reshape(-1, size)])))
+    number = len(tiles[1])
     held = max(min(memory_budget() // 4, _MOST_HELD) // (size * columns * dtype.itemsize), 1)
-    blocks = np.zeros((number, size, wanted, size), dtype)
-    for first in range(0, wanted, held):
-        group = {}
+    blocks: list[list[Matrix]] = [[] for _ in range(number)]
+    for first in range(0, len(own), held):
+        group = []
         for i in range(first, number):
             left = _gradients(model, jax.tree.map(lambda x, i=i: x[i], tiles))
-            if i < min(first + held, wanted):
-                group[i] = _applied(precondition, left)
-            for j, right in group.items():
-                blocks[i, :, j] = _product(left, right)
-    whole = blocks.reshape(number * size, -1)[: len(rows), :count]
-    whole[:count] = np.tril(whole[:count]) + np.tril(whole[:count], -1).T
-    return whole
+            if i < min(first + held, len(own)):
+                group.append(_applied(precondition, left))
+            blocks[i] += [kept(_product(left, right)) for right in group]
+    return _joined(blocks[: len(own)], blocks[len(own) :], sizes=(count, len(outputs)))
+
+
+@algebra
+def _joined(xp: Any, lower: list[list[Any]], below: list[list[Any]], sizes: tuple[int, int]) -> Any:
+    zero = xp.zeros_like(lower[0][0])
+    whole = xp.block([row + [zero] * (len(lower) - len(row)) for row in lower])
+    whole = whole[: sizes[0], : sizes[0]]
+    return xp.tril(whole) + xp.tril(whole, -1).T, xp.block(below)[: sizes[1], : sizes[0]]
 
 
 def _places(count: int, columns: int) -> np.ndarray:
     """Equal tiles of row numbers, filled up with the last."""
-    most = max(min(_TILE, memory_budget() // (128 * columns)), 1)
+    most = max(min(_TILE if on_cpu() else 8 * _TILE, memory_budget() // (128 * columns)), 1)
     tiles = math.ceil(count / most)
     return np.minimum(np.arange(tiles * math.ceil(count / tiles)), count - 1).reshape(tiles, -1)
 

@@ -3,15 +3,15 @@
 import dataclasses
 from typing import Any
 
-import jax
 from jaxtyping import Array, ArrayLike
 
 from pinntk.kernels.base import Kernel, Smoothness
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
+from pinntk.static import pytree
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Scaled(Kernel):
     """variance · base."""

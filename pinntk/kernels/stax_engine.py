@@ -21,10 +21,10 @@ from pinntk.networks.description import Network
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
 from pinntk.resources import is_traced
-from pinntk.static import static
+from pinntk.static import pytree, static
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class StaxKernel(DifferentiatedKernel):
     """`activation` is None for a user's own `kernel_fn`, whose smoothness has to be probed."""

@@ -19,7 +19,7 @@ from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.progress import track
 from pinntk.resources import float_type, full_precision_products, is_traced, memory_budget, on_cpu
-from pinntk.static import static
+from pinntk.static import pytree, static
 
 
 class Tiled(Protocol):
@@ -34,7 +34,7 @@ class Tiled(Protocol):
     def worth_compiling(self, a: Atoms, b: Atoms) -> bool: ...
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Side:
     """`rows` rows in tiles of `size`. With a `partner` they are still to be prepared for it.
@@ -62,7 +62,11 @@ def room(atoms: Atoms) -> int:
 
 
 def equal_size(rows: int, largest: int) -> int:
-    """The size of the fewest equal tiles that cover `rows`."""
+    """The size of the fewest equal tiles that cover `rows`.
+
+    Beyond a few tiles it is the same for any number of rows, which then share their compilation.
+    """
+    rows = largest if rows > 2 * largest else rows
     # An odd multiple of 4. Tiles whose bytes are a multiple of 4,096 all compete for the same few
     # lines of a processor's cache, which costs half as much time again.
     return min(largest, 8 * math.ceil((rows / math.ceil(rows / largest) - 4) / 8) + 4)
@@ -85,21 +89,27 @@ def _probe() -> Array:
     return jnp.zeros(())
 
 
-def side(kernel: Tiled, atoms: Atoms, size: int, partner: Indices, host: bool) -> Side:
-    """`atoms`, prepared now if the result fits the budget, and otherwise at each use."""
+def side(
+    kernel: Tiled, atoms: Atoms, size: int, partner: Indices, host: bool, few: bool = False
+) -> Side:
+    """`atoms`, prepared now if the result fits the budget, and otherwise at each use.
+
+    Tiles that are `few` get a call each, whose compilation does not depend on their number.
+    """
     where, kept = places(len(atoms), size), functools.partial(Side, rows=len(atoms), size=size)
     tile = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), atoms)
     with jax.disable_jit(False):
         shapes = jax.tree.leaves(_prepare.eval_shape(kernel, tile, partner))
     fits = len(where) * sum(x.size * x.dtype.itemsize for x in shapes) <= memory_budget() // 4
-    if not (host and kernel.prepares_much):
+    if not (host and (few or kernel.prepares_much)):
         if fits:
             prepare = _prepare_few if host and len(atoms) <= 4096 else _prepare_many
             return kept(prepare(kernel, atoms, size, partner))
         return kept(atoms.take(where), partner=partner)
     pieces = list(map(jax.tree.map(np.asarray, atoms).take, where))
     if fits:
-        return kept(on_cores(lambda piece: _prepare(kernel, piece, partner), pieces, kernel, None))
+        prepare = _prepare if kernel.prepares_much else _prepare_roughly
+        return kept(on_cores(lambda piece: prepare(kernel, piece, partner), pieces, kernel, None))
     return kept(pieces, partner=partner)
 
 
@@ -115,9 +125,9 @@ def _prepare_all(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> An
 
 _prepare_many = jax.jit(_prepare_all, static_argnums=(2, 3))
 # For a few rows, optimising the loops takes longer than it saves.
-_prepare_few = jax.jit(
-    _prepare_all, static_argnums=(2, 3), compiler_options={"xla_backend_optimization_level": 0}
-)
+_ROUGHLY = {"xla_backend_optimization_level": 0}
+_prepare_few = jax.jit(_prepare_all, static_argnums=(2, 3), compiler_options=_ROUGHLY)
+_prepare_roughly = jax.jit(_prepare, static_argnums=2, compiler_options=_ROUGHLY)
 
 
 def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str | None) -> Array:
@@ -165,7 +175,8 @@ def _on_host(
     kernel: Tiled, left: Side, right: Side, pairs: np.ndarray, symmetric: bool, label: str | None
 ) -> Array:
     """Each tile goes straight to its place, so the matrix is in memory once."""
-    length = 1 if kernel.prepares_much else min(2**15 // (left.size * right.size), len(pairs) // 64)
+    listed = isinstance(left.tiles, list)
+    length = 1 if listed else min(2**15 // (left.size * right.size), len(pairs) // 64)
     batches = _batches(pairs, max(1, length))
 
     def pick(side: Side, number: int) -> Any:
@@ -173,7 +184,7 @@ def _on_host(
         return tile if side.partner is None else _prepare(kernel, tile, side.partner)
 
     def compute(batch: np.ndarray) -> Array:
-        if kernel.prepares_much:
+        if listed:
             return _tile(kernel, pick(left, batch[0, 0]), pick(right, batch[0, 1]))
         return _tiles_in_place(kernel, left, right, batch)
 

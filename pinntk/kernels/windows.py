@@ -13,10 +13,10 @@ from pinntk.kernels.finite import FactoredKernel, FiniteKernel, JacobianKernel
 from pinntk.networks.model import Model, Path
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
-from pinntk.static import static
+from pinntk.static import pytree, static
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class WindowedKernel(FiniteKernel):
     """Its model is `Windowed` and not joined. The layers at `paths` of each one are factored."""

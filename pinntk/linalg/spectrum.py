@@ -1,10 +1,13 @@
 """Eigenvalues of a kernel matrix, and where round-off begins among them."""
 
 import dataclasses
+from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, Float
+
+from pinntk.linalg import thin
+from pinntk.linalg.device import Matrix, algebra, kept, solvers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,19 +52,45 @@ class Spectrum:
 
 
 def spectrum(matrix: Float[ArrayLike, "rows rows"]) -> Spectrum:
-    # JAX's solver works in the matrix's own precision; NumPy's would solve float32 in double.
-    return Spectrum(np.asarray(jnp.linalg.eigvalsh(jnp.asarray(matrix)))[::-1])
+    """With the round-off as it is, of either sign."""
+    return Spectrum(np.asarray(_eigenvalues(kept(matrix)))[::-1])
 
 
-def eigenpairs(
-    matrix: Float[ArrayLike, "rows rows"],
-) -> tuple[Spectrum, Float[np.ndarray, "rows rows"]]:
-    """The spectrum, and the eigenvectors as columns in the same order."""
-    values, vectors = map(np.asarray, jnp.linalg.eigh(jnp.asarray(matrix)))
-    return Spectrum(values[::-1]), vectors[:, ::-1]
+def eigenvalues(matrix: Matrix) -> Float[np.ndarray, " rows"]:
+    """The same more quickly, but those below the round-off of the largest may be given as 0."""
+    found = thin.thin_factor(matrix := kept(matrix))
+    return spectrum(matrix).eigenvalues if found is None else thin.eigenvalues(found.factor)
 
 
-def relative_distance(matrix: ArrayLike, reference: ArrayLike) -> float:
-    """‖matrix − reference‖ / ‖reference‖ in the Frobenius norm; NaN if the reference is zero."""
-    a, b = np.asarray(matrix, np.float64), np.asarray(reference, np.float64)
-    return float(np.linalg.norm(a - b) / (np.linalg.norm(b) or np.nan))
+def largest_eigenvalue(matrix: Matrix) -> float:
+    return float(eigenvalues(matrix)[0])
+
+
+def eigenpairs(matrix: Matrix) -> tuple[Float[np.ndarray, " rows"], Matrix]:
+    """The `eigenvalues`, and the eigenvectors as columns in the same order."""
+    found = thin.thin_factor(matrix := kept(matrix))
+    values, vectors = _eigenpairs(matrix) if found is None else thin.eigenpairs(found.factor)
+    return np.asarray(values), vectors
+
+
+@algebra
+def _eigenvalues(xp: Any, matrix: Any) -> Any:
+    return _solved(xp, matrix, eigvals_only=True)
+
+
+@algebra
+def _eigenpairs(xp: Any, matrix: Any) -> Any:
+    values, vectors = _solved(xp, matrix)
+    return values[::-1], xp.asarray(vectors[:, ::-1], order="K", copy=True)
+
+
+def _solved(xp: Any, matrix: Any, eigvals_only: bool = False) -> Any:
+    """In the matrix's own precision, where NumPy's solver would take float32 in double."""
+    if xp is not np:
+        return solvers(xp).eigh(matrix, eigvals_only=eigvals_only)
+    if np.isfinite(matrix).all():
+        return solvers(xp).eigh(
+            matrix.T, eigvals_only=eigvals_only, driver="evd", check_finite=False
+        )
+    unknown = np.full_like(matrix, np.nan)
+    return unknown[0] if eigvals_only else (unknown[0], unknown)

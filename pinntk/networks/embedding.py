@@ -3,19 +3,19 @@
 import dataclasses
 from collections.abc import Mapping
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
 from pinntk.networks.description import Network
-from pinntk.static import static
+from pinntk.resources import placed
+from pinntk.static import pytree, static
 
 Bounds = Mapping[str, tuple[float, float]]
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Embedding:
     """z = scale · (x − centre); a periodic coordinate becomes cos z, sin z; then Fourier features.
@@ -73,5 +73,5 @@ def embedding(network: Network, domain: Bounds | int, seed: int) -> Embedding:
         random = np.random.default_rng([seed, 1])
         shape = (len(names) + len(periodic), network.fourier_features)
         draws = [size * random.standard_normal(shape) for size in network.fourier_scales]
-        frequencies = jnp.asarray(np.hstack(draws))
-    return Embedding(jnp.asarray(centre), jnp.asarray(scale), frequencies, tuple(periodic))
+        frequencies = placed(np.hstack(draws))
+    return Embedding(placed(centre), placed(scale), frequencies, tuple(periodic))

@@ -19,7 +19,7 @@ from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Perceptron
 from pinntk.networks.streams import Sum, propagate
 from pinntk.resources import computing, float_type, full_precision_products
-from pinntk.static import static
+from pinntk.static import pytree, static
 
 Path = tuple[Any, ...]
 
@@ -30,7 +30,7 @@ _TRAINING = re.compile(
 )
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Model:
     """`params` are trained and `frozen` are not. Make one with `as_model`."""
@@ -48,7 +48,7 @@ class Model:
         return isinstance(self.apply, Graph) and self.apply.built_in
 
     def streams(
-        self, x: Float[Array, " dim"], sums: Sequence[Sum]
+        self, x: Float[Array, "dim *points"], sums: Sequence[Sum]
     ) -> tuple[Array, dict[int, Array], list[Array]]:
         """Weighted sums of derivatives, for a built-in network; see `streams.propagate`."""
         graph: Any = self.apply

@@ -1,9 +1,9 @@
 """The Flax NNX module of a network description."""
 
 import functools
+import types
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
@@ -12,7 +12,9 @@ from pinntk.networks.activations import FUNCTIONS
 from pinntk.networks.architectures.base import Layer, Scalar
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds, embedding
-from pinntk.resources import float_type, require_memory
+from pinntk.resources import float_type, placed, require_memory
+
+_NO_KEYS: Any = types.SimpleNamespace(params=lambda: None)  # real ones take time to compile
 
 
 class Frozen(nnx.Variable):
@@ -20,7 +22,10 @@ class Frozen(nnx.Variable):
 
 
 class Dense(nnx.Module):
-    """With a `scale` for each unit, W is trained as V diag(scale), and starts as without."""
+    """Of a vector, or of the columns of a matrix.
+
+    With a `scale` for each unit, W is trained as V diag(scale), and starts as without.
+    """
 
     def __init__(self, layer: Layer, random: np.random.Generator, scale: np.ndarray | None) -> None:
         # Drawn by NumPy, so that a seed gives the same network in any precision on any device.
@@ -31,23 +36,24 @@ class Dense(nnx.Module):
             use_bias=False,
             param_dtype=float_type(),
             kernel_init=functools.partial(_given, weights if scale is None else weights / scale),
-            rngs=nnx.Rngs(0),
+            rngs=_NO_KEYS,
         )
-        self.bias = nnx.Param(jnp.asarray(layer.b_init * random.standard_normal(layer.fan_out)))
-        self.gains = Frozen(jnp.asarray([layer.w_gain, layer.b_gain]))
-        self.scale = nnx.data(None if scale is None else nnx.Param(jnp.asarray(scale)))
+        self.bias = nnx.Param(placed(layer.b_init * random.standard_normal(layer.fan_out)))
+        self.gains = Frozen(placed([layer.w_gain, layer.b_gain]))
+        self.scale = nnx.data(None if scale is None else nnx.Param(placed(scale)))
 
     def __call__(self, h: Array) -> Array:
-        return self.without_bias(h) + self.gains[1] * self.bias[...]
+        bias = self.gains[1] * self.bias[...]
+        return self.without_bias(h) + (bias if h.ndim == 1 else bias[:, None])
 
     def without_bias(self, h: Array) -> Array:
         gain = self.gains[0] if self.scale is None else self.gains[0] * self.scale[...]
-        return gain * self.linear(h)
+        return gain * self.linear(h) if h.ndim == 1 else (gain * self.linear.kernel[...]).T @ h
 
 
 class Scaling(nnx.Module):
     def __init__(self, scalar: Scalar) -> None:
-        self.factor = nnx.Param(jnp.asarray(np.float64(scalar.first)))
+        self.factor = nnx.Param(placed(np.float64(scalar.first)))
 
     def __call__(self, h: Array) -> Array:
         return self.factor[...] * h
@@ -56,7 +62,7 @@ class Scaling(nnx.Module):
 
 
 def _given(weights: np.ndarray, *_: Any) -> Array:
-    return jnp.asarray(weights)
+    return placed(weights)
 
 
 class Perceptron(nnx.Module):

@@ -3,6 +3,9 @@
 Nested `jvp` pays for every second derivative in every layer. But the chain rule is linear in them,
 so a weighted sum of derivatives can travel as one stream, beside the first derivatives that its
 product rule needs. That is the forward Laplacian, for any operator and with weights of each point.
+
+Many points go along a last axis. XLA's CPU backend is then up to twice as fast as under `vmap`,
+whose innermost loops are only as long as a layer is wide.
 """
 
 import dataclasses
@@ -11,9 +14,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from pinntk.networks.activations import FUNCTIONS
+from pinntk.networks.embedding import Embedding
 from pinntk.networks.module import Dense, Perceptron
 
 Sum = Mapping[tuple[int, ...], Array | float]
@@ -66,7 +71,7 @@ class _Streams:
 
 
 def propagate(
-    network: Perceptron, x: Float[Array, " dim"], sums: Sequence[Sum]
+    network: Perceptron, x: Float[Array, "dim *points"], sums: Sequence[Sum]
 ) -> tuple[Array, dict[int, Array], list[Array]]:
     """The fields at x, their derivatives in each coordinate of a second derivative, and `sums`."""
     u = network.forward(
@@ -77,15 +82,21 @@ def propagate(
     return u.value, u.slopes, u.totals
 
 
-def _embedded(embed: Callable[[Array], Array], x: Array, sums: Sequence[Sum]) -> _Streams:
+def _embedded(embed: Embedding, x: Array, sums: Sequence[Sum]) -> _Streams:
     def derivative(y: Array, axes: tuple[int, ...]) -> Array:
         if not axes:
             return embed(y)
-        direction = jnp.zeros_like(y).at[axes[0]].set(1)
+        direction = np.eye(len(y), dtype=y.dtype)[axes[0]]
         return jax.jvp(lambda z: derivative(z, axes[1:]), (y,), (direction,))[1]
 
+    def at_points(axes: tuple[int, ...]) -> Array:
+        if x.ndim == 1:
+            return derivative(x, axes)
+        if axes and embed.affine:  # the same everywhere, which spares the first layer its products
+            return derivative(x[:, 0], axes)[:, None]
+        return jax.vmap(lambda y: derivative(y, axes), 1, 1)(x)
+
     needed = {axis for weights in sums for axes in weights if len(axes) == 2 for axis in axes}
-    totals: list = [sum(w * derivative(x, axes) for axes, w in weights.items()) for weights in sums]
-    return _Streams(
-        embed(x), {axis: derivative(x, (axis,)) for axis in sorted(needed)}, totals, sums
-    )
+    totals: list = [sum(w * at_points(axes) for axes, w in weights.items()) for weights in sums]
+    slopes = {axis: at_points((axis,)) for axis in sorted(needed)}
+    return _Streams(at_points(()), slopes, totals, sums)

@@ -18,6 +18,7 @@ from pinntk.operators.derivatives import derivatives
 from pinntk.operators.expressions import Switch, evaluate
 from pinntk.operators.formulas import Scope
 from pinntk.operators.pointwise import Pointwise, Rule, Unknowns, affine, tabulate
+from pinntk.resources import placed
 
 NET = sympy.Symbol("net")
 
@@ -47,7 +48,7 @@ def constrained(
             factor = b[..., keys.index(multi.subtract(alpha, beta))]
             mix[..., i, keys.index(beta)] = math.prod(map(math.comb, alpha, beta)) * factor
     if not rule.linear:
-        data = rule.data, jnp.asarray(offset), jnp.asarray(mix)
+        data = rule.data, placed(offset), placed(mix)
         return Pointwise(data, _ConstrainedRule(rule.rule), keys, rule.fields, rule.equations)
     slopes, constant = map(np.asarray, rule.data)
     constant = constant + np.einsum("nefa,nfa->ne", slopes, offset)
@@ -56,7 +57,7 @@ def constrained(
 
 def gains(ansatz: Mapping[str, Any], scope: Scope, points: np.ndarray) -> Array:
     """B, as [points, fields]."""
-    return jnp.asarray(_parts(ansatz, scope, points, ((0,) * points.shape[1],))[1, :, :, 0])
+    return placed(_parts(ansatz, scope, points, ((0,) * points.shape[1],))[1, :, :, 0])
 
 
 def _parts(
@@ -110,7 +111,7 @@ def _of_function(
     def at_trials(x: Array) -> Array:
         return jnp.stack([jnp.reshape(function(x, jnp.asarray(n)), ()) for n in (0.0, 1.0, -3.0)])
 
-    table = jax.jit(jax.vmap(lambda x: derivatives(at_trials, x, keys)))(jnp.asarray(points))
+    table = jax.jit(jax.vmap(lambda x: derivatives(at_trials, x, keys)))(placed(points))
     zero, one, other = np.moveaxis(np.asarray(table), -1, 0)
     if np.abs(other - (4 * zero - 3 * one)).max() > 1e-4 * np.abs(table).max():
         raise InputError(_FORM)

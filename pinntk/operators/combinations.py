@@ -1,4 +1,7 @@
-"""Weighted sums of a model's derivatives at one point, by the cheapest route that it offers."""
+"""Weighted sums of a model's derivatives at one point, by the cheapest route that it offers.
+
+A model that is `streamed` also takes many points, along a last axis of every array.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -48,15 +51,16 @@ def apply(
 
 def combined(streams: Callable[..., Any], x: Array, indices: Indices, coefficients: Array) -> Array:
     """`apply`, given the model's `streams`. Each row and field has a stream, if that is fewer."""
-    rows, fields, _ = coefficients.shape
+    rows, fields = coefficients.shape[:2]
     if rows * fields >= len(_alone(indices)):
         return (coefficients * _table(streams, x, indices)).sum(axis=(1, 2))
     sums = [
         {multi.to_axes(index): weights[i] for i, index in enumerate(indices) if any(index)}
-        for weights in coefficients.reshape(rows * fields, -1)
+        for weights in coefficients.reshape(rows * fields, *coefficients.shape[2:])
     ]
     value, _, totals = streams(x, sums)
-    parts = jnp.stack([total[k % fields] for k, total in enumerate(totals)]).reshape(rows, fields)
+    parts = jnp.stack([total[k % fields] for k, total in enumerate(totals)])
+    parts = parts.reshape(rows, *value.shape)
     for i, index in enumerate(indices):
         if not any(index):
             parts += coefficients[:, :, i] * value

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,8 @@ from jaxtyping import Array, Float, Int
 
 from pinntk.errors import InputError
 from pinntk.operators import indices as multi
-from pinntk.static import static
+from pinntk.resources import placed
+from pinntk.static import pytree, static
 
 MIXED_PRECISION = (
     "so a float64 kernel of them would have only float32's accuracy; make them after enabling "
@@ -19,7 +21,7 @@ MIXED_PRECISION = (
 )
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Atoms:
     """Functionals of one point each: Σ coefficients[field, α] · D^α u_field(point)."""
@@ -42,12 +44,14 @@ class Atoms:
         """The same functionals, written over a larger set of multi-indices."""
         if indices == self.indices:
             return self
-        place = np.array([indices.index(index) for index in self.indices])
-        zeros = jnp.zeros((*self.coefficients.shape[:2], len(indices)), self.coefficients.dtype)
-        return Atoms(self.points, zeros.at[:, :, place].set(self.coefficients), indices)
+        own = {index: k for k, index in enumerate(self.indices)}
+        place = np.array([own.get(index, len(own)) for index in indices])
+        xp: Any = np if isinstance(self.coefficients, np.ndarray) else jnp
+        padded = xp.pad(self.coefficients, ((0, 0), (0, 0), (0, 1)))
+        return Atoms(self.points, padded[:, :, place], indices)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Functionals:
     """The rows of a kernel matrix.
@@ -88,7 +92,9 @@ class Functionals:
         return (
             self
             if own.size
-            else Functionals(self.atoms, self.owners, jnp.zeros((len(self), count), own.dtype))
+            else Functionals(
+                self.atoms, self.owners, placed(np.zeros((len(self), count), own.dtype))
+            )
         )
 
     def take(self, rows: np.ndarray) -> "Functionals":
@@ -97,8 +103,9 @@ class Functionals:
         place[rows] = np.arange(len(rows))
         owners = place[np.asarray(self.owners)]
         extra = np.flatnonzero(owners >= 0)
-        atoms = self.atoms.take(np.concatenate([rows, len(self) + extra]))
-        return Functionals(atoms, jnp.asarray(owners[extra]), self.sensitivities[rows])
+        known = jax.device_get(self)  # where indexing compiles nothing
+        atoms = known.atoms.take(np.concatenate([rows, len(self) + extra]))
+        return jax.device_put(Functionals(atoms, owners[extra], known.sensitivities[rows]))
 
 
 def single_point(atoms: Atoms, unknowns: int = 0) -> Functionals:

@@ -20,7 +20,8 @@ from pinntk.operators import indices as multi
 from pinntk.operators.expressions import Switch, evaluate, size, symbols_of
 from pinntk.operators.formulas import Scope
 from pinntk.operators.interpolation import Tabulated
-from pinntk.static import static
+from pinntk.resources import placed
+from pinntk.static import pytree, static
 
 Unknowns = Mapping[str, Array]
 Columns = Mapping[str, Float[np.ndarray, " points"]]
@@ -29,7 +30,7 @@ Rule = Callable[[Any, Float[Array, "fields indices"], Unknowns], Float[Array, " 
 _VALUES_AT_ONCE = 20_000_000
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Pointwise:
     """The residuals at point i are rule(data[i], D, unknowns), where D[f, α] = D^α u_f there."""
@@ -65,7 +66,7 @@ def affine_rule(data: tuple[Array, Array], values: Array, unknowns: Unknowns) ->
 def affine(coefficients: Any, offsets: Any, indices: multi.Indices) -> Pointwise:
     """From `coefficients` as [points, equations, fields, indices] and `offsets` at u = 0."""
     _, equations, fields, _ = coefficients.shape
-    data = jnp.asarray(coefficients), jnp.asarray(offsets)
+    data = placed(coefficients), placed(offsets)
     return Pointwise(data, affine_rule, indices, fields, equations)
 
 
@@ -81,7 +82,7 @@ def minus(rule: Pointwise, right: Float[np.ndarray, "points equations"]) -> Poin
     """`rule`, with a right side that is known at each point."""
     if rule.linear:
         return affine(rule.data[0], np.asarray(rule.data[1]) - right, rule.indices)
-    data = rule.data, jnp.asarray(right)
+    data = rule.data, placed(right)
     return dataclasses.replace(rule, data=data, rule=_ShiftedRule(rule.rule))
 
 
@@ -166,7 +167,7 @@ def from_expressions(
         data: list[sympy.Expr] = []
         skeletons = tuple(_skeleton(e, live, data) for e in expressions)
         rule = _SymbolicRule(skeletons, tuple(map(_slot, range(len(data)))), places)
-        values = jnp.asarray(tabulate(scope, data, points, normals, columns))
+        values = placed(tabulate(scope, data, points, normals, columns))
         return Pointwise(values, rule, indices, len(scope.fields), len(expressions))
 
     coefficients = np.zeros((len(points), len(expressions), len(scope.fields), len(indices)))

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import jax.numpy as jnp
 import numpy as np
 
 from pinntk import limits
@@ -11,6 +10,7 @@ from pinntk.operators import pointwise
 from pinntk.problems.problem import Problem
 from pinntk.problems.roles import Roles
 from pinntk.problems.terms import LossTerm
+from pinntk.resources import placed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Draws:
         term = problem.term_at(name, real[kept], None if normals is None else normals[kept], some)
         return dataclasses.replace(
             term,
-            points=jnp.asarray(np.clip(local[kept], problem.box.low, problem.box.high)),
+            points=placed(np.clip(local[kept], problem.box.low, problem.box.high)),
             pointwise=pointwise.stretched(term.pointwise, time, self.windows),
             weight=term.weight * (not empty),
         )

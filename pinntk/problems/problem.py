@@ -29,6 +29,7 @@ from pinntk.problems.rounding import rounding_notes, sites
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.problems.terms import Fields, LossTerm
+from pinntk.resources import placed
 
 _HELD_OUT_DRAW = 2**31
 
@@ -64,7 +65,7 @@ class Problem:
         ansatz: Mapping[str, Any] | None = None,
     ) -> None:
         definitions, self._exact, self.fields = definitions or {}, exact or {}, tuple(fields)
-        self.unknowns = {name: jnp.asarray(np.float64(v)) for name, v in (unknowns or {}).items()}
+        self.unknowns = {name: placed(np.float64(v)) for name, v in (unknowns or {}).items()}
         _check_names(domain=domain, fields=fields, define=definitions, unknowns=self.unknowns)
         self._ansatz = ansatz or {}
         _check_fields(fields, exact=self._exact, ansatz=self._ansatz)
@@ -92,9 +93,9 @@ class Problem:
         }
         counted = [(self.statements[name], term.points) for name, term in stated.items()]
         require_within_limits(counted, self.scope, self.box, bool(ansatz))
-        placed = {name: self.placed(name, term) for name, term in stated.items()}
-        self.terms = [self.term_at(name, *where) for name, where in placed.items()]
-        self._points = [points for points, _, _ in placed.values()]  # in double precision
+        places = {name: self.placed(name, term) for name, term in stated.items()}
+        self.terms = [self.term_at(name, *where) for name, where in places.items()]
+        self._points = [points for points, _, _ in places.values()]  # in double precision
 
     @property
     def notes(self) -> list[str]:
@@ -326,8 +327,8 @@ class Problem:
             rule = constrained(rule, self._ansatz, self.scope, points)
         if rule.linear or not callable(stated):
             functions.require_finite(rule.data, points, self.box.names)
-        weight = jnp.asarray(np.float64(statement.weight))
-        return LossTerm(jnp.asarray(points), rule, weight, statement.name, statement.paired)
+        weight = placed(np.float64(statement.weight))
+        return LossTerm(placed(points), rule, weight, statement.name, statement.paired)
 
     def _own_points(self, given: Any) -> Points:
         points, names = np.array(given, float), self.box.names

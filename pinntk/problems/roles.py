@@ -13,6 +13,7 @@ from pinntk.geometry.box import Face
 from pinntk.operators.indices import order
 from pinntk.operators.pointwise import Pointwise
 from pinntk.problems.problem import Problem
+from pinntk.resources import placed
 from pinntk.thinning import sample
 
 _PROBED_POINTS = 64
@@ -80,4 +81,4 @@ class Roles:
 @jax.jit
 def _slopes(rule: Pointwise, unknowns: dict[str, jax.Array]) -> jax.Array:
     shape = len(jax.tree.leaves(rule)[0]), rule.fields, len(rule.indices)
-    return rule.slopes(jnp.asarray(np.random.default_rng(0).uniform(0.2, 0.8, shape)), unknowns)[0]
+    return rule.slopes(placed(np.random.default_rng(0).uniform(0.2, 0.8, shape)), unknowns)[0]

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
 
 from pinntk.errors import InputError, located, suggestion
 from pinntk.operators.columns import as_name, matched
-from pinntk.operators.interpolation import Interpolant, interpolant
 from pinntk.problems import reading
 from pinntk.settings import OneOrMore, Settings
+
+if TYPE_CHECKING:
+    from pinntk.operators.interpolation import Interpolant
 
 
 def _path(value: Any) -> Any:
@@ -151,7 +153,9 @@ class Interpolated(Settings):
 
     def interpolant(
         self, name: str, label: str, coordinates: Sequence[str], fields: Sequence[str]
-    ) -> Interpolant:
+    ) -> "Interpolant":
+        from pinntk.operators.interpolation import interpolant  # a study is read without JAX
+
         table, column = self.table, self.column or name
         with located(table.label):
             headers = table.headers([column, *coordinates], fields)

@@ -14,14 +14,14 @@ from jaxtyping import Array, Float
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.operators.pointwise import Pointwise, Unknowns
-from pinntk.static import static
+from pinntk.static import pytree, static
 
 Fields = Callable[[Float[Array, " dim"]], Float[Array, " fields"]]
 
 _POINTS_AT_ONCE = 4096
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class LossTerm:
     """Rows run by equation, then by point.
@@ -62,7 +62,7 @@ class LossTerm:
         def applied(x: Array, coefficients: Array) -> Array:
             return combinations.apply(u, x, rule.indices, coefficients)
 
-        return self._rows(self._at_points(applied, rule.data[0]) + rule.data[1])
+        return self._rows(self._at_points(u, applied, rule.data[0]) + rule.data[1])
 
     def linearise(
         self, u: Fields | None = None, unknowns: Unknowns | None = None
@@ -74,18 +74,24 @@ class LossTerm:
         return _linearise(self, None if self.pointwise.linear else u, unknowns or {})
 
     def _derivatives(self, u: Fields) -> Float[Array, "points fields indices"]:
-        return self._at_points(lambda x: combinations.table(u, x, self.pointwise.indices))
+        return self._at_points(u, lambda x: combinations.table(u, x, self.pointwise.indices))
 
-    def _at_points(self, f: Callable[..., Array], *data: Array) -> Array:
+    def _at_points(self, u: Fields, f: Callable[..., Array], *data: Array) -> Array:
         """f(x, data) at each point. Many points go in chunks, which a gradient computes again
         instead of keeping their intermediate values."""
+
+        def at_all(*arrays: Array) -> Array:
+            if not combinations.streamed(u, self.pointwise.indices):
+                return jax.vmap(f)(*arrays)
+            return jnp.moveaxis(f(*(jnp.moveaxis(array, 0, -1) for array in arrays)), -1, 0)
+
         count = len(self.points)
         chunks = math.ceil(count / _POINTS_AT_ONCE)
         if chunks < 2:
-            return jax.vmap(f)(self.points, *data)
+            return at_all(self.points, *data)
         size = math.ceil(count / chunks)
         places = jnp.minimum(jnp.arange(chunks * size), count - 1).reshape(chunks, size)
-        chunk = jax.checkpoint(lambda arrays: jax.vmap(f)(*arrays), prevent_cse=False)
+        chunk = jax.checkpoint(lambda arrays: at_all(*arrays), prevent_cse=False)
         values = lax.map(chunk, [jnp.asarray(array)[places] for array in (self.points, *data)])
         return values.reshape(-1, *values.shape[2:])[:count]
 
@@ -117,6 +123,15 @@ def linearise(
     terms: Sequence[LossTerm], u: Fields | None = None, unknowns: Unknowns | None = None
 ) -> tuple[Functionals, Float[Array, " rows"]]:
     """The rows and targets of all `terms`, in order."""
+    return _linearise_all(
+        list(terms), None if all(t.pointwise.linear for t in terms) else u, unknowns
+    )
+
+
+@jax.jit
+def _linearise_all(
+    terms: list[LossTerm], u: Fields | None, unknowns: Unknowns | None
+) -> tuple[Functionals, Array]:
     rows, targets = zip(*(term.linearise(u, unknowns) for term in terms), strict=True)
     return concatenate(rows), jnp.concatenate(targets)
 

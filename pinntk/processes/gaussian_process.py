@@ -23,6 +23,7 @@ from pinntk.masks import require_unmasked
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.processes.means import Mean, apply_mean
 from pinntk.resources import full_precision_products, is_traced, require_memory
+from pinntk.static import pytree
 
 COPIES = 6  # of a matrix that are alive at once
 _BLOCK_ENTRIES = 2**24
@@ -30,7 +31,7 @@ _JITTER_MARGIN = 4  # over the least with which Cholesky succeeds
 _MOST_JITTER = 1e4  # in units of round-off; beyond it the matrix is indefinite, not merely rounded
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Factor:
     """A = S (C Cᵀ − diag(jitter)) S, where S = diag(`scales`) leaves a unit diagonal.
@@ -106,7 +107,7 @@ def factorise(matrix: Float[Array, "rows rows"], jitter: ArrayLike | None = None
     )
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Observed:
     """`values` of `rows`, under independent Gaussian noise of standard deviation `noise`."""
@@ -134,7 +135,7 @@ def observed(rows: Functionals, values: ArrayLike, noise: ArrayLike = 0.0) -> Ob
     return Observed(rows, *arrays)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class GaussianProcess:
     """A prior with a `kernel` and a `prior_mean`, or the posterior that `condition` makes of it.

@@ -8,7 +8,6 @@ rows. It becomes exact as E vanishes.
 import dataclasses
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
@@ -20,13 +19,14 @@ from pinntk.processes.gaussian_process import Factor, GaussianProcess, Observed
 from pinntk.processes.means import Mean, apply_mean
 from pinntk.progress import track
 from pinntk.spectra.routes import Gram
+from pinntk.static import pytree
 
 TOLERANCE = 1e-12
 _JITTER = 64  # times epsilon
 _CHUNK = 8192
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class _Pivots(Factor):
     """`lower` factors K on the pivots, and `learnt` is the root of I − covariance(w | data)."""
@@ -37,7 +37,7 @@ class _Pivots(Factor):
         return self.learnt @ Factor.whiten(self, columns)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class InducedProcess(GaussianProcess):
     anchors: Functionals

@@ -1,7 +1,7 @@
 """Imports Matplotlib, which fails if MPLBACKEND names a backend that is not installed.
 
 A command that a notebook starts inherits the notebook's. The figures need none, and pyplot keeps a
-valid one. So `figures` imports this module before any other that draws.
+valid one. So `figures` and `html` import this module before any other that draws.
 """
 
 import contextlib

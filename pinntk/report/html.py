@@ -1,7 +1,5 @@
 """The self-contained report: one file, with no script and nothing fetched."""
 
-import base64
-import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,10 +7,11 @@ import jinja2
 from markupsafe import Markup
 
 from pinntk.errors import InputError
-from pinntk.report import table_words, words
+from pinntk.report import backend, table_words, words  # noqa: F401
+from pinntk.report.embedding import as_source
 from pinntk.report.figures import figures, table_figures
 from pinntk.report.mathml import mathml
-from pinntk.report.style import Drawn, styled
+from pinntk.report.style import Drawn
 from pinntk.results.files import Stored
 
 _CELL = "text-align: left; vertical-align: top"
@@ -66,12 +65,9 @@ def _math(formula: str | float | Mapping[str, Any]) -> str:
 
 
 def _embedded(number: int, drawn: Drawn) -> dict[str, Any]:
-    image = io.BytesIO()
-    with styled():
-        drawn.figure.savefig(image, format="svg", dpi=200, metadata={"Date": None})
     return {
         "number": number,
         "caption": drawn.caption,
         "inches": drawn.figure.get_figwidth(),
-        "source": "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode(),
+        "source": as_source(drawn.figure),
     }

@@ -122,7 +122,7 @@ def spectra(result: Stored) -> Drawn | None:
         whole.axhline(found["noise_floor"], color=colour, linestyle=":", linewidth=1)
         _decay(rates, found["rates"][: max(found["rank"], 1)], colour, None)
     whole.plot([], [], ":", color="black", linewidth=1, label="noise floor")
-    whole.set(title="Eigenvalues of K", ylabel="$|\\lambda|$")
+    whole.set(title="Eigenvalues of K", ylabel="|λ|")
     name, first = next(iter(existing.items()))
     for colour, (term, block) in zip(
         itertools.cycle(PALETTE[2:] + PALETTE[:2]), first["blocks"].items()

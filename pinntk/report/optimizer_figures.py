@@ -68,7 +68,7 @@ def rates(result: Stored) -> Drawn | None:
     curves.axhline(1 / steps, color="black", linestyle="--", linewidth=1)
     curves.set(xscale="log", yscale="log", xlabel="mode", ylabel="rate per step")
     curves.set_ylim(bottom=max(curves.get_ylim()[0], 1e-6 / steps))
-    curves.set_title("Rates of $J P J^T$")
+    curves.set_title("Rates of J P Jᵀ")
     curves.legend(loc="lower left")
     counts.set_yticks(range(len(beside)), [found["label"] for found in beside.values()])
     counts.invert_yaxis()
@@ -89,5 +89,6 @@ def rates(result: Stored) -> Drawn | None:
     if beside.get("gauss-newton", {}).get("from") == "closed form":
         caption += "Gauss–Newton is damped by 10⁻¹⁰ of the trace, and its steps cost far more. "
     if not {"adam", "soap"} <= set(beside):
-        caption += "Adam and SOAP get a pilot for this figure in runs of 1,000 steps or more."
+        caption += "Adam and SOAP get a pilot for this figure in runs of 1,000 steps or more, and "
+        caption += "SOAP only if the layers are narrow enough for it to be quick."
     return Drawn(figure, caption.strip())

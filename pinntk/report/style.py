@@ -31,16 +31,17 @@ class Drawn:
 
 def styled() -> contextlib.AbstractContextManager[Any]:
     settings: Any = {
-        "font.family": "STIXGeneral",
-        "mathtext.fontset": "stix",
+        "font.family": "DejaVu Sans",  # which has raised digits, and comes with Matplotlib
+        "mathtext.fontset": "dejavusans",
         "text.usetex": False,  # whatever matplotlibrc says, users' names never go to TeX
-        "font.size": 11,
-        "axes.titlesize": 11,
+        "font.size": 9.5,
+        "axes.titlesize": 10,
+        "axes.titley": 1.0,  # so that no title's place is sought
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.prop_cycle": cycler(color=PALETTE),
         "legend.frameon": False,
-        "legend.fontsize": 9.5,
+        "legend.fontsize": 8.5,
         "lines.linewidth": 1.5,
     }
     return mpl.rc_context(settings)

@@ -91,6 +91,37 @@ def show(summary: Mapping[str, Any], report: Path | None) -> None:
         console.print(Text.assemble(("Report  ", "cyan"), _text(str(report))), soft_wrap=True)
 
 
+def show_check(found: Mapping[str, Any]) -> None:
+    console, precisions = Console(), found["precisions"]
+    versions = ", ".join(f"{name} {version}" for name, version in found["versions"].items())
+    device = f"{found['devices']} × {found['device']} ({found['platform']})"
+    _lines(console, "This machine", [("Device", device), ("Versions", versions)])
+    for title, key, cell in (("Results", "results", _gap), ("Speeds", "speeds", _speed)):
+        names = dict.fromkeys(name for one in precisions.values() for name in one[key])
+        rows = [
+            [name, *(cell(one[key].get(name)) for one in precisions.values())] for name in names
+        ]
+        console.print()
+        console.print(_table(title, [["", *precisions], *rows]))
+    console.print()
+    for precision, one in precisions.items():
+        for failure in one["failures"]:
+            console.print(_text(f"{precision}: {failure}", "red"))
+    passed = "Every result matches the stored one."
+    console.print(passed if found["passed"] else "MISMATCH: do not rely on this machine's numbers.")
+
+
+def _gap(result: Mapping[str, Any] | None) -> str:
+    if result is None or result["gap"] is None:
+        return "FAILED"
+    verdict = "ok" if result["matches"] else "MISMATCH"
+    return f"{verdict}, {result['gap']:.0e} of {result['allowed']:.0e}"
+
+
+def _speed(seconds: float | None) -> str:
+    return "FAILED" if seconds is None else f"{1e3 * seconds:,.1f} ms"
+
+
 def _text(text: str, style: str = "") -> Text:
     """Control characters are spelt out, since a terminal would obey them."""
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text), style)

@@ -92,7 +92,7 @@ def along_training(result: Stored) -> Drawn | None:
             color=KERNEL_COLOURS[training["predicted_from"]],
             label="predicted",
         )
-        _over_steps(axes[2], "Relative $L^2$ error", [real, predicted])
+        _over_steps(axes[2], "Relative L² error", [real, predicted])
         axes[2].legend()
     return Drawn(
         figure,

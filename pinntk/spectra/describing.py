@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from pinntk.linalg import matrices
+from pinntk.linalg.device import Matrix
 from pinntk.linalg.low_rank import LowRank
-from pinntk.linalg.spectrum import Spectrum, spectrum
+from pinntk.linalg.spectrum import Spectrum, eigenvalues, spectrum
 from pinntk.spectra import validity
 from pinntk.spectra.dynamics import Dynamics
 
@@ -15,7 +17,7 @@ _ROUTES = {"pivoted-cholesky": "pivoted Cholesky", "lanczos": "Lanczos iteration
 
 
 def describe(
-    matrix: Float[np.ndarray, "rows rows"],
+    matrix: Float[Matrix, "rows rows"],
     modes: Dynamics,
     blocks: Mapping[str, slice],
     zeros: Mapping[str, int],
@@ -32,31 +34,31 @@ def describe(
         "stability_limit": modes.stability_limit,
         "explanation": validity.explanation(whole, zeros, guaranteed),
         "harmless_zeros": {cause: count for cause, count in zeros.items() if cause != "merged"},
-        "remedies": None if whole.verdict == "positive" else validity.remedies(matrix, double),
+        "remedies": None
+        if whole.verdict == "positive"
+        else validity.remedies(matrix, whole, double),
         "blocks": described,
     }
 
 
-def describe_rates(
-    matrix: np.ndarray, modes: Dynamics, blocks: Mapping[str, slice]
-) -> dict[str, Any]:
+def describe_rates(matrix: Matrix, modes: Dynamics, blocks: Mapping[str, slice]) -> dict[str, Any]:
     """For a kernel whose validity is not in question."""
     found = {"route": "dense", "remedies": None, "blocks": _blocks(matrix, modes, blocks, None)}
-    return _listed(spectrum(matrix), modes.rates, None) | found
+    return _listed(Spectrum(eigenvalues(matrix)), modes.rates, None) | found
 
 
 def _blocks(
-    matrix: np.ndarray, modes: Dynamics, blocks: Mapping[str, slice], tolerance: float | None
+    matrix: Matrix, modes: Dynamics, blocks: Mapping[str, slice], tolerance: float | None
 ) -> dict[str, Any]:
     described = {}
     for name, rows in blocks.items():
-        own, root = matrix[rows, rows], modes.root_weights[rows]
-        block = spectrum(own)
+        own, root = matrices.part(matrix, rows), modes.root_weights[rows]
+        block = Spectrum(eigenvalues(own))
         if np.ptp(root):  # as under causal weights
-            rates = spectrum(2 * root[:, None] * own * root).eigenvalues
+            rates = 2 * eigenvalues(matrices.scaled(own, root))
         else:
             rates = 2 * root[0] ** 2 * block.eigenvalues
-        described[name] = _listed(block, rates, tolerance) | {"trace": np.trace(own)}
+        described[name] = _listed(block, rates, tolerance) | {"trace": matrices.diagonal(own).sum()}
     return described
 
 
@@ -92,17 +94,17 @@ def describe_low_rank(
 
 
 def _leading(found: LowRank, tolerance: float) -> dict[str, Any]:
-    eigenvalues = found.eigenvalues()
-    floor = max(found.error_bound, 4 * found.epsilon * eigenvalues[0])
-    cut = max(tolerance * eigenvalues[0], floor)
+    values = found.eigenvalues()
+    floor = max(found.error_bound, 4 * found.epsilon * values[0])
+    cut = max(tolerance * values[0], floor)
     return {
         "rows": len(found),
-        "eigenvalues": _above(eigenvalues, cut),
+        "eigenvalues": _above(values, cut),
         "smallest": None,
         "noise_floor": floor,
         "round_off_bound": None,
         "error_bound": floor,
-        "rank": int((eigenvalues > cut).sum()),
+        "rank": int((values > cut).sum()),
         "truncated_at": cut,
         "verdict": "not-checked",
     }

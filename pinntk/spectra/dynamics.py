@@ -6,12 +6,15 @@ as exp(−λ t) under gradient flow, where t = η · steps. The λ are the *rate
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike, Float
 from scipy.sparse.linalg import LinearOperator
 
 from pinntk.errors import InputError
+from pinntk.linalg import matrices
+from pinntk.linalg.device import Matrix, algebra, kept
 from pinntk.linalg.spectrum import eigenpairs
 
 Curves = Float[np.ndarray, "times rows"]
@@ -27,7 +30,7 @@ class Dynamics:
     """
 
     rates: Float[np.ndarray, " modes"]
-    modes: Float[np.ndarray, "rows modes"]
+    modes: Float[Matrix, "rows modes"]
     root_weights: Float[np.ndarray, " rows"]
 
     @property
@@ -44,7 +47,9 @@ class Dynamics:
     ) -> Curves:
         with np.errstate(over="ignore", invalid="ignore"):
             left = self._factors(times, learning_rate, decay)[0] * self.components(initial)
-            return (left @ self.modes.T + self._beyond(initial)) / self.root_weights
+            return (
+                np.asarray(_mixed(self.modes, left)) + self._beyond(initial)
+            ) / self.root_weights
 
     def change(
         self,
@@ -60,21 +65,22 @@ class Dynamics:
         """
         with np.errstate(over="ignore", invalid="ignore"):
             _, integrals, elapsed = self._factors(times, learning_rate, decay)
-            summed = (integrals * self.components(initial)) @ self.modes.T
-            summed = (summed + elapsed * self._beyond(initial)) * self.root_weights
-            if not isinstance(cross_kernel, LinearOperator):
-                cross_kernel = np.asarray(cross_kernel)
-            return -2 * (cross_kernel @ summed.T).T
+            along, beyond = integrals * self.components(initial), elapsed * self._beyond(initial)
+            summed = _summed(self.modes, along, beyond, self.root_weights)
+            if isinstance(cross_kernel, LinearOperator):
+                return -2 * (cross_kernel @ np.asarray(summed)).T
+            return -2 * matrices.times(kept(cross_kernel), summed).T
 
     def components(self, residuals: ArrayLike) -> Float[np.ndarray, " modes"]:
         """The weighted residuals along each mode. Over all modes, their squares sum to the loss."""
-        return (self.root_weights * np.asarray(residuals)) @ self.modes
+        return matrices.times(self.root_weights * np.asarray(residuals), self.modes)
 
     def _beyond(self, residuals: ArrayLike) -> np.ndarray | float:
         """The part of the weighted residuals that lies in none of the modes."""
         if len(self.rates) == len(self.modes):
             return 0.0
-        return self.root_weights * np.asarray(residuals) - self.modes @ self.components(residuals)
+        within = matrices.times(self.modes, self.components(residuals))
+        return self.root_weights * np.asarray(residuals) - within
 
     def _factors(
         self, times: ArrayLike, learning_rate: float | None, decay: float
@@ -98,6 +104,16 @@ class Dynamics:
         return left, np.where(rates > 0, gone / np.where(rates > 0, rates, 1), t), t
 
 
+@algebra
+def _mixed(xp: Any, modes: Any, shares: Any) -> Any:
+    return shares @ modes.T
+
+
+@algebra
+def _summed(xp: Any, modes: Any, along: Any, beyond: Any, root_weights: Any) -> Any:
+    return ((along @ modes.T + beyond) * root_weights).T
+
+
 def _decaying(first: np.ndarray, steps: np.ndarray, decay: float) -> tuple[Curves, Curves]:
     """f = Π (1 − decayᵏ · first) over k < steps, and 1 − f, summed to keep its small values."""
     left, gone, curves = np.ones_like(first), np.zeros_like(first), {}
@@ -113,9 +129,15 @@ def _decaying(first: np.ndarray, steps: np.ndarray, decay: float) -> tuple[Curve
 
 def dynamics(matrix: Float[ArrayLike, "rows rows"], row_weights: ArrayLike) -> Dynamics:
     """The dynamics for the loss Σ row_weights · r², which for a term is weight / rows."""
-    matrix = np.asarray(matrix)
+    found = modes_of(matrix, row_weights)
+    return dataclasses.replace(found, modes=np.asarray(found.modes))
+
+
+def modes_of(matrix: Float[ArrayLike, "rows rows"], row_weights: ArrayLike) -> Dynamics:
+    """The same, with the modes left on the device."""
+    matrix = kept(matrix)
     root = np.sqrt(np.broadcast_to(np.asarray(row_weights, np.float64), len(matrix)))
     if not (root > 0).all():
         raise InputError("row weights must be positive")
-    found, modes = eigenpairs((2 * root[:, None] * matrix * root).astype(matrix.dtype))
-    return Dynamics(found.eigenvalues, modes, root)
+    rates, modes = eigenpairs(matrices.scaled(matrix, root))
+    return Dynamics(2 * rates, modes, root)

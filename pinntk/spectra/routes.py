@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,18 +16,21 @@ from pinntk.errors import InputError
 from pinntk.kernels.base import Kernel
 from pinntk.kernels.finite import FiniteKernel, JacobianKernel
 from pinntk.kernels.products import product
+from pinntk.linalg import matrices
+from pinntk.linalg.device import Matrix, kept
 from pinntk.linalg.lanczos import Krylov
 from pinntk.linalg.low_rank import BATCH, LowRank, Pivoting, approximate
-from pinntk.linalg.spectrum import relative_distance
+from pinntk.linalg.thin import thin_factor
 from pinntk.operators.functionals import Functionals, single_point
 from pinntk.resources import float_type, memory_budget, require_memory
-from pinntk.spectra.dynamics import Dynamics, dynamics
+from pinntk.spectra.dynamics import Dynamics, modes_of
 
 DENSE_ROWS = 4096  # up to here K is formed if it fits
 DENSE_COPIES = 14  # of K alive at once: both kernels, their modes, and the eigensolver's workspace
 _FACTOR_COPIES = 5  # the same for a factor
 _LEAST_RANK = 128
 _MOST_RANK = 3072
+_LARGE_BLOCK = 2**21  # entries
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,13 +39,13 @@ class Gram:
 
     kernel: Kernel
     rows: Functionals
-    matrix: np.ndarray | LowRank
+    matrix: Matrix | LowRank
     route: str = "dense"
     pivots: np.ndarray | None = None
 
     def dynamics(self, row_weights: np.ndarray) -> Dynamics:
         if not isinstance(self.matrix, LowRank):
-            return dynamics(self.matrix, row_weights)
+            return modes_of(self.matrix, row_weights)
         return Dynamics(*self.matrix.eigenpairs(np.sqrt(2 * row_weights)), np.sqrt(row_weights))
 
     def rate_error(self, modes: Dynamics) -> float:
@@ -50,23 +54,22 @@ class Gram:
             return 0.0
         return 2 * float(modes.root_weights**2 @ np.abs(self.matrix.remainder))
 
-    def part(self, rows: np.ndarray) -> np.ndarray:
+    def part(self, rows: np.ndarray) -> Matrix:
         """K on the given rows, exactly."""
         if isinstance(self.matrix, LowRank):
-            return np.asarray(self.kernel.matrix(self.rows.take(rows)))
-        return self.matrix if len(rows) == len(self.matrix) else self.matrix[np.ix_(rows, rows)]
+            return kept(self.kernel.matrix(self.rows.take(rows)))
+        return self.matrix if len(rows) == len(self.matrix) else matrices.part(self.matrix, rows)
 
-    def cross(self, others: Functionals) -> Float[np.ndarray, "others rows"] | LinearOperator:
+    def cross(self, others: Functionals) -> Float[Matrix, "others rows"] | LinearOperator:
         """The kernel from `others` to the rows."""
         if not isinstance(self.matrix, LowRank):
-            return np.asarray(self.kernel.matrix(others, self.rows))
+            if len(others) * len(self.rows) > _LARGE_BLOCK:
+                roots = np.sqrt(np.maximum(matrices.diagonal(self.matrix), 0))
+                if roots.all() and (thin := thin_factor(matrices.scaled(self.matrix, 1 / roots))):
+                    return self._through(thin.factor.T * roots, thin.pivots, others)
+            return kept(self.kernel.matrix(others, self.rows))
         if self.pivots is not None:
-            factor = self.matrix.factor
-            at_pivots = np.asarray(self.kernel.matrix(self.rows.take(self.pivots), others))
-            extended = scipy.linalg.solve_triangular(
-                factor[:, self.pivots], at_pivots, trans="T", check_finite=False
-            )
-            return aslinearoperator(extended.T) @ aslinearoperator(factor)
+            return self._through(self.matrix.factor, self.pivots, others)
         assert isinstance(self.kernel, FiniteKernel)
         model, dtype = self.kernel.model, float_type()
         return LinearOperator(
@@ -75,6 +78,14 @@ class Gram:
             dtype=dtype,
         )
 
+    def _through(self, factor: np.ndarray, pivots: np.ndarray, others: Functionals) -> Any:
+        """The `pivots` span the rows, so the kernel is needed at them alone."""
+        at_pivots = np.asarray(self.kernel.matrix(others, self.rows.take(pivots))).T
+        extended = scipy.linalg.solve_triangular(
+            factor[:, pivots], at_pivots, trans="T", check_finite=False
+        )
+        return aslinearoperator(extended.T) @ aslinearoperator(factor)
+
     def distance_from(self, reference: "Gram") -> float:
         """‖K − K_reference‖ / ‖K_reference‖ in the Frobenius norm."""
         a, b = self.matrix, reference.matrix
@@ -82,7 +93,7 @@ class Gram:
             aa, ab, bb = (np.sum((x.factor @ y.factor.T) ** 2) for x, y in ((a, a), (a, b), (b, b)))
             return math.sqrt(max(aa - 2 * ab + bb, 0) / bb) if bb else math.nan
         whole = (m.factor.T @ m.factor if isinstance(m, LowRank) else m for m in (a, b))
-        return relative_distance(*whole)
+        return matrices.relative_distance(*whole)
 
 
 def dense_rows(copies: int = DENSE_COPIES) -> int:
@@ -108,7 +119,7 @@ def gram(
 ) -> Gram:
     """K itself if it is small, and otherwise a factor that is right to `tolerance` · λmax."""
     found = low_rank(kernel, rows, blocks, tolerance, dense_up_to)
-    return found or Gram(kernel, rows, np.asarray(kernel.matrix(rows)))
+    return found or Gram(kernel, rows, kept(kernel.matrix(rows)))
 
 
 def low_rank(

@@ -9,6 +9,8 @@ from jaxtyping import Float
 
 from pinntk.errors import NoKernelError
 from pinntk.kernels.base import Kernel, Smoothness
+from pinntk.linalg import matrices
+from pinntk.linalg.device import Matrix
 from pinntk.linalg.jitter import least_jitter
 from pinntk.linalg.spectrum import Spectrum, spectrum
 from pinntk.operators.functionals import Functionals
@@ -92,18 +94,18 @@ def _zeros(rows: Functionals, sites: np.ndarray) -> dict[str, int]:
 
 
 def remedies(
-    matrix: Float[np.ndarray, "rows rows"], double: Spectrum | None = None
+    matrix: Float[Matrix, "rows rows"], own: Spectrum, double: Spectrum | None = None
 ) -> dict[str, Any]:
-    """The measured effect of each remedy for negative eigenvalues.
+    """The measured effect of each remedy for negative eigenvalues, given the matrix's `own`.
 
     `double` is the spectrum of the same kernel in float64, if `matrix` is in float32.
     """
-    diagonal = np.diag(matrix)
+    diagonal = matrices.diagonal(matrix)
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
-    jitter = least_jitter(matrix)
-    shifted = spectrum(matrix + np.diag(np.full_like(diagonal, jitter)))
+    jitter = least_jitter(matrix, guess=-float(own.eigenvalues[-1]))
+    shifted = Spectrum(own.eigenvalues + jitter)
     return {
-        "diagonal_scaling": _effect(spectrum(scale[:, None] * matrix * scale)),
+        "diagonal_scaling": _effect(spectrum(matrices.scaled(matrix, scale))),
         "jitter": {"jitter": jitter, **_effect(shifted)},
         "float64": double and _effect(double),
     }

@@ -4,7 +4,7 @@ import importlib.resources
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import pydantic
 
 from pinntk import limits
 from pinntk.errors import InputError, located, suggestion
+from pinntk.operators.syntax import parse
 from pinntk.problems.tables import DataTable
 from pinntk.studies.messages import first_fault, toml_fault
 from pinntk.studies.study import Study, undumped
@@ -37,6 +38,38 @@ def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> St
     `overrides` maps dotted keys to values, as in `{"network.width": 512}`. Data files are
     sought beside the study's file, or in the working folder if it has none.
     """
+    return _validated(*_tables(source, overrides))
+
+
+def load_parsed(source: Source, overrides: Mapping[str, Any] | None = None) -> Study:
+    """The same, but a formula's syntax is refused at once, before anything imports JAX."""
+    table, folder = _tables(source, overrides)
+    for place, given in _formulas(table):
+        for text in given if isinstance(given, list) else [given]:
+            if isinstance(text, str) and not text.lower().endswith((".csv", ".npy")):
+                with located(place):
+                    parse(text)
+    return _validated(table, folder)
+
+
+def require_toml(names: Iterable[str]) -> None:
+    for name in filter(os.path.isfile, names):  # a pipe can be read only once
+        _read(name)
+
+
+def _formulas(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    def entries(given: Any) -> Any:
+        return given.items() if isinstance(given, Mapping) else ()
+
+    for key in ("domain", "define", "exact", "ansatz"):
+        yield from ((f"{key}.{name}", given) for name, given in entries(table.get(key)))
+    for name, term in entries(table.get("terms")):
+        for key, given in entries(term):
+            if key in ("equation", "match", "on", "weight"):
+                yield f"terms.{name}.{key}", given
+
+
+def _tables(source: Source, overrides: Mapping[str, Any] | None) -> tuple[dict[str, Any], Path]:
     if isinstance(source, Study | Mapping):
         table = undumped(_plain(source))
         folder = source.folder if isinstance(source, Study) else Path()
@@ -45,6 +78,10 @@ def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> St
     for key, value in (overrides or {}).items():
         with located(key):
             _override(table, key.split("."), _plain(value), folder)
+    return table, folder
+
+
+def _validated(table: dict[str, Any], folder: Path) -> Study:
     try:
         return Study.model_validate(table, context={"folder": folder})
     except pydantic.ValidationError as error:

@@ -14,9 +14,9 @@ from jaxtyping import Float
 
 from pinntk.errors import InputError, NoKernelError, located
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
-from pinntk.kernels.description import prior_kernel
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.kernels.infinite import ENGINES, infinite_kernel
+from pinntk.kernels.priors import prior_kernel
 from pinntk.networks.model import Model, as_model, made
 from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functionals import Functionals
@@ -68,6 +68,12 @@ class Setup:
     def changed(self, overrides: Mapping[str, Any]) -> "Setup":
         return dataclasses.replace(self, study=load_study(self.study, overrides))
 
+    def with_network(self, overrides: Mapping[str, Any]) -> "Setup":
+        """For `overrides` of the network alone."""
+        other = self.changed(overrides)
+        vars(other).update(self.without_network())
+        return other
+
     def saving_in(self, folder: Path) -> "Setup":
         """The same, with all that has been built so far."""
         same = copy.copy(self)
@@ -76,7 +82,13 @@ class Setup:
 
     def without_network(self) -> dict[str, Any]:
         """The parts that every network of this study has in common, by name."""
-        names = "problem", "test_points", "solution_term", "outputs"
+        names = (
+            "problem",
+            "test_points",
+            "solution_term",
+            "outputs",
+            *["rows"] * self.problem.linear,
+        )
         return {name: getattr(self, name) for name in names}
 
     def reseeded(self, seed: int) -> "Setup":

@@ -8,7 +8,7 @@ from pinntk.diagnosis.evidence import Evidence
 from pinntk.forecasts.course import UnknownKernelError, grid
 from pinntk.forecasts.outlook import Outlook
 from pinntk.forecasts.pilot import Pilot
-from pinntk.forecasts.rates import kernel_of
+from pinntk.forecasts.rates import rates_of
 from pinntk.operators.functionals import concatenate
 from pinntk.results.record import Record
 from pinntk.studies.setup import Setup
@@ -71,7 +71,7 @@ def _predicted(setup: Setup, judge: Judge, run: Run) -> dict[str, Any]:
     modes = (
         pilot.plain.modes
         if run.last.optimizer_state is None
-        else kernel_of(pilot, stage.optimizer, size, run.last.optimizer_state)[1]
+        else rates_of(pilot, stage.optimizer, size, run.last.optimizer_state)
     )
     return of_rates(modes, pilot.residuals) | {
         "steps": steps,

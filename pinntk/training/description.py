@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import pydantic
 
 from pinntk import limits
 from pinntk.settings import Integer, Positive, Real, Settings, fault_at
 from pinntk.training.controls import WEIGHTINGS
-from pinntk.training.optimizers import OPTIMIZERS, own
-from pinntk.training.schedules import Schedule
+from pinntk.training.optimizers import OPTIMIZERS
+
+if TYPE_CHECKING:
+    from pinntk.training.schedules import Schedule
 
 
 def _rate(value: Any) -> Any:
@@ -21,7 +23,11 @@ def _rate(value: Any) -> Any:
 
 
 def _optimizer(value: Any, named: pydantic.ValidatorFunctionWrapHandler) -> Any:
-    return own.optimizer_of(value) or named(value)
+    if isinstance(value, str):
+        return named(value)
+    from pinntk.training.optimizers.own import optimizer_of
+
+    return optimizer_of(value) or named(value)
 
 
 def _switch(value: Any) -> Any:
@@ -79,7 +85,12 @@ class StageTable(Settings):
 
     @pydantic.model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        method, scheduled = self.method, self.warmup or self.schedule == "cosine"
+        scheduled = self.warmup or self.schedule == "cosine"
+        if not (
+            scheduled or self.batch or self.causal or self.pseudo_time or self.weight_smoothing
+        ):
+            return self  # without the optimiser's class, which imports JAX
+        method = self.method
         steady = f"{method.label} needs the same loss from one step to the next"
         faults = {
             "warmup" if self.warmup else "schedule": scheduled
@@ -121,7 +132,9 @@ class StageTable(Settings):
         return self.method.automatic_step if automatic else self.learning_rate
 
     @property
-    def profile(self) -> Schedule:
+    def profile(self) -> "Schedule":
+        from pinntk.training.schedules import Schedule
+
         steps = max(self.steps - self.warmup, 1)
         if self.schedule == "cosine":
             return Schedule(self.decay if self.decay < 1 else 0.0, self.warmup, steps, cosine=True)

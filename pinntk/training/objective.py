@@ -15,6 +15,7 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.pointwise import Unknowns
 from pinntk.problems.terms import LossTerm, linearise
 from pinntk.resources import float_type
+from pinntk.static import pytree
 
 Trainable = tuple[Any, Unknowns]  # a model's parameters, and the unknowns
 
@@ -42,7 +43,7 @@ class StepControl:
         return self
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Objective:
     """Σ_terms factor · weight · mean(row factor · r²), for the model of `kernel`.

@@ -110,7 +110,7 @@ class Run:
                 objective = control.apply(objective, kept[name])
                 memory = None if stage.optimizer.forgets_when_the_objective_changes else memory
         if memory is None:
-            memory = _plain(stage.optimizer.init(state))
+            memory = _plain(_first_memory(stage.optimizer, state))
         if self.running:
             self.last = Checkpoint(step, state, objective, memory, kept)
         return stage.optimizer, objective, state, memory
@@ -145,3 +145,6 @@ class Run:
 def _plain(tree: Any) -> Any:
     """Through NumPy, to drop weak types that would cost a second compilation."""
     return jax.tree.map(np.asarray, tree)
+
+
+_first_memory = jax.jit(lambda optimizer, state: optimizer.init(state))

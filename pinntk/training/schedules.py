@@ -3,13 +3,12 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 
-from pinntk.static import static
+from pinntk.static import pytree, static
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Schedule:
     """A linear rise from 0 over `warmup` steps, and then a fall over `steps` more.

@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 import pinntk
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.forecasts.rates import kernel_of
+from pinntk.forecasts.rates import kernel_of, rates_of
 from pinntk.jobs.forecasting import forecast
 from pinntk.kernels import jacobians
 from pinntk.studies import running
@@ -90,7 +90,8 @@ def test_the_optimisers_kernel_is_j_p_j(name, monkeypatch):
     else:
         curvature = 2 * j.T @ (s[:, None] * j)
         p = np.linalg.inv(curvature + memory * np.trace(curvature) * np.eye(48))
-    matrix, modes = kernel_of(evidence.pilot, optimizer, 1e-3, memory)
+    modes = rates_of(evidence.pilot, optimizer, 1e-3, memory)
+    matrix = kernel_of(evidence.pilot, optimizer, 1e-3, modes)
     expected = j @ p @ j.T
     np.testing.assert_allclose(matrix, expected, atol=1e-9 * np.abs(expected).max())
     rates = np.linalg.eigvalsh(2 * np.sqrt(np.outer(s, s)) * expected)[::-1]

@@ -1,19 +1,15 @@
 """The loss lies in modes that the budget barely moves."""
 
-from typing import Any
-
 import numpy as np
 
 from pinntk import limits
 from pinntk.diagnosis.evidence import CONCERN
-from pinntk.diagnosis.inspection import at_start
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, changing, newton
+from pinntk.diagnosis.fourier import fourier_remedy
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton
 from pinntk.forecasts.course import utmost
-from pinntk.progress import track
 
 _FEW = 0.05
 _FAINT = 0.03  # the share of a residual that a wave can get by chance
-_CYCLES = (0.5, 1.0, 2.0, 3.0, 5.0, 8.0, 13.0, 20.0)  # Fourier scales tried, across the domain
 
 
 class SpectralBias(Rule):
@@ -49,30 +45,12 @@ class SpectralBias(Rule):
 
 
 def _remedy(evidence: Evidence) -> Remedy:
-    """Each Fourier scale's kernel forecasts its own error, with its terms balanced.
-
-    The smallest scale that comes near the best is taken, since larger ones fit noise between the
-    points. If none is good enough, and Gauss–Newton or no change does better, it is Gauss–Newton.
-    """
-    setup, now, budget, tried = evidence.setup, evidence.now, evidence.reach, []
-    box, stated = setup.problem.box, {t.name: float(t.weight) for t in setup.problem.terms}
-    side = 2.0 if setup.study.network.scale_inputs else np.exp(np.log(box.high - box.low).mean())
-    for cycles in track(_CYCLES if setup.own_model is None else (), "Fourier scales"):
-        overrides: dict[str, Any] = {"network.fourier_scales": [float(f"{cycles / side:.2g}")]}
-        frozen = at_start(setup.changed(overrides)).linearised
-        weights = frozen.balanced(stated)
-        if not setup.study.training.weights:
-            overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
-        if changing(overrides, setup.study):
-            tried.append((overrides, now.forecast_error(frozen, frozen.modes(weights), budget)))
-    best, second, frozen = (
-        min((e for _, e in tried), default=np.inf),
-        newton(evidence),
-        now.linearised,
-    )
+    """Fourier features if they help enough. Otherwise Gauss–Newton, or more of the same."""
+    setup, now, second = evidence.setup, evidence.now, newton(evidence)
+    frozen, stated = now.linearised, {t.name: float(t.weight) for t in setup.problem.terms}
     solved = now.forecast_error(frozen, frozen.modes(stated), utmost()) if second else np.inf
-    if best < max(CONCERN, min(evidence.error_as_is, solved)):
-        return Remedy(*next(one for one in tried if one[1] <= max(1.5 * best, 0.02)))
+    if setup.own_model is None and (found := fourier_remedy(evidence, solved)):
+        return found
     if evidence.status == "stalled":  # so more steps would change nothing
         wider = {"network.width": min(2 * setup.study.network.width, limits.WIDTH)}
         return Remedy(wider if setup.own_model is None else {}, advice="Widen the network.")

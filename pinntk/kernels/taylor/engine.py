@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
@@ -19,11 +18,11 @@ from pinntk.networks.description import Network
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
-from pinntk.resources import on_cpu
-from pinntk.static import static
+from pinntk.resources import on_cpu, placed
+from pinntk.static import pytree, static
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class _Rows:
     geometry: Any
@@ -32,7 +31,7 @@ class _Rows:
     fields: int = static()
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class TaylorKernel(Kernel):
     """With E = E[φ φ] and Ė = E[φ′ φ′] under the previous layer's covariance c, each layer is
@@ -126,4 +125,4 @@ def taylor_kernel(network: Network, embedding: Embedding, fields: int, kind: str
         b_ntk = layer.b_gain**2
         table.append((w_ntk * layer.w_init**2, b_ntk * layer.b_init**2, w_ntk, b_ntk, layer.skip))
     skips = any(row[-1] for row in table)
-    return TaylorKernel(embedding, jnp.asarray(np.array(table)), network.nonlinearity, kind, skips)
+    return TaylorKernel(embedding, placed(np.array(table)), network.nonlinearity, kind, skips)

@@ -20,12 +20,12 @@ from jaxtyping import Array
 from pinntk.kernels.fusion import stored
 from pinntk.operators import indices as multi
 from pinntk.operators.indices import Index, Indices
-from pinntk.static import static
+from pinntk.static import pytree, static
 
 _LARGEST_UNROLLED = 200  # multiplications in one product
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Algebra:
     """Polynomials modulo every monomial outside `keys`, an ordered set of exponents.
@@ -72,7 +72,7 @@ def product_cost(keys: Indices) -> int:
     return sum(math.prod(n + 1 for n in key) for key in keys)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Jet:
     """Σ values[i] · ε^keys[i]. Absent keys are zero, and all values have the same rank."""

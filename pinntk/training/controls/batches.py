@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array
 
 from pinntk.problems.terms import LossTerm
-from pinntk.static import static
+from pinntk.static import pytree, static
 from pinntk.training.objective import Objective, StepControl
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Batches(StepControl):
     """`points` is the size of each term's batch. A batch depends on `seed` and the step alone."""

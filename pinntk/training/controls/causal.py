@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from pinntk.problems.terms import LossTerm
-from pinntk.static import static
+from pinntk.static import pytree, static
 from pinntk.training.objective import Objective, StepControl
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Causal(StepControl):
     """The points of each term in `names` are cut by time into `chunks` equal parts.

@@ -12,14 +12,14 @@ from jaxtyping import Array
 from pinntk.problems.roles import Roles
 from pinntk.problems.terms import LossTerm
 from pinntk.resources import float_type
-from pinntk.static import static
+from pinntk.static import pytree, static
 from pinntk.training.objective import Objective, StepControl, Trainable, residuals
 
 _FIRST_UPDATE = 10
 _TINY = 1e-8
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class PseudoTime(StepControl):
     """By term and then by equation: its `omega`, the `sign` of that, and its `initial` loss.

@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
+from pinntk.static import pytree
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.schedules import Schedule
 
@@ -37,7 +38,7 @@ class Optimizer:
     edge: ClassVar[float] = 2.0  # the largest η · rate at which it is stable
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_dataclass(cls)
+        pytree(cls)
 
     def schedule(self, step: Any) -> Array:
         return self.learning_rate * self.profile.share(step)
@@ -47,6 +48,10 @@ class Optimizer:
 
     def init(self, state: Trainable) -> Any:
         return self.transformation().init(state)
+
+    def work(self, state: Trainable) -> float:
+        """Multiplications in a step besides the gradient's, if they are many."""
+        return 0.0
 
     def stalled(self, memory: Any) -> Any:
         """Whether no further step on this objective can change anything."""

@@ -46,6 +46,10 @@ class SOAP(Adam):
 
         return jnp.zeros((), jnp.int32), [leaf(p) for p in jax.tree.leaves(state)]
 
+    def work(self, state: Trainable) -> float:
+        sides = (n for p in jax.tree.leaves(state) for n in p.shape if n <= _LONGEST_AXIS)
+        return sum(3.0 * n**3 for n in sides) / _REFRESH_EVERY
+
     def step(self, objective: Objective, state: Trainable, memory: Any) -> tuple[Any, Any, Array]:
         slope, loss = jax.grad(objective, has_aux=True)(state)
         # The first step only finds the bases. The objective's count is the same in every run of a

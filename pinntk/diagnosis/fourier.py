@@ -1,0 +1,70 @@
+"""The scale of Fourier features that suits a problem, by the error that its kernel forecasts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pinntk.diagnosis.evidence import CONCERN, Evidence
+from pinntk.diagnosis.inspection import at_start
+from pinntk.diagnosis.rule import Remedy, changing
+from pinntk.forecasts.pilot import MOST_ROWS
+from pinntk.progress import track
+
+_CYCLES = (0.5, 1.0, 2.0, 3.0, 5.0, 8.0, 13.0, 20.0)  # across the domain
+_NEAR, _GOOD = 1.5, 0.02  # a factor from the best error, and an error that is near in any case
+_SCREENED_ROWS, _ROWS_PER_MODE = 256, 4
+
+
+class _Trial(NamedTuple):
+    cycles: float
+    overrides: dict[str, Any]
+    error: float
+    screened: bool
+
+
+def fourier_remedy(evidence: Evidence, rival: float) -> Remedy | None:
+    """None unless a scale is good enough, or beats both the `rival` error and no change.
+
+    The smallest scale that comes near the best is taken, since larger ones fit noise between the
+    points. A small sample of the rows does for a budget that reaches far fewer modes than that,
+    but the scales that decide are tried on the whole one.
+    """
+    tried, screen = list[_Trial](), True
+    for cycles in track(_CYCLES, "Fourier scales"):
+        trial = _trial(evidence, cycles, screen)
+        screen = trial.screened
+        tried += [trial] * bool(changing(trial.overrides, evidence.setup.study))
+        if tried and _NEAR * tried[-1].error <= _GOOD:
+            break
+    while tried:
+        best = min(tried, key=lambda one: one.error)
+        hoped = best.error / (_NEAR if best.screened else 1)
+        if not (hoped < CONCERN or hoped < min(rival, evidence.error_as_is)):
+            return None
+        chosen = next(one for one in tried if one.error <= max(_NEAR * best.error, _GOOD))
+        if not (doubted := [one for one in (chosen, best) if one.screened]):
+            return Remedy(chosen.overrides, chosen.error)
+        tried[tried.index(doubted[0])] = _trial(evidence, doubted[0].cycles, screen=False)
+    return None
+
+
+def _trial(evidence: Evidence, cycles: float, screen: bool) -> _Trial:
+    """With the terms balanced."""
+    setup, terms = evidence.setup, evidence.setup.problem.terms
+    box, stated = setup.problem.box, {term.name: float(term.weight) for term in terms}
+    side = 2.0 if setup.study.network.scale_inputs else np.exp(np.log(box.high - box.low).mean())
+    overrides: dict[str, Any] = {"network.fourier_scales": [float(f"{cycles / side:.2g}")]}
+    screen = screen and max(map(len, terms)) > 2 * _SCREENED_ROWS
+    frozen = at_start(
+        setup.with_network(overrides), _SCREENED_ROWS if screen else MOST_ROWS
+    ).linearised
+    weights = frozen.balanced(stated)
+    modes = frozen.modes(weights)
+    reached = -np.expm1(-np.maximum(modes.rates, 0) * evidence.reach / (modes.rates[0] or 1)).sum()
+    if screen and _ROWS_PER_MODE * reached > _SCREENED_ROWS:
+        return _trial(evidence, cycles, screen=False)
+    if not setup.study.training.weights:
+        overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
+    return _Trial(
+        cycles, overrides, evidence.now.forecast_error(frozen, modes, evidence.reach), screen
+    )

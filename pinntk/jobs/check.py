@@ -1,0 +1,132 @@
+"""The `check` job: whether this machine gives the stored results, and how fast it is.
+
+They are a CPU's in float64, and tests/jobs/test_check.py holds them to independent ones. To store
+them anew, run this module.
+"""
+
+import functools
+import importlib.metadata
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from pinntk import host
+from pinntk.errors import cause_of
+from pinntk.jobs.analyse import after_training, before_training, diagnosed
+from pinntk.progress import displayed_by, track
+from pinntk.resources import computing
+from pinntk.studies.loading import load_study
+from pinntk.studies.running import stops_of, train
+from pinntk.studies.setup import Setup
+
+STORED = Path(__file__).with_name("check.json")
+STRING = {
+    "domain": {"x": [0, 1]},
+    "exact": {"u": "sin(2*x)"},
+    "terms": {
+        "pde": {"equation": "-u_xx + x*u = exact(-u_xx + x*u)", "points": 6, "sampling": "grid"},
+        "ends": {"equation": "u = exact(u)", "on": "boundary"},
+    },
+    "network": {"depth": 2, "width": 16},
+    "training": {"optimizer": "adam", "steps": 100, "checkpoints": 2},
+}
+PLATE = {
+    "domain": {"x": [0, 1], "y": [0, 1]},
+    "terms": {"pde": {"equation": "-laplace(u) = 1", "points": 1024, "sampling": "grid"}},
+    "network": {"depth": 4, "width": 50, "activation": "erf"},
+    "training": {"optimizer": "adam", "steps": 50},
+}
+SHOWN = np.ix_(*[np.arange(0, 1024, 205)] * 2)  # of the plate's K
+# In float64 and in float32. A matrix is compared by its diagonal, and a list by each value.
+_ALLOWED = {2: (1e-9, 1e-4), 1: (1e-6, 1e-2)}
+
+Found = dict[str, Any]
+
+
+def run_check() -> Found:
+    device, stored = jax.local_devices()[0], json.loads(STORED.read_bytes())
+    precisions = ["float64"] * (device.platform != "tpu") + ["float32"]
+    found = {p: _judged(p, stored) for p in track(precisions, "Checks")}
+    return {
+        "format": 1,
+        "job": "check",
+        "device": host.processor() if device.platform == "cpu" else device.device_kind,
+        "platform": device.platform,
+        "devices": jax.local_device_count(),
+        "versions": {name: importlib.metadata.version(name) for name in ("pinntk", "jax")},
+        "precisions": found,
+        "passed": all(
+            not one["failures"] and all(result["matches"] for result in one["results"].values())
+            for one in found.values()
+        ),
+    }
+
+
+def _judged(precision: str, stored: Found) -> Found:
+    values, speeds, failures = _computed(precision)
+    results = {}
+    for name, expected in stored.items():
+        expected = np.array(expected)
+        scale = np.sqrt(np.outer(*[np.diag(expected)] * 2)) if expected.ndim == 2 else expected
+        given, allowed = values.get(name, ()), _ALLOWED[expected.ndim][precision == "float32"]
+        whole = np.shape(given) == expected.shape
+        gap = float(np.abs((np.array(given, float) - expected) / scale).max()) if whole else np.nan
+        results[name] = {"gap": gap if np.isfinite(gap) else None, "allowed": allowed}
+        results[name]["matches"] = gap <= allowed
+    return {"results": results, "speeds": speeds, "failures": failures}
+
+
+def _computed(precision: str) -> tuple[Found, Found, list[str]]:
+    values, speeds, failures = dict[str, Any](), dict[str, Any](), []
+    with computing(precision), displayed_by(None):
+        for work in (_analysis, functools.partial(_timed, speeds)):
+            try:
+                values |= work()
+            except Exception as error:  # such as a library that the device lacks
+                failures.append(cause_of(error))
+    return values, speeds, failures
+
+
+def _analysis() -> Found:
+    setup = Setup(load_study(STRING))
+    record, run = before_training(setup), train(setup, stops_of(setup))
+    record = diagnosed(setup, after_training(setup, record, run), run)
+    found = record.to_json()
+    if not (found["diagnosis"] and found["forecast"]):
+        raise RuntimeError(" ".join(record.notes))
+    return {
+        "infinite-width tanh kernel": record.arrays["kernel_infinite"],
+        "finite-width tanh kernel": record.arrays["kernel_finite"],
+        "rates of gradient descent": found["spectra"]["finite"]["rates"][:3],
+        "rates of Adam": found["spectra"]["optimizer"]["rates"][:3],
+        "loss under Adam": run.history[::20],
+        "estimated error": [found["diagnosis"]["estimated_error"]],
+    }
+
+
+def _timed(speeds: Found) -> Found:
+    def warm(name: str, work: Callable[[], Any], count: int = 1) -> Any:
+        times = []
+        for _ in range(2):
+            start = time.perf_counter()
+            answer = jax.block_until_ready(work())
+            times.append(time.perf_counter() - start)
+        speeds[f"{name}, 1,024 rows"] = min(times) / count
+        return answer
+
+    setup, found = Setup(load_study(PLATE)), {}
+    for name, kernel in ("infinite", setup.infinite_kernel()), ("finite", setup.finite_kernel):
+        matrix = warm(f"{name}-width K", functools.partial(kernel.matrix, setup.rows))
+        found[f"{name}-width erf kernel"] = np.asarray(matrix)[SHOWN]
+    warm("Adam step", lambda: train(setup).history, setup.study.training.steps)
+    return found
+
+
+if __name__ == "__main__":
+    listed = {name: np.asarray(v).tolist() for name, v in _computed("float64")[0].items()}
+    STORED.write_text(json.dumps(listed, indent=1) + "\n")

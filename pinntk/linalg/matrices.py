@@ -1,0 +1,67 @@
+"""Small operations on a `Matrix`. Those that give NumPy arrays are for small results."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import ArrayLike
+
+from pinntk.linalg.device import Matrix, algebra
+
+
+def times(left: Any, right: Any) -> np.ndarray:
+    return np.asarray(product(left, right))
+
+
+def diagonal(matrix: Matrix) -> np.ndarray:
+    return np.asarray(_diagonal(matrix))
+
+
+def columns(matrix: Matrix, count: int) -> np.ndarray:
+    """A copy of the first `count`."""
+    return np.array(part(matrix, slice(None), slice(count)))
+
+
+def part(matrix: Matrix, rows: Any, columns: Any = None) -> Matrix:
+    """By slices or by numbers. The columns are by default the same as the rows."""
+    columns = rows if columns is None else columns
+    if isinstance(matrix, np.ndarray):
+        return matrix[rows][:, columns]
+    return _part(
+        matrix, *(np.arange(n)[at] for n, at in zip(matrix.shape, (rows, columns), strict=True))
+    )
+
+
+def relative_distance(matrix: ArrayLike, reference: ArrayLike) -> float:
+    """‖matrix − reference‖ / ‖reference‖ in the Frobenius norm; NaN if the reference is zero."""
+    hosted = isinstance(matrix, np.ndarray) and isinstance(reference, np.ndarray)
+    gap, size = _norms(np, matrix, reference) if hosted else _kept_norms(matrix, reference)
+    return float(gap) / (float(size) or np.nan)
+
+
+@algebra
+def product(xp: Any, left: Any, right: Any) -> Any:
+    return left @ right
+
+
+@algebra
+def scaled(xp: Any, matrix: Any, factors: Any) -> Any:
+    """diag(factors) · matrix · diag(factors), in the matrix's own precision."""
+    return (factors[:, None] * matrix * factors).astype(matrix.dtype, copy=False)
+
+
+@algebra
+def _diagonal(xp: Any, matrix: Any) -> Any:
+    return xp.diagonal(matrix)
+
+
+@algebra
+def _part(xp: Any, matrix: Any, rows: Any, columns: Any) -> Any:
+    return matrix[rows][:, columns]
+
+
+def _norms(xp: Any, matrix: Any, reference: Any) -> Any:
+    a, b = xp.asarray(matrix, np.float64), xp.asarray(reference, np.float64)
+    return xp.linalg.norm(a - b), xp.linalg.norm(b)
+
+
+_kept_norms = algebra(_norms)
