@@ -82,7 +82,11 @@ def theirs(python: str, backend: str, problem: str, precision: str) -> float | N
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--deepxde", default=sys.executable, help="a Python that has DeepXDE")
+    parser.add_argument(
+        "--deepxde",
+        default=os.environ.get("DEEPXDE_PYTHON", sys.executable),
+        help="a Python that has it",
+    )
     python, failed = parser.parse_args(arguments).deepxde, False
     for problem in STUDIES:
         for precision in ("float32", "float64"):

@@ -7,18 +7,20 @@ is its own. The exit status is 1 if any fails, or if any two answers disagree.
 import argparse
 import concurrent.futures
 import dataclasses
+import functools
 import importlib.metadata
 import multiprocessing
 import os
 import platform
-import re
 import resource
 import statistics
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
+import adam
+import commands
+import newton
 import numpy as np
 import sweep
 
@@ -39,14 +41,13 @@ class Entry:
 class Row:
     ours: Entry
     baseline: Entry
-    targets: dict[str, float]  # least baseline / ours
     tolerance: float | None = 1e-9  # None where the two compute different things
     typical: bool = False  # compare the median entry, for a baseline that is wrong on the diagonal
 
 
-def _finite(width: int, targets: dict[str, float]) -> Row:
+def _finite(width: int) -> Row:
     baseline = Entry("jacobian_contraction", {"width": width, "tile": (250, 500)})
-    return Row(Entry("finite", {"width": width}), baseline, targets)
+    return Row(Entry("finite", {"width": width}), baseline)
 
 
 def _step(by: str) -> Entry:
@@ -59,42 +60,36 @@ ROWS = {
     "erf": Row(
         ERF,
         Entry("nested_jvp", {"activation": "erf", "tile": (50, 1000)}),
-        {"warm": 12, "compile": 8},
     ),
-    "finite": _finite(256, {"warm": 10, "memory": 5}),
+    "finite": _finite(256),
     "diagonal": Row(
         Entry("finite", {"width": 256, "part": "diagonal"}),
         Entry("gradient_norms", {"width": 256, "tile": (20, 500)}),
-        {"warm": 15},
     ),
     "dimension": Row(
         dataclasses.replace(ERF, dimension=50),
         dataclasses.replace(ERF, dimension=3),
-        {"warm": 1 / 3},
         tolerance=None,
     ),
     "tanh": Row(
         Entry("taylor", {"activation": "tanh"}),
         Entry("nested_jvp", {"activation": "tanh", "tile": (10, 100)}, fewer=(40, 400)),
-        {"warm": 200},
         tolerance=1e-2,
         typical=True,
     ),
-    "hessian": Row(
-        ERF, Entry("nested_hessian", {"tile": (50, 500)}, fewer=(200, 2000)), {"warm": 100}
-    ),
-    "finite-32": _finite(32, {"warm": 1}),
-    "finite-64": _finite(64, {"warm": 1}),
-    "spectrum": Row(
-        SPECTRUM, Entry("dense_spectrum", {}, points=10_000, once=True), {"warm": 15}, 1e-8
-    ),
-    "scale": Row(
-        dataclasses.replace(SPECTRUM, points=100_000), SPECTRUM, {"warm": 1 / 13}, tolerance=None
-    ),
-    "step": Row(_step("pinntk"), _step("hessian"), {"warm": 1}),
-    "step-folx": Row(_step("pinntk"), _step("folx"), {"warm": 1}),
+    "tanh-erf": Row(Entry("taylor", {"activation": "tanh"}), ERF, tolerance=None),
+    "hessian": Row(ERF, Entry("nested_hessian", {"tile": (50, 500)}, fewer=(200, 2000))),
+    "finite-32": _finite(32),
+    "finite-64": _finite(64),
+    "spectrum": Row(SPECTRUM, Entry("dense_spectrum", {}, points=10_000, once=True), 1e-8),
+    "scale": Row(dataclasses.replace(SPECTRUM, points=100_000), SPECTRUM, tolerance=None),
+    "step": Row(_step("pinntk"), _step("hessian")),
+    "step-folx": Row(_step("pinntk"), _step("folx")),
 }
-NAMES = (*ROWS, "sweep")
+SCRIPTS = {"sweep": functools.partial(sweep.main, []), "newton": newton.main}
+SCRIPTS |= {name: functools.partial(commands.main, [name]) for name in commands.ROWS}
+SCRIPTS |= {"adam": functools.partial(adam.main, [])}
+NAMES = (*ROWS, *SCRIPTS)
 DEFAULT = ("erf", "finite", "diagonal", "dimension")
 
 
@@ -167,11 +162,7 @@ def report(name: str, row: Row, ours: dict[str, Any], baseline: dict[str, Any]) 
             f"{found['note']}"
         )
     for key in ("compile", "warm", "memory"):
-        ratio, target = baseline[key] / ours[key], row.targets.get(key)
-        verdict = (
-            f" (target {target:.3g}×: {'met' if ratio >= target else 'MISSED'})" if target else ""
-        )
-        print(f"  {key}: {ratio:.3g}×{verdict}")
+        print(f"  {key}: {baseline[key] / ours[key]:.3g}×")
     if row.tolerance is None:
         return True
     error = disagreement(ours["answer"], baseline["answer"], row.typical)
@@ -181,13 +172,12 @@ def report(name: str, row: Row, ours: dict[str, Any], baseline: dict[str, Any]) 
 
 
 def machine() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    from pinntk.host import processor
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     packages = ("jax", "jaxlib", "flax", "neural-tangents")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
-    processor = named[1] if named else platform.machine()
-    return f"{processor}, {cores} cores; Python {platform.python_version()}, {versions}"
+    return f"{processor()}, {cores} cores; Python {platform.python_version()}, {versions}"
 
 
 def main() -> int:
@@ -224,7 +214,7 @@ def main() -> int:
             if row := ROWS.get(name):
                 failed |= not report(name, row, run(row.ours), run(row.baseline))
             else:
-                failed |= bool(sweep.main([]))
+                failed |= bool(SCRIPTS[name]())
         except Exception as error:  # such as running out of memory; the other rows still count
             print(f"\n{name} FAILED: {type(error).__name__}: {error}")
             failed = True

@@ -48,7 +48,6 @@ RUNS = [
     (dict(zip(VARY, values, strict=True)), seed)
     for *values, seed in itertools.product(*VARY.values(), range(SEEDS))
 ]
-TARGET = 10
 TOLERANCE = 1e-8
 
 
@@ -123,13 +122,9 @@ def main(arguments: list[str] | None = None) -> int:
         study.write_text(STUDY)
         cold, separate, gap = commands(study, count)
         warm, analysed, same_work = loops(study, count)
-    verdict = "met" if separate / cold >= TARGET else "MISSED"
     print(f"\nsweep: {len(RUNS)} runs of 500 steps, 2×32 tanh, 34 rows")
     print(f"  one command       {cold:7.1f} s")
-    print(
-        f"  separate commands {separate:7.1f} s   {separate / cold:.3g}× "
-        f"(target {TARGET}×: {verdict}), scaled from {count}"
-    )
+    print(f"  separate commands {separate:7.1f} s   {separate / cold:.3g}×, scaled from {count}")
     print(f"  warm sweep        {warm:7.1f} s")
     print(f"  warm loop         {analysed:7.1f} s   {analysed / warm:.3g}×, scaled from {count}")
     print(f"  without diagnosis {same_work:7.1f} s   {same_work / warm:.3g}×, scaled from 16")

@@ -14,6 +14,7 @@ from pinntk.budgets import Share, size_text
 from pinntk.errors import InputError
 
 _budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", default=None)
+_repeated = contextvars.ContextVar("repeated", default=False)
 
 
 @contextlib.contextmanager
@@ -44,6 +45,20 @@ def full_precision_products() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def repeating(many: bool) -> Iterator[None]:
+    """For the work of one of `many` runs of a shape, where a program of its own pays."""
+    token = _repeated.set(many)
+    try:
+        yield
+    finally:
+        _repeated.reset(token)
+
+
+def is_repeated() -> bool:
+    return _repeated.get()
+
+
 def float_type() -> jax.numpy.dtype:
     """The floating-point type that JAX computes in at the moment."""
     return jax.numpy.result_type(float)
@@ -52,6 +67,14 @@ def float_type() -> jax.numpy.dtype:
 def placed(array: Any) -> jax.Array:
     """A copy on the device, in the precision in force. `jnp.asarray` compiles for each shape."""
     return array if isinstance(array, jax.Array) else jax.device_put(np.array(array))
+
+
+def all_placed(tree: Any) -> Any:
+    """The same for a tree of NumPy arrays. A compiled call moves many leaves far more quickly."""
+    return _unchanged(tree) if is_repeated() else jax.device_put(tree)
+
+
+_unchanged = jax.jit(lambda tree: tree)
 
 
 def memory_budget() -> int:

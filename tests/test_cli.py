@@ -150,8 +150,8 @@ for arguments, code, words in json.loads(sys.argv[1]):
 def test_help_examples_and_refusals_of_syntax_never_import_jax(tmp_path):
     texts = {
         "toml": "[domain\n",
-        "key": STUDY + "[kernel]\nname = 'matern'\n[training]\noptimizer = 'adam'\nstep = 3",
-        "formula": STUDY.replace("kappa*u", "kappa*(u") + "[training]\nbatch = 4",
+        "key": STUDY + "optimizer = 'adam'\nstep = 3\n[kernel]\nname = 'matern'",
+        "formula": STUDY.replace("kappa*u", "kappa*(u") + "batch = 4",
     }
     for name, text in texts.items():
         (tmp_path / f"{name}.toml").write_text(text)

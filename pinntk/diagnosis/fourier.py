@@ -13,6 +13,7 @@ from pinntk.progress import track
 _CYCLES = (0.5, 1.0, 2.0, 3.0, 5.0, 8.0, 13.0, 20.0)  # across the domain
 _NEAR, _GOOD = 1.5, 0.02  # a factor from the best error, and an error that is near in any case
 _SCREENED_ROWS, _ROWS_PER_MODE = 256, 4
+_SHORT = 100  # steps of gradient descent
 
 
 class _Trial(NamedTuple):
@@ -27,7 +28,8 @@ def fourier_remedy(evidence: Evidence, rival: float) -> Remedy | None:
 
     The smallest scale that comes near the best is taken, since larger ones fit noise between the
     points. A small sample of the rows does for a budget that reaches far fewer modes than that,
-    but the scales that decide are tried on the whole one.
+    but the scales that decide are tried on the whole one. A very short budget moves every scale so
+    little that the small sample decides alone.
     """
     tried, screen = list[_Trial](), True
     for cycles in track(_CYCLES, "Fourier scales"):
@@ -36,13 +38,14 @@ def fourier_remedy(evidence: Evidence, rival: float) -> Remedy | None:
         tried += [trial] * bool(changing(trial.overrides, evidence.setup.study))
         if tried and _NEAR * tried[-1].error <= _GOOD:
             break
+    long = evidence.reach >= _SHORT
     while tried:
         best = min(tried, key=lambda one: one.error)
-        hoped = best.error / (_NEAR if best.screened else 1)
+        hoped = best.error / (_NEAR if best.screened and long else 1)
         if not (hoped < CONCERN or hoped < min(rival, evidence.error_as_is)):
             return None
         chosen = next(one for one in tried if one.error <= max(_NEAR * best.error, _GOOD))
-        if not (doubted := [one for one in (chosen, best) if one.screened]):
+        if not (doubted := [one for one in (chosen, best) if one.screened and long]):
             return Remedy(chosen.overrides, chosen.error)
         tried[tried.index(doubted[0])] = _trial(evidence, doubted[0].cycles, screen=False)
     return None
@@ -61,7 +64,7 @@ def _trial(evidence: Evidence, cycles: float, screen: bool) -> _Trial:
     weights = frozen.balanced(stated)
     modes = frozen.modes(weights)
     reached = -np.expm1(-np.maximum(modes.rates, 0) * evidence.reach / (modes.rates[0] or 1)).sum()
-    if screen and _ROWS_PER_MODE * reached > _SCREENED_ROWS:
+    if screen and _ROWS_PER_MODE * reached > _SCREENED_ROWS and evidence.reach >= _SHORT:
         return _trial(evidence, cycles, screen=False)
     if not setup.study.training.weights:
         overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}

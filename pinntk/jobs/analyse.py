@@ -8,7 +8,7 @@ import numpy as np
 
 from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.inspection import at_start, solution_error
+from pinntk.diagnosis.inspection import solution_error
 from pinntk.errors import InputError, cause_of
 from pinntk.forecasts.descent import Descent
 from pinntk.forecasts.trust import loss_gap, trust
@@ -84,7 +84,8 @@ def before_training(setup: Setup) -> Record:
 def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) -> Record:
     settings, problem, error = setup.study.training, setup.problem, None
     run = spanning(setup, run)
-    (measured, arrays), (predicted, more) = measure(setup, run), _predict(setup, run)
+    measured, arrays = measure(setup, run)
+    predicted, more = _predict(setup, run, arrays["residuals"][0], arrays["solution"][0])
     if (exact := record.arrays.get("solution_exact")) is not None:
         first = more[f"solution_predicted_{predicted['predicted_from']}"]
         for key, solutions in (("error", arrays["solution"]), ("predicted_error", first)):
@@ -135,10 +136,11 @@ def diagnosed(setup: Setup, record: Record, run: Run, beside: bool = False) -> R
     return record
 
 
-def _predict(setup: Setup, run: Run) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The same for plain gradient descent under each kernel at the start, in closed form."""
+def _predict(
+    setup: Setup, run: Run, initial: np.ndarray, start: np.ndarray
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Plain gradient descent under each kernel, in closed form, from these residuals and fields."""
     settings, terms, curves, arrays = setup.study.training, setup.problem.terms, {}, {}
-    initial, start = np.concatenate(at_start(setup).residuals(terms)), at_start(setup).fields
     rate = (settings.method.is_descent and run.learning_rate) or 1 / (largest_rate(setup) or 1)
     descent = Descent(np.array(run.stops), (rate, settings.decay ** (1 / max(settings.total, 1))))
     for name, (_, modes, _, cross) in track(list(predictors(setup).items()), "Predictions"):

@@ -2,39 +2,79 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.forecasts.pilot import MOST_ROWS
+from pinntk.linalg.device import Matrix, kept
 from pinntk.linalg.matrices import relative_distance
 from pinntk.linalg.spectrum import eigenvalues
-from pinntk.problems.terms import term_losses
+from pinntk.problems.terms import LossTerm, term_losses
 from pinntk.progress import track
+from pinntk.resources import is_repeated
 from pinntk.studies.setup import Setup
+from pinntk.training.objective import Objective, Trainable
 from pinntk.training.run import Run
 
 _FEWEST_ROWS = 512  # of one term
+_FEW_ROWS = 128
+
+Stop = tuple[np.ndarray, np.ndarray, Matrix]  # the residuals, the solution and K
 
 
 def measure(setup: Setup, run: Run) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Its figures and its arrays."""
-    terms = setup.problem.terms
-    first = dataclasses.replace(Inspection.of(setup, run.start), most_rows=_rows(setup, run))
-    start, found = first.scaled_matrix, list[Any]()
-    for state in track(run.states, "Kernel along training"):
-        now = dataclasses.replace(first, state=state)
-        matrix = now.scaled_matrix if found else start
-        values = eigenvalues(matrix)
+    terms, found, start = setup.problem.terms, list[Any](), None
+    for rows, solution, matrix in _at_once(setup, run) or _in_turn(setup, run):
+        values, start = eigenvalues(matrix), matrix if start is None else start
         moved = found and (values.any() or found[0][2].any())
         drift = relative_distance(matrix, start) if moved else 0.0
-        found.append((np.concatenate(now.residuals(terms)), now.fields, values, drift))
+        found.append((rows, solution.reshape(len(setup.study.fields), -1), values, drift))
     residuals, solutions, spectra, drifts = map(np.array, zip(*found, strict=True))
     arrays = {"residuals": residuals, "solution": solutions, "loss_history": run.history}
     figures: dict[str, Any] = {"loss": term_losses(terms, residuals), "drift": drifts.tolist()}
-    figures |= {"drift_rows": len(start), "largest_eigenvalue": spectra[:, 0]}
+    figures |= {"drift_rows": spectra.shape[1], "largest_eigenvalue": spectra[:, 0]}
     return figures, arrays | {"eigenvalues_along_training": spectra}
+
+
+def _in_turn(setup: Setup, run: Run) -> Iterator[Stop]:
+    first = dataclasses.replace(Inspection.of(setup, run.start), most_rows=_rows(setup, run))
+    for state in track(run.states, "Kernel along training"):
+        now = dataclasses.replace(first, state=state)
+        yield np.concatenate(now.residuals(setup.problem.terms)), now.solution, now.scaled_matrix
+
+
+def _at_once(setup: Setup, run: Run) -> list[Stop]:
+    """For a small run among many, whose time would go into calls. Otherwise nothing."""
+    terms, whole = (
+        setup.problem.terms,
+        run.status == "finished" and setup.plan.settings.windows == 1,
+    )
+    if not (whole and is_repeated() and sum(map(len, terms)) <= _FEW_ROWS):
+        return []
+    states = jax.tree.map(lambda *leaves: np.stack(leaves), *run.states)
+    rows, solutions, matrices, sound = _stops(run.start.objective, setup.solution_term, states)
+    rows, solutions = np.asarray(rows, np.float64), np.asarray(solutions, np.float64)
+    return list(zip(rows, solutions, map(kept, matrices), strict=True)) if sound else []
+
+
+@jax.jit
+def _stops(objective: Objective, solution: LossTerm, states: Trainable) -> tuple[Any, ...]:
+    def stop(state: Trainable) -> tuple[Any, ...]:
+        (kernel, rows), trained = objective.linearised(state), objective.residuals(state)
+        return (
+            jnp.concatenate(trained),
+            solution.residuals(kernel.model, state[1]),
+            kernel.matrix(rows),
+        )
+
+    rows, solutions, matrices = jax.lax.map(stop, states)
+    return rows, solutions, list(matrices), jnp.isfinite(matrices).all()
 
 
 def _rows(setup: Setup, run: Run) -> int:

@@ -13,23 +13,32 @@ from jaxtyping import Array
 from pinntk.kernels import tiles
 from pinntk.kernels.tiles import Tiled
 from pinntk.operators.functionals import Atoms, Functionals
-from pinntk.resources import full_precision_products, is_traced
+from pinntk.resources import full_precision_products, is_repeated, is_traced, on_cpu
 
-_SMALL_BLOCK = 2**18  # entries
+_TINY_BLOCK, _SMALL_BLOCK = 2**15, 2**18  # entries
 _MOST_BORROWED = 64  # tiles
 
 
 def matrix(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
+    if is_repeated() and kernel.prepares_much and len(a) * len(b or a) <= _TINY_BLOCK:
+        with full_precision_products():
+            return _at_once(kernel, a, b)
+    return _by_tiles(kernel, a, b)
+
+
+def _by_tiles(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
     symmetric = b is None
     b = a if b is None else b
     eager = not (kernel.worth_compiling(a.atoms, b.atoms) or is_traced((kernel, a, b)))
     host, first, second = not eager and tiles.on_host(kernel, a, b), a.atoms, b.atoms
     # A small block to the rows of a K borrows the code that was compiled for K.
-    small = len(first) * len(second) <= _SMALL_BLOCK * (4 if kernel.prepares_much else 1)
+    small = len(first) * len(second) <= _SMALL_BLOCK * (8 if kernel.prepares_much else 1)
     borrows = host and small and set(first.indices) < set(second.indices)
     borrows &= len(first) <= _MOST_BORROWED * len(second)
     first = jax.device_get(first).over(second.indices) if borrows else first
     largest = kernel.tile_size(first, second)
+    if symmetric and not host and kernel.prepares_much and largest >= tiles.WIDE and on_cpu():
+        largest = min(max(largest, 8 * math.ceil(len(first) / tiles.FEW / 8) + 4), 2 * largest)
 
     def side(atoms: Atoms, partner: Atoms) -> tiles.Side:
         size = tiles.equal_size(len(second if borrows else atoms), largest)
@@ -42,6 +51,9 @@ def matrix(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
         if len(a.owners) or len(b.owners) or (a.sensitivities.size and b.sensitivities.size):
             return _folded(whole, a, b, symmetric)
     return whole
+
+
+_at_once = jax.jit(_by_tiles)
 
 
 @functools.partial(jax.jit, static_argnums=3)

@@ -32,8 +32,9 @@ def normal_matrix(
     roots = jnp.pad(jnp.sqrt(weights), (0, places.size - len(rows))).reshape(places.shape)
 
     def add(total: Array, part: tuple[Tile, Array]) -> tuple[Array, None]:
-        block = part[1][:, None] * _gradients(model, part[0])
-        return total + block.T @ block, None
+        # Transposed beforehand, since XLA's quick products on a CPU take no transposed left side.
+        block = lax.optimization_barrier((part[1][:, None] * _gradients(model, part[0])).T)
+        return total + block @ block.T, None
 
     return lax.scan(add, jnp.zeros((columns, columns)), (_tiles(rows, places), roots))[0]
 

@@ -21,6 +21,8 @@ from pinntk.progress import track
 from pinntk.resources import float_type, full_precision_products, is_traced, memory_budget, on_cpu
 from pinntk.static import pytree, static
 
+FEW, WIDE = 8, 200  # tiles on a side, and rows of a tile that is a single product
+
 
 class Tiled(Protocol):
     @property
@@ -137,11 +139,31 @@ def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str 
     pairs = np.stack([axis.ravel() for axis in grid], axis=1)
     if host:
         return _on_host(kernel, left, right, pairs, symmetric, label)
+    if (
+        symmetric
+        and left.partner is None
+        and kernel.prepares_much
+        and left.count <= FEW
+        and left.size >= WIDE
+        and on_cpu()
+    ):
+        return _written_out(kernel, left)
     if is_traced((kernel, left, right, _probe())) or jax.config.values["jax_disable_jit"]:
         batches = [_tiles(kernel, left, right, pairs)]
     else:
         batches = _on_devices(kernel, left, right, pairs, label)
     return _joined(batches, left.rows, right.rows, symmetric)
+
+
+@jax.jit
+def _written_out(kernel: Tiled, side: Side) -> Array:
+    """A loop would copy both of its prepared tiles out of the stack for each pair."""
+    numbers = range(side.count)
+    tiles = [jax.tree.map(lambda x, i=i: x[i], side.tiles) for i in numbers]
+    upper = {(i, j): kernel.tile(tiles[i], tiles[j]) for i in numbers for j in numbers[i:]}
+    upper |= {(i, i): mirrored(upper[i, i]) for i in numbers}
+    rows = [[upper[i, j] if i <= j else upper[j, i].T for j in numbers] for i in numbers]
+    return jnp.block(rows)[: side.rows, : side.rows]
 
 
 def _compute(kernel: Tiled, left: Side, right: Side, pairs: Array) -> Array:

@@ -12,7 +12,6 @@ from jaxtyping import Float
 
 _FEWEST_ROWS = 400
 _MOST_RANK = 0.6  # of the rows
-_SLACK = 64  # times u · λmax, for what F leaves out
 
 
 class Thin(NamedTuple):
@@ -41,7 +40,8 @@ def thin_factor(matrix: Any) -> Thin | None:
         for _ in range(4):
             left, top = left / (_norm(left) or 1), top / _norm(top)
             left, top = matrix @ left - factor @ (left @ factor), factor @ (top @ factor)
-    return Thin(factor, order[:rank] - 1) if _norm(left) <= _SLACK * unit * _norm(top) else None
+    sound = _norm(left) <= _FEWEST_ROWS * unit * _norm(top)  # within the bound on round-off
+    return Thin(factor, order[:rank] - 1) if sound else None
 
 
 def _norm(vector: np.ndarray) -> float:

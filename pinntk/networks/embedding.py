@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
 from pinntk.networks.description import Network
-from pinntk.resources import placed
+from pinntk.resources import all_placed
 from pinntk.static import pytree, static
 
 Bounds = Mapping[str, tuple[float, float]]
@@ -67,11 +68,11 @@ def embedding(network: Network, domain: Bounds | int, seed: int) -> Embedding:
     periodic = sorted({names.index(name) for name in network.periodic})
     centre[periodic], scale[periodic] = low[periodic], 2 * np.pi / (high - low)[periodic]
 
-    frequencies = None
+    frequencies: Any = None
     if network.fourier_scales:
         # A stream of its own, so that B does not change with the width or the depth.
         random = np.random.default_rng([seed, 1])
         shape = (len(names) + len(periodic), network.fourier_features)
         draws = [size * random.standard_normal(shape) for size in network.fourier_scales]
-        frequencies = placed(np.hstack(draws))
-    return Embedding(placed(centre), placed(scale), frequencies, tuple(periodic))
+        frequencies = np.hstack(draws)
+    return all_placed(Embedding(centre, scale, frequencies, tuple(periodic)))

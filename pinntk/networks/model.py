@@ -18,7 +18,7 @@ from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Perceptron
 from pinntk.networks.streams import Sum, propagate
-from pinntk.resources import computing, float_type, full_precision_products
+from pinntk.resources import all_placed, computing, float_type, full_precision_products
 from pinntk.static import pytree, static
 
 Path = tuple[Any, ...]
@@ -117,7 +117,7 @@ def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -
     narrower type than the precision in force.
     """
     if isinstance(model, Network):
-        return _from_nnx(Perceptron(model, domain, fields, seed))
+        return all_placed(_from_nnx(Perceptron(model, domain, fields, seed)))
     dimension = domain if isinstance(domain, int) else len(domain)
     model = _from_user(model, dimension, seed)
     model = jax.tree.map(_in_working_precision, model)

@@ -12,7 +12,7 @@ from pinntk.networks.activations import FUNCTIONS
 from pinntk.networks.architectures.base import Layer, Scalar
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds, embedding
-from pinntk.resources import float_type, placed, require_memory
+from pinntk.resources import float_type, require_memory
 
 _NO_KEYS: Any = types.SimpleNamespace(params=lambda: None)  # real ones take time to compile
 
@@ -35,12 +35,12 @@ class Dense(nnx.Module):
             layer.fan_out,
             use_bias=False,
             param_dtype=float_type(),
-            kernel_init=functools.partial(_given, weights if scale is None else weights / scale),
+            kernel_init=functools.partial(_typed, weights if scale is None else weights / scale),
             rngs=_NO_KEYS,
         )
-        self.bias = nnx.Param(placed(layer.b_init * random.standard_normal(layer.fan_out)))
-        self.gains = Frozen(placed([layer.w_gain, layer.b_gain]))
-        self.scale = nnx.data(None if scale is None else nnx.Param(placed(scale)))
+        self.bias = nnx.Param(_typed(layer.b_init * random.standard_normal(layer.fan_out)))
+        self.gains = Frozen(_typed([layer.w_gain, layer.b_gain]))
+        self.scale = nnx.data(None if scale is None else nnx.Param(_typed(scale)))
 
     def __call__(self, h: Array) -> Array:
         bias = self.gains[1] * self.bias[...]
@@ -53,7 +53,7 @@ class Dense(nnx.Module):
 
 class Scaling(nnx.Module):
     def __init__(self, scalar: Scalar) -> None:
-        self.factor = nnx.Param(placed(np.float64(scalar.first)))
+        self.factor = nnx.Param(_typed(np.float64(scalar.first)))
 
     def __call__(self, h: Array) -> Array:
         return self.factor[...] * h
@@ -61,8 +61,8 @@ class Scaling(nnx.Module):
     without_bias = __call__
 
 
-def _given(weights: np.ndarray, *_: Any) -> Array:
-    return placed(weights)
+def _typed(values: Any, *_: Any) -> Any:
+    return np.asarray(values, float_type())
 
 
 class Perceptron(nnx.Module):

@@ -20,7 +20,6 @@ from pinntk.results.record import Record, Spectrum
 from pinntk.spectra import describing
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.spectra.routes import Gram, require_room
-from pinntk.spectra.validity import zeros_by_cause
 from pinntk.studies.setup import Setup
 
 _KERNELS: dict[str, Callable[[Setup], Kernel]] = {
@@ -87,6 +86,5 @@ def _describe(setup: Setup, name: str, gram: Gram, modes: Dynamics) -> dict[str,
         with computing("float64"), contextlib.suppress(PrecisionError):  # of a model in float32
             again = dataclasses.replace(setup)
             double = spectrum(again.matrix(_KERNELS[name](again)))
-    zeros = zeros_by_cause(setup.rows, setup.problem.sites)
     guaranteed = name == "finite" or setup.validity["guaranteed"]
-    return describing.describe(matrix, modes, places, zeros, guaranteed, setup.cut, double)
+    return describing.describe(matrix, modes, places, setup.zeros, guaranteed, setup.cut, double)

@@ -26,7 +26,7 @@ from pinntk.problems.problem import Problem
 from pinntk.resources import float_type, require_memory
 from pinntk.results.record import FORMAT, NUMERICS, Record
 from pinntk.spectra import routes
-from pinntk.spectra.validity import validity
+from pinntk.spectra.validity import validity, zeros_by_cause
 from pinntk.studies.loading import load_study
 from pinntk.studies.study import Study
 from pinntk.training.description import StageTable
@@ -37,6 +37,7 @@ from pinntk.training.refusals import require_sense
 from pinntk.training.run import Checkpoint
 
 _VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")
+_version = functools.cache(importlib.metadata.version)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -224,6 +225,10 @@ class Setup:
             reason = f"Not guaranteed: {error}. A finite network's J Jᵀ is positive semi-definite."
             return {"guaranteed": False, "reason": reason, "order": self.rows.order}
 
+    @functools.cached_property
+    def zeros(self) -> dict[str, int]:
+        return zeros_by_cause(self.rows, self.problem.sites)
+
     def require_room(self, copies: int) -> None:
         """Refuse work that would hold more `copies` of the whole of K than fit in memory."""
         rows = sum(len(term) * (1 + term.paired) for term in self.problem.terms)
@@ -289,7 +294,7 @@ class Setup:
             seed=self.seed,
             precision=float_type().name,
             device=jax.local_devices()[0].device_kind,
-            versions={name: importlib.metadata.version(name) for name in _VERSIONED},
+            versions={name: _version(name) for name in _VERSIONED},
             own_model=self.own_model is not None,
             has_network=self.has_network,
             rows={term.name: len(term) for term in self.problem.terms},

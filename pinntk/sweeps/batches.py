@@ -10,7 +10,7 @@ import jax
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.errors import cause_of
 from pinntk.jobs.analyse import after_training, before_training, diagnosed
-from pinntk.resources import computing, float_type, memory_budget, on_cpu
+from pinntk.resources import computing, float_type, memory_budget, on_cpu, repeating
 from pinntk.results.record import Record
 from pinntk.studies.examining import predictors
 from pinntk.studies.running import lane, spanning, stops_of
@@ -28,6 +28,7 @@ Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause o
 
 _MOST_LANES = {"cpu": 16, "accelerator": 256}  # on one device
 _CPU_CACHE = 2**24  # bytes; a batch whose step touches more is slower than its runs in turn
+_VERDICTS = ("validity", "zeros")  # parts of a setup that only the rows and the base kernel decide
 _BULKY = ("kernel_", "sampled_", "solution_flow_")
 
 
@@ -43,7 +44,7 @@ class Runner:
 
     def __init__(self, work: Work) -> None:
         self.work = work
-        self._content = ""
+        self._content, self._many, self._memory = "", False, work.memory
         self._shared: dict[str, Any] = {}
 
     def room(self, tasks: Sequence[Task]) -> tuple[int, int]:
@@ -59,6 +60,7 @@ class Runner:
     def run(self, tasks: Sequence[Task], size: int) -> Iterator[Outcome]:
         """`size` is that of the full batches of this shape, which all compile as one."""
         begun: list[_Begun] = []
+        self._many, self._memory = size > 1, self.work.memory or memory_budget()
         for task in tasks:
             found = self._guarded(self._begin, task)
             if isinstance(found, str | Record):
@@ -78,7 +80,7 @@ class Runner:
 
     def _guarded(self, step: Any, *arguments: Any) -> Any:
         """The step's value, or the cause of its failure as text."""
-        with computing(self.work.precision, self.work.memory):
+        with computing(self.work.precision, self._memory), repeating(self._many):
             try:
                 return step(*arguments)
             except Exception as error:  # such as the user's own code, or a device out of memory
@@ -93,9 +95,11 @@ class Runner:
         fixed = study.kernel is None and not study.network.fourier_scales and setup.problem.linear
         shared = self._shared if fixed else {}
         setup.examined.update(shared.get("examined", {}))
+        vars(setup).update(shared.get("verdicts", {}))
         compare = self.work.job == "compare"
         record, judge = forecast(setup, shared) if compare else (before_training(setup), None)
         shared["examined"] = {name: e for name, e in setup.examined.items() if name != "finite"}
+        shared["verdicts"] = {n: part for n, part in vars(setup).items() if n in _VERDICTS}
         trains = self.work.pilots and setup.has_network if compare else predictors(setup)
         return _Begun(task.key, setup, record, judge) if trains else record
 

@@ -103,9 +103,8 @@ def _solver(
         matrix = root[:, None] * kernel.matrix(rows) * root
     else:
         matrix = normal_matrix(kernel.model, rows, weights)
-    factor = jax.scipy.linalg.cho_factor(
-        matrix + damping * jnp.trace(matrix) * jnp.eye(len(matrix))
-    )
+    damped = matrix + damping * jnp.trace(matrix) * jnp.eye(len(matrix))
+    factor = lax.linalg.cholesky(damped.T, symmetrize_input=False), True  # in LAPACK's own layout
     if in_rows:
         return lambda r: pull_back(-jax.scipy.linalg.cho_solve(factor, r))
     return lambda r: unravel(-jax.scipy.linalg.cho_solve(factor, ravel_pytree(pull_back(r))[0]))
