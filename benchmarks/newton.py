@@ -1,7 +1,7 @@
 """Time a Gauss–Newton step on 3,000 rows beside its linear algebra: `python benchmarks/newton.py`.
 
-The baseline is BLAS's symmetric product of a Jacobian that is already there, which is half of a
-general one, and LAPACK's Cholesky factorisation.
+Both baselines multiply a Jacobian that is already there, and factor the result. One is JAX's, with
+the upper triangle's tiles of 8 × 8. The other is BLAS's symmetric product and LAPACK's Cholesky.
 """
 
 import sys
@@ -23,7 +23,9 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def measure(depth: int, width: int) -> tuple[float, float]:
+def measure(depth: int, width: int) -> tuple[float, ...]:
+    import jax
+
     from pinntk import load_study
     from pinntk.resources import computing
     from pinntk.studies.running import train
@@ -35,19 +37,27 @@ def measure(depth: int, width: int) -> tuple[float, float]:
         setup = Setup(load_study(POISSON, changes))
         jacobian = np.random.default_rng(0).standard_normal(sorted((3000, setup.model.size)))
 
-        def algebra() -> None:
+        def by_blas() -> np.ndarray:
             matrix = scipy.linalg.blas.dsyrk(1.0, jacobian.T, trans=1)
-            scipy.linalg.cholesky(matrix, overwrite_a=True, check_finite=False)
+            return scipy.linalg.cholesky(matrix, overwrite_a=True, check_finite=False)
 
-        times = [(seconds(lambda: train(setup)) / STEPS, seconds(algebra)) for _ in range(REPEATS)]
-    return tuple(np.min(times, axis=0))
+        @jax.jit
+        def by_jax(tiles: list[jax.Array], matrix: jax.Array) -> Any:
+            products = [a @ b.T for k, a in enumerate(tiles) for b in tiles[k:]]
+            return products, jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+
+        given = jax.device_put((np.array_split(jacobian, 8), jacobian @ jacobian.T))
+        works = lambda: train(setup), lambda: jax.block_until_ready(by_jax(*given)), by_blas
+        times = [list(map(seconds, works)) for _ in range(REPEATS)]
+    return tuple(np.min(times, axis=0) / (STEPS, 1, 1))
 
 
 def main() -> int:
     for depth, width in NETWORKS:
-        step, algebra = measure(depth, width)
-        print(f"\nnewton, {depth}×{width}: a step takes {step:.3f} s", end="")
-        print(f", its algebra {algebra:.3f} s: {step / algebra:.2f} times as long")
+        step, *baselines = measure(depth, width)
+        print(f"\nnewton, {depth}×{width}: a step takes {step:.3f} s")
+        for name, algebra in zip(("JAX", "BLAS"), baselines, strict=True):
+            print(f"  its algebra in {name:4} {algebra:.3f} s: {step / algebra:.2f} times as long")
     return 0
 
 

@@ -14,6 +14,7 @@ from pinntk.budgets import Share, size_text
 from pinntk.errors import InputError
 
 _budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", default=None)
+_stated = contextvars.ContextVar("stated", default=False)
 _repeated = contextvars.ContextVar("repeated", default=False)
 
 
@@ -31,11 +32,13 @@ def computing(precision: str | None = None, memory: int | str | None = None) -> 
             "precision: a TPU has no true float64; use float32, or set JAX_PLATFORMS=cpu"
         )
     token = _budget.set(budgets.size(memory or memory_budget()))
+    stated = _stated.set(bool(memory) or _stated.get())
     try:
         with jax.enable_x64(precision == "float64"), full_precision_products():
             yield
     finally:
         _budget.reset(token)
+        _stated.reset(stated)
 
 
 @contextlib.contextmanager
@@ -82,8 +85,18 @@ def memory_budget() -> int:
     if budget := _budget.get():
         return budget
     limit = host.memory_limit()
-    device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", limit)
-    return min(limit // 2, device // 2, budgets.spare(limit))
+    return min(limit // 2, (_device_memory() or limit) // 2, budgets.spare(limit))
+
+
+def device_budget() -> int:
+    """Bytes for tiles and batches: half of an accelerator's own memory, unless less was given."""
+    if not (own := _device_memory()):
+        return memory_budget()
+    return min(own // 2, memory_budget()) if _stated.get() else own // 2
+
+
+def _device_memory() -> int | None:
+    return None if on_cpu() else (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
 def require_memory(needed: float, work: str, remedy: str) -> None:

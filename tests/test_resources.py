@@ -133,3 +133,23 @@ def test_float64_is_refused_on_a_tpu(monkeypatch):
         assert float_type() == "float32"
     with pytest.raises(pinntk.InputError, match="precision: a TPU has no true float64"):
         pinntk.kernel_matrix("poisson", precision="float64")
+
+
+def test_tiles_and_batches_follow_the_devices_own_memory(monkeypatch):
+    from pinntk import resources
+    from pinntk.studies.setup import Setup
+    from pinntk.sweeps.batches import _room
+
+    def sizes(device, memory=None):
+        monkeypatch.setattr(resources, "_device_memory", lambda: device)
+        with resources.computing(memory=memory):
+            setup = Setup(pinntk.load_study("wave", {"network.width": 200}))
+            kernels, atoms = (setup.infinite_kernel(), setup.finite_kernel), setup.rows.atoms
+            return [*(kernel.tile_size(atoms, atoms) for kernel in kernels), _room(setup)[0]]
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(host, "memory_limit", lambda: 8 * 10**9)
+    small, large = sizes(10**9), sizes(80 * 10**9)
+    assert all(a < b for a, b in zip(small, large, strict=True))
+    assert sizes(10**9, "100GB") == small == sizes(80 * 10**9, "500MB")
+    assert sizes(8 * 10**9)[0] < large[0]  # though the host is no larger

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [suite, newest, lowest]
+        part: [suite, lowering, newest, lowest]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

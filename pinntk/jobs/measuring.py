@@ -17,6 +17,7 @@ from pinntk.linalg.spectrum import eigenvalues
 from pinntk.problems.terms import LossTerm, term_losses
 from pinntk.progress import track
 from pinntk.resources import is_repeated
+from pinntk.studies.examining import examine
 from pinntk.studies.setup import Setup
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.run import Run
@@ -38,8 +39,17 @@ def measure(setup: Setup, run: Run) -> tuple[dict[str, Any], dict[str, np.ndarra
     residuals, solutions, spectra, drifts = map(np.array, zip(*found, strict=True))
     arrays = {"residuals": residuals, "solution": solutions, "loss_history": run.history}
     figures: dict[str, Any] = {"loss": term_losses(terms, residuals), "drift": drifts.tolist()}
-    figures |= {"drift_rows": spectra.shape[1], "largest_eigenvalue": spectra[:, 0]}
+    figures |= {"drift_rows": spectra.shape[1], "largest_eigenvalue": _largest(setup, spectra)}
     return figures, arrays | {"eigenvalues_along_training": spectra}
+
+
+def _largest(setup: Setup, spectra: np.ndarray) -> np.ndarray:
+    """A sample errs by much the same factor at every stop, and at the start the factor is known."""
+    sampled = spectra.shape[1] < sum(map(len, setup.problem.terms))
+    if not (sampled and spectra[0, 0] > 0 and setup.study.training.windows == 1):
+        return spectra[:, 0]
+    whole = examine(setup, ["finite"])["finite"].spectrum().eigenvalues[0]
+    return spectra[:, 0] * (whole / spectra[0, 0])
 
 
 def _in_turn(setup: Setup, run: Run) -> Iterator[Stop]:

@@ -15,10 +15,10 @@ from pinntk.kernels.finite import apply_rows
 from pinntk.linalg.device import Matrix, algebra, kept
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
-from pinntk.resources import memory_budget, on_cpu
+from pinntk.resources import device_budget, on_cpu
 
 _TILE = 256
-_MOST_HELD = 2**30  # bytes
+_MOST_HELD = 2**30  # bytes, on a CPU
 
 Tile = tuple[list[Atoms], Array]  # each row's one or two atoms, and its slopes in the unknowns
 
@@ -54,7 +54,8 @@ def preconditioned(
     others = np.minimum(count + np.arange(len(outputs) + -len(outputs) % size), len(both) - 1)
     tiles = jax.device_get(_tiles(both, np.vstack([own, others.reshape(-1, size)])))
     number = len(tiles[1])
-    held = max(min(memory_budget() // 4, _MOST_HELD) // (size * columns * dtype.itemsize), 1)
+    room = min(device_budget() // 4, _MOST_HELD) if on_cpu() else device_budget() // 4
+    held = max(room // (size * columns * dtype.itemsize), 1)
     blocks: list[list[Matrix]] = [[] for _ in range(number)]
     for first in range(0, len(own), held):
         group = []
@@ -76,7 +77,7 @@ def _joined(xp: Any, lower: list[list[Any]], below: list[list[Any]], sizes: tupl
 
 def _places(count: int, columns: int) -> np.ndarray:
     """Equal tiles of row numbers, filled up with the last."""
-    most = max(min(_TILE if on_cpu() else 8 * _TILE, memory_budget() // (128 * columns)), 1)
+    most = max(min(_TILE if on_cpu() else 8 * _TILE, device_budget() // (128 * columns)), 1)
     tiles = math.ceil(count / most)
     return np.minimum(np.arange(tiles * math.ceil(count / tiles)), count - 1).reshape(tiles, -1)
 

@@ -18,7 +18,7 @@ from jaxtyping import Array
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.progress import track
-from pinntk.resources import float_type, full_precision_products, is_traced, memory_budget, on_cpu
+from pinntk.resources import device_budget, float_type, full_precision_products, is_traced, on_cpu
 from pinntk.static import pytree, static
 
 FEW, WIDE = 8, 200  # tiles on a side, and rows of a tile that is a single product
@@ -60,7 +60,7 @@ def cores() -> int:
 
 def room(atoms: Atoms) -> int:
     """How many numbers the work on one tile may hold. Each core may be at a tile of its own."""
-    return memory_budget() // 4 // (cores() if on_cpu() else 1) // atoms.points.dtype.itemsize
+    return device_budget() // 4 // (cores() if on_cpu() else 1) // atoms.points.dtype.itemsize
 
 
 def equal_size(rows: int, largest: int) -> int:
@@ -102,7 +102,7 @@ def side(
     tile = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), atoms)
     with jax.disable_jit(False):
         shapes = jax.tree.leaves(_prepare.eval_shape(kernel, tile, partner))
-    fits = len(where) * sum(x.size * x.dtype.itemsize for x in shapes) <= memory_budget() // 4
+    fits = len(where) * sum(x.size * x.dtype.itemsize for x in shapes) <= device_budget() // 4
     if not (host and (few or kernel.prepares_much)):
         if fits:
             prepare = _prepare_few if host and len(atoms) <= 4096 else _prepare_many

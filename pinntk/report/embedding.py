@@ -33,7 +33,7 @@ def _simplify(axis: Axis) -> None:
     if not isinstance(axis.get_major_formatter(), LogFormatterSciNotation):
         return
     low, high = sorted(axis.get_view_interval())
-    if axis.get_scale() == "symlog" or high > 10 * low:
+    if axis.get_scale() == "symlog" or high > 100 * low:
         axis.set_major_formatter(FuncFormatter(_power))
         axis.set_minor_formatter("")
     if axis.get_scale() == "symlog" or high > 10**_FEW_DECADES * low:

@@ -10,7 +10,7 @@ import jax
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.errors import cause_of
 from pinntk.jobs.analyse import after_training, before_training, diagnosed
-from pinntk.resources import computing, float_type, memory_budget, on_cpu, repeating
+from pinntk.resources import computing, device_budget, float_type, memory_budget, on_cpu, repeating
 from pinntk.results.record import Record
 from pinntk.studies.examining import predictors
 from pinntk.studies.running import lane, spanning, stops_of
@@ -26,7 +26,7 @@ from pinntk.training.run import Run
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
 
-_MOST_LANES = {"cpu": 16, "accelerator": 256}  # on one device
+_MOST_LANES = {"cpu": 16, "accelerator": 1024}  # on one device
 _CPU_CACHE = 2**24  # bytes; a batch whose step touches more is slower than its runs in turn
 _VERDICTS = ("validity", "zeros")  # parts of a setup that only the rows and the base kernel decide
 _BULKY = ("kernel_", "sampled_", "solution_flow_")
@@ -60,7 +60,8 @@ class Runner:
     def run(self, tasks: Sequence[Task], size: int) -> Iterator[Outcome]:
         """`size` is that of the full batches of this shape, which all compile as one."""
         begun: list[_Begun] = []
-        self._many, self._memory = size > 1, self.work.memory or memory_budget()
+        self._many = size > 1
+        self._memory = self.work.memory or (memory_budget() if on_cpu() else None)  # asked once
         for task in tasks:
             found = self._guarded(self._begin, task)
             if isinstance(found, str | Record):
@@ -147,7 +148,8 @@ def _room(setup: Setup) -> tuple[int, int]:
     # The best run so far and the present one, and two kernels with their modes and cross blocks.
     held = 2 * settings.checkpoints * model.size + 8 * rows * (rows + len(setup.solution_term))
     entry = float_type().itemsize
-    fitting = max(memory_budget() // 2 // (entry * (step + held)), 1)
+    fitting = min(device_budget() // (step + held), memory_budget() // held)
+    fitting = max(fitting // 2 // entry, 1)
     most = _MOST_LANES["cpu" if on_cpu() else "accelerator"]
     most = min(most, max(_CPU_CACHE // (entry * step), 1)) if on_cpu() else most
     devices = min(jax.local_device_count(), fitting)

@@ -155,3 +155,21 @@ def test_a_block_of_round_off_does_not_spoil_the_factor():
 def test_what_cannot_fit_is_refused_with_what_would():
     with pytest.raises(pinntk.InputError, match=r"needs about 2.6 MB.*at most 195 rows"):
         pinntk.spectrum(STUDY, memory="1MB")
+
+
+def test_a_large_block_through_the_pivots_predicts_as_the_whole_one(monkeypatch):
+    from pinntk.problems.terms import row_weights
+    from pinntk.spectra import routes
+    from pinntk.studies.setup import Setup
+
+    changes = {"terms.pde.points": 420, "network.width": 16, "network.activation": "erf"}
+    setup = Setup(pinntk.load_study("poisson", changes))
+    gram, terms = setup.initial_gram, setup.problem.terms
+    modes = gram.dynamics(row_weights(terms))
+    residuals = np.concatenate(setup.start.objective.residuals(setup.start.state))
+    whole = gram.cross(setup.outputs)
+    monkeypatch.setattr(routes, "_LARGE_BLOCK", 0)
+    through = gram.cross(setup.outputs)
+    assert isinstance(whole, np.ndarray) and not isinstance(through, np.ndarray)
+    a, b = (modes.change(c, residuals, 1e4 / modes.rates[0]) for c in (through, whole))
+    np.testing.assert_allclose(a, b, atol=1e-6 * np.abs(b).max())

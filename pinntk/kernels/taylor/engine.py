@@ -63,7 +63,8 @@ class TaylorKernel(Kernel):
         size = len(chosen.algebra.keys)
         # A packed product holds all its terms at once.
         numbers = 8 * size + (3 * product_cost(chosen.algebra.keys) if chosen.algebra.packed else 0)
-        fastest = (60 if size <= 64 else 12) if on_cpu() else (1024 if size <= 64 else 256)
+        # A processor's cache limits a tile, and on an accelerator only the memory does.
+        fastest = (44 if size <= 64 else 12) if on_cpu() else 4096
         return square_tile(fastest, numbers, a)
 
     def prepare(self, atoms: Atoms, partner: Indices) -> _Rows:

@@ -1,0 +1,135 @@
+"""Tiny jobs that together call every jitted program."""
+
+import tempfile
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+
+import pinntk
+from pinntk.diagnosis.inspection import at_start
+from pinntk.estimates import correction, structure, tangent
+from pinntk.resources import computing
+from pinntk.spectra import routes
+from pinntk.studies.running import train
+from pinntk.studies.setup import Setup
+
+LINE = {
+    "domain": {"x": [0, 1]},
+    "exact": {"u": "sin(9*x)"},
+    "terms": {
+        "pde": {"equation": "u_x + u = exact(u_x + u)", "points": 10},
+        "start": {"equation": "u = 0", "points": [[0.0]]},
+    },
+    "network": {"depth": 1, "width": 4},
+    "training": {"optimizer": "adam", "steps": 2, "checkpoints": 2},
+}
+WAVE = {
+    "domain": {"x": [0, 1], "t": [0, 1]},
+    "terms": {
+        "pde": {"equation": "u_t + u*u_x = 0", "points": 16},
+        "start": {"equation": "u = sin(2*pi*x)", "on": "t = 0", "points": 4},
+        "ends": {"periodic": "x", "points": 4},
+    },
+    "network": {"depth": 1, "width": 4},
+}
+
+
+def _setup(study, **changes):
+    return Setup(pinntk.load_study(study | changes))
+
+
+def analysis():
+    newton = {"training.then": [{"optimizer": "gauss-newton", "steps": 1}]}
+    for changes in (newton, {"training.batch": 5}):
+        result = pinntk.analyse(LINE, overrides=changes)
+        assert result["diagnosis"] and result["forecast"] and not result["notes"], result["notes"]
+        assert np.isfinite(result.predict([0.5], "u_x")).all()
+
+
+def estimates():
+    with computing():
+        setup = _setup(LINE)
+        probes = at_start(setup).probes.thinned(20)
+        for found in (
+            correction._by_process(probes),
+            tangent.by_tangent(probes, setup.finite_kernel),
+        ):
+            assert np.isfinite(found.total).all()
+        assert not structure.is_piecewise_linear(setup.model, probes.bounds)
+        assert structure.built_in_conditions(setup.model, probes.bounds, 1, 0) is None
+
+
+def training():
+    stages = [
+        {"optimizer": "soap", "causal": True, "weighting": "gradient-norm", "batch": 8},
+        {"optimizer": "muon", "pseudo_time": {"every": 1}, "adaptive": True, "weighting": "trace"},
+        {"optimizer": "lbfgs"},
+    ]
+    settings = {"learning_rate": 1e-3, "steps": 1, "then": [s | {"steps": 2} for s in stages]}
+    with computing():
+        assert train(_setup(WAVE, training=settings)).outcome == "finished"
+        met = {"network.periodic": "x", "training.weighting": "trace", "training.optimizer": "adam"}
+        assert train(_setup(WAVE).changed(met | {"training.steps": 1})).outcome == "finished"
+        many = {"terms.pde.points": 1100, "training.optimizer": "gauss-newton"}
+        assert train(_setup(LINE).changed(many)).outcome == "finished"
+
+
+def sweep():
+    assert list(pinntk.sweep(LINE, seeds=2)["status"]) == ["finished"] * 2
+
+
+def own_code():
+    study = LINE | {"ansatz": {"u": lambda x, net: x[0] * net}}
+    study["terms"] = {"pde": {"equation": lambda u, x: jax.grad(u)(x)[0] - 1, "points": 4}}
+    study["training"] = {"optimizer": optax.lion(0.01), "steps": 1, "checkpoints": 2}
+    with computing():
+        dtype, rngs = jnp.result_type(float), nnx.Rngs(0)
+        layers = [nnx.Linear(*fans, param_dtype=dtype, rngs=rngs) for fans in ((1, 3), (3, 1))]
+        model = nnx.Sequential(layers[0], jnp.tanh, layers[1])
+        with tempfile.TemporaryDirectory() as folder:
+            assert pinntk.analyse(study, model=model, out=folder)["training"]
+        assert pinntk.as_model(nnx.WeightNorm(layers[0], param_dtype=dtype, rngs=rngs), 1, 3).size
+
+
+def process():
+    solution = pinntk.solve(LINE | {"kernel": {"fit": True, "steps": 2}})
+    assert np.isfinite(solution["error"]["relative_l2"])
+
+
+def kernels():
+    with computing():
+        setup = _setup(WAVE)
+        rows, places = setup.rows, [slice(0, len(setup.rows))]
+        for engine in ("taylor", "neural-tangents"):
+            network = pinntk.Network(depth=1, activation="erf")
+            kernel = pinntk.infinite_kernel(network, 2, engine=engine)
+            assert np.isfinite(kernel.matrix(rows)).all()
+        kernel = setup.finite_kernel
+        whole = np.asarray(kernel.matrix(rows))
+        np.testing.assert_allclose(kernel.diagonal(rows), whole.diagonal(), rtol=1e-3, atol=1e-5)
+        np.testing.assert_allclose(kernel.columns(rows)(np.arange(3)), whole[:, :3], atol=1e-4)
+        with mock.patch.object(type(kernel), "tile_size", lambda *_: 12):
+            np.testing.assert_allclose(kernel.matrix(rows), whole, atol=1e-4)
+        plain = pinntk.finite_kernel(setup.model, 2, "jacobian")
+        small = mock.patch.object(type(plain), "tile_size", lambda *_: 12)
+        with small, mock.patch.object(routes, "dense_rows", lambda *_: 0):
+            assert routes.gram(plain, rows, places, 1e-3).route == "lanczos"
+
+
+def host_tiles():
+    """What only a processor calls, in float32 so that a TPU takes it too."""
+    with computing("float32"), mock.patch.object(jax, "local_device_count", lambda: 1):
+        for points in (10, 600):
+            setup = _setup(LINE).changed({"terms.pde.points": points, "network.activation": "erf"})
+            for kernel in setup.infinite_kernel(), setup.finite_kernel:
+                assert np.isfinite(kernel.matrix(setup.rows)).all()
+        assert np.isfinite(kernel.diagonal(setup.rows)).all()
+        assert np.isfinite(jax.jit(type(kernel).matrix)(kernel, setup.rows)).all()
+
+
+ALL = analysis, estimates, training, sweep, own_code, process, kernels
+ON_A_CPU = (host_tiles,)

@@ -1,0 +1,49 @@
+"""On a GPU the matrices stay there, and the results are those of a CPU."""
+
+import math
+
+import numpy as np
+import pretending
+import pytest
+
+import pinntk
+
+ROWS = 90
+STUDY = {
+    "domain": {"x": [0, 1]},
+    "exact": {"u": "sin(9*x)"},
+    "terms": {
+        "pde": {"equation": "u_x + u = exact(u_x + u)", "points": ROWS - 1},
+        "start": {"equation": "u = 0", "on": "x = 0"},
+    },
+    "network": {"depth": 1, "width": 8, "activation": "erf"},
+    "training": {"optimizer": "adam", "steps": 250, "checkpoints": 3},
+}
+
+
+@pytest.fixture(scope="module")
+def analysed():
+    with pretending.accelerator("gpu") as fetched:
+        return pinntk.analyse(STUDY), fetched
+
+
+def test_only_the_record_fetches_a_matrix(analysed):
+    result, fetched = analysed
+    assert result["findings"] and result["forecast"]["estimated_error"] and not result["notes"]
+    # A curve has fewer times than K has rows, and a table of the estimate is larger than K.
+    sides = [(sorted(shape)[-2:], stack) for shape, stack in fetched if len(shape) > 1]
+    large = [stack[-1] for (a, b), stack in sides if a >= ROWS or (a >= 32 and b > 400)]
+    assert large == ["kernel_arrays"] * 2
+    assert all(math.prod(shape) < 20_000 for shape, _ in fetched)
+
+
+def test_its_algebra_gives_what_numpys_does(analysed):
+    def numbers(result):
+        found = [result["diagnosis"]["estimated_error"], result["distance"]]
+        found += [*result["forecast"]["error_range"], *result["forecast"]["loss"]]
+        found += [*result["training"]["drift"], *result["training"]["predicted_error"]]
+        return found + [rate for one in result["spectra"].values() for rate in one["rates"][:3]]
+
+    host = pinntk.analyse(STUDY)
+    np.testing.assert_allclose(numbers(analysed[0]), numbers(host), rtol=1e-6)
+    assert [f["remedy"] for f in analysed[0]["findings"]] == [f["remedy"] for f in host["findings"]]
