@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 STUDY = """
 [domain]
 x = [0, 1]
@@ -63,6 +65,7 @@ MOST = {
 }
 
 
+@pytest.mark.slow
 def test_no_command_compiles_more_than_it_did(tmp_path):
     (tmp_path / "s.toml").write_text(STUDY)
     (tmp_path / "p.csv").write_text("x\n0.1\n0.2\n")

@@ -18,6 +18,7 @@ def gap(matrix, name):
     return np.abs((matrix - stored) / np.sqrt(np.outer(*[np.diag(stored)] * 2))).max()
 
 
+@pytest.mark.slow
 def test_the_stored_kernels_are_those_of_the_other_engines():
     string, plate = (Setup(pinntk.load_study(study)) for study in (check.STRING, check.PLATE))
     shown = plate.rows.take(check.SHOWN[0].ravel())

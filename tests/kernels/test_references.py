@@ -9,7 +9,11 @@ import pinntk
 
 FOLDER = Path(__file__).parents[1] / "reference"
 NETWORKS = sorted(path.stem for path in FOLDER.glob("*.toml") if "matern" not in path.stem)
-CASES = [(name, engine) for engine in ("taylor", "neural-tangents") for name in NETWORKS]
+SLOW = {"beam_tanh", "elasticity_gelu"}
+CASES = [(name, "taylor") for name in NETWORKS] + [
+    pytest.param(name, "neural-tangents", marks=[pytest.mark.slow] * (name in SLOW))
+    for name in NETWORKS
+]
 
 
 @pytest.mark.parametrize(("name", "engine"), [*CASES, ("helmholtz_matern", "auto")])

@@ -106,6 +106,7 @@ def test_pivoted_cholesky_gives_the_dense_analysis():
     assert "sample of" in pinntk.Result(low.summary, low.arrays).html()
 
 
+@pytest.mark.slow
 def test_lanczos_gives_the_dense_analysis_of_a_model_whose_gradients_do_not_fit():
     random = np.random.default_rng(0)
     params = random.normal(size=(3, 1000))
