@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pytest
 from flax import nnx
 
 import pinntk
@@ -92,7 +93,9 @@ def own_code():
         model = nnx.Sequential(layers[0], jnp.tanh, layers[1])
         with tempfile.TemporaryDirectory() as folder:
             assert pinntk.analyse(study, model=model, out=folder)["training"]
-        assert pinntk.as_model(nnx.WeightNorm(layers[0], param_dtype=dtype, rngs=rngs), 1, 3).size
+        counting = nnx.BatchNorm(3, param_dtype=dtype, dtype=dtype, rngs=rngs)
+        with pytest.raises(pinntk.InputError, match="changes its own state"):
+            pinntk.as_model(nnx.Sequential(layers[0], counting, layers[1]), 1)
 
 
 def process():
