@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 BACKENDS = ("pytorch", "jax", "tensorflow")
-STEPS, REPEATS = 100, 5
+STEPS, REPEATS = 50, 4
 _ADAM = {"optimizer": "adam", "steps": STEPS}
 STUDIES: dict[str, dict[str, Any]] = {
     "burgers": {

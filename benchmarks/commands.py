@@ -48,7 +48,10 @@ SWEEP = """
 import json, sys, time, tomllib
 sys.path.append(sys.argv[1])
 import pinntk, sweep
-from pinntk.sweeps import batches
+try:
+    from pinntk.sweeps import batches
+except ImportError:  # the release
+    from pinntk.studies.sweeps import batches
 
 train, trained = batches._train, []
 

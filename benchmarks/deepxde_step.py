@@ -11,7 +11,7 @@ import deepxde as dde
 import numpy as np
 
 ON_JAX = dde.backend.backend_name == "jax"
-STEPS, REPEATS = 100, 5
+STEPS, REPEATS = 50, 4
 
 
 def slope(y: Any, x: Any, field: int, axis: int) -> Any:
