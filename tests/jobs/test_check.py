@@ -77,3 +77,11 @@ def test_a_device_that_raises_is_a_mismatch(monkeypatch):
     monkeypatch.setattr(check, "Setup", broken)
     done = CliRunner().invoke(app, ["check"])
     assert done.exit_code == 1 and "cuSolver is missing" in done.stdout
+
+
+@pytest.mark.slow
+def test_this_machine_passes_in_both_precisions():
+    done = CliRunner().invoke(app, ["check", "--json"])
+    found = json.loads(done.stdout)["precisions"]
+    assert done.exit_code == 0, found
+    assert [len(found[name]["speeds"]) for name in ("float64", "float32")] == [3, 3]
