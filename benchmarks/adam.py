@@ -9,9 +9,10 @@ import argparse
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
+
+from sweep import timed
 
 BACKENDS = ("pytorch", "jax", "tensorflow")
 STEPS, REPEATS = 50, 4
@@ -59,14 +60,9 @@ def ours(problem: str, precision: str) -> float:
     from pinntk.studies.running import train
     from pinntk.studies.setup import Setup
 
-    times = []
     with computing(precision):
         setup = Setup(load_study(STUDIES[problem]))
-        for _ in range(REPEATS + 1):
-            start = time.perf_counter()
-            train(setup)
-            times.append(time.perf_counter() - start)
-    return min(times) / STEPS
+        return min(timed(train, setup)[0] for _ in range(REPEATS + 1)) / STEPS
 
 
 def theirs(python: str, backend: str, problem: str, precision: str) -> float | None:

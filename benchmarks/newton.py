@@ -5,22 +5,15 @@ the upper triangle's tiles of 8 × 8. The other is BLAS's symmetric product and 
 """
 
 import sys
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 from commands import POISSON
+from sweep import timed
 
 NETWORKS = (4, 50), (3, 20)  # with more parameters than rows, and with fewer
 STEPS, REPEATS = 4, 4
-
-
-def seconds(work: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def measure(depth: int, width: int) -> tuple[float, ...]:
@@ -48,7 +41,7 @@ def measure(depth: int, width: int) -> tuple[float, ...]:
 
         given = jax.device_put((np.array_split(jacobian, 8), jacobian @ jacobian.T))
         works = lambda: train(setup), lambda: jax.block_until_ready(by_jax(*given)), by_blas
-        times = [list(map(seconds, works)) for _ in range(REPEATS)]
+        times = [[timed(work)[0] for work in works] for _ in range(REPEATS)]
     return tuple(np.min(times, axis=0) / (STEPS, 1, 1))
 
 

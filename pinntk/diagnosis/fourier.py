@@ -7,6 +7,7 @@ import numpy as np
 from pinntk.diagnosis.evidence import CONCERN, Evidence
 from pinntk.diagnosis.inspection import at_start
 from pinntk.diagnosis.rule import Remedy, changing
+from pinntk.forecasts.course import removed
 from pinntk.forecasts.pilot import MOST_ROWS
 from pinntk.progress import track
 
@@ -63,7 +64,7 @@ def _trial(evidence: Evidence, cycles: float, screen: bool) -> _Trial:
     ).linearised
     weights = frozen.balanced(stated)
     modes = frozen.modes(weights)
-    reached = -np.expm1(-np.maximum(modes.rates, 0) * evidence.reach / (modes.rates[0] or 1)).sum()
+    reached = removed(modes, evidence.reach / (float(modes.rates[0]) or 1))
     if screen and _ROWS_PER_MODE * reached > _SCREENED_ROWS and evidence.reach >= _SHORT:
         return _trial(evidence, cycles, screen=False)
     if not setup.study.training.weights:

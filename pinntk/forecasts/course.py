@@ -114,15 +114,16 @@ class Course:
         return residuals**2 @ self.pilot.stated_weights, moves
 
 
+def removed(modes: Dynamics, time: float) -> float:
+    """How many of the `modes` gradient flow removes in that time, each by its share."""
+    return float(-np.expm1(-np.maximum(modes.rates, 0, dtype=np.float64) * time).sum())
+
+
 def reach(pilot: Pilot, legs: Sequence[Leg]) -> float:
     """How many stable steps of gradient descent remove as many modes as the best of `legs` does.
 
     That carries a forecast over to a changed network or weights, which have had no pilot.
     """
-
-    def removed(modes: Dynamics, time: float) -> float:
-        return float(-np.expm1(-np.maximum(modes.rates, 0, dtype=np.float64) * time).sum())
-
     plain = pilot.plain.modes
     most = max(
         (removed(one.frozen.modes, one.times(pilot.residuals)[-1]) for one in legs), default=0

@@ -17,11 +17,11 @@ import numpy as np
 
 from pinntk import host
 from pinntk.errors import cause_of
-from pinntk.jobs.analyse import after_training, before_training, diagnosed
+from pinntk.jobs.analyse import run_analysis
 from pinntk.progress import displayed_by, track
 from pinntk.resources import computing
 from pinntk.studies.loading import load_study
-from pinntk.studies.running import stops_of, train
+from pinntk.studies.running import train
 from pinntk.studies.setup import Setup
 
 STORED = Path(__file__).with_name("check.json")
@@ -93,9 +93,7 @@ def _computed(precision: str) -> tuple[Found, Found, list[str]]:
 
 
 def _analysis() -> Found:
-    setup = Setup(load_study(STRING))
-    record, run = before_training(setup), train(setup, stops_of(setup))
-    record = diagnosed(setup, after_training(setup, record, run), run)
+    record = run_analysis(Setup(load_study(STRING)))
     found = record.to_json()
     if not (found["diagnosis"] and found["forecast"]):
         raise RuntimeError(" ".join(record.notes))
@@ -104,7 +102,7 @@ def _analysis() -> Found:
         "finite-width tanh kernel": record.arrays["kernel_finite"],
         "rates of gradient descent": found["spectra"]["finite"]["rates"][:3],
         "rates of Adam": found["spectra"]["optimizer"]["rates"][:3],
-        "loss under Adam": run.history[::20],
+        "loss under Adam": record.arrays["loss_history"][::20],
         "estimated error": [found["diagnosis"]["estimated_error"]],
     }
 
