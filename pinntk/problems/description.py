@@ -87,6 +87,17 @@ def _points(value: Any) -> Any:
     return points.tolist()
 
 
+def _normals(value: Any) -> Any:
+    """A tuple of formulas, or a list of vectors."""
+    if value is None:
+        return None
+    if isinstance(value, str) or not np.iterable(value) or isinstance(value, Mapping):
+        raise ValueError('expected a formula or column for each coordinate, such as ["nx", "ny"]')
+    if not any(np.iterable(item) and not isinstance(item, str) for item in value):
+        return tuple(map(_formula, value))
+    return _points(np.asarray(value, object) if hasattr(value, "columns") else value)
+
+
 Formula = Annotated[Any, pydantic.PlainValidator(_formula)]
 FormulaOrFunction = Annotated[Any, pydantic.PlainValidator(_formula_or_function)]
 Definition = Annotated[Any, _or_table(_formula)]
@@ -101,7 +112,8 @@ class Term(Settings):
     or a formula. Where `points` is a file or a DataFrame, formulas can name its other columns.
     A term with `periodic` instead compares each formula of `match` at the two ends of that
     coordinate. `noise` is the standard deviation of the right side, which `solve` alone uses.
-    `batch` is its number of rows in a step of training.
+    `batch` is its number of rows in a step of training. `normals` go with the user's own points: a
+    vector for each, or a formula or column for each coordinate of space.
     """
 
     equation: Annotated[Any, pydantic.PlainValidator(_equations)] = None
@@ -110,6 +122,7 @@ class Term(Settings):
     periodic: str | None = None
     match: Annotated[tuple[str, ...] | None, OneOrMore] = None
     points: Annotated[Any, pydantic.PlainValidator(_points)] = None
+    normals: Annotated[Any, pydantic.PlainValidator(_normals)] = None
     sampling: Literal["sobol", "grid", "random"] | None = None
     batch: Integer | None = pydantic.Field(default=None, ge=1)
     weight: Formula = 1.0
@@ -123,6 +136,8 @@ class Term(Settings):
             raise ValueError("`match` belongs to a term with `periodic`")
         if self.periodic is not None and (self.on is not None or self.match == ()):
             raise ValueError("a periodic term takes no `on`, and its `match` cannot be empty")
+        if self.normals is not None and (self.periodic is not None or not self.has_own_points):
+            raise ValueError("`normals` go with an equation at your own list or file of `points`")
         if self.rhs != 0 and not callable(self.equation):
             raise ValueError("`rhs` is for an equation that is a function; write it after the '='")
         return self
