@@ -17,6 +17,8 @@ ORDER = 8
 DERIVATIVES = 20_000  # different partial derivatives of the fields
 
 DIMENSION = 200
+SHAPES = 1_000
+TRIANGLES = 500_000  # in one mesh
 FIELDS = 64
 DEFINITIONS = 2_000
 TERMS = 500

@@ -91,7 +91,7 @@ class Inspection:
             blocks(terms),
             setup.outputs,
             self.solution + np.asarray(setup.solution_term.linearise()[1]),
-            np.array(list(setup.problem.box.bounds.values())),
+            setup.problem.region.bounds.T,
             frozenset(setup.problem.held_out.tied),
             self._idle,
         ).thinned(_MOST_PROBED_ROWS)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from jaxtyping import Float
 from scipy.spatial import KDTree
 from scipy.stats import qmc
 
 from pinntk.errors import InputError
 from pinntk.geometry.box import Box, Face
+from pinntk.geometry.shapes.base import Mask, Points
+from pinntk.geometry.spreading import shares
 
-Points = Float[np.ndarray, "points dim"]
 Count = int | Mapping[str, int] | None
 
 
@@ -30,7 +30,9 @@ def sample(
     free = [[axis for axis in every if axis != face.axis] for face in faces]
     counts = [count] * len(faces)
     if isinstance(count, int) and len(every) > 1:
-        counts = list(_shares(count, [np.prod((box.high - box.low)[axes]) for axes in free]))
+        if count < len(faces):
+            raise InputError(f"{count} point(s) cannot cover {len(faces)} faces")
+        counts = list(shares(count, [np.prod((box.high - box.low)[axes]) for axes in free]))
     points, normals = [], []
     for face, axes, share in zip(faces, free, counts, strict=True):
         points.append(_fill(box, axes, share, method, random))
@@ -57,13 +59,19 @@ def test_points(box: Box, cloud: Points | None = None) -> Points:
         cells = 400 if dimension == 1 else 48
         lines = [(np.arange(cells) + math.pi / 6) / cells] * dimension
         unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)
-    if cloud is not None and dimension > 1 and len(cloud := np.unique(cloud, axis=0)) > 2:
-        scaled = (cloud - box.low) / (box.high - box.low)
-        tree = KDTree(scaled)
-        distance, nearest = tree.query(unit)
-        near = distance <= tree.query(scaled, k=3)[0][nearest, 2]  # the local spacing
-        unit = unit[near] if near.any() else unit
-    return box.low + unit * (box.high - box.low)
+    points = box.low + unit * (box.high - box.low)
+    return points if cloud is None else points[covered(box, points, cloud)]
+
+
+def covered(box: Box, points: Points, cloud: Points) -> Mask:
+    """Which `points` lie among those of `cloud`. All, if none does or if that cannot be told."""
+    if len(box.names) == 1 or len(cloud := np.unique(cloud, axis=0)) <= 2:
+        return np.ones(len(points), bool)
+    scaled, unit = ((each - box.low) / (box.high - box.low) for each in (cloud, points))
+    tree = KDTree(scaled)
+    distance, nearest = tree.query(unit)
+    near = distance <= tree.query(scaled, k=3)[0][nearest, 2]  # the local spacing
+    return near | (not near.any())
 
 
 def between(cloud: Points, count: int, box: Box) -> Points:
@@ -75,19 +83,6 @@ def between(cloud: Points, count: int, box: Box) -> Points:
     near = KDTree(scaled).query(scaled[starts], k=min(2 * dimension + 1, len(cloud)))[1]
     ends = near[np.arange(count), random.integers(1, near.shape[1], size=count)]
     return cloud[starts] + random.random((count, 1)) * (cloud[ends] - cloud[starts])
-
-
-def _shares(count: int, areas: list[float]) -> list[int]:
-    """`count` in all, by area, with at least one for each face."""
-    if count < len(areas):
-        raise InputError(f"{count} point(s) cannot cover {len(areas)} faces")
-    ideal = count * np.array(areas) / sum(areas)
-    shares = np.maximum(np.floor(ideal), 1).astype(int)
-    while shares.sum() < count:
-        shares[np.argmax(ideal - shares)] += 1
-    while shares.sum() > count:
-        shares[np.argmax(np.where(shares > 1, shares - ideal, -np.inf))] -= 1
-    return shares.tolist()
 
 
 def _fill(

@@ -75,7 +75,7 @@ class Evaluator:
             if points.shape[1:] != (len(box.names),) or not points.size:
                 names = ", ".join(box.names)
                 raise InputError(f"expected points, each as [{names}], not shape {points.shape}")
-            box.require_inside(box.snapped(points, None))
+            self.problem.region.require_inside(box.snapped(points, None))
         return points
 
     def _chunks(

@@ -41,7 +41,9 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
     """
     with computing(result["precision"]):
         s, arrays = _study(result, ansatz or {}), result.arrays
-        problem = Problem(s.domain, {}, s.fields, s.define, s.exact, s.unknowns, 0, s.ansatz)
+        problem = Problem(
+            s.domain, {}, s.fields, s.define, s.exact, s.unknowns, 0, s.ansatz, s.shapes, s.region
+        )
         network = _network(result, s, problem, own)
         single, box = (network.params, problem.unknowns), problem.box
         if (windows := result["study"]["training"].get("windows", 1)) > 1:
@@ -80,6 +82,7 @@ def _study(result: Stored, ansatz: Mapping[str, Any]) -> Study:
         )
     exact = {name: given for name, given in dump["exact"].items() if not _is_code(given)}
     parts = {"exact": exact, "ansatz": dump["ansatz"] | dict(ansatz)}
+    parts |= {key: dump[key] for key in ("shapes", "region") if key in dump}
     unused = {"terms": {"unused": {"equation": "0 = 0"}}}  # a study must have a term
     return load_study({key: dump[key] for key in _NEEDED} | parts | unused)
 

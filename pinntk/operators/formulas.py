@@ -61,9 +61,13 @@ class Scope:
     ) -> None:
         self.coordinates = {name: sympy.Symbol(name) for name in coordinates}
         self.normals = [sympy.Symbol(f"normal {name}") for name in coordinates]
+        self.normal_names = {
+            f"n{x}": n for x, n in zip(coordinates, self.normals, strict=True) if x != "t"
+        }
         self.unknowns = {name: sympy.Symbol(name) for name in unknowns}
         self.fields = list(fields)
         self.box: dict[sympy.Symbol, tuple[float, float]] = {}
+        self.encloses: Callable[[Any], Any] | None = None  # points, if the region is not the box
         self.field_symbols: dict[sympy.Symbol, tuple[int, multi.Index]] = {}
         self.columns: dict[sympy.Symbol, str] = {}
         self._headers = {loosely(header): as_name(header) for header in headers}
@@ -164,8 +168,14 @@ class Scope:
                     )
         if is_column:
             return self._column(name)
+        if name in self.normal_names:
+            return self.normal_names[name]
+        if name == "normal" and self._space:
+            return tuple(self.normal_names.values())
         if name in FUNCTIONS or name in _CALCULUS:
             raise InputError(f"{name} is a function; write {name}(...)")
+        if (joined := name.replace("normal", "n").replace("_", "")) in self.normal_names:
+            raise InputError(f"unknown name {name!r}; that component of the normal is {joined}")
         headers = list(self._headers.values())
         hint = self._hint(name, [*self._names, *self._definitions, *headers, *CONSTANTS])
         if headers and not hint:
@@ -177,7 +187,7 @@ class Scope:
         for axis in axes:
             rates = {s: self._rate(s, axis) for s in symbols_of(expression)}
             rates = {symbol: rate for symbol, rate in rates.items() if rate != 0}
-            if jump := find_jump(expression, set(rates), self.box):
+            if jump := find_jump(expression, set(rates), self.box, self.encloses):
                 raise InputError(self._jump_message(jump, axis))
             expression = checked(differentiate(expression, rates))
         return expression
@@ -239,6 +249,11 @@ class Scope:
             raise InputError(
                 f"the column {self.columns[symbol]!r} is known at its own points only, so it "
                 "cannot be differentiated; make it a table in [define], with a smooth interpolation"
+            )
+        if symbol in self.normals and self.encloses:
+            raise InputError(
+                "the normal turns along a curved wall, so it cannot stand under a derivative; "
+                "write it out, as in nx^2*u_xx + 2*nx*ny*u_xy + ny^2*u_yy for dn(dn(u))"
             )
         if symbol in self.field_symbols:
             field, index = self.field_symbols[symbol]

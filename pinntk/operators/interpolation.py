@@ -25,10 +25,13 @@ Points = Float[np.ndarray, "points dim"]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Interpolant:
-    """A function of the coordinates `names`, which is NaN where the table does not reach."""
+    """A function of the coordinates `names`, which is NaN where the table does not reach.
+
+    With no `method` it reaches its own `points` only.
+    """
 
     label: str
-    method: str
+    method: str | None
     names: tuple[str, ...]
     points: Points
     function: Callable[..., np.ndarray]
@@ -42,10 +45,12 @@ class Interpolant:
 
     def near(self, points: Points) -> np.ndarray:
         """Whether each point is no further from the table than the table's own spacing there."""
-        scale = np.ptp(self.points, axis=0)
+        scale = _extent(self.points)
         return _near(scipy.spatial.KDTree(self.points / scale), points / scale)
 
     def require_smooth(self, order: int, name: str) -> None:
+        if self.method is None:
+            raise self.not_interpolated(f"is differentiated in {name}")
         if order < DEGREES[self.method]:
             return
         enough = [method for method, degree in DEGREES.items() if degree > order]
@@ -62,13 +67,24 @@ class Interpolant:
 
     def require_reach(self, points: Points) -> None:
         if (beyond := np.isnan(self.function(points))).any():
-            spans = zip(self.names, self.points.min(axis=0), self.points.max(axis=0), strict=True)
-            extent = ", ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
+            need = f"is needed at {_place(self.names, points[beyond.argmax()])}"
+            if self.method is None:
+                raise self.not_interpolated(need)
             raise InputError(
-                f"{self.label} is needed at {_place(self.names, points[beyond.argmax()])}, outside "
-                f"its table's points ({extent}), and is never extrapolated; extend the table or "
-                "shrink the domain"
+                f"{self.label} {need}, outside its table's points ({self.span}), and is never "
+                "extrapolated; extend the table or shrink the domain"
             )
+
+    @property
+    def span(self) -> str:
+        spans = zip(self.names, self.points.min(axis=0), self.points.max(axis=0), strict=True)
+        return ", ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
+
+    def not_interpolated(self, need: str) -> InputError:
+        return InputError(
+            f"{self.label} {need}, but is known at its table's own points only; state an "
+            'interpolation beside table = "..."'
+        )
 
 
 class Tabulated(sympy.Function):
@@ -88,6 +104,8 @@ class Tabulated(sympy.Function):
         if not any(isinstance(x, jax.Array) for x in coordinates):
             points = np.stack(np.broadcast_arrays(*coordinates), axis=-1)
             return function(points, self.orders) if any(self.orders) else function(points)
+        if self.interpolant.method is None:
+            raise self.interpolant.not_interpolated("is needed as a function")
         if not isinstance(function, _Spline):
             raise InputError(f"here {self.interpolant.label} needs its values on a full grid")
         return function.traceable(jnp.stack(coordinates), self.orders)
@@ -101,12 +119,12 @@ def _tabulated(interpolant: Interpolant, orders: tuple[int, ...]) -> Any:
 
 
 def interpolant(
-    label: str, method: str, names: Sequence[str], points: Points, values: np.ndarray
+    label: str, method: str | None, names: Sequence[str], points: Points, values: np.ndarray
 ) -> Interpolant:
     """A spline through a full grid, in any order of rows; on scattered points, over triangles."""
     lines, places = zip(*map(_levels, points.T), strict=True)
     for name, line in zip(names, lines, strict=True):
-        if len(line) < (least := max(DEGREES[method] + 1, 2)):
+        if method and len(line) < (least := max(DEGREES[method] + 1, 2)):
             raise InputError(
                 f"{method} interpolation needs at least {least} values of {name}, and the table "
                 f"has {len(line)}"
@@ -114,7 +132,9 @@ def interpolant(
     cells, first, cell = np.unique(
         np.stack(places, axis=1), axis=0, return_index=True, return_inverse=True
     )
-    if (clash := values != values[first][cell]).any():
+    # A mesh lists a node once for each part that has it, with values that differ by rounding.
+    slack = ROUNDING * np.ptp(values) + 1e-12 * np.abs(values)
+    if (clash := np.abs(values - values[first][cell]) > slack).any():
         row = clash.argmax()
         raise InputError(
             f"the table has two values at {_place(names, points[row])}, "
@@ -123,7 +143,9 @@ def interpolant(
         )
     points, values, shape = points[first], values[first], [len(line) for line in lines]
     function: Callable[..., np.ndarray]
-    if len(cells) == math.prod(shape):
+    if method is None:
+        function = _looked_up(points, values)
+    elif len(cells) == math.prod(shape):
         function = _spline(lines, values.reshape(shape), DEGREES[method])
     elif DEGREES[method] > 1:
         raise InputError(
@@ -186,6 +208,23 @@ def _spline(lines: Sequence[np.ndarray], values: np.ndarray, degree: int) -> _Sp
             padded = np.concatenate([[2 * x[0] - x[1]], x, [2 * x[-1] - x[-2]]])
             knots.append((padded[:-1] + padded[1:]) / 2)
     return _Spline(tuple(knots), np.ascontiguousarray(values), degree)
+
+
+def _looked_up(points: Points, values: np.ndarray) -> Callable[[Points], np.ndarray]:
+    scale, padded = _extent(points), np.append(values, np.nan)
+    tree = scipy.spatial.KDTree(points / scale)
+
+    def function(where: Points) -> np.ndarray:
+        return padded[tree.query(where / scale, p=np.inf, distance_upper_bound=ROUNDING)[1]]
+
+    return function
+
+
+def _extent(points: Points) -> np.ndarray:
+    """Along each coordinate. One that has a single value is measured by that value."""
+    extent = np.ptp(points, axis=0)
+    extent = np.where(extent > 1e-12 * np.abs(points[0]), extent, np.abs(points[0]))
+    return np.where(extent > 0, extent, 1)
 
 
 def _scattered(points: Points, values: np.ndarray, method: str) -> Callable[[Points], np.ndarray]:

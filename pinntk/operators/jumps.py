@@ -17,16 +17,17 @@ def find_jump(
     expression: sympy.Expr,
     varying: set[sympy.Symbol],
     box: Mapping[sympy.Symbol, tuple[float, float]],
+    encloses: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[sympy.Symbol, float] | None:
     """A point inside `box` at which `expression` jumps as the `varying` symbols change, if any.
 
     Each switch is located by bisection, and the formula is compared across it. So a kink is
-    not a jump, and nor is a step outside the box.
+    not a jump, and nor is a step outside the box, or at points that a region never `encloses`.
     """
     switches = [s for s in expression.atoms(Switch) if s.free_symbols & varying]
     if not switches:
         return None
-    symbols = sorted(expression.free_symbols, key=str)
+    symbols = sorted(expression.free_symbols | set(box if encloses else ()), key=str)
     # Values of fields have no bounds, so they are tried over a range that is typical of a network.
     low, high = np.array([box.get(symbol, (-3.0, 3.0)) for symbol in symbols]).T
     margin = 1e-9 * (high - low)
@@ -42,6 +43,9 @@ def find_jump(
     wheres = expression.atoms(Where)
     for switch in sorted(switches, key=str):
         a, b = _crossings(switch, at, samples, scipy.optimize.Bounds(low, high))
+        if encloses:
+            within = encloses(a[:, [symbols.index(x) for x in box]])
+            a, b = a[within], b[within]
         sides = [(at(expression, a), at(expression, b))]
         choices = [w.args for w in wheres if w.args[0].has(switch)]
         if not any((at(c, a) != at(c, b)).any() for c, _, _ in choices):

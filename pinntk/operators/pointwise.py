@@ -128,10 +128,16 @@ def tabulate(
     known = dict(zip(scope.coordinates.values(), points.T, strict=True))
     if symbols & set(scope.normals):
         if normals is None:
-            raise InputError('dn(...) needs a face for each point; say which with on = "x = 0"')
+            raise InputError(
+                'dn(...) needs a face for each point; say which with on = "x = 0" or a shape\'s '
+                "name, or give your own points their `normals`. The same holds for nx and normal"
+            )
         known |= dict(zip(scope.normals, normals.T, strict=True))
     for symbol in symbols & set(scope.columns):
         if (name := scope.columns[symbol]) not in (columns or {}):
+            if name in scope.normal_names and normals is not None:  # another term's column
+                known[symbol] = normals[:, scope.normals.index(scope.normal_names[name])]
+                continue
             raise InputError(
                 f"unknown name {name!r}; a column can be used only by the term whose points have it"
             )

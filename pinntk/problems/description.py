@@ -9,8 +9,9 @@ import pydantic
 
 from pinntk import limits
 from pinntk.masks import require_unmasked
+from pinntk.problems.formats import names_a_file
 from pinntk.problems.tables import DataTable, Interpolated, as_table, is_table
-from pinntk.settings import Integer, OneOrMore, Real, Settings
+from pinntk.settings import Integer, OneOrMore, Real, Settings, fault_at
 
 
 def _formula(value: Any) -> str | float:
@@ -27,19 +28,28 @@ def _formula_or_function(value: Any) -> Any:
     return value if callable(value) else _formula(value)
 
 
-def _or_table(otherwise: Any) -> pydantic.PlainValidator:
-    def validate(value: Any) -> Any:
-        if isinstance(value, Mapping | Interpolated):
-            return Interpolated.model_validate(value)
-        named = isinstance(value, str) and value.lower().endswith((".csv", ".npy"))
-        if named or (not isinstance(value, str) and is_table(value)):
-            source = f'"{value}"' if named else "..."
-            raise ValueError(
-                f'state its interpolation, as in {{table = {source}, interpolation = "cubic"}}'
-            )
-        return otherwise(value)
+def _is_bare_table(value: Any) -> bool:
+    return names_a_file(value) or (not isinstance(value, str) and is_table(value))
 
-    return pydantic.PlainValidator(validate)
+
+def _definition(value: Any) -> Any:
+    if isinstance(value, Mapping | Interpolated):
+        if (table := Interpolated.model_validate(value)).interpolation is None:
+            lack = ValueError('it is missing; state "nearest", "linear", "cubic" or "quintic"')
+            raise fault_at(("interpolation",), lack)
+        return table
+    if _is_bare_table(value):
+        source = f'"{value}"' if isinstance(value, str) else "..."
+        raise ValueError(
+            f'state its interpolation, as in {{table = {source}, interpolation = "cubic"}}'
+        )
+    return _formula(value)
+
+
+def _solution(value: Any) -> Any:
+    if isinstance(value, Mapping | Interpolated):
+        return Interpolated.model_validate(value)
+    return Interpolated(table=value) if _is_bare_table(value) else _formula_or_function(value)
 
 
 def _equations(value: Any) -> Any:
@@ -100,8 +110,8 @@ def _normals(value: Any) -> Any:
 
 Formula = Annotated[Any, pydantic.PlainValidator(_formula)]
 FormulaOrFunction = Annotated[Any, pydantic.PlainValidator(_formula_or_function)]
-Definition = Annotated[Any, _or_table(_formula)]
-Solution = Annotated[Any, _or_table(_formula_or_function)]
+Definition = Annotated[Any, pydantic.PlainValidator(_definition)]
+Solution = Annotated[Any, pydantic.PlainValidator(_solution)]
 
 
 class Term(Settings):

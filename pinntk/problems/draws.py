@@ -32,7 +32,9 @@ class Draws:
             if self.windows == 1:
                 return first
         else:
-            count = stated.points if scale == 1 else min(scale * first.count, limits.POINTS)
+            # A region keeps only a part of a grid, and a new draw has as many points as that.
+            same = scale == 1 and not problem.region.axes
+            count = stated.points if same else min(scale * first.count, limits.POINTS)
             sampling = "random" if stated.sampling == "random" else "sobol"
             stated = stated.changed(points=count, sampling=sampling)
         if self.windows == 1:

@@ -19,7 +19,7 @@ _SIGN = re.compile(r"^\s*[#%]+ *")
 _PRINTED = re.compile(r"[.,](?:0$|\d{7})")  # as a program writes a float, unlike a person
 
 
-def _split(line: str, separator: str) -> list[str]:
+def split(line: str, separator: str) -> list[str]:
     line = " ".join(line.split()) if separator == SPACES else line
     return [c.strip() for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
@@ -37,10 +37,10 @@ def with_header(
         below = next((i for i in range(index + 1, len(lines)) if not REMARK.match(lines[i][1])), 0)
         bare = _SIGN.sub("", line)
         for rank, separator in enumerate(separators if bare.strip() else ()):
-            headers = _split(bare, separator)
+            headers = split(bare, separator)
             if wanted.isdisjoint(map(loosely, headers)):
                 continue
-            row = _split(lines[below][1], separator) if below else []
+            row = split(lines[below][1], separator) if below else []
             fits = filled_width(row) <= len(headers) <= len(row) and any(map(is_number, row))
             fits &= len(headers) > 1 or rank == 0
             if fits:
@@ -57,7 +57,7 @@ def with_header(
         )
     *_, index, separator, headers = min(candidates)
     for number, line in lines[:index]:
-        cells = _split(line, separator)
+        cells = split(line, separator)
         if len(cells) == len(headers) and all(map(is_number, cells)):
             raise InputError(f"line {number} has numbers above the header")
     return index + 1, separator, headers
@@ -71,8 +71,8 @@ def with_names(
     A line with a value in it is passed over only if it is no whole row, and lies above a header.
     """
     texts = {index: text for index, (_, text) in enumerate(lines) if not REMARK.match(text)}
-    separator = _separator(list(texts.values()), len(names), separators)
-    rows = {index: _split(text, separator) for index, text in texts.items()}
+    separator = separator_of(list(texts.values()), len(names), separators)
+    rows = {index: split(text, separator) for index, text in texts.items()}
     wanted, start, headed = set(map(loosely, coordinates)), None, set()
     for (index, cells), below in itertools.zip_longest(rows.items(), list(rows.values())[1:]):
         if _repeats(cells, below or [], names) or not any(map(is_value, cells)):
@@ -87,7 +87,7 @@ def with_names(
     if start is None:
         raise InputError("it has no rows of numbers")
     number, text = lines[start]
-    remark = _split(_SIGN.sub("", lines[start - 1][1]), separator) if start else []
+    remark = split(_SIGN.sub("", lines[start - 1][1]), separator) if start else []
     labelled = number in headed or [*map(loosely, remark)] == [*map(loosely, names)]
     if not labelled and _numbers_columns(rows[start], [rows[i] for i in rows if i > start]):
         raise InputError(
@@ -99,11 +99,11 @@ def with_names(
     return start, separator
 
 
-def _separator(texts: Sequence[str], width: int, separators: Sequence[str]) -> str:
+def separator_of(texts: Sequence[str], width: int, separators: Sequence[str]) -> str:
     """The one that makes most rows of numbers. A comma, which may be decimal, loses a tie."""
 
     def score(separator: str) -> tuple[int, int, int]:
-        rows = [_split(text, separator) for text in texts]
+        rows = [split(text, separator) for text in texts]
         rows = [row for row in rows if not any(cell.endswith(",") for cell in row[:1])]
         rows = [row for row in rows if any(map(is_value, row))]
         numeric = sum(all(map(is_number, filter(None, row))) for row in rows)

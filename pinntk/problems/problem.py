@@ -13,8 +13,7 @@ import sympy
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, located
-from pinntk.geometry.box import Box
-from pinntk.geometry.sampling import Points, between, sample, test_points
+from pinntk.geometry.sampling import Points, between
 from pinntk.operators import functions, pointwise
 from pinntk.operators import indices as multi
 from pinntk.operators.ansatz import constrained, gains
@@ -24,8 +23,11 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
 from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
+from pinntk.problems.normals import own_normals
 from pinntk.problems.references import own_points, reference_notes
+from pinntk.problems.regions import read_box, read_region
 from pinntk.problems.rounding import rounding_notes, sites
+from pinntk.problems.shapes import ShapeTable
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.problems.terms import Fields, LossTerm
@@ -63,6 +65,8 @@ class Problem:
         unknowns: Mapping[str, float] | None = None,
         sampling_seed: int = 0,
         ansatz: Mapping[str, Any] | None = None,
+        shapes: Mapping[str, ShapeTable] | None = None,
+        region: str | None = None,
     ) -> None:
         definitions, self._exact, self.fields = definitions or {}, exact or {}, tuple(fields)
         self.unknowns = {name: placed(np.float64(v)) for name, v in (unknowns or {}).items()}
@@ -79,7 +83,9 @@ class Problem:
             _interpolated("exact", formulas, list(domain), fields),
             [header for table in tables for header in table.columns],
         )
-        self.box = _box(domain, self.scope)
+        self.box = read_box(domain, self.scope)
+        self.region = read_region(region, shapes or {}, self.box, self.scope)
+        self.scope.encloses = self.region.encloses
         for name in definitions:
             self.scope.named(name)
         self._solutions = [self.scope.exact(self.fields.index(name)) for name in formulas]
@@ -88,7 +94,7 @@ class Problem:
         self.stated, self._definitions = dict(stated), list(definitions)
         self.sampling_seed = sampling_seed
         self.statements = {
-            name: read_term(name, term, self.scope, self.box, definitions)
+            name: read_term(name, term, self.scope, self.region, definitions)
             for name, term in stated.items()
         }
         counted = [(self.statements[name], term.points) for name, term in stated.items()]
@@ -138,7 +144,8 @@ class Problem:
                 term = term.changed(points=count, sampling="sobol")
             elif term.has_own_points and name not in found.tied:
                 fresh = between(np.asarray(trained.points, float), count, self.box)
-                term = term.changed(points=np.clip(fresh, self.box.low, self.box.high))
+                fresh = np.clip(fresh, self.box.low, self.box.high)
+                term = term.changed(points=fresh[self.region.holds(fresh)])
             try:
                 found.terms.append(self._term(name, term, _HELD_OUT_DRAW))
             except InputError as error:
@@ -156,9 +163,9 @@ class Problem:
 
         def holds_between(term: LossTerm) -> bool:
             stated, symbols = self.stated[term.name], self.statements[term.name].symbols
-            local = stated.on or stated.periodic or symbols & set(self.scope.columns)
-            edges = (self.box.low, self.box.high)
-            inside = not np.isclose(np.asarray(term.points)[:, None], edges).any(axis=(1, 2)).all()
+            local = stated.on or stated.periodic or stated.normals is not None
+            local = local or bool(symbols & {*self.scope.columns, *self.scope.normals})
+            inside = not self.region.on_edge(np.asarray(term.points, float)).all()
             leading = orders[term.name] == max(orders.values()) > 0
             return leading and inside and len(term.points) >= 3 and not local
 
@@ -202,7 +209,7 @@ class Problem:
         """Rows L and offsets c, such that a linear formula or `operator(u, x)` is L u + c."""
         points = self._own_points(points)
         stated = operator if callable(operator) else expressions([operator], self.scope)
-        term = self._at(Statement("operator", stated), points, self.box.normals(points, None))
+        term = self._at(Statement("operator", stated), points, self.region.normals(points, None))
         if not term.pointwise.linear:
             raise InputError("the operator must be linear in the fields")
         rows, targets = term.linearise()
@@ -214,15 +221,17 @@ class Problem:
 
     def term_of(self, formulas: list[sympy.Expr], points: Points) -> LossTerm:
         """The same for any formulas."""
-        return self._at(Statement("formulas", formulas), points, self.box.normals(points, None))
+        statement = Statement("formulas", formulas)
+        on_walls = statement.symbols & set(self.scope.normals)
+        return self._at(statement, points, self.region.normals(points, None) if on_walls else None)
 
     def test_points(self) -> Points:
         """Where solutions are shown and errors measured: a scattered reference's own points, or
         else points apart from those of training."""
-        if (points := own_points(self._scattered, self.box)) is None:
+        if (points := own_points(self._scattered, self.region)) is None:
             inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
             own = inside and all(term.has_own_points for term in inside)
-            points = test_points(self.box, np.concatenate(self._points) if own else None)
+            points = self.region.test_points(np.concatenate(self._points) if own else None)
         # A reference on cell centres or a periodic grid stops just short of the domain's edge.
         rim = np.zeros(len(points), bool)
         for table, at in self._tables(self._solutions, points):
@@ -258,24 +267,28 @@ class Problem:
         statement = self.statements[name]
         columns: pointwise.Columns = {}
         with located(f"terms.{name}.points"):
+            # Seeded by its name, so that no term moves when another is added or changed.
+            random = np.random.default_rng([self.sampling_seed, zlib.crc32(name.encode()), draw])
+            how = term.points, term.sampling, random
             if isinstance(term.points, DataTable):
-                points, columns = statement.from_table(term.points, self.scope, self.box)
-                normals = self.box.normals(points, statement.faces)
+                points, columns = statement.from_table(term.points, self.scope, self.region)
             elif isinstance(term.points, list):
                 points = self._own_points(term.points)
-                normals = self.box.normals(points, statement.faces)
+            elif term.periodic is not None:
+                points = self.region.sample_pairs(self.box.axis(term.periodic), *how)
             else:
-                # Seeded by its name, so that no term moves when another is added or changed.
-                random = np.random.default_rng(
-                    [self.sampling_seed, zlib.crc32(name.encode()), draw]
-                )
-                points, normals = sample(
-                    self.box, statement.faces, term.points, term.sampling, random
-                )
+                points, normals = self.region.sample(statement.parts, *how)
+            if term.has_own_points:
+                normals = self.region.normals(points, statement.parts)
+        if term.has_own_points:
+            with located(f"terms.{name}.normals"):
+                normals = own_normals(term, statement, self.scope, points, normals)
         if term.periodic is not None:
             axis = self.box.axis(term.periodic)
             partners = points.copy()
             partners[:, axis] = self.box.high[axis]
+            with located(f"terms.{name}.points: at the high end of {term.periodic}"):
+                self.region.require_inside(partners)
             points, normals = np.concatenate([points, partners]), None
             columns = {key: np.tile(column, 2) for key, column in columns.items()}
         return points, normals, columns
@@ -335,7 +348,7 @@ class Problem:
         points = points[:, None] if points.ndim == 1 and len(names) == 1 else points
         if points.ndim != 2 or points.shape[1] != len(names):
             raise InputError(f"expected a list of points, each as [{', '.join(names)}]")
-        self.box.require_inside(points)
+        self.region.require_inside(points)
         return points
 
 
@@ -365,13 +378,3 @@ def _check_names(**tables: Any) -> None:
             if name in seen:
                 raise InputError(f"{table}: the name {name!r} is already used in {seen[name]}")
             seen[name] = table
-
-
-def _box(domain: Mapping[str, tuple[Formula, Formula]], scope: Scope) -> Box:
-    for name, ends in domain.items():
-        with located(f"domain.{name}"):
-            low, high = map(scope.constant, ends)
-            if not low < high:
-                raise InputError(f"the low end, {low:g}, must be below the high end, {high:g}")
-        scope.box[scope.coordinates[name]] = low, high
-    return Box(tuple(domain), *np.array(list(scope.box.values())).T)

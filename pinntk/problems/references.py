@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from scipy.stats import qmc
 
 from pinntk.geometry.box import Box
+from pinntk.geometry.region import Region
 from pinntk.geometry.sampling import Points
 from pinntk.operators.interpolation import ROUNDING, Interpolant
 from pinntk.thinning import sample
@@ -19,15 +20,15 @@ _MOST = 4096
 _LEAST_SPREAD = 1024  # points, where a table lacks a coordinate
 
 
-def own_points(tables: Sequence[Interpolant], box: Box) -> Points | None:
-    """Those in the domain of the coarsest table, where the others are known too, if any."""
+def own_points(tables: Sequence[Interpolant], region: Region) -> Points | None:
+    """Those in the region of the coarsest table, where the others are known too, if any."""
     for table in sorted(tables, key=lambda t: (-len(t.names), len(t.points), t.label)):
-        if len(points := _in_domain(table, box)):
+        if len(points := _in_region(table, region)):
             break
     else:
         return None
     for other in tables:
-        at = _along(other, points, box)
+        at = _along(other, points, region.box)
         shared = _among(at, other.points)
         known = shared if shared.mean() >= 0.5 else other.near(at) & ~np.isnan(other.function(at))
         points = points[known] if known.any() else points
@@ -60,19 +61,23 @@ def reference_notes(
     return notes
 
 
-def _in_domain(table: Interpolant, box: Box) -> Points:
+def _in_region(table: Interpolant, region: Region) -> Points:
     """A bounded number of the table's points, spread along any coordinate that it lacks."""
+    box = region.box
     axes = list(map(box.axis, table.names))
     low, high = box.low[axes], box.high[axes]
     own = np.clip(table.points, low, high)
     own = own[(np.abs(own - table.points) <= ROUNDING * (high - low)).all(axis=1)]
+    if len(axes) == len(box.names):
+        own = own[:, np.argsort(axes)]
+        own = own[region.holds(own)]
+        return own[sample(len(own), _MOST)]
     own = own[sample(len(own), _MOST)]
-    if not len(own) or len(axes) == len(box.names):
-        return own[:, np.argsort(axes)]
-    own = np.repeat(own, math.ceil(_LEAST_SPREAD / len(own)), axis=0)
-    points = qmc.scale(qmc.Halton(len(box.names), rng=1).random(len(own)), box.low, box.high)
+    own = np.repeat(own, math.ceil(_LEAST_SPREAD / max(len(own), 1)), axis=0)
+    unit = qmc.Halton(len(box.names), rng=1).random(len(own))
+    points = unit * (box.high - box.low) + box.low
     points[:, axes] = own
-    return points
+    return points[region.holds(points)]
 
 
 def _along(table: Interpolant, points: Points, box: Box) -> Points:

@@ -26,11 +26,14 @@ class Roles:
     @functools.cached_property
     def interior(self) -> list[str]:
         """The terms that are not on the edge of the domain."""
-        box, found = self.problem.box, []
-        for term, stated in zip(self.problem.terms, self.problem.stated.values(), strict=True):
-            unit = (np.asarray(term.points) - box.low) / (box.high - box.low)
-            on_edge = (np.abs(np.abs(unit - 0.5) - 0.5) < 1e-6).any(axis=1).all()
-            if not (stated.on or stated.periodic or (stated.has_own_points and on_edge)):
+        problem, found = self.problem, []
+        for term, stated in zip(problem.terms, problem.stated.values(), strict=True):
+            on_edge = stated.has_own_points and (
+                stated.normals is not None
+                or problem.statements[term.name].symbols & set(problem.scope.normals)
+                or problem.region.on_edge(np.asarray(term.points, float)).all()
+            )
+            if not (stated.on or stated.periodic or on_edge):
                 found.append(term.name)
         return found
 
@@ -48,9 +51,10 @@ class Roles:
         """The terms that state the fields at the first time, or at the last."""
         time, found = self.problem.box.time, []
         for term in self.problem.terms if time is not None else ():
-            faces = self.problem.statements[term.name].faces
-            named = any(face.axis == time and face.high == high for face in faces or ())
-            if named or (not faces and self.on_end(term.points, high).all()):
+            parts = self.problem.statements[term.name].parts
+            if Face(time or 0, high) in (parts or ()) or (
+                not parts and self.on_end(term.points, high).all()
+            ):
                 found.append(term.name)
         return found
 

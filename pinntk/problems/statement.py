@@ -12,6 +12,7 @@ from jaxtyping import Array
 from pinntk import limits
 from pinntk.errors import InputError, located
 from pinntk.geometry.box import Box, Face
+from pinntk.geometry.region import Parts, Region, faces_in
 from pinntk.geometry.sampling import Points, total
 from pinntk.operators import functions
 from pinntk.operators import indices as multi
@@ -32,42 +33,50 @@ class Statement:
     residuals: list[sympy.Expr] | functions.Operator
     right: Sequence[sympy.Expr] = ()
     weight: float = 1.0
-    faces: Sequence[Face] | None = None
+    parts: Parts = None
     paired: bool = False
+
+    @property
+    def faces(self) -> list[Face] | None:
+        return faces_in(self.parts)
 
     @property
     def symbols(self) -> frozenset[sympy.Symbol]:
         formulas = self.right if callable(self.residuals) else self.residuals
         return frozenset().union(*map(symbols_of, formulas))
 
-    def from_table(self, table: DataTable, scope: Scope, box: Box) -> tuple[Points, Columns]:
+    def from_table(self, table: DataTable, scope: Scope, region: Region) -> tuple[Points, Columns]:
         """The points, and the columns that the formulas name. A single face needs no column."""
         used = sorted(scope.columns[symbol] for symbol in self.symbols & set(scope.columns))
-        only = self.faces if self.faces and not self.faces[1:] else ()
+        # Another term's table may have made a column of what is the normal here.
+        used = [x for x in used if x not in scope.normal_names or table.headers([x], scope.fields)]
+        box, only = region.box, (self.faces or []) if len(self.parts or ()) == 1 else []
         fixed = {box.names[face.axis]: box.position(face) for face in only}
         needed = [*(x for x in box.names if x not in fixed), *used]
         columns = table.take(needed, list(fixed), scope.fields)
         given = [columns.get(x, np.full(table.rows, fixed.get(x, 0.0))) for x in box.names]
-        points = box.snapped(np.column_stack(given), self.faces)
+        points = region.snapped(np.column_stack(given), self.parts)
         with located(table.label):
-            box.require_inside(points)
+            region.require_inside(points)
         return points, columns
 
 
 def read_term(
-    name: str, term: Term, scope: Scope, box: Box, definitions: Mapping[str, Any]
+    name: str, term: Term, scope: Scope, region: Region, definitions: Mapping[str, Any]
 ) -> Statement:
     with located(f"terms.{name}.weight"):
         weight = scope.constant(term.weight)
         if not weight > 0:
             raise InputError(f"it must be positive, not {weight:g}")
-    faces, paired = None, term.periodic is not None
+    parts: Parts = None
+    paired = term.periodic is not None
     if term.on is not None:
         with located(f"terms.{name}.on"):
-            faces = box.faces(term.on, scope)
+            parts = region.parts(term.on, scope)
     if term.periodic is not None:
         with located(f"terms.{name}.periodic"):
-            faces = [Face(box.axis(term.periodic), high=False)]
+            parts = [Face(axis := region.box.axis(term.periodic), high=False)]
+            region.require_periodic(axis)
     with located(f"terms.{name}.{'match' if paired else 'equation'}"):
         texts = term.equation or term.match or scope.fields
         if callable(texts):
@@ -75,12 +84,12 @@ def read_term(
         if isinstance(term.points, DataTable):
             _refuse_two_meanings(texts, term.points, scope, definitions)
         if not callable(term.equation):
-            return Statement(name, expressions(texts, scope, not paired), (), weight, faces, paired)
+            return Statement(name, expressions(texts, scope, not paired), (), weight, parts, paired)
         right = [part for text in texts for part in scope.components(text)]
         if any(_is_live(part, scope) for part in right):
             raise InputError("rhs cannot involve a field or an unknown")
         operator = term.equation if right else _minus(term.equation, term.rhs)
-        return Statement(name, operator, right, weight, faces)
+        return Statement(name, operator, right, weight, parts)
 
 
 def expressions(texts: Sequence[str], scope: Scope, equations: bool = False) -> list[sympy.Expr]:

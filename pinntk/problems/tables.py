@@ -1,5 +1,6 @@
 """A user's table of numbers, and a function that is interpolated from one."""
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,11 +11,15 @@ import pydantic
 
 from pinntk.errors import InputError, located, suggestion
 from pinntk.operators.columns import as_name, matched
-from pinntk.problems import reading
-from pinntk.settings import OneOrMore, Settings
+from pinntk.problems import formats, reading
+from pinntk.problems.formats.source import Gaps, Source
+from pinntk.settings import OneOrMore, Real, Settings
 
 if TYPE_CHECKING:
     from pinntk.operators.interpolation import Interpolant
+
+_READING_KEYS = ("rename", "sheet", "axes", "parameters")
+_DUMPED_IF_SET = ("commas", "gaps", *_READING_KEYS)
 
 
 def _path(value: Any) -> Any:
@@ -39,23 +44,35 @@ class DataTable(Settings):
     """`columns` maps each header to its numbers, or to the reason why it has none to use.
 
     So a column of remarks does no harm until a formula names it. A study fills `columns` from
-    `file`, and never opens the file again. `names` stand in for a file's header.
+    `file`, and never opens the file again. `names` stand in for a file's header, and `rename` maps
+    its names to the study's. `sheet` is a workbook's, `axes` is the order of a grid's coordinates,
+    and `parameters` choose among the solutions in a COMSOL export. `gaps` has the columns that are
+    NaN in holes, which serve as functions but not as a term's data.
     """
 
     file: Annotated[str | None, pydantic.BeforeValidator(_path)] = None
     names: Annotated[tuple[str, ...] | None, OneOrMore] = None
     decimal: Literal[".", ","] | None = None
+    rename: dict[str, str] | None = None
+    sheet: str | None = None
+    axes: Annotated[tuple[str | tuple[str, ...], ...] | None, OneOrMore] = None
+    parameters: dict[str, Real | str] | None = None
     columns: Annotated[Any, pydantic.PlainValidator(_columns)] = pydantic.Field(None, repr=False)
     commas: DecimalCommas | None = pydantic.Field(None, repr=False)
+    gaps: Gaps | None = pydantic.Field(None, repr=False)
 
     @pydantic.model_serializer(mode="wrap")
     def _dump(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if value or key != "commas"}
+        return {
+            key: value for key, value in dump(self).items() if value or key not in _DUMPED_IF_SET
+        }
 
     @pydantic.model_validator(mode="after")
     def _has_a_source(self) -> Self:
         if self.file is None and self.columns is None:
             raise ValueError("a table needs a `file`")
+        if self.file is None and (keys := [key for key in _READING_KEYS if getattr(self, key)]):
+            raise ValueError(f"`{keys[0]}` says how to read a `file`, and this table has none")
         return self
 
     @property
@@ -69,17 +86,32 @@ class DataTable(Settings):
 
     @property
     def cells(self) -> int:
-        return self.rows * len(self.columns)
+        faults = sum(isinstance(column, str) for column in self.columns.values())
+        return self.rows * (len(self.columns) - faults + len(self.gaps or ()))
 
-    def read(self, folder: Path, coordinates: Sequence[str]) -> "DataTable":
+    def read(
+        self, folder: Path, coordinates: Sequence[str], column: str | None = None
+    ) -> "DataTable":
         """This table with its `columns`. The names of the `coordinates` mark a file's header."""
         if self.columns is not None or self.file is None:
             return self
+        keys = {key: getattr(self, key) for key in ("names", "decimal", *_READING_KEYS)}
         with located(self.file):
             path = folder / os.path.expanduser(self.file)
-            columns, shown = reading.from_file(path, coordinates, self.names, self.decimal)
+            columns, shown, gaps = formats.read(Source(path, coordinates, column, **keys))
         commas = shown and DecimalCommas(**shown)
-        return self.model_copy(update={"columns": columns, "commas": commas})
+        return self.model_copy(update={"columns": columns, "commas": commas, "gaps": gaps})
+
+    def without_gaps(self, header: str) -> "DataTable":
+        """The rows at which this column has a value."""
+        if not self.gaps or header not in self.gaps:
+            return self
+        kept = [value is not None for value in self.gaps[header]]
+        columns = {
+            key: column if isinstance(column, str) else list(itertools.compress(column, kept))
+            for key, column in (self._read_as([]) | {header: self.gaps[header]}).items()
+        }
+        return self.model_copy(update={"columns": columns, "commas": None, "gaps": None})
 
     def headers(self, names: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
         """The header of each of `names` that has one.
@@ -145,10 +177,11 @@ class Interpolated(Settings):
     """A function of those coordinates that `table` has columns for.
 
     Its values are in `column`: by default the one of its own name, or else the only other one.
+    With no `interpolation` it is known at the table's points only.
     """
 
     table: Annotated[Any, pydantic.PlainValidator(as_table)]
-    interpolation: Literal["nearest", "linear", "cubic", "quintic"]
+    interpolation: Literal["nearest", "linear", "cubic", "quintic"] | None = None
     column: str | None = None
 
     def interpolant(
@@ -156,21 +189,27 @@ class Interpolated(Settings):
     ) -> "Interpolant":
         from pinntk.operators.interpolation import interpolant  # a study is read without JAX
 
-        table, column = self.table, self.column or name
-        with located(table.label):
-            headers = table.headers([column, *coordinates], fields)
-            others = [header for header in table.columns if header not in headers.values()]
-            if column not in headers and self.column is None:
-                every = table.headers([*others[:1], *coordinates], fields)
-                if len(others) != 1 or len(every) < len(table.columns):
-                    raise InputError(
-                        f"it has {reading.listed(table.columns)}, and no {name!r}; say which holds "
-                        'the values, with column = "..."'
-                    )
-                column = others[0]
-        found = table.take([column], coordinates, fields)
-        with located(table.label):
+        with located(self.table.label):
+            column = self.column or self._default_column(name, coordinates, fields)
+            header = self.table.headers([column, *coordinates], fields).get(column, column)
+        found = self.table.without_gaps(header).take([column], coordinates, fields)
+        with located(self.table.label):
             if not (names := [x for x in coordinates if x in found]):
                 raise InputError(f"no column is one of the coordinates {', '.join(coordinates)}")
             points = np.column_stack([found[x] for x in names])
             return interpolant(label, self.interpolation, names, points, found[column])
+
+    def _default_column(self, name: str, coordinates: Sequence[str], fields: Sequence[str]) -> str:
+        table = self.table
+        if name in (headers := table.headers([name, *coordinates], fields)):
+            return name
+        usable = [header for header, column in table.columns.items() if column != reading.NO_ARRAY]
+        others = [header for header in usable if header not in headers.values()]
+        every = table.headers([*others[:1], *coordinates], fields)
+        taken = self.interpolation is None and any(as_name(other) in fields for other in others)
+        if len(others) != 1 or len(every) < len(usable) or taken:
+            raise InputError(
+                f"it has {reading.listed(table.columns)}, and no {name!r}; say which holds the "
+                'values, with column = "..."'
+            )
+        return others[0]

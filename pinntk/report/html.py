@@ -55,9 +55,8 @@ def _render(template: str, title: str, summary: words.Summary, drawn: dict[str, 
 def _math(formula: str | float | Mapping[str, Any]) -> str:
     """A formula typeset, or words for the table or the Python function that stood in its place."""
     if isinstance(formula, Mapping):
-        return (
-            f"{formula['interpolation']} interpolation of {formula['table']['file'] or 'a table'}"
-        )
+        how = f"{method} interpolation" if (method := formula["interpolation"]) else "the points"
+        return f"{how} of {formula['table']['file'] or 'a table'}"
     try:
         return mathml(formula)
     except InputError:  # a function's name, or the formula of a variant that failed for it

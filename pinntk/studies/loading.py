@@ -13,12 +13,14 @@ import pydantic
 from pinntk import limits
 from pinntk.errors import InputError, located, suggestion
 from pinntk.operators.syntax import parse
+from pinntk.problems.formats import names_a_file
 from pinntk.problems.tables import DataTable
 from pinntk.studies.messages import first_fault, toml_fault
 from pinntk.studies.study import Study, undumped
 
 Source = Study | Mapping[str, Any] | str | os.PathLike[str]
 
+_FILE_KEYS = ("points", "table", "polygon", "mesh")
 _ENDLESS_KEY = re.compile(r"(?:\.[\w-]+){50}")
 
 
@@ -46,7 +48,7 @@ def load_parsed(source: Source, overrides: Mapping[str, Any] | None = None) -> S
     table, folder = _tables(source, overrides)
     for place, given in _formulas(table):
         for text in given if isinstance(given, list) else [given]:
-            if isinstance(text, str) and not text.lower().endswith((".csv", ".npy")):
+            if isinstance(text, str) and not names_a_file(text):
                 with located(place):
                     parse(text)
     return _validated(table, folder)
@@ -63,6 +65,10 @@ def _formulas(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
     for key in ("domain", "define", "exact", "ansatz"):
         yield from ((f"{key}.{name}", given) for name, given in entries(table.get(key)))
+    for name, shape in entries(table.get("shapes")):
+        yield from (
+            (f"shapes.{name}.{k}", v) for k, v in entries(shape) if k in ("inside", "radius")
+        )
     for name, term in entries(table.get("terms")):
         for key, given in entries(term):
             if key in ("equation", "match", "on", "weight"):
@@ -107,17 +113,21 @@ def _override(table: Any, path: list[str], value: Any, folder: Path) -> None:
         # A new name is harmless, but a misspelt one would leave the study as it was.
         if path[:depth] == ["terms"] and last not in ("equation", "periodic"):
             _require_no_slip(parent, table, "has no term")
-        if parent in ("points", "table") and last in DataTable.model_fields:
+        if parent in _FILE_KEYS and last in DataTable.model_fields:
             if isinstance(table.get(parent), str):
                 table[parent] = {"file": table[parent]}
             elif isinstance(table.get(parent), dict) and table[parent].get("file"):
-                table[parent].pop("columns", None)  # so that the file is read anew
+                for read in ("columns", "gaps", "vertices", "faces"):  # so that it is read anew
+                    table[parent].pop(read, None)
         table = _within(table, parent, path[0] == "training")
     if isinstance(table, list):
         raise InputError("name a stage by its number and then a key, as in training.then.0.steps")
     if parents == ["define"]:
         _require_no_slip(last, table, "defines no")
-    if last in ("points", "table", "file") and parents[1:] and isinstance(value, str | os.PathLike):
+    named = last in (*_FILE_KEYS, "file") and parents[1:]
+    if (named and isinstance(value, str | os.PathLike)) or (
+        parents == ["exact"] and names_a_file(value)
+    ):
         value = _beside_or_here(value, folder)
     table[last] = value
 

@@ -9,6 +9,7 @@ import pydantic
 
 from pinntk.errors import suggestion
 from pinntk.problems.description import Term
+from pinntk.problems.shapes import MeshTable, ShapeTable
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.studies.study import Study
 from pinntk.training.description import StageTable, Training
@@ -26,6 +27,11 @@ _OTHER_NAMES = {
     "points": "n count file data",
     "table": "file data points",
     "file": "path table",
+    "ball": "circle disc disk sphere centre center",
+    "box": "rectangle square cuboid",
+    "inside": "implicit formula",
+    "mesh": "stl",
+    "region": "geometry",
     "on": "boundary where face at",
 }
 _TOML_HINTS = {
@@ -50,8 +56,6 @@ def first_fault(error: pydantic.ValidationError) -> str:
         cause = f"unknown key{_right_key(path)}"
     elif fault["type"] == "missing":
         cause = "it is missing"
-        if path[-1] == "interpolation":
-            cause += '; state "nearest", "linear", "cubic" or "quintic"'
     elif fault["type"] == "value_error":
         cause = fault["msg"].removeprefix("Value error, ")
     elif fault["type"] == "too_long":
@@ -63,7 +67,7 @@ def first_fault(error: pydantic.ValidationError) -> str:
         cause = f"{fault['msg'][0].lower()}{fault['msg'][1:]} (it is {fault['input']!r:.60})"
         if fault["type"] == "literal_error" and isinstance(fault["input"], str):
             cause += suggestion(fault["input"], re.findall("'(.*?)'", fault["msg"]))
-    if path[1:] and path[0] == "domain" and path[1] in Study.model_fields:
+    if path[1:] and path[0] in ("domain", "shapes") and path[1] in Study.model_fields:
         cause += f"; {_place('', path[1])}"
     return f"{'.'.join(path) or 'study'}: {cause}"
 
@@ -90,8 +94,10 @@ def _tables() -> dict[str, list[str]]:
 
 def _right_key(path: Sequence[str]) -> str:
     tables, key = _tables(), path[-1]
-    if len(path) == 4 and path[2] in ("points", "table"):
-        keys = [name for name in DataTable.model_fields if name != "commas"]
+    if len(path) == 4 and path[2] in ("points", "table", "polygon"):
+        keys = [name for name in DataTable.model_fields if name not in ("commas", "gaps")]
+    elif path[0] == "shapes":
+        keys, tables = list((MeshTable if path[3:] else ShapeTable).model_fields), {}
     elif path[0] in ("define", "exact"):
         keys = list(Interpolated.model_fields)
     elif path[0] == "training" and path[2:]:

@@ -99,7 +99,16 @@ class Setup:
     def problem(self) -> Problem:
         s = self.study
         problem = Problem(
-            s.domain, s.terms, s.fields, s.define, s.exact, s.unknowns, s.sampling_seed, s.ansatz
+            s.domain,
+            s.terms,
+            s.fields,
+            s.define,
+            s.exact,
+            s.unknowns,
+            s.sampling_seed,
+            s.ansatz,
+            s.shapes,
+            s.region,
         )
         require_sense(Plan(s.training, problem), s.network.periodic)
         return problem

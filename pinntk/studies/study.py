@@ -11,16 +11,11 @@ from pinntk import limits
 from pinntk.errors import InputError
 from pinntk.kernels.description import Prior
 from pinntk.networks.description import Network
-from pinntk.problems.description import Definition, Formula, FormulaOrFunction, Solution, Term
+from pinntk.problems.description import Definition, FormulaOrFunction, Solution, Term
+from pinntk.problems.shapes import Interval, ShapeTable
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.settings import Integer, OneOrMore, Real, Settings, fault_at
 from pinntk.training.description import Training
-
-
-def _interval(value: Any) -> Any:
-    if not isinstance(value, list | tuple) or len(value) != 2:
-        raise ValueError(f"expected the two ends of an interval, such as [0, 1], not {value!r}")
-    return value
 
 
 def _prior(value: Any) -> Any:
@@ -61,9 +56,9 @@ class Study(Settings):
     fields: Annotated[tuple[str, ...], OneOrMore] = pydantic.Field(
         default=("u",), min_length=1, max_length=limits.FIELDS
     )
-    domain: dict[str, Annotated[tuple[Formula, Formula], pydantic.BeforeValidator(_interval)]] = (
-        pydantic.Field(min_length=1, max_length=limits.DIMENSION)
-    )
+    domain: dict[str, Interval] = pydantic.Field(min_length=1, max_length=limits.DIMENSION)
+    shapes: dict[str, ShapeTable] = pydantic.Field(default_factory=dict, max_length=limits.SHAPES)
+    region: str | None = None
     define: dict[str, Definition] = pydantic.Field(
         default_factory=dict, max_length=limits.DEFINITIONS
     )
@@ -113,6 +108,19 @@ class Study(Settings):
             raise fault_at(("network", "fourier_features"), many)
         return self
 
+    @pydantic.field_validator("shapes")
+    @classmethod
+    def _with_outlines(
+        cls, shapes: dict[str, ShapeTable], info: pydantic.ValidationInfo
+    ) -> dict[str, ShapeTable]:
+        folder, read = (info.context or {}).get("folder", Path()), {}
+        for name, shape in shapes.items() if "domain" in info.data else ():
+            try:
+                read[name] = shape.read(folder, list(info.data["domain"]))
+            except InputError as error:
+                raise fault_at((name, shape.kind), error) from None
+        return read
+
     @pydantic.field_validator("define", "exact", "terms")
     @classmethod
     def _with_data(cls, items: dict[str, Any], info: pydantic.ValidationInfo) -> dict[str, Any]:
@@ -124,7 +132,8 @@ class Study(Settings):
         for name, item in items.items():
             if key := table_key(item):
                 try:
-                    table = getattr(item, key).read(folder, list(info.data["domain"]))
+                    column = item.column if isinstance(item, Interpolated) else None
+                    table = getattr(item, key).read(folder, list(info.data["domain"]), column)
                     if (cells := cells + table.cells) > limits.CELLS:
                         raise InputError(f"the study's tables have over {limits.CELLS:,} cells")
                 except InputError as error:

@@ -35,6 +35,7 @@ _STAGE_VALUES = {
 # These change only the values in a run's arrays, so runs that differ in them may share a batch.
 _VALUES_ONLY: Any = {
     **dict.fromkeys(["title", "define", "domain", "exact", "unknowns", "sampling_seed"], True),
+    **dict.fromkeys(["shapes", "region"], True),
     "terms": {"__all__": {"weight"}},
     "network": {"w_std", "b_std", "omega", "alpha", "init", "parameterization", "fourier_scales"},
     "training": _STAGE_VALUES | {"then": {"__all__": _STAGE_VALUES}},

@@ -63,6 +63,8 @@ def _windows(plan: Plan, periodic: tuple[str, ...]) -> str | None:
         return _NO_TIME
     if "t" in periodic or any(term.periodic == "t" for term in problem.stated.values()):
         return "the problem is periodic in t, so there is no first window to start from"
+    if problem.box.time in problem.region.axes:
+        return "the region changes with t, so one window's points do not fit the next"
     if problem.unknowns:
         return f"each window would find its own {next(iter(problem.unknowns))}"
     if final := roles.at_end(high=True):

@@ -1,0 +1,231 @@
+"""A region that is made of shapes, within the domain's box."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pinntk.errors import InputError, suggestion
+from pinntk.geometry import sampling
+from pinntk.geometry.box import Box, Face
+from pinntk.geometry.interior import Interior
+from pinntk.geometry.region import Parts, Region, faces_in
+from pinntk.geometry.sampling import Count
+from pinntk.geometry.shapes import plane
+from pinntk.geometry.shapes.base import Bounds, Mask, Points, Shape, common_normals, unit_length
+from pinntk.geometry.shapes.combined import Intersection
+from pinntk.geometry.solid import Solid
+from pinntk.geometry.walls import Wall, measured, on_walls
+from pinntk.operators.formulas import Scope
+from pinntk.operators.syntax import parse
+
+_TEST_POINTS = {1: 400, 2: 2304}  # and 1,024 in more coordinates
+
+
+class Carved(Region):
+    """`shape` is made of the `used` among the named `shapes`, and is cut off at the box."""
+
+    def __init__(
+        self, box: Box, shape: Shape, shapes: Mapping[str, Shape], used: Sequence[str]
+    ) -> None:
+        super().__init__(box)
+        count, ends = len(box.names), dict(enumerate(box.bounds.values()))
+        whole = plane.box(ends, count)
+        self.axes = sorted({axis for name in used for axis in shapes[name].axes})
+        self._solid = Solid(Intersection(whole, shape), super().bounds, box.time)
+        self.encloses = self._solid.encloses
+        self._names = [*shapes, "domain", "boundary"]
+        self._owners: dict[Face | str, list[Shape]] = {n: [s] for n, s in shapes.items()}
+        self._owners |= {Face(k // 2, bool(k % 2)): [face] for k, face in enumerate(whole.parts)}
+        self._owners["domain"] = [face for face in whole.parts if face.axes != [box.time]]
+        self._owners["boundary"] = self._owners["domain"] + [shapes[name] for name in used]
+        self._measured: dict[tuple[Face | str, ...] | int, list[Wall]] = {}
+        self._interior = Interior(self._solid, lambda: self.walls(["boundary"]))
+        if self._interior.empty:
+            raise InputError("it is empty: no point of the domain lies in it")
+
+    @property
+    def bounds(self) -> Bounds:
+        return self._solid.shape.bounds
+
+    def contains(self, points: Points) -> Mask:
+        return self._solid.shape.contains(points)
+
+    def parts(self, descriptions: Sequence[str], scope: Scope) -> Parts:
+        if not descriptions:
+            raise InputError("it names no face, so the term has no points")
+        parts = {text: self._part(text.strip(), scope) for text in descriptions}
+        for text, part in parts.items():
+            if not self._is_a_moment([part]) and not self.walls([part]):
+                raise InputError(
+                    f"{text!r} bounds nothing: no part of the region's boundary lies on it"
+                )
+        return list(dict.fromkeys(parts.values()))
+
+    def _part(self, text: str, scope: Scope) -> Face | str:
+        if text in self._names:
+            return text
+        if (tree := parse(text)).text != "=" or tree.operands[0].kind != "name":
+            raise InputError(
+                f'expected a face such as "x = 0", or one of {", ".join(self._names[-20:])}, not '
+                f"{text!r}{suggestion(text, self._names)}"
+            )
+        axis = self.box.axis(tree.operands[0].text)
+        position = scope.constant(text.partition("=")[2])
+        for face in (Face(axis, False), Face(axis, True)):
+            if abs(position - self.box.position(face)) <= self._solid.gaps[axis]:
+                return face
+        if axis != self.box.time:
+            self._owners[text] = [plane.Plane(axis, position, True, len(self.box.names))]
+        return text if text in self._owners else self.box.faces([text], scope)[0]
+
+    def require_periodic(self, axis: int) -> None:
+        if not self._pairs(axis):
+            name = self.box.names[axis]
+            raise InputError(f"the region does not reach both ends of {name} at any one place")
+
+    def sample_pairs(
+        self, axis: int, count: Count, method: str | None, random: np.random.Generator
+    ) -> Points:
+        if isinstance(count, int) and method != "grid" and len(self.box.names) > 1:
+            return on_walls(self._pairs(axis), count, method or "sobol", random)[0]
+        points, shift = super().sample_pairs(axis, count, method, random), self._shift(axis)
+        if not (kept := self.holds(points + shift)).any():
+            raise InputError('no point of this grid is in the region; use sampling = "sobol"')
+        return points[kept]
+
+    def _shift(self, axis: int) -> np.ndarray:
+        return np.eye(len(self.box.names))[axis] * self._solid.sides
+
+    def _pairs(self, axis: int) -> list[Wall]:
+        if axis not in self._measured:
+            (face,) = self._owners[Face(axis, high=False)]
+            wall = Wall(self._solid, face.surfaces[0], face, shift=self._shift(axis))
+            self._measured[axis] = measured([wall])
+        return self._measured[axis]
+
+    def walls(self, parts: Sequence[Face | str]) -> list[Wall]:
+        if (key := tuple(parts)) not in self._measured:
+            self._measured[key] = measured(self._unmeasured(parts))
+        return self._measured[key]
+
+    def _unmeasured(self, parts: Sequence[Face | str]) -> list[Wall]:
+        owners = list(dict.fromkeys(owner for part in parts for owner in self._owners[part]))
+        walls = [
+            Wall(self._solid, surface, owner, owners[:k])
+            for k, owner in enumerate(owners)
+            for surface in owner.surfaces
+            if surface is owner or surface.axes != [self.box.time]
+        ]
+        return [wall for wall in walls if wall.possible]
+
+    def sample(
+        self, parts: Parts, count: Count, method: str | None, random: np.random.Generator
+    ) -> tuple[Points, Points | None]:
+        method = method or ("grid" if isinstance(count, Mapping) else "sobol")
+        faces, dimension = faces_in(parts), len(self.box.names)
+        if parts and dimension == 1:
+            return self._ends(parts, random)
+        curve = bool(parts) and dimension == 2 and isinstance(count, int)
+        if method == "grid" and faces == parts and not curve:
+            return self._grid(parts, count)
+        if count is None:
+            raise InputError("the term has no points; give a count or a list of points")
+        if faces != parts and (isinstance(count, Mapping) or (method == "grid" and not curve)):
+            raise InputError(
+                "a shape's surface has no axes to lay a grid along; give a count, such as 256, "
+                'with sampling = "sobol"'
+            )
+        count = sampling.total(self.box, faces, count)
+        if not parts:
+            return self._interior.draw(count, method, random), None
+        if self._is_a_moment(parts) and method != "grid":  # this also serves a thin region
+            points, (face,) = self._interior.draw(count, method, random), faces or []
+            points[:, face.axis] = self.box.position(face)
+            return points, np.tile(self.box.normal(face), (count, 1))
+        points, normals = on_walls(self.walls(parts), count, method, random)
+        return points, self._in_space(normals)
+
+    def _is_a_moment(self, parts: Sequence[Face | str]) -> bool:
+        """Whether `parts` is the first or the last time alone, of a region that stands still."""
+        first, *others = parts
+        still = self.box.time not in self.axes
+        return still and not others and isinstance(first, Face) and first.axis == self.box.time
+
+    def _ends(
+        self, parts: Sequence[Face | str], random: np.random.Generator
+    ) -> tuple[Points, Points]:
+        """In one coordinate a wall is a few points, and needs no count."""
+        drawn = [wall.draw(256, "random", random) for wall in self.walls(parts)]
+        points, normals = map(np.concatenate, zip(*drawn, strict=True))
+        first = np.unique(np.round(points / self._solid.gaps), return_index=True)[1]
+        first = first[np.append(True, np.diff(points[first, 0]) > self._solid.gaps)]
+        return points[first], normals[first]
+
+    def _grid(self, parts: Parts, count: Count) -> tuple[Points, Points | None]:
+        points, normals = super().sample(parts, count, "grid", np.random.default_rng(0))
+        if not (kept := self.holds(points)).any():
+            raise InputError('no point of this grid is in the region; use sampling = "sobol"')
+        return points[kept], None if normals is None else normals[kept]
+
+    def _in_space(self, normals: Points) -> Points:
+        """A wall that moves has its normal at each moment."""
+        if self.box.time not in self.axes:
+            return normals
+        spatial = unit_length(normals * (np.arange(normals.shape[1]) != self.box.time))
+        return np.where(np.isnan(spatial), normals, spatial)
+
+    def test_points(self, cloud: Points | None = None) -> Points:
+        points = self._test_points
+        return points if cloud is None else points[sampling.covered(self.box, points, cloud)]
+
+    @functools.cached_property
+    def _test_points(self) -> Points:
+        count = _TEST_POINTS.get(len(self.box.names), 1024)
+        points = self._interior.draw(count, "sobol", np.random.default_rng(1))
+        return np.sort(points, axis=0) if points.shape[1] == 1 else points
+
+    def holds(self, points: Points) -> Mask:
+        near = self._solid.reaches(points)
+        near[~near] = self._on(points[~near], ["boundary"])[0]
+        return near
+
+    def on_edge(self, points: Points) -> Mask:
+        edge = super().on_edge(points)
+        edge[~edge] = self._on(points[~edge], ["boundary"])[0]
+        return edge
+
+    def snapped(self, points: Points, parts: Parts) -> Points:
+        points = super().snapped(points, parts)
+        return self._on(points, parts)[1] if parts else points
+
+    def require_inside(self, points: Points) -> None:
+        super().require_inside(points)
+        if not (inside := self.holds(points)).all():
+            number = inside.argmin()
+            raise InputError(
+                f"point {number + 1}, {points[number].tolist()}, is outside the region "
+                f"({(~inside).sum():,} of {len(points):,} points are)"
+            )
+
+    def normals(self, points: Points, parts: Parts) -> Points | None:
+        on, _, normals = self._on(points, parts or ["boundary"])
+        if parts and not on.all():
+            raise InputError(
+                f"the point {points[on.argmin()].tolist()} is not on the part of the boundary that "
+                "`on` names; leave `on` out if your points need not lie on it"
+            )
+        return None if np.isnan(normals).any() else self._in_space(normals)
+
+    def _on(self, points: Points, parts: Sequence[Face | str]) -> tuple[Mask, Points, Points]:
+        """Whether each point lies on `parts`, its place there, and its normal or NaN."""
+        feet, owners, normals = points.copy(), [np.arange(0)], [points[:0]]
+        for wall in self._unmeasured(parts) if len(points) else ():
+            some, moved, found = wall.near(feet)
+            feet[some] = moved
+            owners.append(some)
+            normals.append(found)
+        every = np.concatenate(owners)
+        on = np.bincount(every, minlength=len(points)) > 0
+        feet = np.clip(feet, self.box.low, self.box.high)
+        return on, feet, common_normals(every, np.concatenate(normals), len(points))

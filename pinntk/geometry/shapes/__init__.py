@@ -1,0 +1,1 @@
+"""Sets of points, a file for each kind."""

@@ -1,0 +1,73 @@
+"""A shape within the domain's box: which side of a surface it lies on, and what is near it."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from pinntk.geometry.shapes.ball import Ball
+from pinntk.geometry.shapes.base import Bounds, Mask, Points, Shape, unit_length
+from pinntk.geometry.shapes.combined import Intersection
+from pinntk.operators.interpolation import ROUNDING
+
+_GAP = 1e-9  # of the domain's sides: the step to either side of a wall, and so the thinnest region
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Solid:
+    shape: Intersection
+    box: Bounds
+    time: int | None
+
+    @property
+    def sides(self) -> np.ndarray:
+        return self.box[1] - self.box[0]
+
+    @functools.cached_property
+    def gaps(self) -> np.ndarray:
+        return np.maximum(_GAP * self.sides, 64 * np.spacing(np.abs(self.box).max(axis=0)))
+
+    @functools.cached_property
+    def ball(self) -> Ball | None:
+        """One that holds all of it."""
+        balls = [part for part in self.shape.parts if isinstance(part, Ball)]
+        return min(balls, key=lambda b: b.volume / np.prod(self.sides[b.axes]), default=None)
+
+    def steps(self, directions: Points) -> Points:
+        """So short that they cross one wall only, but longer than round-off."""
+        return directions / np.linalg.norm(directions / self.gaps, axis=1, keepdims=True)
+
+    def leaving(self, shape: Shape, points: Points, normals: Points) -> np.ndarray:
+        """1 where a normal leaves `shape`, -1 where it enters, and 0 where it does neither."""
+        steps = self.steps(normals)
+        return shape.contains(points - steps).astype(int) - shape.contains(points + steps)
+
+    def leaving_nearby(self, shape: Shape, points: Points, normals: Points) -> np.ndarray:
+        """The same for points that may lie on a corner, or a rounding error past one."""
+        signs = self.leaving(shape, points, normals)
+        if len(open_ := np.flatnonzero(signs == 0)):
+            points, normals = points[open_], normals[open_]
+            across, found = 1e3 * self.steps(normals), np.zeros(len(open_), int)
+            for offset in self._offsets:
+                moved = points + offset - (normals @ offset)[:, None] * normals
+                found += shape.contains(moved - across).astype(int) - shape.contains(moved + across)
+            signs[open_] = np.sign(found)
+        return signs
+
+    def encloses(self, points: Points) -> Mask:
+        """Whether each point is inside, and more than a rounding error from the boundary."""
+        return np.all([self.shape.contains(points + offset) for offset in self._offsets], axis=0)
+
+    def reaches(self, points: Points) -> Mask:
+        """Whether each point is inside, or some of the solid is a rounding error away."""
+        near = self.shape.contains(points)
+        for offset in self._offsets if not near.all() else ():
+            near[~near] = self.shape.contains(points[~near] + offset)
+        return near
+
+    @functools.cached_property
+    def _offsets(self) -> Points:
+        count = len(self.sides)
+        random = unit_length(np.random.default_rng(0).standard_normal((24, count)))
+        some = np.vstack([np.eye(count)[:8], random])
+        return np.unique(np.vstack([some, -some]), axis=0) * ROUNDING * self.sides

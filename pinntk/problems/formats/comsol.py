@@ -1,0 +1,178 @@
+"""COMSOL's export in its spreadsheet layout: `%` lines, of which the last names the columns.
+
+A header such as `u (m/s) @ t=0.1, Re=100` is an expression, its unit, and the values of parameters.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinntk.errors import InputError
+from pinntk.operators.columns import loosely
+from pinntk.problems.cells import is_number
+from pinntk.problems.formats.source import Source
+from pinntk.problems.layout import SPACES, Line, filled_width, split
+from pinntk.problems.reading import listed, require_size
+
+OUTSIDE = "NaN"  # an expression's value at a point outside its domain
+
+Setting = dict[str, str]
+
+_NAME = r"[^\s=,;:@]+"
+_AT = re.compile(rf"\s+@\s+(?:\d+:\s*)?(?={_NAME}=)")
+_NEXT = re.compile(rf"[,;]\s*(?={_NAME}=)")
+_HEADER = re.compile(rf"\S+(?: \(\S*\))?(?:{_AT.pattern}\S+(?:(?<=[,;]) {_NAME}=\S+)*)?")
+_UNIT = re.compile(r"\S \(\S*\)")
+_VERSION = re.compile(r"%\s*Version\W+COMSOL")
+
+
+def header(
+    lines: Sequence[Line], source: Source, separators: Sequence[str]
+) -> tuple[int, str, list[str]] | None:
+    """Where the rows start, the separator and the headers, if this is such an export."""
+    start = next((i for i, (_, text) in enumerate(lines) if text.lstrip('"')[0:1] != "%"), 0)
+    if not start:
+        return None
+    number, text = lines[start - 1][0], re.sub(r'^("?)%\s*', r"\1", lines[start - 1][1])
+    splits = ((s, split(lines[start][1], s)) for s in sorted(separators, key=lambda s: s == ","))
+    numeric = [(s, row) for s, row in splits if all(map(_is_cell, row[: filled_width(row)]))]
+    if not numeric:
+        return None
+    # A comma may be decimal, so it separates only where nothing else makes a row of numbers.
+    separator, row = next((each for each in numeric if each[1][1:]), numeric[0])
+    signed = any(_VERSION.match(line) for _, line in lines[:start])
+    if not (signed or _AT.search(text) or (separator == SPACES and _UNIT.search(text))):
+        return None
+    if signed and text.strip() in ("Grid", "Coordinates"):
+        raise InputError('export it from COMSOL with the data format "Spreadsheet"')
+    if source.names is not None:
+        return start, separator, [name.strip() for name in source.names]
+    headers = _headers(text, separator, width := filled_width(row))
+    if len(headers) == width and {*map(loosely, source.marks)} & {*map(loosely, headers)}:
+        return start, separator, headers
+    if not signed:
+        return None
+    raise InputError(
+        f"line {number} names the columns {listed(headers)}, "
+        + (
+            f'and the rows have {width}; give names = [...] beside file = "..."'
+            if len(headers) != width
+            else f"and none is a coordinate ({', '.join(source.coordinates)}); give rename = "
+            f'{{{headers[0]} = "{source.coordinates[0]}"}} beside file = "..."'
+        )
+    )
+
+
+def _is_cell(cell: str) -> bool:
+    return is_number(cell) or bool(re.fullmatch(r"[\d.E+-]+i", cell))
+
+
+def _headers(text: str, separator: str, width: int) -> list[str]:
+    if separator == SPACES:  # headers are padded to one width, and a long one gets a single space
+        padded = re.split(r"\s{2,}", text.strip())
+        return padded if len(padded) == width else _HEADER.findall(text)
+    headers: list[str] = []
+    for cell in filter(None, split(text, separator)):
+        if headers and _AT.search(headers[-1]) and re.match(rf"{_NAME}=", cell):
+            headers[-1] += f", {cell}"
+        else:
+            headers.append(cell)
+    return headers
+
+
+def rows(
+    headers: Sequence[str], lines: np.ndarray, cells: np.ndarray, source: Source
+) -> tuple[list[str], np.ndarray, np.ndarray, dict[str, str]]:
+    """Headers, line numbers and cells, with a row for each point at each time, and the faults.
+
+    Any parameter that is a coordinate counts as time does. A study that asks for a column by its
+    whole header gets the columns as they stand.
+    """
+    whole = bool(_AT.search(source.column or ""))
+    parsed = [(header, {}) if whole else _parsed(header) for header in headers]
+    own = [name for expression, setting in parsed for name in (expression, *setting)]
+    new = dict(zip(own, source.renamed(own), strict=True))
+    settings = [{new[name]: value for name, value in at.items()} for _, at in parsed]
+    kept = _chosen(settings, source)
+    timed = [x for x in source.coordinates if any(x in settings[column] for column in kept)]
+    by_expression: dict[str, list[int]] = {}
+    for column in kept:
+        by_expression.setdefault(new[parsed[column][0]], []).append(column)
+
+    def time(column: int) -> tuple[str, ...]:
+        return tuple(settings[column].get(x, "") for x in timed)
+
+    times = list(dict.fromkeys(filter(any, map(time, kept)))) or [()]
+    places, faults = {}, {}
+    for expression, columns in by_expression.items():
+        at = {time(column): column for column in columns}
+        if len(at) < len(columns):
+            faults[expression] = _several([settings[column] for column in columns], timed)
+        elif not any(map(any, at)):
+            places[expression] = columns * len(times)
+        elif set(at) == set(times):
+            places[expression] = [at[each] for each in times]
+        else:
+            faults[expression] = f"the file has it at only some values of {', '.join(timed)}"
+    require_size(len(cells) * len(times), len(places) + len(timed))
+    parts = [cells[:, columns].ravel() for columns in places.values()]
+    for values in zip(*times, strict=True):
+        parts.append(np.tile(np.array([*map(_bare, values)], cells.dtype), len(cells)))
+    names, table = [*places, *timed], np.column_stack(parts)
+    marks = {*map(loosely, source.coordinates)}
+    outside = table == OUTSIDE
+    valued = [loosely(name) not in marks for name in names] | outside.any(axis=0)
+    inside = ~(outside[:, valued].all(axis=1) & valued.any())
+    if not inside.any():
+        raise InputError(f"every value in it is {OUTSIDE}")
+    return names, np.repeat(lines, len(times))[inside], table[inside], faults
+
+
+def _parsed(header: str) -> tuple[str, Setting]:
+    expression, *rest = _AT.split(header, maxsplit=1)
+    pairs = (part.partition("=") for text in rest for part in _NEXT.split(text))
+    return expression, {name: value.strip() for name, _, value in pairs}
+
+
+def _bare(value: str) -> str:
+    """Without a unit."""
+    return re.split(r"[\s\[]", value)[0]
+
+
+def _chosen(settings: Sequence[Setting], source: Source) -> list[int]:
+    """The columns that are at the values of `parameters`, or that do not depend on them."""
+    kept = list(range(len(settings)))
+    for name, wanted in (source.parameters or {}).items():
+        if not (values := [settings[c][name] for c in kept if name in settings[c]]):
+            known = dict.fromkeys(name for setting in settings for name in setting)
+            raise InputError(f"parameters: it has no {name!r}; it has {listed(known) or 'none'}")
+        if not (fitting := {value for value in values if _same(value, wanted)}):
+            raise InputError(
+                f"parameters: it has no {name} = {wanted}, only {listed(dict.fromkeys(values))}"
+            )
+        kept = [c for c in kept if name not in settings[c] or settings[c][name] in fitting]
+    return kept
+
+
+def _same(value: str, wanted: float | str) -> bool:
+    if isinstance(wanted, str) or not is_number(number := _bare(value)):
+        return value == wanted
+    try:
+        return math.isclose(float(number), wanted, rel_tol=1e-9)
+    except ValueError:
+        return False
+
+
+def _several(settings: Sequence[Setting], timed: Sequence[str]) -> str:
+    """Why an expression has more than one column at one time."""
+    for name in dict.fromkeys(name for setting in settings for name in setting):
+        values = list(dict.fromkeys(setting[name] for setting in settings if name in setting))
+        if values[1:] and name not in timed:
+            first = _bare(values[0]) if is_number(_bare(values[0])) else f'"{values[0]}"'
+            return (
+                f"it is given at {len(values)} values of {name} ({listed(values)}); choose one, "
+                f'with parameters = {{{name} = {first}}} beside file = "..."'
+            )
+    return "this header is a duplicate; rename or drop one"
