@@ -61,7 +61,7 @@ def estimates():
         ):
             assert np.isfinite(found.total).all()
         assert not structure.is_piecewise_linear(setup.model, probes.bounds)
-        assert structure.built_in_conditions(setup.model, probes.bounds, 1, 0) is None
+        assert structure.built_in_conditions(setup.model, setup.problem.region, 1, 0) is None
 
 
 def training():

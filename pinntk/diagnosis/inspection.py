@@ -97,7 +97,9 @@ class Inspection:
         ).thinned(_MOST_PROBED_ROWS)
         if setup.own_model is None and not setup.study.network.periodic:
             return probes
-        known = built_in_conditions(setup.model, probes.bounds, rows.order, len(self.state[1]))
+        known = built_in_conditions(
+            setup.model, setup.problem.region, rows.order, len(self.state[1])
+        )
         return probes.with_met(*known) if known else probes
 
     @functools.cached_property

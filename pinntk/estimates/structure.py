@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pinntk.geometry.region import Region
 from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
@@ -14,13 +15,14 @@ _MOST_AXES = 4
 
 
 def built_in_conditions(
-    model: Model, bounds: Float[np.ndarray, "dim 2"], order: int, unknowns: int
+    model: Model, region: Region, order: int, unknowns: int
 ) -> tuple[Functionals, Float[np.ndarray, " rows"]] | None:
     """Rows L and values y with L u = y for any parameters: fixed faces, and periodic axes.
 
     A periodic field is taken to have periodic derivatives below `order`, as an embedding gives.
     """
-    random, dimension = np.random.default_rng(0), len(bounds)
+    random, bounds = np.random.default_rng(0), region.bounds.T
+    dimension = len(bounds)
     moved = model.with_params(
         jax.tree.map(lambda p: p + random.normal(0, 0.1, p.shape).astype(p.dtype), model.params)
     )
@@ -33,14 +35,19 @@ def built_in_conditions(
     for axis in range(min(dimension, _MOST_AXES)):
         faces = [np.where(np.arange(dimension) == axis, end, inside) for end in bounds[axis]]
         now, later = (np.array([_values(m, face) for face in faces]) for m in (model, moved))
+        held = [region.holds(face) for face in faces]
         for field, tiny in enumerate(slack):
             rows = _Rows(field, len(slack), unknowns)
             fixed = np.abs(now - later)[:, :, field].max(axis=1) <= tiny
-            found += [(rows.at([faces[k]], ()), now[k, :, field]) for k in np.flatnonzero(fixed)]
+            found += [
+                (rows.at([faces[k][held[k]]], ()), now[k, held[k], field])
+                for k in np.flatnonzero(fixed)
+            ]
             if not fixed.any() and np.abs(later[0] - later[1])[:, field].max() <= tiny:
-                zeros = np.zeros(len(inside))
-                found += [(rows.at(faces, (axis,) * n), zeros) for n in range(max(order, 1))]
-    if not found:
+                pairs = [face[held[0] & held[1]] for face in faces]
+                zeros = np.zeros(len(pairs[0]))
+                found += [(rows.at(pairs, (axis,) * n), zeros) for n in range(max(order, 1))]
+    if not (found := [one for one in found if len(one[1])]):
         return None
     return concatenate([rows for rows, _ in found]), np.concatenate([y for _, y in found])
 

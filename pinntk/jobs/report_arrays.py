@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pinntk.geometry.carved import Carved
+from pinntk.geometry.outline import outline
 from pinntk.linalg.low_rank import LowRank
 from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import tabulate
@@ -43,7 +45,17 @@ def with_problem(record: Record, setup: Setup, exact: np.ndarray | None) -> Reco
         drawn_rows = sample(len(where), _MOST_DRAWN_POINTS)
         arrays[f"coefficient_{number}"] = np.column_stack([where, values])[drawn_rows]
     arrays |= {} if exact is None else {"solution_exact": exact}
-    return record.adding(arrays, coefficients=[one[0] for one in drawn], bounds=problem.box.bounds)
+    record = record.adding(
+        arrays, coefficients=[one[0] for one in drawn], bounds=problem.box.bounds
+    )
+    return _with_outline(record, problem.region) if isinstance(problem.region, Carved) else record
+
+
+def _with_outline(record: Record, region: Carved) -> Record:
+    (loops, axes, through), names = outline(region), region.box.names
+    section = {names[axis]: float(through[axis]) for axis in region.axes if axis not in axes}
+    stated = {"axes": [names[axis] for axis in axes], "section": section}
+    return record.adding({"outline": loops}, outline=stated)
 
 
 def _defined(problem: Problem) -> list[tuple[str, np.ndarray, np.ndarray]]:

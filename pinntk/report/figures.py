@@ -3,6 +3,7 @@
 from pinntk.report import (
     backend,  # noqa: F401
     compare_figures,
+    domain,
     finding_figures,
     kernel_figures,
     optimizer_figures,
@@ -22,6 +23,7 @@ def _heat_maps(result: Stored) -> Drawn | None:
 
 
 _FIGURES = {
+    "points": domain.term_points,
     "coefficients": kernel_figures.coefficients,
     "kernels": _heat_maps,
     "spectra": kernel_figures.spectra,

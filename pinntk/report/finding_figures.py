@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib.axes import Axes
 
-from pinntk.report.style import PALETTE, Drawn, draw_field, literal, panels
+from pinntk.report.domain import Domain
+from pinntk.report.style import PALETTE, Drawn, literal, panels
 from pinntk.report.words import Summary
 from pinntk.results.files import Stored
 
 
 def _residual(ax: Axes, result: Stored) -> None:
     table = result.arrays["held_out_residual"]
-    draw_field(ax, list(result["study"]["domain"]), table[:, :-1], table[:, -1])
+    Domain(result).draw(ax, table[:, -1], table[:, :-1])
     ax.set_title(f"Residual of {literal(result['diagnosis']['largest_term'])}")
 
 
@@ -69,7 +70,7 @@ def _unidentifiable(result: Stored, numbers: Summary) -> Drawn:
     fields = result["study"]["fields"][:6]
     figure, axes = panels(len(fields), 2.6)
     for ax, field, values in zip(axes, fields, result.arrays["undetermined"], strict=False):
-        draw_field(ax, list(result["study"]["domain"]), result.arrays["test_points"], values)
+        Domain(result).draw(ax, values)
         ax.set_title(f"Change of {literal(field)}")
     return Drawn(figure, "A change that no term notices.")
 

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.ticker import MaxNLocator
 
-from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
+from pinntk.report.domain import Domain
+from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, literal, panels
 from pinntk.report.words import KERNELS, Summary
 from pinntk.results.files import Stored
 from pinntk.thinning import sample
@@ -32,7 +33,7 @@ def coefficients(result: Stored) -> Drawn | None:
     figure, axes = panels(len(labels), 2.5)
     for number, (label, ax) in enumerate(zip(labels, axes, strict=True)):
         table = result.arrays[f"coefficient_{number}"]
-        draw_field(ax, list(result["study"]["domain"]), table[:, :-1], table[:, -1])
+        Domain(result).draw(ax, table[:, -1], table[:, :-1])
         ax.set_title(literal(label))
     return Drawn(figure, "The coefficients that vary over the domain.")
 
@@ -168,8 +169,8 @@ def eigenvectors(result: Stored) -> Drawn | None:
             values = (mode * (-1 if mode @ leading[:, k] < 0 else 1))[block][first]
             line = {"color": KERNEL_COLOURS[name], "linestyle": "-" if name == names[0] else "--"}
             line["label"] = KERNELS[name].lower()
-            draw_field(
-                ax, coordinates, points[first], values, **(line if len(coordinates) == 1 else {})
+            Domain(result).draw(
+                ax, values, points[first], **(line if len(coordinates) == 1 else {})
             )
         ax.set_title(f"mode {k + 1}, rate {found['rates'][k]:.3g}")
     if len(coordinates) == 1:

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from pinntk.report.style import PALETTE, Drawn, draw_field, literal, panels
+from pinntk.report.domain import Domain
+from pinntk.report.style import PALETTE, Drawn, literal, panels
 from pinntk.results.files import Stored
 
 _MOST_FIELDS = 6
@@ -15,7 +16,7 @@ def posterior(result: Stored) -> Drawn | None:
     if "standard_deviation" not in arrays:
         return None
     names, fields = list(result["study"]["domain"]), result["study"]["fields"][:_MOST_FIELDS]
-    points, exact = arrays["test_points"], arrays.get("solution_exact")
+    domain, exact = Domain(result), arrays.get("solution_exact")
     columns = 2 if len(names) == 1 or exact is None else 3
     figure, axes = panels(columns * len(fields), 2.9 if columns == 2 else 2.5, columns)
     for field, label in enumerate(map(literal, fields)):
@@ -28,31 +29,31 @@ def posterior(result: Stored) -> Drawn | None:
         if exact is not None and np.isfinite(exact[field]).all():
             maps["mean − exact"] = mean - exact[field]
         for panel, (title, values) in zip(row, maps.items(), strict=False):
-            draw_field(panel, names, points, values)
+            domain.draw(panel, values)
             panel.set_title(f"{label}: {title}")
         for panel in row[len(maps) :]:
             panel.set_axis_off()
     caption = "The posterior mean and its uncertainty, which leaves out the noise of observations."
     if len(names) == 1:
         caption += " The right side has the mean subtracted, so that a narrow band can be seen."
-    elif len(names) > 2:
-        caption += " Points are projected on the first two coordinates."
-    return Drawn(figure, caption)
+    return Drawn(figure, caption + domain.remark)
 
 
 def _curves(row: list[Axes], result: Stored, field: int, label: str) -> None:
     arrays, name = result.arrays, next(iter(result["study"]["domain"]))
-    x, mean = arrays["test_points"][:, 0], arrays["mean"][field]
-    band = 2 * arrays["standard_deviation"][field]
-    exact = arrays["solution_exact"][field] if "solution_exact" in arrays else np.nan
+    curves = [arrays["mean"], 2 * arrays["standard_deviation"]]
+    curves += [arrays.get("solution_exact", np.nan * arrays["mean"]), *arrays.get("samples", ())]
+    x, mean, band, exact, *samples = Domain(result).curves(
+        arrays["test_points"][:, 0], *(curve[field] for curve in curves)
+    )
     for axes, base, title in zip(row, (0, mean), (label, f"{label} − mean"), strict=True):
         centre = mean - base
         axes.fill_between(x, centre - band, centre + band, alpha=0.25, linewidth=0, label="±2σ")
-        for number, draw in enumerate(arrays.get("samples", ())):
+        for number, draw in enumerate(samples):
             key = None if number else "samples"
-            axes.plot(x, draw[field] - base, color="grey", linewidth=0.6, label=key)
+            axes.plot(x, draw - base, color="grey", linewidth=0.6, label=key)
         axes.plot(x, centre, color=PALETTE[0], label="mean")
-        if np.isfinite(exact).all():
+        if np.isfinite(exact).any():
             axes.plot(x, exact - base, color=PALETTE[1], linestyle="--", label="exact")
         axes.set(xlabel=literal(name), title=title)
     if field == 0:

@@ -1,13 +1,11 @@
-"""The look that all figures share, and how a function on the domain is drawn."""
+"""The look that all figures share."""
 
 import contextlib
 import dataclasses
 import io
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -74,30 +72,3 @@ def panels(
     width = WIDTH if wide or columns > 1 else WIDTH * 0.55
     figure = _Figure(figsize=(width, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
-
-
-def draw_field(
-    axes: Axes, names: Sequence[str], points: np.ndarray, values: np.ndarray, **options: Any
-) -> None:
-    """A curve in one dimension; otherwise colours over the first two coordinates."""
-    axes.set_xlabel(literal(names[0]))
-    if len(names) == 1:
-        order = np.argsort(points[:, 0], kind="stable")
-        axes.plot(points[order, 0], values[order], **options)
-        return
-    finite = values[np.isfinite(values)]
-    if finite.size and finite.min() < 0 < finite.max():
-        extent = np.abs(finite).max()
-        options = {"cmap": "RdBu_r", "vmin": -extent, "vmax": extent} | options
-    x, y = (np.unique(points[:, axis]) for axis in (0, 1))
-    shown: Any
-    if len(names) == 2 and len(x) * len(y) == len(points) and min(len(x), len(y)) > 1:
-        grid = values[np.lexsort(points.T[::-1])].reshape(len(x), len(y))
-        shown = axes.pcolormesh(x, y, grid.T, rasterized=True, **options)
-    else:
-        size = np.clip(30000 / len(points), 4, 50)
-        shown = axes.scatter(
-            points[:, 0], points[:, 1], c=values, s=size, linewidths=0, rasterized=True, **options
-        )
-    axes.set_ylabel(literal(names[1]))
-    axes.figure.colorbar(shown, ax=axes)

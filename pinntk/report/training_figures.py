@@ -7,7 +7,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
-from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, draw_field, literal, panels
+from pinntk.report.domain import Domain
+from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, literal, panels
 from pinntk.results.files import Stored
 
 _NEW_POINTS = ("resample_every", "batch", "adaptive", "pseudo_time")
@@ -105,7 +106,7 @@ def solution(result: Stored) -> Drawn | None:
     if not (training := result.summary.get("training")):
         return None
     fields, names = result["study"]["fields"][:6], list(result["study"]["domain"])
-    points, exact = result.arrays["test_points"], result.arrays.get("solution_exact")
+    domain, exact = Domain(result), result.arrays.get("solution_exact")
     source = training["predicted_from"]
     real, predicted = (
         result.arrays["solution"][-1],
@@ -121,17 +122,16 @@ def solution(result: Stored) -> Drawn | None:
         )
         if len(names) == 1:
             if known:
-                draw_field(
-                    row[0], names, points, reference, color="0.75", linewidth=4, label="exact"
-                )
-            draw_field(row[0], names, points, real[f], color="black", label="real network")
-            dashed = {"color": KERNEL_COLOURS[source], "linestyle": "--", "label": "predicted"}
-            draw_field(row[0], names, points, predicted[f], **dashed)
+                domain.draw(row[0], reference, color="0.75", linewidth=4, label="exact")
+            domain.draw(row[0], real[f], color="black", label="real network")
+            dashed: dict[str, Any] = {"color": KERNEL_COLOURS[source], "linestyle": "--"}
+            dashed["label"] = "predicted"
+            domain.draw(row[0], predicted[f], **dashed)
             row[0].set_title(field)
             row[0].legend()
-            draw_field(row[1], names, points, real[f] - reference, color="black")
+            domain.draw(row[1], real[f] - reference, color="black")
             if known:
-                draw_field(row[1], names, points, predicted[f] - reference, **dashed)
+                domain.draw(row[1], predicted[f] - reference, **dashed)
             row[1].set_title(f"{field} − {label}")
             continue
         pictures = {
@@ -140,12 +140,10 @@ def solution(result: Stored) -> Drawn | None:
             f"real − {label}": real[f] - reference,
         }
         for ax, (title, values) in zip(row, pictures.items(), strict=True):
-            draw_field(ax, names, points, values)
+            domain.draw(ax, values)
             ax.set_title(f"{field}, {title}")
     return Drawn(
         figure,
         f"The solution after {training['steps'][-1]:,} steps, away from the training points: "
-        f"the real network, and the {source}-width prediction."
-        + " Points are projected on the first two coordinates."
-        * (len(names) > 2),
+        f"the real network, and the {source}-width prediction." + domain.remark,
     )

@@ -248,3 +248,21 @@ def model(summary: Summary) -> str:
     layers = f"{network['depth']} {unit}{'s' * (network['depth'] > 1)}"
     text += f"The network ({network['architecture']}) has {layers} of {network['width']} "
     return f"{text}{details}."
+
+
+def shape(table: Summary) -> str:
+    def plain(formula: str | float) -> str:
+        return formula if isinstance(formula, str) else f"{formula:g}"
+
+    if centre := table.get("ball"):
+        place = ", ".join(f"{name} = {plain(x)}" for name, x in centre.items())
+        return f"a ball of radius {plain(table['radius'])} about {place}"
+    if sides := table.get("box"):
+        return "a box, " + ", ".join(
+            f"{n} ∈ [{plain(a)}, {plain(b)}]" for n, (a, b) in sides.items()
+        )
+    if mesh := table.get("mesh"):
+        return f"{mesh['file'] or 'a mesh'}, of {len(mesh['faces']):,} triangles"
+    if polygon := table.get("polygon"):
+        return f"a polygon from {polygon['file']}" if polygon.get("file") else "a polygon"
+    return f"where {table['inside']}"
