@@ -39,23 +39,25 @@ def test_laplace_on_an_annulus(wall):
 
 
 def test_the_l_shape_with_its_singular_corner():
+    """No smooth prior has the corner's r^(2/3), so that part is its mean."""
     study = {
         "region": "domain - notch",
         "domain": {"x": [-1, 1], "y": [-1, 1]},
         "shapes": {"notch": {"box": {"x": [0, 1], "y": [-1, 0]}}},
-        "define": {"angle": "atan2(-x - y, y - x)"},  # from the bisector, with its cut in the notch
-        "exact": {"u": "(x^2 + y^2)^(1/3)*cos(2*angle/3)"},
+        # The angle is from the bisector, so that its cut lies in the notch.
+        "define": {"singular": "(x^2 + y^2)^(1/3)*cos(2*atan2(-x - y, y - x)/3)"},
+        "exact": {"u": "singular + x*y*(x^2 - y^2) + x*y"},
         "terms": {
             "pde": {"equation": "laplace(u) = 0", "points": 512},
             "corner": {"equation": "u = 0", "on": "notch", "points": 64},
             "far": {"equation": "u = exact(u)", "on": "domain", "points": 96},
         },
-        "kernel": {"name": "matern", "nu": 3.5, "lengthscale": 1.0},
+        "kernel": {"mean": "singular"},
     }
     result = pinntk.solve(study)
     x, y = result.arrays["test_points"].T
     assert not ((x > 0) & (y < 0)).any()
-    assert result["error"]["relative_l2"] < 3e-2
+    assert result["error"]["relative_l2"] < 2e-3
 
 
 @pytest.fixture(scope="module")
