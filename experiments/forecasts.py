@@ -12,7 +12,7 @@ import pandas as pd
 from set_ups import CALIBRATION, SCORED
 
 import pinntk
-from pinntk.diagnosis.evidence import SUCCESS, Evidence
+from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import Inspection, solution_error
 from pinntk.jobs.forecasting import forecast
 from pinntk.resources import computing
@@ -22,6 +22,7 @@ from pinntk.training.run import Run, Status
 
 OPTIMIZERS = [*(("adam", rate) for rate in (1e-5, 1e-4, 1e-3, 1e-2)), ("soap", 1e-3)]
 SHARES = 0.1, 0.5
+SUCCESS = 0.1
 
 
 def true_error(setup: Setup, run: Run) -> float:

@@ -1,117 +1,117 @@
-"""How well the diagnosis from a pilot run foretells the outcome of full training.
+"""How often the verdict, the error's range and the first finding are right.
 
-    uv run python experiments/scorecard.py [--calibration] [--seeds 3] [--workers 2]
+    uv run python experiments/scorecard.py [--calibration] [--references FOLDER]
 
-The baselines get the threshold that suits them best on the scored runs themselves, which flatters
-them. The diagnosis keeps the thresholds that it ships with.
+Without the folder of reference files (see public_problems.py) the public benchmarks are left out.
+The baselines get the threshold that suits them best on the scored runs, which flatters them.
 """
 
 import functools
-from typing import Any
+import time
+from pathlib import Path
 
 import cases
 import numpy as np
-import scipy.stats
-from set_ups import CALIBRATION, SCORED
+import pandas as pd
+import scored_runs
 
 import pinntk
 from pinntk.diagnosis.diagnosing import diagnose
-from pinntk.diagnosis.evidence import SUCCESS, Evidence
-from pinntk.diagnosis.inspection import at_start
-from pinntk.jobs.trials import outcome, within_budget
-from pinntk.linalg.spectrum import spectrum
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.inspection import solution_error
 from pinntk.resources import computing
 from pinntk.studies import running
 from pinntk.studies.setup import Setup
 
-
-def score(name: str, seeds: int) -> list[dict[str, Any]]:
-    """What `analyse --no-train` concludes, then the full run, then its first remedy."""
-    rows = []
-    for seed in range(seeds):
-        with computing():
-            setup = Setup(pinntk.load_study((CALIBRATION | SCORED)[name]), seed)
-            steps = setup.study.training.steps
-            pilot = running.train(setup, [0, setup.plan.pilot_steps])
-            diagnosis, findings, _ = diagnose(Evidence.of(setup, pilot))
-            first = [finding.overrides for finding in findings if finding.overrides][:1]
-            original = outcome(setup)
-            tried = [
-                outcome(setup, overrides=within_budget(given, steps))
-                for given in first
-                if set(given) - {"training.steps"}
-            ]
-            initial = spectrum(at_start(setup).matrix)
-        rows.append(
-            {
-                "seed": seed,
-                "called_success": diagnosis.success,
-                "forecast": diagnosis.estimated_error,
-                "error": original.error,
-                "estimate_after": original.estimated_error,
-                "resolved": diagnosis.to_json().get("resolved"),
-                "findings": " ".join(finding.kind for finding in findings),
-                "remedy_error": tried[0].error if tried else None,
-                "lowered": (tried[0].error or np.inf) < (original.error or np.inf)
-                if tried
-                else None,
-                "initial_loss": float(pilot.history[0]),
-                "condition": float(
-                    initial.eigenvalues[0] / max(initial.eigenvalues[-1], initial.noise_floor)
-                ),
-            }
-        )
-    return rows
+TARGET = 0.1
 
 
-def report(rows: list[dict[str, Any]]) -> None:
-    def column(key: str) -> np.ndarray:
-        return np.nan_to_num(np.array([row[key] for row in rows], float), nan=np.inf)
+def runs_of(calibration: bool, folder: Path | None) -> dict[str, scored_runs.Scored]:
+    return (scored_runs.calibration if calibration else scored_runs.held_out)(folder)
 
-    errors = column("error")
-    success = errors < SUCCESS
-    print(f"\n{len(rows)} runs, of which {success.sum()} succeeded")
-    calls = {
-        "forecast": column("called_success") > 0,
-        "estimate_after": column("estimate_after") < SUCCESS,
-    }
-    for key in ("initial_loss", "condition"):
-        options = [column(key) < threshold for threshold in [*column(key), np.inf]]
-        calls[key] = max(options, key=lambda call: (call == success).mean())
-    for key, call in calls.items():
-        correlation = scipy.stats.spearmanr(column(key), errors).statistic
-        print(
-            f"{key:15} right {(call == success).mean():.0%} (successes {call[success].sum()}/"
-            f"{success.sum()}, failures {(~call[~success]).sum()}/{(~success).sum()}), "
-            f"rank correlation {correlation:.2f}"
-        )
-    failed = [row for row, good in zip(rows, success, strict=True) if not good]
-    tried = [row for row in failed if row["lowered"] is not None]
-    cured = sum((row["remedy_error"] or np.inf) < SUCCESS for row in tried)
-    print(
-        f"first remedy: improved {sum(row['lowered'] for row in tried)} and cured {cured} of "
-        f"{len(tried)} failures"
+
+def score(name: str, calibration: bool, folder: Path | None, out: Path) -> list[cases.Row]:
+    """The diagnosis never reads the exact solution, which only scores it."""
+    case = runs_of(calibration, folder)[name]
+    with computing(case.precision):
+        setup = Setup(pinntk.load_study(case.study), checkpoints=out / "checkpoints")
+        run, began = running.train(setup), time.monotonic()
+        end = Evidence.of(setup, run)
+        said, findings, _ = diagnose(end)
+        seconds, exact = time.monotonic() - began, setup.problem.exact(setup.test_points)
+        error = np.inf if exact is None else solution_error(end.now.fields, exact)["relative_l2"]
+        foreseen = setup.study.training.windows == 1 and run.pilot and run.pilot is not run.last
+        early = diagnose(end.earlier(run.pilot))[0] if foreseen else None
+        rates = np.maximum(end.modes.rates, 0)
+    unknowns = [(said.unknowns[n], true) for n, true in case.truth.items()]
+    low, high = said.error_range
+    return [
+        {
+            "cause": case.cause,
+            "error": error,
+            "worst": max([error, *(abs(one["value"] / true - 1) for one, true in unknowns)]),
+            "verdict": said.verdict,
+            "early": early and early.verdict,
+            "early_error": early and early.estimated_error,
+            "early_range": early and early.error_range,
+            "estimate": said.estimated_error,
+            "low": low,
+            "high": np.inf if high is None else high,
+            "method": said.method,
+            "unknown_held": all(_holds(one["range"], true) for one, true in unknowns)
+            if unknowns
+            else None,
+            "findings": " ".join(finding.kind for finding in findings),
+            "held_out_loss": sum(end.held_out.values()),
+            "effective_rank": rates.sum() / rates[0],
+            "seconds": seconds,
+        }
+    ]
+
+
+def _holds(ends: list[float | None], true: float) -> bool:
+    return None not in ends and ends[0] - 1e-6 * abs(true) <= true <= ends[1] + 1e-6 * abs(true)
+
+
+def _share(name: str, hits: pd.Series, runs: pd.DataFrame, *shown: str) -> None:
+    print(f"{name}: {hits.sum()} of {len(hits)} ({hits.mean():.0%})")
+    for _, row in runs.loc[hits.index[~hits]].iterrows():
+        print(f"    {row.case}: " + ", ".join(f"{key} {row[key]}" for key in shown))
+
+
+def report(runs: pd.DataFrame) -> None:
+    good = runs.worst < TARGET
+    truth, first = good.map({True: "success", False: "failure"}), runs.findings.str.split().str[0]
+    print(f"{len(runs)} runs, of which {good.sum()} succeed")
+    for key in ("verdict", "early"):
+        false = (runs[key] == "success") & (runs.worst > 2 * TARGET)
+        judged = runs[key].notna()
+        print(f"{key}: success at over twice the target in {false.sum()}")
+        _share(f"{key} right", (runs[key] == truth)[judged], runs, key, "worst")
+    solved = runs[np.isfinite(runs.error)]
+    _share(
+        "range holds", solved.error.between(solved.low, solved.high), runs, "error", "low", "high"
     )
-    print(
-        f"findings on {sum(bool(row['findings']) for row in rows if row not in failed)} successes"
-    )
-    for row, call, good in zip(rows, calls["forecast"], success, strict=True):
-        if call != good:
-            print(
-                f"miss: {row['case']}, seed {row['seed']}: forecast {row['forecast']}, "
-                f"error {row['error']}"
-            )
-
-
-def main() -> None:
-    parser = cases.parser(__doc__, "scorecard")
-    parser.add_argument("--calibration", action="store_true", help="run the calibration set-ups")
-    parser.add_argument("--seeds", type=int, default=3)
-    options = parser.parse_args()
-    names = list(CALIBRATION if options.calibration else SCORED)[::-1]  # the slow ones first
-    table = cases.measured(functools.partial(score, seeds=options.seeds), names, options)
-    report(table.astype(object).where(table.notna(), None).to_dict("records"))
+    widths = solved.high / solved.low
+    print(f"median width {widths.median():.2f}; no upper end in {np.isinf(solved.high).sum()}")
+    _share("unknown's range holds", runs.unknown_held.dropna().astype(bool), runs)
+    labelled = ~good & runs.cause.notna()
+    _share("first finding", (first == runs.cause)[labelled], runs, "cause", "findings")
+    _share("healthy runs without a cause", first[good].isna(), runs, "findings")
+    for key in ("held_out_loss", "effective_rank"):
+        calls = [side for bar in runs[key] for side in (runs[key] < bar, runs[key] >= bar)]
+        print(f"baseline {key}: right in {max((call == good).mean() for call in calls):.0%}")
 
 
 if __name__ == "__main__":
-    main()
+    parser = cases.parser(__doc__, "scorecard")
+    parser.add_argument("--calibration", action="store_true", help="run the calibration families")
+    parser.add_argument("--references", type=Path, help="the folder of outside reference files")
+    given = parser.parse_args()
+    scoring = functools.partial(
+        score, calibration=given.calibration, folder=given.references, out=given.out
+    )
+    table = cases.measured(scoring, list(runs_of(given.calibration, given.references))[::-1], given)
+    shown = ["case", "worst", "estimate", "low", "high", "verdict", "early", "findings", "seconds"]
+    print(table[shown].to_string(float_format="{:.2g}".format, index=False))
+    report(table)

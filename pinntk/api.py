@@ -3,6 +3,7 @@
 They share these options:
 
 - `overrides`: dotted keys to values, as in `{"network.width": 512}`.
+- `target`: the relative error that counts as success, in place of the study's.
 - `seed`: moves the network's weights only.
 - `precision`: "float64" (the default, whatever JAX is set to) or "float32" (the default on TPU).
 - `engine`: "auto", "taylor" or "neural-tangents".
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 
 class Options(TypedDict, total=False):
     overrides: Mapping[str, Any] | None
+    target: float | None
     seed: int
     precision: str | None
     engine: str
@@ -58,11 +60,16 @@ class Solution(Result):
     posterior: Posterior
 
 
+def _with_target(overrides: Mapping[str, Any] | None, target: float | None) -> dict[str, Any]:
+    return {**(overrides or {})} | ({} if target is None else {"target": target})
+
+
 @contextlib.contextmanager
 def _prepared(
     study: Source,
     *,
     overrides: Mapping[str, Any] | None = None,
+    target: float | None = None,
     seed: int = 0,
     precision: str | None = None,
     engine: str = "auto",
@@ -71,7 +78,7 @@ def _prepared(
     memory: int | str | None = None,
 ) -> Iterator[Setup]:
     with computing(precision, memory):
-        loaded, own = load_study(study, overrides), made(model, seed)
+        loaded, own = load_study(study, _with_target(overrides, target)), made(model, seed)
     found = None if precision else precision_for(own, len(loaded.domain), len(loaded.fields))
     with computing(precision or found, memory):
         own = made(model, seed) if found else own  # a function may read the precision in force
@@ -195,6 +202,7 @@ def _many(
     diagnose: bool,
     *,
     overrides: Mapping[str, Any] | None = None,
+    target: float | None = None,
     seed: int = 0,
     precision: str | None = None,
     engine: str = "auto",
@@ -209,7 +217,9 @@ def _many(
     with computing(precision, memory):
         place = folder and folder.absolute()
         work = grid.Work(job, float_type().name, engine, diagnose, stax, memory, place)
-        variants = grid.variants(study, vary or {}, named, overrides or {}, listed, work)
+        variants = grid.variants(
+            study, vary or {}, named, _with_target(overrides, target), listed, work
+        )
         if precision is None and grid.need_float32(variants):
             work = dataclasses.replace(work, precision="float32", notes=(FLOAT32_NOTE,))
             variants = grid.in_work(variants, work)

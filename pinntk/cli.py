@@ -54,6 +54,10 @@ Seeds = Annotated[int, typer.Option(help="How many seeds each variant gets, from
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 ]
+Target = Annotated[
+    float | None,
+    typer.Option(help="The relative error that counts as success. Default: the study's, or 0.1."),
+]
 Options = dict[str, Any]
 Shown = Callable[[], None]  # prints the outcome, once the progress bars are gone
 
@@ -119,6 +123,8 @@ def _job(function: Callable[..., Shown]) -> Callable[..., None]:
 
                 diagnoses = given.get("diagnose", function.__name__ == "analyse")
                 options["memory"] = array_share(options["memory"], diagnoses)
+            if (target := given.pop("target", None)) is not None:
+                options["overrides"]["target"] = target
             options |= _read(given, options)
             models = {n: None if n == "network" else _factory(n) for n in options.pop("models")}
             if "studies" in own:
@@ -187,6 +193,7 @@ def analyse(
     try_remedies: Annotated[
         bool, typer.Option("--try-remedies", help="Train each remedy beside the original.")
     ] = False,
+    target: Target = None,
     as_json: Json = False,
 ) -> Shown:
     """Both kernels, their spectra, and predicted beside real training, with a report."""
@@ -272,6 +279,7 @@ def sweep(
     diagnose: Annotated[
         bool, typer.Option("--diagnose", help="Add each run's estimated error and findings.")
     ] = False,
+    target: Target = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> Shown:

@@ -16,7 +16,7 @@ from pinntk.results.store import Store
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TEXT_COLUMNS = ("cause", "ranked_by", "findings", "reliable", "success", "run")
+_TEXT_COLUMNS = ("cause", "ranked_by", "findings", "reliable", "success", "verdict", "run")
 
 
 class Table(pd.DataFrame):

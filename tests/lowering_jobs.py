@@ -56,12 +56,13 @@ def estimates():
         setup = _setup(LINE)
         probes = at_start(setup).probes.thinned(20)
         for found in (
-            correction._by_process(probes),
+            correction.by_process(probes),
             tangent.by_tangent(probes, setup.finite_kernel),
         ):
             assert np.isfinite(found.total).all()
         assert not structure.is_piecewise_linear(setup.model, probes.bounds)
-        assert structure.built_in_conditions(setup.model, setup.problem.region, 1, 0) is None
+        assert not structure.guarantees(setup.model, setup.problem.region)
+        assert next(at_start(_setup(WAVE)).ladder.levels()).worst < 1
 
 
 def training():

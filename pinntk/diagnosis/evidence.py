@@ -4,14 +4,16 @@ import dataclasses
 import operator
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection
+from pinntk.diagnosis.posedness import Posedness
+from pinntk.diagnosis.ranges import OPEN, Range, by_unknown, error_range
 from pinntk.estimates.correction import frequency_profile
-from pinntk.estimates.identifiability import Freedom, undetermined
 from pinntk.estimates.probes import FEWEST_ROWS
-from pinntk.forecasts.course import UnknownKernelError, leg, reach
+from pinntk.forecasts.course import Leg, UnknownKernelError, leg, reach
 from pinntk.forecasts.outlook import Outlook
 from pinntk.forecasts.pilot import Frozen, Pilot
 from pinntk.results.record import Finding
@@ -21,8 +23,8 @@ from pinntk.studies.setup import Setup
 from pinntk.training.description import StageTable
 from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
 
-SUCCESS = 0.1  # a relative error below this counts as success
-CONCERN = 0.07  # the same with a margin, for an estimate that may be too low
+_CONCERN = 0.7  # of the target, for an estimate that may be too low
+_SPANS = 8
 _OVERFIT = 10.0
 _HARDLY_BETTER = 0.1  # of the zero function's loss
 
@@ -50,6 +52,12 @@ class Evidence:
         whole, losses = spanning(setup, run), (np.arange(len(run.history)), run.history)
         first = Inspection.of(setup, whole.start)
         return cls(setup, whole.last, first, *losses, run.stages, run.status, run.last)
+
+    @classmethod
+    def before_training(cls, setup: Setup) -> "Evidence":
+        first, stages = Inspection.of(setup, setup.start), setup.plan.stages(None)
+        loss = np.array([sum(first.losses(setup.problem.terms).values())])
+        return cls(setup, setup.start, first, np.zeros(1, int), loss, stages, Status.finished)
 
     def earlier(self, at: Checkpoint) -> "Evidence":
         """What was known at that checkpoint of the run."""
@@ -178,13 +186,81 @@ class Evidence:
         return unseen and sum(self.held_out.values()) > _HARDLY_BETTER * self.now.loss_at(0)
 
     @property
-    def failing(self) -> bool:
-        bar = SUCCESS if self.now.correction.confirmed else CONCERN
-        return self.missed or not self.error < bar
+    def target(self) -> float:
+        return self.setup.study.target
+
+    @property
+    def concern(self) -> float:
+        return _CONCERN * self.target
 
     @cached_property
-    def freedom(self) -> Freedom | None:
-        return undetermined(self.now.probes)
+    def posed(self) -> Posedness:
+        return Posedness(self.now)
+
+    @property
+    def ill_posed(self) -> bool:
+        return bool(self.posed.freedom or self.posed.clash or self.posed.misfit)
+
+    @property
+    def confirmed(self) -> bool:
+        return not self.diverged and self.now.correction.confirmed and not self.ill_posed
+
+    @cached_property
+    def present_range(self) -> Range:
+        return OPEN if self.diverged or self.ill_posed else error_range(self.now)
+
+    @cached_property
+    def error_range(self) -> Range:
+        """At the end of the budget."""
+        present = self.present_range
+        if not self.left or self.diverged or self.ill_posed:
+            return present
+        _, low, high = self.errors_ahead
+        if not np.isfinite(present.high):
+            return Range(min(low, 1) * present.low / (self.present_error or 1), np.inf)
+        margin = present.high - self.present_error if self.now.correction.method == "splines" else 0
+        return Range(max(low - margin, 0), high + margin)
+
+    @cached_property
+    def unknowns(self) -> dict[str, dict[str, Any]]:
+        return {} if self.diverged else by_unknown(self.now, self.confirmed)
+
+    @property
+    def wrong_unknowns(self) -> list[str]:
+        return [
+            name for name, one in self.unknowns.items() if one["error_range"].low >= self.target
+        ]
+
+    @property
+    def failing(self) -> bool:
+        """Whether causes are sought."""
+        bar = self.target if self.now.correction.confirmed else self.concern
+        doubted = self.left and self.error_range.low < self.target
+        wrong = not (self.error < bar or doubted) or (self.wrong_unknowns and not self.left)
+        return self.missed or bool(wrong)
+
+    @cached_property
+    def own(self) -> Leg | None:
+        """The latest stage under its optimiser's kernel, if that is known."""
+        try:
+            return leg(self.pilot, self.latest[2], 0, self.latest[2].optimizer)
+        except UnknownKernelError:
+            return None
+
+    @cached_property
+    def by_time(self) -> np.ndarray:
+        """For spans of time: the middle, and the sizes of the error and of the true solution."""
+        now, box = self.now, self.setup.problem.box
+        times = self.setup.test_points[:, box.axis("t")]
+        spans = np.minimum(
+            (times - times.min()) / (np.ptp(times) or 1) * _SPANS, _SPANS - 1
+        ).astype(int)
+        squares = [
+            (a.reshape(now.fields.shape) ** 2).sum(axis=0) for a in (now.correction.total, now.best)
+        ]
+        counts, *sums = (np.bincount(spans, w) for w in (None, times, *squares))
+        middle, *sizes = (each[counts > 0] / counts[counts > 0] for each in sums)
+        return np.column_stack([middle, *np.sqrt(sizes)])
 
     @cached_property
     def largest_term(self) -> str:
@@ -201,11 +277,13 @@ class Evidence:
         shown = order[np.unique(points[order], axis=0, return_index=True)[1]]
         points, residuals, sides = points[shown], residuals[shown], np.ptp(now.probes.bounds, 1)
         loss = self.modes.components(now.linearised.residuals) ** 2
-        return {
+        freedom, clash = self.posed.freedom, self.posed.clash
+        more = {"undetermined": freedom.outputs.reshape(now.fields.shape)} if freedom else {}
+        more |= {"clash": np.column_stack([clash.points, clash.left])} if clash else {}
+        more |= {"error_by_time": self.by_time} if "t" in self.setup.study.domain else {}
+        return more | {
             "held_out_residual": np.column_stack([points, residuals]),
             "residual_by_frequency": frequency_profile(points, residuals, sides),
             "loss_by_rate": np.column_stack([self.modes.rates, loss]),
             "estimated_error": now.correction.total.reshape(now.fields.shape),
-        } | (
-            {"undetermined": self.freedom.outputs.reshape(now.fields.shape)} if self.freedom else {}
-        )
+        }

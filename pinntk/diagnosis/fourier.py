@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinntk.diagnosis.evidence import CONCERN, Evidence
+from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import at_start
-from pinntk.diagnosis.rule import Remedy, changing
+from pinntk.diagnosis.rule import Remedy
 from pinntk.forecasts.course import removed
 from pinntk.forecasts.pilot import MOST_ROWS
 from pinntk.progress import track
 
+_KEY = "network.fourier_scales"
 _CYCLES = (0.5, 1.0, 2.0, 3.0, 5.0, 8.0, 13.0, 20.0)  # across the domain
 _NEAR, _GOOD = 1.5, 0.02  # a factor from the best error, and an error that is near in any case
 _SCREENED_ROWS, _ROWS_PER_MODE = 256, 4
@@ -36,14 +37,15 @@ def fourier_remedy(evidence: Evidence, rival: float) -> Remedy | None:
     for cycles in track(_CYCLES, "Fourier scales"):
         trial = _trial(evidence, cycles, screen)
         screen = trial.screened
-        tried += [trial] * bool(changing(trial.overrides, evidence.setup.study))
+        scale, stated = trial.overrides[_KEY][0], evidence.setup.study.network.fourier_scales
+        tried += [trial] * (scale > max(stated, default=0))  # so that no remedy undoes another
         if tried and _NEAR * tried[-1].error <= _GOOD:
             break
     long = evidence.reach >= _SHORT
     while tried:
         best = min(tried, key=lambda one: one.error)
         hoped = best.error / (_NEAR if best.screened and long else 1)
-        if not (hoped < CONCERN or hoped < min(rival, evidence.error_as_is)):
+        if not (hoped < evidence.concern or hoped < min(rival, evidence.error_as_is)):
             return None
         chosen = next(one for one in tried if one.error <= max(_NEAR * best.error, _GOOD))
         if not (doubted := [one for one in (chosen, best) if one.screened and long]):
@@ -57,7 +59,7 @@ def _trial(evidence: Evidence, cycles: float, screen: bool) -> _Trial:
     setup, terms = evidence.setup, evidence.setup.problem.terms
     box, stated = setup.problem.box, {term.name: float(term.weight) for term in terms}
     side = 2.0 if setup.study.network.scale_inputs else np.exp(np.log(box.high - box.low).mean())
-    overrides: dict[str, Any] = {"network.fourier_scales": [float(f"{cycles / side:.2g}")]}
+    overrides: dict[str, Any] = {_KEY: [float(f"{cycles / side:.2g}")]}
     screen = screen and max(map(len, terms)) > 2 * _SCREENED_ROWS
     frozen = at_start(
         setup.with_network(overrides), _SCREENED_ROWS if screen else MOST_ROWS

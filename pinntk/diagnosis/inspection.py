@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from pinntk.estimates.correction import estimate_error
+from pinntk.diagnosis.estimating import estimate, ladder_for
+from pinntk.estimates.correction import by_process
 from pinntk.estimates.probes import ErrorEstimate, Probes
 from pinntk.estimates.structure import built_in_conditions
 from pinntk.forecasts.frozen import Linearised
@@ -23,6 +24,7 @@ from pinntk.operators.indices import order
 from pinntk.problems.terms import LossTerm, blocks, linearise, term_losses
 from pinntk.resources import float_type
 from pinntk.spectra.dynamics import Dynamics
+from pinntk.splines.ladder import Ladder
 from pinntk.studies.setup import Setup
 from pinntk.thinning import sample
 from pinntk.training.objective import Trainable, residuals
@@ -94,12 +96,10 @@ class Inspection:
             setup.problem.region.bounds.T,
             frozenset(setup.problem.held_out.tied),
             self._idle,
+            {name: float(value) for name, value in sorted(self.state[1].items())},
         ).thinned(_MOST_PROBED_ROWS)
-        if setup.own_model is None and not setup.study.network.periodic:
-            return probes
-        known = built_in_conditions(
-            setup.model, setup.problem.region, rows.order, len(self.state[1])
-        )
+        built = setup.model, setup.problem.region, setup.guarantees
+        known = built_in_conditions(*built, rows.order, len(self.state[1]))
         return probes.with_met(*known) if known else probes
 
     @functools.cached_property
@@ -119,14 +119,27 @@ class Inspection:
         if (joined := self._joined) is not None:
             jumps = self.solution - joined.solution
             return dataclasses.replace(joined.correction, total=joined.correction.total + jumps)
-        found, problem = estimate_error(self.probes, self._kernel), self.setup.problem
+        setup, problem = self.setup, self.setup.problem
+        found = estimate(setup, self.probes, self._kernel, self.solution, lambda: self.ladder)
         # At its own training points alone, a network can hide any error.
         top = [t.name for t in problem.terms if order(t.pointwise.indices) == self.rows.order]
-        blind = set(top) <= self.probes.tied or problem.held_out.unchecked
-        return dataclasses.replace(found, confirmed=False) if blind else found
+        if not (set(top) <= self.probes.tied or problem.held_out.unchecked) or not found.confirmed:
+            return found
+        return dataclasses.replace(found, margins=None, at_least=found.size / 3)
 
     @functools.cached_property
-    def _best(self) -> np.ndarray:
+    def ladder(self) -> Ladder:
+        return (
+            self._joined.ladder if self._joined else ladder_for(self.setup, self.model, self.probes)
+        )
+
+    @functools.cached_property
+    def errors_by_term(self) -> dict[str, np.ndarray]:
+        """The part of the error that each term's residual causes, to first order."""
+        return self.correction.by_term or by_process(self.probes).by_term
+
+    @functools.cached_property
+    def best(self) -> np.ndarray:
         """Our best estimate of the true solution. If that is zero, no error is relative to it."""
         best = self.solution - self.correction.total
         small = np.linalg.norm(best) < _NEARLY_ZERO * np.linalg.norm(self.solution)
@@ -137,15 +150,16 @@ class Inspection:
 
     def estimated_error(self) -> float:
         """The relative L2 distance of this solution from our best estimate of the true one."""
-        return relative_distance(self.solution, self._best)
+        distance, size = relative_distance(self.solution, self.best), np.linalg.norm(self.best)
+        return max(distance, self.correction.scatter / size) if size else distance
 
     def forecast_error(self, frozen: Linearised, modes: Dynamics, reach: float) -> float:
         """The same for the solution that `frozen`, of this network or another, gets to."""
-        return relative_distance(frozen.solution_after(modes, reach), self._best[self._shown])
+        return relative_distance(frozen.solution_after(modes, reach), self.best[self._shown])
 
     def error_after(self, move: np.ndarray) -> float:
         """The same once the `outputs` have moved so far."""
-        return relative_distance(self.solution[self._shown] + move, self._best[self._shown])
+        return relative_distance(self.solution[self._shown] + move, self.best[self._shown])
 
     @functools.cached_property
     def outputs(self) -> Functionals:

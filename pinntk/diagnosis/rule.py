@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.errors import InputError
 from pinntk.results.record import Finding, plain
@@ -35,7 +37,8 @@ class Rule(abc.ABC):
     """A `slow` rule explains slow training, and is checked only in a run that fails.
 
     A finding `hides` the later rules of these causes, or all "slow" ones. The report draws its
-    `picture`. That and its `kind` are the `cause` unless stated.
+    `picture`. That and its `kind` are the `cause` unless stated. A rule `of_statement` is also
+    checked before training. A finding with a `denial` makes the run a failure, for that reason.
     """
 
     cause: str
@@ -44,7 +47,8 @@ class Rule(abc.ABC):
     picture: ClassVar[str] = ""
     hides: ClassVar[tuple[str, ...]] = ()
     slow: ClassVar[bool] = False
-    denies_success: ClassVar[bool] = False
+    of_statement: ClassVar[bool] = False
+    denial: ClassVar[str | None] = None
 
     @abc.abstractmethod
     def check(self, evidence: Evidence) -> Finding | None: ...
@@ -93,3 +97,22 @@ def newton(evidence: Evidence) -> dict[str, Any]:
     except InputError:
         return {}
     return found
+
+
+def allowed(evidence: Evidence, overrides: dict[str, Any]) -> dict[str, Any]:
+    """`overrides`, or none if the problem refuses them."""
+    try:
+        changed = evidence.setup.changed(overrides)
+        _ = changed.problem
+        changed.require_room_to_train()
+    except InputError:
+        return {}
+    return overrides
+
+
+def place_of(evidence: Evidence, point: Any, axes: Any = None) -> str:
+    """Such as "x = 0.37, t = 0". What is nearly at the start of an axis is said to be there."""
+    box = evidence.setup.problem.box
+    rounded = np.round(np.asarray(point) / (box.high - box.low), 5) * (box.high - box.low) + 0.0
+    pairs = enumerate(zip(box.names, rounded, strict=True))
+    return ", ".join(f"{name} = {x:.3g}" for a, (name, x) in pairs if axes is None or axes[a])

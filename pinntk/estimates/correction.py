@@ -1,22 +1,17 @@
-"""Estimates a network's error from its residuals, with no exact solution.
+"""A network's error by a Gaussian process, where no second solver has converged.
 
-The error e of a solution satisfies L e = r, to first order for a nonlinear L. Polynomials solve
-that where they can. Elsewhere a Gaussian process does, which does not share the network's bias
-against high frequencies: random Fourier features with a Matérn spectrum, whose corner frequency and
-noise are chosen by evidence. Where neither does, the network's own tangent space is tried too.
+The error e of a solution satisfies L e = r, to first order for a nonlinear L. The process does not
+share the network's bias against high frequencies: it has random Fourier features with a Matérn
+spectrum, whose corner frequency and noise are chosen by evidence.
 """
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from pinntk.estimates.bases import cosines, design, pieces
-from pinntk.estimates.collocation import SOLVED, by_polynomials
 from pinntk.estimates.probes import FEWEST_ROWS, ErrorEstimate, Probes
-from pinntk.estimates.tangent import by_tangent
-from pinntk.kernels.finite import FiniteKernel
 from pinntk.linalg.device import Matrix, algebra
 from pinntk.linalg.matrices import times
 
@@ -24,38 +19,11 @@ _FEATURES = 1200
 _MOST_ROWS = 1000  # of one term
 _TOP_FREQUENCY = {1: 600.0, 2: 120.0}  # radians across the domain; 30 in more dimensions
 _NOISES = 10.0 ** np.arange(-12, -2)
-_NEARLY_SOLVED = 0.1
-_PREDICTED = 0.05  # the process's leftover, on rows left out one at a time, that confirms it
 
 
-def estimate_error(probes: Probes, kernel: FiniteKernel) -> ErrorEstimate:
-    """Every method errs low where it fails, so the largest counts if none is `confirmed`."""
-    found = _by_bases(probes)
-    return found if found.confirmed else max(found, by_tangent(probes, kernel), key=_size)
-
-
-def _size(fit: ErrorEstimate) -> float:
-    return float(np.linalg.norm(fit.total))
-
-
-def _by_bases(probes: Probes) -> ErrorEstimate:
-    """It is `confirmed` if either method explains the residual, or if the two agree."""
-    smooth = by_polynomials(probes)
-    if smooth and smooth.leftover < SOLVED:
-        return dataclasses.replace(smooth, confirmed=True)
-    fields = probes.rows.atoms.coefficients.shape[1]
-    rough = _by_process(probes.thinned(_MOST_ROWS).fitting(4 * fields * _FEATURES, squares=4))
-    if rough.leftover < _PREDICTED:
-        return dataclasses.replace(rough, confirmed=True)
-    # A process errs low: it calls noise what an improbable error would explain.
-    if smooth and smooth.leftover < _NEARLY_SOLVED:
-        low, high = sorted((rough, smooth), key=_size)
-        agree = np.linalg.norm(high.total - low.total) < _size(high) / 3
-        return dataclasses.replace(high, confirmed=bool(agree))
-    return rough
-
-
-def _by_process(probes: Probes) -> ErrorEstimate:
+def by_process(probes: Probes) -> ErrorEstimate:
+    """Its leftover is that of rows which are left out one at a time."""
+    probes = probes.thinned(_MOST_ROWS).fitting(4 * probes.fields * _FEATURES, squares=4)
     radii, waves, phases = _waves(np.ptp(probes.bounds, axis=1))
     crowding = min(len(probes.bounds), 3) / 2
 
@@ -70,7 +38,7 @@ def _by_process(probes: Probes) -> ErrorEstimate:
     parts = (probes.outputs.take(np.r_[at]) for at in pieces(len(probes.outputs)))
     errors = np.vstack([times(design(part, basis), weights) for part in parts]).T
     return ErrorEstimate(
-        errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), leftover
+        errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), leftover, "process"
     )
 
 

@@ -23,6 +23,7 @@ class Freedom:
     response: float
     outputs: Float[np.ndarray, " outputs"]
     unknowns: Float[np.ndarray, " unknowns"]
+    exact: bool = False  # the response is round-off
 
 
 def undetermined(probes: Probes) -> Freedom | None:
@@ -35,7 +36,8 @@ def undetermined(probes: Probes) -> Freedom | None:
     degrees = [n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1)]
     best, coarser = (_weakest(probes, n) for n in (degrees[-1], degrees[-1] * 3 // 4))
     exact = best.response < max(1e-9, 10 * np.finfo(probes.rows.atoms.points.dtype).eps)
-    return best if exact or best.response < min(1e-4, coarser.response / 10) else None
+    falling = best.response < min(1e-4, coarser.response / 10)
+    return dataclasses.replace(best, exact=bool(exact)) if exact or falling else None
 
 
 def _weakest(probes: Probes, degree: int) -> Freedom:

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -32,6 +33,11 @@ class Probes:
     bounds: Float[np.ndarray, "dim 2"]
     tied: frozenset[str]
     idle: frozenset[str]
+    unknowns: Mapping[str, float]  # in the order of the rows' sensitivities
+
+    @property
+    def fields(self) -> int:
+        return self.rows.atoms.coefficients.shape[1]
 
     @property
     def tied_spans(self) -> tuple[tuple[int, int], ...]:
@@ -54,6 +60,18 @@ class Probes:
             blocks={**self.blocks, "": slice(len(self.rows), len(self.rows) + len(rows))},
             idle=self.idle | {""},
         )
+
+    def without_growth(self, time: int) -> "Probes":
+        """With no term of order zero in a row that has a derivative in time.
+
+        Such terms make a solution grow or decay, but decide nothing of which conditions it needs.
+        """
+        atoms, rows = self.rows.atoms, self.rows
+        slopes, indices = np.array(atoms.coefficients), np.array(atoms.indices)
+        evolving = slopes[:, :, indices[:, time] > 0].any(axis=(1, 2))
+        slopes[evolving] *= indices.any(axis=1)
+        atoms = dataclasses.replace(atoms, coefficients=jax.device_put(slopes))
+        return dataclasses.replace(self, rows=dataclasses.replace(rows, atoms=atoms))
 
     def within(self, room: int) -> "Probes":
         """With the longest terms thinned until there are at most `room` rows in all."""
@@ -82,11 +100,33 @@ class Probes:
 class ErrorEstimate:
     """The estimated error at the outputs, and its parts by the term whose residual causes them.
 
-    `leftover` is the share of the residual that it fails to explain. One that is not `confirmed`
-    may be far too small.
+    `leftover` is the share of the residual that it fails to explain. `margins` bound its distance
+    from the true error, in the norm over each field's outputs; without them it is not confirmed,
+    and may be far off. Then the error's norm is still likely to be `at_least` so much. `unknowns`
+    has an estimate and a margin for each, `noise` that of each term of data, and `scatter` the norm
+    by which that noise is expected to move the solution.
     """
 
     total: Float[np.ndarray, " outputs"]
     by_term: dict[str, Float[np.ndarray, " outputs"]]
     leftover: float
-    confirmed: bool = False
+    method: str
+    margins: Float[np.ndarray, " fields"] | None = None
+    at_least: float = 0.0
+    unknowns: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    noise: dict[str, float] = dataclasses.field(default_factory=dict)
+    scatter: float = 0.0
+    steepest: tuple[np.ndarray, float, float] | None = None  # as in a level of splines
+
+    @property
+    def confirmed(self) -> bool:
+        return self.margins is not None
+
+    @property
+    def size(self) -> float:
+        return float(np.linalg.norm(self.total))
+
+    def within(self, share: float, fields: int) -> "ErrorEstimate":
+        """Confirmed, to this share of itself."""
+        sizes = np.linalg.norm(self.total.reshape(fields, -1), axis=1)
+        return dataclasses.replace(self, margins=share * sizes)

@@ -1,5 +1,8 @@
 """What a model's build guarantees or rules out, whatever its parameters. It is found by trial."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,42 +17,66 @@ _POINTS = 96  # on a face
 _MOST_AXES = 4
 
 
-def built_in_conditions(
-    model: Model, region: Region, order: int, unknowns: int
-) -> tuple[Functionals, Float[np.ndarray, " rows"]] | None:
-    """Rows L and values y with L u = y for any parameters: fixed faces, and periodic axes.
+class Guarantee(NamedTuple):
+    """A field is fixed at the low (0) or high (1) `end` of an axis, or else periodic along it."""
 
-    A periodic field is taken to have periodic derivatives below `order`, as an embedding gives.
-    """
-    random, bounds = np.random.default_rng(0), region.bounds.T
-    dimension = len(bounds)
+    field: int
+    axis: int
+    end: int | None
+
+
+def guarantees(model: Model, region: Region) -> list[Guarantee]:
+    random, found = np.random.default_rng(0), []
     moved = model.with_params(
         jax.tree.map(lambda p: p + random.normal(0, 0.1, p.shape).astype(p.dtype), model.params)
     )
-    inside = random.uniform(
-        bounds[:, 0], bounds[:, 1], (_POINTS if dimension > 1 else 1, dimension)
-    )
-    both = [np.asarray(_values(m, inside)) for m in (model, moved)]
+    both = [np.asarray(values_of(m, _inside(region))) for m in (model, moved)]
     slack = 1e3 * np.finfo(both[0].dtype).eps * np.abs(both).max(axis=(0, 1))
-    found = []
-    for axis in range(min(dimension, _MOST_AXES)):
-        faces = [np.where(np.arange(dimension) == axis, end, inside) for end in bounds[axis]]
-        now, later = (np.array([_values(m, face) for face in faces]) for m in (model, moved))
-        held = [region.holds(face) for face in faces]
+    for axis in range(min(len(region.box.names), _MOST_AXES)):
+        faces = _faces(region, axis)
+        now, later = (np.array([values_of(m, face) for face in faces]) for m in (model, moved))
         for field, tiny in enumerate(slack):
-            rows = _Rows(field, len(slack), unknowns)
             fixed = np.abs(now - later)[:, :, field].max(axis=1) <= tiny
-            found += [
-                (rows.at([faces[k][held[k]]], ()), now[k, held[k], field])
-                for k in np.flatnonzero(fixed)
-            ]
+            found += [Guarantee(field, axis, int(end)) for end in np.flatnonzero(fixed)]
             if not fixed.any() and np.abs(later[0] - later[1])[:, field].max() <= tiny:
-                pairs = [face[held[0] & held[1]] for face in faces]
-                zeros = np.zeros(len(pairs[0]))
-                found += [(rows.at(pairs, (axis,) * n), zeros) for n in range(max(order, 1))]
+                found.append(Guarantee(field, axis, None))
+    return found
+
+
+def built_in_conditions(
+    model: Model, region: Region, known: Sequence[Guarantee], order: int, unknowns: int
+) -> tuple[Functionals, Float[np.ndarray, " rows"]] | None:
+    """Rows L and values y with L u = y for any parameters.
+
+    A periodic field is taken to have periodic derivatives below `order`, as an embedding gives.
+    """
+    found = []
+    for field, axis, end in known:
+        faces = _faces(region, axis)
+        held, values = [region.holds(face) for face in faces], values_of(model, faces[end or 0])
+        rows = _Rows(field, values.shape[1], unknowns)
+        if end is not None:
+            found.append(
+                (rows.at([faces[end][held[end]]], ()), np.asarray(values)[held[end], field])
+            )
+        else:
+            pairs = [face[held[0] & held[1]] for face in faces]
+            zeros = np.zeros(len(pairs[0]))
+            found += [(rows.at(pairs, (axis,) * n), zeros) for n in range(max(order, 1))]
     if not (found := [one for one in found if len(one[1])]):
         return None
     return concatenate([rows for rows, _ in found]), np.concatenate([y for _, y in found])
+
+
+def _inside(region: Region) -> np.ndarray:
+    dimension = len(region.box.names)
+    shape = _POINTS if dimension > 1 else 1, dimension
+    return np.random.default_rng(1).uniform(region.bounds[0], region.bounds[1], shape)
+
+
+def _faces(region: Region, axis: int) -> list[np.ndarray]:
+    across = np.arange(len(region.box.names)) == axis
+    return [np.where(across, end, _inside(region)) for end in region.bounds[:, axis]]
 
 
 class _Rows:
@@ -76,7 +103,7 @@ def is_piecewise_linear(model: Model, bounds: Float[np.ndarray, "dim 2"]) -> boo
 
 
 @jax.jit
-def _values(model: Model, points: Array) -> Float[Array, "points fields"]:
+def values_of(model: Model, points: Array) -> Float[Array, "points fields"]:
     return jax.vmap(model)(points)
 
 

@@ -39,7 +39,7 @@ def by_tangent(probes: Probes, kernel: FiniteKernel) -> ErrorEstimate:
     )
     left = ridge * np.linalg.norm(solved.sum(axis=1)) / (np.linalg.norm(sides) or 1)
     return ErrorEstimate(
-        errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), float(left)
+        errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), float(left), "tangent"
     )
 
 

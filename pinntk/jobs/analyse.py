@@ -1,12 +1,14 @@
 """The `analyse` job: both kernels, their spectra, predicted beside real training, and findings."""
 
+import contextlib
 import itertools
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pinntk.diagnosis.diagnosing import diagnose
+from pinntk.diagnosis.diagnosing import diagnose, mistakes
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import solution_error
 from pinntk.errors import InputError, cause_of
@@ -24,7 +26,9 @@ from pinntk.studies.running import spanning, stops_of, train
 from pinntk.studies.setup import Setup
 from pinntk.training.run import Run
 
+_log = logging.getLogger(__name__)
 _MODES = 6
+_BRIEF = 200  # steps, which are over before a warning could save any time
 _UNFINISHED = "This run was saved before it was {}. The same command does the rest."
 
 
@@ -48,6 +52,8 @@ def run_analysis(
     if not predictors(setup):
         return record
     steps = settings.total if in_full else setup.plan.pilot_steps
+    if steps > _BRIEF:
+        _warn_of_mistakes(setup)
     run, pilot = train(setup, stops_of(setup, steps)), steps < settings.total
     record = after_training(setup, record, run, pilot)
     keep(record.adding(notes=[_UNFINISHED.format("diagnosed")]))
@@ -57,6 +63,13 @@ def run_analysis(
         tried = trials.try_remedies(setup, record.findings, None if pilot else run)
         record = record.changed(remedies=tried)
     return record
+
+
+def _warn_of_mistakes(setup: Setup) -> None:
+    """They are findings in the end too, and so is a failure to look for them."""
+    with contextlib.suppress(Exception):
+        for finding in mistakes(Evidence.before_training(setup)):
+            _log.warning("Before training, %s: %s", finding.kind, finding.evidence)
 
 
 def before_training(setup: Setup) -> Record:
@@ -91,7 +104,7 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
         for key, solutions in (("error", arrays["solution"]), ("predicted_error", first)):
             measured[key] = [solution_error(each, exact)["relative_l2"] for each in solutions]
         if run.outcome == "finished":
-            error = Error(**solution_error(arrays["solution"][-1], exact))
+            error = error_of(arrays["solution"][-1], exact, problem.fields)
     training = Trained(
         status=run.outcome,
         stalled=run.status == "stalled",
@@ -117,6 +130,13 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
     doubts = trust(setup.plan, run.outcome, np.max(measured["drift"]), gap)
     arrays |= kept(run.last) if run.outcome == "finished" else {}
     return record.adding(arrays | more, training=training, error=error, trust=doubts)
+
+
+def error_of(solution: np.ndarray, exact: np.ndarray, fields: Sequence[str]) -> Error:
+    each = zip(fields, solution, exact, strict=True)
+    known = {name: solution_error(*pair) for name, *pair in each if np.isfinite(pair[1]).any()}
+    by_field = {name: found["relative_l2"] for name, found in known.items()}
+    return Error(**solution_error(solution, exact), by_field=by_field)
 
 
 def diagnosed(setup: Setup, record: Record, run: Run, beside: bool = False) -> Record:

@@ -34,7 +34,7 @@ def forecast(evidence: Evidence) -> Json:
         return found | {"assumptions": [*outlook.assumptions, _WINDOWS]}
     error, *span = evidence.errors_ahead if outlook.course.legs else [evidence.present_error] * 3
     doubt = "The pilot's error could not be confirmed, so the true one may lie above the range."
-    assumptions = outlook.assumptions + [doubt] * (not evidence.now.correction.confirmed)
+    assumptions = outlook.assumptions + [doubt] * (not evidence.confirmed)
     return found | {"estimated_error": error, "error_range": span, "assumptions": assumptions}
 
 

@@ -338,6 +338,8 @@ class Scope:
                     f"{name} is not a function; write {name}, or {name}*(...)"
                     + place * (name in self.fields)
                 )
+            if name.lower() in ("integral", "integrate", "int", "quad"):
+                raise InputError(f"{name}(...): {hints.INTEGRALS}")
             if (plain := unicodedata.normalize("NFKC", name)) != name:
                 return self._call(dataclasses.replace(node, text=plain))
             raise InputError(

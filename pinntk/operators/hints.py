@@ -5,6 +5,10 @@ import unicodedata
 from collections.abc import Collection, Sequence
 
 _DERIVATIVES = "write derivatives as u_x, u_xx, u_xt or diff(f, x)"
+INTEGRALS = (
+    "integrals are not supported; add a second field m with the equation m_x = u and the condition "
+    "m = 0 at the lower limit, and write m in the integral's place"
+)
 _PLAIN = "write plain names such as pi or sin(x), not LaTeX"
 _FUNCTION = r"(?<!\w)((?:arc|a)?(?:sin|cos|tan)h?|cot|sech?|exp|ln|log|sqrt|erfc?|abs)"
 # Each is sought around the place of a fault in the grammar, and the first that is found is given.
@@ -27,7 +31,8 @@ _PATTERNS = {
     "%": "write mod(a, b)",
     "°": "give angles in radians, as in 30*pi/180",
     "∞": "every number must be finite",
-    "[∫∑]": "integrals and sums are not supported; write a sum out",
+    "∫": INTEGRALS,
+    "∑": "sums are not supported; write the sum out",
     "[ˣʸᵗⁿ]": "write a power with ^",
 }
 

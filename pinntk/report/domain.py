@@ -103,6 +103,13 @@ class Domain:
             axes.set_aspect("equal")
         return edge
 
+    def mark(self, axes: Axes, point: np.ndarray) -> None:
+        if len(self.names) == 1:
+            axes.axvline(point[0], color=PALETTE[2], linestyle="--", linewidth=1)
+        else:
+            look: dict[str, Any] = {"markersize": 12, "fillstyle": "none", "clip_on": False, "zorder": 5}
+            axes.plot(*point[self._axes], "o", color=PALETTE[2], **look)
+
     def scatter(self, axes: Axes, points: np.ndarray, **options: Any) -> None:
         points = points[self._near(points)]
         axes.scatter(*points[sample(len(points), _MOST_POINTS)][:, self._axes].T, **options)

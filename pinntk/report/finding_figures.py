@@ -28,6 +28,19 @@ def _bars(ax: Axes, title: str, series: dict[str, Summary]) -> None:
         ax.legend()
 
 
+def _slower_modes(ax: Axes, result: Stored, marked: float | None) -> None:
+    rates, loss = result.arrays["loss_by_rate"].T
+    ax.plot(np.maximum(rates, 1e-16 * rates[0] or 1), 1 - np.cumsum(loss) / (loss.sum() or 1))
+    if marked:
+        ax.axvline(marked, color="black", linestyle="--", linewidth=1)
+    ax.set(title="Loss in slower modes", xscale="log", xlabel="rate", ylabel="share")
+
+
+def _history(ax: Axes, result: Stored) -> None:
+    ax.semilogy(result.arrays["loss_history"], color=PALETTE[1], linewidth=1)
+    ax.set(xlabel="step", title="Total loss")
+
+
 def _spectral_bias(result: Stored, numbers: Summary) -> Drawn:
     figure, (space, frequency, modes) = panels(3, 2.8)
     _residual(space, result)
@@ -35,11 +48,7 @@ def _spectral_bias(result: Stored, numbers: Summary) -> Drawn:
     frequency.set(
         title="By frequency", xscale="log", xlabel="cycles across the domain", ylabel="share"
     )
-    rates, loss = result.arrays["loss_by_rate"].T
-    modes.plot(np.maximum(rates, 1e-16 * rates[0] or 1), 1 - np.cumsum(loss) / (loss.sum() or 1))
-    if reached := result["diagnosis"]["slowest_rate_reached"]:
-        modes.axvline(reached, color="black", linestyle="--", linewidth=1)
-    modes.set(title="Loss in slower modes", xscale="log", xlabel="rate", ylabel="share")
+    _slower_modes(modes, result, result["diagnosis"]["slowest_rate_reached"])
     return Drawn(
         figure, "Where the residual lies. The budget reaches the rates right of the dashed line."
     )
@@ -61,9 +70,8 @@ def _undersampling(result: Stored, numbers: Summary) -> Drawn:
 
 def _unstable_step(result: Stored, numbers: Summary) -> Drawn:
     figure, (ax,) = panels(1, 2.6)
-    ax.semilogy(result.arrays["loss_history"], color=PALETTE[1], linewidth=1)
-    ax.set(xlabel="step", title="Total loss")
-    return Drawn(figure, "The loss at every step.")
+    _history(ax, result)
+    return Drawn(figure, "The loss at every step. Look for it rising, or jumping about.")
 
 
 def _unidentifiable(result: Stored, numbers: Summary) -> Drawn:
@@ -91,6 +99,74 @@ def _rough_activation(result: Stored, numbers: Summary) -> Drawn:
     )
 
 
+def _inconsistent(result: Stored, numbers: Summary) -> Drawn:
+    figure, (terms, space) = panels(2, 2.6)
+    shares = {name: share for name, share in numbers["shares"].items() if share}
+    _bars(terms, "What no function can remove, by term", {"share": shares})
+    if (table := result.arrays.get("clash")) is None:
+        _residual(space, result)
+    else:
+        dots = {"marker": ".", "linestyle": ""} if table.shape[1] == 2 else {}
+        Domain(result).draw(space, table[:, -1], table[:, :-1], **dots)
+        space.set_title("Residual of the best function")
+    return Drawn(figure, "Look for where the residual stays: there the terms clash.")
+
+
+def _singularity(result: Stored, numbers: Summary) -> Drawn:
+    figure, (error, space) = panels(2, 2.6)
+    domain, errors = Domain(result), result.arrays["estimated_error"]
+    domain.draw(error, errors[np.abs(errors).max(axis=1).argmax()])
+    error.set_title("Estimated error")
+    _residual(space, result)
+    for ax in (error, space):
+        domain.mark(ax, np.array(numbers["place"], float))
+    return Drawn(figure, "The mark is on the sharp feature. Look for the residual gathering there.")
+
+
+def _causality(result: Stored, numbers: Summary) -> Drawn:
+    figure, (ax,) = panels(1, 2.6)
+    times, errors, sizes = result.arrays["error_by_time"].T
+    ax.plot(times, sizes, color="0.6", label="size of the solution")
+    ax.plot(times, errors, "o-", ms=3, color=PALETTE[1], label="estimated error")
+    ax.axvline(numbers["leaves_at"], color="black", linestyle="--", linewidth=1)
+    ax.set(xlabel="t", title="Along time", ylim=(0, None))
+    ax.legend()
+    return Drawn(figure, "Past the dashed line, the error grows to the size of the solution.")
+
+
+def _small_step(result: Stored, numbers: Summary) -> Drawn:
+    figure, (rates, loss) = panels(2, 2.6)
+    both = {"this step": numbers["largest_rate"], "stable up to": numbers["edge"]}
+    _bars(rates, "Largest rate", {"rate": both})
+    _history(loss, result)
+    return Drawn(figure, "The gap between the bars is speed that is left unused.")
+
+
+def _unknown_scale(result: Stored, numbers: Summary) -> Drawn:
+    figure, (ax,) = panels(1, 2.6)
+    training, name = result["training"], numbers["unknown"]
+    ax.plot(training["steps"], training["unknowns"][name], "o-", ms=3, label="trained")
+    ax.axhline(numbers["estimate"], color="black", linestyle="--", label="what the terms ask for")
+    ax.set_yscale("symlog", linthresh=min(abs(numbers["estimate"]), 1) / 10 or 1)
+    ax.set(xlabel="step", title=literal(name), xscale="symlog")
+    ax.legend()
+    return Drawn(figure, "The unknown does not settle on the dashed line.")
+
+
+def _saturation(result: Stored, numbers: Summary) -> Drawn:
+    figure, (rates, loss) = panels(2, 2.6)
+    _bars(rates, "Largest rate", {"at the start": numbers["before"], "now": numbers["after"]})
+    _history(loss, result)
+    return Drawn(figure, "A term whose rate has collapsed no longer moves the network.")
+
+
+def _out_of_reach(result: Stored, numbers: Summary) -> Drawn:
+    figure, (space, modes) = panels(2, 2.6)
+    _residual(space, result)
+    _slower_modes(modes, result, numbers.get("floor"))
+    return Drawn(figure, "The loss that is left at the far left lies where no step can reach it.")
+
+
 _PICTURES: dict[str, Callable[[Stored, Summary], Drawn]] = {
     "spectral-bias": _spectral_bias,
     "imbalance": _imbalance,
@@ -99,6 +175,15 @@ _PICTURES: dict[str, Callable[[Stored, Summary], Drawn]] = {
     "unidentifiable": _unidentifiable,
     "trivial-solution": _trivial_solution,
     "rough-activation": _rough_activation,
+    "inconsistent": _inconsistent,
+    "singularity": _singularity,
+    "causality": _causality,
+    "small-step": _small_step,
+    "unknown-scale": _unknown_scale,
+    "saturation": _saturation,
+    "noise-floor": _unstable_step,
+    "capacity": _out_of_reach,
+    "precision": _out_of_reach,
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pinntk.report.solution_words import kernel_name, solution_sentences
+from pinntk.report.verdict_words import figure, opening
 from pinntk.results.values import total
 
 KERNELS = {
@@ -23,12 +24,12 @@ _LABELS = {
 Summary = Mapping[str, Any]
 
 
-def figure(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.3g}"
-
-
 def sentences(summary: Summary) -> list[tuple[str, str]]:
     """Pairs of a label and what there is to say under it."""
+    return opening(summary) + details(summary)
+
+
+def details(summary: Summary) -> list[tuple[str, str]]:
     rows = ", ".join(f"{count:,} {name}" for name, count in summary["rows"].items())
     lines = [
         ("Rows", f"{rows}; in {summary['precision']}."),
@@ -49,17 +50,6 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
         lines.append(_kernel(summary, "optimizer"))
     if summary["job"] == "analyse" and (told := _forecast(summary.get("forecast"))):
         lines.append(("Forecast", told))
-    if error := summary.get("error"):
-        lines.append(("Error", _error(error)))
-    if diagnosis := summary.get("diagnosis"):
-        lines += _diagnosis(diagnosis, {finding["kind"] for finding in summary["findings"]})
-        if summary["training"].get("pilot") and not diagnosis.get("forecast_steps"):
-            lines.append(("Caution", "That is of the pilot alone, and not of the full budget."))
-    for finding in summary.get("findings", []):
-        lines.append(
-            ("Finding", f"{finding['kind']}. {finding['evidence']} Remedy: {finding['remedy']}")
-        )
-    lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
     return lines + [("Note", note) for note in summary["notes"]]
 
 
@@ -88,53 +78,6 @@ def _forecast(forecast: Summary | None) -> str | None:
         return f"{text}."
     low, high = (f"{end:.2g}" if end is not None else "n/a" for end in forecast["error_range"])
     return f"{text}, and the relative error as {forecast['estimated_error']:.2g} ({low} to {high})."
-
-
-def _error(error: Summary) -> str:
-    text, zero = f"Relative L2 {figure(error['relative_l2'])}", ""
-    if error["relative_l2"] is None and error.get("absolute_l2") is not None:
-        text = f"Absolute {figure(error['absolute_l2'])} (root mean square)"
-        zero = " That solution is zero, so there is no relative error."
-    text += f", largest {figure(error['max'])}"
-    return f"{text}, against the exact solution away from the training points.{zero}"
-
-
-def _diagnosis(diagnosis: Summary, kinds: set[str]) -> list[tuple[str, str]]:
-    if diagnosis["estimated_error"] is None:
-        if (absolute := diagnosis.get("present_absolute_error")) is None:
-            return []
-        text = "Judged from the residuals alone: the solution is zero, so there is no relative "
-        return [("Diagnosis", f"{text}error. The absolute error is about {absolute:.2g}.")]
-    left, resolved = diagnosis["forecast_steps"], diagnosis.get("resolved", False)
-    when = f"Forecast for the other {left:,} steps" if left else "Judged from the residuals alone"
-    verdict = "success" if resolved else "perhaps a success" if kinds else "no fault found"
-    verdict = verdict if diagnosis["success"] else "failure"
-    if kinds & {"unidentifiable", "trivial-solution"}:
-        verdict = "the terms do not fix one useful solution; the network is nearest to one"
-    size = f"{'near' if resolved else 'of perhaps'} {diagnosis['estimated_error']:.2g}"
-    lines = [("Diagnosis", f"{when}: {verdict}, with a relative error {size}.")]
-    if left and not diagnosis["success"]:
-        lines[0] = ("Diagnosis", lines[0][1] + " A network that leaves its kernel can do better.")
-    if not resolved:
-        caution = (
-            "The estimate does not explain the whole residual, as happens with shocks, corners, "
-            "noisy data and many dimensions. The true error may be much larger."
-        )
-        lines.append(("Caution", caution))
-    return lines
-
-
-def _trial(trial: Summary) -> str:
-    name = "The original" if trial["remedy"] == "none" else f"The {trial['remedy']} remedy"
-    verdict = {None: "", True: " It helped.", False: " It did not help."}[trial["helped"]]
-    if trial["status"] != "finished":
-        cause = f": {trial['cause'].rstrip('.')}" if trial.get("cause") else ""
-        return f"{name} {trial['status']}{cause}.{verdict}"
-    key = "estimated_error" if trial["error"] is None else "error"
-    text = f"{name} ended with an {key.replace('_', ' ')} of {figure(trial[key])}"
-    if others := trial.get("by_seed", [])[1:]:
-        text += f", and with other seeds {' and '.join(map(figure, others))}"
-    return f"{text}.{verdict}"
 
 
 def _spectrum(found: Summary) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pydantic
 
 FORMAT = 1
-NUMERICS = 4  # raise it with any change to computed numbers, so that no stale run is reused
+NUMERICS = 5  # raise it with any change to computed numbers, so that no stale run is reused
 
 Number = float | None  # None stands for what is not finite
 Numbers = list[Number]
@@ -65,6 +65,8 @@ class Trust(Part):
 class Diagnosis(Part):
     success: bool
     estimated_error: Number
+    verdict: str | None = None
+    error_range: Numbers | None = None
 
 
 class Finding(Part):

@@ -12,9 +12,12 @@ from pinntk.studies.setup import Setup
 from pinntk.studies.study import Study
 
 
-def stated(study: Study) -> Any:
-    """Without defaults, so that a new key of the study file changes no digest."""
-    dump = study.model_dump(exclude={"title"}, exclude_defaults=True)
+def stated(study: Study, judged: bool = True) -> Any:
+    """Without defaults, so that a new key of the study file changes no digest.
+
+    The target matters only to work that is `judged`.
+    """
+    dump = study.model_dump(exclude={"title", *["target"] * (not judged)}, exclude_defaults=True)
     dump.pop("default_network", None)
     tables = {key: table for key, table in dump.items() if table != {} or key == "kernel"}
     return NUMERICS, tables, Setup(study).has_network
@@ -38,7 +41,7 @@ def digest(content: Any, stand_in: Any = id) -> tuple[str, bool]:
 def of_training(setup: Setup) -> str:
     """Python functions and models count by what they compute: the gradient's program and inputs."""
     _, state, objective, *_ = setup.start
-    content = stated(setup.study), setup.seed, objective.factors.dtype.name
+    content = stated(setup.study, judged=False), setup.seed, objective.factors.dtype.name
     key, whole = digest(content, plain)
     if whole and setup.own_model is None:
         return key

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.errors import InputError, NoKernelError, located
+from pinntk.estimates.structure import Guarantee, guarantees
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.kernels.infinite import ENGINES, infinite_kernel
@@ -22,6 +23,7 @@ from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import require_finite
 from pinntk.problems import terms
+from pinntk.problems.features import Feature, features
 from pinntk.problems.problem import Problem
 from pinntk.resources import float_type, require_memory
 from pinntk.results.record import FORMAT, NUMERICS, Record
@@ -59,6 +61,7 @@ class Setup:
     given_model: Any = None
     notes: tuple[str, ...] = ()
     examined: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
+    solved: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)  # second solvers
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
@@ -88,6 +91,7 @@ class Setup:
             "test_points",
             "solution_term",
             "outputs",
+            "solved",
             *["rows"] * self.problem.linear,
         )
         return {name: getattr(self, name) for name in names}
@@ -123,6 +127,18 @@ class Setup:
         if isinstance(given, TrainedModel) and self.study.ansatz:  # which is then applied anew
             given = given.network
         return as_model(given, self.problem.box.bounds, len(self.study.fields), self.seed)
+
+    @functools.cached_property
+    def guarantees(self) -> tuple[Guarantee, ...]:
+        """The conditions that the model meets whatever its parameters."""
+        plain = self.own_model is None and not self.study.network.periodic
+        return () if plain else tuple(guarantees(self.model, self.problem.region))
+
+    @property
+    def features(self) -> list[Feature]:
+        if "features" not in self.solved:
+            self.solved["features"] = features(self.problem)
+        return self.solved["features"]
 
     @functools.cached_property
     def rows(self) -> Functionals:

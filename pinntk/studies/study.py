@@ -14,7 +14,7 @@ from pinntk.networks.description import Network
 from pinntk.problems.description import Definition, FormulaOrFunction, Solution, Term
 from pinntk.problems.shapes import Interval, ShapeTable
 from pinntk.problems.tables import DataTable, Interpolated
-from pinntk.settings import Integer, OneOrMore, Real, Settings, fault_at
+from pinntk.settings import Integer, OneOrMore, Positive, Real, Settings, fault_at
 from pinntk.training.description import Training
 
 
@@ -49,7 +49,8 @@ class _Origin:
 class Study(Settings):
     """The same keys as a study file. Each table may be given as its class or as a dict.
 
-    Data files are read once, into the study, so its dump loads again without them.
+    Data files are read once, into the study, so its dump loads again without them. `target` is
+    the relative error under which a run counts as a success.
     """
 
     title: str | None = None
@@ -71,6 +72,7 @@ class Study(Settings):
     network: Network = Network()
     kernel: Annotated[Prior | None, pydantic.BeforeValidator(_prior)] = None
     training: Training = Training()
+    target: Positive = 0.1
 
     _origin: _Origin = pydantic.PrivateAttr(default=_Origin())
 

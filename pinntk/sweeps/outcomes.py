@@ -23,7 +23,7 @@ _FIGURES = (
     "largest_rate",
     "kernel_rank",
 )
-_DIAGNOSIS = ("estimated_error", "success", "findings")
+_DIAGNOSIS = ("estimated_error", "success", "verdict", "findings")
 
 
 def brief(record: Record) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def brief(record: Record) -> dict[str, Any]:
         "reliable": record.trust and record.trust.reliable,
     }
     if record.diagnosis:
-        row |= record.diagnosis.model_dump(include={"estimated_error", "success"})
+        row |= record.diagnosis.model_dump(include={"estimated_error", "success", "verdict"})
         row["findings"] = " ".join(finding.kind for finding in record.findings)
     if training.status != "finished":
         return row

@@ -17,7 +17,7 @@ class Imbalance(Rule):
         slow = [name for name, rate in rates.items() if 0 < rate * _APART < rates[fastest]]
         if not slow or "weights" in evidence.latest[2].controls:
             return None
-        sizes = {name: float(np.linalg.norm(e)) for name, e in now.correction.by_term.items()}
+        sizes = {name: float(np.linalg.norm(e)) for name, e in now.errors_by_term.items()}
         share = sum(sizes[name] for name in slow) / (sum(sizes.values()) or 1)
         better = now.forecast_error(frozen, frozen.modes(balanced), evidence.reach)
         if share < 0.5 and (evidence.overfitted or better > 0.7 * evidence.error_as_is):
@@ -26,4 +26,9 @@ class Imbalance(Rule):
         words = f"The term {fastest} converges {rates[fastest] / rates[starved]:.2g} times faster "
         words += f"than {starved}, and sets the step. The slow terms cause {share:.0%} of the "
         remedy = Remedy({f"terms.{name}.weight": balanced[name] for name in slow}, better)
+        if evidence.weights[fastest] > _APART * evidence.weights[starved]:
+            # Raising the others would only undo that weight, which may have been a remedy.
+            place = evidence.latest[0]
+            moving = {f"{place}.weighting": "gradient-norm", f"{place}.weight_smoothing": 0.9}
+            remedy = Remedy(moving, better)
         return self.finding(f"{words}estimated error.", remedy, rates=rates, error_share=share)

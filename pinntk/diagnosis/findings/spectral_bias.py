@@ -3,7 +3,6 @@
 import numpy as np
 
 from pinntk import limits
-from pinntk.diagnosis.evidence import CONCERN
 from pinntk.diagnosis.fourier import fourier_remedy
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton
 from pinntk.forecasts.course import utmost
@@ -21,7 +20,7 @@ class SpectralBias(Rule):
         # What a pilot has still to remove is no cause of the failure that is forecast.
         loss = modes.components(modes.residuals(evidence.now.linearised.residuals, left)[0]) ** 2
         share = float(loss[modes.rates * whole < 3].sum() / (loss.sum() or 1))
-        mended = starved and (share <= 0.5 or (starved.numbers["forecast"] or 0) < CONCERN)
+        mended = starved and (share <= 0.5 or (starved.numbers["forecast"] or 0) < evidence.concern)
         if share < _FEW or mended:
             return None
         residual, profile = (

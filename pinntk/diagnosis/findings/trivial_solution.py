@@ -4,7 +4,8 @@ from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
 
 
 class TrivialSolution(Rule):
-    hides, denies_success = ("slow",), True
+    hides, of_statement = ("slow", "inconsistent"), True
+    denial = "A constant meets the terms, so they do not fix one useful solution."
 
     def check(self, evidence: Evidence) -> Finding | None:
         initial, fields = float(evidence.history[0]), evidence.now.fields
@@ -17,6 +18,7 @@ class TrivialSolution(Rule):
         # A nonlinear equation has constant solutions other than zero, which attract training too.
         means = fields.mean(axis=1)
         flat = not evidence.setup.problem.linear and fields.std(1).max() < 0.02 * abs(means).max()
+        flat = flat and not evidence.posed.starts  # which has one solution, constant or not
         if not (flat and (loss := evidence.now.loss_at(means)) <= 1e-4 * initial):
             return None
         advice = "If that is not the solution you want, add a term that it fails, such as data."

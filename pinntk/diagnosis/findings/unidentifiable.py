@@ -3,21 +3,53 @@
 import numpy as np
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+from pinntk.estimates.identifiability import Freedom
+from pinntk.geometry.box import Face
 
 
 class Unidentifiable(Rule):
-    denies_success = True
+    hides, of_statement = ("slow",), True
+    denial = "The terms have many solutions, and the network is at best near one of them."
 
     def check(self, evidence: Evidence) -> Finding | None:
-        if (freedom := evidence.freedom) is None:
+        if (freedom := evidence.posed.freedom) is None:
             return None
         fields, unknowns = evidence.setup.problem.fields, sorted(evidence.setup.problem.unknowns)
-        sizes = np.sqrt(np.mean(evidence.arrays["undetermined"] ** 2, axis=1) / len(fields))
+        sizes = np.sqrt(
+            np.mean(freedom.outputs.reshape(len(fields), -1) ** 2, axis=1) / len(fields)
+        )
         shares = zip([*fields, *unknowns], np.abs([*sizes, *freedom.unknowns]), strict=True)
         names = [name for name, share in shares if share > 0.01]
         words = f"A change of {' and '.join(names)} moves the scaled residuals by only "
         words += f"{freedom.response:.1g} of its own size, so the terms do not determine it."
-        add = Remedy(
-            advice="Add a boundary or initial condition, or data, that this change would break."
-        )
-        return self.finding(words, add, response=freedom.response, undetermined=names)
+        lacking = _lacking(evidence, freedom, [name for name in names if name in fields])
+        advice = "Add a boundary or initial condition, or data, that this change would break."
+        if lacking:
+            words += f" No term states {', or '.join(lacking)}."
+            advice = f"Add a term that states {lacking[0]}, or data there."
+        elif set(names) <= set(unknowns):
+            advice = f"Add data that depend on {names[0]}, or fix one of the unknowns."
+        numbers = {"response": freedom.response, "undetermined": names, "lacking": lacking}
+        return self.finding(words, Remedy(advice=advice), **numbers)
+
+
+def _lacking(evidence: Evidence, freedom: Freedom, names: list[str]) -> list[str]:
+    """The conditions that are missing, or else the level of a field that may shift as a whole."""
+    box, points = evidence.setup.problem.box, evidence.setup.test_points
+    change = freedom.outputs.reshape(-1, len(points))
+    squares = (change**2).sum(axis=0)
+
+    def size_near(face: Face) -> float:
+        distances = np.abs(points[:, face.axis] - box.position(face))
+        return float(squares[distances <= np.quantile(distances, 0.1)].mean())
+
+    if not names:
+        return []
+    if (
+        change.std(axis=1).max() < 1e-3 * np.abs(change).max()
+        and not evidence.posed.missing_at_start
+    ):
+        return [f"the value of {names[0]} itself at any point"]
+    faces = sorted(evidence.posed.bare_faces, key=size_near, reverse=True)
+    named = [f"a condition on {box.names[f.axis]} = {box.position(f):g}" for f in faces]
+    return evidence.posed.missing_at_start + named

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.diagnosis.evidence import CONCERN
 from pinntk.diagnosis.inspection import Inspection, at_start
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton
 from pinntk.forecasts.course import utmost
@@ -39,11 +38,13 @@ class Units(Rule):
 def _sizes(now: Inspection) -> dict[str, float]:
     """Of the fields that are known to be far from 1."""
     study, found = now.setup.study, now.correction
-    if not now.setup.problem.linear or not found.confirmed or study.ansatz:
+    if not now.setup.problem.linear or found.margins is None or study.ansatz:
         return {}
     error = found.total.reshape(now.fields.shape)
     sizes, doubts = (np.sqrt(np.mean(part**2, axis=1)) for part in (now.fields - error, error))
-    known = sizes > doubts * max(30 * found.leftover, 1e-10)
+    known = sizes > np.maximum(1e-10 * doubts, 3 * found.margins / np.sqrt(error[0].size))
+    if found.method == "polynomials":  # whose margin is a share of a perhaps far larger error
+        known = sizes > doubts * max(30 * found.leftover, 1e-10)
     return {study.fields[k]: sizes[k] for k in known.nonzero()[0] if not 1 / _FAR < sizes[k] < _FAR}
 
 
@@ -62,9 +63,9 @@ def _remedy(evidence: Evidence, rescaled: dict[str, Any]) -> Remedy:
         newton(evidence),
     )
     if (
-        error > CONCERN
+        error > evidence.concern
         and second
-        and (solved := now.forecast_error(frozen, modes, utmost())) < CONCERN
+        and (solved := now.forecast_error(frozen, modes, utmost())) < evidence.concern
     ):
         return Remedy(overrides | second, solved)
     return Remedy(overrides, error)

@@ -5,9 +5,6 @@ import numpy as np
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
 from pinntk.training.description import StageTable
 
-_BOLD = 0.03  # an adaptive step that moves weights by a good part of their size
-_SATURATED = 100.0
-
 
 class UnstableStep(Rule):
     hides = ("slow",)
@@ -29,8 +26,6 @@ class UnstableStep(Rule):
             return None
         first = evidence.first.linearised
         limit = min(evidence.modes.stability_limit, first.modes(weights).stability_limit)
-        before, after = first.term_rates(weights), evidence.now.linearised.term_rates(weights)
-        shrunk = max(before[name] / max(after[name], 1e-100) for name in before)
         late = history[steps >= (steps[-1] + 1) * 3 // 4]
         rises = float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0
         numbers = {"learning_rate": rate, "stability_limit": limit, "share_of_rising_steps": rises}
@@ -50,12 +45,6 @@ class UnstableStep(Rule):
             stable = "auto" if place == "training" else float(f"{min(limit, rate) / 4:.1g}")
             return self.finding(words, Remedy({key: stable}), **numbers)
         smaller = Remedy({key: min(float(f"{rate / 10:.2g}"), 1e-3)})
-        if not descent and rate >= _BOLD and shrunk > _SATURATED:
-            words = f"Steps of {rate:.3g} have saturated the units: a term's kernel is "
-            words += (
-                f"{min(shrunk, 1e99):.2g} times smaller than at the start, so it no longer trains."
-            )
-            return self.finding(words, smaller, **numbers, kernel_shrunk_by=shrunk)
         words = f"At a step of {rate:.3g} {outcome}."
         if diverged:
             return self.finding(words, smaller, **numbers)
@@ -68,6 +57,8 @@ class UnstableStep(Rule):
         judged = not (
             plan.is_noisy or "weights" in stage.controls or plan.settings.then or settings.adaptive
         )
+        if rate <= 1e-3:  # a smaller one throughout would be too small
+            smaller = Remedy({f"{place}.schedule": "cosine"})
         return self.finding(words, smaller, **numbers) if thrown and judged else None
 
 

@@ -1,0 +1,154 @@
+"""The runs of the scorecard. No family of problems is in both `calibration` and `held_out`.
+
+Each `cause` is model-labelled: by how the run was built, or by the cure that is published for its
+problem. It counts only if the run fails. A run that fails without one is left out of that figure.
+"""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import mistakes
+import public_problems
+import set_ups
+from public_problems import Study
+
+
+class Scored(NamedTuple):
+    """`truth` has the unknowns' true values. A study without an exact solution has no one such."""
+
+    study: Study
+    cause: str | None = None
+    truth: dict[str, float] = {}  # noqa: RUF012
+    precision: str = "float64"
+
+
+def adam(rate: float = 1e-3, steps: int = 4000, **more: Any) -> Study:
+    return {"optimizer": "adam", "learning_rate": rate, "steps": steps} | more
+
+
+ADAM, DECAYING = adam(), adam(5e-3, decay=0.02)
+LBFGS = adam(steps=1500, then=[{"optimizer": "lbfgs", "steps": 1000}])
+SOAP = {"optimizer": "soap", "learning_rate": 3e-3, "steps": 2000, "schedule": "cosine"}
+BALANCED = SOAP | {"batch": 256, "weighting": "gradient-norm", "weight_smoothing": 0.9}
+NEWTON = {"optimizer": "gauss-newton", "steps": 100}
+
+
+def run(
+    study: Study, training: Study, cause: str | None = None, k: float = 0, **network: Any
+) -> Scored:
+    precision = network.pop("precision", "float64")
+    plain = {"depth": 3, "width": 24, "parameterization": "standard"}
+    stated = {"network": plain | study.get("network", {}) | network, "training": training}
+    return Scored(study | stated, cause, {"k": k} if k else {}, precision)
+
+
+def _offset(study: Study, level: float) -> Study:
+    """Coordinates far from 0, as those of a map or a calendar are."""
+    domain = {name: [level, level + 1] for name in study["domain"]}
+    exact = study["exact"]["u"].replace("x", f"(x - {level})")
+    return study | {"domain": domain, "exact": {"u": exact}}
+
+
+def calibration(folder: Path | None) -> dict[str, Scored]:
+    s, m = set_ups, mistakes
+    found = {
+        "poisson, easy": run(s.poisson(1.5), ADAM),
+        "poisson, L-BFGS": run(s.poisson(3), LBFGS),
+        "poisson, 14 half-waves": run(s.poisson(14), ADAM, "spectral-bias"),
+        "poisson, step 1e-6": run(s.poisson(1.5), adam(1e-6), "small-step"),
+        "poisson, step 0.7": run(s.poisson(2), adam(0.7), "saturation"),
+        "poisson, 4 points": run(s.poisson(5, 4), ADAM, "undersampling"),
+        "poisson, 2 units": run(s.poisson(7), NEWTON, "capacity", depth=1, width=2),
+        "poisson, far in float32": run(
+            _offset(s.poisson(3), 3e6), ADAM, "precision", scale_inputs=True, precision="float32"
+        ),
+        "helmholtz, Gauss–Newton": run(s.helmholtz(11), NEWTON),
+        "heat, SOAP": run(s.heat(1.5, 0.1), SOAP),
+        "heat, step 2e-5": run(s.heat(1.5, 0.1), adam(2e-5), "small-step"),
+        "heat, batches of 2": run(s.heat(1.5, 0.1), adam(2e-2, batch=2), "noise-floor"),
+        "convection, speed 3": run(s.convection(3), ADAM),
+        "convection, speed 30": run(s.convection(30), ADAM, "causality"),
+        "insulated plate": run(m.insulated(), ADAM, "inconsistent"),
+        "heat with one end": run(m.heat_with_one_end(), ADAM, "unidentifiable"),
+        "narrow load": run(m.narrow_load(3e-4, 0.62), ADAM, "singularity"),
+        "quench": run(m.quench(1.0), ADAM, "singularity"),
+        "quench, Gauss–Newton": run(m.quench(1.0), NEWTON, "singularity"),
+        "logistic, long": run(m.logistic(25, 0.005), ADAM, "causality"),
+        "logistic, short": run(m.logistic(5, 0.1), LBFGS),
+        "decay rate, huge": run(m.decay_rate(2, 1e-5), ADAM, "small-step", 2e5),
+        "diffusivity, noisy": run(m.diffusivity(0.1, 200, 0.05), DECAYING, None, 0.1),
+        "diffusivity, tiny": run(m.diffusivity(2e-4, 100, 0), ADAM, "small-step", 2e-4),
+    }
+    if folder is None:
+        return found
+    p = public_problems.problems(folder)
+    return found | {
+        "Burgers1d, Adam": run(p["Burgers1d"], ADAM, "singularity"),
+        "Burgers1d, SOAP in batches": run(p["Burgers1d"], BALANCED, "singularity"),
+        "Poisson2d-C, Adam": run(p["Poisson2d-C"], ADAM, "imbalance"),
+        "Poisson2d-C, SOAP in batches": run(p["Poisson2d-C"], BALANCED),
+        "NS2d-C, Adam": run(p["NS2d-C"], ADAM),
+        "NS2d-C, Gauss–Newton": run(p["NS2d-C"], NEWTON),
+        "Wave1d, Adam": run(p["Wave1d"], ADAM, "spectral-bias"),
+        "Wave1d, Gauss–Newton": run(p["Wave1d"], NEWTON | {"steps": 300}, "spectral-bias"),
+        "Poisson5D, Adam": run(p["Poisson5D"], ADAM),
+        "Poisson5D, step 3e-6": run(p["Poisson5D"], adam(3e-6, 2000), "small-step"),
+        "Allen-Cahn, Adam": run(p["Allen-Cahn"], ADAM, "causality"),
+        "Allen-Cahn, SOAP in windows": run(p["Allen-Cahn"], BALANCED | {"windows": 3}),
+        "Advection, Adam": run(p["Advection"], ADAM, "causality"),
+    }
+
+
+def held_out(folder: Path | None) -> dict[str, Scored]:
+    s, m = set_ups, mistakes
+    found = {
+        "layer, wide": run(s.layer(0.2), LBFGS),
+        "layer, thin": run(s.layer(0.002), ADAM, "singularity"),
+        "layer, step 3e-6": run(s.layer(0.2), adam(3e-6), "small-step"),
+        "front, Adam": run(s.front(3), ADAM),
+        "front, SOAP": run(s.front(12), SOAP),
+        "front, step 1": run(s.front(5), adam(1.0), "saturation"),
+        "front, far in float32": run(
+            _offset(s.front(4), 5e6), ADAM, "precision", scale_inputs=True, precision="float32"
+        ),
+        "two scales": run(s.two_scales(30), ADAM, "spectral-bias"),
+        "plate, Adam": run(s.plate(1, 1), DECAYING),
+        "plate, Gauss–Newton": run(s.plate(2, 3), NEWTON),
+        "plate, 6 × 6": run(s.plate(6, 6, 1024), ADAM, "spectral-bias"),
+        "plate, 8 points": run(s.plate(2, 2, 8), ADAM, "undersampling"),
+        "plate, 3 units": run(s.plate(2, 2), NEWTON, "capacity", depth=1, width=3),
+        "plate, batches of 4": run(s.plate(1, 1), adam(2e-2, batch=4), "noise-floor"),
+        "plate, ReLU": run(s.plate(1, 1), ADAM, "rough-activation", activation="relu"),
+        "three conditions": run(m.three_conditions(), ADAM, "inconsistent"),
+        "both ends of time": run(m.both_ends_of_time(), SOAP, "inconsistent"),
+        "wave without speed": run(m.wave_without_speed(), ADAM, "unidentifiable"),
+        "hot spot": run(m.hot_spot(2e-3), ADAM, "singularity"),
+        "stepped wall": run(m.stepped_wall(), ADAM, "singularity"),
+        "bistable, long": run(m.bistable(30), ADAM, "causality"),
+        "bistable, short": run(m.bistable(2), NEWTON),
+        "speed, noisy": run(m.speed(0.6, 300, 0.1), DECAYING, None, 0.6),
+        "speed, exact": run(m.speed(0.6, 80, 0), LBFGS, None, 0.6),
+        "conductivity, huge": run(m.conductivity(400), ADAM, "small-step", 400),
+    }
+    if folder is None:
+        return found
+    p, scaled = public_problems.problems(folder), {"scale_inputs": True}
+    return found | {
+        "Poisson2d-CG, Adam": run(p["Poisson2d-CG"], ADAM, "imbalance"),
+        "Poisson2d-CG, SOAP in batches": run(p["Poisson2d-CG"], BALANCED),
+        "Poisson2d-CG, Gauss–Newton": run(p["Poisson2d-CG"], NEWTON | {"steps": 200}, "imbalance"),
+        "Poisson2d-CG, step 1e-5": run(p["Poisson2d-CG"], adam(1e-5, 2000), "small-step"),
+        "Heat2d-MS, Adam": run(p["Heat2d-MS"], ADAM, "spectral-bias"),
+        "Heat2d-MS, SOAP in batches": run(p["Heat2d-MS"], BALANCED, "spectral-bias"),
+        "Heat2d-LT, Adam": run(p["Heat2d-LT"], ADAM, "causality", **scaled),
+        "NS2d-CG, Adam": run(p["NS2d-CG"], ADAM, **scaled),
+        "NS2d-CG, Gauss–Newton": run(p["NS2d-CG"], NEWTON, **scaled),
+        "Heat5D, Adam": run(p["Heat5D"], adam(3e-3, 3000, batch=256)),
+        "Heat5D, Adam then L-BFGS": run(p["Heat5D"], LBFGS),
+        "Heat5D, step 1e-5": run(p["Heat5D"], adam(1e-5, 2000, batch=256), "small-step"),
+        "HInv, Adam": run(p["HInv"], adam(steps=2000)),
+        "HInv, SOAP in batches": run(p["HInv"], BALANCED),
+        "KdV, Adam": run(p["KdV"], ADAM, "causality"),
+        "KdV, SOAP in windows": run(p["KdV"], BALANCED | {"windows": 3}),
+        "Kuramoto-Sivashinsky, Adam": run(p["Kuramoto-Sivashinsky"], adam(steps=2000), "causality"),
+    }

@@ -1,0 +1,42 @@
+"""The start is fitted, and the network leaves the solution as time goes on."""
+
+from typing import Any
+
+import numpy as np
+
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, newton
+
+_GROWTH = 1.5  # of the error, from the first span of time to the later half
+_LOST = 0.5  # the relative error in the later half
+_WINDOWS, _NEWTON_STEPS = 4, 60
+
+
+class Causality(Rule):
+    slow, hides = True, ("spectral-bias", "units")
+
+    def check(self, evidence: Evidence) -> Finding | None:
+        if not evidence.posed.starts or len(evidence.by_time) < 4:
+            return None
+        times, errors, sizes = evidence.by_time.T
+        half = len(times) // 2
+        early, late = errors[0], np.sqrt(np.mean(errors[half:] ** 2))
+        relative = late / (np.sqrt(np.mean(sizes[half:] ** 2)) or np.inf)
+        if late < _GROWTH * early or relative < _LOST:
+            return None
+        leaves = times[np.argmax(errors > (early + late) / 2)]
+        words = f"The network follows the solution at first and leaves it near t = {leaves:.2g}: "
+        words += f"the error grows from {early:.2g} to {late:.2g}. The later times were fitted on "
+        words += "their own, to a function that meets the equation but not the start."
+        return self.finding(words, _remedy(evidence), leaves_at=leaves, early=early, late=late)
+
+
+def _remedy(evidence: Evidence) -> Remedy:
+    """Windows of time within the same budget, each finished by Gauss–Newton where that fits."""
+    settings = evidence.setup.study.training
+    changes: dict[str, Any] = {"training.windows": _WINDOWS * settings.windows}
+    if not settings.method.finds_its_steps and not settings.then:
+        changes["training.steps"] = max(settings.steps // _WINDOWS, settings.warmup, 1)
+        if newton(evidence):
+            changes["training.then"] = [{"optimizer": "gauss-newton", "steps": _NEWTON_STEPS}]
+    found = allowed(evidence, changes) or allowed(evidence, {"training.causal": True})
+    return Remedy(found, advice="Shorten the time that one network covers.")

@@ -1,0 +1,44 @@
+"""The steps keep throwing the network out of modes that it has long learnt."""
+
+import numpy as np
+
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed
+from pinntk.spectra.dynamics import Dynamics
+
+_DECAYED = 0.1  # of the largest step
+_CALM = 0.1  # of the stage's steps, run without noise
+_GAIN = 2.0
+
+
+class NoiseFloor(Rule):
+    slow, hides = True, ("imbalance", "spectral-bias", "causality")
+
+    def check(self, evidence: Evidence) -> Finding | None:
+        place, table, stage, taken = evidence.latest
+        rate, batches = stage.optimizer.learning_rate, evidence.setup.plan.batches(table)
+        if (
+            not rate
+            or (table.method.is_descent and not batches)
+            or evidence.setup.study.training.windows > 1
+        ):
+            return None
+        if stage.optimizer.profile.share(np.array(stage.steps), np) < _DECAYED or not (
+            own := evidence.own
+        ):
+            return None
+        modes: Dynamics = own.frozen.modes
+        steps, residuals = _CALM * taken, evidence.pilot.residuals
+        time = steps * min(rate, stage.optimizer.edge / float(modes.rates[0] or 1))
+        calm = evidence.now.error_after(modes.change(own.frozen.cross(), residuals, time)[0])
+        if calm > evidence.present_error / _GAIN or evidence.left:
+            return None
+        source = (
+            f"batches of {min(batches.values())} points" if batches else "a step that never decays"
+        )
+        words = f"The error is the noise of {source}: {steps:.0f} calm steps would take it from "
+        words += f"{evidence.present_error:.2g} to {calm:.2g}, since it lies in the fastest modes."
+        larger = {f"{place}.batch": 8 * table.batch} if table.batch and table.batch < 64 else {}
+        remedy = Remedy(
+            allowed(evidence, {f"{place}.schedule": "cosine", f"{place}.decay": 1.0} | larger)
+        )
+        return self.finding(words, remedy, calm_error=calm)

@@ -1,0 +1,121 @@
+"""What a summary opens with: the verdict, the error, its causes and what to do next."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Summary = Mapping[str, Any]
+
+# The cause in a plain sentence, by a finding's picture or kind.
+CAUSES = {
+    "trivial-solution": "A constant meets every term.",
+    "inconsistent": "The terms contradict one another.",
+    "unidentifiable": "The terms leave the solution open.",
+    "rough-activation": "The activation is too rough for the equation.",
+    "precision": "Round-off stops the training.",
+    "saturation": "Large steps have killed the network's units.",
+    "unstable-step": "The steps are too large.",
+    "unknown-scale": "An unknown is on the wrong scale for its steps.",
+    "small-step": "The steps are too small.",
+    "capacity": "The network is too small.",
+    "noise-floor": "The steps' own noise keeps the error up.",
+    "singularity": "The problem has a feature too sharp for this training.",
+    "causality": "Late times were fitted before early ones.",
+    "imbalance": "One term drowns the others.",
+    "undersampling": "There are too few points.",
+    "spectral-bias": "The solution has finer detail than the network learns in these steps.",
+}
+
+
+def figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3g}"
+
+
+def verdict_of(diagnosis: Summary) -> str:
+    """A result of format 1 may have only `success`."""
+    earlier = "success" if diagnosis.get("resolved") else "unknown"
+    return str(diagnosis.get("verdict") or (earlier if diagnosis["success"] else "failure"))
+
+
+def cause_of(finding: Summary) -> str:
+    return CAUSES.get(finding.get("picture") or finding["kind"], "")
+
+
+def opening(summary: Summary) -> list[tuple[str, str]]:
+    lines = []
+    if diagnosis := summary.get("diagnosis"):
+        lines += _verdict(diagnosis)
+        if (summary["training"] or {}).get("pilot") and not diagnosis.get("forecast_steps"):
+            lines.append(("Caution", "That is of the pilot alone, and not of the full budget."))
+    for finding in summary.get("findings", []):
+        told = (f"{finding['kind']}.", cause_of(finding), finding["evidence"])
+        lines += [("Cause", " ".join(filter(None, told))), ("Remedy", finding["remedy"])]
+    lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
+    lines += _parts(diagnosis) if diagnosis else []
+    return lines + ([("Error", _error(error))] if (error := summary.get("error")) else [])
+
+
+def span(ends: Sequence[float | None] | None) -> str:
+    """In brackets, after the figure that it is the range of."""
+    if not ends or ends[0] is None or (ends[1] is None and not ends[0]):
+        return " (not confirmed)"
+    low, high = ends
+    if high is None:
+        return f" (at least {low:.2g}, with no upper bound)"
+    digits = next((n for n in (2, 3) if f"{low:.{n}g}" != f"{high:.{n}g}"), 4)
+    return f" ({low:.{digits}g} to {high:.{digits}g})"
+
+
+def _verdict(diagnosis: Summary) -> list[tuple[str, str]]:
+    text, error = verdict_of(diagnosis), diagnosis["estimated_error"]
+    ends = diagnosis.get("error_range")
+    if left := diagnosis.get("forecast_steps"):
+        text += f" is forecast after the other {left:,} steps"
+    if error is not None and (ends != [0, None] or text.startswith("unknown")):
+        told = span(ends) if ends or not diagnosis.get("resolved") else ""
+        text += f", with a relative error of about {error:.2g}{told}"
+    elif error is None and (absolute := diagnosis.get("present_absolute_error")) is not None:
+        text += f"; the absolute error is about {absolute:.2g}"
+    lines = [("Verdict", f"{text}. {diagnosis.get('reason') or ''}".strip())]
+    return lines + ([("Next", settle)] if (settle := diagnosis.get("to_settle")) else [])
+
+
+def _parts(diagnosis: Summary) -> list[tuple[str, str]]:
+    """Of the network as it stands."""
+    lines, fields = [], diagnosis.get("fields") or {}
+    if len(fields) > 1 and diagnosis["error_range"] != [0, None]:
+        each = (
+            f"{n} {figure(one['error'])}{span(one['error_range'])}" for n, one in fields.items()
+        )
+        lines.append(("Fields", f"Estimated errors: {', '.join(each)}."))
+    for name, one in (diagnosis.get("unknowns") or {}).items():
+        asked = f"; the terms ask for {figure(one['estimate'])}{span(one['range'])}"
+        told = f"{name} is {figure(one['value'])}{asked * (one['estimate'] is not None)}."
+        lines.append(("Unknown", told))
+    if noise := {name: size for name, size in (diagnosis.get("noise") or {}).items() if size}:
+        told = " and ".join(f"{size:.2g} in {name}" for name, size in noise.items())
+        lines.append(("Noise", f"About {told}, which the ranges include."))
+    return lines
+
+
+def _error(error: Summary) -> str:
+    text, zero = f"Relative L2 {figure(error['relative_l2'])}", ""
+    if error["relative_l2"] is None and error.get("absolute_l2") is not None:
+        text = f"Absolute {figure(error['absolute_l2'])} (root mean square)"
+        zero = " That solution is zero, so there is no relative error."
+    if len(fields := error.get("by_field", {})) > 1:
+        text += f" ({', '.join(f'{name} {figure(one)}' for name, one in fields.items())})"
+    text += f", largest {figure(error['max'])}"
+    return f"{text}, against the exact solution away from the training points.{zero}"
+
+
+def _trial(trial: Summary) -> str:
+    name = "The original" if trial["remedy"] == "none" else f"The {trial['remedy']} remedy"
+    verdict = {None: "", True: " It helped.", False: " It did not help."}[trial["helped"]]
+    if trial["status"] != "finished":
+        cause = f": {trial['cause'].rstrip('.')}" if trial.get("cause") else ""
+        return f"{name} {trial['status']}{cause}.{verdict}"
+    key = "estimated_error" if trial["error"] is None else "error"
+    text = f"{name} ended with an {key.replace('_', ' ')} of {figure(trial[key])}"
+    if others := trial.get("by_seed", [])[1:]:
+        text += f", and with other seeds {' and '.join(map(figure, others))}"
+    return f"{text}.{verdict}"

@@ -1,0 +1,1 @@
+"""A second solver, which owes nothing to the network: least squares over splines, refined."""

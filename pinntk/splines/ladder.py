@@ -1,0 +1,171 @@
+"""Solutions on ever finer splines. Where successive ones agree, the distance between them bounds
+the error of the later one."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinntk.errors import InputError
+from pinntk.networks.model import Model
+from pinntk.problems.terms import LossTerm
+from pinntk.resources import memory_budget
+from pinntk.splines.fitting import State, fitted, marched, projected
+from pinntk.splines.knots import Focus, refined
+from pinntk.splines.levels import Level, level_of
+from pinntk.splines.posing import Posing
+from pinntk.splines.rows import Rows
+from pinntk.splines.space import Space
+
+# By dimension: the cells of each level, and the most work for one, in entries of the normal matrix
+# that its rows add to.
+_CELLS = {
+    1: (4, 8, 16, 32, 64, 128, 256, 512, 1024),
+    2: (9, 25, 64, 160, 400, 1000, 2200, 4400, 8000),
+    3: (27, 80, 220, 600, 1500, 3200),
+}
+_MOST_WORK = 4.5e8
+_MET = 0.03  # the leftover under which a level counts as a solution
+_EXACT = 1e-4  # and that under which it need not fall any more
+_FREE = 0.02
+_AGREED = 0.3  # of the solution's size
+
+
+class Solved(NamedTuple):
+    """`doubts` bound the level's own error without noise: for each field, then each unknown."""
+
+    level: Level
+    doubts: np.ndarray
+
+    @property
+    def margins(self) -> np.ndarray:
+        return self.doubts + self.level.reach * self.level.scatter
+
+    @property
+    def vagueness(self) -> float:
+        fields, level = len(self.level.values), self.level
+        whole = np.linalg.norm(self.margins[:fields]) / (np.linalg.norm(level.values) or 1e-300)
+        each = self.margins[fields:] / np.maximum(np.abs([*level.unknowns.values()]), 1e-300)
+        return float(whole + np.minimum(each, 1).sum())
+
+
+@dataclasses.dataclass
+class Ladder:
+    """Levels are computed when first asked for. `outputs` give the fields where they are wanted.
+
+    A nonlinear problem starts from `model` and `unknowns`, unless it can march in time.
+    """
+
+    posing: Posing
+    outputs: LossTerm
+    foci: Sequence[Focus]
+    model: Model
+    unknowns: dict[str, float]
+
+    def __post_init__(self) -> None:
+        self._known, self._more = list[Level](), self._climb()
+
+    @property
+    def marches(self) -> bool:
+        return self.posing.evolves and not self.posing.problem.linear
+
+    @property
+    def ignores_the_network(self) -> bool:
+        return self.posing.problem.linear or self.marches
+
+    def levels(self) -> Iterator[Level]:
+        for number in itertools.count():
+            self._known += itertools.islice(self._more, max(number + 1 - len(self._known), 0))
+            if number == len(self._known):
+                return
+            yield self._known[number]
+
+    def solution(self, enough: Callable[[Solved], bool]) -> Solved | None:
+        """The first that is `enough`, or else the least vague. None if the levels never agree."""
+        best, seen, last = None, list[Level](), None
+        for level in self.levels():
+            seen.append(level)
+            if len(seen) < 2:
+                continue
+            gaps, fields = level.distances(seen[-2]), len(level.values)
+            gap = float(np.linalg.norm(gaps[:fields]))
+            # Gaps that shrink by this ratio add up to a geometric series.
+            ratio, last = min(gap / (last or np.inf), 0.75), gap
+            found = Solved(level, gaps * max(ratio / (1 - ratio), 1))
+            if best and np.linalg.norm(level.scatter) > np.linalg.norm(best.margins):
+                break  # finer levels would only follow the noise further
+            met = level.worst < np.clip(max(one.worst for one in seen) / 4, _EXACT, _MET)
+            agreed = np.linalg.norm(found.doubts[:fields]) <= _AGREED * np.linalg.norm(level.values)
+            if len(seen) > 2 and met and agreed and level.free < _FREE:
+                if enough(found):
+                    return found
+                best = found if best is None or found.vagueness < best.vagueness else best
+        return best
+
+    def stagnant(self) -> Level | None:
+        """The last level, if finer ones have stopped meeting the terms any better."""
+        seen = []
+        for level in self.levels():
+            seen.append(level)
+            if level.worst < _EXACT:
+                return None
+        return seen[-1] if seen[2:] and seen[-1].worst > 0.5 * seen[-3].worst else None
+
+    def _climb(self) -> Iterator[Level]:
+        posing, problem = self.posing, self.posing.problem
+        dimension, fields = len(problem.box.names), len(problem.fields)
+        degree = max(posing.order + 1, 4 if dimension == 3 or (dimension == 2 < fields + 1) else 5)
+        ends = tuple(np.linspace(low, high, 4) for low, high in problem.region.bounds.T)
+        space, state, level = Space(ends, degree, fields, posing.folded), None, None
+        noise = {name: term.noise for name, term in problem.stated.items()}
+        places = np.asarray(self.outputs.points, np.float64)
+        for cells in _CELLS.get(dimension, ())[2 * self.marches * (dimension < 3) :]:
+            finer = refined(space, state and state.weights, cells, problem.region.holds, self.foci)
+            if state and finer.cells < 1.3 * space.cells:  # as when the foci have set its size
+                continue
+            before, space = space, finer
+            width = fields * (degree + 1) ** dimension
+            entries = 2**dimension * fields * space.cells * width
+            if entries * width > _MOST_WORK or 100 * entries > memory_budget():
+                return
+            try:
+                rows = posing.rows(space)
+                start = self._start(rows, before, state, level)
+                fit = fitted(rows, start, 8 if level and level.worst < _MET else 20)
+            except (InputError, np.linalg.LinAlgError):  # a term is undefined somewhere
+                return
+            outputs = Rows("", space, places, np.ones(len(places)), self.outputs.pointwise)
+            state, level = fit.state, level_of(fit, outputs, noise)
+            del rows, fit, outputs
+            yield level
+
+    def _start(
+        self, rows: list[Rows], before: Space, state: State | None, level: Level | None
+    ) -> State:
+        space, problem = rows[0].space, self.posing.problem
+        zero = State(np.zeros(space.size), dict(self.unknowns))
+        if problem.linear:
+            return zero
+        lost = level is None or level.worst > 5 * _MET
+        if self.marches and lost and (state is None or space.cells < 1500):
+            time = problem.box.axis("t")
+            return marched(rows, self._held(rows, zero), time, 64 if len(space.shape) == 1 else 8)
+        points = space.quadrature({})[0]
+        points = points[problem.region.holds(points)]
+        if state is None or (lost and not self.marches):
+            return zero._replace(
+                weights=projected(space, points, self.posing.network(points, self.model))
+            )
+        index = ((0,) * len(space.shape),)
+        values = before.at(points, index).values(state.weights, index)[:, :, 0]
+        return State(projected(space, points, values), state.unknowns)
+
+    def _held(self, rows: list[Rows], zero: State) -> State:
+        """The initial values, at all times."""
+        first = [one for one in rows if one.name in self.posing.roles.at_end(high=False)]
+        weights = fitted(first, zero, 5).state.weights if first else zero.weights
+        numbers = np.moveaxis(rows[0].space.numbers, self.posing.problem.box.axis("t"), 0)
+        weights[numbers[1:]] = weights[numbers[0]]
+        return State(weights, {})

@@ -1,0 +1,139 @@
+"""A problem's terms at the points that suit a space of splines."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinntk.estimates.structure import Guarantee, values_of
+from pinntk.geometry.box import Face
+from pinntk.geometry.sampling import covered
+from pinntk.networks.model import Model
+from pinntk.operators import indices as multi
+from pinntk.operators.pointwise import Pointwise, affine_rule
+from pinntk.problems.problem import Problem
+from pinntk.problems.roles import Roles
+from pinntk.splines.rows import Rows, in_chunks
+from pinntk.splines.space import Space
+
+_ON_WALLS = 12  # points for each cell that a wall is likely to cross
+
+
+@dataclasses.dataclass(frozen=True)
+class Posing:
+    """The `guarantees` of the `model` are conditions too, and stand in for the `idle` terms."""
+
+    problem: Problem
+    model: Model
+    guarantees: Sequence[Guarantee]
+    idle: frozenset[str]
+
+    @functools.cached_property
+    def roles(self) -> Roles:
+        return Roles(self.problem)
+
+    @functools.cached_property
+    def evolves(self) -> bool:
+        """Whether each time follows from the earlier ones alone."""
+        problem, roles = self.problem, self.roles
+        if problem.box.time in (None, *self.folded) or problem.unknowns or roles.at_end(high=True):
+            return False
+        spread = [name for name in roles.interior if len(problem.bare(name).points) > 1]
+        built = [one for one in self.guarantees if (one.axis, one.end) == (problem.box.time, 0)]
+        return set(spread) <= set(roles.equations) and bool(roles.at_end(high=False) or built)
+
+    @property
+    def order(self) -> int:
+        return max(multi.order(term.pointwise.indices) for term in self.problem.terms)
+
+    @property
+    def folded(self) -> frozenset[int]:
+        stated = (term.periodic for term in self.problem.stated.values() if term.periodic)
+        built = (one.axis for one in self.guarantees if one.end is None)
+        return frozenset([*map(self.problem.box.axis, stated), *built])
+
+    def rows(self, space: Space) -> list[Rows]:
+        """Raises `InputError` if a term is not defined at its new points."""
+        names = [name for name in self.problem.stated if name not in self.idle]
+        found = [self._term(name, space) for name in names]
+        found += [rows for one in self.guarantees if (rows := self._built_in(one, space))]
+        time = self.problem.box.time if self.evolves else None
+        return [dataclasses.replace(rows, time=time) for rows in found]
+
+    def network(self, points: np.ndarray, model: Model) -> np.ndarray:
+        return in_chunks(lambda some: values_of(model, points[some]), len(points))
+
+    def _term(self, name: str, space: Space) -> Rows:
+        problem, stated = self.problem, self.problem.stated[name]
+        own = problem.terms[list(problem.stated).index(name)]
+        if name in problem.held_out.tied or (stated.has_own_points and stated.periodic):
+            points = np.asarray(own.points, np.float64)
+            volumes = np.ones(len(points))
+            return Rows(name, space, points, volumes, own.pointwise, own.paired, True, True)
+        parts, normals = problem.statements[name].parts, None
+        if stated.periodic:
+            points, volumes = self._pairs(space, problem.box.axis(stated.periodic))
+        elif parts:
+            each = [self._on(part, space) for part in parts]
+            points, volumes, normals = map(np.concatenate, zip(*each, strict=True))
+        else:
+            points, volumes = self._inside(space)
+            if stated.has_own_points:
+                kept = covered(problem.box, points, np.asarray(own.points, np.float64))
+                points, volumes = points[kept], volumes[kept]
+        rule = problem.term_at(name, points, normals, {}).pointwise
+        soft = name in self.roles.interior and self.order > multi.order(rule.indices) == 0
+        return Rows(name, space, points, volumes, rule, own.paired, soft)
+
+    def _inside(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
+        """With points just inside curved walls, where a cell's sliver may have none of its own."""
+        region, (points, volumes) = self.problem.region, space.quadrature({})
+        if not region.axes:
+            return points, volumes
+        kept, (wall, _, normals) = region.holds(points), self._on("boundary", space)
+        step = min(np.diff(edges).min() for edges in space.breaks) / 20
+        near = (wall - step * normals)[::3]
+        box = self.problem.box
+        near = near[((near > box.low) & (near < box.high)).all(axis=1) & region.holds(near)]
+        return np.vstack([points[kept], near]), np.append(volumes[kept], np.zeros(len(near)))
+
+    def _on(self, part: Face | str, space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        region, box = self.problem.region, self.problem.box
+        if isinstance(part, Face):
+            points, volumes = space.quadrature({part.axis: box.position(part)})
+            if (kept := region.holds(points)).any():
+                return points[kept], volumes[kept], np.tile(box.normal(part), (kept.sum(), 1))
+        across = space.size / space.fields / min(space.shape)
+        count = 2 ** math.ceil(math.log2(_ON_WALLS * across * (1 + (part == "boundary"))))
+        points, normals = region.sample([part], count, "sobol", np.random.default_rng(0))
+        assert normals is not None
+        area = np.prod(box.high - box.low) / (box.high - box.low).mean()
+        return points, np.full(len(points), area / len(points)), normals
+
+    def _pairs(self, space: Space, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        (low, volumes), (high, _) = (
+            space.quadrature({axis: x}) for x in space.breaks[axis][[0, -1]]
+        )
+        kept = self.problem.region.holds(low) & self.problem.region.holds(high)
+        return np.vstack([low[kept], high[kept]]), np.tile(volumes[kept], 2)
+
+    def _built_in(self, one: Guarantee, space: Space) -> Rows | None:
+        if paired := one.end is None:
+            points, volumes = self._pairs(space, one.axis)
+        else:
+            points, volumes = space.quadrature({one.axis: space.breaks[one.axis][-one.end]})
+            points, volumes = (
+                part[self.problem.region.holds(points)] for part in (points, volumes)
+            )
+        if not len(points):
+            return None
+        count, dimension = max(self.order, 1) if paired else 1, points.shape[1]
+        indices = tuple(multi.from_axes((one.axis,) * n, dimension) for n in range(count))
+        slopes = np.zeros((len(points), count, space.fields, count))
+        slopes[:, :, one.field], offsets = np.eye(count), np.zeros((len(points), count))
+        if not paired:
+            offsets -= self.network(points, self.model)[:, [one.field]]
+        rule = Pointwise((slopes, offsets), affine_rule, indices, space.fields, count)
+        return Rows("", space, points, volumes, rule, paired)
