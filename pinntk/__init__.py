@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pinntk import stax
-    from pinntk.api import Solution, analyse, compare, kernel_matrix, solve, spectrum, sweep
+    from pinntk.api import Solution, analyse, compare, cure, kernel_matrix, solve, spectrum, sweep
     from pinntk.errors import InputError, NoKernelError
     from pinntk.jobs.monitor import Monitor
     from pinntk.kernels.classical import (
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from pinntk.training.description import Training
 
 _NAMES = {
-    "api": "Solution analyse compare kernel_matrix solve spectrum sweep",
+    "api": "Solution analyse compare cure kernel_matrix solve spectrum sweep",
     "result": "Result",
     "stored": "load",
     "table": "Table",
@@ -90,6 +90,7 @@ __all__ = [
     "bessel",
     "compare",
     "concatenate",
+    "cure",
     "diffusion",
     "dynamics",
     "elasticity",

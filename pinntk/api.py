@@ -16,12 +16,17 @@ They share these options:
 import contextlib
 import dataclasses
 import os
+import tempfile
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
+from pinntk.cures.curing import run_cure
+from pinntk.cures.keeping import Keeper
+from pinntk.errors import InputError
 from pinntk.jobs.analyse import run_analysis
 from pinntk.jobs.posterior import Posterior
 from pinntk.jobs.saving import Saving
@@ -111,6 +116,40 @@ def analyse(
     if out is not None:
         result.save(out)
         saving.finish(record)
+    return result
+
+
+def cure(
+    study: Source,
+    *,
+    minutes: float = 10.0,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Searches for a set-up that reaches `target`, and gives the result of the best run.
+
+    The target is by default the study's own, or 0.01 if it states none. The search may change the
+    network, the weights, the points and the training, but never the problem, and never reads the
+    exact solution. `result["cure"]` has `reached`, the `overrides` and the `trials`. `out` gets
+    `cured.toml` and the best result so far, and the same call goes on after an interruption.
+    """
+    began = time.monotonic()
+    if not 0 < minutes < float("inf"):
+        raise InputError(f"minutes: expected a positive number, not {minutes!r}")
+    stated = _with_target(options.pop("overrides", None), options.pop("target", None))
+    loaded = load_study(study, stated)
+    stated |= {} if "target" in loaded.model_fields_set else {"target": 0.01}
+    options["target"] = stated.get("target")
+    with _prepared(loaded, **options) as setup, tempfile.TemporaryDirectory() as scratch:
+        _ = setup.problem  # first, so that a study at fault leaves no empty folder behind
+        names = [*folders.RUN_FILES, folders.CURED]
+        folder = folders.output_folder(scratch if out is None else out, names)
+        keeper = Keeper(study, stated, folder) if out is not None else None
+        record = run_cure(setup, 60 * minutes, began, folder, keeper or (lambda record, _: record))
+        own = None if setup.own_model is None else setup.model
+    result = Result.of(record)._with_code(own, setup.study.ansatz)
+    if out is not None:
+        result.save(out)
     return result
 
 

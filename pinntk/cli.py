@@ -61,7 +61,9 @@ Target = Annotated[
 Options = dict[str, Any]
 Shown = Callable[[], None]  # prints the outcome, once the progress bars are gone
 
+_DIAGNOSING = ("analyse", "cure", "diagnose")
 _ADVICE = {  # for a job that is cut short
+    "cure": " The best result so far is kept, and the same command goes on.",
     "analyse": " The same command goes on from the last checkpoint.",
     "compare": " Finished runs are kept, and the same command does the rest.",
     "sweep": " Finished runs and checkpoints are kept, and the same command does the rest.",
@@ -121,10 +123,12 @@ def _job(function: Callable[..., Shown]) -> Callable[..., None]:
             if options["memory"] is not None:
                 from pinntk.budgets import array_share
 
-                diagnoses = given.get("diagnose", function.__name__ == "analyse")
+                diagnoses = given.get("diagnose", function.__name__ in _DIAGNOSING)
                 options["memory"] = array_share(options["memory"], diagnoses)
             if (target := given.pop("target", None)) is not None:
                 options["overrides"]["target"] = target
+            if function.__name__ == "cure":
+                options["stated"] = options["overrides"]
             options |= _read(given, options)
             models = {n: None if n == "network" else _factory(n) for n in options.pop("models")}
             if "studies" in own:
@@ -203,6 +207,25 @@ def analyse(
 
 
 app.command("analyze", hidden=True)(analyse)
+
+
+@_job
+def cure(
+    options: Options,
+    study: StudyArgument,
+    target: Annotated[
+        float | None,
+        typer.Option(help="The relative error to reach. Default: the study's, or 0.01."),
+    ] = None,
+    minutes: Annotated[float, typer.Option(help="The time for all of it.")] = 10.0,
+    out: Folder = None,
+    as_json: Json = False,
+) -> Shown:
+    """Search for a set-up that reaches the target. Writes cured.toml, its result and a report."""
+    out, stated = out or Path("pinntk-out", f"{Path(study).stem}-cure"), options.pop("stated")
+    if os.path.isfile(study) or study in pinntk.examples():  # whose comments can be kept
+        options |= {"study": study, "overrides": stated}
+    return _show(pinntk.cure(out=out, minutes=minutes, **options), as_json, out)
 
 
 @_job

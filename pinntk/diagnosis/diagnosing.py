@@ -8,9 +8,11 @@ from pinntk.diagnosis.inspection import root_mean_square
 from pinntk.diagnosis.ranges import OPEN, by_field
 from pinntk.diagnosis.rule import Rule
 from pinntk.diagnosis.verdict import Verdict, verdict
+from pinntk.estimates.probes import FEWEST_ROWS
 from pinntk.results.record import Diagnosis, Finding
 
 _FAILED = "The loss of the initial network is not finite."
+_NO_CAUSE = "No known cause fits. Train for longer, or let `pinntk cure` search for a set-up."
 
 
 def mistakes(evidence: Evidence) -> list[Finding]:
@@ -40,6 +42,13 @@ def _verdict(evidence: Evidence, denial: str | None, ahead: bool) -> Verdict:
     return verdict(errors, evidence.unknowns, target, bool(noisy), ahead and not lost)
 
 
+def _noise(evidence: Evidence) -> dict[str, float]:
+    """Of the terms that have rows enough to show any."""
+    rows = {term.name: len(term) for term in evidence.setup.problem.terms}
+    found = evidence.now.correction.noise.items()
+    return {name: size for name, size in found if rows.get(name, 0) >= FEWEST_ROWS}
+
+
 def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np.ndarray]]:
     """The verdict, its causes and their arrays. What is left of the budget is forecast."""
     if evidence.status == "failed":
@@ -47,12 +56,14 @@ def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np
         return Diagnosis(success=False, estimated_error=None, **failed), [], {}
     hidden = set() if evidence.failing and evidence.setup.study.training.total else {"slow"}
     denial = None
+    evidence.found.clear()
     for rule in _rules(evidence):
         shown = rule.cause not in hidden and not (rule.slow and "slow" in hidden)
         if shown and (finding := rule.check(evidence)):
             evidence.found[rule.cause] = finding
             hidden, denial = hidden | set(rule.hides), denial or rule.denial
     final, present = (_verdict(evidence, denial, ahead) for ahead in (evidence.left > 0, False))
+    unexplained = final.name == "failure" and not evidence.found
     bounded = evidence.confirmed and not denial
     # Findings that forecast their remedy's error change places, so that the best comes first.
     rivals = [found for found in evidence.found.values() if found.numbers.get("forecast")]
@@ -61,14 +72,14 @@ def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np
         success=final.name == "success",
         verdict=final.name,
         reason=final.reason,
-        to_settle=final.settle,
+        to_settle=final.settle or (_NO_CAUSE if unexplained else None),
         target=evidence.target,
         error_range=OPEN if denial else evidence.error_range,
         present_verdict=present.name,
         present_error_range=OPEN if denial else evidence.present_range,
         fields={} if evidence.diverged else by_field(evidence.now, bounded),
         unknowns=evidence.unknowns,
-        noise={} if evidence.diverged else evidence.now.correction.noise,
+        noise={} if evidence.diverged else _noise(evidence),
         method=evidence.now.correction.method,
         estimated_error=evidence.error,
         for_step=evidence.checkpoint.step + evidence.left,

@@ -25,6 +25,7 @@ from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
 
 _CONCERN = 0.7  # of the target, for an estimate that may be too low
 _SPANS = 8
+_FAINT = 0.05  # the share of a residual that a wave can get by chance
 _OVERFIT = 10.0
 _HARDLY_BETTER = 0.1  # of the zero function's loss
 
@@ -235,7 +236,7 @@ class Evidence:
     def failing(self) -> bool:
         """Whether causes are sought."""
         bar = self.target if self.now.correction.confirmed else self.concern
-        doubted = self.left and self.error_range.low < self.target
+        doubted = self.left and self.error_range.low < self.target and self.error < 2.5 * bar
         wrong = not (self.error < bar or doubted) or (self.wrong_unknowns and not self.left)
         return self.missed or bool(wrong)
 
@@ -266,6 +267,13 @@ class Evidence:
     def largest_term(self) -> str:
         spread = [term.name for term in self.setup.held_out_terms if len(term) >= FEWEST_ROWS]
         return max(spread or self.held_out, key=self.held_out.__getitem__)
+
+    @property
+    def residual_cycles(self) -> float:
+        """Across the domain, of the strongest wave in the largest term's residual, or else 0."""
+        profile = self.arrays["residual_by_frequency"]
+        cycles, share = profile[profile[:, 1].argmax()]
+        return float(cycles * (share > _FAINT))
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:

@@ -1,13 +1,16 @@
 """Whether the terms have one solution, many or none."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.estimates.consistency import Clash, clash, has_a_thin_layer
 from pinntk.estimates.identifiability import Freedom, undetermined
+from pinntk.estimates.probes import Probes
 from pinntk.geometry.box import Face
 from pinntk.operators.indices import order
 from pinntk.problems.conditions import bare_faces, missing_at_start
@@ -48,10 +51,19 @@ class Posedness:
         time = self.now.setup.problem.box.time
         return time is not None and self.now.ladder.posing.evolves and not self.missing_at_start
 
+    def _once(self, name: str, find: Callable[[Probes], Any]) -> Any:
+        """A linear problem is the same about every network of the study's own kind."""
+        now, setup = self.now, self.now.setup
+        if not setup.problem.linear or setup.own_model is not None or setup.study.ansatz:
+            return find(now.probes)
+        if (key := (name, setup.guarantees, now.probes.idle)) not in setup.solved:
+            setup.solved[key] = find(now.probes)
+        return setup.solved[key]
+
     @cached_property
     def freedom(self) -> Freedom | None:
         """A change that merely grows from a tiny start is determined, however faintly."""
-        if (found := undetermined(self.now.probes)) is None or not self.starts:
+        if (found := self._once("freedom", undetermined)) is None or not self.starts:
             return found
         still = undetermined(self.now.probes.without_growth(self.now.setup.problem.box.axis("t")))
         return found if still and (still.exact or self.bare_faces) else None
@@ -62,7 +74,7 @@ class Posedness:
         measured = (
             set(self.roles.interior) - set(self.roles.equations) if not problem.linear else ()
         )
-        if measured or problem.unknowns or not (found := clash(now.probes)):
+        if measured or problem.unknowns or not (found := self._once("clash", clash)):
             return None  # about a wrong network, a nonlinear equation need not fit its data
         if self.starts and not clash(now.probes.without_growth(problem.box.axis("t"))):
             return None
@@ -86,8 +98,9 @@ class Posedness:
         """The data that the equations cannot follow, whatever the unknowns, and by how much."""
         now = self.now
         data = set(self.roles.interior) - set(self.roles.equations)
-        if now.setup.problem.linear or not data or not self.roles.equations:
-            return {}
+        untrained = now.state is now.setup.start.state and now.setup.own_model is None
+        if now.setup.problem.linear or not data or not self.roles.equations or untrained:
+            return {}  # from a random start, the solver can settle far from the data
         if not (level := now.ladder.stagnant()):
             return {}
         firm = max(share for name, share in level.leftover.items() if name not in data)

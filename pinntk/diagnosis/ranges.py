@@ -6,6 +6,9 @@ import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection
 
+_SAMPLED = 0.05  # of an error, by which other test points may change it
+_DIGITS = 1e-3  # of an unknown
+
 
 class Range(NamedTuple):
     """`high` is infinite where nothing bounds it."""
@@ -16,6 +19,7 @@ class Range(NamedTuple):
     @classmethod
     def about(cls, distance: float, margin: float, size: float) -> "Range":
         """Of a `distance` from a solution of this `size`, which is known to within `margin`."""
+        margin = max(margin, _SAMPLED * distance)
         return cls(max(distance - margin, 0) / size, (distance + margin) / size) if size else OPEN
 
     def verdict(self, target: float) -> str:
@@ -51,6 +55,7 @@ def by_unknown(now: Inspection, bounded: bool) -> dict[str, dict[str, Any]]:
     for name, value in now.probes.unknowns.items():
         estimate, margin = now.correction.unknowns.get(name, (np.nan, np.inf))
         margin = margin if bounded and now.correction.confirmed else np.inf
+        margin = max(margin, min(_DIGITS * abs(estimate), abs(value - estimate) / 4))
         gap, errors = abs(value - estimate), OPEN
         if np.isfinite(margin):
             ends = np.array([estimate - margin, estimate + margin])

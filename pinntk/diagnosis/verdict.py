@@ -7,6 +7,7 @@ import numpy as np
 
 from pinntk.diagnosis.ranges import Range
 
+_MOSTLY = 1.5  # times the target, for the geometric middle of a range
 _REFERENCE = (
     "Train another seed with more points and compare the two, or state a reference in [exact]."
 )
@@ -30,6 +31,10 @@ def verdict(
     wrong, vague = ([n for n, v in said.items() if v == kind] for kind in ("failure", "unknown"))
     if errors.verdict(target) == "failure":
         return Verdict("failure", f"The error is above the target of {target:g}.")
+    if ahead and np.isfinite(errors.high) and errors.low * errors.high > (_MOSTLY * target) ** 2:
+        return Verdict(
+            "failure", f"Most of the forecast's range is above the target of {target:g}."
+        )
     if wrong and not ahead:
         one = unknowns[wrong[0]]
         asked = f"the terms ask for {one['estimate']:.3g}"

@@ -33,15 +33,19 @@ class Clash:
 
 
 def clash(probes: Probes) -> Clash | None:
-    counts = (24, 64) if len(probes.bounds) == 1 else (120, 560)
-    probes = probes.fitting(5 * counts[-1])
-    fits = fits_of(probes, counts)
-    if not (coarse := next(fits, None)) or coarse.share < _MET or not (fine := next(fits, None)):
-        return None
-    if np.linalg.norm(fine.left - coarse.left) > _CHANGE * np.linalg.norm(fine.left):
-        return None
+    # A fine basis can hide a clash in a corner between the rows, so a coarse pair is tried too.
+    counts = {1: (24, 64), 2: (48, 120, 560), 3: (48, 120, 560)}.get(len(probes.bounds), (120, 560))
+    probes, coarse = probes.fitting(5 * counts[-1]), None
     points = np.asarray(probes.rows.atoms.points, np.float64)[: len(probes.rows)]
-    if _smooth_share(probes, points, fine.left) < _SMOOTH:
+    for fine in fits_of(probes, counts):
+        if fine.share < _MET:
+            return None
+        change = np.linalg.norm(fine.left - coarse.left) if coarse else np.inf
+        settled = change < _CHANGE * np.linalg.norm(fine.left)
+        if settled and _smooth_share(probes, points, fine.left) >= _SMOOTH:
+            break
+        coarse = fine
+    else:
         return None
     squares = fine.left**2 / (fine.left @ fine.left)
     by_term = {name: float(squares[at].sum()) for name, at in probes.blocks.items()}

@@ -95,7 +95,7 @@ def before_training(setup: Setup) -> Record:
 
 
 def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) -> Record:
-    settings, problem, error = setup.study.training, setup.problem, None
+    problem, error = setup.problem, None
     run = spanning(setup, run)
     measured, arrays = measure(setup, run)
     predicted, more = _predict(setup, run, arrays["residuals"][0], arrays["solution"][0])
@@ -106,30 +106,37 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
         if run.outcome == "finished":
             error = error_of(arrays["solution"][-1], exact, problem.fields)
     training = Trained(
-        status=run.outcome,
-        stalled=run.status == "stalled",
-        optimizer=settings.name,
-        optimizer_label=settings.method.label,
-        learning_rate=run.learning_rate,
+        **facts_of(setup, run, pilot),
         steps=run.stops,
-        stopped_at=len(run.history) - (run.status != "diverged"),
-        parameters=setup.model.size,
         weight_factors=dict(zip(problem.stated, np.transpose(run.factors), strict=True)),
         unknowns={name: [state[1][name] for state in run.states] for name in problem.unknowns},
-        pilot=pilot,
-        stages=[
-            {"optimizer": table.name, "label": table.method.label, "last_step": end}
-            | {"learning_rate": stage.optimizer.learning_rate}
-            for table, stage, end in zip(
-                itertools.cycle(settings.stages.values()), run.stages, setup.plan.ends
-            )
-        ],
         **measured | predicted,
     )
     gap = loss_gap(measured["loss"], predicted["predicted_loss"])
     doubts = trust(setup.plan, run.outcome, np.max(measured["drift"]), gap)
     arrays |= kept(run.last) if run.outcome == "finished" else {}
     return record.adding(arrays | more, training=training, error=error, trust=doubts)
+
+
+def facts_of(setup: Setup, run: Run, pilot: bool = False) -> dict[str, Any]:
+    settings = setup.study.training
+    return {
+        "status": run.outcome,
+        "stalled": run.status == "stalled",
+        "optimizer": settings.name,
+        "optimizer_label": settings.method.label,
+        "learning_rate": run.learning_rate,
+        "stopped_at": len(run.history) - (run.status != "diverged"),
+        "parameters": setup.model.size,
+        "pilot": pilot,
+        "stages": [
+            {"optimizer": table.name, "label": table.method.label, "last_step": end}
+            | {"learning_rate": stage.optimizer.learning_rate}
+            for table, stage, end in zip(
+                itertools.cycle(settings.stages.values()), run.stages, setup.plan.ends
+            )
+        ],
+    }
 
 
 def error_of(solution: np.ndarray, exact: np.ndarray, fields: Sequence[str]) -> Error:
@@ -141,19 +148,27 @@ def error_of(solution: np.ndarray, exact: np.ndarray, fields: Sequence[str]) -> 
 
 def diagnosed(setup: Setup, record: Record, run: Run, beside: bool = False) -> Record:
     """With the optimiser's kernel, `beside` those of others if asked, and the pilot's forecast."""
-    work = "diagnosed"
+    record = with_diagnosis(record, evidence := Evidence.of(setup, run))
+    return with_forecast(record, evidence, run, beside) if record.diagnosis else record
+
+
+def with_diagnosis(record: Record, evidence: Evidence) -> Record:
     try:
-        diagnosis, findings, arrays = diagnose(evidence := Evidence.of(setup, run))
-        record, work = record.adding(arrays, diagnosis=diagnosis, findings=findings), "forecast"
-        if run.outcome == "finished" and run.last.step:
-            record = with_optimizer_spectrum(record, evidence, beside)
-            then = (
-                evidence.earlier(run.pilot) if run.pilot and run.pilot is not run.last else evidence
-            )
-            record = record.changed(forecast=forecast(then))
+        diagnosis, findings, arrays = diagnose(evidence)
     except Exception as error:  # such as the user's own code at new points, or a lack of memory
-        return record.adding(notes=[f"The run could not be {work}: {cause_of(error)}"])
-    return record
+        return record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
+    return record.adding(arrays, diagnosis=diagnosis, findings=findings)
+
+
+def with_forecast(record: Record, evidence: Evidence, run: Run, beside: bool) -> Record:
+    if run.outcome != "finished" or not run.last.step:
+        return record
+    try:
+        record = with_optimizer_spectrum(record, evidence, beside)
+        earlier = run.pilot if run.pilot is not run.last else None
+        return record.changed(forecast=forecast(evidence.earlier(earlier) if earlier else evidence))
+    except Exception as error:
+        return record.adding(notes=[f"The run could not be forecast: {cause_of(error)}"])
 
 
 def _predict(

@@ -107,7 +107,12 @@ class Domain:
         if len(self.names) == 1:
             axes.axvline(point[0], color=PALETTE[2], linestyle="--", linewidth=1)
         else:
-            look: dict[str, Any] = {"markersize": 12, "fillstyle": "none", "clip_on": False, "zorder": 5}
+            look: dict[str, Any] = {
+                "markersize": 12,
+                "fillstyle": "none",
+                "clip_on": False,
+                "zorder": 5,
+            }
             axes.plot(*point[self._axes], "o", color=PALETTE[2], **look)
 
     def scatter(self, axes: Axes, points: np.ndarray, **options: Any) -> None:

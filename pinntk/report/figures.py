@@ -3,6 +3,7 @@
 from pinntk.report import (
     backend,  # noqa: F401
     compare_figures,
+    cure_figures,
     domain,
     finding_figures,
     kernel_figures,
@@ -23,6 +24,7 @@ def _heat_maps(result: Stored) -> Drawn | None:
 
 
 _FIGURES = {
+    "cure": cure_figures.trials,
     "points": domain.term_points,
     "coefficients": kernel_figures.coefficients,
     "kernels": _heat_maps,

@@ -13,7 +13,7 @@ _BINS = 400
 
 def forecast(result: Stored) -> Drawn | None:
     found = result.summary.get("forecast")
-    if result["job"] != "analyse" or not found or len(found["steps"]) < 2:
+    if result["job"] == "compare" or not found or len(found["steps"]) < 2:
         return None
     figure, (ax,) = panels(1, 3.3, wide=True)
     history, colour = result.arrays["loss_history"], KERNEL_COLOURS["optimizer"]

@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pinntk.progress import displayed_by
-from pinntk.report import words
+from pinntk.report import cure_words, words
 
 _MOST_ROWS = 60
 
@@ -80,6 +80,9 @@ def show(summary: Mapping[str, Any], report: Path | None) -> None:
         console.print(f"and {rest:,} more in results.csv\n" if rest else "")
     else:
         _lines(console, summary["study"]["title"] or "Study", words.sentences(summary))
+    if cure := summary.get("cure"):
+        console.print()
+        console.print(_table("Trials", cure_words.trial_table(cure, in_full=False)))
     if summary["job"] == "spectrum":
         for name, found in summary["spectra"].items():
             if found:

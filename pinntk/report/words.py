@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pinntk.report.cure_words import story
 from pinntk.report.solution_words import kernel_name, solution_sentences
 from pinntk.report.verdict_words import figure, opening
 from pinntk.results.values import total
@@ -26,15 +27,13 @@ Summary = Mapping[str, Any]
 
 def sentences(summary: Summary) -> list[tuple[str, str]]:
     """Pairs of a label and what there is to say under it."""
-    return opening(summary) + details(summary)
+    return story(summary) + opening(summary) + details(summary)
 
 
 def details(summary: Summary) -> list[tuple[str, str]]:
     rows = ", ".join(f"{count:,} {name}" for name, count in summary["rows"].items())
-    lines = [
-        ("Rows", f"{rows}; in {summary['precision']}."),
-        ("Model", summary["validity"]["reason"]),
-    ]
+    lines = [("Rows", f"{rows}; in {summary['precision']}.")]
+    lines += [("Model", summary["validity"]["reason"])] if "validity" in summary else []
     lines += [_kernel(summary, name) for name in summary.get("spectra", {}) if name != "optimizer"]
     if summary["job"] == "solve":
         lines += solution_sentences(summary)
@@ -44,11 +43,11 @@ def details(summary: Summary) -> list[tuple[str, str]]:
         lines.append(
             ("Distance", f"The two kernels differ by {summary['distance']:.1%} at the start.")
         )
-    if training := summary.get("training"):
+    if (training := summary.get("training")) and training["predicted_loss"]:
         lines += [("Training", _training(training)), ("Prediction", summary["trust"]["reason"])]
     if "optimizer" in summary.get("spectra", {}):
         lines.append(_kernel(summary, "optimizer"))
-    if summary["job"] == "analyse" and (told := _forecast(summary.get("forecast"))):
+    if summary["job"] != "compare" and (told := _forecast(summary.get("forecast"))):
         lines.append(("Forecast", told))
     return lines + [("Note", note) for note in summary["notes"]]
 

@@ -22,6 +22,7 @@ RUN_FILES = ("summary.json", "arrays.npz", "report.html")
 TABLE_FILES = ("summary.json", "results.csv", "report.html")
 LAST_COLUMN = "pinntk_version"
 CHECKPOINTS = "checkpoints"
+CURED, CURED_MARK = "cured.toml", "# Written by pinntk cure."
 
 _ZIP_COMMENT = b"pinntk"
 # A .npy header may have any padding, so an unusual length marks our files and troubles no reader.
@@ -29,7 +30,9 @@ _NPY_HEADER = 438
 _NPY_START = np.lib.format.magic(1, 0) + _NPY_HEADER.to_bytes(2, "little")
 # A table of values has room for no mark but its numbers, with one digit more than they need.
 _VALUE, _VALUES = "%.17e", re.compile(rb"(-?\d\.\d{17}e[+-]\d+[,\n])+")
-_SUMMARY_START = re.compile(rb'{\s "format": 1,\s "job": "(analyse|spectrum|solve|compare|sweep)"')
+_SUMMARY_START = re.compile(
+    rb'{\s "format": 1,\s "job": "(analyse|spectrum|solve|compare|sweep|cure|diagnose)"'
+)
 
 
 def output_folder(path: str | os.PathLike[str], names: Iterable[str] = RUN_FILES) -> Path:
@@ -129,6 +132,7 @@ def _is_ours(path: Path) -> bool:
         ".html": " · pinntk</title>".encode() in start,
         ".csv": header.rstrip().endswith(f",{LAST_COLUMN}".encode())
         or bool(_VALUES.fullmatch(rows[: rows.rfind(b"\n") + 1])),
+        ".toml": start.startswith(CURED_MARK.encode()),
         ".npy": start.startswith(_NPY_START),
     }
     return not start or marked[path.suffix.lower()]

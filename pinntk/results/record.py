@@ -113,6 +113,7 @@ class Record(Part):
     remedies: list[Trial] | None = None
     held_out_loss: dict[str, Number] | None = None
     forecast: Json | None = None
+    cure: Json | None = None
     numerics: int = 1
     arrays: Json = pydantic.Field(default={}, exclude=True, repr=False)
 

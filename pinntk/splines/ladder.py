@@ -3,6 +3,7 @@ the error of the later one."""
 
 import dataclasses
 import itertools
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from pinntk.errors import InputError
 from pinntk.networks.model import Model
 from pinntk.problems.terms import LossTerm
+from pinntk.progress import seconds_left
 from pinntk.resources import memory_budget
 from pinntk.splines.fitting import State, fitted, marched, projected
 from pinntk.splines.knots import Focus, refined
@@ -120,7 +122,7 @@ class Ladder:
         ends = tuple(np.linspace(low, high, 4) for low, high in problem.region.bounds.T)
         space, state, level = Space(ends, degree, fields, posing.folded), None, None
         noise = {name: term.noise for name, term in problem.stated.items()}
-        places = np.asarray(self.outputs.points, np.float64)
+        places, took = np.asarray(self.outputs.points, np.float64), 0.0
         for cells in _CELLS.get(dimension, ())[2 * self.marches * (dimension < 3) :]:
             finer = refined(space, state and state.weights, cells, problem.region.holds, self.foci)
             if state and finer.cells < 1.3 * space.cells:  # as when the foci have set its size
@@ -130,6 +132,9 @@ class Ladder:
             entries = 2**dimension * fields * space.cells * width
             if entries * width > _MOST_WORK or 100 * entries > memory_budget():
                 return
+            if seconds_left() < 3 * took:  # each level costs a few times the last
+                return
+            began = time.monotonic()
             try:
                 rows = posing.rows(space)
                 start = self._start(rows, before, state, level)
@@ -139,6 +144,7 @@ class Ladder:
             outputs = Rows("", space, places, np.ones(len(places)), self.outputs.pointwise)
             state, level = fit.state, level_of(fit, outputs, noise)
             del rows, fit, outputs
+            took = time.monotonic() - began
             yield level
 
     def _start(
@@ -150,8 +156,8 @@ class Ladder:
             return zero
         lost = level is None or level.worst > 5 * _MET
         if self.marches and lost and (state is None or space.cells < 1500):
-            time = problem.box.axis("t")
-            return marched(rows, self._held(rows, zero), time, 64 if len(space.shape) == 1 else 8)
+            axis = problem.box.axis("t")
+            return marched(rows, self._held(rows, zero), axis, 64 if len(space.shape) == 1 else 8)
         points = space.quadrature({})[0]
         points = points[problem.region.holds(points)]
         if state is None or (lost and not self.marches):

@@ -40,12 +40,12 @@ def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> St
     `overrides` maps dotted keys to values, as in `{"network.width": 512}`. Data files are
     sought beside the study's file, or in the working folder if it has none.
     """
-    return _validated(*_tables(source, overrides))
+    return _validated(*tables_of(source, overrides))
 
 
 def load_parsed(source: Source, overrides: Mapping[str, Any] | None = None) -> Study:
     """The same, but a formula's syntax is refused at once, before anything imports JAX."""
-    table, folder = _tables(source, overrides)
+    table, folder = tables_of(source, overrides)
     for place, given in _formulas(table):
         for text in given if isinstance(given, list) else [given]:
             if isinstance(text, str) and not names_a_file(text):
@@ -75,10 +75,13 @@ def _formulas(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
                 yield f"terms.{name}.{key}", given
 
 
-def _tables(source: Source, overrides: Mapping[str, Any] | None) -> tuple[dict[str, Any], Path]:
+def tables_of(
+    source: Source, overrides: Mapping[str, Any] | None, folder: Path = Path()
+) -> tuple[dict[str, Any], Path]:
+    """As they are stated, and the folder of their data files. That of a dict is `folder`."""
     if isinstance(source, Study | Mapping):
         table = undumped(_plain(source))
-        folder = source.folder if isinstance(source, Study) else Path()
+        folder = source.folder if isinstance(source, Study) else folder
     else:
         table, folder = _read(os.fspath(source))
     for key, value in (overrides or {}).items():

@@ -26,6 +26,9 @@ class Journal(NamedTuple):
     def _path(self, attempt: int) -> Path:
         return self.folder / f"{self.key}-{attempt}.npz"
 
+    def holds(self, attempt: int) -> bool:
+        return self._path(attempt).exists()
+
     def save(self, attempt: int, run: Run) -> None:
         """A checkpoint that cannot be written is no reason to end the training."""
         tree = {"states": run.states[1:], "last": _parts(run.last)}

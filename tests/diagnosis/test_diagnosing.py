@@ -120,7 +120,7 @@ def test_a_solution_in_small_units_is_rescaled():
                 "network__scale_inputs": False,
                 "training__learning_rate": 0.5,
             },
-            "unstable-step",
+            "saturation",
         ),
     ],
 )

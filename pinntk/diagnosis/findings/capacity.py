@@ -11,7 +11,7 @@ _OUTSIDE = 0.5  # of the loss
 
 
 class Capacity(Rule):
-    slow, hides = True, ("imbalance", "spectral-bias", "causality")
+    slow, hides = True, ("imbalance", "unmet-conditions", "spectral-bias", "causality")
 
     def check(self, evidence: Evidence) -> Finding | None:
         modes, size, network = evidence.modes, evidence.setup.model.size, self.study.network

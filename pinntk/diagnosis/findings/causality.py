@@ -6,8 +6,8 @@ import numpy as np
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, newton
 
-_GROWTH = 1.5  # of the error, from the first span of time to the later half
-_LOST = 0.5  # the relative error in the later half
+# The error's growth from the first span of time to the later half, and its relative size there.
+_SIGNS = ((1.3, 0.85), (3.0, 0.4))
 _WINDOWS, _NEWTON_STEPS = 4, 60
 
 
@@ -21,7 +21,7 @@ class Causality(Rule):
         half = len(times) // 2
         early, late = errors[0], np.sqrt(np.mean(errors[half:] ** 2))
         relative = late / (np.sqrt(np.mean(sizes[half:] ** 2)) or np.inf)
-        if late < _GROWTH * early or relative < _LOST:
+        if not any(late > growth * early and relative > lost for growth, lost in _SIGNS):
             return None
         leaves = times[np.argmax(errors > (early + late) / 2)]
         words = f"The network follows the solution at first and leaves it near t = {leaves:.2g}: "

@@ -11,7 +11,7 @@ _GAIN = 2.0
 
 
 class NoiseFloor(Rule):
-    slow, hides = True, ("imbalance", "spectral-bias", "causality")
+    slow, hides = True, ("imbalance", "unmet-conditions", "spectral-bias", "causality")
 
     def check(self, evidence: Evidence) -> Finding | None:
         place, table, stage, taken = evidence.latest

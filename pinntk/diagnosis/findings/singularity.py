@@ -8,7 +8,7 @@ _FEW = 0.04  # the share of the domain that has half of the slope's square
 
 
 class Singularity(Rule):
-    slow, hides = True, ("spectral-bias", "undersampling")
+    slow, hides = True, ("spectral-bias", "undersampling", "unmet-conditions")
 
     def check(self, evidence: Evidence) -> Finding | None:
         if stated := [f for f in evidence.setup.features if f.kind != "spike"]:

@@ -1,14 +1,14 @@
-"""The loss lies in modes that the budget barely moves."""
+"""The loss lies in waves that the budget barely moves."""
 
 import numpy as np
 
 from pinntk import limits
 from pinntk.diagnosis.fourier import fourier_remedy
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton, place_of
 from pinntk.forecasts.course import utmost
 
-_FEW = 0.05
-_FAINT = 0.03  # the share of a residual that a wave can get by chance
+_MOST = 0.5
+_WAVY = 1.5  # cycles across the domain
 
 
 class SpectralBias(Rule):
@@ -20,26 +20,14 @@ class SpectralBias(Rule):
         # What a pilot has still to remove is no cause of the failure that is forecast.
         loss = modes.components(modes.residuals(evidence.now.linearised.residuals, left)[0]) ** 2
         share = float(loss[modes.rates * whole < 3].sum() / (loss.sum() or 1))
-        mended = starved and (share <= 0.5 or (starved.numbers["forecast"] or 0) < evidence.concern)
-        if share < _FEW or mended:
+        mended = starved and (starved.numbers.get("forecast") or 1) < evidence.concern
+        if share < _MOST or mended or (peak := evidence.residual_cycles) < _WAVY:
             return None
-        residual, profile = (
-            evidence.arrays[k] for k in ("held_out_residual", "residual_by_frequency")
-        )
-        worst = zip(
-            evidence.setup.study.domain, residual[abs(residual[:, -1]).argmax()], strict=False
-        )
-        place, peak = (
-            ", ".join(f"{n} = {x:.2g}" for n, x in worst),
-            profile[profile[:, 1].argmax(), 0],
-        )
-        shape = f"strongest at about {peak:.2g} cycles across the domain"
-        if profile[:, 1].max() < _FAINT:
-            peak, shape = np.nan, f"has no main frequency up to {profile[-1, 0]:.2g} cycles"
-        words = (
-            f"{share:.0%} of the remaining loss lies in modes too slow for the step budget. The "
-        )
-        words += f"residual is largest near {place}, and {shape}."
+        residual = evidence.arrays["held_out_residual"]
+        place = place_of(evidence, residual[abs(residual[:, -1]).argmax(), :-1])
+        words = f"{share:.0%} of the remaining loss lies in modes too slow for the step budget. "
+        words += f"The residual is largest near {place}, and strongest at about {peak:.2g} cycles "
+        words += "across the domain."
         return self.finding(words, _remedy(evidence), slow_share=share, peak_cycles=peak)
 
 

@@ -14,7 +14,7 @@ _MODERATE = 10.0  # a rate whose gradients are well above Adam's epsilon
 
 class Units(Rule):
     kind, slow = "imbalance", True
-    hides = ("imbalance", "spectral-bias")  # in bad units they cannot be judged
+    hides = ("imbalance", "unmet-conditions", "spectral-bias")  # in bad units they cannot be judged
 
     def check(self, evidence: Evidence) -> Finding | None:
         setup, network, sizes = evidence.setup, evidence.setup.study.network, _sizes(evidence.now)

@@ -1,0 +1,1 @@
+"""The search for a set-up that reaches a target, within a time."""

@@ -1,0 +1,169 @@
+"""Trains and judges a cure's trials, each once. What it has learnt is kept on the disk."""
+
+import copy
+import dataclasses
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pinntk.cures import changes
+from pinntk.diagnosis.diagnosing import diagnose, mistakes
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.findings import RULES
+from pinntk.diagnosis.ranges import by_unknown, error_range
+from pinntk.errors import cause_of
+from pinntk.networks.model import ignores_seed
+from pinntk.resources import on_cpu
+from pinntk.results import folders
+from pinntk.results.record import Json, plain
+from pinntk.studies import identity
+from pinntk.studies.running import lane, stops_of
+from pinntk.studies.setup import Setup
+from pinntk.training import running
+from pinntk.training.lanes import Lanes, shape_of
+from pinntk.training.run import Run, Status
+
+_DOUBT = 3.0  # by which an estimate that is not confirmed is taken to be too low
+
+
+@dataclasses.dataclass
+class Bench:
+    """`original` has no exact solution, and keeps its checkpoints in the cure's own folder.
+
+    `spent` are the seconds of earlier calls that were interrupted.
+    """
+
+    original: Setup
+    began: float
+
+    def __post_init__(self) -> None:
+        kept = json.loads(self._path.read_bytes()) if self._path.exists() else {}
+        self.spent: float = kept.get("seconds", 0.0)
+        self._known: Json = kept.get("known", {})
+        self._held: dict[str, tuple[Run, Evidence]] = {}
+        self._solved = self.original.solved
+
+    @property
+    def _path(self) -> Path:
+        return Path(self.original.checkpoints or "") / "trials.json"
+
+    @property
+    def seconds(self) -> float:
+        return self.spent + time.monotonic() - self.began
+
+    def save(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        facts = {"format": 1, "job": "cure", "seconds": self.seconds, "known": self._known}
+        folders.write_text(self._path, json.dumps(facts, indent=1))
+
+    def once(self, key: str, work: Callable[[], Any]) -> Any:
+        """So a search that is run again makes the same choices, up to where it was stopped."""
+        if key not in self._known:
+            self._known[key] = plain(work())
+            self.save()
+        return self._known[key]
+
+    def key(self, setup: Setup) -> str:
+        overrides = changes.between(self.original.study, setup.study)
+        return identity.digest([overrides, setup.seed], plain)[0]
+
+    def faults(self) -> list[Json]:
+        """The findings that no training can mend."""
+
+        def find() -> list[Json]:
+            found = mistakes(Evidence.before_training(self.original))
+            return [one.to_json() for one in found if is_fault(one.to_json())]
+
+        return self.once("faults", lambda: self._guarded(find, lambda _: []))
+
+    def outcome(self, setup: Setup, shorter: Setup | None = None) -> Json:
+        """`shorter` is a finished trial that this one only continues. A crash is a result."""
+
+        def work() -> Json:
+            began = time.monotonic()
+            found = self._guarded(
+                lambda: self._judged(setup, shorter), lambda cause: {"cause": cause}
+            )
+            nothing = {"status": "failed", "estimated_error": None, "score": None}
+            return nothing | found | {"seconds": time.monotonic() - began}
+
+        return self.once(self.key(setup), work)
+
+    def diagnosis(self, setup: Setup) -> Json:
+        def work() -> Json:
+            began = time.monotonic()
+            said, findings, _ = diagnose(self.evidence(setup)[1])
+            listed = [one.to_json() for one in findings]
+            took = time.monotonic() - began
+            return {"verdict": said.verdict, "findings": listed, "seconds": took}
+
+        failed = {"verdict": "unknown", "findings": [], "seconds": 0}
+        return self.once(
+            f"diagnosis {self.key(setup)}", lambda: self._guarded(work, lambda _: failed)
+        )
+
+    def evidence(self, setup: Setup) -> tuple[Run, Evidence]:
+        """Trained, or else read from its checkpoint. The latest few are held."""
+        if (key := self.key(setup)) not in self._held:
+            setup.solved.update({k: v for k, v in self._solved.items() if k != "features"})
+            run = self._train(setup)
+            self._held = dict(list(self._held.items())[-2:])
+            self._held[key] = run, Evidence.of(setup, run)
+        self._held[key] = self._held.pop(key)
+        return self._held[key]
+
+    def other_seed(self, setup: Setup) -> Setup | None:
+        return None if ignores_seed(setup.given_model) else setup.reseeded(setup.seed + 1)
+
+    @staticmethod
+    def _guarded(work: Callable[[], Any], failed: Callable[[str], Any]) -> Any:
+        try:
+            return work()
+        except Exception as error:  # such as the user's own code, or a lack of memory
+            return failed(cause_of(error))
+
+    def _train(self, setup: Setup) -> Run:
+        """An accelerator trains the second seed in the same batch, which then finds it done."""
+        stops, setups = stops_of(setup), [setup]
+        twin = setup.seed == self.original.seed and not on_cpu() and self.other_seed(setup)
+        if twin and shape_of(twin.start.objective) == shape_of(setup.start.objective):
+            setups.append(twin)
+        return running.train([lane(one, stops) for one in setups], stops, Lanes(len(setups)))[0]
+
+    def _judged(self, setup: Setup, shorter: Setup | None) -> Json:
+        began, journal = time.monotonic(), lane(setup, stops_of(setup)).journal
+        if shorter and journal and not journal.holds(0):
+            earlier = copy.copy(self.evidence(shorter)[0])
+            earlier.status, earlier.pilot = Status.running, None
+            journal.save(0, earlier)
+        run, evidence = self.evidence(setup)
+        found = {"status": run.outcome, "training_seconds": time.monotonic() - began}
+        if run.outcome != "finished":
+            return found
+        now = evidence.now
+        errors, unknowns = error_range(now), by_unknown(now, True).values()
+        if now.correction.method == "splines":  # the problem is the same in every trial
+            self._solved.setdefault((setup.guarantees, now.probes.idle - {""}), now.ladder)
+        self._solved.update(setup.solved)
+        parts = [
+            (now.estimated_error(), errors),
+            *((u["error"], u["error_range"]) for u in unknowns),
+        ]
+        each = [error * (1 if np.isfinite(ends.high) else _DOUBT) for error, ends in parts]
+        return found | {
+            "estimated_error": parts[0][0],
+            "error_range": errors,
+            "score": np.nanmax([*each, 0]) if np.isfinite(each[0]) else None,
+            "bound": max(ends.high for _, ends in parts),
+            "held_out_loss": sum(evidence.held_out.values()),
+            "overfitted": evidence.overfitted,
+            "stalled": run.status == Status.stalled,
+        }
+
+
+def is_fault(finding: Json) -> bool:
+    return bool(RULES.load(finding["cause"]).denial)

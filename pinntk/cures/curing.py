@@ -1,0 +1,143 @@
+"""The `cure` job: the search within its time, and the files that it leaves."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pinntk.cures import changes
+from pinntk.cures.bench import Bench
+from pinntk.cures.search import Search, Trial
+from pinntk.diagnosis.inspection import Inspection
+from pinntk.errors import InputError
+from pinntk.jobs import analyse, standing
+from pinntk.progress import OutOfTime, until
+from pinntk.results import folders
+from pinntk.results.record import Json, Record, plain
+from pinntk.studies import identity
+from pinntk.studies.loading import load_study
+from pinntk.studies.running import spanning
+from pinntk.studies.setup import Setup
+
+Keep = Callable[[Record, Mapping[str, Any]], Record]  # of a result, and its study's overrides
+
+_UNFINISHED = (
+    "This is the best result so far of a cure that has not ended. The same command goes on."
+)
+_BRIEF = "There was no time left for the kernels' spectra. `analyse` on the cured study gives them."
+_REPORT = 6.0  # seconds
+
+
+def run_cure(setup: Setup, seconds: float, began: float, folder: Path, keep: Keep) -> Record:
+    """The time runs from `began`, on the monotonic clock. Checkpoints go under `folder`."""
+    setup.problem.exact(setup.test_points)  # so that a fault in it shows before the search
+    if not setup.has_network:
+        raise InputError("network: the study has a kernel but no [network], so nothing to cure")
+    blind = _without_exact(setup)
+    key = "cure-" + identity.digest([identity.of_training(blind), blind.study.target, seconds])[0]
+    bench = Bench(blind.saving_in(folder / folders.CHECKPOINTS / key), began)
+    end = began + seconds - bench.spent
+
+    def keep_best() -> None:
+        if search.best and search.best.outcome["status"] == "finished":
+            record = _told(search, setup, _brief(search)).adding(notes=[_UNFINISHED])
+            keep(record, _overrides(search, search.best))
+
+    search = Search(bench, seconds, keep_best)
+    try:
+        with contextlib.suppress(OutOfTime), until(end - search.reserve / 2):
+            search.run()
+    finally:
+        bench.save()
+    if not search.best:
+        raise InputError(f"minutes: {seconds / 60:g} were too few for a first trial; give more")
+    record = _told(search, setup, _whole(search, end - _REPORT))
+    record = keep(record, _overrides(search, search.best))
+    folders.drop_checkpoints(folder, key)
+    return record
+
+
+def _without_exact(setup: Setup) -> Setup:
+    """Formulas that make the problem's own data from `exact(...)` keep what they need."""
+    blind = dataclasses.replace(setup, study=load_study(setup.study, {"exact": {}}))
+    try:
+        _ = blind.problem
+    except InputError:
+        return setup
+    return blind
+
+
+def _overrides(search: Search, trial: Trial) -> dict[str, Any]:
+    return changes.between(search.bench.original.study, trial.setup.study)
+
+
+def _brief(search: Search) -> Record:
+    """The trained model and its error, which cost next to nothing."""
+    assert search.best
+    run, evidence = search.bench.evidence(search.best.setup)
+    return standing.brief(evidence, spanning(evidence.setup, run))
+
+
+def _whole(search: Search, end: float) -> Record:
+    """What `analyse` gives, as far as the time allows."""
+    assert search.best
+    run, evidence = search.bench.evidence(search.best.setup)
+    setup, record = evidence.setup, _brief(search)
+    with contextlib.suppress(OutOfTime), until(max(end, time.monotonic() + search.reached * 1e9)):
+        record = analyse.with_diagnosis(record, evidence)
+    with contextlib.suppress(OutOfTime), until(end):
+        whole = analyse.after_training(setup, analyse.before_training(setup), run)
+        said = {"diagnosis": record.diagnosis, "findings": record.findings}
+        record = whole.adding(record.arrays | whole.arrays, **said)
+        record = analyse.with_forecast(record, evidence, run, beside=False)
+    return record if record.spectra else record.adding(notes=[_BRIEF])
+
+
+def _told(search: Search, given: Setup, record: Record) -> Record:
+    """With the story of the search, and with the score that the exact solution gives its end."""
+    assert search.best
+    best, (run, evidence) = search.best, search.bench.evidence(search.best.setup)
+    overrides = _overrides(search, best)
+    cured = given.changed(overrides)
+    if run.outcome == "finished" and (exact := cured.problem.exact(cured.test_points)) is not None:
+        solution = Inspection.of(cured, evidence.checkpoint).fields
+        record = record.changed(error=analyse.error_of(solution, exact, cured.study.fields))
+        if np.array_equal(cured.test_points, evidence.setup.test_points):
+            record = record.adding({"solution_exact": exact})
+    story = {
+        "reached": search.reached and bool(record.diagnosis and record.diagnosis.success),
+        "overrides": overrides,
+        "trials": [_entry(search, trial) for trial in search.trials],
+        "best": search.trials.index(best),
+        "target": search.target,
+        "seconds": search.bench.seconds,
+        "minutes": search.budget / 60,
+        "faults": search.faults,
+    }
+    return record.changed(job="cure", study=cured.study.model_dump(), cure=story)
+
+
+def _entry(search: Search, trial: Trial) -> Json:
+    outcome, other = trial.outcome, trial.other_seed or {"seconds": 0}
+    before = trial.parent.setup.study if trial.parent else search.bench.original.study
+    return plain(
+        {
+            "overrides": _overrides(search, trial),
+            "reason": trial.reason,
+            "seconds": outcome["seconds"] + other["seconds"],
+            **{k: outcome.get(k) for k in ("estimated_error", "error_range", "status", "cause")},
+            "parent": trial.parent and search.trials.index(trial.parent),
+            "changes": changes.between(before, trial.setup.study),
+            "forecast": trial.forecast,
+            "helped": trial.helped,
+            "other_seed": other.get("estimated_error"),
+            "findings": [
+                {key: one[key] for key in ("kind", "picture", "evidence")}
+                for one in trial.findings or []
+            ],
+        }
+    )
