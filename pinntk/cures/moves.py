@@ -3,11 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pinntk import limits
+from pinntk.estimates.bases import row_sizes
+from pinntk.problems.terms import blocks
 from pinntk.cures.changes import data_terms
 from pinntk.results.record import Json
 from pinntk.studies.setup import Setup
 
+_CYCLES = 1.5  # across the domain
 _ROWS = {1: 256}  # of the equations, by dimension
 _MANY_ROWS, _EDGE_ROWS, _MOST_ROWS = 1536, 256, 4096
 _NETWORK = {"depth": 3, "width": 24, "parameterization": "standard", "scale_inputs": True}
@@ -17,8 +22,6 @@ _WARMING = {
     "steps": 1000,
     "schedule": "cosine",
     "batch": 256,
-    "weighting": "gradient-norm",
-    "weight_smoothing": 0.9,
 }
 _NEWTON = {"optimizer": "gauss-newton", "steps": 60}
 
@@ -52,12 +55,21 @@ def recipe(setup: Setup) -> Move:
             found[f"terms.{term.name}.points"] = count if inside else min(count, 4 * term.count)
         if study.terms[term.name].batch:
             found[f"terms.{term.name}.batch"] = None
+    found |= {f"terms.{name}.weight": weight for name, weight in _weights(setup).items()}
     many = max(map(len, (t for t in problem.terms if t.name in data)), default=0) > _MOST_ROWS
     large = setup.own_model is not None and setup.model.size > 10**6
     last = {"optimizer": "lbfgs", "steps": 1000} if large else _NEWTON
     found["training"] = _WARMING | {"then": [last | ({"batch": 2048} if many else {})]}
     reason = "A strong start for most problems: SOAP with balanced terms, then Gauss–Newton."
     return Move(found, reason)
+
+
+def _weights(setup: Setup) -> dict[str, float]:
+    """Under these, every term answers a short wave in the error alike, whatever its units."""
+    waves = 2 * np.pi * _CYCLES / np.ptp(setup.problem.region.bounds, axis=0)
+    squares = np.asarray(row_sizes(setup.rows, waves), np.float64).sum(axis=1) ** 2
+    sizes = {name: squares[at].mean() for name, at in blocks(setup.problem.terms).items()}
+    return {name: float(f"{1 / size:.1g}") for name, size in sizes.items() if 1e-30 < size < np.inf}
 
 
 def remedies(findings: Sequence[Json]) -> list[Move]:
