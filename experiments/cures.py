@@ -69,7 +69,9 @@ def references(name: str, folder: Path, setup: Setup) -> list[Reference]:
 
     def rows(path: str, coordinates: int = 2) -> Reference:
         csv = path.endswith(".csv")
-        table = np.loadtxt(folder / path, comments="%", delimiter="," if csv else None, skiprows=int(csv))
+        table = np.loadtxt(
+            folder / path, comments="%", delimiter="," if csv else None, skiprows=int(csv)
+        )
         return table[:, :coordinates], table[:, coordinates:]
 
     def grid(values: np.ndarray, places: np.ndarray, times: np.ndarray) -> Reference:
@@ -158,6 +160,9 @@ if __name__ == "__main__":
     table = table.assign(**{method: found[method].error for method in given.baselines})
     print(table.to_string(float_format="{:.2g}".format, index=False))
     print("under the bar:", ", ".join(table.case[table.error < table.bar]))
-    print("reached at over twice the target:", (table.reached & (table.error > 2 * given.target)).sum())
+    print(
+        "reached at over twice the target:",
+        (table.reached & (table.error > 2 * given.target)).sum(),
+    )
     for method in given.baselines:
         print(f"median ratio of {method} to cure: {(table[method] / table.error).median():.3g}")

@@ -8,9 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pinntk import stax
-    from pinntk.api import Solution, analyse, compare, cure, kernel_matrix, solve, spectrum, sweep
+    from pinntk.api import (
+        Solution,
+        analyse,
+        compare,
+        cure,
+        diagnose,
+        kernel_matrix,
+        solve,
+        spectrum,
+        sweep,
+    )
+    from pinntk.bridges.residuals import Residuals
     from pinntk.errors import InputError, NoKernelError
-    from pinntk.jobs.monitor import Monitor
     from pinntk.kernels.classical import (
         Function,
         Matern,
@@ -22,6 +32,7 @@ if TYPE_CHECKING:
     from pinntk.kernels.description import Prior
     from pinntk.kernels.finite import finite_kernel
     from pinntk.kernels.infinite import infinite_kernel
+    from pinntk.monitor import DeepXDEMonitor, Monitor
     from pinntk.networks.description import Network
     from pinntk.networks.model import as_model
     from pinntk.operators.functionals import concatenate
@@ -40,12 +51,13 @@ if TYPE_CHECKING:
     from pinntk.training.description import Training
 
 _NAMES = {
-    "api": "Solution analyse compare cure kernel_matrix solve spectrum sweep",
+    "api": "Solution analyse compare cure diagnose kernel_matrix solve spectrum sweep",
     "result": "Result",
     "stored": "load",
     "table": "Table",
     "errors": "InputError NoKernelError",
-    "jobs.monitor": "Monitor",
+    "monitor": "DeepXDEMonitor Monitor",
+    "bridges.residuals": "Residuals",
     "studies.study": "Study",
     "studies.loading": "examples load_study",
     "problems.description": "Term",
@@ -67,6 +79,7 @@ _NAMES = {
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 __all__ = [
+    "DeepXDEMonitor",
     "Function",
     "GaussianProcess",
     "InputError",
@@ -78,6 +91,7 @@ __all__ = [
     "Polynomial",
     "Prior",
     "RandomFourier",
+    "Residuals",
     "Result",
     "Solution",
     "SquaredExponential",
@@ -91,6 +105,7 @@ __all__ = [
     "compare",
     "concatenate",
     "cure",
+    "diagnose",
     "diffusion",
     "dynamics",
     "elasticity",

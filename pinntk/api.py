@@ -24,14 +24,20 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
+from pinntk.bridges.dialects import in_optax
+from pinntk.bridges.optax_state import with_state
+from pinntk.bridges.residuals import Residuals
+from pinntk.bridges.subject import Subject
 from pinntk.cures.curing import run_cure
 from pinntk.cures.keeping import Keeper
 from pinntk.errors import InputError
 from pinntk.jobs.analyse import run_analysis
+from pinntk.jobs.following import Follower, record_of
 from pinntk.jobs.posterior import Posterior
 from pinntk.jobs.saving import Saving
 from pinntk.jobs.solve import solve_study
 from pinntk.jobs.spectrum import run_spectrum
+from pinntk.networks.adapters import libraries
 from pinntk.networks.model import FLOAT32_NOTE, made, precision_for
 from pinntk.resources import computing, float_type
 from pinntk.result import Result
@@ -116,6 +122,60 @@ def analyse(
     if out is not None:
         result.save(out)
         saving.finish(record)
+    return result
+
+
+def diagnose(
+    study: Any,
+    model: Any = None,
+    *,
+    points: Mapping[str, Any] | None = None,
+    unknowns: Mapping[str, float] | None = None,
+    optimizer_state: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    target: float | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    precision: str | None = None,
+    engine: str = "auto",
+    memory: int | str | None = None,
+) -> Result:
+    """The verdict, findings and spectra of `model` as it stands. Nothing of yours is changed.
+
+    `study` may also be `Residuals`, or a compiled DeepXDE model, which needs no other argument.
+    `points` are your collocation points, by term, and `unknowns` their trained values. With your
+    Optax `optimizer_state`, the rest of the study's `training.steps` is forecast.
+    """
+    if (foreign := "deepxde" in libraries(study)) != (model is None):
+        lack = "a DeepXDE model brings its own" if foreign else "give the model to diagnose"
+        raise InputError(f"model: {lack}")
+    stated = study if foreign or isinstance(study, Residuals) else load_study(study, overrides)
+    with computing(precision, memory):
+        own = made(model, seed)
+    found = (
+        None if precision or foreign else precision_for(own, len(stated.domain), len(stated.fields))
+    )
+    with computing(precision or found, memory):
+        if foreign:
+            from pinntk.bridges.deepxde.reading import Reading
+
+            subject = Reading(study).subject()
+        elif isinstance(stated, Residuals):
+            subject = Subject(stated.study(own, points), own, worded=in_optax)
+        else:
+            notes = (FLOAT32_NOTE,) * bool(found)
+            subject = Subject(stated, own, 0, points, unknowns=unknowns, notes=notes)
+        subject = subject if optimizer_state is None else with_state(subject, optimizer_state)
+        changed = load_study(subject.study, _with_target(overrides, target))
+        subject = dataclasses.replace(subject, study=changed)
+        evidence = Follower(seed=seed, engine=engine).look(subject)[0]
+        if out is not None:
+            folders.output_folder(out)
+        ahead = optimizer_state is not None or changed.training.steps > max(subject.step, 1) > 1
+        record = record_of(evidence, subject, ahead)
+    result = Result.of(record)._with_code(evidence.setup.model, changed.ansatz)
+    if out is not None:
+        result.save(out)
     return result
 
 

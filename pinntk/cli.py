@@ -210,6 +210,21 @@ app.command("analyze", hidden=True)(analyse)
 
 
 @_job
+def diagnose(
+    options: Options,
+    study: StudyArgument,
+    out: Folder = None,
+    target: Target = None,
+    as_json: Json = False,
+) -> Shown:
+    """The verdict and its causes for your --model as it stands, with no training."""
+    if options["model"] is None:
+        raise InputError("--model: name the function that returns your trained model")
+    out = out or Path("pinntk-out", f"{Path(study).stem}-diagnose")
+    return _show(pinntk.diagnose(out=out, **options), as_json, out)
+
+
+@_job
 def cure(
     options: Options,
     study: StudyArgument,
@@ -344,13 +359,20 @@ def evaluate(
 @app.command()
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a result.")],
+    figures: Annotated[
+        str | None,
+        typer.Option(
+            metavar="pdf|svg|png",
+            help="Also write each figure at a paper's column width, with its numbers as CSV.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Draw the report of a stored run, comparison or sweep again, without computing."""
     from pinntk.stored import redraw
 
     with _reporting():
-        found = redraw(folder)
+        found = redraw(folder, figures)
     _show(found, as_json, folder)()
 
 

@@ -34,10 +34,17 @@ def load(
     return Result(summary, files.read_record(path, summary).arrays)._with_code(model, ansatz)
 
 
-def redraw(folder: Path) -> "Result | Table":
-    """Write the report of the result in `folder` again, from what is stored."""
+def redraw(folder: Path, figures: str | None = None) -> "Result | Table":
+    """Write the report of the result in `folder` again, and its `figures` in that format."""
     try:
         found = load(folder)
+        if figures is not None:
+            from pinntk.report.exports import write_figures
+
+            written = write_figures(found, figures, folder / "figures")
+            _log.info(
+                "Wrote %d figures and their numbers in %s.", len(written) // 2, folder / "figures"
+            )
         folders.output_folder(folder, ["report.html"])
         folders.write_text(folder / "report.html", found.html())
     except KeyError as error:

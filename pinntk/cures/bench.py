@@ -153,7 +153,7 @@ class Bench:
             (now.estimated_error(), errors),
             *((u["error"], u["error_range"]) for u in unknowns),
         ]
-        each = [error * (1 if np.isfinite(ends.high) else _DOUBT) for error, ends in parts]
+        each = [min(error, 1) * (1 if np.isfinite(ends.high) else _DOUBT) for error, ends in parts]
         return found | {
             "estimated_error": parts[0][0],
             "error_range": errors,

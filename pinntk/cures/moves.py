@@ -6,24 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pinntk import limits
+from pinntk.cures.changes import data_terms
 from pinntk.estimates.bases import row_sizes
 from pinntk.problems.terms import blocks
-from pinntk.cures.changes import data_terms
 from pinntk.results.record import Json
 from pinntk.studies.setup import Setup
 
 _CYCLES = 1.5  # across the domain
 _ROWS = {1: 256}  # of the equations, by dimension
-_MANY_ROWS, _EDGE_ROWS, _MOST_ROWS = 1536, 256, 4096
-_NETWORK = {"depth": 3, "width": 24, "parameterization": "standard", "scale_inputs": True}
-_WARMING = {
-    "optimizer": "soap",
-    "learning_rate": 3e-3,
-    "steps": 1000,
-    "schedule": "cosine",
-    "batch": 256,
-}
-_NEWTON = {"optimizer": "gauss-newton", "steps": 60}
+_MANY_ROWS, _EDGE_ROWS, _MOST_ROWS = 1024, 256, 4096
+_NETWORK = {"architecture": "siren", "omega": 4.0, "depth": 3, "scale_inputs": True}
+_TANH = {"architecture": "mlp", "omega": 30.0, "parameterization": "standard"}
+_NEWTON = {"optimizer": "gauss-newton", "steps": 100}
+_SOAP = {"optimizer": "soap", "learning_rate": 3e-3, "steps": 2000, "schedule": "cosine", "batch": 256}
 
 
 class Move(NamedTuple):
@@ -35,7 +30,7 @@ class Move(NamedTuple):
 
 
 def recipe(setup: Setup) -> Move:
-    """SOAP finds the weights and the features, and Gauss–Newton the digits."""
+    """It is the same for every problem, but for the sizes of its terms."""
     study, problem, roles = setup.study, setup.problem, setup.plan.roles
     periodic = [
         term.periodic
@@ -43,11 +38,13 @@ def recipe(setup: Setup) -> Move:
         if term.periodic and set(study.fields) <= set(term.match or study.fields)
     ]
     network = _NETWORK | {"periodic": list(dict.fromkeys([*study.network.periodic, *periodic]))}
-    found: dict[str, Any] = {"network": network}
     dimension, data = len(study.domain), data_terms(setup)
+    large = dimension > 2 or len(study.fields) > 1
+    found: dict[str, Any] = {"network": network | {"width": 24 if large else 20}}
     for term in problem.terms:
         inside = term.name in roles.interior
         rows = _ROWS.get(dimension, _MANY_ROWS) if inside else _EDGE_ROWS
+        rows = rows * 3 // 2 if large else rows
         count = max(rows // term.pointwise.equations, 64)
         if inside and dimension == 1:  # where points are cheap, and may be many for a reason
             count = min(max(count, term.count), _MOST_ROWS)
@@ -57,11 +54,8 @@ def recipe(setup: Setup) -> Move:
             found[f"terms.{term.name}.batch"] = None
     found |= {f"terms.{name}.weight": weight for name, weight in _weights(setup).items()}
     many = max(map(len, (t for t in problem.terms if t.name in data)), default=0) > _MOST_ROWS
-    large = setup.own_model is not None and setup.model.size > 10**6
-    last = {"optimizer": "lbfgs", "steps": 1000} if large else _NEWTON
-    found["training"] = _WARMING | {"then": [last | ({"batch": 2048} if many else {})]}
-    reason = "A strong start for most problems: SOAP with balanced terms, then Gauss–Newton."
-    return Move(found, reason)
+    found["training"] = _NEWTON | ({"batch": 2048} if many else {})
+    return Move(found, "A strong start: a small sine network, balanced terms and Gauss–Newton.")
 
 
 def _weights(setup: Setup) -> dict[str, float]:
@@ -88,20 +82,25 @@ def usual(setup: Setup, error: float, overfitted: Sequence[str]) -> Iterator[Mov
         yield Move(_denser(setup, overfitted), "The loss is far higher between the points.")
     halved = {f"{place}.steps": -(-table.steps // 2) for place, table in settings.stages.items()}
     if setup.problem.box.time is not None:
-        for factor in (4, 16)[: 1 + lost]:
-            windows = {"training.windows": factor * settings.windows}
-            yield Move(halved | windows, "Each network has a shorter time to cover.")
-    if lost and not network.fourier_scales:
-        for scale in (1.0, 3.0):
-            waves = {"network.fourier_scales": [scale], "network.scale_inputs": True}
-            yield Move(waves, "Fourier features learn fine detail as fast as coarse.")
+        windows = {"training.windows": 4 * settings.windows}
+        yield Move(halved | windows, "Each network has a shorter time to cover.")
+    sines = network.architecture == "siren"
+    if lost and sines:
+        yield Move({"network.omega": 4 * network.omega}, "Faster sines learn finer detail.")
+    if lost and setup.problem.box.time is not None:
+        windows = {"training.windows": 16 * settings.windows}
+        yield Move(halved | windows, "Each network has a far shorter time to cover.")
+    wider = {"network.width": min(network.width * 3 // 2, limits.WIDTH)}
+    denser = _denser(setup, list(setup.study.terms))
+    if sines:
+        smooth = {f"network.{key}": value for key, value in _TANH.items()}
+        yield Move(smooth, "Tanh units suit fronts and smooth slopes better than sines.")
     if not settings.adaptive:
         yield Move({"training.adaptive": True}, "Points go where the residual is large.")
-    wider = {"network.width": min(network.width * 3 // 2, limits.WIDTH)}
-    denser = _denser(setup, setup.plan.roles.interior)
     yield Move(wider | denser, "A wider network on more points can hold more detail.")
-    if network.nonlinearity == "tanh":
-        yield Move({"network.activation": "sin"}, "Sine units suit a solution of waves.")
+    if settings.optimizer == "gauss-newton" and not settings.then:
+        warm = {"windows": settings.windows, "then": [_NEWTON | {"steps": settings.steps}]}
+        yield Move({"training": _SOAP | warm}, "Small steps first can find a better valley.")
 
 
 def _denser(setup: Setup, names: Sequence[str]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 _FIRST, _SHORT = 1 / 100, 1 / 12  # of the time, for the study as it is and for a trial's steps
 _EXPLORING = 0.55  # of the time
-_NEAR = 10.0  # times the target, from where more steps are tried first
+_NEAR, _ON_COURSE = 10.0, 0.1  # times the target, and an error that more steps tend to lower
 _GAIN, _SURE = 1.5, 10.0  # the least gain that counts, and one that needs no second seed
 _LONGER = 3.0
 _MOST_TRIALS = 60
@@ -82,10 +82,18 @@ class Search:
         first = original if whole else costs.within(original, _FIRST * self.budget)
         self._try(first, "The study as it is" + ("." if first is original else ", cut short."))
         while not self._done():
-            assert self.best
-            near = self.best.score < _NEAR * self.target
-            if not ((near and self._longer()) or self._explore() or self._longer()):
+            if not ((self._promising() and self._longer()) or self._explore() or self._longer()):
                 break
+
+    def _promising(self) -> bool:
+        """Whether more steps are the first thing to try."""
+        best = self.best
+        assert best
+        if best.outcome.get("overfitted") and best.score > _NEAR * self.target:
+            return False
+        if best.longer and best.parent:
+            return best.parent.score / best.score > min(_LONGER, best.score / self.target)
+        return best.score < (_ON_COURSE if best.parent else min(_NEAR * self.target, _ON_COURSE))
 
     def _done(self) -> bool:
         return self.reached or bool(self.faults) or len(self.trials) >= _MOST_TRIALS

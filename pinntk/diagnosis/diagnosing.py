@@ -42,6 +42,12 @@ def _verdict(evidence: Evidence, denial: str | None, ahead: bool) -> Verdict:
     return verdict(errors, evidence.unknowns, target, bool(noisy), ahead and not lost)
 
 
+def verdict_ahead(evidence: Evidence) -> str:
+    """For the end of the budget, without a search for causes."""
+    denials = (rule.denial for rule in _rules(evidence) if rule.denial and rule.check(evidence))
+    return _verdict(evidence, next(denials, None), ahead=True).name
+
+
 def _noise(evidence: Evidence) -> dict[str, float]:
     """Of the terms that have rows enough to show any."""
     rows = {term.name: len(term) for term in evidence.setup.problem.terms}
@@ -54,7 +60,8 @@ def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np
     if evidence.status == "failed":
         failed = {"verdict": "failure", "reason": _FAILED, "error_range": OPEN}
         return Diagnosis(success=False, estimated_error=None, **failed), [], {}
-    hidden = set() if evidence.failing and evidence.setup.study.training.total else {"slow"}
+    trains = evidence.setup.study.training.total or evidence.standing
+    hidden = set() if evidence.failing and trains else {"slow"}
     denial = None
     evidence.found.clear()
     for rule in _rules(evidence):

@@ -33,12 +33,17 @@ def estimate(
     """Held-out points can miss a spike, and first order can miss an unknown by far."""
     spiked = any(one.kind == "spike" for one in setup.features)
     splines_first = spiked or (probes.unknowns and len(probes.bounds) <= 3)
-    if splines_first and (found := _by_splines(ladder(), solution, probes)):
+
+    def by_splines() -> ErrorEstimate | None:
+        found = _by_splines(ladder(), solution, probes)
+        return _trusted(found, setup, solution, False) if found and setup.problem.local else found
+
+    if splines_first and (found := by_splines()):
         return found
     smooth = by_polynomials(probes)
     if smooth and (smooth := _trusted(smooth, setup, solution, spiked)).confirmed:
         return smooth
-    if not splines_first and (found := _by_splines(ladder(), solution, probes)):
+    if not splines_first and (found := by_splines()):
         return found
     rough = by_process(probes)
     if rough.leftover < _PREDICTED:
@@ -78,7 +83,7 @@ def _trusted(
     share = found.size / (np.linalg.norm(solution) or 1e-300)
     shifts = [margin > _LINEAR * abs(value) for value, margin in found.unknowns.values()]
     if spiked or share > _LINEAR or any(shifts):
-        return dataclasses.replace(found, margins=None)
+        return dataclasses.replace(found, margins=None, at_least=found.size / _UNCONFIRMED)
     sizes = np.linalg.norm(found.total.reshape(len(found.margins), -1), axis=1)
     return dataclasses.replace(found, margins=found.margins + 5 * share * sizes)
 

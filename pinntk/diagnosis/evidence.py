@@ -46,6 +46,7 @@ class Evidence:
     stages: Sequence[Stage]
     status: Status
     trained_as: Checkpoint | None = None  # with time windows, the last one's own checkpoint
+    standing: bool = False  # so that the network is judged as it is, whatever steps are left
     found: dict[str, Finding] = dataclasses.field(default_factory=dict)
 
     @classmethod
@@ -64,6 +65,12 @@ class Evidence:
         """What was known at that checkpoint of the run."""
         losses = self.steps[: at.step + 1], self.history[: at.step + 1]
         return Evidence(self.setup, at, self.first, *losses, self.stages, Status.finished)
+
+    def ahead(self) -> "Evidence":
+        """The same, with the steps that are left counted in."""
+        other = dataclasses.replace(self, standing=False, found={})
+        vars(other).update(now=self.now, pilot=self.pilot, posed=self.posed)
+        return other
 
     @property
     def diverged(self) -> bool:
@@ -121,7 +128,7 @@ class Evidence:
     @property
     def left(self) -> int:
         """The steps ahead that are forecast. After a stall no step changes anything."""
-        left = max(self.setup.study.training.total - self.checkpoint.step, 0)
+        left = max(self.setup.study.training.total - self.checkpoint.step, 0) * (not self.standing)
         known = self.diverged or not (left and self.unknown_kernel)
         return left * (known and self.status != Status.stalled)
 

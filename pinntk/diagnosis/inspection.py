@@ -170,6 +170,9 @@ class Inspection:
         setup, problem = self.setup, self.setup.problem
         if setup.study.ansatz and (np.any(constants) or np.any(setup.solution_term.linearise()[1])):
             return np.nan
+        built = setup.own_model is not None and self.probes.blocks.get("")
+        if built and np.abs(self.probes.targets[built]).max() > 1e-5 * np.abs(self.solution).max():
+            return np.nan  # the model cannot be that constant
         fields = constants + np.zeros(len(problem.fields))
         residuals = _of_constants(problem.terms, problem.unknowns, fields)
         return sum(term_losses(problem.terms, np.concatenate(residuals)).values())

@@ -34,6 +34,7 @@ class Carved(Region):
         self.axes = sorted({axis for name in used for axis in shapes[name].axes})
         self._solid = Solid(Intersection(whole, shape), super().bounds, box.time)
         self.encloses = self._solid.encloses
+        self.shape_names = list(used)
         self._names = [*shapes, "domain", "boundary"]
         self._owners: dict[Face | str, list[Shape]] = {n: [s] for n, s in shapes.items()}
         self._owners |= {Face(k // 2, bool(k % 2)): [face] for k, face in enumerate(whole.parts)}

@@ -157,7 +157,29 @@ def with_diagnosis(record: Record, evidence: Evidence) -> Record:
         diagnosis, findings, arrays = diagnose(evidence)
     except Exception as error:  # such as the user's own code at new points, or a lack of memory
         return record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
-    return record.adding(arrays, diagnosis=diagnosis, findings=findings)
+    return with_slices(record.adding(arrays, diagnosis=diagnosis, findings=findings), evidence)
+
+
+def with_slices(record: Record, evidence: Evidence) -> Record:
+    """The solution at a few times, or at a few values of a third coordinate."""
+    problem = evidence.setup.problem
+    if evidence.status in ("failed", "diverged") or not (cut := report_arrays.slices(problem)):
+        return record
+    (points, facts), arrays = cut, {}
+    inside = problem.region.holds(points)
+
+    def spread(values: Any) -> np.ndarray:
+        found = np.full((len(problem.fields), len(points)), np.nan)
+        found[:, inside] = np.reshape(values, (len(found), -1))
+        return found
+
+    # A reference or an ansatz may be known at its own points only.
+    with contextlib.suppress(InputError):
+        term = problem.solution_term(points[inside])
+        arrays = {"slice_points": points, "slice_solution": spread(*evidence.now.residuals([term]))}
+        if (exact := problem.exact(points[inside])) is not None:
+            arrays["slice_exact"] = spread(exact)
+    return record.adding(arrays, slices=facts) if arrays else record
 
 
 def with_forecast(record: Record, evidence: Evidence, run: Run, beside: bool) -> Record:

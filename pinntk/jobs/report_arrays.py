@@ -1,6 +1,7 @@
 """The arrays that a report draws, so that it needs nothing but a stored result."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,23 @@ def with_problem(record: Record, setup: Setup, exact: np.ndarray | None) -> Reco
         arrays, coefficients=[one[0] for one in drawn], bounds=problem.box.bounds
     )
     return _with_outline(record, problem.region) if isinstance(problem.region, Carved) else record
+
+
+def slices(problem: Problem) -> tuple[np.ndarray, dict[str, Any]] | None:
+    """Grids over one or two `axes` at several `places` `along` another, with the rest `fixed`."""
+    names, (low, high) = list(problem.box.names), problem.region.bounds
+    if len(names) < (2 if "t" in names else 3):
+        return None
+    along = "t" if "t" in names else names[2]
+    axes = [name for name in names if name != along][:2]
+    shares = {along: np.linspace(0, 1, 4) if along == "t" else np.array([0.25, 0.5, 0.75])}
+    shares |= dict.fromkeys(axes, np.linspace(0, 1, 200 if len(axes) == 1 else 40))
+    grids = dict(zip(shares, np.meshgrid(*shares.values(), indexing="ij"), strict=True))
+    unit = np.column_stack([grids.get(name, 0 * grids[along] + 0.5).ravel() for name in names])
+    points = low + unit * (high - low)
+    fixed = {name: points[0, k] for k, name in enumerate(names) if name not in shares}
+    places = np.unique(points[:, names.index(along)])
+    return points, {"axes": axes, "along": along, "places": places, "fixed": fixed}
 
 
 def _with_outline(record: Record, region: Carved) -> Record:

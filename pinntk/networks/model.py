@@ -14,6 +14,8 @@ from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, PrecisionError
 from pinntk.networks import behaviour, variables
+from pinntk.networks.adapters import adapted, libraries
+from pinntk.networks.adapters.arguments import SpreadModule
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Perceptron
@@ -53,6 +55,18 @@ class Model:
         """Weighted sums of derivatives, for a built-in network; see `streams.propagate`."""
         graph: Any = self.apply
         return propagate(graph.module(self.params, self.frozen), x, sums)
+
+    def as_given(self, kind: str) -> Any:
+        """Its state as the user's code takes it: an "nnx" or "equinox" module, Linen's
+        "variables", or "bare" parameters."""
+        apply: Any = self.apply
+        if kind == "nnx":
+            module = apply.module(self.params, self.frozen)
+            return module.inner if isinstance(module, SpreadModule) else module
+        if isinstance(apply, _Linen):
+            return self.params if kind == "bare" else {**self.frozen, "params": self.params}
+        tree = variables.merge(self.params, self.frozen)
+        return apply.function.module(tree) if kind == "equinox" else tree
 
     def with_params(self, params: Any) -> "Model":
         return dataclasses.replace(self, params=params)
@@ -109,8 +123,9 @@ class _Linen:
 def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -> Model:
     """A `Model` from anything that can stand for one, in the precision in force.
 
-    That is a `Network`, a Flax NNX module, a Linen module, `(linen_module, variables)` or
-    `(apply, params)` with `apply(params, x)`. It may take one point or a batch of points.
+    That is a `Network`, a Flax NNX module, a Linen module, `(linen_module, variables)`,
+    `(apply, params)` with `apply(params, x)`, or a module of Equinox or PyTorch. It may take one
+    point, a batch of points, or an argument for each coordinate.
     `domain` is the number of coordinates, or their bounds by name.
 
     A model is refused unless it is a deterministic function of one point, with no value in a
@@ -119,7 +134,7 @@ def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -
     if isinstance(model, Network):
         return all_placed(_from_nnx(Perceptron(model, domain, fields, seed)))
     dimension = domain if isinstance(domain, int) else len(domain)
-    model = _from_user(model, dimension, seed)
+    model = _from_user(adapted(model, domain, seed), dimension, seed)
     model = jax.tree.map(_in_working_precision, model)
     if not model.size or not all(
         jnp.issubdtype(p.dtype, jnp.floating) for p in jax.tree.leaves(model.params)
@@ -141,7 +156,7 @@ def precision_for(model: Any, dimension: int, fields: int) -> str | None:
 
     Build the model inside `computing()`. Any fault of it is left for `as_model` to report.
     """
-    if model is None or isinstance(model, Network):
+    if model is None or isinstance(model, Network) or "torch" in libraries(model):
         return None
     try:
         with computing():
@@ -166,7 +181,7 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
             raise _inapplicable(dimension, [f"{type(error).__name__}: {error}"]) from error
     if not (isinstance(model, tuple | list) and len(model) == 2 and callable(model[0])):
         raise InputError(
-            "model: expected a Flax NNX or Linen module, (linen_module, variables) or "
+            "model: expected a Flax, Equinox or PyTorch module, (linen_module, variables) or "
             f"(apply, params), not {type(model).__name__}"
         )
     function, params = model

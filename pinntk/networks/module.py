@@ -21,6 +21,18 @@ class Frozen(nnx.Variable):
     """State that is not trained. As data rather than structure, it changes without recompiling."""
 
 
+def linear_of(weights: Float[np.ndarray, "fan_in fan_out"]) -> nnx.Linear:
+    first = functools.partial(_typed, weights)
+    return nnx.Linear(
+        len(weights),
+        weights.shape[1],
+        use_bias=False,
+        param_dtype=float_type(),
+        kernel_init=first,
+        rngs=_NO_KEYS,
+    )
+
+
 class Dense(nnx.Module):
     """Of a vector, or of the columns of a matrix.
 
@@ -30,14 +42,7 @@ class Dense(nnx.Module):
     def __init__(self, layer: Layer, random: np.random.Generator, scale: np.ndarray | None) -> None:
         # Drawn by NumPy, so that a seed gives the same network in any precision on any device.
         weights = layer.w_init * random.standard_normal((layer.fan_in, layer.fan_out))
-        self.linear = nnx.Linear(
-            layer.fan_in,
-            layer.fan_out,
-            use_bias=False,
-            param_dtype=float_type(),
-            kernel_init=functools.partial(_typed, weights if scale is None else weights / scale),
-            rngs=_NO_KEYS,
-        )
+        self.linear = linear_of(weights if scale is None else weights / scale)
         self.bias = nnx.Param(_typed(layer.b_init * random.standard_normal(layer.fan_out)))
         self.gains = Frozen(_typed([layer.w_gain, layer.b_gain]))
         self.scale = nnx.data(None if scale is None else nnx.Param(_typed(scale)))

@@ -1,5 +1,6 @@
 """From the stated domain, definitions and terms to loss terms at points."""
 
+import copy
 import dataclasses
 import functools
 import zlib
@@ -18,6 +19,7 @@ from pinntk.operators import functions, pointwise
 from pinntk.operators import indices as multi
 from pinntk.operators.ansatz import constrained, gains
 from pinntk.operators.expressions import evaluate
+from pinntk.operators.foreign import Foreign, OnHost
 from pinntk.operators.formulas import Formula, Scope
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
@@ -101,12 +103,12 @@ class Problem:
         require_within_limits(counted, self.scope, self.box, bool(ansatz))
         places = {name: self.placed(name, term) for name, term in stated.items()}
         self.terms = [self.term_at(name, *where) for name, where in places.items()]
-        self._points = [points for points, _, _ in places.values()]  # in double precision
+        self.exact_points = [points for points, _, _ in places.values()]  # in double precision
 
     @property
     def notes(self) -> list[str]:
         """What a reader of any result should know about its points."""
-        trained = np.concatenate(self._points)
+        trained = np.concatenate(self.exact_points)
         notes = rounding_notes(trained, self.box)
         if self._scattered:
             notes += reference_notes(self._scattered, self.test_points(), trained, self.box)
@@ -117,7 +119,7 @@ class Problem:
         """For each atom of the terms' rows, a number for its point as it was before rounding."""
         sides = [
             [np.tile(half, (term.pointwise.equations, 1)) for half in np.split(x, 1 + term.paired)]
-            for term, x in zip(self.terms, self._points, strict=True)
+            for term, x in zip(self.terms, self.exact_points, strict=True)
         ]
         partners = [half for side in sides for half in side[1:]]
         return sites(np.concatenate([side[0] for side in sides] + partners), self.box)
@@ -205,6 +207,16 @@ class Problem:
     def linear(self) -> bool:
         return all(term.pointwise.linear for term in self.terms)
 
+    def with_unknowns(self, values: Mapping[str, Array]) -> "Problem":
+        other = copy.copy(self)
+        other.unknowns = self.unknowns | dict(values)
+        return other
+
+    @property
+    def local(self) -> bool:
+        """Whether some term is known only to first order about the network."""
+        return any(getattr(term.equation, "local", False) for term in self.stated.values())
+
     def rows(self, operator: str | functions.Operator, points: Any) -> tuple[Functionals, Array]:
         """Rows L and offsets c, such that a linear formula or `operator(u, x)` is L u + c."""
         points = self._own_points(points)
@@ -231,7 +243,7 @@ class Problem:
         if (points := own_points(self._scattered, self.region)) is None:
             inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
             own = inside and all(term.has_own_points for term in inside)
-            points = self.region.test_points(np.concatenate(self._points) if own else None)
+            points = self.region.test_points(np.concatenate(self.exact_points) if own else None)
         # A reference on cell centres or a periodic grid stops just short of the domain's edge.
         rim = np.zeros(len(points), bool)
         for table, at in self._tables(self._solutions, points):
@@ -247,7 +259,9 @@ class Problem:
         for name, given in self._exact.items():
             field = self.fields.index(name)
             with located(f"exact.{name}"):
-                if callable(given):
+                if isinstance(given, OnHost):
+                    column = given(points)
+                elif callable(given):
                     column = np.asarray(jax.vmap(given)(jnp.asarray(points)))
                     if column.size != len(points) or np.iscomplexobj(column):
                         raise InputError("the function must give one real number at each point")
@@ -325,7 +339,9 @@ class Problem:
         with_ansatz: bool = True,
     ) -> LossTerm:
         stated, right = statement.residuals, statement.right
-        if callable(stated):
+        if isinstance(stated, Foreign):
+            rule = stated.at(points, self.unknowns)
+        elif callable(stated):
             arguments = len(self.fields), normals, self.unknowns, self.box.time
             rule = functions.from_function(stated, points, *arguments)
         else:

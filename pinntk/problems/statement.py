@@ -18,6 +18,7 @@ from pinntk.operators import functions
 from pinntk.operators import indices as multi
 from pinntk.operators.columns import as_name
 from pinntk.operators.expressions import CONSTANTS, symbols_of
+from pinntk.operators.foreign import Foreign
 from pinntk.operators.formulas import Scope
 from pinntk.operators.pointwise import Columns
 from pinntk.operators.syntax import Node, parse
@@ -88,7 +89,8 @@ def read_term(
         right = [part for text in texts for part in scope.components(text)]
         if any(_is_live(part, scope) for part in right):
             raise InputError("rhs cannot involve a field or an unknown")
-        operator = term.equation if right else _minus(term.equation, term.rhs)
+        plain = right or isinstance(term.equation, Foreign)
+        operator = term.equation if plain else _minus(term.equation, term.rhs)
         return Statement(name, operator, right, weight, parts)
 
 

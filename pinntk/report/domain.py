@@ -70,6 +70,7 @@ class Domain:
             shown = axes.pcolormesh(x, y, grid.T, rasterized=True, **options)
         elif filled and finite.size == len(flat) and (mesh := _triangles(flat)):
             shown = axes.tripcolor(mesh, values, shading="gouraud", rasterized=True, **options)
+            vars(axes)["mesh_points"] = flat  # which Matplotlib does not give back
         else:
             size = np.clip(30000 / max(len(flat), 1), 4, 50)
             shown = axes.scatter(
@@ -157,4 +158,4 @@ def term_points(result: Stored) -> Drawn | None:
     else:
         axes.set_yticks(range(len(rows)), map(literal, rows))
         axes.set(xlabel=literal(domain.names[0]), ylim=(len(rows) - 0.5, -0.5))
-    return Drawn(figure, f"The region, and the points of each term.{domain.remark}")
+    return Drawn(figure, f"Look for parts of the region that have few points.{domain.remark}")

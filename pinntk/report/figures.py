@@ -9,6 +9,7 @@ from pinntk.report import (
     kernel_figures,
     optimizer_figures,
     solution,
+    solution_figures,
     sweep_figures,
     training_figures,
 )
@@ -34,7 +35,8 @@ _FIGURES = {
     "forecast": optimizer_figures.forecast,
     "optimizers": optimizer_figures.rates,
     "drift": training_figures.along_training,
-    "solution": training_figures.solution,
+    "solution": solution_figures.solution,
+    "slices": solution_figures.slices,
     "posterior": solution.posterior,
     "likelihood": solution.likelihood,
 }

@@ -50,7 +50,8 @@ def _spectral_bias(result: Stored, numbers: Summary) -> Drawn:
     )
     _slower_modes(modes, result, result["diagnosis"]["slowest_rate_reached"])
     return Drawn(
-        figure, "Where the residual lies. The budget reaches the rates right of the dashed line."
+        figure,
+        "Look for waves in the residual. Loss left of the dashed line is out of reach.",
     )
 
 
@@ -58,14 +59,14 @@ def _imbalance(result: Stored, numbers: Summary) -> Drawn:
     figure, (rates, loss) = panels(2, 2.6)
     _bars(rates, "Largest rate", {"rate": numbers["rates"]})
     _bars(loss, "Held-out loss", {"loss": result["diagnosis"]["held_out_loss"]})
-    return Drawn(figure, "The fastest term limits the step, so the slow ones hardly move.")
+    return Drawn(figure, "Look for a term with a low rate and a high loss: it hardly moves.")
 
 
 def _undersampling(result: Stored, numbers: Summary) -> Drawn:
     figure, (loss, space) = panels(2, 2.6)
     _bars(loss, "Loss", {"training points": numbers["trained"], "held out": numbers["held_out"]})
     _residual(space, result)
-    return Drawn(figure, "The loss on the training points, and between them.")
+    return Drawn(figure, "Look for a loss that is far higher between the points than on them.")
 
 
 def _unstable_step(result: Stored, numbers: Summary) -> Drawn:
@@ -75,12 +76,12 @@ def _unstable_step(result: Stored, numbers: Summary) -> Drawn:
 
 
 def _unidentifiable(result: Stored, numbers: Summary) -> Drawn:
-    fields = result["study"]["fields"][:6]
+    fields = result["study"]["fields"]
     figure, axes = panels(len(fields), 2.6)
     for ax, field, values in zip(axes, fields, result.arrays["undetermined"], strict=False):
         Domain(result).draw(ax, values)
         ax.set_title(f"Change of {literal(field)}")
-    return Drawn(figure, "A change that no term notices.")
+    return Drawn(figure, "Look for where this change is largest: no term notices it there.")
 
 
 def _trivial_solution(result: Stored, numbers: Summary) -> Drawn:
@@ -88,14 +89,14 @@ def _trivial_solution(result: Stored, numbers: Summary) -> Drawn:
     sizes = np.sqrt(np.mean(result.arrays["solution"] ** 2, axis=(1, 2)))
     ax.plot(result["training"]["steps"], sizes, "o-", ms=3)
     ax.set(xlabel="step", title="Size of the solution (RMS)", xscale="symlog", ylim=(0, None))
-    return Drawn(figure, "Nothing in the loss keeps the solution from shrinking.")
+    return Drawn(figure, "Look for the solution shrinking, which nothing in the loss prevents.")
 
 
 def _rough_activation(result: Stored, numbers: Summary) -> Drawn:
     figure, (ax,) = panels(1, 2.6)
     _residual(ax, result)
     return Drawn(
-        figure, "A piecewise linear network has no curvature with which to meet the equation."
+        figure, "Look for the forcing itself: a network with no curvature removes none of it."
     )
 
 

@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from pinntk.errors import InputError
-from pinntk.report import backend, table_words, words  # noqa: F401
+from pinntk.report import backend, cure_words, table_words, verdict_words, words  # noqa: F401
 from pinntk.report.embedding import as_source
 from pinntk.report.figures import figures, table_figures
 from pinntk.report.mathml import mathml
@@ -46,7 +46,8 @@ def _render(template: str, title: str, summary: words.Summary, drawn: dict[str, 
     )
     environment.filters["math"] = _math
     environment.globals |= {"words": words, "table_words": table_words}
-    shown = {name: _embedded(n, one) for n, (name, one) in enumerate(drawn.items(), 1)}
+    environment.globals |= {"cure_words": cure_words, "verdict_words": verdict_words}
+    shown = {name: _embedded(one) for name, one in drawn.items()}
     return environment.get_template(template).render(
         title=title, summary=summary, study=summary["study"], figures=shown
     )
@@ -63,9 +64,8 @@ def _math(formula: str | float | Mapping[str, Any]) -> str:
         return str(formula)
 
 
-def _embedded(number: int, drawn: Drawn) -> dict[str, Any]:
+def _embedded(drawn: Drawn) -> dict[str, Any]:
     return {
-        "number": number,
         "caption": drawn.caption,
         "inches": drawn.figure.get_figwidth(),
         "source": as_source(drawn.figure),

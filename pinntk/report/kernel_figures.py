@@ -22,6 +22,10 @@ def _existing(result: Stored) -> dict[str, Summary]:
     return {name: found for name, found in spectra.items() if found and name != "optimizer"}
 
 
+def _when(result: Stored) -> str:
+    return "of the model as it stands" if result["job"] == "diagnose" else "at initialisation"
+
+
 def _blocks(result: Stored) -> dict[str, slice]:
     ends = itertools.pairwise(np.cumsum([0, *result["rows"].values()]))
     return {name: slice(*pair) for name, pair in zip(result["rows"], ends, strict=True)}
@@ -35,7 +39,9 @@ def coefficients(result: Stored) -> Drawn | None:
         table = result.arrays[f"coefficient_{number}"]
         Domain(result).draw(ax, table[:, -1], table[:, :-1])
         ax.set_title(literal(label))
-    return Drawn(figure, "The coefficients that vary over the domain.")
+    return Drawn(
+        figure, "The coefficients that vary. Look for sharp features, which need points on them."
+    )
 
 
 def heat_maps(result: Stored) -> Drawn | None:
@@ -85,7 +91,9 @@ def heat_maps(result: Stored) -> Drawn | None:
     )
     return Drawn(
         figure,
-        "The kernel matrices at initialisation. Each term's rows are scaled so that its own block "
+        f"Look for colour off the diagonal, where terms pull on each other. "
+        f"The kernel is that {_when(result)}. "
+        "Each term's rows are scaled so that its own block "
         "peaks at 1, and ordered by the first coordinate. Small blocks are drawn enlarged, "
         "and the colour scale is logarithmic away from 0."
         + f" A sample of {rows:,} of the {total:,} rows is shown."
@@ -135,12 +143,13 @@ def spectra(result: Stored) -> Drawn | None:
     if any(found["route"] != "dense" for found in existing.values()):
         floor = "the floor is the error bound of the low-rank factor that stood in for it"
     caption = (
-        f"Spectra. Left: the whole matrix; {floor}. Middle: each term's own block, down to its "
+        "Look for how fast the curves fall: the steeper, the fewer shapes the network learns. "
+        f"Left: the whole matrix; {floor}. Middle: each term's own block, down to its "
         "floor. Right: the rates at which gradient descent removes each mode, the eigenvalues of "
         "2 √S K √S."
     )
     training = result.summary.get("training")
-    if training and training["steps"][-1]:
+    if training and training["steps"][-1] and "predicted_learning_rate" in training:
         reach = 1 / (training["predicted_learning_rate"] * training["steps"][-1])
         rates.axhline(reach, color="black", linestyle="--", linewidth=1, label="1 / (η · steps)")
         rates.legend(loc="best")
@@ -177,6 +186,6 @@ def eigenvectors(result: Stored) -> Drawn | None:
         axes[0].legend()
     return Drawn(
         figure,
-        f"The leading eigenvectors of the weighted kernel on the rows of “{term}”: the shapes of "
-        f"residual that training removes first. Rates: {KERNELS[names[0]].lower()}.",
+        f"Look for whether your solution resembles these: the shapes of residual in “{term}” that "
+        f"training removes first. Rates: {KERNELS[names[0]].lower()}.",
     )

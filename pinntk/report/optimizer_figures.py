@@ -44,12 +44,15 @@ def forecast(result: Stored) -> Drawn | None:
     handles, labels = ax.get_legend_handles_labels()
     order = (0, 2, 1, 3)
     figure.legend(
-        [handles[k] for k in order], [labels[k] for k in order], loc="outside upper right", ncols=4
+        [handles[k] for k in order],
+        [labels[k] for k in order],
+        loc="outside upper right",
+        ncols=4 if figure.get_figwidth() > 5 else 2,
     )
     return Drawn(
         figure,
-        "The forecast, made from the pilot alone, over the real loss. A real loss below the range "
-        f"shows a network that has left its kernel. {' '.join(found['assumptions'])}",
+        "Look for the real loss leaving the range: below it, the network has left its kernel. "
+        f"The forecast is made from the pilot alone. {' '.join(found['assumptions'])}",
     )
 
 
@@ -80,7 +83,8 @@ def rates(result: Stored) -> Drawn | None:
         if "pilot" in one["from"]
     ]
     caption = (
-        f"Optimisers side by side on the network of step {own['step']:,}. A mode of the residual "
+        f"Look for the longest bar. The optimisers are on the network of step {own['step']:,}. "
+        "A mode of the residual "
         "loses about its rate in each step, so those under the dashed line barely move, and the "
         "optimiser that lifts most above it wins. One with a learning rate is at half its edge of "
         "stability. "

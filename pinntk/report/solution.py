@@ -7,15 +7,13 @@ from pinntk.report.domain import Domain
 from pinntk.report.style import PALETTE, Drawn, literal, panels
 from pinntk.results.files import Stored
 
-_MOST_FIELDS = 6
-
 
 def posterior(result: Stored) -> Drawn | None:
     """A row for each field: the mean, its standard deviation, and its error if that is known."""
     arrays = result.arrays
     if "standard_deviation" not in arrays:
         return None
-    names, fields = list(result["study"]["domain"]), result["study"]["fields"][:_MOST_FIELDS]
+    names, fields = list(result["study"]["domain"]), result["study"]["fields"]
     domain, exact = Domain(result), arrays.get("solution_exact")
     columns = 2 if len(names) == 1 or exact is None else 3
     figure, axes = panels(columns * len(fields), 2.9 if columns == 2 else 2.5, columns)

@@ -1,8 +1,10 @@
 """The look that all figures share."""
 
 import contextlib
+import contextvars
 import dataclasses
 import io
+from collections.abc import Iterator
 from typing import Any
 
 import matplotlib as mpl
@@ -18,7 +20,9 @@ KERNEL_COLOURS = {
     "prior": PALETTE[2],
     "optimizer": PALETTE[3],
 }
-WIDTH = 9.0  # inches
+WIDTH, COLUMN = 9.0, 3.4  # inches, of the report and of a paper's column
+
+_in_column = contextvars.ContextVar("in_column", default=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +46,18 @@ def styled() -> contextlib.AbstractContextManager[Any]:
         "legend.fontsize": 8.5,
         "lines.linewidth": 1.5,
     }
-    return mpl.rc_context(settings)
+    small = {"font.size": 8, "axes.titlesize": 8.5, "legend.fontsize": 7, "pdf.fonttype": 42}
+    return mpl.rc_context(settings | (small if _in_column.get() else {}))
+
+
+@contextlib.contextmanager
+def in_column() -> Iterator[None]:
+    """Figures that are made inside have their panels one above the other, in a paper's column."""
+    token = _in_column.set(True)
+    try:
+        yield
+    finally:
+        _in_column.reset(token)
 
 
 def literal(text: str) -> str:
@@ -67,8 +82,9 @@ class _Figure(Figure):
 def panels(
     count: int, height: float = 3.0, columns: int = 3, wide: bool = False
 ) -> tuple[Figure, list[Axes]]:
-    columns = min(count, columns)
+    columns = 1 if _in_column.get() else min(count, columns)
     rows = -(-count // columns)
     width = WIDTH if wide or columns > 1 else WIDTH * 0.55
+    width, height = (COLUMN, 0.75 * height) if _in_column.get() else (width, height)
     figure = _Figure(figsize=(width, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]

@@ -7,7 +7,6 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
-from pinntk.report.domain import Domain
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, literal, panels
 from pinntk.results.files import Stored
 
@@ -32,7 +31,7 @@ def _total(losses: dict[str, list[float]]) -> np.ndarray:
 
 
 def losses(result: Stored) -> Drawn | None:
-    if not (training := result.summary.get("training")):
+    if not (training := result.summary.get("training")) or "predictions" not in training:
         return None
     figure, (total, by_term) = panels(2, 3.3)
     steps, history = training["steps"], result.arrays["loss_history"]
@@ -56,6 +55,7 @@ def losses(result: Stored) -> Drawn | None:
     by_term.legend()
     return Drawn(
         figure,
+        "Look for a term that stays flat while the others fall. "
         "Real loss (solid) and the closed form for gradient descent under a frozen kernel "
         "(dashed), from the same initial residuals. On the right the kernel is the "
         f"{training['predicted_from']}-width one. {result['trust']['reason']}"
@@ -97,53 +97,7 @@ def along_training(result: Stored) -> Drawn | None:
         axes[2].legend()
     return Drawn(
         figure,
-        "Along the real run. Drift is ‖K(step) − K(0)‖ / ‖K(0)‖ in the Frobenius norm, for the "
+        "Look for a drift above 1: the network has then learnt new features. "
+        "Drift is ‖K(step) − K(0)‖ / ‖K(0)‖ in the Frobenius norm, for the "
         "finite network; the prediction assumes that it is small.",
-    )
-
-
-def solution(result: Stored) -> Drawn | None:
-    if not (training := result.summary.get("training")):
-        return None
-    fields, names = result["study"]["fields"][:6], list(result["study"]["domain"])
-    domain, exact = Domain(result), result.arrays.get("solution_exact")
-    source = training["predicted_from"]
-    real, predicted = (
-        result.arrays["solution"][-1],
-        result.arrays[f"solution_predicted_{source}"][-1],
-    )
-    columns = 2 if len(names) == 1 else 3
-    figure, axes = panels(columns * len(fields), 2.9 if len(names) == 1 else 2.6, columns)
-    for f, field in enumerate(map(literal, fields)):
-        row = axes[columns * f : columns * (f + 1)]
-        known = exact is not None and np.isfinite(exact[f]).all()
-        reference, label = (
-            (exact[f], "exact") if exact is not None and known else (predicted[f], "predicted")
-        )
-        if len(names) == 1:
-            if known:
-                domain.draw(row[0], reference, color="0.75", linewidth=4, label="exact")
-            domain.draw(row[0], real[f], color="black", label="real network")
-            dashed: dict[str, Any] = {"color": KERNEL_COLOURS[source], "linestyle": "--"}
-            dashed["label"] = "predicted"
-            domain.draw(row[0], predicted[f], **dashed)
-            row[0].set_title(field)
-            row[0].legend()
-            domain.draw(row[1], real[f] - reference, color="black")
-            if known:
-                domain.draw(row[1], predicted[f] - reference, **dashed)
-            row[1].set_title(f"{field} − {label}")
-            continue
-        pictures = {
-            "real": real[f],
-            "predicted": predicted[f],
-            f"real − {label}": real[f] - reference,
-        }
-        for ax, (title, values) in zip(row, pictures.items(), strict=True):
-            domain.draw(ax, values)
-            ax.set_title(f"{field}, {title}")
-    return Drawn(
-        figure,
-        f"The solution after {training['steps'][-1]:,} steps, away from the training points: "
-        f"the real network, and the {source}-width prediction." + domain.remark,
     )

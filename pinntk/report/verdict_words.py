@@ -7,6 +7,7 @@ Summary = Mapping[str, Any]
 
 # The cause in a plain sentence, by a finding's picture or kind.
 CAUSES = {
+    "different-loss": "Your loop minimises something other than the study's loss.",
     "trivial-solution": "A constant meets every term.",
     "inconsistent": "The terms contradict one another.",
     "unidentifiable": "The terms leave the solution open.",

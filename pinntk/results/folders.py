@@ -22,6 +22,7 @@ RUN_FILES = ("summary.json", "arrays.npz", "report.html")
 TABLE_FILES = ("summary.json", "results.csv", "report.html")
 LAST_COLUMN = "pinntk_version"
 CHECKPOINTS = "checkpoints"
+MAKER = "pinntk report"  # in the metadata of a figure
 CURED, CURED_MARK = "cured.toml", "# Written by pinntk cure."
 
 _ZIP_COMMENT = b"pinntk"
@@ -121,6 +122,8 @@ def _is_ours(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             start = file.read(100_000)
+        if path.suffix in (".pdf", ".svg", ".png"):
+            return not start or MAKER.encode() in path.read_bytes()
         if path.suffix == ".json" and start:
             return _is_our_summary(path, start)
         if path.suffix == ".npz" and start:

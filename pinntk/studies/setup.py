@@ -23,6 +23,7 @@ from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import require_finite
 from pinntk.problems import terms
+from pinntk.problems.collocation import trained_at
 from pinntk.problems.features import Feature, features
 from pinntk.problems.problem import Problem
 from pinntk.resources import float_type, require_memory
@@ -49,6 +50,7 @@ class Setup:
     `own_model` stands in for the study's network at finite width, and `stax` at infinite width.
     Spectra are listed down to `cut` times their largest eigenvalue. Training is saved in the
     folder `checkpoints`. `given_model` is `own_model` as the user gave it, perhaps as a factory.
+    `points` are those that the user trains some of the terms on.
     """
 
     study: Study
@@ -60,6 +62,7 @@ class Setup:
     checkpoints: Path | None = None
     given_model: Any = None
     notes: tuple[str, ...] = ()
+    points: Mapping[str, Any] | None = None
     examined: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
     solved: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)  # second solvers
 
@@ -115,7 +118,7 @@ class Setup:
             s.region,
         )
         require_sense(Plan(s.training, problem), s.network.periodic)
-        return problem
+        return trained_at(problem, self.points) if self.points else problem
 
     @functools.cached_property
     def plan(self) -> Plan:

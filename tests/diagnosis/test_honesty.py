@@ -170,9 +170,11 @@ LINE = {"domain": FIT["domain"], "terms": {"fit": {"equation": "u = 2*x", "point
 
 def test_a_monitor_sees_the_present_state_and_dates_its_figures():
     model, monitor = Shifted(), pinntk.Monitor(LINE | {"training": {"steps": 500}})
-    diagnosis = monitor(model, 100)["diagnosis"]
-    assert (diagnosis["at_step"], diagnosis["for_step"]) == (100, 500)
-    assert diagnosis["present_error"] == pytest.approx(0.5) and diagnosis["estimated_error"] < 1e-6
+    record = monitor(model, 100)
+    diagnosis, forecast = record["diagnosis"], record["forecast"]
+    assert (diagnosis["at_step"], forecast["for_step"]) == (100, 500)
+    assert diagnosis["present_error"] == pytest.approx(0.5) and forecast["estimated_error"] < 1e-6
+    assert (diagnosis["verdict"], forecast["verdict"]) == ("failure", "success")
     model.slope[...], model.shift[...] = 2.0, 3.0
     assert monitor(model, 200)["loss"]["fit"] == pytest.approx(9)
     model.slope[...] = np.nan
@@ -204,7 +206,7 @@ def test_a_monitor_forecasts_under_the_studys_weighting():
     errors = {}
     for weighting in ("none", "trace"):
         study = LINE | {"terms": terms, "training": {"steps": 100, "weighting": weighting}}
-        errors[weighting] = pinntk.Monitor(study)(model, 0)["diagnosis"]["estimated_error"]
+        errors[weighting] = pinntk.Monitor(study)(model, 0)["forecast"]["estimated_error"]
     assert errors["none"] > 0.5 and errors["trace"] < 1e-6
 
 

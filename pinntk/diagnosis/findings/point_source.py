@@ -13,7 +13,7 @@ class PointSource(Rule):
 
     def check(self, evidence: Evidence) -> Finding | None:
         spikes = [f for f in evidence.setup.features if f.kind == "spike" and f.seen < _SEEN]
-        if not spikes or (evidence.checkpoint.step and not evidence.failing):
+        if not spikes or ((evidence.checkpoint.step or evidence.standing) and not evidence.failing):
             return None
         spike, box = spikes[0], evidence.setup.problem.box
         name, thin = spike.terms[0], spike.widths < (box.high - box.low) / 10

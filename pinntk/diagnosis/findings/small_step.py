@@ -12,11 +12,12 @@ class SmallStep(Rule):
     def check(self, evidence: Evidence) -> Finding | None:
         place, table, stage, _ = evidence.latest
         rate, usual = stage.optimizer.learning_rate, table.method.automatic_step
-        if not (rate and table.stated_rate and (own := evidence.own)):
+        timid = rate and table.stated_rate and (not usual or rate <= _TIMID * usual)
+        if not (timid and (own := evidence.own)):
             return None
         largest, edge = rate * float(own.frozen.modes.rates[0]), stage.optimizer.edge
         # An adaptive P grows as the gradients fall, until even a small step is at the edge.
-        if not (largest < edge / 2 and rate <= _TIMID * usual if usual else largest < edge / _FAR):
+        if not largest < edge / (2 if usual else _FAR):
             return None
         words = (
             f"At a step of {rate:.2g} the largest rate of {table.method.label} is {largest:.2g}, "

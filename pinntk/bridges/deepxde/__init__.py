@@ -1,0 +1,1 @@
+"""A DeepXDE model as a study. Nothing here is imported until a user passes one."""

@@ -1,0 +1,142 @@
+"""A compiled DeepXDE model, read as a study and a moment of its training."""
+
+import functools
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+import deepxde
+import numpy as np
+
+from pinntk.bridges.deepxde.conditions import Read, Reader
+from pinntk.bridges.deepxde.geometry import tables_of
+from pinntk.bridges.dialects import in_deepxde
+from pinntk.bridges.subject import Subject
+from pinntk.errors import InputError, located
+from pinntk.operators.foreign import OnHost
+from pinntk.problems.problem import Problem
+from pinntk.studies.loading import load_study
+from pinntk.studies.study import Study
+
+_OPTIMIZERS = {"adam": "adam", "adamw": "adam", "L-BFGS": "lbfgs", "L-BFGS-B": "lbfgs", "sgd": "gd"}
+_OUT_OF_REACH = {
+    "FPDE": "fractional equations",
+    "TimeFPDE": "fractional equations",
+    "IDE": "integro-differential equations",
+    "PDEOperator": "operator networks",
+    "PDEOperatorCartesianProd": "operator networks",
+    "Triple": "operator networks",
+    "TripleCartesianProd": "operator networks",
+    "Quadruple": "operator networks",
+    "QuadrupleCartesianProd": "operator networks",
+}
+
+
+class Reading:
+    """The problem is read once, and `subject` gives the model as it then stands."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self._backend = model, _backend_of(model)
+        self._names = [f"C{k + 1}" for k in range(len(model.external_trainable_variables))]
+        tables = tables_of(model.data.geom)
+        self._tables = tables | {"fields": _fields(model, self._backend), "title": "DeepXDE model"}
+        self._read: tuple[Any, dict[str, Read]] = None, {}
+
+    def subject(self, steps: int | None = None) -> Subject:
+        """`steps` is the whole budget, if more are to come."""
+        model, backend, terms = self._model, self._backend, self._terms()
+        stated = np.ones(len(terms)) if model.loss_weights is None else model.loss_weights
+        weights = {name: float(weight) for name, weight in zip(terms, stated, strict=True)}
+        kept = {name: one for name, one in terms.items() if one.share and weights[name] > 0}
+        unknowns = dict(zip(self._names, backend.unknowns(model), strict=True))
+        (rate, moments), step = backend.optimiser(model, self._names), model.train_state.step
+        name = _OPTIMIZERS.get(model.opt_name) if isinstance(model.opt_name, str) else None
+        training: dict[str, Any] = {"optimizer": name or "adam", "steps": steps or max(step, 1)}
+        training |= {"learning_rate": rate} if rate and name != "lbfgs" else {}
+        tables = {n: one.table | {"weight": weights[n] * one.share} for n, one in kept.items()}
+        study = self._tables | {"terms": tables, "unknowns": unknowns, "training": training}
+        notes = [f"The optimiser {model.opt_name} is judged as Adam is."] * (name is None)
+        notes += ["The regularisation is left out."] * (model.net.regularizer is not None)
+        notes += ["The step size is taken to be 0.001."] * (not rate and name == "adam")
+        return Subject(
+            load_study(study | self._exact()),
+            backend.network(model),
+            step,
+            {name: one.points for name, one in kept.items() if one.points is not None},
+            moments=moments if name == "adam" else None,
+            worded=functools.partial(in_deepxde, weights),
+            check=functools.partial(
+                _require_same, dict(zip(terms, backend.losses(model), strict=False))
+            ),
+            notes=tuple(notes),
+        )
+
+    def _exact(self) -> dict[str, Any]:
+        """`solution` only scores the model."""
+        if (solution := self._model.data.soln) is None:
+            return {}
+        fields = enumerate(self._tables["fields"])
+        return {"exact": {name: OnHost(solution, k) for k, name in fields}}
+
+    def _terms(self) -> dict[str, Read]:
+        """In the order of DeepXDE's losses. They are read again once its points have changed."""
+        model, data, fields = self._model, self._model.data, len(self._tables["fields"])
+        if self._read[0] is data.train_x:
+            return self._read[1]
+        frame: Study = load_study(self._tables | {"terms": {"none": {"equation": "0 = 0"}}})
+        empty = Problem(frame.domain, {}, frame.fields, shapes=frame.shapes, region=frame.region)
+        operator = functools.partial(self._backend.condition, model, self._names, fields)
+        reader, terms = Reader(empty, self._backend, operator), {}
+        inside = np.array(data.train_x_all, np.float64)
+        equations = self._backend.equations(model, self._names, fields) if data.pde else []
+        for number, equation in enumerate(equations, 1):
+            name = "pde" + f" {number}" * (len(equations) > 1)
+            if isinstance(data.geom, deepxde.geometry.PointCloud):
+                terms[name] = Read({"equation": equation, "points": inside})
+            else:
+                terms[name] = Read({"equation": equation, "points": len(inside)}, inside)
+        parts = np.split(np.array(data.train_x_bc, np.float64), np.cumsum(data.num_bcs))
+        for number, (bc, points) in enumerate(zip(data.bcs, parts, strict=False), 1):
+            with located(f"model: {(name := f'{type(bc).__name__} {number}')}"):
+                if not len(points):
+                    raise InputError("it has no training points, so DeepXDE's loss is NaN")
+                terms[name] = reader.read(bc, points)
+        self._read = data.train_x, terms
+        return terms
+
+
+def _backend_of(model: Any) -> Any:
+    if not isinstance(model, deepxde.Model):
+        raise InputError(f"model: expected a deepxde.Model, not {type(model).__name__}")
+    kind, name = type(model.data).__name__, deepxde.backend.backend_name
+    if kind in _OUT_OF_REACH or not isinstance(model.data, deepxde.data.PDE):
+        what = _OUT_OF_REACH.get(kind, "data other than PDE and TimePDE")
+        raise InputError(f"model: its data are {kind}, and {what} are not supported")
+    if name not in ("pytorch", "jax"):
+        raise InputError(f"model: DeepXDE's back end is {name}; set DDE_BACKEND to pytorch or jax")
+    if model.outputs_losses_train is None:
+        raise InputError("model: call its compile(...) first, which states its loss")
+    if name == "pytorch" and deepxde.config.autodiff != "reverse":
+        raise InputError("model: DeepXDE's forward-mode autodiff is not supported")
+    return importlib.import_module(f"pinntk.bridges.deepxde.on_{name}")
+
+
+def _fields(model: Any, backend: Any) -> list[str]:
+    count = backend.outputs(model)
+    return ["u"] if count == 1 else [f"u{k + 1}" for k in range(count)]
+
+
+def _require_same(theirs: Mapping[str, float], ours: Mapping[str, float]) -> None:
+    """In float32 DeepXDE's own residuals carry a round-off that a small loss is not far above."""
+    epsilon = float(np.finfo(deepxde.config.real(np)).eps)
+    for name, loss in ours.items():
+        gap = abs(np.sqrt(loss) - np.sqrt(theirs[name]))
+        if (
+            not gap
+            <= 30 * epsilon**0.5 * np.sqrt(loss) + 300 * epsilon * max(1, sum(ours.values())) ** 0.5
+        ):
+            raise InputError(
+                f"model: DeepXDE's loss of {name} is {theirs[name]:.6g}, and pinntk reads it as "
+                f"{loss:.6g}, so no diagnosis is given. The loss must be MSE, and each residual a "
+                "function of the outputs and their derivatives up to order 4 at its own point"
+            )

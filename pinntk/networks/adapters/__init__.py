@@ -1,0 +1,23 @@
+"""Models of other libraries. Each adapter gives an NNX module or `(apply, params)`.
+
+A library is imported only when a model of its own arrives.
+"""
+
+from typing import Any
+
+from pinntk.networks.adapters.arguments import with_one_argument
+from pinntk.networks.embedding import Bounds
+from pinntk.settings import Catalogue
+
+ADAPTERS = Catalogue(__name__, {"torch": "pytorch:convert", "equinox": "equinox:convert"})
+
+
+def libraries(value: Any) -> set[str]:
+    """Those that its class and the bases of that come from."""
+    return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+
+
+def adapted(model: Any, domain: Bounds | int, seed: int) -> Any:
+    for library in libraries(model) & set(ADAPTERS):
+        return ADAPTERS.load(library)(model, domain)
+    return with_one_argument(model, domain if isinstance(domain, int) else len(domain), seed)

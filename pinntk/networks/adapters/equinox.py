@@ -1,0 +1,40 @@
+"""An Equinox module. Every floating-point array in it is trained, as `eqx.filter_grad` has it."""
+
+import dataclasses
+from typing import Any
+
+import equinox
+import jax
+from jaxtyping import Array
+
+from pinntk.networks.adapters.arguments import required, spread
+from pinntk.networks.embedding import Bounds
+
+
+@dataclasses.dataclass(frozen=True)
+class _Apply:
+    """Equal for every state of one module, which then compiles once."""
+
+    structure: Any
+    leaves: tuple[Any, ...]
+
+    def module(self, params: Any) -> Any:
+        rest = jax.tree.unflatten(self.structure, [leaf.value for leaf in self.leaves])
+        return equinox.combine(params, rest)
+
+    def __call__(self, params: Any, x: Array) -> Array:
+        module = self.module(params)
+        return spread(module, x) if required(module) > 1 else module(x)  # type: ignore[no-any-return]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Fixed:
+    value: Any = dataclasses.field(compare=False)
+    key: Any
+
+
+def convert(module: Any, domain: Bounds | int) -> tuple[_Apply, Any]:
+    params, rest = equinox.partition(module, equinox.is_inexact_array)
+    leaves, structure = jax.tree.flatten(rest)
+    fixed = (_Fixed(x, repr(x.tolist()) if equinox.is_array(x) else x) for x in leaves)
+    return _Apply(structure, tuple(fixed)), params

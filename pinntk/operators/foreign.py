@@ -1,0 +1,120 @@
+"""Operators in another framework's code, which JAX cannot trace.
+
+Such code is run on the host, for given derivatives of the fields at each point. A linear operator
+is tabulated once, and any other is called back.
+"""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pinntk.errors import InputError
+from pinntk.operators.indices import Indices
+from pinntk.operators.pointwise import Pointwise, Unknowns, affine
+from pinntk.resources import placed
+
+
+class Tangent(NamedTuple):
+    """The unknowns are in the order of their names."""
+
+    residuals: Float[np.ndarray, "points equations"]
+    slopes: Float[np.ndarray, "points equations fields indices"]
+    by_unknown: Float[np.ndarray, "points equations unknowns"]
+
+
+class Foreign(abc.ABC):
+    """The equation of a term. One that is `local` holds only near the network as it stands."""
+
+    indices: Indices
+    fields: int
+    equations: int
+    linear: bool
+    local = False
+
+    def __call__(self, *_: Any) -> Any:
+        raise InputError("it is another framework's code, which JAX cannot call")
+
+    @abc.abstractmethod
+    def tangent(
+        self, points: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float]
+    ) -> Tangent:
+        """`values` are the fields' derivatives, as [points, fields, indices]."""
+
+    def at(self, points: np.ndarray, unknowns: Unknowns) -> Pointwise:
+        if not (self.linear or self.local):
+            return Pointwise(placed(points), _Callback(self), *self._shape)
+        zero = np.zeros((len(points), self.fields, len(self.indices)))
+        offsets, slopes, _ = self.tangent(points, zero, {k: float(v) for k, v in unknowns.items()})
+        found = affine(slopes, offsets, self.indices)
+        return found if self.linear else dataclasses.replace(found, rule=_first_order)
+
+    @property
+    def _shape(self) -> tuple[Indices, int, int]:
+        return self.indices, self.fields, self.equations
+
+
+@dataclasses.dataclass(frozen=True)
+class OnHost:
+    """One column of a NumPy function of many points, as an exact solution."""
+
+    function: Callable[[np.ndarray], Any]
+    column: int
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return np.reshape(self.function(points), (len(points), -1))[:, self.column]
+
+
+def _first_order(data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
+    """The rule of a linear term, under another name so that no one takes it for one."""
+    return (data[0] * values).sum(axis=(1, 2)) + data[1]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Callback:
+    operator: Foreign
+
+    def __call__(self, x: Array, values: Array, unknowns: Unknowns) -> Array:
+        names = tuple(sorted(unknowns))
+        known = jnp.array([unknowns[name] for name in names], values.dtype)
+        return _residuals(self.operator, names, x, values, known)
+
+
+def _called(operator: Foreign, names: tuple[str, ...], *given: Array) -> list[Array]:
+    """Numbers travel as their bits, since the host's thread may have JAX set to float32."""
+    dtype, (fields, indices), count = given[1].dtype, given[1].shape, operator.equations
+    cuts = np.cumsum([part.size for part in given[:2]])
+
+    def host(bits: Any) -> np.ndarray:
+        table = np.ascontiguousarray(bits).view(dtype).reshape(-1, cuts[-1] + len(names))
+        x, values, known = np.split(table.astype(np.float64), cuts, axis=1)
+        unknowns = dict(zip(names, known[0].tolist(), strict=True))
+        found = operator.tangent(x, values.reshape(-1, fields, indices), unknowns)
+        flat = np.hstack([part.reshape(len(x), -1) for part in found]).astype(dtype)
+        return flat.view(np.uint16).reshape(*bits.shape[:-2], -1, bits.shape[-1])
+
+    bits = jax.lax.bitcast_convert_type(jnp.concatenate([a.ravel() for a in given]), np.uint16)
+    ends = count * np.cumsum([1, fields * indices, len(names)])
+    shape = jax.ShapeDtypeStruct((ends[-1], bits.shape[-1]), np.uint16)
+    found = jax.pure_callback(host, shape, bits, vmap_method="broadcast_all")
+    parts = jnp.split(jax.lax.bitcast_convert_type(found, dtype), ends[:2])
+    return [parts[0], parts[1].reshape(count, fields, indices), parts[2].reshape(count, len(names))]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _residuals(
+    operator: Foreign, names: tuple[str, ...], x: Array, values: Array, known: Array
+) -> Array:
+    return _called(operator, names, x, values, known)[0]
+
+
+@_residuals.defjvp
+def _moved(operator: Foreign, names: tuple[str, ...], at: Any, by: Any) -> tuple[Array, Array]:
+    residuals, slopes, by_unknown = _called(operator, names, *at)
+    return residuals, (slopes * by[1]).sum(axis=(1, 2)) + by_unknown @ by[2]

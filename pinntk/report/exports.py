@@ -1,0 +1,90 @@
+"""The report's figures as files for a paper, each with the numbers that it draws."""
+
+import csv
+import importlib.metadata
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection, PolyCollection, QuadMesh, TriMesh
+from matplotlib.figure import Figure
+
+from pinntk.errors import InputError
+from pinntk.report.figures import figures, table_figures
+from pinntk.report.style import in_column, styled
+from pinntk.results import folders
+from pinntk.results.files import Stored
+
+FORMATS = {"pdf": "Creator", "svg": "Creator", "png": "Software"}  # and the key of their maker
+
+Series = tuple[Any, ...]  # its label, x, y and any value at those
+
+
+def write_figures(result: Any, kind: str, folder: Path) -> list[Path]:
+    if kind not in FORMATS:
+        raise InputError(f"--figures: expected {', '.join(FORMATS)}, not {kind!r}")
+    with in_column(), styled():
+        drawn = figures(result) if isinstance(result, Stored) else table_figures(result.summary)
+        names = [f"{name}.{ending}" for name in drawn for ending in (kind, "csv")]
+        folders.output_folder(folder, names)
+        for name, one in drawn.items():
+            with folders.replacing(folder / f"{name}.{kind}") as file:
+                one.figure.savefig(
+                    file, format=kind, dpi=300, metadata={FORMATS[kind]: folders.MAKER}
+                )
+            folders.write_text(folder / f"{name}.csv", _numbers(one.figure))
+    return [folder / name for name in names]
+
+
+def _numbers(figure: Figure) -> str:
+    text, version = io.StringIO(), importlib.metadata.version("pinntk")
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(["panel", "series", "x", "y", "value", folders.LAST_COLUMN])
+    for number, ax in enumerate(a for a in figure.axes if a.get_label() != "<colorbar>"):
+        for count, (label, *columns) in enumerate(_series(ax), 1):
+            named = (
+                ax.get_title() or str(number + 1),
+                str(count) if label.startswith("_") else label,
+            )
+            for row in zip(*np.broadcast_arrays(*map(np.ravel, columns)), strict=True):
+                table.writerow(
+                    [*map(folders.inert, (*named, *(cell.item() for cell in row))), version]
+                )
+    return text.getvalue()
+
+
+def _series(ax: Axes) -> Iterator[Series]:
+    for line in ax.lines:
+        across = line.get_transform() != ax.transData  # a mark along a whole axis
+        x, y = np.asarray(line.get_xydata()).T
+        if across and len(x) == 2:
+            x, y = (x[:1], "") if x[0] == x[1] else ("", y[:1])
+        yield str(line.get_label()), x, y, ""
+    for bars in ax.containers:
+        if (heights := getattr(bars, "datavalues", None)) is not None:
+            lying = getattr(bars, "orientation", "") == "horizontal"
+            ticks = ax.get_yticklabels() if lying else ax.get_xticklabels()
+            places = np.array([tick.get_position()[int(lying)] for tick in ticks])
+            names = [ticks[np.abs(places - bar.get_center()[int(lying)]).argmin()] for bar in bars]
+            yield str(bars.get_label()), [str(tick.get_text()) for tick in names], heights, ""
+    for image in ax.images:
+        values = np.asarray(image.get_array())
+        step = -(-max(values.shape) // 150)
+        rows, columns = np.indices(values.shape)[:, ::step, ::step]
+        yield "_", columns, rows, values[::step, ::step]
+    for shown in ax.collections:
+        given, label = shown.get_array(), str(shown.get_label())
+        colours: Any = "" if given is None else np.ma.filled(given, np.nan)
+        if isinstance(shown, QuadMesh):
+            corners = np.asarray(shown.get_coordinates())
+            middles = (corners[1:, 1:] + corners[:-1, :-1]) / 2
+            yield label, middles[..., 0], middles[..., 1], colours
+        elif isinstance(shown, TriMesh):
+            yield label, *np.transpose(vars(ax)["mesh_points"]), colours
+        elif isinstance(shown, PathCollection):
+            yield label, *np.asarray(shown.get_offsets()).T, colours
+        elif isinstance(shown, PolyCollection):
+            yield from ((label, *np.asarray(path.vertices).T, "") for path in shown.get_paths())

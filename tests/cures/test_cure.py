@@ -1,0 +1,188 @@
+import json
+import time
+import tomllib
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import pinntk
+from pinntk.cli import app
+from pinntk.cures import bench, changes
+from pinntk.cures.search import Search, Trial
+from pinntk.studies.setup import Setup
+from pinntk.studies.writing import study_text
+
+TEXT = """# My string
+[domain]
+x = [0, 1]  # metres
+
+[terms.pde]
+equation = "-u_xx = 400*sin(20*x)"  # the load
+points = 48
+
+[terms.ends]
+equation = "u = seen"
+points = "data/ends.csv"
+
+[network]  # too plain
+depth = 1
+width = 8
+
+[training]
+optimizer = "adam"
+steps = 200
+"""
+
+
+def write(folder):
+    (folder / "data").mkdir()
+    (folder / "data/ends.csv").write_text(f"x,seen\n0,0\n1,{np.sin(20)}\n")
+    (folder / "mine.toml").write_text(TEXT)
+    return folder / "mine.toml"
+
+
+@pytest.fixture(scope="module")
+def cured(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cure")
+    out = folder / "out" / "deep"
+    arguments = ["cure", str(write(folder)), "--out", str(out), "--set", "exact.u=sin(20*x)"]
+    done = CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False)
+    return json.loads(done.stdout), folder / "mine.toml", out
+
+
+def choices(summary):
+    return [(t["overrides"], t["reason"], t["estimated_error"]) for t in summary["cure"]["trials"]]
+
+
+def test_a_failing_study_is_cured_and_its_file_gives_the_same_result(cured):
+    summary, _, out = cured
+    cure, text = summary["cure"], (out / "cured.toml").read_text()
+    assert cure["reached"] and summary["diagnosis"]["verdict"] == "success"
+    assert cure["trials"][0]["estimated_error"] > 0.5 and summary["error"]["relative_l2"] < 0.01
+    assert all(comment in text for comment in ("# My string", "# metres", "# the load"))
+    again = pinntk.analyse(out / "cured.toml")
+    assert again["error"] == summary["error"]
+    assert again["diagnosis"]["target"] == 0.01
+    stored = pinntk.load(out)
+    np.testing.assert_array_equal(stored.predict([0.3, 0.6]), again.predict([0.3, 0.6]))
+    assert "What was tried" in (out / "report.html").read_text() and not (out / "checkpoints").exists()
+
+
+def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
+    cured, tmp_path, monkeypatch
+):
+    summary, study, _ = cured
+    judged, calls = bench.Bench._judged, []
+
+    def interrupted(self, setup, shorter):
+        calls.append(self.key(setup))
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return judged(self, setup, shorter)
+
+    monkeypatch.setattr(bench.Bench, "_judged", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        pinntk.cure(study, out=tmp_path)
+    so_far = pinntk.load(tmp_path)
+    assert not so_far["cure"]["reached"] and np.isfinite(so_far.predict([0.5])).all()
+    assert "not ended" in so_far.html() and pinntk.load_study(tmp_path / "cured.toml")
+    blind = pinntk.cure(study, out=tmp_path)
+    assert choices(blind.summary) == choices(summary) and blind["error"] is None
+    assert calls.count(calls[0]) == 1
+
+
+def test_a_trial_that_crashes_is_a_result(cured, monkeypatch):
+    train = bench.Bench._train
+
+    def crashing(self, setup):
+        if setup.study != self.original.study:
+            raise MemoryError("no room")
+        return train(self, setup)
+
+    monkeypatch.setattr(bench.Bench, "_train", crashing)
+    cure = pinntk.cure(cured[1])["cure"]
+    assert not cure["reached"] and not cure["overrides"]
+    assert {trial["cause"] for trial in cure["trials"][1:]} == {"MemoryError: no room"}
+
+
+def test_a_problem_at_fault_stops_the_search(cured):
+    slope = {"terms.slope": {"equation": "u_x = 500", "on": "x = 0"}}
+    result = pinntk.cure(cured[1], overrides=slope)
+    assert not result["cure"]["reached"] and len(result["cure"]["trials"]) == 1
+    assert "the problem itself is at fault" in repr(result) and "slope" in repr(result)
+
+
+def test_the_search_ends_with_its_time(cured, monkeypatch):
+    clock, judged = time.monotonic, bench.Bench._judged
+    lost = []
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 280 * len(lost))
+
+    def slow(self, setup, shorter):
+        found = judged(self, setup, shorter)
+        lost.append(1)
+        return found
+
+    monkeypatch.setattr(bench.Bench, "_judged", slow)
+    cure = pinntk.cure(cured[1], target=1e-30)["cure"]
+    assert not cure["reached"] and 280 < cure["seconds"] < 600
+
+
+def test_more_steps_from_a_checkpoint_and_a_batch_of_seeds_change_no_number(
+    cured, tmp_path, monkeypatch
+):
+    study = pinntk.load_study(cured[1], {"training.optimizer": "gauss-newton", "training.steps": 5})
+
+    def error(folder, continued, seed=0):
+        short = Setup(study).saving_in(tmp_path / folder)
+        own, long = bench.Bench(short, 0), short.changed({"training.steps": 12})
+        own.outcome(short if continued else long)
+        return own.outcome(long.reseeded(seed), short if continued else None)["estimated_error"]
+
+    assert error("a", continued=True) == error("b", continued=False)
+    alone = error("b", False, seed=1)
+    monkeypatch.setattr(bench, "on_cpu", lambda: False)
+    assert error("c", False, seed=1) == pytest.approx(alone, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "helped"),
+    [(0.964, None, False), (0.05, None, True), (0.3, 0.35, True), (0.3, 0.8, False), (0.4, 0.1, False)],
+)
+def test_a_gain_counts_only_beyond_the_scatter_of_seeds(first, second, helped):
+    class Bench:
+        seconds, other_seed, once = 0, staticmethod(lambda _: "twin"), staticmethod(lambda key, work: work())
+
+        def outcome(self, setup):
+            return {"score": second}
+
+    trials = (Trial("", "", {"score": score, "seconds": 1}) for score in (first, 0.992))
+    assert Search(Bench(), 600, print)._beats(*trials) == helped
+
+
+def test_the_data_are_never_changed():
+    terms = {"pde": {"equation": "u_x = k", "points": 8}, "seen": {"equation": "u = x", "points": 3}}
+    setup = Setup(pinntk.load_study({"domain": {"x": [0, 1]}, "unknowns": {"k": 2}, "terms": terms}))
+    allowed = {"terms.pde.points": 9, "terms.seen.weight": 9, "network.width": 9}
+    barred = {"terms.seen.points": 9, "training.adaptive": True, "unknowns.k": 1, "domain.x": [0, 2]}
+    assert changes.permitted(allowed | barred, setup) == allowed
+
+
+def test_a_study_of_any_source_is_written_as_it_is_meant(tmp_path):
+    change = {"training": {"optimizer": "soap", "then": [{"steps": 3}]}, "target": 0.5}
+    table = tomllib.loads(TEXT)
+    table["terms"]["ends"]["points"] = {"x": np.array([0.0, 1]), "seen": np.array([2.0, 3])}
+    for source in [*pinntk.examples(), table]:
+        (tmp_path / "s.toml").write_text(study_text(source, [change], tmp_path), "utf-8")
+        written, meant = pinntk.load_study(tmp_path / "s.toml"), pinntk.load_study(source, change)
+        assert written.model_dump(exclude={"title"}) == meant.model_dump(exclude={"title"})
+    table["terms"]["pde"]["equation"] = lambda u, x: u(x)
+    assert study_text(table, [change], tmp_path) is None
+
+
+def test_a_file_of_the_users_is_not_replaced(cured, tmp_path):
+    (tmp_path / "cured.toml").write_text(TEXT)
+    with pytest.raises(pinntk.InputError, match="did not write"):
+        pinntk.cure(cured[1], out=tmp_path)
+    with pytest.raises(pinntk.InputError, match="minutes"):
+        pinntk.cure(cured[1], minutes=0)

@@ -1,0 +1,127 @@
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import linen, nnx
+
+import pinntk
+
+POINTS = np.random.default_rng(0).uniform(size=(5, 2))
+STUDY = {
+    "domain": {"x": [0, 1], "t": [0, 1]},
+    "terms": {"pde": {"equation": "u_t = u_xx", "points": POINTS}},
+}
+
+
+def values(model, fields=1):
+    return np.asarray(jax.jit(jax.vmap(pinntk.as_model(model, 2, fields).__call__))(POINTS))
+
+
+def test_no_optional_library_is_imported_unasked():
+    code = "import sys, pinntk; [getattr(pinntk, name) for name in pinntk.__all__]\n"
+    code += "assert not {'torch', 'deepxde', 'equinox'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_jax_models_with_an_argument_for_each_coordinate():
+    class Linen(linen.Module):
+        @linen.compact
+        def __call__(self, x, t):
+            return self.param("a", lambda _: 2.0) * x - t
+
+    class Nnx(nnx.Module):
+        def __init__(self):
+            self.a = nnx.Param(jnp.array(2.0))
+
+        def __call__(self, x, t):
+            return self.a[...] * x - t
+
+    for model in (Linen(), Nnx(), (lambda a, x, t: a * x - t, jnp.array(2.0))):
+        np.testing.assert_allclose(values(model), POINTS @ [[2], [-1]])
+
+
+def test_an_equinox_module_has_the_kernel_of_its_own_gradients():
+    eqx = pytest.importorskip("equinox")
+    model = eqx.nn.MLP(2, "scalar", 5, 2, jnp.tanh, key=jax.random.key(0))
+
+    def residual(model, x):
+        return jax.grad(model)(x)[1] - jax.hessian(model)(x)[0, 0]
+
+    slopes = eqx.filter_jit(jax.vmap(lambda x: eqx.filter_grad(residual)(model, x)))(POINTS)
+    table = np.hstack([leaf.reshape(5, -1) for leaf in jax.tree.leaves(slopes)])
+    found = pinntk.kernel_matrix(STUDY, model=model, finite=True)
+    np.testing.assert_allclose(found, table @ table.T, rtol=1e-9)
+
+
+@pytest.fixture
+def torch():
+    found = pytest.importorskip("torch")
+    found.manual_seed(0)
+    return found
+
+
+def test_a_wide_pytorch_module_has_the_kernel_of_its_own_gradients(torch):
+    nn = torch.nn
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("waves", torch.randn(2, 32))
+            self.body = nn.Sequential(nn.Linear(64, 64), nn.SiLU(), nn.Dropout(), nn.LayerNorm(64))
+            self.head, self.gain = nn.Linear(64, 1), nn.Parameter(torch.tensor(1.5))
+
+        def forward(self, x, t):
+            angles = torch.cat([x, 2 * t - 1], dim=1) @ self.waves
+            h = torch.cat((angles.sin(), angles.cos()), -1)
+            h = h + self.body(h)
+            h *= self.gain
+            return (1 - x**2.0) * self.head(h)
+
+    model = Net().double()
+    found = pinntk.kernel_matrix(STUDY, model=model, finite=True)
+    assert model.training and model.body[2].training
+    x, t = (torch.tensor(POINTS[:, [k]], requires_grad=True) for k in (0, 1))
+
+    def slope(y, z):
+        return torch.autograd.grad(y.sum(), z, create_graph=True)[0]
+
+    u, weights = model.eval()(x, t), list(model.parameters())
+    rows = [
+        torch.autograd.grad(r, weights, retain_graph=True)
+        for r in slope(u, t) - slope(slope(u, x), x)
+    ]
+    table = np.array([torch.cat([part.ravel() for part in row]).numpy() for row in rows])
+    np.testing.assert_allclose(found, table @ table.T, rtol=1e-8)
+
+
+def test_a_pytorch_module_of_one_point_with_two_outputs(torch):
+    class Net(torch.nn.Linear):
+        def forward(self, point):
+            a, b = super().forward(torch.stack([point[0] * point[1], point[1]]))
+            return torch.tanh(a), b
+
+    model = Net(2, 2)
+    expected = [[part.item() for part in model(torch.tensor(x).float())] for x in POINTS]
+    np.testing.assert_allclose(values(model, 2), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda h: h.cumsum(1), r"layer 1 \(Odd\) uses `cumsum`"),
+        (lambda h: h * h.max().item(), r"layer 1 \(Odd\) uses `max`"),
+        (lambda h: h if h.sum() > 0 else -h, "outside PyTorch"),
+        (lambda h: h - h.mean(0), "values differ"),
+    ],
+)
+def test_what_cannot_be_converted_is_refused(torch, function, message):
+    class Odd(torch.nn.Module):
+        def forward(self, h):
+            return function(h)
+
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3), Odd(), torch.nn.Linear(3, 1))
+    with pytest.raises(pinntk.InputError, match=message):
+        pinntk.as_model(model, 2)
