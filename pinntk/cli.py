@@ -411,6 +411,14 @@ def examples(
         raise typer.Exit(2)
 
 
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a study file, for your editor."""
+    from pinntk.studies.schema import study_schema
+
+    print(json.dumps(study_schema(), indent=1))
+
+
 def main() -> None:
     compilation_cache.configure()
     # NumPy and SciPy each have threads, which would spin against one another and against XLA's.

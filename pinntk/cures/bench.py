@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import json
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,9 +18,10 @@ from pinntk.diagnosis.findings import RULES
 from pinntk.diagnosis.ranges import by_unknown, error_range
 from pinntk.errors import cause_of
 from pinntk.networks.model import ignores_seed
+from pinntk.progress import OutOfTime, seconds_left, until
 from pinntk.resources import on_cpu
 from pinntk.results import folders
-from pinntk.results.record import Json, plain
+from pinntk.results.record import Diagnosis, Finding, Json, plain
 from pinntk.studies import identity
 from pinntk.studies.running import lane, stops_of
 from pinntk.studies.setup import Setup
@@ -45,6 +47,7 @@ class Bench:
         self.spent: float = kept.get("seconds", 0.0)
         self._known: Json = kept.get("known", {})
         self._held: dict[str, tuple[Run, Evidence]] = {}
+        self._said: dict[str, tuple[Diagnosis, list[Finding], Json]] = {}
         self._solved = self.original.solved
 
     @property
@@ -93,15 +96,27 @@ class Bench:
 
         return self.once(self.key(setup), work)
 
-    def diagnosis(self, setup: Setup) -> Json:
-        def work() -> Json:
-            began = time.monotonic()
-            said, findings, _ = diagnose(self.evidence(setup)[1])
-            listed = [one.to_json() for one in findings]
-            took = time.monotonic() - began
-            return {"verdict": said.verdict, "findings": listed, "seconds": took}
+    def diagnosed(self, setup: Setup, allowed: float) -> tuple[Diagnosis, list[Finding], Json]:
+        """With the causes that are found within so many seconds."""
+        if (key := self.key(setup)) in self._said:
+            return self._said[key]
+        evidence = self.evidence(setup)[1]
+        try:
+            with until(time.monotonic() + min(allowed, seconds_left())):
+                found = diagnose(evidence, quick=allowed <= 0)
+        except OutOfTime:
+            causes = list(evidence.found.values())
+            with until(math.inf):
+                said, _, arrays = diagnose(evidence, quick=True)
+            found = said, causes, arrays
+        return self._said.setdefault(key, found)
 
-        failed = {"verdict": "unknown", "findings": [], "seconds": 0}
+    def diagnosis(self, setup: Setup, allowed: float) -> Json:
+        def work() -> Json:
+            said, findings, _ = self.diagnosed(setup, allowed)
+            return {"verdict": said.verdict, "findings": [one.to_json() for one in findings]}
+
+        failed = {"verdict": "unknown", "findings": []}
         return self.once(
             f"diagnosis {self.key(setup)}", lambda: self._guarded(work, lambda _: failed)
         )

@@ -13,7 +13,7 @@ from pinntk.cures import changes
 from pinntk.cures.bench import Bench
 from pinntk.cures.search import Search, Trial
 from pinntk.diagnosis.inspection import Inspection
-from pinntk.errors import InputError
+from pinntk.errors import InputError, cause_of
 from pinntk.jobs import analyse, standing
 from pinntk.progress import OutOfTime, until
 from pinntk.results import folders
@@ -29,7 +29,7 @@ _UNFINISHED = (
     "This is the best result so far of a cure that has not ended. The same command goes on."
 )
 _BRIEF = "There was no time left for the kernels' spectra. `analyse` on the cured study gives them."
-_REPORT = 6.0  # seconds
+_REPORT, _SPECTRA = 10.0, 15.0  # seconds
 
 
 def run_cure(setup: Setup, seconds: float, began: float, folder: Path, keep: Keep) -> Record:
@@ -49,7 +49,7 @@ def run_cure(setup: Setup, seconds: float, began: float, folder: Path, keep: Kee
 
     search = Search(bench, seconds, keep_best)
     try:
-        with contextlib.suppress(OutOfTime), until(end - search.reserve / 2):
+        with contextlib.suppress(OutOfTime), until(end - search.reserve * 0.8):
             search.run()
     finally:
         bench.save()
@@ -87,12 +87,18 @@ def _whole(search: Search, end: float) -> Record:
     assert search.best
     run, evidence = search.bench.evidence(search.best.setup)
     setup, record = evidence.setup, _brief(search)
-    with contextlib.suppress(OutOfTime), until(max(end, time.monotonic() + search.reached * 1e9)):
-        record = analyse.with_diagnosis(record, evidence)
+    try:
+        said, findings, arrays = search.bench.diagnosed(setup, (end - time.monotonic() - _SPECTRA) / 2)
+        record = record.adding(arrays, diagnosis=said, findings=findings)
+    except Exception as error:  # such as the user's own code at new points
+        record = record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
+    record = analyse.with_slices(record, evidence)
+    if end - time.monotonic() < _SPECTRA:
+        return record.adding(notes=[_BRIEF])
     with contextlib.suppress(OutOfTime), until(end):
         whole = analyse.after_training(setup, analyse.before_training(setup), run)
-        said = {"diagnosis": record.diagnosis, "findings": record.findings}
-        record = whole.adding(record.arrays | whole.arrays, **said)
+        kept = {k: v for k, v in record if k in ("diagnosis", "findings", "slices")}
+        record = whole.adding(record.arrays | whole.arrays, **kept)
         record = analyse.with_forecast(record, evidence, run, beside=False)
     return record if record.spectra else record.adding(notes=[_BRIEF])
 

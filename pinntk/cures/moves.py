@@ -78,8 +78,8 @@ def remedies(findings: Sequence[Json]) -> list[Move]:
 def usual(setup: Setup, error: float, overfitted: Sequence[str]) -> Iterator[Move]:
     """In the order in which they tend to help at this `error`."""
     settings, network, lost = setup.study.training, setup.study.network, error > 0.1
-    if overfitted:
-        yield Move(_denser(setup, overfitted), "The loss is far higher between the points.")
+    denser = Move(_denser(setup, overfitted), "The loss is far higher between the points.")
+    yield from [denser] * (bool(overfitted) and not lost)
     halved = {f"{place}.steps": -(-table.steps // 2) for place, table in settings.stages.items()}
     if setup.problem.box.time is not None:
         windows = {"training.windows": 4 * settings.windows}
@@ -90,17 +90,27 @@ def usual(setup: Setup, error: float, overfitted: Sequence[str]) -> Iterator[Mov
     if lost and setup.problem.box.time is not None:
         windows = {"training.windows": 16 * settings.windows}
         yield Move(halved | windows, "Each network has a far shorter time to cover.")
+    yield from [denser] * (bool(overfitted) and lost)
     wider = {"network.width": min(network.width * 3 // 2, limits.WIDTH)}
-    denser = _denser(setup, list(setup.study.terms))
     if sines:
         smooth = {f"network.{key}": value for key, value in _TANH.items()}
         yield Move(smooth, "Tanh units suit fronts and smooth slopes better than sines.")
     if not settings.adaptive:
         yield Move({"training.adaptive": True}, "Points go where the residual is large.")
-    yield Move(wider | denser, "A wider network on more points can hold more detail.")
+    wider |= _denser(setup, list(setup.study.terms))
+    yield Move(wider, "A wider network on more points can hold more detail.")
     if settings.optimizer == "gauss-newton" and not settings.then:
         warm = {"windows": settings.windows, "then": [_NEWTON | {"steps": settings.steps}]}
         yield Move({"training": _SOAP | warm}, "Small steps first can find a better valley.")
+
+
+def redrawn_rarely(setup: Setup) -> dict[str, Any]:
+    """Gauss–Newton starts afresh on new points, and needs dozens of steps to get going."""
+    return {
+        f"{place}.adaptive.every": max(table.steps // 2, 1)
+        for place, table in setup.study.training.stages.items()
+        if table.adaptive and not table.adaptive.every and table.method.finds_its_steps
+    }
 
 
 def _denser(setup: Setup, names: Sequence[str]) -> dict[str, Any]:

@@ -20,10 +20,11 @@ from pinntk.studies.setup import Setup
 _log = logging.getLogger(__name__)
 
 _FIRST, _SHORT = 1 / 100, 1 / 12  # of the time, for the study as it is and for a trial's steps
-_EXPLORING = 0.55  # of the time
+_EXPLORING = 0.7  # of the time
 _NEAR, _ON_COURSE = 10.0, 0.1  # times the target, and an error that more steps tend to lower
 _GAIN, _SURE = 1.5, 10.0  # the least gain that counts, and one that needs no second seed
 _LONGER = 3.0
+_COMPILING = 10.0  # seconds
 _MOST_TRIALS = 60
 
 
@@ -73,7 +74,7 @@ class Search:
     @property
     def reserve(self) -> float:
         """Seconds for the result and its report."""
-        return min(self.budget / 4, 15 + self.budget / 30)
+        return min(self.budget / 4, 10 + self.budget / 20)
 
     def run(self) -> None:
         original = self.bench.original
@@ -108,7 +109,9 @@ class Search:
         paces = [(costs.seconds(t.setup), t.outcome) for t in done[-3:]]
         cost, outcome = max(paces, key=lambda pair: pair[0], default=(1, {"training_seconds": 1}))
         other = min((o["seconds"] - o["training_seconds"] for _, o in paces), default=0)
-        return float((seconds - 1.5 * other) * max(cost, 1) / max(outcome["training_seconds"], 0.1))
+        took = outcome["training_seconds"]
+        compiling = min(took / 3, _COMPILING)
+        return float((seconds - 1.5 * other - compiling) * max(cost, 1) / max(took - compiling, 0.1))
 
     def _explore(self) -> bool:
         """Tries moves until one helps."""
@@ -118,11 +121,12 @@ class Search:
             room = self._affordable(left if stuck else left - (1 - _EXPLORING) * self.budget)
             try:
                 setup = parent.setup.changed(changes.permitted(move.overrides, parent.setup))
-                allowed = max(_SHORT * self.budget, 1.5 * costs.seconds(parent.setup))
+                setup = setup.changed(moves.redrawn_rarely(setup))
+                allowed = max(_SHORT * self.budget, 2.5 * costs.seconds(parent.setup))
                 setup = costs.within(setup, allowed)
                 if (key := self.bench.key(setup)) in self._tried:
                     continue
-                if costs.seconds(setup) > 2 * room:
+                if costs.seconds(setup) > 3 * room:
                     continue
                 setup = costs.within(setup, room)
                 setup.require_room_to_train()
@@ -154,7 +158,10 @@ class Search:
             if self._done():
                 return
             usual = moves.usual(parent.setup, parent.score, parent.outcome.get("overfitted", []))
-            yield from ((parent, move) for move in [*listed, *usual])
+            # A forecast of failure is a reason to try a remedy late.
+            hopeful = [m for m in listed if m.forecast is None or m.forecast < parent.score / _GAIN]
+            late = [move for move in listed if move not in hopeful]
+            yield from ((parent, move) for move in [*hopeful, *usual, *late])
 
     def _can_go_on(self) -> bool:
         best = self.best
@@ -200,7 +207,7 @@ class Search:
         _log.info("  %s", trial.outcome["status"] if error is None else f"error {error:.2g}")
         if (trial.outcome.get("bound") or math.inf) < self.target:
             self._diagnosed(trial)
-            self.reached = self.bench.diagnosis(setup)["verdict"] == "success"
+            self.reached = self.bench.diagnosis(setup, 0)["verdict"] == "success"
         if self.best:
             trial.helped = self._beats(trial, self.best)
         lower = self.best and longer and trial.score < self.best.score
@@ -223,7 +230,7 @@ class Search:
         return high * _GAIN < best.score and high / low < gain
 
     def _diagnosed(self, trial: Trial) -> list[Any]:
-        trial.findings = self.bench.diagnosis(trial.setup)["findings"]
+        trial.findings = self.bench.diagnosis(trial.setup, self.budget / 30)["findings"]
         if not trial.setup.problem.linear and trial.score > self.target:
             return trial.findings or []  # about a wrong network, a fault is only a suspicion
         self.faults = self.faults or list(filter(is_fault, trial.findings or []))

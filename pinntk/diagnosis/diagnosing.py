@@ -55,13 +55,18 @@ def _noise(evidence: Evidence) -> dict[str, float]:
     return {name: size for name, size in found if rows.get(name, 0) >= FEWEST_ROWS}
 
 
-def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np.ndarray]]:
-    """The verdict, its causes and their arrays. What is left of the budget is forecast."""
+def diagnose(
+    evidence: Evidence, quick: bool = False
+) -> tuple[Diagnosis, list[Finding], dict[str, np.ndarray]]:
+    """The verdict, its causes and their arrays. What is left of the budget is forecast.
+
+    A `quick` one seeks no cause of slow training.
+    """
     if evidence.status == "failed":
         failed = {"verdict": "failure", "reason": _FAILED, "error_range": OPEN}
         return Diagnosis(success=False, estimated_error=None, **failed), [], {}
     trains = evidence.setup.study.training.total or evidence.standing
-    hidden = set() if evidence.failing and trains else {"slow"}
+    hidden = set() if evidence.failing and trains and not quick else {"slow"}
     denial = None
     evidence.found.clear()
     for rule in _rules(evidence):
@@ -70,7 +75,7 @@ def diagnose(evidence: Evidence) -> tuple[Diagnosis, list[Finding], dict[str, np
             evidence.found[rule.cause] = finding
             hidden, denial = hidden | set(rule.hides), denial or rule.denial
     final, present = (_verdict(evidence, denial, ahead) for ahead in (evidence.left > 0, False))
-    unexplained = final.name == "failure" and not evidence.found
+    unexplained = final.name == "failure" and not (evidence.found or quick)
     bounded = evidence.confirmed and not denial
     # Findings that forecast their remedy's error change places, so that the best comes first.
     rivals = [found for found in evidence.found.values() if found.numbers.get("forecast")]

@@ -16,6 +16,7 @@ from pinntk.estimates.probes import FEWEST_ROWS
 from pinntk.forecasts.course import Leg, UnknownKernelError, leg, reach
 from pinntk.forecasts.outlook import Outlook
 from pinntk.forecasts.pilot import Frozen, Pilot
+from pinntk.resources import float_type
 from pinntk.results.record import Finding
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.studies.running import spanning
@@ -25,6 +26,7 @@ from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
 
 _CONCERN = 0.7  # of the target, for an estimate that may be too low
 _SPANS = 8
+_COARSE = 0.1  # of the target
 _FAINT = 0.05  # the share of a residual that a wave can get by chance
 _OVERFIT = 10.0
 _HARDLY_BETTER = 0.1  # of the zero function's loss
@@ -210,12 +212,24 @@ class Evidence:
         return bool(self.posed.freedom or self.posed.clash or self.posed.misfit)
 
     @property
+    def coarse(self) -> tuple[str, float] | None:
+        """A coordinate whose neighbouring numbers are far apart, and their gap against its side.
+
+        Every estimate then sees the same rounded points as the network, and misses their error.
+        """
+        box, epsilon = self.setup.problem.box, np.finfo(float_type()).eps
+        gaps = epsilon * np.maximum(abs(box.low), abs(box.high)) / (box.high - box.low)
+        return (box.names[gaps.argmax()], gaps.max()) if gaps.max() > _COARSE * self.target else None
+
+    @property
     def confirmed(self) -> bool:
-        return not self.diverged and self.now.correction.confirmed and not self.ill_posed
+        sound = not (self.diverged or self.coarse)
+        return sound and self.now.correction.confirmed and not self.ill_posed
 
     @cached_property
     def present_range(self) -> Range:
-        return OPEN if self.diverged or self.ill_posed else error_range(self.now)
+        found = OPEN if self.diverged or self.ill_posed else error_range(self.now)
+        return found._replace(high=np.inf) if self.coarse else found
 
     @cached_property
     def error_range(self) -> Range:
@@ -245,7 +259,7 @@ class Evidence:
         bar = self.target if self.now.correction.confirmed else self.concern
         doubted = self.left and self.error_range.low < self.target and self.error < 2.5 * bar
         wrong = not (self.error < bar or doubted) or (self.wrong_unknowns and not self.left)
-        return self.missed or bool(wrong)
+        return self.missed or bool(wrong or self.coarse)
 
     @cached_property
     def own(self) -> Leg | None:

@@ -40,7 +40,7 @@ def verdict(
         asked = f"the terms ask for {one['estimate']:.3g}"
         return Verdict("failure", f"The unknown {wrong[0]} is {one['value']:.3g}, and {asked}.")
     if not np.isfinite(errors.high):
-        why = "No second solver converged on this problem, so nothing bounds the error from above."
+        why = "No second solver could confirm the estimate, so nothing bounds the error from above."
         return Verdict("unknown", why, _REFERENCE)
     more = "Give more data or less noisy data." if noisy else "Train further, or change the target."
     if errors.verdict(target) == "unknown":

@@ -20,6 +20,8 @@ from pinntk.operators.indices import Indices
 from pinntk.operators.pointwise import Pointwise, Unknowns, affine
 from pinntk.resources import placed
 
+_BYTES_AT_ONCE = 90_000
+
 
 class Tangent(NamedTuple):
     """The unknowns are in the order of their names."""
@@ -60,12 +62,11 @@ class Foreign(abc.ABC):
         return self.indices, self.fields, self.equations
 
 
-@dataclasses.dataclass(frozen=True)
 class OnHost:
     """One column of a NumPy function of many points, as an exact solution."""
 
-    function: Callable[[np.ndarray], Any]
-    column: int
+    def __init__(self, function: Callable[[np.ndarray], Any], column: int) -> None:
+        self.function, self.column, self.__qualname__ = function, column, "solution"
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return np.reshape(self.function(points), (len(points), -1))[:, self.column]
@@ -91,20 +92,42 @@ def _called(operator: Foreign, names: tuple[str, ...], *given: Array) -> list[Ar
     dtype, (fields, indices), count = given[1].dtype, given[1].shape, operator.equations
     cuts = np.cumsum([part.size for part in given[:2]])
 
+    ends = count * np.cumsum([1, fields * indices, len(names)])
+
     def host(bits: Any) -> np.ndarray:
-        table = np.ascontiguousarray(bits).view(dtype).reshape(-1, cuts[-1] + len(names))
+        table = np.ascontiguousarray(bits).view(dtype).reshape(len(bits), -1)
         x, values, known = np.split(table.astype(np.float64), cuts, axis=1)
         unknowns = dict(zip(names, known[0].tolist(), strict=True))
         found = operator.tangent(x, values.reshape(-1, fields, indices), unknowns)
         flat = np.hstack([part.reshape(len(x), -1) for part in found]).astype(dtype)
-        return flat.view(np.uint16).reshape(*bits.shape[:-2], -1, bits.shape[-1])
+        return flat.view(np.uint16).reshape(len(x), ends[-1], -1)
 
     bits = jax.lax.bitcast_convert_type(jnp.concatenate([a.ravel() for a in given]), np.uint16)
-    ends = count * np.cumsum([1, fields * indices, len(names)])
-    shape = jax.ShapeDtypeStruct((ends[-1], bits.shape[-1]), np.uint16)
-    found = jax.pure_callback(host, shape, bits, vmap_method="broadcast_all")
+    found = _by_rows(host, int(ends[-1]))(bits[None])[0]
     parts = jnp.split(jax.lax.bitcast_convert_type(found, dtype), ends[:2])
     return [parts[0], parts[1].reshape(count, fields, indices), parts[2].reshape(count, len(names))]
+
+
+def _by_rows(host: Callable[[Any], np.ndarray], numbers: int) -> Callable[[Array], Array]:
+    """`host` on any rows, also under `vmap`, a few at a time.
+
+    JAX copies a large argument of a callback on its own threads, which may all be waiting for it.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def at_all(bits: Array) -> Array:
+        size = min(max(_BYTES_AT_ONCE // (2 * bits[0].size), 1), len(bits))
+        chunks = np.resize(np.arange(len(bits)), (-(-len(bits) // size), size))
+        shape = jax.ShapeDtypeStruct((size, numbers, bits.shape[-1]), np.uint16)
+        found = jax.lax.map(lambda some: jax.pure_callback(host, shape, some), bits[chunks])
+        return found.reshape(-1, *shape.shape[1:])[: len(bits)]  # type: ignore[no-any-return]
+
+    @at_all.def_vmap
+    def merged(count: int, batched: Any, bits: Array) -> tuple[Array, bool]:
+        found = at_all(bits.reshape(-1, *bits.shape[2:]))
+        return found.reshape(count, -1, *found.shape[1:]), True
+
+    return at_all
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))

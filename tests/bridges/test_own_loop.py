@@ -74,7 +74,7 @@ def test_a_model_is_judged_as_it_stands_at_its_own_points_and_its_optimiser_is_f
     assert (
         ahead["loss_range"][0][-1] < loss(train(params, state, 100)[0]) < ahead["loss_range"][1][-1]
     )
-    assert result.predict([0.5]) == pytest.approx(apply(params, [0.5]))
+    assert result.predict([0.5])[0] == pytest.approx(apply(params, [0.5]))
     assert "Verdict" in result.html()
 
 

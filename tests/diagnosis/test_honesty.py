@@ -138,12 +138,11 @@ def test_a_trial_seeks_its_step_as_the_original_does():
         )
 
 
-def test_no_fault_found_is_never_said_above_a_finding():
+def test_a_stored_success_that_was_not_confirmed_reads_as_unknown():
     summary = pinntk.load(Path(__file__).parents[1] / "format1").summary
-    summary["diagnosis"] |= {"success": True, "resolved": False, "estimated_error": 0.08}
-    for findings in ([], [{"kind": "imbalance", "evidence": "", "remedy": ""}]):
-        said = dict(words.sentences(summary | {"findings": findings}))["Diagnosis"]
-        assert ("no fault found" in said) == (not findings)
+    for resolved, name in ((False, "unknown"), (True, "success")):
+        summary["diagnosis"] |= {"success": True, "resolved": resolved, "estimated_error": 0.08}
+        assert dict(words.sentences(summary))["Verdict"].startswith(name)
 
 
 def test_a_finding_and_an_optimiser_of_a_later_release_are_shown(tmp_path):

@@ -70,7 +70,7 @@ def test_a_wide_pytorch_module_has_the_kernel_of_its_own_gradients(torch):
         def __init__(self):
             super().__init__()
             self.register_buffer("waves", torch.randn(2, 32))
-            self.body = nn.Sequential(nn.Linear(64, 64), nn.SiLU(), nn.Dropout(), nn.LayerNorm(64))
+            self.body = nn.Sequential(nn.Linear(64, 64), nn.SiLU(), nn.Dropout(), nn.BatchNorm1d(64))
             self.head, self.gain = nn.Linear(64, 1), nn.Parameter(torch.tensor(1.5))
 
         def forward(self, x, t):
@@ -101,7 +101,7 @@ def test_a_pytorch_module_of_one_point_with_two_outputs(torch):
     class Net(torch.nn.Linear):
         def forward(self, point):
             a, b = super().forward(torch.stack([point[0] * point[1], point[1]]))
-            return torch.tanh(a), b
+            return torch.tanh(a), torch.layer_norm(torch.stack([a, b, a * b]), (3,))[1]
 
     model = Net(2, 2)
     expected = [[part.item() for part in model(torch.tensor(x).float())] for x in POINTS]

@@ -45,7 +45,7 @@ def losses(model: Any) -> np.ndarray:
             found = model.outputs_losses_train(data.train_x, data.train_y, data.train_aux_vars)
     finally:
         net.auxiliary_vars = held
-    return np.array(found[1].detach().cpu(), np.float64)
+    return as_array(found[1])
 
 
 def optimiser(model: Any, names: list[str]) -> tuple[float | None, Moments | None]:

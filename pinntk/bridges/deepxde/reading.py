@@ -40,6 +40,8 @@ class Reading:
         self._names = [f"C{k + 1}" for k in range(len(model.external_trainable_variables))]
         tables = tables_of(model.data.geom)
         self._tables = tables | {"fields": _fields(model, self._backend), "title": "DeepXDE model"}
+        solution, fields = model.data.soln, enumerate(self._tables["fields"])
+        self._exact = {name: OnHost(solution, k) for k, name in fields if solution is not None}
         self._read: tuple[Any, dict[str, Read]] = None, {}
 
     def subject(self, steps: int | None = None) -> Subject:
@@ -59,7 +61,7 @@ class Reading:
         notes += ["The regularisation is left out."] * (model.net.regularizer is not None)
         notes += ["The step size is taken to be 0.001."] * (not rate and name == "adam")
         return Subject(
-            load_study(study | self._exact()),
+            load_study(study | {"exact": self._exact}),
             backend.network(model),
             step,
             {name: one.points for name, one in kept.items() if one.points is not None},
@@ -70,13 +72,6 @@ class Reading:
             ),
             notes=tuple(notes),
         )
-
-    def _exact(self) -> dict[str, Any]:
-        """`solution` only scores the model."""
-        if (solution := self._model.data.soln) is None:
-            return {}
-        fields = enumerate(self._tables["fields"])
-        return {"exact": {name: OnHost(solution, k) for k, name in fields}}
 
     def _terms(self) -> dict[str, Read]:
         """In the order of DeepXDE's losses. They are read again once its points have changed."""

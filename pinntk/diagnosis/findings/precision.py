@@ -6,7 +6,6 @@ from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
 from pinntk.forecasts.course import removed, utmost
 from pinntk.resources import float_type
 
-_COARSE = 0.1  # of the target: the gap between neighbouring numbers, against the domain
 _BURIED = 0.5  # of the loss
 
 
@@ -14,19 +13,18 @@ class Precision(Rule):
     slow, hides = True, ("slow",)
 
     def check(self, evidence: Evidence) -> Finding | None:
-        kind, box, now = float_type(), evidence.setup.problem.box, evidence.now
-        gaps = np.finfo(kind).eps * np.maximum(abs(box.low), abs(box.high)) / (box.high - box.low)
+        kind, now = float_type(), evidence.now
         wider = "Run it with --precision float64" if kind == np.float32 else ""
-        if gaps.max() > _COARSE * evidence.target:
-            name = box.names[gaps.argmax()]
-            words = f"In {kind.name}, {name} takes only about {1 / gaps.max():.0f} values over the "
+        if evidence.coarse:
+            name, gap = evidence.coarse
+            words = f"In {kind.name}, {name} takes only about {1 / gap:.0f} values over the "
             words += "domain, since it is so far from 0."
             advice = (
                 f"{wider}, or shift {name} to start at 0."
                 if wider
                 else f"Shift {name} to start at 0."
             )
-            return self.finding(words, Remedy(advice=advice), gap=gaps.max())
+            return self.finding(words, Remedy(advice=advice), gap=gap)
         method, modes = evidence.latest[1].method, evidence.modes
         if (
             not wider

@@ -135,7 +135,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):
 def as_array(tensor: torch.Tensor) -> np.ndarray:
     """A copy, in the precision in force."""
     plain = tensor.detach().cpu()
-    return np.array(plain.double(), float_type()) if plain.is_floating_point() else np.array(plain)
+    floating = plain.is_floating_point()
+    return plain.double().numpy().astype(float_type()) if floating else plain.numpy().copy()
 
 
 def trained(module: torch.nn.Module) -> list[torch.Tensor]:

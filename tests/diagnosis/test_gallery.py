@@ -1,0 +1,23 @@
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from pinntk.diagnosis.findings import RULES
+
+_path = Path(__file__).parents[2] / "experiments/gallery.py"
+_spec = importlib.util.spec_from_file_location("gallery", _path)
+gallery = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(gallery)
+
+
+def test_every_kind_has_an_entry():
+    assert set(gallery.COMMANDS) == {RULES.load(cause).kind or cause for cause in RULES}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", gallery.COMMANDS)
+def test_an_entry_has_its_cause_first_and_a_picture_of_it(kind):
+    result = gallery.analysed(kind)
+    assert result["findings"][0]["kind"] == kind and kind in result.figures()
+    assert result["diagnosis"]["verdict"] != "success"

@@ -1,0 +1,98 @@
+"""The verdict on functions whose true error is known."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pinntk
+from pinntk.diagnosis.ranges import OPEN, Range
+from pinntk.diagnosis.verdict import verdict
+
+LINE = {"x": [0, 1]}
+
+
+def judged(terms, function, domain=LINE, options=None, **tables):
+    model = (lambda p, x: p * function(*x)), jnp.ones(())
+    result = pinntk.diagnose({"domain": domain, "terms": terms} | tables, model, **options or {})
+    return result["diagnosis"], result["findings"]
+
+
+@pytest.mark.parametrize(
+    ("errors", "unknown", "name"),
+    [
+        (Range(0.01, 0.09), None, "success"),
+        (Range(0.05, 0.2), None, "unknown"),
+        (Range(0.001, np.inf), None, "unknown"),
+        (Range(0.2, np.inf), None, "failure"),
+        (Range(0.01, 0.02), Range(0.5, 0.6), "failure"),
+        (Range(0.01, 0.02), OPEN, "unknown"),
+    ],
+)
+def test_success_needs_a_bound_on_everything(errors, unknown, name):
+    unknowns = {"k": {"error_range": unknown, "value": 1, "estimate": 2}} if unknown else {}
+    found = verdict(errors, unknowns, 0.1, noisy=False, ahead=False)
+    assert found.name == name and bool(found.settle) == (name == "unknown")
+
+
+def test_the_target_is_the_users_and_a_small_field_has_its_own_error():
+    terms = {"fit": {"equation": ["u = 1 + x", "v = x/100"], "points": 32}}
+    for target, name in ((None, "success"), (0.001, "failure")):
+        said, _ = judged(
+            terms, lambda x: jnp.stack([1 + x, x / 50]), options={"target": target}, fields=["u", "v"]
+        )
+        assert said["verdict"] == name and said["fields"]["v"]["error"] == pytest.approx(1)
+
+
+def test_a_right_field_with_a_wrong_unknown_fails_and_noise_widens_its_range():
+    x = np.linspace(0, 1, 200)
+    seen = np.exp(-2 * x) + 0.02 * np.random.default_rng(0).standard_normal(200)
+    terms = {
+        "ode": {"equation": "u_x = -k*u/1000", "points": 32},
+        "data": {"equation": "u = seen", "points": {"x": x, "seen": seen}},
+    }
+    said, _ = judged(terms, lambda x: jnp.exp(-2 * x), unknowns={"k": 1000})
+    low, high = said["unknowns"]["k"]["range"]
+    assert said["verdict"] == "failure" and said["error_range"][1] < 0.1
+    assert low < 2000 < high and 10 < high - low < 200
+    assert said["noise"]["data"] == pytest.approx(0.02, rel=0.15)
+
+
+def test_a_long_unstable_start_is_no_missing_condition():
+    terms = {
+        "ode": {"equation": "u_t = u*(1 - u)", "points": 32},
+        "start": {"equation": "u = 0.01", "on": "t = 0"},
+    }
+    said, findings = judged(terms, lambda t: 0.01 * jnp.exp(-t), {"t": [0, 20]})
+    assert findings[0]["kind"] == "causality" and said["error_range"][0] < 1 < said["error_range"][1]
+
+
+@pytest.mark.slow
+def test_insulated_walls_with_a_source_have_no_solution():
+    terms = {
+        "pde": {"equation": "-laplace(u) = 1 + 20*cos(pi*x)", "points": 16},
+        "walls": {"equation": "dn(u) = 0", "on": "boundary", "points": 8},
+        "pin": {"equation": "u = 0", "points": [[0.5, 0.5]]},
+    }
+    said, findings = judged(terms, lambda x, y: 2 * jnp.cos(np.pi * x) + 0 * y, LINE | {"y": [0, 1]})
+    assert findings[0]["kind"] == "inconsistent" and not said["resolved"]
+    assert {"pde", "walls"} <= set(findings[0]["numbers"]["terms"])
+
+
+def test_a_missing_initial_speed_is_named():
+    terms = {
+        "ode": {"equation": "u_tt = -u", "points": 32},
+        "start": {"equation": "u = 1", "on": "t = 0"},
+    }
+    said, findings = judged(terms, jnp.cos, {"t": [0, 1]})
+    assert "u_t" in findings[0]["remedy"] and said["error_range"] == [0, None]
+
+
+def test_an_integral_is_refused_with_the_way_round_it():
+    with pytest.raises(pinntk.InputError, match="m_x = u"):
+        judged({"pde": {"equation": "integral(u, x) = 1", "points": 4}}, jnp.sin)
+
+
+def test_coordinates_that_float32_merges_are_never_a_success():
+    terms = {"fit": {"equation": "u = x - 5e6", "points": 32}}
+    said, findings = judged(terms, lambda x: x - 5e6, {"x": [5e6, 5e6 + 1]}, {"precision": "float32"})
+    assert said["verdict"] == "unknown" and findings[0]["kind"] == "precision"
