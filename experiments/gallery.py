@@ -32,6 +32,10 @@ if __name__ == "__main__":
     (DOCS / "images/gallery").mkdir(exist_ok=True)
     for kind in sys.argv[1:] or COMMANDS:
         result = analysed(kind)
-        print(kind, result["diagnosis"]["estimated_error"], *(f"\n  {f['kind']}: {f['remedy']}" for f in result["findings"]))
+        print(
+            kind,
+            result["diagnosis"]["estimated_error"],
+            *(f"\n  {f['kind']}: {f['remedy']}" for f in result["findings"]),
+        )
         if figure := result.figures().get(kind):
             figure.savefig(DOCS / f"images/gallery/{kind}.png", dpi=80)

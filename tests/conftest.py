@@ -20,6 +20,7 @@ QUICK_COMPILATION = [
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it lacks
     QUICK_COMPILATION.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
+os.environ["DDE_BACKEND"] = "pytorch"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core has a worker of its own
 
 # uv installs no bytecode, and many containers forbid writing it, which triples an import's time.

@@ -1,11 +1,12 @@
 """Runs the examples of the README and of every page in docs/, each page in an empty folder.
 
 Python blocks share one namespace. A TOML block is a study, or a change to the last one. Commands
-are parsed and their studies built, but not run. A comment on the line above a block can mark it:
+are parsed and their studies built, and run only in the tutorials. A comment on the line above a block can mark it:
 
     <!-- file: obs.csv -->       save it under this name, for the blocks below
     <!-- prints: some words -->  its output must contain them
     <!-- not run: the reason -->
+    <!-- needs: torch -->        anywhere, skips the page without that library
 """
 
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli import app
@@ -69,7 +71,15 @@ def check_command(arguments, output):
             build(study, fixed | (changes[0] if changes else {}))
 
 
-def run_page(text, capsys):
+def run_command(arguments, output):
+    done = CliRunner().invoke(app, arguments, env={"COLUMNS": "500"}, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    if output:
+        Path(output).write_text(done.stdout, "utf-8")
+    return done.stdout
+
+
+def run_page(text, capsys, in_full=False):
     names, study = {"__name__": "manual"}, tomllib.loads(pinntk.examples()["poisson"])
     for mark, note, language, block in BLOCK.findall(text):
         if mark == "file":
@@ -85,6 +95,9 @@ def run_page(text, capsys):
             if mark != "not run" and not {"project", "tool"} & set(table):
                 study = table if "domain" in table else study
                 build(merged(study, table))
+        elif language == "sh" and in_full:
+            printed = "".join(run_command(*command) for command in commands(block))
+            assert mark != "prints" or note in printed
         elif language in ("sh", "bash", "shell") and mark != "not run":
             for command in commands(block):
                 check_command(*command)
@@ -96,13 +109,22 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(p, marks=[pytest.mark.slow] * (p.parent.name in ("tutorials", "own")))
+        for p in PAGES
+    ],
+    ids=lambda page: page.stem,
+)
 def test_a_page_runs_and_its_links_lead_somewhere(page, capsys):
     text = page.read_text("utf-8")
     assert len(re.findall("^ *```", text, re.M)) == 2 * len(BLOCK.findall(text))
     for target in re.findall(r"\]\(([\w./-]+\.\w+)[)#]", BLOCK.sub("", text)):
         assert (page.parent / target).exists(), target
-    run_page(text, capsys)
+    for library in re.findall(r"<!-- needs: (\w+) -->", text):
+        pytest.importorskip(library)
+    run_page(text, capsys, in_full=page.parent.name == "tutorials")
 
 
 @pytest.mark.parametrize(

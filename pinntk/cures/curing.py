@@ -88,7 +88,9 @@ def _whole(search: Search, end: float) -> Record:
     run, evidence = search.bench.evidence(search.best.setup)
     setup, record = evidence.setup, _brief(search)
     try:
-        said, findings, arrays = search.bench.diagnosed(setup, (end - time.monotonic() - _SPECTRA) / 2)
+        said, findings, arrays = search.bench.diagnosed(
+            setup, (end - time.monotonic() - _SPECTRA) / 2
+        )
         record = record.adding(arrays, diagnosis=said, findings=findings)
     except Exception as error:  # such as the user's own code at new points
         record = record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])

@@ -18,7 +18,13 @@ _MANY_ROWS, _EDGE_ROWS, _MOST_ROWS = 1024, 256, 4096
 _NETWORK = {"architecture": "siren", "omega": 4.0, "depth": 3, "scale_inputs": True}
 _TANH = {"architecture": "mlp", "omega": 30.0, "parameterization": "standard"}
 _NEWTON = {"optimizer": "gauss-newton", "steps": 100}
-_SOAP = {"optimizer": "soap", "learning_rate": 3e-3, "steps": 2000, "schedule": "cosine", "batch": 256}
+_SOAP = {
+    "optimizer": "soap",
+    "learning_rate": 3e-3,
+    "steps": 2000,
+    "schedule": "cosine",
+    "batch": 256,
+}
 
 
 class Move(NamedTuple):

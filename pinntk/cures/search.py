@@ -23,6 +23,7 @@ _FIRST, _SHORT = 1 / 100, 1 / 12  # of the time, for the study as it is and for 
 _EXPLORING = 0.7  # of the time
 _NEAR, _ON_COURSE = 10.0, 0.1  # times the target, and an error that more steps tend to lower
 _GAIN, _SURE = 1.5, 10.0  # the least gain that counts, and one that needs no second seed
+_CHEAP = 1 / 200  # of the time, for the steps of a trial that can have a second seed
 _LONGER = 3.0
 _COMPILING = 10.0  # seconds
 _MOST_TRIALS = 60
@@ -30,7 +31,7 @@ _MOST_TRIALS = 60
 
 @dataclasses.dataclass(eq=False)
 class Trial:
-    """`outcome` is the bench's. It has `helped` if it beat the best one before it."""
+    """`outcome` is the bench's. It has `helped` if it beat the best before it beyond doubt."""
 
     setup: Setup
     reason: str
@@ -111,7 +112,9 @@ class Search:
         other = min((o["seconds"] - o["training_seconds"] for _, o in paces), default=0)
         took = outcome["training_seconds"]
         compiling = min(took / 3, _COMPILING)
-        return float((seconds - 1.5 * other - compiling) * max(cost, 1) / max(took - compiling, 0.1))
+        return float(
+            (seconds - 1.5 * other - compiling) * max(cost, 1) / max(took - compiling, 0.1)
+        )
 
     def _explore(self) -> bool:
         """Tries moves until one helps."""
@@ -133,7 +136,7 @@ class Search:
             except InputError:  # it makes no sense for this problem
                 continue
             self._tried.add(key)
-            if self._try(setup, move.reason, parent, move.forecast).helped or self._done():
+            if self._try(setup, move.reason, parent, move.forecast) is self.best or self._done():
                 return True
         return False
 
@@ -210,8 +213,8 @@ class Search:
             self.reached = self.bench.diagnosis(setup, 0)["verdict"] == "success"
         if self.best:
             trial.helped = self._beats(trial, self.best)
-        lower = self.best and longer and trial.score < self.best.score
-        if not self.best or trial.helped or lower or self.reached:
+        lower = self.best and trial.score * (1 if longer else _GAIN) < self.best.score
+        if not self.best or trial.helped or (lower and not trial.other_seed) or self.reached:
             self.best = trial
             self.keep()
         return trial
@@ -223,7 +226,7 @@ class Search:
             return gain >= _GAIN
         if not (twin := self.bench.other_seed(trial.setup)):
             return True
-        if self.reached or self._left(f"seed {len(self.trials)}") < trial.outcome["seconds"]:
+        if self.reached or costs.seconds(trial.setup) > _CHEAP * self.budget:
             return False
         trial.other_seed = self.bench.outcome(twin)
         low, high = sorted([trial.score, _score(trial.other_seed)])

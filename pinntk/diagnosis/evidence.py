@@ -219,7 +219,9 @@ class Evidence:
         """
         box, epsilon = self.setup.problem.box, np.finfo(float_type()).eps
         gaps = epsilon * np.maximum(abs(box.low), abs(box.high)) / (box.high - box.low)
-        return (box.names[gaps.argmax()], gaps.max()) if gaps.max() > _COARSE * self.target else None
+        return (
+            (box.names[gaps.argmax()], gaps.max()) if gaps.max() > _COARSE * self.target else None
+        )
 
     @property
     def confirmed(self) -> bool:

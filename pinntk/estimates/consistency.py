@@ -34,7 +34,9 @@ class Clash:
 
 def clash(probes: Probes) -> Clash | None:
     # A fine basis can hide a clash in a corner between the rows, so a coarse pair is tried too.
-    counts = {1: (24, 64), 2: (48, 120, 560), 3: (48, 120, 560)}.get(len(probes.bounds), (120, 560))
+    counts = {1: (12, 24, 64), 2: (48, 120, 560), 3: (48, 120, 560)}.get(
+        len(probes.bounds), (120, 560)
+    )
     probes, coarse = probes.fitting(5 * counts[-1]), None
     points = np.asarray(probes.rows.atoms.points, np.float64)[: len(probes.rows)]
     for fine in fits_of(probes, counts):

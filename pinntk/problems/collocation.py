@@ -28,7 +28,9 @@ def trained_at(problem: Problem, points: Mapping[str, Any]) -> Problem:
 
 def as_points(given: Any, names: tuple[str, ...]) -> np.ndarray:
     try:
-        points = np.array(given.detach().cpu().numpy() if hasattr(given, "detach") else given, np.float64)
+        points = np.array(
+            given.detach().cpu().numpy() if hasattr(given, "detach") else given, np.float64
+        )
     except (TypeError, ValueError):
         points = np.empty(0)
     points = points[:, None] if points.ndim == 1 and len(names) == 1 else points

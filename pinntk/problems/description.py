@@ -121,7 +121,7 @@ class Term(Settings):
     equation may be a function `operator(u, x)`, with `rhs` as its right side: a number, a function
     or a formula. Where `points` is a file or a DataFrame, formulas can name its other columns.
     A term with `periodic` instead compares each formula of `match` at the two ends of that
-    coordinate. `noise` is the standard deviation of the right side, which `solve` alone uses.
+    coordinate. `noise` is the standard deviation of the right side, if that is known.
     `batch` is its number of rows in a step of training. `normals` go with the user's own points: a
     vector for each, or a formula or column for each coordinate of space.
     """

@@ -44,7 +44,7 @@ def trial_table(cure: Summary, in_full: bool = True) -> list[list[str]]:
         error = figure(trial["estimated_error"])
         error += "?" * (trial["error_range"] is not None and trial["error_range"][1] is None)
         error += f" and {figure(trial['other_seed'])}" * (trial["other_seed"] is not None)
-        outcome = {None: "", True: "helped", False: "no clear gain"}[trial["helped"]]
+        outcome = {None: "", True: "helped", False: "no sure gain"}[trial["helped"]]
         outcome = outcome if trial["status"] == "finished" else trial["cause"] or trial["status"]
         rows.append(
             [

@@ -111,7 +111,7 @@ class Ladder:
         seen = []
         for level in self.levels():
             seen.append(level)
-            if level.worst < _EXACT:
+            if level.worst < _EXACT and level.free < _FREE:  # a free part can dwarf any residual
                 return None
         return seen[-1] if seen[2:] and seen[-1].worst > 0.5 * seen[-3].worst else None
 

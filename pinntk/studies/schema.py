@@ -10,7 +10,12 @@ from pinntk.studies.study import Study
 Json = dict[str, Any]
 
 _TEXT, _FORMULA = {"type": "string"}, {"type": ["string", "number"]}
-_TABLE = {"anyOf": [_TEXT, {"type": "object", "if": {"required": ["file"]}, "then": {"$ref": "#/$defs/DataTable"}}]}
+_TABLE = {
+    "anyOf": [
+        _TEXT,
+        {"type": "object", "if": {"required": ["file"]}, "then": {"$ref": "#/$defs/DataTable"}},
+    ]
+}
 _FUNCTION = {"anyOf": [_FORMULA, {"$ref": "#/$defs/Interpolated"}]}
 _INTERVAL = {"type": "array", "items": _FORMULA, "minItems": 2, "maxItems": 2}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}

@@ -11,7 +11,6 @@ import pytest
 
 import pinntk
 
-os.environ["DDE_BACKEND"] = "pytorch"
 torch, dde = pytest.importorskip("torch"), pytest.importorskip("deepxde")
 _spec = importlib.util.spec_from_file_location(
     "deepxde_problems", Path(__file__).parents[2] / "experiments/deepxde_problems.py"

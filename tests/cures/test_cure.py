@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli import app
-from pinntk.cures import bench, changes
+from pinntk.cures import bench, changes, costs
 from pinntk.cures.search import Search, Trial
 from pinntk.studies.setup import Setup
 from pinntk.studies.writing import study_text
@@ -66,7 +66,9 @@ def test_a_failing_study_is_cured_and_its_file_gives_the_same_result(cured):
     assert again["diagnosis"]["target"] == 0.01
     stored = pinntk.load(out)
     np.testing.assert_array_equal(stored.predict([0.3, 0.6]), again.predict([0.3, 0.6]))
-    assert "What was tried" in (out / "report.html").read_text() and not (out / "checkpoints").exists()
+    assert (
+        "What was tried" in (out / "report.html").read_text() and not (out / "checkpoints").exists()
+    )
 
 
 def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
@@ -147,11 +149,23 @@ def test_more_steps_from_a_checkpoint_and_a_batch_of_seeds_change_no_number(
 
 @pytest.mark.parametrize(
     ("first", "second", "helped"),
-    [(0.964, None, False), (0.05, None, True), (0.3, 0.35, True), (0.3, 0.8, False), (0.4, 0.1, False)],
+    [
+        (0.964, None, False),
+        (0.05, None, True),
+        (0.3, 0.35, True),
+        (0.3, 0.8, False),
+        (0.4, 0.1, False),
+    ],
 )
-def test_a_gain_counts_only_beyond_the_scatter_of_seeds(first, second, helped):
+def test_a_gain_counts_only_beyond_the_scatter_of_seeds(first, second, helped, monkeypatch):
+    monkeypatch.setattr(costs, "seconds", lambda _: 1)
+
     class Bench:
-        seconds, other_seed, once = 0, staticmethod(lambda _: "twin"), staticmethod(lambda key, work: work())
+        seconds, other_seed, once = (
+            0,
+            staticmethod(lambda _: "twin"),
+            staticmethod(lambda key, work: work()),
+        )
 
         def outcome(self, setup):
             return {"score": second}
@@ -161,10 +175,20 @@ def test_a_gain_counts_only_beyond_the_scatter_of_seeds(first, second, helped):
 
 
 def test_the_data_are_never_changed():
-    terms = {"pde": {"equation": "u_x = k", "points": 8}, "seen": {"equation": "u = x", "points": 3}}
-    setup = Setup(pinntk.load_study({"domain": {"x": [0, 1]}, "unknowns": {"k": 2}, "terms": terms}))
+    terms = {
+        "pde": {"equation": "u_x = k", "points": 8},
+        "seen": {"equation": "u = x", "points": 3},
+    }
+    setup = Setup(
+        pinntk.load_study({"domain": {"x": [0, 1]}, "unknowns": {"k": 2}, "terms": terms})
+    )
     allowed = {"terms.pde.points": 9, "terms.seen.weight": 9, "network.width": 9}
-    barred = {"terms.seen.points": 9, "training.adaptive": True, "unknowns.k": 1, "domain.x": [0, 2]}
+    barred = {
+        "terms.seen.points": 9,
+        "training.adaptive": True,
+        "unknowns.k": 1,
+        "domain.x": [0, 2],
+    }
     assert changes.permitted(allowed | barred, setup) == allowed
 
 

@@ -38,7 +38,10 @@ def test_the_target_is_the_users_and_a_small_field_has_its_own_error():
     terms = {"fit": {"equation": ["u = 1 + x", "v = x/100"], "points": 32}}
     for target, name in ((None, "success"), (0.001, "failure")):
         said, _ = judged(
-            terms, lambda x: jnp.stack([1 + x, x / 50]), options={"target": target}, fields=["u", "v"]
+            terms,
+            lambda x: jnp.stack([1 + x, x / 50]),
+            options={"target": target},
+            fields=["u", "v"],
         )
         assert said["verdict"] == name and said["fields"]["v"]["error"] == pytest.approx(1)
 
@@ -63,7 +66,9 @@ def test_a_long_unstable_start_is_no_missing_condition():
         "start": {"equation": "u = 0.01", "on": "t = 0"},
     }
     said, findings = judged(terms, lambda t: 0.01 * jnp.exp(-t), {"t": [0, 20]})
-    assert findings[0]["kind"] == "causality" and said["error_range"][0] < 1 < said["error_range"][1]
+    assert (
+        findings[0]["kind"] == "causality" and said["error_range"][0] < 1 < said["error_range"][1]
+    )
 
 
 @pytest.mark.slow
@@ -73,7 +78,9 @@ def test_insulated_walls_with_a_source_have_no_solution():
         "walls": {"equation": "dn(u) = 0", "on": "boundary", "points": 8},
         "pin": {"equation": "u = 0", "points": [[0.5, 0.5]]},
     }
-    said, findings = judged(terms, lambda x, y: 2 * jnp.cos(np.pi * x) + 0 * y, LINE | {"y": [0, 1]})
+    said, findings = judged(
+        terms, lambda x, y: 2 * jnp.cos(np.pi * x) + 0 * y, LINE | {"y": [0, 1]}
+    )
     assert findings[0]["kind"] == "inconsistent" and not said["resolved"]
     assert {"pde", "walls"} <= set(findings[0]["numbers"]["terms"])
 
@@ -94,5 +101,7 @@ def test_an_integral_is_refused_with_the_way_round_it():
 
 def test_coordinates_that_float32_merges_are_never_a_success():
     terms = {"fit": {"equation": "u = x - 5e6", "points": 32}}
-    said, findings = judged(terms, lambda x: x - 5e6, {"x": [5e6, 5e6 + 1]}, {"precision": "float32"})
+    said, findings = judged(
+        terms, lambda x: x - 5e6, {"x": [5e6, 5e6 + 1]}, {"precision": "float32"}
+    )
     assert said["verdict"] == "unknown" and findings[0]["kind"] == "precision"

@@ -70,7 +70,9 @@ def test_a_wide_pytorch_module_has_the_kernel_of_its_own_gradients(torch):
         def __init__(self):
             super().__init__()
             self.register_buffer("waves", torch.randn(2, 32))
-            self.body = nn.Sequential(nn.Linear(64, 64), nn.SiLU(), nn.Dropout(), nn.BatchNorm1d(64))
+            self.body = nn.Sequential(
+                nn.Linear(64, 64), nn.SiLU(), nn.Dropout(), nn.BatchNorm1d(64)
+            )
             self.head, self.gain = nn.Linear(64, 1), nn.Parameter(torch.tensor(1.5))
 
         def forward(self, x, t):

@@ -12,7 +12,9 @@ from pinntk.cli import app
 
 
 def exported(folder, kind):
-    return CliRunner().invoke(app, ["report", str(folder), "--figures", kind], catch_exceptions=False)
+    return CliRunner().invoke(
+        app, ["report", str(folder), "--figures", kind], catch_exceptions=False
+    )
 
 
 def test_figures_have_a_columns_width_and_their_own_numbers(tmp_path):

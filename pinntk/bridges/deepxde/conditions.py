@@ -154,7 +154,9 @@ class _Stated(Foreign):
         axes = [index.index(1) for index in self.indices if any(index)]
         slopes[:, 0, self._bc.component] = _normals(self._bc, points)[:, axes] if axes else 1
         right = self._bc.func.__wrapped__.__wrapped__(np.asarray(points))  # without the cache
-        right = np.reshape(right.detach().cpu().numpy() if hasattr(right, "detach") else right, (-1, 1))
+        right = np.reshape(
+            right.detach().cpu().numpy() if hasattr(right, "detach") else right, (-1, 1)
+        )
         residuals = np.einsum("pefi,pfi->pe", slopes, values) - np.asarray(right, np.float64)
         return Tangent(residuals, slopes, np.zeros((len(points), 1, len(unknowns))))
 
