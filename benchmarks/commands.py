@@ -25,9 +25,9 @@ COMMAND = "from pinntk.cli import main; main()"
 # Prints the seconds that the study's own training took, without a pilot of another optimiser.
 ADAM = """
 import sys, time
-from pinntk import cli
+from pinntk import cli, commands
 
-read = cli._read
+read = commands._read
 
 def read_and_clock(*arguments):  # by then the command has made its settings for JAX
     from pinntk.training import running
@@ -41,7 +41,7 @@ def read_and_clock(*arguments):  # by then the command has made its settings for
     running.train = timed
     return read(*arguments)
 
-cli._read = read_and_clock
+commands._read = read_and_clock
 cli.main()
 """
 SWEEP = """

@@ -1,17 +1,12 @@
 """The command line: a thin layer over `pinntk.api`, which is imported only once a job starts."""
 
 import atexit
-import contextlib
-import functools
 import gc
-import inspect
 import io
 import json
 import logging
 import os
-import pkgutil
 import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,27 +14,12 @@ import typer
 
 import pinntk
 from pinntk import compilation_cache
+from pinntk.commands import Options, Shown, app, factory_named, job, reporting
 from pinntk.errors import InputError, suggestion
 from pinntk.report import terminal
 
-app = typer.Typer(
-    help="How physics-informed neural networks train, explained by their neural tangent kernel.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
 StudyArgument = Annotated[
     str, typer.Argument(metavar="STUDY", help="A study file, or an example's name.")
-]
-OwnModel = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="MODULE:FACTORY",
-        help="A function that returns your own model. compare and sweep take several, with "
-        "`network` for the study's.",
-    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Folder = Annotated[Path | None, typer.Option(help="Output folder. Default: in pinntk-out/.")]
@@ -58,113 +38,6 @@ Target = Annotated[
     float | None,
     typer.Option(help="The relative error that counts as success. Default: the study's, or 0.1."),
 ]
-Options = dict[str, Any]
-Shown = Callable[[], None]  # prints the outcome, once the progress bars are gone
-
-_DIAGNOSING = ("analyse", "cure", "diagnose")
-_ADVICE = {  # for a job that is cut short
-    "cure": " The best result so far is kept, and the same command goes on.",
-    "analyse": " The same command goes on from the last checkpoint.",
-    "compare": " Finished runs are kept, and the same command does the rest.",
-    "sweep": " Finished runs and checkpoints are kept, and the same command does the rest.",
-}
-
-
-@contextlib.contextmanager
-def _reporting(advice: str = "") -> Iterator[None]:
-    """Shows progress, and turns input that cannot be used into one message and exit 2.
-
-    `advice` is for a job that is cut short.
-    """
-    try:
-        with terminal.progress_bars():
-            yield
-    except InputError as error:
-        terminal.show_error(str(error))
-        raise typer.Exit(2) from None
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error
-        terminal.show_error(f"{cause}.{advice}")
-        raise typer.Exit(2) from None
-    except KeyboardInterrupt:
-        terminal.show_error(f"interrupted.{advice}")
-        raise typer.Exit(130) from None
-
-
-def _options(
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in network.width=512."),
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Seed of the weights, samples and features.")] = 0,
-    precision: Annotated[
-        str | None, typer.Option(help="float64 (the default) or float32 (the default on TPU).")
-    ] = None,
-    engine: Annotated[str, typer.Option(help="auto, taylor or neural-tangents.")] = "auto",
-    memory: Annotated[
-        str | None,
-        typer.Option(help="The most memory to take, such as 4GB. Default: half, for arrays."),
-    ] = None,
-    model: OwnModel = None,
-) -> dict[str, Any]:
-    from pinntk.studies.loading import parse_override
-
-    given = {"seed": seed, "precision": precision, "engine": engine, "memory": memory}
-    return given | {"overrides": dict(map(parse_override, overrides or [])), "models": model or []}
-
-
-def _job(function: Callable[..., Shown]) -> Callable[..., None]:
-    """Makes a command whose first parameter stands for the flags of `_options`."""
-    shared, own = (inspect.signature(f).parameters for f in (_options, function))
-
-    def command(**given: Any) -> None:
-        with _reporting(_ADVICE.get(function.__name__, "")):
-            options = _options(**{name: given.pop(name) for name in shared})
-            if options["memory"] is not None:
-                from pinntk.budgets import array_share
-
-                diagnoses = given.get("diagnose", function.__name__ in _DIAGNOSING)
-                options["memory"] = array_share(options["memory"], diagnoses)
-            if (target := given.pop("target", None)) is not None:
-                options["overrides"]["target"] = target
-            if function.__name__ == "cure":
-                options["stated"] = options["overrides"]
-            options |= _read(given, options)
-            models = {n: None if n == "network" else _factory(n) for n in options.pop("models")}
-            if "studies" in own:
-                options["models"] = models
-            else:
-                options["model"] = [None, *models.values()][-1]
-            shown = function(options, **given)
-        shown()
-
-    listed = [*list(own.values())[1:], *shared.values()]
-    command.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
-    command.__annotations__ = {one.name: one.annotation for one in listed}
-    return app.command(function.__name__, help=function.__doc__)(command)
-
-
-def _read(given: Options, options: Options) -> Options:
-    """The study, so that a fault in its file is found before JAX is imported."""
-    from pinntk.studies.loading import load_parsed, require_toml
-
-    if "studies" in given:  # of which a faulty variant is a row of the table
-        require_toml(given["studies"])
-        return {}
-    return {"study": load_parsed(given["study"], options["overrides"]), "overrides": None}
-
-
-def _factory(name: str) -> Callable[..., Any]:
-    """The function that `package.module:factory` names, also in the working folder."""
-    sys.path.append(os.getcwd())
-    try:
-        factory = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"--model {name}: {error}") from None
-    if not callable(factory):
-        raise InputError(f"--model {name}: expected package.module:function")
-    # Wrapped, so that a callable object is not taken for the model itself.
-    return factory if isinstance(factory, type) else functools.partial(factory)
 
 
 def _many(studies: list[str], vary: list[str] | None, options: Options) -> Options:
@@ -188,7 +61,7 @@ def _escape_what_cannot_be_encoded() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-@_job
+@job
 def analyse(
     options: Options,
     study: StudyArgument,
@@ -209,7 +82,7 @@ def analyse(
 app.command("analyze", hidden=True)(analyse)
 
 
-@_job
+@job
 def diagnose(
     options: Options,
     study: StudyArgument,
@@ -224,7 +97,7 @@ def diagnose(
     return _show(pinntk.diagnose(out=out, **options), as_json, out)
 
 
-@_job
+@job
 def cure(
     options: Options,
     study: StudyArgument,
@@ -243,7 +116,7 @@ def cure(
     return _show(pinntk.cure(out=out, minutes=minutes, **options), as_json, out)
 
 
-@_job
+@job
 def kernel(
     options: Options,
     study: StudyArgument,
@@ -264,7 +137,7 @@ def kernel(
     return lambda: print(json.dumps(facts) if as_json else words)
 
 
-@_job
+@job
 def spectrum(
     options: Options,
     study: StudyArgument,
@@ -282,7 +155,7 @@ def spectrum(
     return _show(result, as_json)
 
 
-@_job
+@job
 def solve(
     options: Options, study: StudyArgument, out: Folder = None, as_json: Json = False
 ) -> Shown:
@@ -291,7 +164,7 @@ def solve(
     return _show(pinntk.solve(out=out, **options), as_json, out)
 
 
-@_job
+@job
 def compare(
     options: Options,
     studies: Studies,
@@ -307,7 +180,7 @@ def compare(
     return _show(pinntk.compare(out=out, **options), as_json, out)
 
 
-@_job
+@job
 def sweep(
     options: Options,
     studies: Studies,
@@ -345,13 +218,13 @@ def evaluate(
     """Write the trained fields, or formulas of them, at your own points."""
     from pinntk import stored
 
-    with _reporting():
+    with reporting():
         if context.args and len(of or []) != 1:
             raise InputError(
                 f"{context.args[0]}: list all formulas after one --of, or give each its own"
             )
         formulas = [*(of or []), *context.args]
-        facts = stored.evaluate(folder, points, out, formulas, model and _factory(model))
+        facts = stored.evaluate(folder, points, out, formulas, model and factory_named(model))
     words = f"Wrote {', '.join(facts['columns'])} at {facts['rows']:,} points to {out}"
     print(json.dumps(facts) if as_json else words)
 
@@ -371,7 +244,7 @@ def report(
     """Draw the report of a stored run, comparison or sweep again, without computing."""
     from pinntk.stored import redraw
 
-    with _reporting():
+    with reporting():
         found = redraw(folder, figures)
     _show(found, as_json, folder)()
 
@@ -381,7 +254,7 @@ def check(as_json: Json = False) -> None:
     """Test this machine against stored results, and time it. The exit status is 1 on a mismatch."""
     from pinntk.jobs.check import run_check
 
-    with _reporting():
+    with reporting():
         found = run_check()
     if as_json:
         print(json.dumps(found))

@@ -1,7 +1,9 @@
 """Runs the examples of the README and of every page in docs/, each page in an empty folder.
 
 Python blocks share one namespace. A TOML block is a study, or a change to the last one. Commands
-are parsed and their studies built, and run only in the tutorials. A comment on the line above a block can mark it:
+are parsed and their studies built, and run only in the tutorials.
+
+A comment on the line above a block can mark it:
 
     <!-- file: obs.csv -->       save it under this name, for the blocks below
     <!-- prints: some words -->  its output must contain them

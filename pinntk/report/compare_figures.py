@@ -98,7 +98,8 @@ def bands(summary: Summary) -> Drawn:
     figure.legend(loc="outside upper right", ncols=len(names))
     return Drawn(
         figure,
-        "The share of the target in each band of modes, by rate over the largest. A mode at "
+        "Look for the variant with most of the target in fast bands. "
+        "A band is a range of rates over the largest, and a mode at "
         f"10⁻⁴ needs about 10⁴ stable steps of gradient descent.{cut}",
     )
 

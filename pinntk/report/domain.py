@@ -92,6 +92,10 @@ class Domain:
         names = [self.names[axis] for axis in self._axes]
         axes.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
         if self._loops is None or not len(self._loops):
+            for name, limit in zip(names, ("xlim", "ylim"), strict=True):
+                if name in self._bounds:  # also for points that all lie on one face
+                    low, high = self._bounds[name]
+                    axes.set(**{limit: (low - (high - low) / 100, high + (high - low) / 100)})
             return None
         breaks = np.flatnonzero(np.isnan(self._loops[:, 0]))
         loops = [Path(loop[:-1], closed=True) for loop in np.split(self._loops, breaks[:-1] + 1)]

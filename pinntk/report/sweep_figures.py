@@ -66,7 +66,8 @@ def _phase_map(summary: Summary, across: str, up: str) -> Drawn:
             ax.text(x, y, text + mark, ha="center", va="center", color=colour, fontsize=8)
     return Drawn(
         figure,
-        f"Phase map over {across} and {up}: medians over the seeds and any other keys. × marks "
+        f"Look for where the colour changes over {across} and {up}. "
+        "Cells are medians over the seeds and any other keys. × marks "
         "a cell in which a run diverged or failed, and grey one with no finite median.",
     )
 
@@ -87,7 +88,9 @@ def by_key(summary: Summary) -> Drawn | None:
         ax.plot(list(groups), [median(g, key) for g in groups.values()], "_", ms=16, color="black")
         ax.set(yscale="log", ylabel=OUTCOMES[key], xlim=(-0.5, len(values) - 0.5))
         _ticks(ax, "x", name, values)
-    return Drawn(figure, f"The {OUTCOMES[key]} of every finished run, with its medians.")
+    return Drawn(
+        figure, f"Look for medians of the {OUTCOMES[key]} that differ by more than their runs do."
+    )
 
 
 def predicted_against_real(summary: Summary) -> Drawn | None:

@@ -31,6 +31,23 @@ def sentences(summary: Summary) -> list[tuple[str, str]]:
 
 
 def details(summary: Summary) -> list[tuple[str, str]]:
+    return of_training(summary) + of_kernels(summary) + notes(summary)
+
+
+def of_training(summary: Summary) -> list[tuple[str, str]]:
+    lines = []
+    if (training := summary.get("training")) and training["predicted_loss"]:
+        lines += [("Training", _training(training)), ("Prediction", summary["trust"]["reason"])]
+    if summary["job"] != "compare" and (told := _forecast(summary.get("forecast"))):
+        lines.append(("Forecast", told))
+    return lines
+
+
+def notes(summary: Summary) -> list[tuple[str, str]]:
+    return [("Note", note) for note in summary["notes"]]
+
+
+def of_kernels(summary: Summary) -> list[tuple[str, str]]:
     rows = ", ".join(f"{count:,} {name}" for name, count in summary["rows"].items())
     lines = [("Rows", f"{rows}; in {summary['precision']}.")]
     lines += [("Model", summary["validity"]["reason"])] if "validity" in summary else []
@@ -43,13 +60,9 @@ def details(summary: Summary) -> list[tuple[str, str]]:
         lines.append(
             ("Distance", f"The two kernels differ by {summary['distance']:.1%} at the start.")
         )
-    if (training := summary.get("training")) and training["predicted_loss"]:
-        lines += [("Training", _training(training)), ("Prediction", summary["trust"]["reason"])]
     if "optimizer" in summary.get("spectra", {}):
         lines.append(_kernel(summary, "optimizer"))
-    if summary["job"] != "compare" and (told := _forecast(summary.get("forecast"))):
-        lines.append(("Forecast", told))
-    return lines + [("Note", note) for note in summary["notes"]]
+    return lines
 
 
 def _kernel(summary: Summary, name: str) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """The error sits at a corner, a jump or a thin layer."""
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, newton, place_of
+from pinntk.estimates.consistency import has_a_thin_layer
 from pinntk.problems.features import Feature
 
 _STEEP = 25.0  # the solution's largest slope, against its range over the domain's side
@@ -16,8 +17,11 @@ class Singularity(Rule):
             return self.finding(
                 words, _remedy(evidence), place=stated[0].place, jump=stated[0].size
             )
-        correction = evidence.now.correction
-        if correction.method != "splines" or not (steepest := correction.steepest):
+        now, steepest = evidence.now, evidence.now.correction.steepest
+        if now.correction.method == "polynomials" and has_a_thin_layer(now.probes):
+            solved = now.ladder.solution(lambda _: True)  # the layer may lie between the probes
+            steepest = solved.level.steepest if solved else None
+        if not steepest:
             return None
         place, slope, share = steepest
         if slope < _STEEP or share > _FEW:
