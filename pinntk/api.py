@@ -45,6 +45,7 @@ from pinntk.results import folders
 from pinntk.results.store import Store
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
+from pinntk.studies.writing import Draft
 from pinntk.sweeps import grid
 from pinntk.sweeps.scheduling import connected
 from pinntk.sweeps.sweeping import Sweep
@@ -204,7 +205,7 @@ def cure(
         _ = setup.problem  # first, so that a study at fault leaves no empty folder behind
         names = [*folders.RUN_FILES, folders.CURED]
         folder = folders.output_folder(scratch if out is None else out, names)
-        keeper = Keeper(study, stated, folder) if out is not None else None
+        keeper = None if out is None else Keeper(Draft(study), stated, folder)
         record = run_cure(setup, 60 * minutes, began, folder, keeper or (lambda record, _: record))
         own = None if setup.own_model is None else setup.model
     result = Result.of(record)._with_code(own, setup.study.ansatz)

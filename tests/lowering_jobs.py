@@ -99,6 +99,20 @@ def own_code():
             pinntk.as_model(nnx.Sequential(layers[0], counting, layers[1]), 1)
 
 
+def own_training():
+    import torch
+
+    study = LINE | {"terms": {"pde": LINE["terms"]["pde"]}}
+    assert pinntk.kernel_matrix(study, model=torch.nn.Linear(1, 1), finite=True).any()
+
+    def apply(params, x):
+        return jnp.tanh(params * x[0]).sum()
+
+    loss = pinntk.Residuals({"fit": apply}, {"fit": [0.3, 0.9]}, LINE["domain"])
+    with computing():
+        assert loss.study((apply, jnp.ones(2))).terms["fit"].equation.linear
+
+
 def process():
     solution = pinntk.solve(LINE | {"kernel": {"fit": True, "steps": 2}})
     assert np.isfinite(solution["error"]["relative_l2"])
@@ -135,5 +149,5 @@ def host_tiles():
         assert np.isfinite(jax.jit(type(kernel).matrix)(kernel, setup.rows)).all()
 
 
-ALL = analysis, estimates, training, sweep, own_code, process, kernels
+ALL = analysis, estimates, training, sweep, own_code, own_training, process, kernels
 ON_A_CPU = (host_tiles,)

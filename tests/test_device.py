@@ -34,7 +34,7 @@ def test_only_the_record_fetches_a_matrix(analysed):
     sides = [(sorted(shape)[-2:], stack) for shape, stack in fetched if len(shape) > 1]
     large = [stack[-1] for (a, b), stack in sides if a >= ROWS or (a >= 32 and b > 400)]
     assert large == ["kernel_arrays"] * 2
-    assert all(math.prod(shape) < 20_000 for shape, _ in fetched)
+    assert [one for one in fetched if math.prod(one[0]) >= 20_000] == []
 
 
 def test_its_algebra_gives_what_numpys_does(analysed):

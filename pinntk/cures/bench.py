@@ -1,5 +1,6 @@
 """Trains and judges a cure's trials, each once. What it has learnt is kept on the disk."""
 
+import contextlib
 import copy
 import dataclasses
 import json
@@ -41,6 +42,7 @@ class Bench:
 
     original: Setup
     began: float
+    estimating: float = math.inf  # seconds for the splines
 
     def __post_init__(self) -> None:
         kept = json.loads(self._path.read_bytes()) if self._path.exists() else {}
@@ -160,6 +162,10 @@ class Bench:
         if run.outcome != "finished":
             return found
         now = evidence.now
+        if not now.ladder.ignores_the_network:  # so that it starts anew in each trial
+            limit = time.monotonic() + min(self.estimating, seconds_left())
+            with contextlib.suppress(OutOfTime), until(limit):
+                _ = now.correction
         errors, unknowns = error_range(now), by_unknown(now, True).values()
         if now.correction.method == "splines":  # the problem is the same in every trial
             self._solved.setdefault((setup.guarantees, now.probes.idle - {""}), now.ladder)

@@ -39,7 +39,7 @@ def run_cure(setup: Setup, seconds: float, began: float, folder: Path, keep: Kee
         raise InputError("network: the study has a kernel but no [network], so nothing to cure")
     blind = _without_exact(setup)
     key = "cure-" + identity.digest([identity.of_training(blind), blind.study.target, seconds])[0]
-    bench = Bench(blind.saving_in(folder / folders.CHECKPOINTS / key), began)
+    bench = Bench(blind.saving_in(folder / folders.CHECKPOINTS / key), began, seconds / 10)
     end = began + seconds - bench.spent
 
     def keep_best() -> None:
@@ -55,6 +55,8 @@ def run_cure(setup: Setup, seconds: float, began: float, folder: Path, keep: Kee
         bench.save()
     if not search.best:
         raise InputError(f"minutes: {seconds / 60:g} were too few for a first trial; give more")
+    if cause := search.best.outcome.get("cause"):
+        raise InputError(f"no trial could be trained, and the study as it is fails with: {cause}")
     record = _told(search, setup, _whole(search, end - _REPORT))
     record = keep(record, _overrides(search, search.best))
     folders.drop_checkpoints(folder, key)

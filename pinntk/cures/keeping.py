@@ -8,22 +8,21 @@ from typing import Any
 from pinntk.results import folders
 from pinntk.results.files import Stored
 from pinntk.results.record import Record
-from pinntk.studies.loading import Source
-from pinntk.studies.writing import study_text
+from pinntk.studies.writing import Draft
 
 _NO_FILE = "The study has Python functions, so no cured.toml was written. Pass `cure.overrides`."
 
 
 @dataclasses.dataclass
 class Keeper:
-    """`source` and `overrides` are the user's."""
+    """`draft` and `overrides` are the user's."""
 
-    source: Source
+    draft: Draft
     overrides: Mapping[str, Any]
     folder: Path
 
     def __call__(self, record: Record, overrides: Mapping[str, Any]) -> Record:
-        text = study_text(self.source, [self.overrides, overrides], self.folder)
+        text = self.draft.text([self.overrides, overrides], self.folder)
         record = record.adding(notes=[_NO_FILE] * (text is None))
         folders.output_folder(self.folder, [*folders.RUN_FILES, folders.CURED])
         (self.folder / "report.html").unlink(missing_ok=True)

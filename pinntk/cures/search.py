@@ -110,6 +110,7 @@ class Search:
         paces = [(costs.seconds(t.setup), t.outcome) for t in done[-3:]]
         cost, outcome = max(paces, key=lambda pair: pair[0], default=(1, {"training_seconds": 1}))
         other = min((o["seconds"] - o["training_seconds"] for _, o in paces), default=0)
+        other = min(other, self.budget / 10)  # the first trial also solves the problem
         took = outcome["training_seconds"]
         compiling = min(took / 3, _COMPILING)
         return float(

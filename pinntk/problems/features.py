@@ -3,13 +3,15 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator
+from typing import cast
 
-import jax
 import numpy as np
+import sympy
 from scipy.spatial import KDTree
 
 from pinntk.errors import InputError
 from pinntk.geometry.box import Face
+from pinntk.operators.pointwise import tabulate
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import LossTerm
 
@@ -51,11 +53,17 @@ def features(problem: Problem) -> list[Feature]:
     return found + list(_corners(problem, values))
 
 
-def _data(problem: Problem, name: str, points: np.ndarray) -> np.ndarray:
-    """By point, the numbers in the term that do not multiply a field, or else all of them."""
-    rule = problem.term_at(name, points, None, {}).pointwise
-    parts = rule.data[1:] if rule.linear else jax.tree.leaves(rule.data)
-    return np.hstack([np.reshape(np.asarray(p, np.float64), (len(points), -1)) for p in parts])
+def _sources(problem: Problem, name: str, points: np.ndarray) -> list[np.ndarray]:
+    """Each equation's residual for fields of zero and unknowns of one, where that is finite."""
+    scope, formulas = problem.scope, cast(list[sympy.Expr], problem.statements[name].residuals)
+    given = dict.fromkeys(scope.field_symbols, sympy.S.Zero)
+    given |= dict.fromkeys(scope.unknowns.values(), sympy.S.One)
+    parts = [part for f in formulas if _varies(part := f.xreplace(given))]
+    return [column for column in tabulate(scope, parts, points).T if np.isfinite(column).all()]
+
+
+def _varies(formula: sympy.Expr) -> bool:
+    return not (formula.is_number or formula.has(sympy.zoo, sympy.nan))
 
 
 def _spikes(problem: Problem, term: LossTerm) -> Iterator[Feature]:
@@ -64,7 +72,7 @@ def _spikes(problem: Problem, term: LossTerm) -> Iterator[Feature]:
     points = box.low + sides * _lattice(_SCANNED, len(sides))
     if region.axes:
         points = points[region.holds(points)]
-    for column in _data(problem, term.name, points).T if len(points) > 1000 else ():
+    for column in _sources(problem, term.name, points) if len(points) > 1000 else ():
         heights = np.abs(column - np.median(column))
         order = np.argsort(-heights)
         half = 1 + np.searchsorted(np.cumsum(heights[order]), heights.sum() / 2)

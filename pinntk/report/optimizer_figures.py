@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, literal, panels
+from pinntk.report.words import TRAINING_JOBS
 from pinntk.results.files import Stored
 
 _BINS = 400
@@ -13,7 +14,7 @@ _BINS = 400
 
 def forecast(result: Stored) -> Drawn | None:
     found = result.summary.get("forecast")
-    if result["job"] == "compare" or not found or len(found["steps"]) < 2:
+    if result["job"] not in TRAINING_JOBS or not found or len(found["steps"]) < 2:
         return None
     figure, (ax,) = panels(1, 3.3, wide=True)
     history, colour = result.arrays["loss_history"], KERNEL_COLOURS["optimizer"]

@@ -14,6 +14,7 @@ KERNELS = {
     "prior": "Prior kernel",
     "optimizer": "Optimiser's kernel",
 }
+TRAINING_JOBS = ("analyse", "cure", "diagnose")  # a run of `compare` has another kind of forecast
 # For results that were stored without a label.
 _LABELS = {
     "gd": "gradient descent",
@@ -38,7 +39,7 @@ def of_training(summary: Summary) -> list[tuple[str, str]]:
     lines = []
     if (training := summary.get("training")) and training["predicted_loss"]:
         lines += [("Training", _training(training)), ("Prediction", summary["trust"]["reason"])]
-    if summary["job"] != "compare" and (told := _forecast(summary.get("forecast"))):
+    if summary["job"] in TRAINING_JOBS and (told := _forecast(summary.get("forecast"))):
         lines.append(("Forecast", told))
     return lines
 

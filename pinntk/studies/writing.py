@@ -15,23 +15,28 @@ from pinntk.studies.study import Study
 _FILE_KEYS = ("points", "table", "polygon", "mesh", "file")
 
 
-def study_text(source: Source, overrides: list[Mapping[str, Any]], folder: Path) -> str | None:
-    """For a file in `folder`, after each of `overrides`. None if it holds Python functions."""
-    if isinstance(source, Study | Mapping) or not (text := _text(os.fspath(source))):
-        study, text = load_study(source), ""
-        source = study.model_dump(exclude_defaults=True)
-        origin = study.folder
-    else:
-        source, origin = tables_of(source, {})
-    table = dict(source)
-    for changes in overrides:
-        table = tables_of(table, changes, origin)[0]
-    document = tomlkit.parse(text.partition("\n")[2] if text.startswith(CURED_MARK) else text)
-    try:
-        _update(document, _moved(table, (), origin, folder))
-    except (TypeError, ValueError):
-        return None
-    return tomlkit.dumps(document)
+class Draft:
+    """A study as its source stated it when this was made, whatever becomes of that file."""
+
+    def __init__(self, source: Source) -> None:
+        text = None if isinstance(source, Study | Mapping) else _text(os.fspath(source))
+        if text:
+            self._table, self._origin = tables_of(source, {})
+        else:
+            study = load_study(source)
+            self._table, self._origin = study.model_dump(exclude_defaults=True), study.folder
+        self._text = text.partition("\n")[2] if text and text.startswith(CURED_MARK) else text or ""
+
+    def text(self, overrides: list[Mapping[str, Any]], folder: Path) -> str | None:
+        """For a file in `folder`, after each of `overrides`. None if it holds Python functions."""
+        table, document = self._table, tomlkit.parse(self._text)
+        for changes in overrides:
+            table = tables_of(table, changes, self._origin)[0]
+        try:
+            _update(document, _moved(table, (), self._origin, folder))
+        except (TypeError, ValueError):
+            return None
+        return tomlkit.dumps(document)
 
 
 def _text(name: str) -> str | None:

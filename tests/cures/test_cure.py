@@ -11,7 +11,7 @@ from pinntk.cli import app
 from pinntk.cures import bench, changes, costs
 from pinntk.cures.search import Search, Trial
 from pinntk.studies.setup import Setup
-from pinntk.studies.writing import study_text
+from pinntk.studies.writing import Draft
 
 TEXT = """# My string
 [domain]
@@ -197,11 +197,11 @@ def test_a_study_of_any_source_is_written_as_it_is_meant(tmp_path):
     table = tomllib.loads(TEXT)
     table["terms"]["ends"]["points"] = {"x": np.array([0.0, 1]), "seen": np.array([2.0, 3])}
     for source in [*pinntk.examples(), table]:
-        (tmp_path / "s.toml").write_text(study_text(source, [change], tmp_path), "utf-8")
+        (tmp_path / "s.toml").write_text(Draft(source).text([change], tmp_path), "utf-8")
         written, meant = pinntk.load_study(tmp_path / "s.toml"), pinntk.load_study(source, change)
         assert written.model_dump(exclude={"title"}) == meant.model_dump(exclude={"title"})
     table["terms"]["pde"]["equation"] = lambda u, x: u(x)
-    assert study_text(table, [change], tmp_path) is None
+    assert Draft(table).text([change], tmp_path) is None
 
 
 def test_a_file_of_the_users_is_not_replaced(cured, tmp_path):

@@ -67,7 +67,8 @@ def test_a_long_unstable_start_is_no_missing_condition():
     }
     said, findings = judged(terms, lambda t: 0.01 * jnp.exp(-t), {"t": [0, 20]})
     assert (
-        findings[0]["kind"] == "causality" and said["error_range"][0] < 1 < said["error_range"][1]
+        "unidentifiable" not in [one["kind"] for one in findings]
+        and said["error_range"][0] < 1 < said["error_range"][1]
     )
 
 

@@ -85,7 +85,7 @@ def test_a_shock_that_the_model_can_move_is_seen_to_be_out_of_place():
     # The shock is wide enough for the test points to see, and moves by half its width.
     model = (drifting, jnp.array(0.01))
     estimate, resolved, error = estimated_for(STANDING_SHOCK, model, {"define.w": 0.02})
-    assert not resolved and estimate == pytest.approx(error, rel=0.2)
+    assert resolved and estimate == pytest.approx(error, rel=0.05)
 
 
 @pytest.mark.parametrize("terms", [["pde", "seen"], ["seen"]])

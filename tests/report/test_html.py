@@ -25,4 +25,4 @@ def test_names_stay_text_in_a_two_dimensional_report():
     assert result["findings"]
     assert r"&lt;b&gt;$\bad{$ [red]" in page
     assert name not in page and "<i>" not in page
-    assert page.count("<figure>") == 8 + len(result["findings"])
+    assert page.count("<figure>") == 9 + len(result["findings"])

@@ -26,7 +26,7 @@ def test_every_study_that_we_ship_or_show_passes(checker):
     for page in ROOT.glob("docs/**/*.md"):
         texts += re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.S)
     studies = [table for table in map(tomllib.loads, texts) if {"domain", "terms"} <= set(table)]
-    assert len(studies) > 40
+    assert len(studies) > len(pinntk.examples()) + len(files)
     for study in studies:
         checker.validate(study)
 

@@ -8,7 +8,7 @@ from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton, place
 from pinntk.forecasts.course import utmost
 
 _MOST = 0.5
-_WAVY = 1.5  # cycles across the domain
+_WAVY = 1.4  # cycles across the domain
 
 
 class SpectralBias(Rule):

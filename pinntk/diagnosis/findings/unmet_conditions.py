@@ -7,7 +7,7 @@ from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
 
 _SHARE = 0.8  # of the error
 _MISSED = 0.03  # of the solution's size
-_SMOOTH = 3.0  # cycles, beyond which a condition is missed for its detail
+_SMOOTH = 1.3  # cycles, beyond which a condition is missed for its detail
 _FACTOR = 300.0
 
 
