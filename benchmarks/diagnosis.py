@@ -22,6 +22,6 @@ if __name__ == "__main__":
         said = pinntk.diagnose(model)["diagnosis"]
         took = time.perf_counter() - began
         print(
-            f"{call} call: {took:.0f} s, {took / training:.1f} times the {training:.0f} s of training"
+            f"{call} call: {took:.0f} s, {took / training:.1f} times the training's {training:.0f}"
         )
     print(said["verdict"], said["estimated_error"], said["error_range"])

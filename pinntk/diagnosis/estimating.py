@@ -35,7 +35,9 @@ def estimate(
     splines_first = spiked or (probes.unknowns and len(probes.bounds) <= 3)
 
     def by_splines() -> ErrorEstimate | None:
-        found = _by_splines(ladder(), solution, probes)
+        found = _by_splines(
+            ladder(), solution, probes, None if setup.study.ansatz else kernel.model
+        )
         return _trusted(found, setup, solution, False) if found and setup.problem.local else found
 
     if splines_first and (found := by_splines()):
@@ -88,7 +90,10 @@ def _trusted(
     return dataclasses.replace(found, margins=found.margins + 5 * share * sizes)
 
 
-def _by_splines(ladder: Ladder, solution: np.ndarray, probes: Probes) -> ErrorEstimate | None:
+def _by_splines(
+    ladder: Ladder, solution: np.ndarray, probes: Probes, model: Model | None
+) -> ErrorEstimate | None:
+    """`model` gives the fields, unless an ansatz stands between."""
     fields = probes.fields
 
     def enough(solved: Solved) -> bool:
@@ -107,6 +112,11 @@ def _by_splines(ladder: Ladder, solution: np.ndarray, probes: Probes) -> ErrorEs
         return None
     level, margins = solved.level, solved.margins
     pairs = zip(level.unknowns.items(), margins[fields:], strict=True)
+    between = 0.0
+    if model and level.dense and level.values.any():
+        points, volumes, values = level.dense
+        squares = ((ladder.posing.network(points, model) - values) ** 2, values**2)
+        between = float(np.sqrt(np.divide(*(volumes @ part.sum(axis=1) for part in squares))))
     return ErrorEstimate(
         solution - level.values.ravel(),
         {},
@@ -116,5 +126,6 @@ def _by_splines(ladder: Ladder, solution: np.ndarray, probes: Probes) -> ErrorEs
         unknowns={name: (float(value), float(margin)) for (name, value), margin in pairs},
         noise=level.noise,
         steepest=level.steepest,
+        between=between,
         scatter=float(np.linalg.norm(level.scatter[:fields])),
     )

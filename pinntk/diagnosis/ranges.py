@@ -32,7 +32,9 @@ OPEN = Range(0.0, np.inf)
 def error_range(now: Inspection) -> Range:
     found, size = now.correction, float(np.linalg.norm(now.best))
     if found.margins is not None:
-        return Range.about(found.size, float(np.linalg.norm(found.margins)), size)
+        margin = float(np.linalg.norm(found.margins))
+        low, high = Range.about(found.size, margin, size)
+        return Range(low, max(high, Range.about(found.between * size, margin, size).high))
     # A wild correction makes the best estimate wild too, and says only that the error is large.
     return Range(min(found.at_least / size, 1 / 3), np.inf) if size else OPEN
 

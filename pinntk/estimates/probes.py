@@ -117,6 +117,7 @@ class ErrorEstimate:
     noise: dict[str, float] = dataclasses.field(default_factory=dict)
     scatter: float = 0.0
     steepest: tuple[np.ndarray, float, float] | None = None  # as in a level of splines
+    between: float = 0.0  # the relative error over the region, with what lies between the outputs
 
     @property
     def confirmed(self) -> bool:

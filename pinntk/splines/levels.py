@@ -25,7 +25,8 @@ class Level:
     norm over the outputs, and then each unknown. `reach` such spreads cover 99% of cases. `free` is
     the share of a smooth change that the rows do not notice. `steepest` has the place and the size
     of the largest slope, in ranges of the solution over sides of the domain, and the share of the
-    domain that has half of the squared slope.
+    domain that has half of the squared slope. `dense` has points that follow the thin features,
+    their volumes, and the fields there.
     """
 
     values: Float[np.ndarray, "fields points"]
@@ -36,6 +37,7 @@ class Level:
     reach: float
     free: float
     steepest: tuple[np.ndarray, float, float]
+    dense: tuple[np.ndarray, np.ndarray, np.ndarray] | None
 
     @property
     def worst(self) -> float:
@@ -83,6 +85,7 @@ def level_of(fit: Fit, outputs: Rows, stated_noise: Mapping[str, float]) -> Leve
         reach,
         lost.max(),
         _steepest(fit),
+        _dense(fit),
     )
 
 
@@ -153,3 +156,12 @@ def _steepest(fit: Fit) -> tuple[np.ndarray, float, float]:
         float(slope),
         float(volumes[np.searchsorted(held, held[-1] / 2)] / volumes[-1]),
     )
+
+
+def _dense(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    rows = max(fit.rows, key=lambda one: (not one.measured, len(one.points)))
+    if rows.measured:
+        return None
+    index = ((0,) * len(rows.space.shape),)
+    values = rows.space.at(rows.points, index).values(fit.state.weights, index)[:, :, 0]
+    return rows.points, rows.volumes, values

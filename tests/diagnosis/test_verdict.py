@@ -106,3 +106,14 @@ def test_coordinates_that_float32_merges_are_never_a_success():
         terms, lambda x: x - 5e6, {"x": [5e6, 5e6 + 1]}, {"precision": "float32"}
     )
     assert said["verdict"] == "unknown" and findings[0]["kind"] == "precision"
+
+
+def test_an_error_between_the_test_points_is_in_the_range():
+    """The front is thinner than their spacing, and a little out of place."""
+    terms = {"fit": {"equation": "u = tanh((x - 0.5)/0.0004)", "points": 32}}
+    said, _ = judged(terms, lambda x: jnp.tanh((x - 0.5001) / 0.0004))
+    x = np.linspace(0, 1, 400_001)
+    true, ours = np.tanh((x - 0.5) / 0.0004), np.tanh((x - 0.5001) / 0.0004)
+    error = np.linalg.norm(ours - true) / np.linalg.norm(true)
+    assert said["estimated_error"] < error / 2 and error < (said["error_range"][1] or np.inf)
+    assert said["method"] == "splines"
