@@ -171,12 +171,12 @@ class Bench:
             self._solved.setdefault((setup.guarantees, now.probes.idle - {""}), now.ladder)
         self._solved.update(setup.solved)
         parts = [
-            (now.estimated_error(), errors),
+            (max(now.estimated_error(), now.correction.between), errors),
             *((u["error"], u["error_range"]) for u in unknowns),
         ]
         each = [min(error, 1) * (1 if np.isfinite(ends.high) else _DOUBT) for error, ends in parts]
         return found | {
-            "estimated_error": parts[0][0],
+            "estimated_error": now.estimated_error(),
             "error_range": errors,
             "score": np.nanmax([*each, 0]) if np.isfinite(each[0]) else None,
             "bound": max(ends.high for _, ends in parts),

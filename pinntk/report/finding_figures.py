@@ -25,7 +25,7 @@ def _bars(ax: Axes, title: str, series: dict[str, Summary]) -> None:
     ax.set(title=title, yscale="log")
     ax.set_ylim(bottom=ax.get_ylim()[0] / 100)  # so that a small difference looks small
     if len(series) > 1:
-        ax.legend()
+        ax.legend(frameon=True)
 
 
 def _slower_modes(ax: Axes, result: Stored, marked: float | None) -> None:
