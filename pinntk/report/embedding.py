@@ -38,7 +38,7 @@ def _simplify(axis: Axis) -> None:
         axis.set_minor_formatter("")
     else:  # where the ticks between powers have labels, which must be short
         axis.set_major_formatter("{x:g}")
-        every = high < 3 * low
+        every = bool(high < 3 * low)
         axis.set_minor_formatter(lambda x, _: f"{x:g}" * (every or f"{x:e}"[0] in "25"))
     if axis.get_scale() == "symlog" or high > 10**_FEW_DECADES * low:
         axis.set_minor_locator(NullLocator())
