@@ -28,8 +28,6 @@ from pinntk.bridges.dialects import in_optax
 from pinntk.bridges.optax_state import with_state
 from pinntk.bridges.residuals import Residuals
 from pinntk.bridges.subject import Subject
-from pinntk.cures.curing import run_cure
-from pinntk.cures.keeping import Keeper
 from pinntk.errors import InputError
 from pinntk.jobs.analyse import run_analysis
 from pinntk.jobs.following import Follower, record_of
@@ -45,7 +43,6 @@ from pinntk.results import folders
 from pinntk.results.store import Store
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
-from pinntk.studies.writing import Draft
 from pinntk.sweeps import grid
 from pinntk.sweeps.scheduling import connected
 from pinntk.sweeps.sweeping import Sweep
@@ -194,6 +191,10 @@ def cure(
     exact solution. `result["cure"]` has `reached`, the `overrides` and the `trials`. `out` gets
     `cured.toml` and the best result so far, and the same call goes on after an interruption.
     """
+    from pinntk.cures.curing import run_cure
+    from pinntk.cures.keeping import Keeper
+    from pinntk.studies.writing import Draft
+
     began = time.monotonic()
     if not 0 < minutes < float("inf"):
         raise InputError(f"minutes: expected a positive number, not {minutes!r}")

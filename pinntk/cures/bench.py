@@ -14,6 +14,7 @@ import numpy as np
 
 from pinntk.cures import changes
 from pinntk.diagnosis.diagnosing import diagnose, mistakes
+from pinntk.diagnosis.estimating import ladder_key
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import RULES
 from pinntk.diagnosis.ranges import by_unknown, error_range
@@ -168,7 +169,7 @@ class Bench:
                 _ = now.correction
         errors, unknowns = error_range(now), by_unknown(now, True).values()
         if now.correction.method == "splines":  # the problem is the same in every trial
-            self._solved.setdefault((setup.guarantees, now.probes.idle - {""}), now.ladder)
+            self._solved.setdefault(ladder_key(setup, now.probes), now.ladder)
         self._solved.update(setup.solved)
         parts = [
             (max(now.estimated_error(), now.correction.between), errors),
@@ -180,7 +181,6 @@ class Bench:
             "error_range": errors,
             "score": np.nanmax([*each, 0]) if np.isfinite(each[0]) else None,
             "bound": max(ends.high for _, ends in parts),
-            "held_out_loss": sum(evidence.held_out.values()),
             "overfitted": evidence.overfitted,
             "stalled": run.status == Status.stalled,
         }

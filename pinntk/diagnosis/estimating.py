@@ -8,6 +8,7 @@ import numpy as np
 from pinntk.estimates.collocation import by_polynomials
 from pinntk.estimates.correction import by_process
 from pinntk.estimates.probes import ErrorEstimate, Probes
+from pinntk.estimates.structure import Guarantee
 from pinntk.estimates.tangent import by_tangent
 from pinntk.kernels.finite import FiniteKernel
 from pinntk.networks.model import Model
@@ -61,17 +62,21 @@ def estimate(
     return dataclasses.replace(high, at_least=rough.size / _UNCONFIRMED)
 
 
+def ladder_key(setup: Setup, probes: Probes) -> tuple[tuple[Guarantee, ...], frozenset[str]]:
+    """What a model has built in, and the terms that this meets. A ladder depends on both."""
+    return setup.guarantees, probes.idle - {""}
+
+
 def ladder_for(setup: Setup, model: Model, probes: Probes) -> Ladder:
     """One that owes nothing to the network is kept for the study's other networks."""
-    idle = probes.idle - {""}
-    if (key := (setup.guarantees, idle)) in setup.solved:
+    if (key := ladder_key(setup, probes)) in setup.solved:
         return setup.solved[key]
     foci = [
         (axis, float(one.place[axis]), float(width) / 2)
         for one in setup.features
         for axis, width in enumerate(one.widths if one.kind == "spike" else ())
     ]
-    posing = Posing(setup.problem, setup.model, setup.guarantees, idle)
+    posing = Posing(setup.problem, setup.model, *key)
     found = Ladder(posing, setup.solution_term, foci, model, dict(probes.unknowns))
     return setup.solved.setdefault(key, found) if found.ignores_the_network else found
 

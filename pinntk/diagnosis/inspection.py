@@ -134,9 +134,14 @@ class Inspection:
         )
 
     @functools.cached_property
-    def errors_by_term(self) -> dict[str, np.ndarray]:
-        """The part of the error that each term's residual causes, to first order."""
-        return self.correction.by_term or by_process(self.probes).by_term
+    def errors_by_term(self) -> dict[str, float]:
+        """The size of the part of the error that each term's residual causes, to first order."""
+        parts = self.correction.by_term or by_process(self.probes).by_term
+        return {name: float(np.linalg.norm(part)) for name, part in parts.items()}
+
+    def error_share(self, names: Sequence[str]) -> float:
+        sizes = self.errors_by_term
+        return sum(sizes[name] for name in names) / (sum(sizes.values()) or 1)
 
     @functools.cached_property
     def best(self) -> np.ndarray:

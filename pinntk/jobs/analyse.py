@@ -18,7 +18,6 @@ from pinntk.jobs import report_arrays, trials
 from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
 from pinntk.jobs.keeping import kept
 from pinntk.jobs.measuring import measure
-from pinntk.linalg import matrices
 from pinntk.progress import track
 from pinntk.results.record import Error, Record, Trained, Trust
 from pinntk.studies.examining import described, examine, largest_rate, predictors
@@ -27,7 +26,6 @@ from pinntk.studies.setup import Setup
 from pinntk.training.run import Run
 
 _log = logging.getLogger(__name__)
-_MODES = 6
 _BRIEF = 200  # steps, which are over before a warning could save any time
 _UNFINISHED = "This run was saved before it was {}. The same command does the rest."
 
@@ -81,9 +79,7 @@ def before_training(setup: Setup) -> Record:
     record, examined = described(setup, "analyse", names), examine(setup, names)
     grams = [found.gram for found in predictors(setup).values()]
     arrays = report_arrays.kernel_arrays(setup.problem, examined)
-    arrays |= {
-        f"modes_{n}": matrices.columns(f.dynamics.modes, _MODES) for n, f in examined.items()
-    }
+    arrays |= report_arrays.mode_arrays(examined)
     return report_arrays.with_problem(record, setup, exact).adding(
         arrays,
         setup.problem.held_out.notes if grams else [],

@@ -14,15 +14,12 @@ from pinntk.errors import InputError, suggestion
 from pinntk.jobs import report_arrays, standing
 from pinntk.jobs.analyse import with_slices
 from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
-from pinntk.linalg import matrices
 from pinntk.problems.collocation import trained_at
 from pinntk.resources import float_type, placed
 from pinntk.results.record import Diagnosis, Finding, Json, Record
 from pinntk.studies.examining import described, examine
 from pinntk.studies.setup import Setup
 from pinntk.training.run import BLOW_UP, Checkpoint, Run, Status
-
-_MODES = 6
 
 
 class Follower:
@@ -137,7 +134,7 @@ def record_of(evidence: Evidence, subject: Subject, ahead: bool) -> Record:
     diagnosis, findings, arrays = judged(evidence, subject)
     kernel, found = described(setup, "diagnose", ["finite"]), examine(setup, ["finite"])
     arrays = arrays | report_arrays.kernel_arrays(setup.problem, found)
-    arrays |= {f"modes_{n}": matrices.columns(f.dynamics.modes, _MODES) for n, f in found.items()}
+    arrays |= report_arrays.mode_arrays(found)
     said = {"diagnosis": diagnosis, "findings": findings, "forecast": None}
     record = standing.brief(evidence, run).adding(arrays, spectra=kernel.spectra, **said)
     record = with_slices(record, evidence)

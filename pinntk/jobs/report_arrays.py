@@ -7,6 +7,7 @@ import numpy as np
 
 from pinntk.geometry.carved import Carved
 from pinntk.geometry.outline import outline
+from pinntk.linalg import matrices
 from pinntk.linalg.low_rank import LowRank
 from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import tabulate
@@ -20,6 +21,7 @@ from pinntk.thinning import sample, spread_rows
 _MOST_SAMPLED_ROWS = 400  # of one term
 _MOST_DRAWN_POINTS = 5000
 _MOST_COEFFICIENTS = 6
+_MODES = 6
 
 
 def kernel_arrays(problem: Problem, examined: Mapping[str, Examined]) -> dict[str, np.ndarray]:
@@ -32,6 +34,10 @@ def kernel_arrays(problem: Problem, examined: Mapping[str, Examined]) -> dict[st
             part = gram.matrix.factor[:, sampled]
             arrays |= {"sampled_rows": sampled, f"sampled_kernel_{name}": part.T @ part}
     return arrays
+
+
+def mode_arrays(examined: Mapping[str, Examined]) -> dict[str, np.ndarray]:
+    return {f"modes_{n}": matrices.columns(f.dynamics.modes, _MODES) for n, f in examined.items()}
 
 
 def with_problem(record: Record, setup: Setup, exact: np.ndarray | None) -> Record:

@@ -17,7 +17,7 @@ from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
 from pinntk.operators.indices import Indices
-from pinntk.operators.pointwise import Pointwise, Unknowns, affine
+from pinntk.operators.pointwise import Pointwise, Unknowns, affine, affine_rule
 from pinntk.resources import placed
 
 _BYTES_AT_ONCE = 90_000
@@ -74,7 +74,7 @@ class OnHost:
 
 def _first_order(data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
     """The rule of a linear term, under another name so that no one takes it for one."""
-    return (data[0] * values).sum(axis=(1, 2)) + data[1]
+    return affine_rule(data, values, unknowns)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -76,6 +76,8 @@ def level_of(fit: Fit, outputs: Rows, stated_noise: Mapping[str, float]) -> Leve
     )
     reach = scipy.special.stdtrit(max(min(fewest, 1e6), 1), (1 + _COVERAGE) / 2)
     values, unknowns = shown.residuals.T, fit.state.unknowns
+    inside = max(fit.rows, key=lambda one: (not one.measured, len(one.points)))
+    there = _with_slopes(inside, fit.state.weights)
     return Level(
         values,
         unknowns,
@@ -84,8 +86,8 @@ def level_of(fit: Fit, outputs: Rows, stated_noise: Mapping[str, float]) -> Leve
         np.sqrt(variance),
         reach,
         lost.max(),
-        _steepest(fit),
-        _dense(fit),
+        _steepest(inside, there),
+        None if inside.measured else (inside.points, inside.volumes, there[:, :, -1].copy()),
     )
 
 
@@ -141,12 +143,15 @@ def _smooth(fit: Fit, sizes: np.ndarray) -> np.ndarray:
     return np.append(state.weights, [value or 1.0 for value in state.unknowns.values()])
 
 
-def _steepest(fit: Fit) -> tuple[np.ndarray, float, float]:
-    rows = max(fit.rows, key=lambda one: (not one.measured, len(one.points)))
-    space, dimension = rows.space, len(rows.space.shape)
+def _with_slopes(rows: Rows, weights: np.ndarray) -> Float[np.ndarray, "points fields dim+1"]:
+    """The slope along each axis, and then the value."""
+    dimension = len(rows.space.shape)
     indices = tuple(map(tuple, np.eye(dimension + 1, dimension, dtype=int).tolist()))
-    table = space.at(rows.points, indices).values(fit.state.weights, indices)
-    sides = [np.ptp(edges) for edges in space.breaks]
+    return rows.space.at(rows.points, indices).values(weights, indices)
+
+
+def _steepest(rows: Rows, table: np.ndarray) -> tuple[np.ndarray, float, float]:
+    sides = [np.ptp(edges) for edges in rows.space.breaks]
     squares = ((table[:, :, :-1] * sides) ** 2).sum(axis=(1, 2)) * (rows.volumes > 0)
     order = np.argsort(-squares)
     held, volumes = np.cumsum((squares * rows.volumes)[order]), np.cumsum(rows.volumes[order])
@@ -156,12 +161,3 @@ def _steepest(fit: Fit) -> tuple[np.ndarray, float, float]:
         float(slope),
         float(volumes[np.searchsorted(held, held[-1] / 2)] / volumes[-1]),
     )
-
-
-def _dense(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    rows = max(fit.rows, key=lambda one: (not one.measured, len(one.points)))
-    if rows.measured:
-        return None
-    index = ((0,) * len(rows.space.shape),)
-    values = rows.space.at(rows.points, index).values(fit.state.weights, index)[:, :, 0]
-    return rows.points, rows.volumes, values

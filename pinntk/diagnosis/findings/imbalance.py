@@ -1,7 +1,5 @@
 """One term sets the step, and starves the others."""
 
-import numpy as np
-
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
 
 _APART = 30.0
@@ -17,12 +15,11 @@ class Imbalance(Rule):
         slow = [name for name, rate in rates.items() if 0 < rate * _APART < rates[fastest]]
         if not slow or "weights" in evidence.latest[2].controls:
             return None
-        sizes = {name: float(np.linalg.norm(e)) for name, e in now.errors_by_term.items()}
-        share = sum(sizes[name] for name in slow) / (sum(sizes.values()) or 1)
+        share = now.error_share(slow)
         better = now.forecast_error(frozen, frozen.modes(balanced), evidence.reach)
         if share < 0.5 and (evidence.overfitted or better > 0.7 * evidence.error_as_is):
             return None
-        starved = max(slow, key=sizes.__getitem__)
+        starved = max(slow, key=now.errors_by_term.__getitem__)
         words = f"The term {fastest} converges {rates[fastest] / rates[starved]:.2g} times faster "
         words += f"than {starved}, and sets the step. The slow terms cause {share:.0%} of the "
         remedy = Remedy({f"terms.{name}.weight": balanced[name] for name in slow}, better)

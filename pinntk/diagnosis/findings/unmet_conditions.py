@@ -25,8 +25,7 @@ class UnmetConditions(Rule):
         miss = misses[worst] / (root_mean_square(now.best) or np.inf)
         if miss < _MISSED or evidence.residual_cycles > _SMOOTH:
             return None
-        sizes = {name: float(np.linalg.norm(e)) for name, e in now.errors_by_term.items()}
-        if (share := sum(sizes[n] for n in conditions) / (sum(sizes.values()) or 1)) < _SHARE:
+        if (share := now.error_share(conditions)) < _SHARE:
             return None
         words = (
             f"The network meets {' and '.join(roles.equations)} at the cost of the other terms: "
