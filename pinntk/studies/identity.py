@@ -15,9 +15,10 @@ from pinntk.studies.study import Study
 def stated(study: Study, judged: bool = True) -> Any:
     """Without defaults, so that a new key of the study file changes no digest.
 
-    The target matters only to work that is `judged`.
+    The target and the choice of fields to judge matter only to work that is `judged`.
     """
-    dump = study.model_dump(exclude={"title", *["target"] * (not judged)}, exclude_defaults=True)
+    left_out = {"title"} if judged else {"title", "target", "judge"}
+    dump = study.model_dump(exclude=left_out, exclude_defaults=True)
     dump.pop("default_network", None)
     tables = {key: table for key, table in dump.items() if table != {} or key == "kernel"}
     return NUMERICS, tables, Setup(study).has_network

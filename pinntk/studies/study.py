@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import pydantic
 
 from pinntk import limits
-from pinntk.errors import InputError
+from pinntk.errors import InputError, suggestion
 from pinntk.kernels.description import Prior
 from pinntk.networks.description import Network
 from pinntk.problems.description import Definition, FormulaOrFunction, Solution, Term
@@ -50,7 +50,8 @@ class Study(Settings):
     """The same keys as a study file. Each table may be given as its class or as a dict.
 
     Data files are read once, into the study, so its dump loads again without them. `target` is
-    the relative error under which a run counts as a success.
+    the relative error under which a field counts as a success, and `judge` names the fields that
+    the run's verdict is about, which are all of them by default.
     """
 
     title: str | None = None
@@ -73,6 +74,7 @@ class Study(Settings):
     kernel: Annotated[Prior | None, pydantic.BeforeValidator(_prior)] = None
     training: Training = Training()
     target: Positive = 0.1
+    judge: Annotated[tuple[str, ...], OneOrMore] | None = pydantic.Field(default=None, min_length=1)
 
     _origin: _Origin = pydantic.PrivateAttr(default=_Origin())
 
@@ -83,6 +85,11 @@ class Study(Settings):
     def folder(self) -> Path:
         """The folder that the names of data files are relative to."""
         return self._origin.folder
+
+    @property
+    def judged_fields(self) -> tuple[str, ...]:
+        """The fields that the run's verdict is about, in the order of `fields`."""
+        return tuple(name for name in self.fields if name in (self.judge or self.fields))
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -108,6 +115,14 @@ class Study(Settings):
         if len(self.network.fourier_scales) * self.network.fourier_features > limits.WIDTH:
             many = ValueError(f"over all scales, there may be at most {limits.WIDTH:,}")
             raise fault_at(("network", "fourier_features"), many)
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _judges_its_own_fields(self) -> Self:
+        for name in self.judge or ():
+            if name not in self.fields:
+                words = f"{name!r} is not one of the fields {', '.join(self.fields)}"
+                raise fault_at(("judge",), ValueError(words + suggestion(name, self.fields)))
         return self
 
     @pydantic.field_validator("shapes")
