@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, PrecisionError
 from pinntk.networks import behaviour, variables
-from pinntk.networks.adapters import adapted, libraries
+from pinntk.networks.adapters import ADAPTERS, adapted, libraries
 from pinntk.networks.adapters.arguments import SpreadModule
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
@@ -26,6 +26,7 @@ from pinntk.static import pytree, static
 Path = tuple[Any, ...]
 
 FLOAT32_NOTE = "The model computes in float32, so the job ran in float32 and has its noise floor."
+_MODELS = "a Flax, Equinox or PyTorch module, (linen_module, variables) or (apply, params)"
 # What Flax says of a module that lacks its mode, its random keys or leave to change its state.
 _TRAINING = re.compile(
     "deterministic|use_running_average|'train|InvalidRngError|ModifyScopeVariable|TraceContext"
@@ -180,10 +181,7 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
         except Exception as error:  # the user's code, so any kind
             raise _inapplicable(dimension, [f"{type(error).__name__}: {error}"]) from error
     if not (isinstance(model, tuple | list) and len(model) == 2 and callable(model[0])):
-        raise InputError(
-            "model: expected a Flax, Equinox or PyTorch module, (linen_module, variables) or "
-            f"(apply, params), not {type(model).__name__}"
-        )
+        raise InputError(f"model: expected {_MODELS}, not {type(model).__name__}")
     function, params = model
     if (
         isinstance(owner := getattr(function, "__self__", None), linen.Module)
@@ -250,20 +248,67 @@ def _inapplicable(dimension: int, failures: list[str]) -> InputError:
 
 
 def made(model: Any, seed: int) -> Any:
-    """`model`, or what it returns if it is a function, which may take a `seed`."""
+    """The model itself, or the model that a factory returns.
+
+    A factory is a function or a class. It is called with no argument, or with `seed` if it has a
+    parameter of that name.
+    """
     if not _is_factory(model):
         return model
-    return model(seed=seed) if _takes_seed(model) else model()
+    function = model.func if isinstance(model, functools.partial) else model
+    name = getattr(function, "__name__", type(function).__name__)
+    if _is_model(function):
+        raise InputError(f"model: it names a {name} itself; name a function that returns the model")
+    if needed := _needed_arguments(model):
+        raise InputError(
+            f"model: {name} needs the argument(s) {', '.join(needed)}. A function that makes a "
+            "model is called with none, or with `seed` alone. If this one applies the network, "
+            f"the model is the pair ({name}, params)"
+        )
+    found = model(seed=seed) if _takes_seed(model) else model()
+    if found is None:
+        raise InputError(f"model: {name} returned None. It must end by returning the model")
+    if not _is_model(found):
+        raise InputError(f"model: {name} returned a {type(found).__name__}, not {_MODELS}")
+    return found
 
 
 def _is_factory(model: Any) -> bool:
     return inspect.isroutine(model) or isinstance(model, type | functools.partial)
 
 
+def _is_model(value: Any) -> bool:
+    from flax import linen
+
+    if isinstance(value, Model | Network | nnx.Module | linen.Module):
+        return True
+    if isinstance(value, tuple | list):
+        return len(value) == 2 and callable(value[0])
+    return callable(value) and not libraries(value).isdisjoint(ADAPTERS)
+
+
+def _signature(factory: Any) -> inspect.Signature:
+    """The signature of a call. A class's is that of `__init__`, which NNX's metaclass hides."""
+    bound = factory if isinstance(factory, functools.partial) else functools.partial(factory)
+    if isinstance(bound.func, type):
+        initialise = bound.func.__init__  # type: ignore[misc]
+        bound = functools.partial(initialise, None, *bound.args, **bound.keywords)
+    return inspect.signature(bound)
+
+
+def _needed_arguments(factory: Any) -> list[str]:
+    """The names of the parameters without a default, other than `seed`."""
+    return [
+        name
+        for name, parameter in _signature(factory).parameters.items()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and name != "seed"
+    ]
+
+
 def _takes_seed(factory: Any) -> bool:
-    # The signature of an NNX class is that of its metaclass.
-    function = factory.__init__ if isinstance(factory, type) else factory  # type: ignore[misc]
-    return "seed" in inspect.signature(function).parameters
+    return "seed" in _signature(factory).parameters
 
 
 def ignores_seed(model: Any) -> bool:
