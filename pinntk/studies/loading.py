@@ -22,6 +22,9 @@ Source = Study | Mapping[str, Any] | str | os.PathLike[str]
 
 _FILE_KEYS = ("points", "table", "polygon", "mesh")
 _ENDLESS_KEY = re.compile(r"(?:\.[\w-]+){50}")
+_QUOTED_TERM = re.compile(
+    r"""\s*terms\.("(?:[^"\\]|\\.)*"|'[^']*')(\.[\w.-]+)\s*=(.*)""", re.DOTALL
+)
 
 
 def examples() -> dict[str, str]:
@@ -98,14 +101,27 @@ def _validated(table: dict[str, Any], folder: Path) -> Study:
 
 
 def parse_override(text: str) -> tuple[str, Any]:
-    """KEY=VALUE, where the value is TOML, or else a bare string."""
+    """The key and the value of KEY=VALUE.
+
+    The value is TOML, `null` for no value, or else a bare string. A term's name may be quoted as
+    in TOML, and must be if it has an equals sign.
+    """
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set: expected KEY=VALUE, such as network.width=512, not {text!r}")
+    if quoted := _QUOTED_TERM.fullmatch(text):
+        name, rest, value = quoted.groups()
+        key = f"terms.{_value(name)}{rest}"
+    return key.strip(), _value(value)
+
+
+def _value(text: str) -> Any:
+    if text.strip() == "null":
+        return None
     try:
-        return key.strip(), _toml(f"value = {value}")["value"]
+        return _toml(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        return key.strip(), value.strip()
+        return text.strip()
 
 
 def _override(table: Any, path: list[str], value: Any, folder: Path) -> None:
