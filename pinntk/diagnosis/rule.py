@@ -2,8 +2,7 @@
 
 import abc
 import dataclasses
-import json
-import shlex
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,8 +10,12 @@ import numpy as np
 
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.errors import InputError
+from pinntk.results.flags import set_flags
 from pinntk.results.record import Finding, plain
 from pinntk.spectra.routes import DENSE_ROWS
+from pinntk.studies.loading import load_study
+from pinntk.studies.running import sought_step
+from pinntk.studies.setup import Setup
 from pinntk.studies.study import Study
 from pinntk.training.description import Training
 from pinntk.training.optimizers.gauss_newton import GaussNewton, side
@@ -28,8 +31,7 @@ class Remedy(NamedTuple):
     advice: str = ""
 
     def __str__(self) -> str:
-        texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self.overrides.items()}
-        return " ".join(f"--set {shlex.quote(f'{k}={v}')}" for k, v in texts.items()) or self.advice
+        return set_flags(self.overrides) or self.advice
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,16 +56,27 @@ class Rule(abc.ABC):
     def check(self, evidence: Evidence) -> Finding | None: ...
 
     def finding(self, words: str, remedy: Remedy, **numbers: Any) -> Finding:
-        """Overrides that the study has already are left out."""
-        if remedy.overrides and not (changes := changing(remedy.overrides, self.study)):
-            remedy = Remedy(advice=remedy.advice or _EXHAUSTED)
-        elif remedy.overrides:
-            remedy = remedy._replace(overrides=changes)
+        """The finding with these words as its evidence, and a remedy that the study accepts."""
+        remedy = self._applicable(remedy)
         kind, forecast = self.kind or self.cause, {"forecast": remedy.forecast}
         names = {"kind": kind, "cause": self.cause, "picture": self.picture or kind}
         numbers |= {} if remedy.forecast is None else forecast
         given = {"remedy": str(remedy), "overrides": remedy.overrides}
         return Finding(**names, evidence=words, numbers=numbers, **given)
+
+    def _applicable(self, remedy: Remedy) -> Remedy:
+        """The remedy without what the study states already, or its advice if that is refused."""
+        if not remedy.overrides:
+            return remedy
+        changes = changing(remedy.overrides, self.study)
+        if not changes:
+            return Remedy(advice=remedy.advice or _EXHAUSTED)
+        try:
+            _ = Setup(load_study(self.study, changes)).problem
+        except InputError as error:
+            refused = f"The usual remedy does not go with this study ({error})."
+            return Remedy(advice=remedy.advice or refused)
+        return remedy._replace(overrides=changes)
 
 
 def changing(overrides: Mapping[str, Any], study: Study) -> dict[str, Any]:
@@ -97,6 +110,22 @@ def newton(evidence: Evidence) -> dict[str, Any]:
     except InputError:
         return {}
     return found
+
+
+def descent_step(evidence: Evidence, place: str, limit: float, setup: Setup | None = None) -> float:
+    """A step for the gradient descent at `place`, whose kernel is stable up to `limit`.
+
+    Large residuals make the kernel grow. So where pinntk itself trains from the initial network,
+    pilot runs of `setup` check the step. Elsewhere it keeps a wider margin.
+    """
+    if place == "training" and not evidence.standing:
+        step = sought_step(setup or evidence.setup, limit / 2)
+    else:
+        step = limit / 4
+    if not 0 < step < math.inf:
+        return step
+    unit = 10.0 ** (math.floor(math.log10(step)) - 1)
+    return float(f"{math.floor(step / unit) * unit:.2g}")
 
 
 def allowed(evidence: Evidence, overrides: dict[str, Any]) -> dict[str, Any]:

@@ -3,28 +3,28 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import cast
 
 import numpy as np
-import sympy
 from scipy.spatial import KDTree
 
 from pinntk.errors import InputError
 from pinntk.geometry.box import Face
 from pinntk.operators.pointwise import tabulate
+from pinntk.problems.forcing import sources
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import LossTerm
 
-_SCANNED = 2**16  # points inside; a face gets a sixteenth
+_SCANNED = 2**16  # points inside; walls get fewer
 _FEW = 4  # training points, within which half of a source lies if it is a spike
 _JUMP = 0.1  # of the range of a term's values
 
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """A "spike" of a source, a "jump" of a condition, or a "corner" at which two disagree.
+    """A "spike" of a right side, a "jump" of a condition, or a "corner" at which two disagree.
 
     `widths` are its extent along each axis, `size` its height, and `seen` its training points.
+    A spike covers this `share` of where its term holds.
     """
 
     kind: str
@@ -33,6 +33,7 @@ class Feature:
     widths: np.ndarray
     size: float
     seen: int = 0
+    share: float = 0.0
 
 
 def features(problem: Problem) -> list[Feature]:
@@ -43,9 +44,8 @@ def features(problem: Problem) -> list[Feature]:
         if stated.has_own_points or stated.periodic or callable(stated.equation):
             continue
         try:
-            if not statement.parts:
-                found += _spikes(problem, term)
-            elif statement.faces and (fixed := _fixed_fields(term)):
+            found += _spikes(problem, term)
+            if statement.faces and (fixed := _fixed_fields(term)):
                 values[term.name] = fixed
                 found += _jumps(problem, term.name, fixed)
         except InputError:  # it is undefined somewhere, of which the held-out terms tell
@@ -53,38 +53,50 @@ def features(problem: Problem) -> list[Feature]:
     return found + list(_corners(problem, values))
 
 
-def _sources(problem: Problem, name: str, points: np.ndarray) -> list[np.ndarray]:
-    """Each equation's residual for fields of zero and unknowns of one, where that is finite."""
-    scope, formulas = problem.scope, cast(list[sympy.Expr], problem.statements[name].residuals)
-    given = dict.fromkeys(scope.field_symbols, sympy.S.Zero)
-    given |= dict.fromkeys(scope.unknowns.values(), sympy.S.One)
-    parts = [part for f in formulas if _varies(part := f.xreplace(given))]
-    return [column for column in tabulate(scope, parts, points).T if np.isfinite(column).all()]
-
-
-def _varies(formula: sympy.Expr) -> bool:
-    return not (formula.is_number or formula.has(sympy.zoo, sympy.nan))
-
-
 def _spikes(problem: Problem, term: LossTerm) -> Iterator[Feature]:
-    box, region = problem.box, problem.region
+    """The first of a term's right sides of which half lies where only a few of its points do."""
+    box, formulas = problem.box, sources(problem, term.name)
+    on_walls = bool(problem.statements[term.name].parts)
+    dimension = len(box.names) - on_walls
+    if not formulas or not dimension:
+        return
+    points, normals = _scanned(problem, term.name)
+    if len(points) <= 1000:
+        return
     sides = box.high - box.low
-    points = box.low + sides * _lattice(_SCANNED, len(sides))
-    if region.axes:
-        points = points[region.holds(points)]
-    for column in _sources(problem, term.name, points) if len(points) > 1000 else ():
+    spacing = sides / len(points) ** (1 / dimension)
+    for column in tabulate(problem.scope, formulas, points, normals).T:
+        if not np.isfinite(column).all():
+            continue
         heights = np.abs(column - np.median(column))
         order = np.argsort(-heights)
         half = 1 + np.searchsorted(np.cumsum(heights[order]), heights.sum() / 2)
         if not heights.any() or half > len(points) * min(_FEW / term.count, 0.01):
             continue
         core, peak = points[order[:half]], points[order[0]]
-        widths = np.maximum(
-            2 * np.median(np.abs(core - peak), axis=0), sides / _SCANNED ** (1 / len(sides))
+        widths = np.maximum(2 * np.median(np.abs(core - peak), axis=0), spacing)
+        near, trained = (
+            (np.abs(np.asarray(some) - peak) <= 2 * widths).all(axis=1)
+            for some in (points, term.points)
         )
-        near = (np.abs(np.asarray(term.points) - peak) <= 2 * widths).all(axis=1)
-        yield Feature("spike", (term.name,), peak, widths, float(heights.max()), int(near.sum()))
+        if on_walls:  # it reaches about as far into the domain as along its face
+            across = (points == peak).mean(axis=0) > 0.01
+            widths[across] = sides[across] * (widths / sides)[~across].min(initial=1)
+        height = float(heights.max())
+        yield Feature(
+            "spike", (term.name,), peak, widths, height, int(trained.sum()), float(near.mean())
+        )
         return
+
+
+def _scanned(problem: Problem, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """Many points that are spread over where a term holds, with their normals on a wall."""
+    box, region = problem.box, problem.region
+    if problem.statements[name].parts:
+        dense = problem.stated[name].changed(points=_SCANNED // 4, sampling="sobol")
+        return problem.placed(name, dense)[:2]
+    points = box.low + (box.high - box.low) * _lattice(_SCANNED, len(box.names))
+    return (points[region.holds(points)] if region.axes else points), None
 
 
 def _lattice(count: int, dimension: int) -> np.ndarray:

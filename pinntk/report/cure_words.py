@@ -1,9 +1,7 @@
 """The story of a cure: what was wrong, what was tried and why, and what worked."""
 
-import json
-from typing import Any
-
 from pinntk.report.verdict_words import Summary, cause_of, figure
+from pinntk.results.flags import set_flags
 
 
 def story(summary: Summary) -> list[tuple[str, str]]:
@@ -23,19 +21,12 @@ def story(summary: Summary) -> list[tuple[str, str]]:
         ended = f"an error of about {figure(first['estimated_error'])}"
         ended = ended if first["status"] == "finished" else f"a run that {first['status']}"
         lines.append(("Before", f"{first['reason'].rstrip('.')}: {ended}. {wrong}".strip()))
-        lines.append(("Changed", settings(cure["overrides"])))
+        lines.append(("Changed", set_flags(cure["overrides"])))
     if not cure["reached"]:
         bounded = (summary.get("diagnosis") or {}).get("error_range", [0, None])[1] is not None
         more = "Give it more --minutes, or go on from cured.toml."
         lines.append(("Next", more if bounded else f"{more} Its error is only an estimate."))
     return lines
-
-
-def settings(overrides: Summary) -> str:
-    def text(value: Any) -> str:
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-    return ", ".join(f"{key} = {text(value)}" for key, value in overrides.items())
 
 
 def trial_table(cure: Summary, in_full: bool = True) -> list[list[str]]:
@@ -51,7 +42,7 @@ def trial_table(cure: Summary, in_full: bool = True) -> list[list[str]]:
                 str(number + 1),
                 "" if trial["parent"] is None else str(trial["parent"] + 1),
                 trial["reason"],
-                settings(trial["changes"]),
+                set_flags(trial["changes"]),
                 f"{trial['seconds']:.0f}",
                 error,
                 ", ".join(filter(None, [outcome, "kept" * (number == cure["best"])])),

@@ -37,7 +37,11 @@ def _slower_modes(ax: Axes, result: Stored, marked: float | None) -> None:
 
 
 def _history(ax: Axes, result: Stored) -> None:
-    ax.semilogy(result.arrays["loss_history"], color=PALETTE[1], linewidth=1)
+    history = result.arrays["loss_history"]
+    if "loss_steps" in result.arrays:  # the user's own training, which was seen only at these
+        ax.semilogy(result.arrays["loss_steps"], history, "o-", ms=3, color=PALETTE[1], linewidth=1)
+    else:
+        ax.semilogy(history, color=PALETTE[1], linewidth=1)
     ax.set(xlabel="step", title="Total loss")
 
 

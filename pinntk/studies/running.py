@@ -10,7 +10,9 @@ from pinntk.studies.setup import Setup
 from pinntk.training import loop, running
 from pinntk.training.journal import Journal
 from pinntk.training.objective import Objective, Trainable
+from pinntk.training.plan import Plan
 from pinntk.training.run import Checkpoint, Run
+from pinntk.training.step_size import PILOT_STEPS
 
 
 def stops_of(setup: Setup, steps: int | None = None) -> list[int]:
@@ -36,6 +38,15 @@ def train(setup: Setup, stops: list[int] | None = None) -> Run:
     """By default the whole budget, measured at the ends of its stages alone."""
     stops = stops or sorted({0, *setup.plan.ends})
     return running.train([lane(setup, stops)], stops)[0]
+
+
+def sought_step(setup: Setup, largest: float) -> float:
+    """The step of gradient descent, up to `largest`, at which a pilot run descends."""
+    settings = setup.study.training.model_copy(update={"learning_rate": "auto"})
+    plan = Plan(settings, setup.problem)
+    pilot = running.Lane(setup.start, plan, lambda: (setup.initial_gram, 1 / largest))
+    stops = sorted({0, min(settings.steps, PILOT_STEPS)})
+    return running.train([pilot], stops)[0].learning_rate or largest
 
 
 def spanning(setup: Setup, run: Run) -> Run:

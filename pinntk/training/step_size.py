@@ -7,7 +7,7 @@ import numpy as np
 
 from pinntk.training.run import Run
 
-_PILOT_STEPS = 100
+PILOT_STEPS = 100
 _HALVINGS = 60
 _TRIES = 6
 
@@ -34,7 +34,7 @@ def descend(
     """
     rate = 1 / largest_rate if largest_rate > 0 else 1.0
     for _ in range(_HALVINGS):
-        pilot = yield StepTry(rate, [0, min(stops[-1], _PILOT_STEPS)], pilot=True)
+        pilot = yield StepTry(rate, [0, min(stops[-1], PILOT_STEPS)], pilot=True)
         if pilot.status == "failed":
             return pilot
         if _descends(pilot, first_gain(rate)) if first_gain else _ends_lower(pilot):

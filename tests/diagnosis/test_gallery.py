@@ -1,9 +1,13 @@
 import importlib.util
+import shlex
 from pathlib import Path
 
 import pytest
 
+import pinntk
 from pinntk.diagnosis.findings import RULES
+from pinntk.studies.loading import parse_override
+from pinntk.studies.setup import Setup
 
 _path = Path(__file__).parents[2] / "experiments/gallery.py"
 _spec = importlib.util.spec_from_file_location("gallery", _path)
@@ -21,3 +25,8 @@ def test_an_entry_has_its_cause_first_and_a_picture_of_it(kind):
     result = gallery.analysed(kind)
     assert result["findings"][0]["kind"] == kind and kind in result.figures()
     assert result["diagnosis"]["verdict"] != "success"
+    for finding in (one for one in result["findings"] if one["overrides"]):
+        flags = shlex.split(finding["remedy"])[1::2]
+        study = pinntk.load_study(result["study"], dict(map(parse_override, flags)))
+        assert study == pinntk.load_study(result["study"], finding["overrides"])
+        assert Setup(study).rows

@@ -1,8 +1,10 @@
-"""A source is too narrow for the points that should see it."""
+"""The rule that finds a source or boundary data too narrow for the points that should see it."""
 
-import numpy as np
+import math
+from typing import Any
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, place_of
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, place_of
+from pinntk.problems.features import Feature
 
 _SEEN = 8  # points on a spike
 _MOST_POINTS = 8192
@@ -16,17 +18,32 @@ class PointSource(Rule):
         if not spikes or ((evidence.checkpoint.step or evidence.standing) and not evidence.failing):
             return None
         spike, box = spikes[0], evidence.setup.problem.box
-        name, thin = spike.terms[0], spike.widths < (box.high - box.low) / 10
-        words = f"The source of {name} is a spike of height {spike.size:.2g} near "
-        words += (
-            f"{place_of(evidence, spike.place, thin)}, about {2 * spike.widths.min():.1g} wide, "
+        name = spike.terms[0]
+        place = place_of(evidence, spike.place, spike.widths < (box.high - box.low) / 10)
+        width = 2 * spike.widths.min()
+        subject = "right side" if self.study.terms[name].on else "source"
+        words = (
+            f"The {subject} of {name} is a spike of height {spike.size:.2g} near {place}, about "
+            f"{width:.1g} wide, with {spike.seen} of the term's points on it. Widen it, list "
+            "points of your own there, or put its singular part in an [ansatz]."
         )
-        words += f"with {spike.seen} of the term's points on it. Widen it, list points of your own "
-        words += "there, or put its singular part in an [ansatz]."
-        share = np.prod(np.minimum(4 * spike.widths / (box.high - box.low), 1))
-        count = min(2 ** int(np.ceil(np.log2(2 * _SEEN / share))), _MOST_POINTS)
-        more = {f"terms.{name}.points": count, f"{evidence.latest[0]}.adaptive": True}
-        enough = count * share >= _SEEN and not evidence.latest[1].adaptive
-        advice = "Widen the source, or put points on it."
-        remedy = Remedy(allowed(evidence, more) if enough else {}, advice=advice)
+        more: dict[str, Any] = {}
+        for each in spikes:
+            more |= _more_points(evidence, each)
+        remedy = Remedy(more, advice=f"Widen the {subject}, or put points on it.")
         return self.finding(words, remedy, place=spike.place, widths=spike.widths, seen=spike.seen)
+
+
+def _more_points(evidence: Evidence, spike: Feature) -> dict[str, Any]:
+    """Overrides that put points on the spike, or none if too many would be needed."""
+    name, (place, table, *_) = spike.terms[0], evidence.latest
+    term = next(term for term in evidence.setup.problem.terms if term.name == name)
+    count = min(2 ** math.ceil(math.log2(2 * _SEEN / spike.share)), _MOST_POINTS)
+    if count * spike.share < 1:
+        return {}
+    overrides: dict[str, Any] = {}
+    if count > term.count:
+        overrides[f"terms.{name}.points"] = count
+    if name in evidence.setup.plan.roles.interior and not table.adaptive:
+        overrides[f"{place}.adaptive"] = True
+    return overrides

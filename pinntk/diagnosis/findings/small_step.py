@@ -1,6 +1,6 @@
 """The optimiser's largest rate is far below its edge of stability."""
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, descent_step
 
 _FAR = 20.0  # below the edge, for plain descent
 _TIMID = 0.3  # of the usual step of an adaptive optimiser
@@ -23,8 +23,6 @@ class SmallStep(Rule):
             f"At a step of {rate:.2g} the largest rate of {table.method.label} is {largest:.2g}, "
         )
         words += f"and it is stable up to {edge:.2g}. Every mode could be learnt faster."
-        larger = usual or (
-            "auto" if place == "training" else float(f"{rate * edge / largest / 4:.1g}")
-        )
+        larger = usual or descent_step(evidence, place, rate * edge / largest)
         remedy = Remedy({f"{place}.learning_rate": larger})
         return self.finding(words, remedy, largest_rate=largest, edge=edge, learning_rate=rate)

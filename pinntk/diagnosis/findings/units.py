@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection, at_start
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, descent_step, newton
 from pinntk.forecasts.course import utmost
 
 _FAR = 30.0  # a factor from 1
@@ -55,9 +55,12 @@ def _remedy(evidence: Evidence, rescaled: dict[str, Any]) -> Remedy:
     rates = frozen.term_rates(dict.fromkeys(frozen.blocks, 1.0))
     weights = {n: float(f"{_MODERATE / (rate or _MODERATE):.2g}") for n, rate in rates.items()}
     overrides = rescaled | {f"terms.{name}.weight": weight for name, weight in weights.items()}
-    if settings.method.is_descent and settings.stated_rate:
-        overrides["training.learning_rate"] = "auto"
     modes = frozen.modes(weights)
+    for place, table in settings.stages.items():
+        if table.method.is_descent and table.stated_rate:  # which suited the old weights
+            changed = evidence.setup.changed(overrides)
+            step = descent_step(evidence, place, modes.stability_limit, changed)
+            overrides[f"{place}.learning_rate"] = step
     error, second = (
         now.forecast_error(frozen, modes, evidence.reach),
         newton(evidence),

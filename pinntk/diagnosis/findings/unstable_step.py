@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, descent_step
 from pinntk.training.description import StageTable
+from pinntk.training.optimizers.adam import Adam
 
 
 class UnstableStep(Rule):
@@ -42,7 +43,7 @@ class UnstableStep(Rule):
             words = (
                 f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
             )
-            stable = "auto" if place == "training" else float(f"{min(limit, rate) / 4:.1g}")
+            stable = descent_step(evidence, place, min(limit, rate))
             return self.finding(words, Remedy({key: stable}), **numbers)
         smaller = Remedy({key: min(float(f"{rate / 10:.2g}"), 1e-3)})
         words = f"At a step of {rate:.3g} {outcome}."
@@ -65,7 +66,7 @@ class UnstableStep(Rule):
 def _without_rate(place: str, settings: StageTable, limit: float) -> tuple[str, Remedy]:
     words = f"The run diverged under {settings.method.label}"
     if settings.method.finds_its_steps:
-        adam = {f"{place}.optimizer": "adam", f"{place}.learning_rate": "auto"}
+        adam = {f"{place}.optimizer": "adam", f"{place}.learning_rate": Adam.automatic_step}
         return f"{words}, which chooses its own steps.", Remedy(adam)
     # In the user's own loop, whose step the study does not state.
     stable = Remedy({f"{place}.learning_rate": float(f"{limit / 4:.1g}")})

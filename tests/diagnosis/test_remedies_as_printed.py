@@ -1,0 +1,117 @@
+"""A printed remedy goes through the shell and the command line into a study that sets up."""
+
+import shlex
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pinntk
+from pinntk.diagnosis.diagnosing import diagnose
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.findings import RULES, causality, singularity, spectral_bias, units
+from pinntk.diagnosis.findings.undersampling import more_points
+from pinntk.diagnosis.rule import Remedy
+from pinntk.report.cure_words import story
+from pinntk.results.flags import set_flags
+from pinntk.studies import running
+from pinntk.studies.loading import load_parsed, parse_override
+from pinntk.studies.setup import Setup
+
+DECAY = {
+    "domain": {"t": [0, 3]},
+    "terms": {
+        "u' = -u": {"equation": "u_t = -u", "points": 16},
+        't=0 "start"': {"equation": "u = 1", "on": "t = 0"},
+    },
+    "network": {"depth": 1, "width": 8},
+    "training": {"optimizer": "adam", "steps": 400},
+}
+TEXT = st.text(st.characters(codec="utf-8"), max_size=8)
+SCALARS = st.one_of(
+    st.booleans(),
+    st.integers(-(10**9), 10**9),
+    st.floats(allow_nan=False, allow_infinity=False),
+    TEXT,
+    st.sampled_from(["1e-3", "true", "null", "2024-01-01", "[1]", "7e-06*net", "'a'", "inf"]),
+)
+VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner))
+
+
+def parsed(flags):
+    words = shlex.split(flags)
+    assert set(words[::2]) == {"--set"}
+    return dict(map(parse_override, words[1::2]))
+
+
+@given(TEXT.filter(bool), VALUES | st.none())
+def test_any_value_of_any_term_comes_back_from_its_flag(name, value):
+    overrides = {f"terms.{name}.points": value}
+    assert parsed(set_flags(overrides)) == overrides
+
+
+@pytest.mark.parametrize(
+    "remedy",
+    [
+        causality._remedy,
+        singularity._remedy,
+        spectral_bias._remedy,
+        lambda evidence: units._remedy(evidence, {"ansatz.u": "3e+02*net"}),
+        lambda evidence: more_points(evidence, ["u' = -u"]),
+    ],
+)
+def test_remedies_with_tables_formulas_and_odd_names_run_as_printed(remedy):
+    setup = Setup(pinntk.load_study(DECAY))
+    rule = RULES.load("causality")("causality", setup.study)
+    finding = rule.finding("", remedy(Evidence.of(setup, running.train(setup))))
+    study = load_parsed(DECAY, parsed(finding.remedy))
+    assert study == pinntk.load_study(DECAY, finding.overrides) != setup.study
+    assert Setup(study).plan.stages(1e-3)
+
+
+def test_overrides_that_the_study_refuses_are_not_printed():
+    study = pinntk.load_study(DECAY, {"training.windows": 2})
+    rule = RULES.load("units")("units", study)
+    finding = rule.finding("", Remedy({"unknowns.k": 1.0}))
+    assert not finding.overrides and "training.windows" in finding.remedy
+
+
+def test_what_a_cure_has_changed_is_printed_as_flags():
+    overrides = {"training.then": [{"optimizer": "lbfgs", "steps": 5}], "training.batch": None}
+    first = {"findings": [], "estimated_error": 1.0, "status": "finished", "reason": "As it is."}
+    cure = {"trials": [first], "target": 0.1, "seconds": 1, "faults": [], "reached": True}
+    lines = dict(story({"cure": cure | {"best": 1, "overrides": overrides}}))
+    training = load_parsed(DECAY, {"training.batch": 4} | parsed(lines["Changed"])).training
+    assert (training.then[0].optimizer, training.batch) == ("lbfgs", None)
+
+
+@pytest.mark.parametrize(("rate", "cause"), [(1.0, "unstable-step"), (1e-11, "small-step")])
+def test_a_remedy_for_gradient_descent_states_a_step_that_trains(rate, cause):
+    fit = {"fit": {"equation": "300*u = 300*cos(t)", "points": 16}}
+    training = {"optimizer": "gd", "learning_rate": rate, "steps": 300}
+    setup = Setup(pinntk.load_study(DECAY | {"terms": fit, "training": training}))
+    finding = diagnose(Evidence.of(setup, running.train(setup)))[1][0]
+    overrides = parsed(finding.remedy)
+    assert finding.cause == cause and isinstance(overrides["training.learning_rate"], float)
+    losses = running.train(setup.changed(overrides)).history
+    assert losses[-1] < losses[0] / 10
+
+
+def test_a_users_own_loop_is_told_a_step_below_its_stability_limit():
+    x = np.linspace(0, 3, 7)
+    fit = {"fit": {"equation": "50*u = 100*t", "points": x.tolist()}}
+    training = {"optimizer": "gd", "learning_rate": 1e-3}
+    monitor = pinntk.Monitor(DECAY | {"terms": fit, "training": training})
+    rows, weights = 50 * np.column_stack([np.ones(7), x]), np.zeros(2)
+
+    def line(p, t):
+        return p[0] + p[1] * t[0]
+
+    for step in range(3):
+        record = monitor((line, jnp.array(weights)), step)
+        weights = weights - 1e-3 * 2 * rows.T @ (rows @ weights - 100 * x) / 7
+    limit = 2 / np.linalg.eigvalsh(2 * rows.T @ rows / 7).max()
+    (step,) = record["findings"][0]["overrides"].values()
+    assert limit / 10 < step < limit and str(step) in record["findings"][0]["remedy"]
