@@ -149,9 +149,18 @@ def _contents(module: Any, *others: type) -> dict[Any, Any]:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _unchanged(definition: Any, state: State, x: Array) -> Array:
-    """Whether a second call repeats the first. Weight norm rewrites parameters, and passes."""
+    """Whether a second call repeats the first, and leaves all but the parameters as they were.
+
+    `nnx.WeightNorm` overwrites its layer's weights in each call, which is undone between the two.
+    """
     module = nnx.merge(definition, *state, copy=True)
-    before, first, second = _contents(module, nnx.Param), module(x), module(x)
+    before = _contents(module, nnx.Param)
+    normalised = [node for _, node in nnx.iter_graph(module) if isinstance(node, nnx.WeightNorm)]
+    weights = [nnx.to_pure_dict(nnx.state(layer, nnx.Param)) for layer in normalised]
+    first = module(x)
+    for layer, original in zip(normalised, weights, strict=True):
+        nnx.update(layer, original)
+    second = module(x)
     after = _contents(module, nnx.Param)
     kept = [((after[path] == a) | (a != a)).all() for path, a in before.items() if path in after]
     rounding = 1e3 * jnp.finfo(x.dtype).eps * jnp.maximum(jnp.abs(first).max(), 1)

@@ -24,7 +24,16 @@ class _Apply:
 
     def __call__(self, params: Any, x: Array) -> Array:
         module = self.module(params)
-        return spread(module, x) if required(module) > 1 else module(x)  # type: ignore[no-any-return]
+        if required(module) > 1:
+            return spread(module, x)
+        return module(x.reshape(()) if _takes_a_scalar(module) else x)  # type: ignore[no-any-return]
+
+
+def _takes_a_scalar(module: Any) -> bool:
+    """Whether it is an MLP or a Linear whose input has the size "scalar", or starts with one."""
+    if isinstance(module, equinox.nn.Sequential):
+        return _takes_a_scalar(module.layers[0])
+    return "scalar" in (getattr(module, "in_size", None), getattr(module, "in_features", None))
 
 
 @dataclasses.dataclass(frozen=True)

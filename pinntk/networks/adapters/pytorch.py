@@ -31,7 +31,11 @@ _READS_VALUES = ("bool", "item", "numpy", "tolist", "array", "int", "index", "fl
 
 @dataclasses.dataclass(frozen=True)
 class _Slot:
-    """Of the `kind` "value", "weight" or "constant"."""
+    """Where a call finds an argument.
+
+    Its `kind` is "weight", "constant", "value" for the result of an earlier call, or "detached" for
+    such a result that passes no gradient, as one that was made under `torch.no_grad()`.
+    """
 
     kind: str
     number: int
@@ -74,6 +78,8 @@ class Converted(nnx.Module):
                 return slot
             if slot.kind == "value":
                 return values[slot.number]
+            if slot.kind == "detached":
+                return jax.lax.stop_gradient(values[slot.number])
             held = (self.weights if slot.kind == "weight" else self.constants)[slot.number]
             return jnp.asarray(held.kernel[...].T if isinstance(held, nnx.Linear) else held[...])
 
@@ -123,9 +129,10 @@ class _Recorder(torch.overrides.TorchFunctionMode):
     def _slot(self, value: Any) -> Any:
         if not isinstance(value, torch.Tensor | np.ndarray):
             return value.item() if isinstance(value, np.generic) else value
-        if id(value) in self.slots:
-            return self.slots[id(value)]
-        self.constants.append(as_array(torch.as_tensor(value)))
+        if slot := self.slots.get(id(value)):
+            detached = torch.is_grad_enabled() and not value.requires_grad  # type: ignore[union-attr]
+            return _Slot("detached", slot.number) if detached else slot
+        self.constants.append(as_array(torch.as_tensor(value, device="cpu")))
         return _Slot("constant", len(self.constants) - 1)
 
     def _refusal(self, what: str) -> InputError:
@@ -145,8 +152,9 @@ def trained(module: torch.nn.Module) -> list[torch.Tensor]:
 
 @contextlib.contextmanager
 def untouched(module: torch.nn.Module) -> Iterator[None]:
-    """In evaluation mode, and afterwards with its modes and the random state as they were."""
+    """Puts the module in evaluation mode, and restores its modes, buffers and the random state."""
     modes = {layer: layer.training for layer in module.modules()}
+    buffers = [(buffer, buffer.detach().clone()) for buffer in module.buffers()]
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             module.eval()
@@ -154,11 +162,14 @@ def untouched(module: torch.nn.Module) -> Iterator[None]:
     finally:
         for layer, mode in modes.items():
             layer.training = mode
+        for buffer, content in buffers:
+            buffer.data.copy_(content)
 
 
 def convert(module: Any, domain: Bounds | int) -> Converted:
     if not isinstance(module, torch.nn.Module) or not (weights := trained(module)):
         raise InputError("model: expected a torch.nn.Module with parameters to train")
+    _require_python(module)
     ends = np.array([[0, 1]] * domain if isinstance(domain, int) else list(domain.values()))
     points = np.random.default_rng(0).uniform(ends[:, 0], ends[:, 1], (_CHECKED_POINTS, len(ends)))
     x, failures = weights[0].new_tensor(points), []
@@ -169,12 +180,23 @@ def convert(module: Any, domain: Bounds | int) -> Converted:
             except Exception as error:  # the user's code, so any kind
                 failures.append(cause_of(error))
                 continue
-            converted = _recorded(module, form, x[:1].clone(), weights)
+            converted = _recorded(module, form, x[:1].clone().requires_grad_().clone(), weights)
             _require_same(converted, as_array(x), expected, torch.finfo(x.dtype).eps)
             return converted
     raise InputError(
         f"model: it cannot be applied to points of {len(ends)} coordinate(s): {failures[0]}"
     )
+
+
+def _require_python(module: torch.nn.Module) -> None:
+    """Refuses TorchScript, which runs outside Python, so that its calls cannot be recorded."""
+    for path, layer in module.named_modules():
+        if isinstance(layer, torch.jit.ScriptModule):
+            raise InputError(
+                f"model: {f'layer {path}' if path else 'it'} is a TorchScript module, whose calls "
+                "cannot be recorded. Give the module as it was before torch.jit.script or "
+                "torch.jit.trace; load_state_dict copies the weights into it"
+            )
 
 
 def _forms(module: Any, dimension: int) -> list[Callable[[torch.Tensor], torch.Tensor]]:
@@ -212,7 +234,7 @@ def _recorded(module: Any, form: Any, x: torch.Tensor, weights: list[torch.Tenso
             label = f"{f'layer {path}' if path else 'the forward pass'} ({type(layer).__name__})"
             hooks.enter_context(layer.register_forward_pre_hook(functools.partial(enter, label)))
             hooks.enter_context(layer.register_forward_hook(leave))
-        with torch.no_grad(), recorder:
+        with recorder:
             found = form(x)
     if (result := recorder.slots.get(id(found))) is None:
         raise InputError("model: its output depends on neither the point nor its parameters")

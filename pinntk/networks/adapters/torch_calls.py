@@ -1,5 +1,10 @@
-"""PyTorch's functions and tensor methods in JAX, by name and with PyTorch's arguments."""
+"""PyTorch's functions and tensor methods in JAX, by name and with PyTorch's arguments.
 
+At a kink the two libraries choose different slopes. A kink often lies on the boundary, as that of
+`abs(x)` does on [0, 1], so the functions here are written to have PyTorch's slope there.
+"""
+
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 _SAME = (
-    "abs sin cos tan sinh cosh tanh exp expm1 log log1p log2 log10 sqrt square sign floor ceil "
+    "sin cos tan sinh cosh tanh exp expm1 log log1p log2 log10 sqrt square sign floor ceil "
     "acos asin atan atan2 acosh asinh atanh arctan arctan2 maximum minimum reciprocal matmul "
     "hstack vstack column_stack outer sinc where"
 )
@@ -27,7 +32,9 @@ _ALIASES = {
     "clip": "clamp",
     "special_erf": "erf",
     "special_expit": "sigmoid",
-    "linalg_norm": "norm",
+    "absolute": "abs",
+    "linalg_norm": "vector_norm",
+    "linalg_vector_norm": "vector_norm",
     "rdiv": "rtruediv",
 }
 
@@ -84,6 +91,58 @@ def _power(x: Any, y: Any) -> Array:
     return x ** (int(y) if isinstance(y, float) and y.is_integer() else y)  # type: ignore[no-any-return]
 
 
+def _abs(x: Array) -> Array:
+    """|x|, with a slope of 0 at 0."""
+    return jnp.sign(x) * x
+
+
+def _clamp(x: Array, min: Any = None, max: Any = None) -> Array:
+    """At a bound, the slope is that of x."""
+    if min is not None:
+        x = jnp.where(x < min, min, x)
+    if max is not None:
+        x = jnp.where(x > max, max, x)
+    return x
+
+
+def _hardtanh(x: Array, min_val: float = -1, max_val: float = 1, inplace: bool = False) -> Array:
+    """A clamp whose slope at a bound is 0."""
+    return jnp.where(x <= min_val, min_val, jnp.where(x >= max_val, max_val, x))
+
+
+def _leaky_relu(x: Array, negative_slope: Any = 0.01, inplace: bool = False) -> Array:
+    """At 0, the slope is the negative side's."""
+    return jnp.where(x > 0, x, negative_slope * x)
+
+
+def _softplus(x: Array, beta: float = 1, threshold: float = 20) -> Array:
+    return jnp.where(beta * x > threshold, x, jax.nn.softplus(beta * x) / beta)
+
+
+def _vector_norm(x: Array, ord: Any = None, dim: Any = None, keepdim: bool = False) -> Array:
+    """(Σ |x|^ord)^(1/ord), with a slope of 0 at the origin."""
+    power = 2 if ord in (None, "fro") else ord
+    axis = tuple(dim) if isinstance(dim, list) else dim
+    if power == math.inf:
+        return _abs(x).max(axis, keepdims=keepdim)
+    if power == -math.inf:
+        return _abs(x).min(axis, keepdims=keepdim)
+    total = (x**2 if power == 2 else _power(_abs(x), power)).sum(axis, keepdims=keepdim)
+    at_origin = total == 0
+    return jnp.where(at_origin, 0, jnp.where(at_origin, 1, total) ** (1 / power))
+
+
+def _extreme(pairwise: Callable[..., Array]) -> Callable[..., Array]:
+    """`torch.max` or `torch.min` of two tensors. Where they are equal they share the slope."""
+
+    def extreme(x: Array, other: Any = None, *_: Any, **__: Any) -> Array:
+        if not isinstance(other, jax.Array):
+            raise ValueError("max and min are converted only for two tensors; use amax or amin")
+        return pairwise(x, other)
+
+    return extreme
+
+
 def _unchanged(x: Array, *_: Any, **__: Any) -> Array:
     return x
 
@@ -91,7 +150,7 @@ def _unchanged(x: Array, *_: Any, **__: Any) -> Array:
 CALLS: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _SAME.split()},
     **{name: getattr(operator, name) for name in "mul neg lt le gt ge eq ne getitem".split()},  # noqa: SIM905
-    **{name: _reduction(getattr(jnp, name)) for name in ("sum", "mean", "prod")},
+    **{name: _reduction(getattr(jnp, name)) for name in ("sum", "mean", "prod", "amax", "amin")},
     **dict.fromkeys(["clone", "contiguous", "to", "float", "double", "type_as"], _unchanged),
     **dict.fromkeys(["dropout", "cpu", "requires_grad", "as_tensor"], _unchanged),
     "add": lambda x, y, alpha=1: x + alpha * y,
@@ -113,16 +172,20 @@ CALLS: dict[str, Callable[..., Any]] = {
     "mish": lambda x, inplace=False: jax.nn.mish(x),
     "selu": lambda x, inplace=False: jax.nn.selu(x),
     "elu": lambda x, alpha=1.0, inplace=False: jax.nn.elu(x, alpha),
-    "leaky_relu": lambda x, negative_slope=0.01, inplace=False: jax.nn.leaky_relu(
-        x, negative_slope
-    ),
+    "leaky_relu": _leaky_relu,
     "gelu": lambda x, approximate="none": jax.nn.gelu(x, approximate == "tanh"),
-    "softplus": lambda x, beta=1, threshold=20: jax.nn.softplus(beta * x) / beta,
+    "softplus": _softplus,
     "softmax": lambda x, dim, **_: jax.nn.softmax(x, dim),
-    "clamp": lambda x, min=None, max=None: jnp.clip(x, min, max),
-    "norm": lambda x, p=2, dim=None, keepdim=False, **_: jnp.linalg.norm(
-        x, None if p in ("fro", 2) else p, dim, keepdim
-    ),
+    "abs": _abs,
+    "clamp": _clamp,
+    "clamp_min": lambda x, min: _clamp(x, min=min),
+    "clamp_max": lambda x, max: _clamp(x, max=max),
+    "hardtanh": _hardtanh,
+    "relu6": lambda x, inplace=False: _hardtanh(x, 0, 6),
+    "max": _extreme(jnp.maximum),
+    "min": _extreme(jnp.minimum),
+    "norm": lambda x, p=2, dim=None, keepdim=False, **_: _vector_norm(x, p, dim, keepdim),
+    "vector_norm": _vector_norm,
     "layer_norm": _layer_norm,
     "batch_norm": _batch_norm,
     "weight_norm": _weight_norm,
