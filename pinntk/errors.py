@@ -3,10 +3,22 @@
 import contextlib
 import difflib
 from collections.abc import Iterable, Iterator
+from typing import Self
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the place and the cause."""
+    """Input that cannot be used. The message names the place and the cause.
+
+    `excerpts` are the parts of the message that quote a user's data file, such as the names of its
+    other columns. They are shown to the user, but never stored in a result.
+    """
+
+    excerpts: tuple[str, ...] = ()
+
+    def quoting(self, *excerpts: str) -> Self:
+        """This error, with more of its message marked as `excerpts`."""
+        self.excerpts += tuple(filter(None, excerpts))
+        return self
 
 
 class NoKernelError(InputError):
@@ -39,5 +51,11 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def cause_of(error: Exception) -> str:
-    """For a result that records a failure in place of raising it."""
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    """The message for a result that records a failure, without any excerpts of a data file."""
+    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    link: BaseException | None = error
+    while link is not None:  # an error may repeat the message of the one that led to it
+        for excerpt in getattr(link, "excerpts", ()):
+            cause = cause.replace(excerpt, "…")
+        link = link.__context__
+    return cause

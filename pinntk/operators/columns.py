@@ -1,11 +1,12 @@
 """Which column of a table a name means."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 from pinntk.errors import InputError
 
-_UNIT = re.compile(r"(?<=\S)\s*[(\[][^()\[\]]*[)\]]$")
+_UNIT = re.compile(r"(?<=\S)\s*[(\[（［][^()\[\]（）［］]*[)\]）］]$")
 
 
 def as_name(header: str) -> str:
@@ -14,7 +15,7 @@ def as_name(header: str) -> str:
 
 
 def loosely(header: str) -> str:
-    return as_name(header).casefold()
+    return unicodedata.normalize("NFC", as_name(header)).casefold()
 
 
 _SPELLINGS: tuple[Callable[[str], str], ...] = (str, as_name, loosely)
@@ -46,3 +47,16 @@ def matched(names: Iterable[str], headers: Sequence[str]) -> dict[str, str]:
                 )
             found[name] = fitting[0]
     return found
+
+
+def matched_beside(
+    fields: Sequence[str], names: Sequence[str], headers: Sequence[str]
+) -> dict[str, str]:
+    """The header of each of `names` that has one, in a study with these `fields`.
+
+    The column of a field `T` is not taken for `t`, unless every header in use is capitalised.
+    """
+    free = [h for h in headers if {h, as_name(h)} & {*names} or as_name(h) not in fields]
+    found = matched(names, free)
+    capitalised = not any(header[0].islower() for header in found.values())
+    return matched(names, headers) if capitalised else found

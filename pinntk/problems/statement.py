@@ -23,6 +23,8 @@ from pinntk.operators.formulas import Scope
 from pinntk.operators.pointwise import Columns
 from pinntk.operators.syntax import Node, parse
 from pinntk.problems.description import Term
+from pinntk.problems.extents import excess_of
+from pinntk.problems.table_checks import extents_of, require_domain_units, require_no_misnamed_face
 from pinntk.problems.tables import DataTable
 
 
@@ -58,7 +60,15 @@ class Statement:
         given = [columns.get(x, np.full(table.rows, fixed.get(x, 0.0))) for x in box.names]
         points = region.snapped(np.column_stack(given), self.parts)
         with located(table.label):
-            region.require_inside(points)
+            face = {x: position for x, position in fixed.items() if x not in columns}
+            require_no_misnamed_face(table, list(columns), face, scope.fields)
+            try:
+                region.require_inside(points)
+            except InputError as error:
+                extents = extents_of(table, columns, box.bounds, scope.fields)
+                raise InputError(f"{error}{excess_of(extents)}") from None
+            if used:  # points with no data may well crowd into a thin layer
+                require_domain_units(table, columns, box.bounds, scope.fields)
         return points, columns
 
 
@@ -154,11 +164,17 @@ def _refuse_two_meanings(
     taken = {*definitions, *scope.unknowns, *CONSTANTS} - {*scope.fields, *scope.coordinates}
     used = set().union(*(_names(parse(text)) for text in texts))
     for name in sorted(used & taken & set(map(as_name, table.columns))):
-        if getattr(definitions.get(name), "table", None) != table:
+        if not _share_column(getattr(definitions.get(name), "table", None), table, name):
             raise InputError(
                 f"{name!r} is ambiguous: it is a column of {table.label}, and a name of the "
                 f"study too; write data({name}) for the column, or rename one of them"
             )
+
+
+def _share_column(one: DataTable | None, other: DataTable, name: str) -> bool:
+    """Whether the column `name` is the same in both, as when they are read from one file."""
+    headers = [header for header in other.columns if as_name(header) == name]
+    return one is not None and all(one.columns.get(h) == other.columns[h] for h in headers)
 
 
 def _names(node: Node) -> set[str]:

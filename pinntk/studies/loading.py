@@ -21,6 +21,7 @@ from pinntk.studies.study import Study, undumped
 Source = Study | Mapping[str, Any] | str | os.PathLike[str]
 
 _FILE_KEYS = ("points", "table", "polygon", "mesh")
+_READ_KEYS = ("columns", "commas", "gaps", "vertices", "faces")
 _ENDLESS_KEY = re.compile(r"(?:\.[\w-]+){50}")
 _QUOTED_TERM = re.compile(
     r"""\s*terms\.("(?:[^"\\]|\\.)*"|'[^']*')(\.[\w.-]+)\s*=(.*)""", re.DOTALL
@@ -43,7 +44,7 @@ def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> St
     `overrides` maps dotted keys to values, as in `{"network.width": 512}`. Data files are
     sought beside the study's file, or in the working folder if it has none.
     """
-    return _validated(*tables_of(source, overrides))
+    return validated(*tables_of(source, overrides))
 
 
 def load_parsed(source: Source, overrides: Mapping[str, Any] | None = None) -> Study:
@@ -54,7 +55,7 @@ def load_parsed(source: Source, overrides: Mapping[str, Any] | None = None) -> S
             if isinstance(text, str) and not names_a_file(text):
                 with located(place):
                     parse(text)
-    return _validated(table, folder)
+    return validated(table, folder)
 
 
 def require_toml(names: Iterable[str]) -> None:
@@ -93,11 +94,14 @@ def tables_of(
     return table, folder
 
 
-def _validated(table: dict[str, Any], folder: Path) -> Study:
+def validated(table: dict[str, Any], folder: Path) -> Study:
+    """The study that `table` states, with its data files read from `folder`."""
     try:
         return Study.model_validate(table, context={"folder": folder})
     except pydantic.ValidationError as error:
-        raise InputError(first_fault(error)) from None
+        causes = [fault.get("ctx", {}).get("error") for fault in error.errors()]
+        excerpts = [excerpt for cause in causes for excerpt in getattr(cause, "excerpts", ())]
+        raise InputError(first_fault(error)).quoting(*excerpts) from None
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -136,7 +140,7 @@ def _override(table: Any, path: list[str], value: Any, folder: Path) -> None:
             if isinstance(table.get(parent), str):
                 table[parent] = {"file": table[parent]}
             elif isinstance(table.get(parent), dict) and table[parent].get("file"):
-                for read in ("columns", "gaps", "vertices", "faces"):  # so that it is read anew
+                for read in _READ_KEYS:  # so that it is read anew
                     table[parent].pop(read, None)
         table = _within(table, parent, path[0] == "training")
     if isinstance(table, list):

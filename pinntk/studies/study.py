@@ -11,9 +11,12 @@ from pinntk import limits
 from pinntk.errors import InputError, suggestion
 from pinntk.kernels.description import Prior
 from pinntk.networks.description import Network
+from pinntk.operators.columns import loosely
 from pinntk.problems.description import Definition, FormulaOrFunction, Solution, Term
+from pinntk.problems.formats.source import Use
 from pinntk.problems.shapes import Interval, ShapeTable
 from pinntk.problems.tables import DataTable, Interpolated
+from pinntk.problems.usage import Vocabulary
 from pinntk.settings import Integer, OneOrMore, Positive, Real, Settings, fault_at
 from pinntk.training.description import Training
 
@@ -49,9 +52,10 @@ class _Origin:
 class Study(Settings):
     """The same keys as a study file. Each table may be given as its class or as a dict.
 
-    Data files are read once, into the study, so its dump loads again without them. `target` is
-    the relative error under which a field counts as a success, and `judge` names the fields that
-    the run's verdict is about, which are all of them by default.
+    Data files are read once, into the study. Its dump has the columns that it uses and no others,
+    and loads again without the files. `target` is the relative error under which a field counts
+    as a success, and `judge` names the fields that the run's verdict is about, which are all of
+    them by default.
     """
 
     title: str | None = None
@@ -91,6 +95,34 @@ class Study(Settings):
         """The fields that the run's verdict is about, in the order of `fields`."""
         return tuple(name for name in self.fields if name in (self.judge or self.fields))
 
+    def with_used_columns(self) -> "Study":
+        """The same study, whose tables have lost every column that it does not use."""
+        coordinates, fields = list(self.domain), self.fields
+        vocabulary = Vocabulary(coordinates, fields, self.unknowns, self.define)
+        shapes, terms = dict(self.shapes), dict(self.terms)
+        for name, shape in self.shapes.items():
+            if isinstance(shape.polygon, DataTable):
+                polygon = shape.polygon.only(fields, coordinates)
+                shapes[name] = shape.model_copy(update={"polygon": polygon})
+        for name, term in self.terms.items():
+            if isinstance(term.points, DataTable):
+                names = [*coordinates, *vocabulary.columns_of(term)]
+                points = term.points.only(fields, names, vocabulary.normal_columns_of(term))
+                terms[name] = term.model_copy(update={"points": points})
+        define, exact = dict(self.define), dict(self.exact)
+        for functions in (define, exact):
+            for name, function in functions.items():
+                if isinstance(function, Interpolated):
+                    functions[name] = function.with_used_columns(name, coordinates, fields)
+        parts = {"shapes": shapes, "terms": terms, "define": define, "exact": exact}
+        return self.model_copy(update={key: part for key, part in parts.items() if part})
+
+    def __eq__(self, other: object) -> bool:
+        """Whether two studies state the same. Columns that neither uses do not count."""
+        if not isinstance(other, Study):
+            return NotImplemented
+        return dict(self.with_used_columns()) == dict(other.with_used_columns())
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _from_dump(cls, given: Any) -> Any:
@@ -98,7 +130,7 @@ class Study(Settings):
 
     @pydantic.model_serializer(mode="wrap")
     def _dump(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
-        table = dump(self)
+        table = dump(self.with_used_columns())
         if "network" in table and "network" not in self.model_fields_set:
             table["default_network"] = True
         return table
@@ -149,11 +181,31 @@ class Study(Settings):
         for name, item in items.items():
             if key := table_key(item):
                 try:
-                    column = item.column if isinstance(item, Interpolated) else None
-                    table = getattr(item, key).read(folder, list(info.data["domain"]), column)
+                    table = _read_table(name, item, folder, info)
                     if (cells := cells + table.cells) > limits.CELLS:
                         raise InputError(f"the study's tables have over {limits.CELLS:,} cells")
                 except InputError as error:
                     raise fault_at((name, key), error) from None
                 read[name] = item.model_copy(update={key: table})
         return items | read
+
+
+def _read_table(
+    name: str, item: Term | Interpolated, folder: Path, info: pydantic.ValidationInfo
+) -> DataTable:
+    """An entry's table with its columns, in the study that is being validated."""
+    coordinates, fields = list(info.data["domain"]), info.data.get("fields", ())
+    if isinstance(item, Interpolated):
+        table, column = item.table, item.column
+        is_reference = info.field_name == "exact" and item.coordinates is None
+        use = Use([column or name], fields, all_coordinates=is_reference)
+        wanted = [column] if column else []
+    else:
+        table, column = item.points, None
+        unknowns, definitions = info.data.get("unknowns", ()), info.data.get("define", {})
+        names = Vocabulary(coordinates, fields, unknowns, definitions).columns_of(item)
+        use = Use(names, fields, all_coordinates=item.on is None)
+        wanted = [n for n in names if n not in ("normal", *(f"n{x}" for x in coordinates))]
+    if table.file and table.columns and {*map(loosely, wanted)} - {*map(loosely, table.columns)}:
+        return table.completed(folder, coordinates, column, use)
+    return table.read(folder, coordinates, column, use)

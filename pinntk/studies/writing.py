@@ -8,11 +8,13 @@ from typing import Any
 import tomlkit
 
 from pinntk.problems.formats import names_a_file
+from pinntk.problems.tables import is_table
 from pinntk.results.folders import CURED_MARK
-from pinntk.studies.loading import Source, examples, load_study, tables_of
+from pinntk.studies.loading import Source, examples, load_study, tables_of, validated
 from pinntk.studies.study import Study
 
 _FILE_KEYS = ("points", "table", "polygon", "mesh", "file")
+_TABLE_KEYS = {"terms": "points", "define": "table", "exact": "table", "shapes": "polygon"}
 
 
 class Draft:
@@ -20,23 +22,50 @@ class Draft:
 
     def __init__(self, source: Source) -> None:
         text = None if isinstance(source, Study | Mapping) else _text(os.fspath(source))
+        self._stated: dict[str, Any] | Study
         if text:
-            self._table, self._origin = tables_of(source, {})
+            self._stated, self._origin = tables_of(source, {})
         else:
-            study = load_study(source)
-            self._table, self._origin = study.model_dump(exclude_defaults=True), study.folder
+            self._stated = load_study(source)
+            self._origin = self._stated.folder
         self._text = text.partition("\n")[2] if text and text.startswith(CURED_MARK) else text or ""
 
     def text(self, overrides: list[Mapping[str, Any]], folder: Path) -> str | None:
         """For a file in `folder`, after each of `overrides`. None if it holds Python functions."""
-        table, document = self._table, tomlkit.parse(self._text)
+        table, document = tables_of(self._stated, {})[0], tomlkit.parse(self._text)
         for changes in overrides:
             table = tables_of(table, changes, self._origin)[0]
+        if isinstance(self._stated, Study):
+            table = validated(table, self._origin).model_dump(exclude_defaults=True)
+        else:
+            _drop_unused_columns(table, self._origin)
         try:
             _update(document, _moved(table, (), self._origin, folder))
         except (TypeError, ValueError):
             return None
         return tomlkit.dumps(document)
+
+
+def _drop_unused_columns(table: dict[str, Any], origin: Path) -> None:
+    """From the data that are written out in the study itself, and so would be copied with it."""
+    places = [
+        (part, name, key)
+        for part, key in _TABLE_KEYS.items()
+        for name, entry in table.get(part, {}).items()
+        if isinstance(entry, Mapping) and _holds_columns(entry.get(key))
+    ]
+    if places:
+        dump = validated(table, origin).model_dump(exclude_defaults=True)
+        for part, name, key in places:
+            used = dump[part][name][key]
+            is_bare = list(used) == ["columns"] and "columns" not in table[part][name][key]
+            table[part][name][key] = used["columns"] if is_bare else used
+
+
+def _holds_columns(value: Any) -> bool:
+    if isinstance(value, Mapping) and "file" in value:
+        return "columns" in value
+    return is_table(value) and not isinstance(value, str | os.PathLike)
 
 
 def _text(name: str) -> str | None:

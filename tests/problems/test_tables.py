@@ -280,7 +280,7 @@ def test_only_a_column_in_use_settles_the_decimal_mark(load, tmp_path, text, out
 
 
 def test_a_column_settles_the_decimal_mark_once_a_formula_names_it(load):
-    study = again(load("x;t;measured;probes\n0;1;1,250;1,5\n"))
+    study = load("x;t;measured;probes\n0;1;1,250;1,5\n")
     assert rows(load_study(study, {"terms.data.equation": "u = measured + probes"}))[1] == [2.75]
     assert list(load().model_dump()["terms"]["data"]["points"]) == [
         "file",

@@ -35,6 +35,18 @@ class Content(NamedTuple):
     gaps: Gaps | None = None
 
 
+class Use(NamedTuple):
+    """What a study wants of a file, beside its coordinates.
+
+    `names` are those that it looks for among the columns. With `all_coordinates` it wants whole
+    points, so a coordinate that the file states once, as in `t = 0.5`, holds for every row.
+    """
+
+    names: Sequence[str] = ()
+    fields: Sequence[str] = ()
+    all_coordinates: bool = False
+
+
 @dataclasses.dataclass(frozen=True)
 class Source:
     """A file, the study's `coordinates`, the `column` asked for, and the keys of `DataTable`."""
@@ -48,6 +60,7 @@ class Source:
     sheet: str | None = None
     axes: Sequence[str | Sequence[str]] | None = None
     parameters: Mapping[str, float | str] | None = None
+    use: Use = dataclasses.field(default_factory=Use)
 
     @property
     def marks(self) -> list[str]:
