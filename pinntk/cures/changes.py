@@ -15,10 +15,8 @@ _REDRAWS = re.compile(r"training\.(then\.\d+\.)?(adaptive|resample_every)")
 
 def data_terms(setup: Setup) -> list[str]:
     """Those whose points are observations, even if the study only counts them."""
-    roles = setup.plan.roles
-    inside = [name for name in roles.interior if name not in roles.equations]
     own = [name for name, term in setup.study.terms.items() if term.has_own_points]
-    return own + (inside if roles.equations else [])
+    return list(dict.fromkeys(own + setup.plan.roles.data))
 
 
 def permitted(overrides: Mapping[str, Any], setup: Setup) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection
@@ -49,6 +50,8 @@ class Evidence:
     status: Status
     trained_as: Checkpoint | None = None  # with time windows, the last one's own checkpoint
     standing: bool = False  # so that the network is judged as it is, whatever steps are left
+    own_type: np.dtype | None = None  # in which the user runs the model, if narrower than the job's
+    round_off: float = 0.0  # the relative change of the solution when it is computed in `own_type`
     found: dict[str, Finding] = dataclasses.field(default_factory=dict)
 
     @classmethod
@@ -212,16 +215,20 @@ class Evidence:
         return bool(self.posed.freedom or self.posed.clash or self.posed.misfit)
 
     @property
-    def coarse(self) -> tuple[str, float] | None:
-        """A coordinate whose neighbouring numbers are far apart, and their gap against its side.
+    def coarse(self) -> tuple[str | None, float] | None:
+        """What round-off hides from every estimate, if that is large against the target.
 
-        Every estimate then sees the same rounded points as the network, and misses their error.
+        It is a coordinate whose neighbouring numbers are far apart, with their gap against its
+        side, or else None with the relative round-off of the model's own values.
         """
-        box, epsilon = self.setup.problem.box, np.finfo(float_type()).eps
+        box = self.setup.problem.box
+        epsilon = float(jnp.finfo(float_type() if self.own_type is None else self.own_type).eps)
         gaps = epsilon * np.maximum(abs(box.low), abs(box.high)) / (box.high - box.low)
-        return (
-            (box.names[gaps.argmax()], gaps.max()) if gaps.max() > _COARSE * self.target else None
-        )
+        if gaps.max() > _COARSE * self.target:
+            return box.names[gaps.argmax()], gaps.max()
+        if self.round_off > _COARSE * self.target:
+            return None, self.round_off
+        return None
 
     @property
     def confirmed(self) -> bool:

@@ -1,13 +1,14 @@
-"""What each term is to a method of training: an equation, an initial condition, or neither."""
+"""What each term is in its problem: an equation, an algebraic constraint, a condition or data."""
 
 import dataclasses
 import functools
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from pinntk.geometry.box import Face
 from pinntk.operators.indices import order
@@ -17,10 +18,17 @@ from pinntk.resources import placed
 from pinntk.thinning import sample
 
 _PROBED_POINTS = 64
+_EXACT = re.compile(r"\bexact\s*\(")
 
 
 @dataclasses.dataclass(frozen=True)
 class Roles:
+    """The names of a problem's terms, sorted by what they do.
+
+    A term on the edge of the domain is a condition. An `interior` term is one of the differential
+    `equations`, one of the algebraic `constraints`, or `data`.
+    """
+
     problem: Problem
 
     @functools.cached_property
@@ -42,6 +50,36 @@ class Roles:
         """The interior terms that take a derivative."""
         terms = (term for term in self.problem.terms if term.name in self.interior)
         return [term.name for term in terms if order(term.pointwise.indices)]
+
+    @functools.cached_property
+    def constraints(self) -> list[str]:
+        """The algebraic equations, such as p = 2*u, which hold everywhere as an equation does.
+
+        Such a term takes no derivative, has drawn points, and does not read the exact solution.
+        It relates two fields, or else it is about a field that no differential equation has.
+        """
+        algebraic = [name for name in self.drawn(self.interior) if name not in self.equations]
+        if not algebraic:
+            return []
+        evolved = {field for name in self.equations for field in self.fields_of(name)}
+        found = []
+        for name in algebraic:
+            formulas = self.problem.stated[name].equation
+            if self.equations and not callable(formulas) and any(map(_EXACT.search, formulas)):
+                continue
+            relates = any(len({field for field, _ in row}) > 1 for row in self.slopes(name))
+            if relates or not self.fields_of(name) <= evolved:
+                found.append(name)
+        return found
+
+    @property
+    def data(self) -> list[str]:
+        """The interior terms that are observations, even if the study only counts their points."""
+        return [name for name in self.interior if name not in self.equations + self.constraints]
+
+    def fields_of(self, name: str) -> set[int]:
+        """The numbers of the fields that a term uses."""
+        return {field for row in self.slopes(name) for field, _ in row}
 
     def drawn(self, names: list[str]) -> list[str]:
         """Those whose points pinntk chooses."""
@@ -66,9 +104,11 @@ class Roles:
     def slopes(self, name: str) -> list[dict[tuple[int, tuple[int, ...]], float]]:
         """For each equation of a term, its typical slope in each (field, derivative) in it."""
         term = self.problem.bare(name)
-        rule = term.take(sample(term.count, _PROBED_POINTS)).pointwise
-        unknowns = {key: jnp.where(v == 0, 0.1, v) for key, v in self.problem.unknowns.items()}
-        table = np.nan_to_num(np.asarray(_slopes(rule, unknowns)))
+        kept = sample(term.count, _PROBED_POINTS)
+        if term.paired:
+            kept = np.concatenate([kept, kept + term.count])
+        rule = jax.tree.map(lambda array: np.asarray(array)[kept], term.pointwise)
+        table = np.nan_to_num(generic_slopes(rule, self.problem.unknowns))
         sizes = np.copysign(np.abs(table).mean(axis=0), table.sum(axis=0))
         return [
             {(int(f), rule.indices[k]): float(row[f, k]) for f, k in np.argwhere(row)}
@@ -82,7 +122,18 @@ class Roles:
         return {(field, index[time]) for row in rows for field, index in row}
 
 
-@jax.jit
-def _slopes(rule: Pointwise, unknowns: dict[str, jax.Array]) -> jax.Array:
+def generic_slopes(
+    rule: Pointwise, unknowns: Mapping[str, Any], size: float = 1.0
+) -> Float[np.ndarray, "points equations fields indices"]:
+    """The slopes of residuals in the fields' derivatives, at random fields of about this `size`."""
+    if rule.linear:
+        return np.asarray(rule.data[0])
     shape = len(jax.tree.leaves(rule)[0]), rule.fields, len(rule.indices)
-    return rule.slopes(placed(np.random.default_rng(0).uniform(0.2, 0.8, shape)), unknowns)[0]
+    values = size * np.random.default_rng(0).uniform(0.2, 0.8, shape)
+    nonzero = {name: placed(np.float64(float(value) or 0.1)) for name, value in unknowns.items()}
+    return np.asarray(_slopes(rule, placed(values), nonzero))
+
+
+@jax.jit
+def _slopes(rule: Pointwise, values: jax.Array, unknowns: dict[str, jax.Array]) -> jax.Array:
+    return rule.slopes(values, unknowns)[0]

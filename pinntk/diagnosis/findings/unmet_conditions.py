@@ -17,7 +17,7 @@ class UnmetConditions(Rule):
     def check(self, evidence: Evidence) -> Finding | None:
         now, roles = evidence.now, evidence.posed.roles
         stated = {term.name: float(term.weight) for term in evidence.setup.problem.terms}
-        conditions = [name for name in stated if name not in roles.equations]
+        conditions = [name for name in stated if name not in roles.equations + roles.constraints]
         if not (conditions and roles.equations) or {"imbalance", "causality"} & set(evidence.found):
             return None
         misses = {name: np.sqrt(evidence.held_out[name] / stated[name]) for name in conditions}
@@ -32,6 +32,9 @@ class UnmetConditions(Rule):
         )
         words += f"it misses {worst} by {miss:.0%} of the solution's size, and they cause "
         words += f"{share:.0%} of the estimated error."
-        heavier = {f"terms.{n}.weight": float(f"{_FACTOR * stated[n]:.2g}") for n in conditions}
+        heavier = {
+            f"terms.{name}.weight": float(f"{_FACTOR * evidence.weights[name]:.2g}")
+            for name in conditions
+        }
         rates = now.linearised.term_rates(evidence.weights)
         return self.finding(words, Remedy(heavier), rates=rates, error_share=share)
