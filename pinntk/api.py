@@ -11,12 +11,16 @@ They share these options:
   builds one, which is passed `seed` if it has that parameter.
 - `stax`: a `stax` model or `kernel_fn` that gives the infinite-width kernel.
 - `memory`: the budget for the job's own arrays, such as "4GB". Python and JAX take more.
+
+A job that is given `out` writes its result in that folder. Another result that is there is moved to
+a subfolder, `earlier-1` or the next such.
 """
 
 import contextlib
 import dataclasses
+import functools
+import logging
 import os
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,23 +28,26 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from pinntk.bridges.dialects import in_optax
 from pinntk.bridges.optax_state import with_state
 from pinntk.bridges.residuals import Residuals
 from pinntk.bridges.subject import Subject
 from pinntk.errors import InputError
+from pinntk.jobs import arguments
 from pinntk.jobs.analyse import run_analysis
 from pinntk.jobs.following import Follower, record_of
 from pinntk.jobs.posterior import Posterior
-from pinntk.jobs.saving import Saving
 from pinntk.jobs.solve import solve_study
 from pinntk.jobs.spectrum import run_spectrum
 from pinntk.networks.adapters import libraries
 from pinntk.networks.model import FLOAT32_NOTE, made, precision_for
 from pinntk.resources import computing, float_type
 from pinntk.result import Result
-from pinntk.results import folders
+from pinntk.results import names
+from pinntk.results.folder import RunFolder
+from pinntk.results.record import Record
 from pinntk.results.store import Store
+from pinntk.studies import identity
+from pinntk.studies.inputs import input_files
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
 from pinntk.sweeps import grid
@@ -49,6 +56,9 @@ from pinntk.sweeps.sweeping import Sweep
 
 if TYPE_CHECKING:
     from pinntk.table import Table
+
+_log = logging.getLogger(__name__)
+_UNJUDGED = "a sweep without --diagnose"
 
 
 class Options(TypedDict, total=False):
@@ -70,7 +80,29 @@ class Solution(Result):
 
 
 def _with_target(overrides: Mapping[str, Any] | None, target: float | None) -> dict[str, Any]:
-    return {**(overrides or {})} | ({} if target is None else {"target": target})
+    stated = dict(overrides or {})
+    if target is None:
+        return stated
+    if stated.get("target", target) != target:
+        _log.warning("The target in `overrides` has no effect, since `target` is given too.")
+    return stated | {"target": target}
+
+
+def _stated(options: Options) -> dict[str, Any]:
+    return _with_target(options.get("overrides"), options.get("target"))
+
+
+def _folder_for(
+    setup: Setup,
+    source: Source,
+    out: str | os.PathLike[str] | None,
+    needed: Sequence[str] = names.RUN_FILES,
+) -> RunFolder:
+    """A job's folder, checked before any computing."""
+    _ = setup.problem  # first, so that a study at fault leaves no empty folder behind
+    folder = RunFolder(out, input_files(source, setup.study))
+    folder.prepare(needed)
+    return folder
 
 
 @contextlib.contextmanager
@@ -88,6 +120,8 @@ def _prepared(
 ) -> Iterator[Setup]:
     with computing(precision, memory):
         loaded, own = load_study(study, _with_target(overrides, target)), made(model, seed)
+    arguments.warn_of_idle_overrides(overrides or {}, own)
+    arguments.warn_of_idle_seed(seed, model)
     found = None if precision else precision_for(own, len(loaded.domain), len(loaded.fields))
     with computing(precision or found, memory):
         own = made(model, seed) if found else own  # a function may read the precision in force
@@ -110,16 +144,19 @@ def analyse(
     `try_remedies` trains each remedy beside the original.
     """
     with _prepared(study, **options) as setup:
-        if out is None:
-            record = run_analysis(setup, train, try_remedies)
-        else:
-            saving = Saving(setup, Path(out), train)
-            record = run_analysis(saving.setup, train, try_remedies, saving.keep)
+        arguments.require_networks_used(setup, base=True, finite=True)
+        folder = _folder_for(setup, study, out)
+        key = "" if out is None else identity.of_analysis(setup, train)
+        if checkpoints := folder.checkpoints(key):
+            setup = setup.saving_in(checkpoints)
+        record = run_analysis(
+            setup, train, try_remedies, lambda so_far: folder.write(Result.of(so_far), final=False)
+        )
         own = None if setup.own_model is None else setup.model
     result = Result.of(record)._with_code(own, setup.study.ansatz)
-    if out is not None:
-        result.save(out)
-        saving.finish(record)
+    result._keep(folder)
+    if record.diagnosis:  # or else another try at the diagnosis need not train again
+        folder.drop_checkpoints(key)
     return result
 
 
@@ -141,39 +178,47 @@ def diagnose(
     """The verdict, findings and spectra of `model` as it stands. Nothing of yours is changed.
 
     `study` may also be `Residuals`, or a compiled DeepXDE model, which needs no other argument.
-    `points` are your collocation points, by term, and `unknowns` their trained values. With your
-    Optax `optimizer_state`, the rest of the study's `training.steps` is forecast.
+    `points` are your collocation points, by term, and `unknowns` the trained values of the study's
+    unknowns, which only a model that pinntk trained brings along. With your Optax
+    `optimizer_state`, the rest of the study's `training.steps` is forecast.
     """
     if (foreign := "deepxde" in libraries(study)) != (model is None):
         lack = "a DeepXDE model brings its own" if foreign else "give the model to diagnose"
         raise InputError(f"model: {lack}")
+    if foreign:
+        brought = {"points": points, "unknowns": unknowns, "optimizer_state": optimizer_state}
+        arguments.refuse("a DeepXDE model brings its own", **brought)
+    elif isinstance(study, Residuals):
+        arguments.refuse("Residuals have no unknowns; state them in a study", unknowns=unknowns)
     stated = study if foreign or isinstance(study, Residuals) else load_study(study, overrides)
     with computing(precision, memory):
         own = made(model, seed)
+    arguments.warn_of_idle_overrides(overrides or {}, study if foreign else own)
+    arguments.warn_of_idle_seed(seed, study if foreign else model)
     found = (
         None if precision or foreign else precision_for(own, len(stated.domain), len(stated.fields))
     )
     with computing(precision or found, memory):
+        own = made(model, seed) if found else own  # a function may read the precision in force
+        notes = (FLOAT32_NOTE,) if found else ()
         if foreign:
             from pinntk.bridges.deepxde.reading import Reading
 
             subject = Reading(study).subject()
         elif isinstance(stated, Residuals):
-            subject = Subject(stated.study(own, points), own, worded=in_optax)
+            subject = Subject(stated.study(own, points), own, notes=notes)
         else:
-            notes = (FLOAT32_NOTE,) * bool(found)
+            unknowns = arguments.trained_unknowns(stated, own, unknowns, overrides or {})
             subject = Subject(stated, own, 0, points, unknowns=unknowns, notes=notes)
         subject = subject if optimizer_state is None else with_state(subject, optimizer_state)
         changed = load_study(subject.study, _with_target(overrides, target))
         subject = dataclasses.replace(subject, study=changed)
         evidence = Follower(seed=seed, engine=engine).look(subject)[0]
-        if out is not None:
-            folders.output_folder(out)
+        folder = _folder_for(evidence.setup, study, out)
         ahead = optimizer_state is not None or changed.training.steps > max(subject.step, 1) > 1
         record = record_of(evidence, subject, ahead)
     result = Result.of(record)._with_code(evidence.setup.model, changed.ansatz)
-    if out is not None:
-        result.save(out)
+    result._keep(folder)
     return result
 
 
@@ -191,8 +236,8 @@ def cure(
     exact solution. `result["cure"]` has `reached`, the `overrides` and the `trials`. `out` gets
     `cured.toml` and the best result so far, and the same call goes on after an interruption.
     """
+    from pinntk.cures.cured_study import NO_FILE, CuredStudy
     from pinntk.cures.curing import run_cure
-    from pinntk.cures.keeping import Keeper
     from pinntk.studies.writing import Draft
 
     began = time.monotonic()
@@ -202,36 +247,48 @@ def cure(
     loaded = load_study(study, stated)
     stated |= {} if "target" in loaded.model_fields_set else {"target": 0.01}
     options["target"] = stated.get("target")
-    with _prepared(loaded, **options) as setup, tempfile.TemporaryDirectory() as scratch:
-        _ = setup.problem  # first, so that a study at fault leaves no empty folder behind
-        names = [*folders.RUN_FILES, folders.CURED]
-        folder = folders.output_folder(scratch if out is None else out, names)
-        keeper = None if out is None else Keeper(Draft(study), stated, folder)
-        record = run_cure(setup, 60 * minutes, began, folder, keeper or (lambda record, _: record))
+    cured = None if out is None else CuredStudy(Draft(study), stated, Path(out))
+
+    def keep(record: Record, changes: Mapping[str, Any], final: bool) -> Record:
+        if cured is None:
+            return record
+        if (text := cured.text(record, changes)) is None:
+            record, texts = record.adding(notes=[NO_FILE]), {}
+        else:
+            texts = {names.CURED: text}
+        result = Result.of(record)
+        if final:
+            texts[names.REPORT] = result.html()
+        folder.write(result, final=final, extra=lambda: texts)
+        return record
+
+    with _prepared(loaded, **options) as setup:
+        arguments.warn_of_idle_overrides(stated, setup.own_model)
+        folder = _folder_for(setup, study, out, [*names.RUN_FILES, names.CURED])
+        record = run_cure(setup, 60 * minutes, began, folder, keep)
         own = None if setup.own_model is None else setup.model
-    result = Result.of(record)._with_code(own, setup.study.ansatz)
-    if out is not None:
-        result.save(out)
-    return result
+    return Result.of(record)._with_code(own, setup.study.ansatz)
 
 
 def solve(
     study: Source, *, out: str | os.PathLike[str] | None = None, **options: Unpack[Options]
 ) -> Solution:
     """The Gaussian process of `[kernel]`, or else of the NTK, conditioned on every term."""
+    arguments.warn_of_idle_target(_stated(options), "`solve`")
     with _prepared(study, **options) as setup:
-        if out is not None and setup.problem:
-            folders.output_folder(out)
+        arguments.require_networks_used(setup, base=True, finite=False)
+        folder = _folder_for(setup, study, out)
         found, posterior = solve_study(setup)
     solution = Solution.of(found, posterior)
-    if out is not None:
-        solution.save(out)
+    solution._keep(folder)
     return solution
 
 
 def kernel_matrix(study: Source, *, finite: bool = False, **options: Unpack[Options]) -> np.ndarray:
     """The unweighted K of the infinite-width NTK, the `[kernel]` table or the `finite` network."""
+    arguments.warn_of_idle_target(_stated(options), "`kernel_matrix`")
     with _prepared(study, **options) as setup:
+        arguments.require_networks_used(setup, base=not finite, finite=finite)
         return setup.matrix(setup.finite_kernel if finite else setup.base_kernel())
 
 
@@ -247,7 +304,9 @@ def spectrum(
 
     `finite` adds the finite network's. `prove` certifies a squared exponential rigorously.
     """
+    arguments.warn_of_idle_target(_stated(options), "`spectrum`")
     with _prepared(study, **options) as setup:
+        arguments.require_networks_used(setup, base=True, finite=finite)
         found = run_spectrum(setup, finite, tolerance, prove)
     return Result.of(found)
 
@@ -311,31 +370,31 @@ def _many(
     stax: Any = None,
     memory: int | str | None = None,
 ) -> "Table":
-    from pinntk.table import Table, write_table
+    from pinntk.table import Table, keep_so_far
 
     listed, named = grid.seed_list(seeds, seed), grid.named_models(models, model)
-    folder = None if out is None else Path(out)
+    stated, vary = _with_target(overrides, target), vary or {}
+    if not diagnose:
+        arguments.warn_of_idle_target(stated, "`compare`" if job == "compare" else _UNJUDGED)
+    for key in stated.keys() & vary.keys():
+        _log.warning("%s is varied, so the value that is set for it has no effect.", key)
+    if all(one is not None for one in named.values()):
+        arguments.warn_of_idle_overrides(stated, named)
+    place = None if out is None else Path(out).absolute()
     with computing(precision, memory):
-        place = folder and folder.absolute()
         work = grid.Work(job, float_type().name, engine, diagnose, stax, memory, place)
-        variants = grid.variants(
-            study, vary or {}, named, _with_target(overrides, target), listed, work
-        )
+        variants = grid.variants(study, vary, named, stated, listed, work)
         if precision is None and grid.need_float32(variants):
             work = dataclasses.replace(work, precision="float32", notes=(FLOAT32_NOTE,))
             variants = grid.in_work(variants, work)
         if job == "compare" and grid.need_pilots(variants):
             work = dataclasses.replace(work, pilots=True)
             variants = grid.in_work(variants, work)
-    store = Store(folder)
-    store.require_writable()
-
-    def publish(summary: dict[str, Any]) -> None:
-        if folder:
-            write_table(folder, summary)
-
+    folder, store = RunFolder(out, grid.input_files(study, variants)), Store(place)
+    folder.prepare(names.TABLE_FILES)
+    RunFolder(store.runs).prepare(())
     with connected(scheduler) as client:
+        publish = functools.partial(keep_so_far, folder)
         table = Table.of(Sweep(variants, listed, work, store).run(client, publish), store)
-    if folder:
-        table.save(folder)
+    table._keep(folder)
     return table

@@ -14,7 +14,17 @@ import typer
 
 import pinntk
 from pinntk import compilation_cache
-from pinntk.commands import Options, Shown, app, factory_named, job, reporting
+from pinntk.commands import (
+    Command,
+    Options,
+    Shown,
+    app,
+    assignments,
+    factory_named,
+    job,
+    only,
+    reporting,
+)
 from pinntk.errors import InputError, suggestion
 from pinntk.report import terminal
 
@@ -79,13 +89,17 @@ def analyse(
     return _show(result, as_json, out)
 
 
-app.command("analyze", hidden=True)(analyse)
+app.command("analyze", cls=Command, hidden=True)(analyse)
 
 
 @job
 def diagnose(
     options: Options,
     study: StudyArgument,
+    unknown: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="The trained value of an unknown. Repeatable."),
+    ] = None,
     out: Folder = None,
     target: Target = None,
     as_json: Json = False,
@@ -94,7 +108,16 @@ def diagnose(
     if options["model"] is None:
         raise InputError("--model: name the function that returns your trained model")
     out = out or Path("pinntk-out", f"{Path(study).stem}-diagnose")
-    return _show(pinntk.diagnose(out=out, **options), as_json, out)
+    unknowns = assignments("--unknown", [_named_number(text) for text in unknown or []])
+    return _show(pinntk.diagnose(out=out, unknowns=unknowns, **options), as_json, out)
+
+
+def _named_number(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name.strip(), float(value)
+    except ValueError:
+        raise InputError(f"--unknown: expected NAME=VALUE, such as k=2.5, not {text!r}") from None
 
 
 @job
@@ -110,9 +133,7 @@ def cure(
     as_json: Json = False,
 ) -> Shown:
     """Search for a set-up that reaches the target. Writes cured.toml, its result and a report."""
-    out, stated = out or Path("pinntk-out", f"{Path(study).stem}-cure"), options.pop("stated")
-    if os.path.isfile(study) or study in pinntk.examples():  # whose comments can be kept
-        options |= {"study": study, "overrides": stated}
+    out = out or Path("pinntk-out", f"{Path(study).stem}-cure")
     return _show(pinntk.cure(out=out, minutes=minutes, **options), as_json, out)
 
 
@@ -125,13 +146,18 @@ def kernel(
     as_json: Json = False,
 ) -> Shown:
     """Write the unweighted kernel matrix K."""
-    from pinntk.results import folders
+    import numpy as np
+
+    from pinntk.results.folder import RunFolder
 
     if out.suffix != ".npy":
         raise InputError(f"--out: the file's name must end in .npy, unlike {out}")
-    folders.output_folder(out.parent, [out.name])
+    folder = RunFolder(out.parent)
+    folder.prepare(())
+    folder.require_own_output(out.name)
     matrix = pinntk.kernel_matrix(finite=finite, **options)
-    folders.write_matrix(out, matrix)
+    with folder.output(out.name) as file:
+        np.save(file, matrix, allow_pickle=False)
     facts = {"format": 1, "out": str(out), "rows": len(matrix), "precision": matrix.dtype.name}
     words = f"Wrote the {len(matrix)} × {len(matrix)} matrix to {out}"
     return lambda: print(json.dumps(facts) if as_json else words)
@@ -200,18 +226,22 @@ def sweep(
     return _show(pinntk.sweep(out=out, diagnose=diagnose, **options), as_json, out)
 
 
-@app.command(context_settings={"allow_extra_args": True})
+# A formula may begin with a minus sign, so what is no known option is taken for a formula.
+@app.command(
+    cls=Command, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
+)
 def evaluate(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a trained run.")],
-    points: Annotated[Path, typer.Option(help="A table with a column for each coordinate.")],
+    points: Annotated[list[Path], typer.Option(help="A table with a column for each coordinate.")],
     out: Annotated[Path, typer.Option(help="The .csv file to write.")],
     of: Annotated[
         list[str] | None,
         typer.Option(metavar="FORMULA...", help="Formulas such as u_x. Default: the fields."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="MODULE:FACTORY", help="Your own model, as for analyse.")
+        list[str] | None,
+        typer.Option(metavar="MODULE:FACTORY", help="Your own model, as for analyse."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -219,24 +249,37 @@ def evaluate(
     from pinntk import stored
 
     with reporting():
-        if context.args and len(of or []) != 1:
-            raise InputError(
-                f"{context.args[0]}: list all formulas after one --of, or give each its own"
-            )
-        formulas = [*(of or []), *context.args]
-        facts = stored.evaluate(folder, points, out, formulas, model and factory_named(model))
+        formulas, name = _formulas(of or [], context.args), only("--model", model)
+        factory = None if name is None else factory_named(name)
+        facts = stored.evaluate(folder, only("--points", points), out, formulas, factory)
     words = f"Wrote {', '.join(facts['columns'])} at {facts['rows']:,} points to {out}"
+    if facts["unfinished"]:
+        words += f", from {facts['unfinished']}"
+    if facts["outside"]:
+        words += f". {facts['outside']:,} of them lie outside the region, and their cells are empty"
     print(json.dumps(facts) if as_json else words)
 
 
-@app.command()
+def _formulas(flagged: list[str], others: list[str]) -> list[str]:
+    """The formulas that each follow an --of, and the `others`, which follow those."""
+    for text in [*flagged, *others]:
+        if text.startswith("--"):
+            cause = "--of needs a formula before it" if text in flagged else "no such option"
+            raise InputError(f"{text}: {cause}")
+    if others and len(flagged) != 1:
+        raise InputError(f"{others[0]}: list all formulas after one --of, or give each its own")
+    return [*flagged, *others]
+
+
+@app.command(cls=Command)
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a result.")],
     figures: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="pdf|svg|png",
-            help="Also write each figure at a paper's column width, with its numbers as CSV.",
+            help="Also write each figure at a paper's column width, with its numbers as CSV. "
+            "Repeatable.",
         ),
     ] = None,
     as_json: Json = False,
@@ -245,11 +288,11 @@ def report(
     from pinntk.stored import redraw
 
     with reporting():
-        found = redraw(folder, figures)
+        found = redraw(folder, figures or [])
     _show(found, as_json, folder)()
 
 
-@app.command()
+@app.command(cls=Command)
 def check(as_json: Json = False) -> None:
     """Test this machine against stored results, and time it. The exit status is 1 on a mismatch."""
     from pinntk.jobs.check import run_check
@@ -263,7 +306,7 @@ def check(as_json: Json = False) -> None:
     raise typer.Exit(0 if found["passed"] else 1)
 
 
-@app.command()
+@app.command(cls=Command)
 def examples(
     name: Annotated[str | None, typer.Argument(help="Print this example's study file.")] = None,
     as_json: Json = False,
@@ -284,7 +327,7 @@ def examples(
         raise typer.Exit(2)
 
 
-@app.command()
+@app.command(cls=Command)
 def schema() -> None:
     """Print the JSON Schema of a study file, for your editor."""
     from pinntk.studies.schema import study_schema

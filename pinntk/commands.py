@@ -1,8 +1,10 @@
 """What the commands share: their options, their progress bars and their exit codes."""
 
+import collections
 import contextlib
 import functools
 import inspect
+import logging
 import os
 import pkgutil
 import sys
@@ -10,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from pinntk.errors import InputError
 from pinntk.report import terminal
@@ -33,6 +36,7 @@ OwnModel = Annotated[
 Options = dict[str, Any]
 Shown = Callable[[], None]  # prints the outcome, once the progress bars are gone
 
+_log = logging.getLogger(__name__)
 _DIAGNOSING = ("analyse", "cure", "diagnose")
 _ADVICE = {  # for a job that is cut short
     "cure": " The best result so far is kept, and the same command goes on.",
@@ -40,6 +44,41 @@ _ADVICE = {  # for a job that is cut short
     "compare": " Finished runs are kept, and the same command does the rest.",
     "sweep": " Finished runs and checkpoints are kept, and the same command does the rest.",
 }
+
+
+class Command(TyperCommand):
+    """A command that says so when a flag that takes one value is given several times."""
+
+    def parse_args(self, context: Any, given: list[str]) -> list[str]:  # type: ignore[override]
+        _, _, order = self.make_parser(context).parse_args(args=list(given))
+        for option, count in collections.Counter(order).items():
+            takes_value = not getattr(option, "is_flag", False) or option.secondary_opts
+            if count > 1 and takes_value and not option.multiple:
+                flags = " or ".join([*option.opts, *option.secondary_opts])
+                terminal.show_warning(f"{flags} is given {count} times, and the last one counts.")
+        return super().parse_args(context, given)
+
+
+def only(flag: str, values: list[Any] | None) -> Any:
+    """The one value of a flag that names an input, of which none may be passed over."""
+    distinct = list(dict.fromkeys(values or []))
+    if len(distinct) > 1:
+        hint = "; `compare` and `sweep` take several" if flag == "--model" else ""
+        raise InputError(
+            f"{flag}: this command takes one, not {' and '.join(map(str, distinct))}{hint}"
+        )
+    return distinct[0] if distinct else None
+
+
+def assignments(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Keys and their values, in the order in which they take effect."""
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        for earlier in [k for k in values if k == key or k.startswith(f"{key}.")]:
+            if values.pop(earlier) != value:
+                _log.warning("%s %s has no effect, since %s is set after it.", flag, earlier, key)
+        values[key] = value
+    return values
 
 
 @contextlib.contextmanager
@@ -82,7 +121,8 @@ def _options(
     from pinntk.studies.loading import parse_override
 
     given = {"seed": seed, "precision": precision, "engine": engine, "memory": memory}
-    return given | {"overrides": dict(map(parse_override, overrides or [])), "models": model or []}
+    stated = assignments("--set", [parse_override(text) for text in overrides or []])
+    return given | {"overrides": stated, "models": model or []}
 
 
 def job(function: Callable[..., Shown]) -> Callable[..., None]:
@@ -98,34 +138,49 @@ def job(function: Callable[..., Shown]) -> Callable[..., None]:
                 diagnoses = given.get("diagnose", function.__name__ in _DIAGNOSING)
                 options["memory"] = array_share(options["memory"], diagnoses)
             if (target := given.pop("target", None)) is not None:
-                options["overrides"]["target"] = target
-            if function.__name__ == "cure":
-                options["stated"] = options["overrides"]
-            options |= _read(given, options)
-            models = {
-                n: None if n == "network" else factory_named(n) for n in options.pop("models")
-            }
+                pairs = [*options["overrides"].items(), ("target", target)]
+                options["overrides"] = assignments("--set", pairs)
+            names = options.pop("models")
             if "studies" in own:
-                options["models"] = models
+                _require_toml(given["studies"])
+                options["models"] = {name: _model_named(name) for name in names}
             else:
-                options["model"] = [None, *models.values()][-1]
+                name = only("--model", names)
+                options["study"] = _source(given["study"], options["overrides"], function.__name__)
+                options["model"] = None if name is None else _model_named(name)
             shown = function(options, **given)
         shown()
 
     listed = [*list(own.values())[1:], *shared.values()]
     command.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
     command.__annotations__ = {one.name: one.annotation for one in listed}
-    return app.command(function.__name__, help=function.__doc__)(command)
+    return app.command(function.__name__, cls=Command, help=function.__doc__)(command)
 
 
-def _read(given: Options, options: Options) -> Options:
-    """The study, so that a fault in its file is found before JAX is imported."""
-    from pinntk.studies.loading import load_parsed, require_toml
+def _require_toml(studies: list[str]) -> None:
+    """Refuses a broken file at once. Any other fault of a variant is a row of the table."""
+    from pinntk.studies.loading import require_toml
 
-    if "studies" in given:  # of which a faulty variant is a row of the table
-        require_toml(given["studies"])
-        return {}
-    return {"study": load_parsed(given["study"], options["overrides"]), "overrides": None}
+    require_toml(studies)
+
+
+def _source(study: str, overrides: Options, command: str) -> Any:
+    """The study for a job. It is read here, so that its faults are found before JAX is imported.
+
+    A job gets the file's name instead where it needs the file itself: a cure keeps its comments,
+    and a cured.toml must not be moved away with its result while it is in use.
+    """
+    from pinntk.results.names import CURED
+    from pinntk.studies.loading import examples, load_parsed
+
+    loaded = load_parsed(study, overrides)
+    can_be_read_again = os.path.isfile(study) or study in examples()  # unlike a pipe
+    is_cured = os.path.basename(os.path.realpath(study)) == CURED
+    return study if can_be_read_again and (command == "cure" or is_cured) else loaded
+
+
+def _model_named(name: str) -> Callable[..., Any] | None:
+    return None if name == "network" else factory_named(name)
 
 
 def factory_named(name: str) -> Callable[..., Any]:

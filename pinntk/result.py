@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,13 +11,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from pinntk.errors import InputError
-from pinntk.results import files, folders
+from pinntk.results import files, names
+from pinntk.results.folder import RunFolder
+from pinntk.results.succession import UNFINISHED_CURE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from pinntk.jobs.evaluate import Evaluator
     from pinntk.networks.trained import TrainedModel
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -36,6 +41,7 @@ class Result(files.Stored):
 
         `points` has shape [count, dim], or [count] in one dimension, or is a table or a file with
         a column for each coordinate. The result has shape [count], or [outputs, count].
+        It is NaN at points of the domain's box that lie outside the region, as in a hole.
         """
         return self._evaluator.predict(points, of)
 
@@ -53,7 +59,10 @@ class Result(files.Stored):
             raise InputError(f"this result holds no trained model: {_why_no_model(self.summary)}")
         from pinntk.jobs.keeping import restored
 
-        return restored(self, *vars(self).get("_code", ()))
+        evaluator = restored(self, *vars(self).get("_code", ()))
+        if stage := unfinished_stage(self.summary):
+            _log.warning("These values are those of %s.", stage)
+        return evaluator
 
     def __repr__(self) -> str:
         from pinntk.report.words import sentences
@@ -78,11 +87,32 @@ class Result(files.Stored):
         return page(self)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write summary.json, arrays.npz and report.html, and return the report's path."""
-        path = folders.output_folder(folder)
-        self.write_data(path)
-        folders.write_text(path / "report.html", self.html())
-        return path / "report.html"
+        """Write summary.json, arrays.npz and report.html, and return the report's path.
+
+        Another result in that folder is moved to a subfolder, `earlier-1` or the next such.
+        """
+        self._keep(RunFolder(folder))
+        return Path(folder, names.REPORT)
+
+    def _keep(self, folder: RunFolder) -> None:
+        folder.write(self, final=True, extra=lambda: {names.REPORT: self.html()})
+
+
+def unfinished_stage(summary: Mapping[str, Any]) -> str | None:
+    """What a result's model is, in words, if it is not the end of the work that was asked for."""
+    training = summary["training"]
+    step = training["steps"][-1]
+    planned = training["stages"][-1]["last_step"] if training.get("stages") else step
+    if training.get("pilot"):
+        of_planned = f" of {planned:,}" if planned > step else ""
+        return f"a pilot, at step {step:,}{of_planned}"
+    if UNFINISHED_CURE in summary["notes"]:
+        return f"the best trial so far of a cure that has not ended, at step {step:,}"
+    if summary["job"] == "cure" and not summary["cure"]["reached"]:
+        return f"the best trial of a cure that did not reach its target, at step {step:,}"
+    if summary["job"] == "diagnose" and 0 < step < planned:
+        return f"a training that had not ended, at step {step:,} of {planned:,}"
+    return None
 
 
 def _why_no_model(summary: Mapping[str, Any]) -> str:

@@ -2,13 +2,14 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pinntk.errors import InputError, located
-from pinntk.result import Result
-from pinntk.results import files, folders
+from pinntk.result import Result, unfinished_stage
+from pinntk.results import files, names
+from pinntk.results.folder import RunFolder
 from pinntk.results.store import Store
 
 if TYPE_CHECKING:
@@ -25,31 +26,36 @@ def load(
     Code is never stored. To evaluate a run of your own `model`, or with Python functions in its
     `ansatz`, give them again.
     """
-    path = Path(folder)
-    summary = files.read_summary(path)
-    if summary.get("job") in ("compare", "sweep"):
+    return _opened(RunFolder(folder), model, ansatz)
+
+
+def _opened(folder: RunFolder, model: Any = None, ansatz: Any = None) -> "Result | Table":
+    found = folder.read()
+    if files.is_table(found.summary):
         from pinntk.table import Table
 
-        return Table.of(summary, Store(path))
-    return Result(summary, files.read_record(path, summary).arrays)._with_code(model, ansatz)
+        return Table.of(found.summary, Store(folder.path), model, ansatz)
+    return Result(found.summary, found.arrays)._with_code(model, ansatz)
 
 
-def redraw(folder: Path, figures: str | None = None) -> "Result | Table":
-    """Write the report of the result in `folder` again, and its `figures` in that format."""
+def redraw(path: Path, kinds: Sequence[str] = ()) -> "Result | Table":
+    """Write the report of the result in `path` again, and its figures in files of these `kinds`."""
+    folder = RunFolder(path)
+    figures: dict[str, bytes] = {}
     try:
-        found = load(folder)
-        if figures is not None:
-            from pinntk.report.exports import write_figures
+        found = _opened(folder)
+        for kind in dict.fromkeys(kinds):
+            from pinntk.report.exports import figure_files
 
-            written = write_figures(found, figures, folder / "figures")
-            _log.info(
-                "Wrote %d figures and their numbers in %s.", len(written) // 2, folder / "figures"
-            )
-        folders.output_folder(folder, ["report.html"])
-        folders.write_text(folder / "report.html", found.html())
+            figures |= figure_files(found, kind)
+        page = found.html()
     except KeyError as error:
-        place = f"{folder}: its summary.json or arrays.npz"
+        place = f"{path}: its summary.json or arrays.npz"
         raise InputError(f"{place} is damaged: it has no {error}") from None
+    folder.add(figures | {names.REPORT: page.encode(errors="replace")})
+    if kinds:
+        count = sum(name.endswith(".csv") for name in figures)
+        _log.info("Wrote %d figures and their numbers in %s.", count, path / names.FIGURES)
     return found
 
 
@@ -64,14 +70,24 @@ def evaluate(folder: Path, points: Path, out: Path, of: list[str], model: Any) -
         )
     if out.exists() and points.exists() and out.samefile(points):
         raise InputError(f"--out: {out} is the file of points; write elsewhere")
-    stored_at = (folder / "summary.json").stat().st_mtime
-    if any(p.stat().st_mtime > stored_at for p in folder.glob(f"{folders.CHECKPOINTS}/*")):
+    stored_at = (folder / names.SUMMARY).stat().st_mtime
+    if any(p.stat().st_mtime > stored_at for p in folder.glob(f"{names.CHECKPOINTS}/*")):
         _log.warning(
             "A later run in %s has not finished. This is the result from before it.", folder
         )
     with located(str(folder)):
         evaluator = result._evaluator
-    folders.output_folder(out.parent, [out.name])
-    rows, columns = evaluator.write(points, of, out)
-    facts = {"format": 1, "out": str(out), "rows": rows, "columns": columns}
-    return facts | {"step": evaluator.model.step, "precision": result["precision"]}
+    table = evaluator.table(points, of)
+    with RunFolder(out.parent).output(out.name) as file:
+        table.write(file)
+    return {
+        "format": 1,
+        "out": str(out),
+        "rows": len(table.points),
+        "outside": table.outside,
+        "columns": table.headers,
+        "step": evaluator.model.step,
+        "pilot": bool(result["training"].get("pilot")),
+        "unfinished": unfinished_stage(result.summary),
+        "precision": result["precision"],
+    }

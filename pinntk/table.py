@@ -8,8 +8,8 @@ import pandas as pd
 
 from pinntk.errors import InputError
 from pinntk.result import Result
-from pinntk.results import folders
-from pinntk.results.folders import inert
+from pinntk.results import files, names
+from pinntk.results.folder import RunFolder
 from pinntk.results.record import as_json
 from pinntk.results.store import Store
 
@@ -25,24 +25,31 @@ class Table(pd.DataFrame):
     What pandas derives from it, such as a selection of rows, is a plain DataFrame.
     """
 
-    _metadata = ["summary", "_store"]  # noqa: RUF012 (pandas' way to declare attributes)
+    _metadata = ["summary", "_store", "_code"]  # noqa: RUF012 (pandas declares attributes so)
 
     @classmethod
-    def of(cls, summary: dict[str, Any], store: Store) -> "Table":
+    def of(
+        cls, summary: dict[str, Any], store: Store, model: Any = None, ansatz: Any = None
+    ) -> "Table":
         frame = pd.DataFrame(summary["table"])
         empty = [key for key in frame if frame[key].isna().all() and key not in _TEXT_COLUMNS]
         table = cls(frame.astype(dict.fromkeys(empty, float)))
         table.summary, table._store = summary, store
+        table._code = {"model": model, "ansatz": ansatz}
         return table
 
     def result(self, row: int | str, *, model: Any = None, ansatz: Any = None) -> Result:
         """The whole result of a run, given the label of its row or its key in the `run` column.
 
-        `model` and `ansatz` are those of `load`.
+        `model` and `ansatz` are those of `load`, and by default what was given to that.
         """
         key = row if isinstance(row, str) else self.at[row, "run"]
-        if not (found := isinstance(key, str) and self._store.get(key)):
+        if not (found := isinstance(key, str) and self._store.find(key)):
             raise InputError(f"row {row}: it has no stored run")
+        if model is None and getattr(found, "own_model", False):
+            model = self._code["model"]
+        if ansatz is None:
+            ansatz = self._code["ansatz"]
         return Result.of(found)._with_code(model, ansatz)
 
     def json(self) -> str:
@@ -65,22 +72,29 @@ class Table(pd.DataFrame):
         return html and f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the runs, summary.json, results.csv and report.html; return the report's path."""
-        path = Path(folder)
-        store = Store(path)
-        store.require_writable()
-        if store.runs != self._store.runs:
-            listed = [key for found in self.summary.get("variants", []) for key in found["runs"]]
-            for key in listed or [row["run"] for row in self.summary["table"] if row["run"]]:
-                if found := self._store.get(key):
-                    store.put(key, found)
-        write_table(path, self.summary)
-        folders.write_text(path / "report.html", self.html())
-        return path / "report.html"
+        """Write the runs, summary.json, results.csv and report.html; return the report's path.
+
+        Another result in that folder is moved to a subfolder, `earlier-1` or the next such.
+        """
+        self._keep(RunFolder(folder))
+        return Path(folder, names.REPORT)
+
+    def _keep(self, folder: RunFolder) -> None:
+        if folder.path is None:
+            return
+        folder.prepare(names.TABLE_FILES)
+        Store(folder.path).take(files.run_keys(self.summary), self._store)
+        texts = {names.TABLE: _as_csv(self.summary), names.REPORT: self.html()}
+        folder.write(files.Stored(self.summary, {}), final=True, extra=lambda: texts)
 
 
-def write_table(folder: Path, summary: dict[str, Any]) -> None:
+def keep_so_far(folder: RunFolder, summary: dict[str, Any]) -> None:
+    """Writes the table of the runs that are done, while others are still to come."""
+    table = files.Stored(summary, {})
+    folder.write(table, final=False, extra=lambda: {names.TABLE: _as_csv(summary)})
+
+
+def _as_csv(summary: dict[str, Any]) -> str:
+    inert = files.inert
     rows = [{inert(key): inert(cell) for key, cell in row.items()} for row in summary["table"]]
-    text = pd.DataFrame(rows, dtype=object).to_csv(index=False, lineterminator="\n")
-    folders.write_text(folder / "summary.json", as_json(summary) + "\n")
-    folders.write_text(folder / "results.csv", text)
+    return str(pd.DataFrame(rows, dtype=object).to_csv(index=False, lineterminator="\n"))

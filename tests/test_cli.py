@@ -51,7 +51,7 @@ def test_analyse_prints_only_json_and_writes_its_folder(tmp_path):
     summary = json.loads(result.stdout, parse_constant=pytest.fail)
     assert (summary["format"], summary["seed"], summary["training"]["optimizer"]) == (1, 3, "adam")
     assert "Training" in result.stderr
-    written = {path.name for path in (tmp_path / "pinntk-out/mine").iterdir()}
+    written = {path.name for path in (tmp_path / "pinntk-out/mine").glob("[!.]*")}
     assert written == {"report.html", "summary.json", "arrays.npz"}
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import math
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,36 +18,45 @@ from pinntk.diagnosis.inspection import Inspection
 from pinntk.errors import InputError, cause_of
 from pinntk.jobs import analyse, standing
 from pinntk.progress import OutOfTime, until
-from pinntk.results import folders
+from pinntk.results.folder import RunFolder
 from pinntk.results.record import Json, Record, plain
+from pinntk.results.succession import UNFINISHED_CURE
 from pinntk.studies import identity
 from pinntk.studies.loading import load_study
 from pinntk.studies.running import spanning
 from pinntk.studies.setup import Setup
 
-Keep = Callable[[Record, Mapping[str, Any]], Record]  # of a result, and its study's overrides
+# Stores a result, given the changes to its study and whether it is final.
+Keep = Callable[[Record, Mapping[str, Any], bool], Record]
 
-_UNFINISHED = (
-    "This is the best result so far of a cure that has not ended. The same command goes on."
-)
 _BRIEF = "There was no time left for the kernels' spectra. `analyse` on the cured study gives them."
 _REPORT, _SPECTRA = 10.0, 15.0  # seconds
 
 
-def run_cure(setup: Setup, seconds: float, began: float, folder: Path, keep: Keep) -> Record:
-    """The time runs from `began`, on the monotonic clock. Checkpoints go under `folder`."""
+def run_cure(setup: Setup, seconds: float, began: float, folder: RunFolder, keep: Keep) -> Record:
+    """The time runs from `began`, on the monotonic clock. `folder` keeps the checkpoints."""
     setup.problem.exact(setup.test_points)  # so that a fault in it shows before the search
     if not setup.has_network:
         raise InputError("network: the study has a kernel but no [network], so nothing to cure")
     blind = _without_exact(setup)
     key = "cure-" + identity.digest([identity.of_training(blind), blind.study.target, seconds])[0]
-    bench = Bench(blind.saving_in(folder / folders.CHECKPOINTS / key), began, seconds / 10)
-    end = began + seconds - bench.spent
+    with tempfile.TemporaryDirectory() as scratch:
+        checkpoints = folder.checkpoints(key) or Path(scratch)
+        bench = Bench(blind.saving_in(checkpoints), began, seconds / 10)
+        record = _searched(setup, bench, seconds, keep)
+    folder.drop_checkpoints(key)
+    return record
+
+
+def _searched(setup: Setup, bench: Bench, seconds: float, keep: Keep) -> Record:
+    end = bench.began + seconds - bench.spent
 
     def keep_best() -> None:
         if search.best and search.best.outcome["status"] == "finished":
-            record = _told(search, setup, _brief(search)).adding(notes=[_UNFINISHED])
-            keep(record, _overrides(search, search.best))
+            # A search that goes on replays its trials, and must not be stopped short of its best.
+            with until(math.inf):
+                record = _told(search, setup, _brief(search)).adding(notes=[UNFINISHED_CURE])
+            keep(record, _overrides(search, search.best), False)
 
     search = Search(bench, seconds, keep_best)
     try:
@@ -58,9 +69,7 @@ def run_cure(setup: Setup, seconds: float, began: float, folder: Path, keep: Kee
     if cause := search.best.outcome.get("cause"):
         raise InputError(f"no trial could be trained, and the study as it is fails with: {cause}")
     record = _told(search, setup, _whole(search, end - _REPORT))
-    record = keep(record, _overrides(search, search.best))
-    folders.drop_checkpoints(folder, key)
-    return record
+    return keep(record, _overrides(search, search.best), True)
 
 
 def _without_exact(setup: Setup) -> Setup:

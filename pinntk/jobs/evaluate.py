@@ -1,9 +1,12 @@
 """The `evaluate` job: a trained model's fields, or formulas of them, at any points."""
 
+import csv
 import dataclasses
+import io
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import sympy
@@ -18,12 +21,38 @@ from pinntk.problems.problem import Problem
 from pinntk.problems.tables import as_table, is_table
 from pinntk.progress import track
 from pinntk.resources import computing
-from pinntk.results import folders
+from pinntk.results.files import inert
 from pinntk.training.objective import residuals
 
 Formulas = str | Sequence[str] | None
+Block = tuple[Points, Float[np.ndarray, "columns points"]]
 
+_log = logging.getLogger(__name__)
 _VALUES_AT_ONCE = 2**16
+
+
+@dataclasses.dataclass(frozen=True)
+class Values:
+    """A table of formulas at points. Its `blocks` are computed as they are read, once.
+
+    `outside` counts the points that are not in the region. Their values are NaN.
+    """
+
+    headers: list[str]
+    points: Points
+    outside: int
+    blocks: Iterator[Block]
+
+    def write(self, file: BinaryIO) -> None:
+        """Writes the table as CSV, with empty cells for NaN."""
+        header = io.StringIO()
+        cells = [inert(" ".join(name.split())) for name in self.headers]
+        csv.writer(header, lineterminator="\n").writerow(cells)
+        file.write(header.getvalue().encode())
+        for points, values in self.blocks:
+            rows = io.BytesIO()
+            np.savetxt(rows, np.hstack([points, values.T]), "%.17e", ",")
+            file.write(rows.getvalue().replace(b"nan", b""))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,17 +63,26 @@ class Evaluator:
     problem: Problem
 
     def predict(self, points: Any, of: Formulas = None) -> np.ndarray:
-        columns = self._columns(of)
-        values = np.concatenate([v for _, v in self._chunks(self._points(points), columns)], axis=1)
-        return values if len(columns) > 1 else values[0]
+        table = self.table(points, of)
+        values = np.concatenate([values for _, values in table.blocks], axis=1)
+        if table.outside:
+            count = len(table.points)
+            _log.warning(
+                f"{table.outside:,} of {count:,} points lie outside the region, and get NaN."
+            )
+        return values if len(values) > 1 else values[0]
 
-    def write(self, points: Any, of: Formulas, out: Path) -> tuple[int, list[str]]:
-        """Writes a table, and gives its number of rows and its headers."""
-        columns, places = self._columns(of), self._points(points)
+    def table(self, given: Any, of: Formulas) -> Values:
+        """The formulas at the points. A grid may cover holes, but some point must have a value."""
+        columns, points = self._columns(of), self._points(given)
+        snapped = self.problem.box.snapped(points, None)
+        inside = self.problem.region.holds(snapped)
+        if not inside.any():
+            with located("points"):
+                self.problem.region.require_inside(snapped)
         headers = [*self.problem.box.names, *(name for name, _ in columns)]
-        blocks = (np.hstack([x, values.T]) for x, values in self._chunks(places, columns))
-        folders.write_values(out, headers, blocks)
-        return len(places), headers
+        outside = int(np.count_nonzero(~inside))
+        return Values(headers, points, outside, self._blocks(points, inside, columns))
 
     def _columns(self, of: Formulas) -> list[tuple[str, sympy.Expr]]:
         """A vector has a column for each component."""
@@ -75,25 +113,31 @@ class Evaluator:
             if points.shape[1:] != (len(box.names),) or not points.size:
                 names = ", ".join(box.names)
                 raise InputError(f"expected points, each as [{names}], not shape {points.shape}")
-            self.problem.region.require_inside(box.snapped(points, None))
+            box.require_inside(box.snapped(points, None))
         return points
 
-    def _chunks(
-        self, points: Points, columns: list[tuple[str, sympy.Expr]]
-    ) -> Iterator[tuple[Points, Float[np.ndarray, "columns points"]]]:
-        """Chunks are filled up to one size, a power of two, so that few sizes are ever compiled."""
-        model, most = (
-            self.model,
-            max(_VALUES_AT_ONCE // len(columns) // len(self.problem.fields), 64),
-        )
+    def _blocks(
+        self, points: Points, inside: np.ndarray, columns: list[tuple[str, sympy.Expr]]
+    ) -> Iterator[Block]:
+        most = max(_VALUES_AT_ONCE // len(columns) // len(self.problem.fields), 64)
         size = min(1 << (len(points) - 1).bit_length(), 1 << most.bit_length() - 1)
         starts = range(0, len(points), size)
         for start in track(starts, "Evaluating") if starts[1:] else starts:
-            chunk = points[start : start + size]
-            padded = self.problem.box.snapped(np.resize(chunk, (size, chunk.shape[1])), None)
-            with computing(model.precision), located(", ".join(name for name, _ in columns)):
-                term = self.problem.term_of([part for _, part in columns], padded)
-                (values,) = residuals(model.network, [term], (model.params, model.unknowns))
-                table = np.reshape(np.asarray(values), (len(columns), size))[:, : len(chunk)]
-                require_finite(table.T, chunk, self.problem.box.names)
-            yield chunk, table
+            block, held = points[start : start + size], inside[start : start + size]
+            values = np.full((len(columns), len(block)), np.nan, self.model.precision)
+            if held.any():
+                values[:, held] = self._at(block[held], columns, size)
+            yield block, values
+
+    def _at(
+        self, points: Points, columns: list[tuple[str, sympy.Expr]], size: int
+    ) -> Float[np.ndarray, "columns points"]:
+        """The points are repeated up to `size`, a power of two, so that few sizes are compiled."""
+        model = self.model
+        padded = self.problem.box.snapped(np.resize(points, (size, points.shape[1])), None)
+        with computing(model.precision), located(", ".join(name for name, _ in columns)):
+            term = self.problem.term_of([part for _, part in columns], padded)
+            (values,) = residuals(model.network, [term], (model.params, model.unknowns))
+            table = np.reshape(np.asarray(values), (len(columns), size))[:, : len(points)]
+            require_finite(table.T, points, self.problem.box.names)
+        return table

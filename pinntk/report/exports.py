@@ -4,7 +4,6 @@ import csv
 import importlib.metadata
 import io
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,34 +14,33 @@ from matplotlib.figure import Figure
 from pinntk.errors import InputError
 from pinntk.report.figures import figures, table_figures
 from pinntk.report.style import in_column, styled
-from pinntk.results import folders
-from pinntk.results.files import Stored
+from pinntk.results.files import FIGURE_MAKER, VERSION_COLUMN, Stored, inert
+from pinntk.results.names import FIGURES
 
 FORMATS = {"pdf": "Creator", "svg": "Creator", "png": "Software"}  # and the key of their maker
 
 Series = tuple[Any, ...]  # its label, x, y and any value at those
 
 
-def write_figures(result: Any, kind: str, folder: Path) -> list[Path]:
+def figure_files(result: Any, kind: str) -> dict[str, bytes]:
+    """The content of each figure's file of this `kind` and of its CSV, by name in the folder."""
     if kind not in FORMATS:
         raise InputError(f"--figures: expected {', '.join(FORMATS)}, not {kind!r}")
+    contents = {}
     with in_column(), styled():
         drawn = figures(result) if isinstance(result, Stored) else table_figures(result.summary)
-        names = [f"{name}.{ending}" for name in drawn for ending in (kind, "csv")]
-        folders.output_folder(folder, names)
         for name, one in drawn.items():
-            with folders.replacing(folder / f"{name}.{kind}") as file:
-                one.figure.savefig(
-                    file, format=kind, dpi=300, metadata={FORMATS[kind]: folders.MAKER}
-                )
-            folders.write_text(folder / f"{name}.csv", _numbers(one.figure))
-    return [folder / name for name in names]
+            image = io.BytesIO()
+            one.figure.savefig(image, format=kind, dpi=300, metadata={FORMATS[kind]: FIGURE_MAKER})
+            contents[f"{FIGURES}/{name}.{kind}"] = image.getvalue()
+            contents[f"{FIGURES}/{name}.csv"] = _numbers(one.figure).encode(errors="replace")
+    return contents
 
 
 def _numbers(figure: Figure) -> str:
     text, version = io.StringIO(), importlib.metadata.version("pinntk")
     table = csv.writer(text, lineterminator="\n")
-    table.writerow(["panel", "series", "x", "y", "value", folders.LAST_COLUMN])
+    table.writerow(["panel", "series", "x", "y", "value", VERSION_COLUMN])
     for number, ax in enumerate(a for a in figure.axes if a.get_label() != "<colorbar>"):
         for count, (label, *columns) in enumerate(_series(ax), 1):
             named = (
@@ -50,9 +48,7 @@ def _numbers(figure: Figure) -> str:
                 str(count) if label.startswith("_") else label,
             )
             for row in zip(*np.broadcast_arrays(*map(np.ravel, columns)), strict=True):
-                table.writerow(
-                    [*map(folders.inert, (*named, *(cell.item() for cell in row))), version]
-                )
+                table.writerow([*map(inert, (*named, *(cell.item() for cell in row))), version])
     return text.getvalue()
 
 

@@ -62,6 +62,10 @@ def progress_bars() -> Iterator[None]:
             bars.stop()
 
 
+def show_warning(message: str) -> None:
+    Console(stderr=True, soft_wrap=True).print(_text(message))
+
+
 def show_error(message: str) -> None:
     line = Text.assemble(("error: ", "bold red"), _text(message))
     Console(stderr=True, soft_wrap=True).print(line)
@@ -131,11 +135,17 @@ def _text(text: str, style: str = "") -> Text:
 
 
 def _lines(console: Console, title: str, sentences: list[tuple[str, str]]) -> None:
+    """Prints labelled sentences. Flags stay on one line, so that they can be pasted."""
     console.print(_text(title, "bold"))
-    lines = Table.grid(Column(), Column(overflow="fold"), padding=(0, 2))
+    width = max((len(label) for label, _ in sentences), default=0)
     for label, text in sentences:
-        lines.add_row(Text(label, "cyan"), _text(text))
-    console.print(lines)
+        heading = Text(label.ljust(width), "cyan")
+        if text.startswith("--set"):
+            console.print(Text.assemble(heading, "  ", _text(text)), soft_wrap=True)
+            continue
+        line = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+        line.add_row(heading, _text(text))
+        console.print(line)
 
 
 def _table(title: str, rows: list[list[str]]) -> Table:

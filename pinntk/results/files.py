@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,8 +11,13 @@ import numpy as np
 import pydantic
 
 from pinntk.errors import InputError
-from pinntk.results import folders, pairing
+from pinntk.results import disk, names
 from pinntk.results.record import FORMAT, Record, as_json
+
+CHECKSUM = "arrays_checksum"  # the key that ties a summary to its arrays
+VERSION_COLUMN = "pinntk_version"  # the last of results.csv, and of a figure's numbers
+FIGURE_MAKER = "pinntk report"  # in the metadata of a figure
+CURED_HEADING = "# Written by pinntk cure."
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -30,27 +37,62 @@ class Stored:
     def json(self) -> str:
         return as_json(self.summary)
 
-    def write_data(self, folder: Path) -> None:
-        # The summary comes last, so that it never speaks of arrays that could not be written.
-        folders.write_arrays(folder / "arrays.npz", self.arrays)
-        folders.write_text(
-            folder / "summary.json", as_json(_signed(self.summary, self.arrays)) + "\n"
-        )
+
+def is_table(summary: Mapping[str, Any]) -> bool:
+    """Whether this is the summary of many runs. It has no arrays of its own."""
+    return summary.get("job") in ("compare", "sweep")
+
+
+def run_keys(summary: Mapping[str, Any]) -> list[str]:
+    """The names, in runs/, of the runs that a table was made from."""
+    listed = [key for variant in summary.get("variants", []) for key in variant["runs"]]
+    return listed or [row["run"] for row in summary["table"] if row.get("run")]
+
+
+def inert(cell: Any) -> Any:
+    """A cell for a CSV file. A spreadsheet would run "-u_xx" as a formula, but not "'-u_xx"."""
+    runnable = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if runnable else cell
+
+
+def names_of(result: Stored) -> list[str]:
+    """The files that `write` makes."""
+    return [names.SUMMARY] if is_table(result.summary) else [names.ARRAYS, names.SUMMARY]
+
+
+def write(draft: Path, result: Stored) -> None:
+    """Writes a result's data in a new folder, which no reader sees yet."""
+    if not is_table(result.summary):
+        disk.write_arrays(draft / names.ARRAYS, result.arrays)
+    disk.write_text(draft / names.SUMMARY, as_json(_signed(result.summary, result.arrays)) + "\n")
+
+
+def read(folder: Path) -> Stored:
+    summary = read_summary(folder)
+    return Stored(summary, {} if is_table(summary) else read_record(folder, summary).arrays)
+
+
+def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
+    total = 0
+    for name in sorted(arrays):
+        array = np.ascontiguousarray(arrays[name])
+        total = zlib.crc32(array.data, zlib.crc32(f"{name}{array.shape}".encode(), total))
+    return total
 
 
 def _signed(summary: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    """The summary of an earlier release has no checksum, and stays as it is."""
-    return summary | {pairing.KEY: pairing.checksum(arrays)} if pairing.KEY in summary else summary
+    """`summary` with the checksum of `arrays`. One that was stored without any stays as it is."""
+    return summary | {CHECKSUM: _checksum(arrays)} if CHECKSUM in summary else summary
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
-    path = folder / "summary.json"
+    path = folder / names.SUMMARY
     try:
         summary = json.loads(path.read_bytes())
         version, _ = summary["format"], summary["versions"]["pinntk"]
     except OSError as error:
         cause = f"{path.name}: {error.strerror}"
-        if (folder / folders.CHECKPOINTS).is_dir():
+        if (folder / names.CHECKPOINTS).is_dir():
             cause = "its run has not finished. If it was interrupted, the same command goes on"
         raise InputError(f"{folder}: it holds no result: {cause}") from None
     except (ValueError, KeyError, TypeError):
@@ -64,13 +106,13 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 def read_record(folder: Path, summary: dict[str, Any]) -> Record:
     try:
-        record = Record.from_json(summary, read_arrays(folder / "arrays.npz"))
+        record = Record.from_json(summary, read_arrays(folder / names.ARRAYS))
     except pydantic.ValidationError as error:
         key = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(f"{folder / 'summary.json'}: it is damaged at {key}") from None
-    if not pairing.belong_together(summary, record.arrays):
+        raise InputError(f"{folder / names.SUMMARY}: it is damaged at {key}") from None
+    if CHECKSUM in summary and summary[CHECKSUM] != _checksum(record.arrays):
         raise InputError(
-            f"{folder / 'arrays.npz'}: it does not belong to the summary.json beside it: it is "
+            f"{folder / names.ARRAYS}: it does not belong to the summary.json beside it: it is "
             "another run's, or one of them was changed"
         )
     return record

@@ -2,11 +2,15 @@
 
 import shutil
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from pinntk.errors import InputError
-from pinntk.results import files, folders
+from pinntk.results import disk, files, names
+from pinntk.results.folder import RunFolder
+from pinntk.results.manifest import Manifest
 from pinntk.results.record import Record
+from pinntk.results.transaction import earlier_folders
 
 
 class Store:
@@ -16,7 +20,7 @@ class Store:
     """
 
     def __init__(self, folder: Path | None) -> None:
-        self.runs = folder and folder.absolute() / "runs"
+        self.runs = folder and folder.absolute() / names.RUNS
         self._memory: dict[str, Record] = {}
 
     def get(self, key: str) -> Record | None:
@@ -28,6 +32,14 @@ class Store:
         except InputError:
             return None
 
+    def find(self, key: str) -> Record | None:
+        """A run that is stored here, or that a later command has moved aside with its table."""
+        found = self.get(key)
+        if found is None and self.runs is not None:
+            for _, folder in earlier_folders(self.runs.parent):
+                found = found or Store(folder).get(key)
+        return found
+
     def put(self, key: str, result: Record) -> None:
         if self.runs is None:
             self._memory[key] = result
@@ -35,7 +47,9 @@ class Store:
         draft, place = self.runs / f".{uuid.uuid4().hex}.partial", self.runs / key
         try:
             draft.mkdir(parents=True)
-            files.Stored.of(result).write_data(draft)
+            files.write(draft, stored := files.Stored.of(result))
+            digests = {name: disk.digest(draft / name) for name in files.names_of(stored)}
+            Manifest(result={**digests}).write(draft)
             if place.exists() and self.get(key) is None:
                 # Set aside, not deleted: someone may have kept files of their own in it.
                 place.rename(place.with_name(f"{key}.damaged-{uuid.uuid4().hex[:8]}"))
@@ -45,9 +59,13 @@ class Store:
                 raise OSError(error.errno, error.strerror, str(place)) from None
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        folders.drop_checkpoints(self.runs.parent, key)
+        RunFolder(self.runs.parent).drop_checkpoints(key)
 
-    def require_writable(self) -> None:
-        if self.runs:
-            folders.output_folder(self.runs.parent, folders.TABLE_FILES)
-            folders.output_folder(self.runs, ())
+    def take(self, keys: Iterable[str], source: "Store") -> None:
+        """Copies those of these runs from `source` that are lacking here."""
+        assert self.runs is not None
+        for key in filter(names.RUN_KEY.fullmatch, keys):
+            # Reading every run of a large sweep again would take long.
+            is_here = (self.runs / key).is_dir() if source.runs == self.runs else self.get(key)
+            if not is_here and (found := source.find(key)):
+                self.put(key, found)

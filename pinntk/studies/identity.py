@@ -39,6 +39,11 @@ def digest(content: Any, stand_in: Any = id) -> tuple[str, bool]:
     return hashlib.sha256(text.encode()).hexdigest()[:24], not opaque
 
 
+def of_analysis(setup: Setup, in_full: bool) -> str:
+    """The key of an analysis's checkpoints, which differs for a pilot."""
+    return digest([setup.has_network and of_training(setup), in_full])[0]
+
+
 def of_training(setup: Setup) -> str:
     """Python functions and models count by what they compute: the gradient's program and inputs."""
     _, state, objective, *_ = setup.start

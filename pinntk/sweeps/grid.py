@@ -13,12 +13,13 @@ from typing import Any
 import optax
 
 from pinntk import budgets, limits
-from pinntk.errors import InputError
+from pinntk.errors import InputError, cause_of
 from pinntk.networks.description import Network
 from pinntk.networks.model import made, precision_for
-from pinntk.results.folders import CHECKPOINTS
+from pinntk.problems.tables import is_table
+from pinntk.results.names import CHECKPOINTS, RUNS
 from pinntk.results.record import plain
-from pinntk.studies import identity
+from pinntk.studies import identity, inputs
 from pinntk.studies.loading import Source, load_study
 from pinntk.studies.setup import Setup
 from pinntk.studies.study import Study
@@ -74,7 +75,7 @@ class Task:
 
     def setup(self, work: Work) -> Setup:
         """A worker keeps checkpoints only if it can see the sweep's folder."""
-        folder = work.out if self.reusable and work.out and (work.out / "runs").is_dir() else None
+        folder = work.out if self.reusable and work.out and (work.out / RUNS).is_dir() else None
         arguments = self.study, self.seed, work.engine, made(self.model, self.seed), work.stax
         checkpoints = folder and folder / CHECKPOINTS / self.key
         return Setup(*arguments, checkpoints=checkpoints, notes=work.notes)
@@ -82,16 +83,23 @@ class Task:
 
 @dataclasses.dataclass(frozen=True)
 class Variant:
-    """One combination, with a task for each seed, or else the `fault` that it has."""
+    """One combination, with a task for each seed, or else the `error` that it has."""
 
     values: dict[str, Any]
     tasks: list[Task]
-    fault: str | None = None
+    error: InputError | None = None
+
+    @property
+    def fault(self) -> str | None:
+        """The error's message as it is stored, which quotes no data file."""
+        return None if self.error is None else cause_of(self.error)
 
 
 def seed_list(seeds: int | Iterable[int], first: int) -> Sequence[int]:
     if not isinstance(seeds, Iterable):
         _require_few(seeds)
+    elif first:
+        raise InputError("seed: it would have no effect, since `seeds` lists them all")
     given = seeds if isinstance(seeds, Iterable) else range(first, first + seeds)
     listed = [*map(int, itertools.islice(given, limits.RUNS + 1))]
     if not listed:
@@ -131,22 +139,47 @@ def variants(
             changes = dict(zip(listed, values, strict=True))
             names = {"study": name} if len(sources) > 1 else {}
             names |= {"model": model_name} if len(models) > 1 else {}
-            shown = plain(names | {key: _shown(v, listed[key]) for key, v in changes.items()})
+            shown = plain(names | {key: _shown(key, v, listed[key]) for key, v in changes.items()})
             try:
                 task = _task(source, {**overrides, **changes}, model, work)
                 own.append(Variant(shown, [dataclasses.replace(task, seed=s) for s in seeds]))
             except InputError as error:
-                own.append(Variant(shown, [], str(error)))
+                own.append(Variant(shown, [], error))
         if fault := _common_fault(own, work):
             raise InputError(fault if len(sources) == 1 or name in fault else f"{name}: {fault}")
         found += own
     return found
 
 
-def _shown(value: Any, among: list[Any]) -> Any:
-    """Optax transformations have no names, so they are numbered."""
+def input_files(studies: Studies, found: list[Variant]) -> set[Path]:
+    """The study files and the data files that the variants were read from."""
+    paths = {Path(one) for one in _named(studies).values() if isinstance(one, str | os.PathLike)}
+    for variant in found:
+        if variant.tasks:
+            paths.update(inputs.input_files(None, variant.tasks[0].study))
+    return paths
+
+
+def _shown(key: str, value: Any, among: list[Any]) -> Any:
+    """A varied value as the table shows it. Optax transformations and data are numbered."""
     own = [id(other) for other in among if isinstance(other, optax.GradientTransformation)]
-    return f"optax {own.index(id(value)) + 1}" if id(value) in own else value
+    if id(value) in own:
+        return f"optax {own.index(id(value)) + 1}"
+    number = [id(other) for other in among].index(id(value)) + 1
+    return _without_data(key.split("."), value, f"table {number}")
+
+
+def _without_data(keys: list[str], value: Any, label: str) -> Any:
+    """`value` with `label` for each table in it, whose columns the study may not all use."""
+    takes_table = keys[-1] in ("points", "table", "polygon", "columns")
+    takes_table = takes_table or (keys[0] == "exact" and len(keys) == 2)
+    is_file = isinstance(value, str | os.PathLike)
+    has_keys = isinstance(value, Mapping) and ("file" in value or "table" in value)
+    if takes_table and is_table(value) and not (is_file or has_keys):
+        return label
+    if isinstance(value, Mapping):
+        return {key: _without_data([*keys, key], item, label) for key, item in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def need_pilots(found: list[Variant]) -> bool:
@@ -229,8 +262,8 @@ def _common_fault(found: list[Variant], work: Work) -> str | None:
     faults = []
     for variant in found:
         try:
-            if variant.fault:
-                raise InputError(variant.fault)
+            if variant.error:
+                raise variant.error
             if Setup(variant.tasks[0].study, engine=work.engine).problem:
                 return None
         except InputError as error:

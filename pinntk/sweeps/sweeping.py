@@ -11,7 +11,7 @@ from typing import Any
 
 from pinntk.errors import InputError
 from pinntk.networks.model import ignores_seed
-from pinntk.results import folders
+from pinntk.results.files import VERSION_COLUMN
 from pinntk.results.record import FORMAT, NUMERICS, Record, plain
 from pinntk.results.store import Store
 from pinntk.sweeps import outcomes, ranking, scheduling
@@ -126,7 +126,7 @@ class Sweep:
                 "missing": total - len(runs),
             },
         }
-        table = [row | {folders.LAST_COLUMN: self.version} for row in found["table"]]
+        table = [row | {VERSION_COLUMN: self.version} for row in found["table"]]
         return plain(header | found | {"table": table, "notes": [*found["notes"], *self.notes]})
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pinntk import trees
-from pinntk.results import files, folders
+from pinntk.results import disk, files
 from pinntk.training.run import Checkpoint, Run, Status
 
 _log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Journal(NamedTuple):
         facts |= {"stops": run.stops, "factors": run.factors, "history": run.history}
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            folders.write_arrays(self._path(attempt), facts | trees.named("run", tree))
+            disk.write_arrays(self._path(attempt), facts | trees.named("run", tree))
         except OSError as error:
             _log.warning("No checkpoint could be saved in %s: %s.", self.folder, error.strerror)
 

@@ -72,7 +72,7 @@ def test_a_failing_study_is_cured_and_its_file_gives_the_same_result(cured):
 
 
 def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
-    cured, tmp_path, monkeypatch
+    cured, tmp_path, monkeypatch, caplog
 ):
     summary, study, _ = cured
     judged, calls = bench.Bench._judged, []
@@ -89,7 +89,9 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
     so_far = pinntk.load(tmp_path)
     assert not so_far["cure"]["reached"] and np.isfinite(so_far.predict([0.5])).all()
     assert "not ended" in so_far.html() and pinntk.load_study(tmp_path / "cured.toml")
+    assert "has not ended, at step" in caplog.text
     blind = pinntk.cure(study, out=tmp_path)
+    assert not list(tmp_path.glob("earlier-*"))
     assert choices(blind.summary) == choices(summary) and blind["error"] is None
     assert calls.count(calls[0]) == 1
 

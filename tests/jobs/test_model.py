@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli import app
-from pinntk.jobs import evaluate
+from pinntk.jobs import analyse, evaluate
 
 TESTS = Path(__file__).parents[1]
 STUDY = """
@@ -112,6 +112,37 @@ def test_evaluate_writes_the_coordinates_and_a_column_for_each_formula(
         facts = json.loads(command(*start, *formulas, "--json").stdout)
         assert facts["columns"] == list(pd.read_csv(out)) == ["x", "t", "u_x", "2*u"]
         np.testing.assert_allclose(pd.read_csv(out)["2*u"], 2 * table["u"])
+    for formulas in (["--of", "-u", "-2*u"], ["--of=-u", "--of", "-2*u"]):
+        assert command(*start, *formulas).exit_code == 0
+        np.testing.assert_allclose(pd.read_csv(out).iloc[:, 2:], np.outer(table["u"], [-1, -2]))
+
+
+def test_a_grid_over_a_hole_gets_empty_cells_and_a_pilot_says_what_it_is(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(pinntk.Result, "html", lambda _: "")
+    monkeypatch.setattr(analyse, "diagnosed", lambda _, record, *__, **___: record)
+    plate = FIT | {"domain": {"x": [-1, 1], "y": [-1, 1]}, "region": "domain - bore"}
+    plate |= {"shapes": {"bore": {"ball": {"x": 0, "y": 0}, "radius": 0.6}}}
+    small = {"network": {"depth": 1, "width": 3, "activation": "erf"}, "training.steps": 4000}
+    result = pinntk.analyse(plate, overrides=small, train=False, out=tmp_path / "run")
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 5)] * 2), -1).reshape(-1, 2)
+    in_hole = np.hypot(*grid.T) < 0.6
+    wanted = np.where(in_hole, np.nan, result.model(grid)[:, 0])
+    np.testing.assert_allclose(result.predict(grid), wanted, atol=1e-13)
+    assert "5 of 25 points" in caplog.text and "a pilot, at step 400 of 4,000" in caplog.text
+    with pytest.raises(pinntk.InputError, match="outside the region"):
+        result.predict(grid[in_hole])
+
+    np.savetxt(tmp_path / "grid.csv", grid, delimiter=",", header="x,y", comments="")
+    out = tmp_path / "u.csv"
+    start = "evaluate", tmp_path / "run", "--points", tmp_path / "grid.csv", "--out", out
+    said = command(*start).stdout
+    assert "5 of them lie outside" in said and "a pilot, at step 400" in said
+    facts = json.loads(command(*start, "--json").stdout)
+    assert (facts["rows"], facts["outside"], facts["pilot"], facts["step"]) == (25, 5, True, 400)
+    np.testing.assert_allclose(pd.read_csv(out), np.column_stack([grid, wanted]), atol=1e-13)
+    assert out.read_text().count(",\n") == 5
 
 
 @pytest.mark.parametrize(
@@ -122,6 +153,10 @@ def test_evaluate_writes_the_coordinates_and_a_column_for_each_formula(
         ("x,t\n0.5,1\n", ["--of", "v_x"], "the formula 'v_x'"),
         ("x,t\n0.5,1\n", ["--of", "log(-u^2)"], "log(-u^2)"),
         ("x,t\n0.5,1\n", ["u_x"], "after one --of"),
+        ("x,t\n0.5,1\n", ["--of", "u", "--off"], "--off: no such option"),
+        ("x,t\n0.5,1\n", ["--of", "--json"], "--of needs a formula"),
+        ("x,t\n0.5,1\n", ["--points", "mine.csv"], "--points: this command takes one"),
+        ("x,t\n0.5,1\n", ["--model", "a:b", "--model", "a:c"], "--model: this command takes one"),
         ("x,t\n0.5,1\n", ["--out", "points.csv"], "is the file of points"),
         ("x,t\n0.5,1\n", ["--out", "mine.csv"], "did not write"),
     ],

@@ -12,7 +12,7 @@ from flax import nnx
 
 import pinntk
 from pinntk.jobs import analyse, trials
-from pinntk.results import folders
+from pinntk.results import names
 from pinntk.results.record import Diagnosis
 from pinntk.training import loop
 from pinntk.training.journal import Journal
@@ -80,7 +80,7 @@ def test_every_optimiser_goes_on_exactly(training, step, interrupt, tmp_path, ca
         pinntk.load(tmp_path)
     assert_same(pinntk.analyse(study, out=tmp_path), pinntk.analyse(study))
     assert f"checkpoint at step {step}." in caplog.text
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(folders.RUN_FILES)
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == sorted(names.RUN_FILES)
 
 
 def own(activation):
@@ -159,6 +159,25 @@ def test_training_outlives_a_process_that_is_killed_in_the_diagnosis(tmp_path, c
     again = pinntk.analyse(study, out=tmp_path)
     assert again["diagnosis"] and "checkpoint at step 230." in caplog.text
     assert again.predict([0.3]) == kept.predict([0.3])
+    assert not list(tmp_path.glob("earlier-*"))
+
+
+def test_only_the_same_run_replaces_a_trained_model(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pinntk.Result, "html", lambda _: "")
+    for _ in range(2):
+        first = pinntk.analyse(STUDY, out=tmp_path, **fitting(1))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(analyse, "diagnose", interrupted)
+        pinntk.analyse(STUDY, out=tmp_path, **fitting(1))
+    assert pinntk.load(tmp_path).summary == first.summary and not any(tmp_path.glob("earlier-*"))
+    # The two studies are stored alike, since a function is stored as its name.
+    second = pinntk.analyse(STUDY, out=tmp_path, **fitting(2))
+    assert second["study"] == first["study"]
+    assert pinntk.load(tmp_path / "earlier-1").predict([0.3]) == first.predict([0.3])
+    assert pinntk.load(tmp_path).predict([0.3]) == second.predict([0.3]) != first.predict([0.3])
 
 
 def test_a_diagnosis_or_a_trial_that_raises_is_a_result(tmp_path, monkeypatch):

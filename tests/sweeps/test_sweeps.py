@@ -130,7 +130,9 @@ def test_the_command_reuses_what_exists_and_nothing_stale(study, swept, tmp_path
     swept.save(tmp_path)
     before = stored_runs(tmp_path)
     assert counts("--set", "title=another") == (0, 8)
+    assert not list(tmp_path.glob("earlier-*"))
     assert counts("--seeds", "4") == (8, 8)
+    pd.testing.assert_frame_equal(pinntk.load(tmp_path / "earlier-1"), swept)
     assert counts("--set", "exact.u=k*sin(2*x)") == (8, 0)
     assert before.items() < stored_runs(tmp_path).items()
     os.truncate(tmp_path / "runs" / swept["run"][0] / "arrays.npz", 100)
@@ -162,6 +164,17 @@ def test_a_key_covers_data_files_and_never_matches_python_code(study, tmp_path, 
     before = key({})
     monkeypatch.setattr("pinntk.studies.identity.NUMERICS", -1)
     assert key({}) != before
+
+
+def test_a_varied_table_is_shown_by_its_number_and_not_by_its_columns(study):
+    seen = [{"x": [0.5], "m": [value], "patient": [4711]} for value in (1, 2)]
+    vary = {
+        "terms.fit": [{"equation": "u = m", "points": table} for table in seen],
+        "network": [{"fourier_scales": [1]}],
+    }
+    found = grid.variants(study, vary, {"": None}, {}, [0], grid.Work("sweep", "float64"))
+    assert [variant.values["terms.fit"]["points"] for variant in found] == ["table 1", "table 2"]
+    assert found[0].values["network"] == {"fourier_scales": [1]}
 
 
 def test_after_a_full_disk_or_ctrl_c_the_same_command_does_the_rest(

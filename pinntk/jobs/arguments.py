@@ -1,0 +1,83 @@
+"""Checks that no argument of a job is passed over in silence.
+
+An argument is refused where its user would take the result for one that had used it. Where the
+result is still the one that was asked for, a warning says that the argument had no effect.
+"""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from pinntk.errors import InputError
+from pinntk.networks.model import ignores_seed
+from pinntk.networks.trained import TrainedModel
+from pinntk.studies.setup import Setup
+from pinntk.studies.study import Study
+
+_log = logging.getLogger(__name__)
+
+
+def refuse(reason: str, **arguments: Any) -> None:
+    """Raises `InputError` for the first of these arguments that was given."""
+    for name, value in arguments.items():
+        if value is not None and not (isinstance(value, Mapping) and not value):
+            raise InputError(f"{name}: it would have no effect, since {reason}")
+
+
+def require_networks_used(setup: Setup, *, base: bool, finite: bool) -> None:
+    """Checks `model` and `stax` for a job that uses the `base` kernel, the `finite` one or both."""
+    prior, model, stax = setup.study.kernel, setup.own_model, setup.stax
+    if base and prior is not None and not prior.from_network:
+        reason = "the study's [kernel] table gives the kernel"
+        if finite and model is not None:
+            if stax is not None:
+                _log.warning("stax has no effect, since %s.", reason)
+        else:
+            refuse(reason, model=None if finite else model, stax=stax)
+    if not base and model is None:
+        refuse("the finite kernel is that of [network], or of your `model`", stax=stax)
+
+
+def warn_of_idle_overrides(overrides: Mapping[str, Any], model: Any) -> None:
+    for key in overrides:
+        if model is not None and key.partition(".")[0] == "network":
+            _log.warning("%s has no effect on your own model.", key)
+
+
+def warn_of_idle_seed(seed: int, model: Any) -> None:
+    if seed and ignores_seed(model):
+        _log.warning(
+            "The seed has no effect on the weights of your model. A function that builds it is "
+            "passed the seed if it has a `seed` parameter."
+        )
+
+
+def warn_of_idle_target(overrides: Mapping[str, Any], job: str) -> None:
+    if "target" in overrides:
+        _log.warning("The target has no effect, since %s gives no verdict.", job)
+
+
+def trained_unknowns(
+    study: Study, model: Any, given: Mapping[str, float] | None, overrides: Mapping[str, Any]
+) -> dict[str, float]:
+    """The values of the study's unknowns at which `model` is to be judged.
+
+    `[unknowns]` has the values that training starts from, at which even an exact model would fail.
+    So each must be `given`, be set by the `overrides`, or come with a model that pinntk trained.
+    """
+    carried = model.unknowns if isinstance(model, TrainedModel) else {}
+    values = {}
+    for name in study.unknowns:
+        if f"unknowns.{name}" in overrides or name in overrides.get("unknowns", {}):
+            values[name] = study.unknowns[name]
+        elif name in carried:
+            values[name] = carried[name]
+    values |= given or {}
+    if lacking := [name for name in study.unknowns if name not in values]:
+        flags = " ".join(f"--unknown {name}=VALUE" for name in lacking)
+        keywords = ", ".join(f'"{name}": value' for name in lacking)
+        raise InputError(
+            f"unknowns: the study has only the starting value of {', '.join(lacking)}; give what "
+            f"your training found, with {flags} or, in Python, unknowns={{{keywords}}}"
+        )
+    return values
