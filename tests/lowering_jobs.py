@@ -11,8 +11,11 @@ import pytest
 from flax import nnx
 
 import pinntk
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.findings import not_finite
 from pinntk.diagnosis.inspection import at_start
 from pinntk.estimates import correction, structure, tangent
+from pinntk.problems.forcing import of_constants
 from pinntk.resources import computing
 from pinntk.spectra import routes
 from pinntk.studies.running import train
@@ -78,6 +81,14 @@ def training():
         assert train(_setup(WAVE).changed(met | {"training.steps": 1})).outcome == "finished"
         many = {"terms.pde.points": 1100, "training.optimizer": "gauss-newton"}
         assert train(_setup(LINE).changed(many)).outcome == "finished"
+
+
+def not_finite_at_start():
+    study = LINE | {"terms": {"pde": {"equation": "u_x = log(u - 9)", "points": 4}}}
+    with computing():
+        setup = _setup(study)
+        assert not_finite.finding(Evidence.before_training(setup)).overrides
+        assert not np.any(of_constants(setup.problem.terms, {}, np.array([10.0])))
 
 
 def sweep():
@@ -149,5 +160,15 @@ def host_tiles():
         assert np.isfinite(jax.jit(type(kernel).matrix)(kernel, setup.rows)).all()
 
 
-ALL = analysis, estimates, training, sweep, own_code, own_training, process, kernels
+ALL = (
+    analysis,
+    estimates,
+    training,
+    not_finite_at_start,
+    sweep,
+    own_code,
+    own_training,
+    process,
+    kernels,
+)
 ON_A_CPU = (host_tiles,)

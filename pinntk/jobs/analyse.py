@@ -1,6 +1,7 @@
 """The `analyse` job: both kernels, their spectra, predicted beside real training, and findings."""
 
 import contextlib
+import dataclasses
 import itertools
 import logging
 from collections.abc import Callable, Sequence
@@ -23,7 +24,7 @@ from pinntk.results.record import Error, Record, Trained, Trust
 from pinntk.studies.examining import described, examine, largest_rate, predictors
 from pinntk.studies.running import spanning, stops_of, train
 from pinntk.studies.setup import Setup
-from pinntk.training.run import Run
+from pinntk.training.run import Run, Status
 
 _log = logging.getLogger(__name__)
 _BRIEF = 200  # steps, which are over before a warning could save any time
@@ -80,7 +81,7 @@ def before_training(setup: Setup) -> Record:
     grams = [found.gram for found in predictors(setup).values()]
     arrays = report_arrays.kernel_arrays(setup.problem, examined)
     arrays |= report_arrays.mode_arrays(examined)
-    return report_arrays.with_problem(record, setup, exact).adding(
+    record = report_arrays.with_problem(record, setup, exact).adding(
         arrays,
         setup.problem.held_out.notes if grams else [],
         **dict.fromkeys(["training", "error", "diagnosis", "remedies", "forecast"]),
@@ -88,9 +89,19 @@ def before_training(setup: Setup) -> Record:
         trust=Trust(reliable=False, reason="There is no network to train."),
         findings=[],
     )
+    return _failed_to_start(setup, record) if setup.has_network and not grams else record
+
+
+def _failed_to_start(setup: Setup, record: Record) -> Record:
+    """The record of a network whose loss or kernel is not finite, with its verdict and cause."""
+    evidence = dataclasses.replace(Evidence.before_training(setup), status=Status.failed)
+    trust = Trust(reliable=False, reason="The run failed before its first step.")
+    return with_diagnosis(record.changed(trust=trust), evidence)
 
 
 def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) -> Record:
+    if not predictors(setup):  # so the record says already why there is no run
+        return record
     problem, error = setup.problem, None
     run = spanning(setup, run)
     measured, arrays = measure(setup, run)
@@ -111,7 +122,8 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
     gap = loss_gap(measured["loss"], predicted["predicted_loss"])
     doubts = trust(setup.plan, run.outcome, np.max(measured["drift"]), gap)
     arrays |= kept(run.last) if run.outcome == "finished" else {}
-    return record.adding(arrays | more, training=training, error=error, trust=doubts)
+    record = record.adding(arrays | more, training=training, error=error, trust=doubts)
+    return _failed_to_start(setup, record) if run.outcome == "failed" else record
 
 
 def facts_of(setup: Setup, run: Run, pilot: bool = False) -> dict[str, Any]:
@@ -144,6 +156,8 @@ def error_of(solution: np.ndarray, exact: np.ndarray, fields: Sequence[str]) -> 
 
 def diagnosed(setup: Setup, record: Record, run: Run, beside: bool = False) -> Record:
     """With the optimiser's kernel, `beside` those of others if asked, and the pilot's forecast."""
+    if run.outcome == "failed":  # which `after_training` has diagnosed
+        return record
     record = with_diagnosis(record, evidence := Evidence.of(setup, run))
     return with_forecast(record, evidence, run, beside) if record.diagnosis else record
 

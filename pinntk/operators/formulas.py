@@ -121,6 +121,15 @@ class Scope:
     def components(self, formula: Formula) -> list[sympy.Expr]:
         return list(_vector(self.value(formula)))
 
+    def parts(self, tree: Node) -> list[sympy.Expr]:
+        """The components of a part of a formula that has been parsed."""
+        return list(_vector(self._meaning(tree)))
+
+    def definitions_in(self, name: str) -> list[str]:
+        """The formulas that `name` stands for, or whose derivative it stands for."""
+        bases = (name, name.rpartition("_")[0])
+        return [text for base in bases if isinstance(text := self._definitions.get(base), str)]
+
     def constant(self, formula: Formula) -> float:
         value = self.scalar(formula)
         if value.free_symbols:
@@ -161,11 +170,11 @@ class Scope:
                 if axes := self._axes(name, suffix):
                     return self.derivative(_scalar(self.named(base), name), axes)
                 if not is_column:
+                    hint = suggestion(name, [h for h in self._headers.values() if "_" in h])
                     raise InputError(
                         f"unknown name {name!r}: {suffix!r} is not a string of at most "
-                        f"{limits.ORDER} of the coordinates {', '.join(self.coordinates)}"
-                        + suggestion(name, [h for h in self._headers.values() if "_" in h])
-                    )
+                        f"{limits.ORDER} of the coordinates {', '.join(self.coordinates)}{hint}"
+                    ).quoting(hint)
         if is_column:
             return self._column(name)
         if name in self.normal_names:
@@ -180,7 +189,7 @@ class Scope:
         hint = self._hint(name, [*self._names, *self._definitions, *headers, *CONSTANTS])
         if headers and not hint:
             hint = f"; the columns of the study's data are {', '.join(headers[:20])}"
-        raise InputError(f"unknown name {name!r}{hint}")
+        raise InputError(f"unknown name {name!r}{hint}").quoting(hint if headers else "")
 
     def derivative(self, expression: sympy.Expr, axes: Sequence[int]) -> sympy.Expr:
         """The total derivative along each of `axes` in turn, by the chain and product rules."""

@@ -181,7 +181,7 @@ def _examine(general: Pointwise, unknowns: Unknowns) -> tuple[Array, ...]:
     shape = (len(points), general.fields, len(general.indices))
     # Positive trial values keep roots and logarithms of u defined; the others expose clipping.
     trial = random.uniform(0.5, 1, shape)
-    trials = jnp.asarray(np.stack([trial, -1e3 * trial, 1e3 * trial, 0 * trial]))
+    trials = jnp.asarray(np.stack([trial, 1e-2 * trial, -1e3 * trial, 1e3 * trial, 0 * trial]))
     slopes, by_unknown = jax.vmap(general.slopes, (0, None))(trials, unknowns)
     values = jax.vmap(general, (0, None))(trials, unknowns)
     tolerance = 1e3 * jnp.finfo(points.dtype).eps
@@ -208,7 +208,10 @@ def _examine(general: Pointwise, unknowns: Unknowns) -> tuple[Array, ...]:
     local_values = jax.vmap(lambda x: derivatives(smooth, x, general.indices, one_trace=True).T)(
         points
     )
-    scale = jnp.abs(slopes[0] * local_values[:, None]).sum((2, 3)).max(axis=0)
+    finite_slopes = jnp.where(jnp.isfinite(slopes), slopes, 0)
+    scale = jnp.abs(finite_slopes[0] * local_values[:, None]).sum((2, 3)).max(axis=0)
     local = close(general(local_values, unknowns), direct, scale) | ~jnp.isfinite(direct)
-    used = jnp.abs(slopes[0]).sum((1, 2)) + jnp.nansum(jnp.abs(slopes), (0, 2, 3))
-    return slopes[-1], values[-1], used + 0 * values[0].sum(1, keepdims=True), linear, local.all()
+    # Only a point at which no trial is finite has a coefficient that is not.
+    defined = (jnp.isfinite(values).all(2) & jnp.isfinite(slopes).all((2, 3, 4))).any(0)
+    used = jnp.where(defined[:, None], (finite_slopes != 0).any((0, 2, 3)), jnp.nan)
+    return slopes[-1], values[-1], used, linear, local.all()

@@ -122,10 +122,11 @@ def tabulate(
     points: Float[np.ndarray, "points dim"],
     normals: Float[np.ndarray, "points dim"] | None = None,
     columns: Columns | None = None,
+    state: Mapping[sympy.Symbol, Float[np.ndarray, " points"]] | None = None,
 ) -> Float[np.ndarray, "points expressions"]:
-    """Values of expressions that involve no field, in double precision."""
+    """Values of expressions in double precision. `state` has those of any fields and unknowns."""
     symbols = set().union(*map(symbols_of, expressions))
-    known = dict(zip(scope.coordinates.values(), points.T, strict=True))
+    known = dict(zip(scope.coordinates.values(), points.T, strict=True)) | dict(state or {})
     if symbols & set(scope.normals):
         if normals is None:
             raise InputError(

@@ -65,6 +65,33 @@ def parse(text: str) -> Node:
     return _Parser(text).formula()
 
 
+def spelt(node: Node) -> str:
+    """The text of a tree, for a message."""
+
+    def bracketed(operand: Node) -> str:
+        tighter = _binding(operand) > _binding(node)
+        return spelt(operand) if tighter else f"({spelt(operand)})"
+
+    if node.kind in ("number", "name"):
+        return node.text
+    if node.kind in ("call", "list"):
+        items = ", ".join(map(spelt, node.operands))
+        return f"{node.text}({items})" if node.kind == "call" else f"[{items}]"
+    first, *others = map(bracketed, node.operands)
+    if node.kind == "prefix":
+        return node.text + first
+    signs = node.signs or [node.text] * len(others)
+    spaced = (sign if sign in ("*", "/", "^") else f" {sign} " for sign in signs)
+    return first + "".join(sign + other for sign, other in zip(spaced, others, strict=True))
+
+
+def _binding(node: Node) -> int:
+    """How tightly a node holds its operands. What needs no brackets holds them most tightly."""
+    loosest_first = ("=", "|", "&", "compare", "sum", "product", "prefix", "^")
+    key = node.text if node.kind == "infix" else node.kind
+    return loosest_first.index(key) if key in loosest_first else len(loosest_first)
+
+
 class _Parser:
     """Recursive descent. From loosest to tightest: =, |, &, comparisons, + -, * /, signs, ^."""
 

@@ -1,11 +1,13 @@
-"""What drives a problem: the residuals of its terms when every field is zero."""
+"""What drives a problem: the residuals of its terms when the fields are zero or constant."""
 
 from typing import cast
 
+import jax
 import numpy as np
 import sympy
 
 from pinntk.errors import InputError
+from pinntk.operators.pointwise import Unknowns
 from pinntk.problems.problem import Problem
 from pinntk.problems.terms import LossTerm
 from pinntk.resources import float_type
@@ -38,6 +40,18 @@ def sources(problem: Problem, name: str) -> list[sympy.Expr]:
     given |= dict.fromkeys(scope.unknowns.values(), sympy.S.One)
     at_zero = [formula.xreplace(given) for formula in formulas]
     return [part for part in at_zero if not (part.is_number or part.has(sympy.zoo, sympy.nan))]
+
+
+def of_constants(terms: list[LossTerm], unknowns: Unknowns, fields: np.ndarray) -> list[np.ndarray]:
+    """The residuals of each equation of each term, for fields that are these constants."""
+    found = _of_constants(terms, unknowns, fields.astype(float_type()))
+    pairs = zip(terms, found, strict=True)
+    return [row for term, r in pairs for row in np.asarray(r, np.float64).reshape(-1, term.count)]
+
+
+@jax.jit
+def _of_constants(terms: list[LossTerm], unknowns: Unknowns, fields: jax.Array) -> list[jax.Array]:
+    return [term.residuals(lambda x: fields, unknowns) for term in terms]
 
 
 def _has_an_unseen_source(problem: Problem, name: str) -> bool:

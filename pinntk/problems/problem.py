@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 from jaxtyping import Array, Float
 
-from pinntk.errors import InputError, located
+from pinntk.errors import InputError, cause_of, located
 from pinntk.geometry.sampling import Points, between
 from pinntk.operators import functions, pointwise
 from pinntk.operators import indices as multi
@@ -31,6 +31,7 @@ from pinntk.problems.regions import read_box, read_region
 from pinntk.problems.rounding import rounding_notes, sites
 from pinntk.problems.shapes import ShapeTable
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
+from pinntk.problems.table_checks import require_fitting_tables, table_notes
 from pinntk.problems.tables import DataTable, Interpolated
 from pinntk.problems.terms import Fields, LossTerm
 from pinntk.resources import placed
@@ -86,6 +87,11 @@ class Problem:
             [header for table in tables for header in table.columns],
         )
         self.box = read_box(domain, self.scope)
+        self._table_notes: list[str] = []
+        if stated:  # a stored model is evaluated without terms, whatever its study is refused for
+            tabulated = definitions, self._exact, self.box.bounds, self.fields
+            require_fitting_tables(*tabulated)
+            self._table_notes = table_notes(*tabulated)
         self.region = read_region(region, shapes or {}, self.box, self.scope)
         self.scope.encloses = self.region.encloses
         for name in definitions:
@@ -109,7 +115,7 @@ class Problem:
     def notes(self) -> list[str]:
         """What a reader of any result should know about its points."""
         trained = np.concatenate(self.exact_points)
-        notes = rounding_notes(trained, self.box)
+        notes = rounding_notes(trained, self.box) + self._table_notes
         if self._scattered:
             notes += reference_notes(self._scattered, self.test_points(), trained, self.box)
         return notes
@@ -153,7 +159,7 @@ class Problem:
             except InputError as error:
                 found.terms.append(trained)
                 found.tied.append(name)
-                found.unchecked[name] = str(error)
+                found.unchecked[name] = cause_of(error)
         return found
 
     def _tied(self) -> list[str]:

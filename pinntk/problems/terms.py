@@ -57,7 +57,7 @@ class LossTerm:
     def residuals(self, u: Fields, unknowns: Unknowns) -> Float[Array, " rows"]:
         rule = self.pointwise
         if not rule.linear:
-            return self._rows(rule(self._derivatives(u), unknowns))
+            return self._rows(rule(self.derivatives(u), unknowns))
 
         def applied(x: Array, coefficients: Array) -> Array:
             return combinations.apply(u, x, rule.indices, coefficients)
@@ -73,7 +73,8 @@ class LossTerm:
         """
         return _linearise(self, None if self.pointwise.linear else u, unknowns or {})
 
-    def _derivatives(self, u: Fields) -> Float[Array, "points fields indices"]:
+    def derivatives(self, u: Fields) -> Float[Array, "points fields indices"]:
+        """The derivatives of `u` that the term reads, at its points."""
         return self._at_points(u, lambda x: combinations.table(u, x, self.pointwise.indices))
 
     def _at_points(self, u: Fields, f: Callable[..., Array], *data: Array) -> Array:
@@ -103,7 +104,7 @@ class LossTerm:
 def _linearise(term: LossTerm, u: Fields | None, unknowns: Unknowns) -> tuple[Functionals, Array]:
     rule = term.pointwise
     shape = (len(term.points), rule.fields, len(rule.indices))
-    values = jnp.zeros(shape, term.points.dtype) if u is None else term._derivatives(u)
+    values = jnp.zeros(shape, term.points.dtype) if u is None else term.derivatives(u)
     slopes, by_unknown = rule.slopes(values, unknowns)
     targets = term._rows((slopes * values[:, None]).sum(axis=(2, 3)) - rule(values, unknowns))
     sides = 1 + term.paired

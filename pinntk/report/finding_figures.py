@@ -172,7 +172,22 @@ def _out_of_reach(result: Stored, numbers: Summary) -> Drawn:
     return Drawn(figure, "The loss that is left at the far left lies where no step can reach it.")
 
 
+def _not_finite(result: Stored, numbers: Summary) -> Drawn:
+    figure, (ax,) = panels(1, 2.6)
+    if "failing_points" not in numbers:
+        _history(ax, result)
+        return Drawn(
+            figure, "The loss does not rise before it ends, as it would under large steps."
+        )
+    counts = {name: numbers["failing_points"].get(name, 0) for name in result["rows"]}
+    ax.bar(range(len(counts)), list(counts.values()), 0.35)
+    ax.set_xticks(range(len(counts)), [literal(name) for name in counts])
+    ax.set_title("Points that are not finite at the start")
+    return Drawn(figure, "A single such point is enough to stop the training.")
+
+
 _PICTURES: dict[str, Callable[[Stored, Summary], Drawn]] = {
+    "not-finite": _not_finite,
     "spectral-bias": _spectral_bias,
     "imbalance": _imbalance,
     "undersampling": _undersampling,

@@ -2,6 +2,9 @@
 
 import copy
 
+import jax
+import numpy as np
+
 from pinntk.kernels.windows import WindowedKernel
 from pinntk.networks.windows import windowed
 from pinntk.studies import identity
@@ -30,8 +33,19 @@ def lane(setup: Setup, stops: list[int]) -> running.Lane:
             setup.checkpoints, identity.digest([identity.of_training(setup), stops])[0]
         )
     return running.Lane(
-        setup.start, setup.plan, lambda: (setup.initial_gram, largest_rate(setup)), journal
+        setup.start,
+        setup.plan,
+        lambda: (setup.initial_gram, largest_rate(setup)),
+        journal,
+        _has_finite_slopes(setup),
     )
+
+
+def _has_finite_slopes(setup: Setup) -> bool:
+    """Whether the residuals of the initial network have finite slopes in the fields."""
+    if setup.problem.linear:  # its coefficients were checked when it was set up
+        return True
+    return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(setup.rows))
 
 
 def train(setup: Setup, stops: list[int] | None = None) -> Run:

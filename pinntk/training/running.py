@@ -23,22 +23,26 @@ class Lane:
     """One network's training. Only a search for the step calls `initial`.
 
     That gives its K at the start, and another largest rate at which the step must be stable too.
+    Unless the terms have `finite_slopes` at the start, the run fails without taking a step.
     """
 
     start: Checkpoint
     plan: Plan
     initial: Callable[[], tuple[Gram, float]]
     journal: Journal | None = None
+    finite_slopes: bool = True
 
     def run(self, rate: float | None, attempt: int = 0) -> Run:
         run = self.plan.run(self.start, rate)
-        if self.journal:
+        if not self.finite_slopes:
+            run.record(np.array([np.nan]))
+        elif self.journal:
             self.journal.restore(attempt, run)
         return run
 
     def search(self, stops: list[int]) -> step_size.Search:
         settings, (_, state, objective, *_) = self.plan.settings, self.start
-        if settings.stated_rate or settings.method.finds_its_steps:
+        if settings.stated_rate or settings.method.finds_its_steps or not self.finite_slopes:
             return (yield step_size.StepTry(settings.stated_rate, stops))
         (gram, other_rate), terms = self.initial(), objective.terms
         factors = np.repeat(settings.factors(objective, state), [len(term) for term in terms])

@@ -6,6 +6,7 @@ import pytest
 import pinntk
 from pinntk.diagnosis.diagnosing import mistakes
 from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.findings import RULES
 from pinntk.problems.forcing import is_homogeneous
 from pinntk.studies.setup import Setup
 
@@ -81,3 +82,18 @@ def test_a_solution_that_varies_little_is_no_constant():
     stated = study(LINE, "u*u_xx = 0", "u = 300 + x")
     found = pinntk.Monitor(stated)((line, jnp.array([300.0, 1.0])), 10)
     assert found["diagnosis"]["verdict"] == "success" and not causes(found)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
+@pytest.mark.parametrize(("slope", "constant"), [(1e-4, True), (0.8, False)])
+def test_the_units_of_one_field_do_not_decide_whether_it_is_constant(unit, slope, constant):
+    equations = ["u_xx = 2 - u - w^2", "unit*w_xx = unit*(w - u*w^2)"]
+    stated = study(LINE, equations, ["dn(u) = 0", "dn(v) = 0"])
+    stated |= {"fields": ["u", "v"], "define": {"unit": unit, "w": "v/unit"}}
+
+    def fields(p, x):
+        return jnp.stack([p[0], unit * p[1] * (x[0] - 0.4)])
+
+    setup = Setup(pinntk.load_study(stated), own_model=(fields, jnp.array([2.001, slope])))
+    rule = RULES.load("trivial-solution")("trivial-solution", setup.study)
+    assert (rule.check(Evidence.before_training(setup)) is not None) == constant

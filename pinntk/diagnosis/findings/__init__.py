@@ -5,6 +5,7 @@ from pinntk.settings import Catalogue
 RULES = Catalogue(
     __name__,
     {
+        "not-finite": "not_finite:NotFinite",
         "trivial-solution": "trivial_solution:TrivialSolution",
         "inconsistent": "inconsistent:Inconsistent",
         "unidentifiable": "unidentifiable:Unidentifiable",

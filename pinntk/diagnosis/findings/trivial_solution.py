@@ -1,16 +1,16 @@
 """The rule that finds a constant which meets every term."""
 
+import functools
+
 import numpy as np
 import scipy.optimize
 
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.problems.forcing import is_homogeneous
+from pinntk.problems.forcing import is_homogeneous, of_constants
 from pinntk.resources import float_type
 
 _FLAT = 0.02  # a field's standard deviation, and its distance from a constant, against its size
-_NEARLY_MET = 1e-4  # of the loss of other constants
-_MET = 1e-16  # the same, for a constant that is a solution
 
 
 class TrivialSolution(Rule):
@@ -29,8 +29,8 @@ class TrivialSolution(Rule):
         setup, loss = evidence.setup, evidence.now.loss_at(0)
         if not (np.isfinite(loss) and is_homogeneous(setup.problem)):
             return None
-        if any(feature.kind == "spike" for feature in setup.features):
-            return None  # the points miss what drives the problem
+        if _has_a_spike(evidence):
+            return None
         words = (
             f"With every field zero the loss is {loss:.2g}, so nothing drives the network "
             "elsewhere."
@@ -41,39 +41,85 @@ class TrivialSolution(Rule):
     def _at_another_constant(self, evidence: Evidence) -> Finding | None:
         """A nonlinear equation has constant solutions other than zero, which attract training."""
         now = evidence.now
-        means = now.fields.mean(axis=1)
-        flat = now.fields.std(axis=1).max() < _FLAT * np.abs(means).max()
-        if evidence.setup.problem.linear or not flat:
+        if evidence.setup.problem.linear:
+            return None
+        constants = _constant_solution(now)
+        if constants is None:
             return None
         if evidence.posed.starts:  # so there is one solution, constant or not
             return None
-        loss = now.loss_at(means)
-        others = np.array([now.loss_at(0), now.loss_at(means / 2)])
-        scale = others[np.isfinite(others)].max(initial=0)
-        if not (loss <= _NEARLY_MET * scale and _is_near_a_constant_solution(now, means, scale)):
-            return None
-        if any(feature.kind == "spike" for feature in evidence.setup.features):
+        loss = now.loss_at(constants)
+        if not np.isfinite(loss) or _has_a_spike(evidence):
             return None
         words = (
-            f"Training has settled on the constant {', '.join(f'{c:.3g}' for c in means)}, whose "
-            f"loss is {loss:.2g}, where other constants have {scale:.2g}."
+            f"Training has settled on the constant {', '.join(f'{c:.3g}' for c in constants)}, "
+            f"whose loss is {loss:.2g}."
         )
         advice = "If that is not the solution you want, add a term that it fails, such as data."
-        numbers = {"constants": means, "loss_at_constant": loss, "loss_at_others": scale}
+        numbers = {"constants": constants, "loss_at_constant": loss}
         return self.finding(words, Remedy(advice=advice), **numbers)
 
 
-def _is_near_a_constant_solution(now: Inspection, means: np.ndarray, scale: float) -> bool:
-    """Whether constants near `means` meet the terms up to round-off.
+def _has_a_spike(evidence: Evidence) -> bool:
+    """Whether the problem is driven by something that the points may have missed."""
+    return any(feature.kind == "spike" for feature in evidence.setup.features)
 
-    A solution that only varies little, as a temperature in kelvin does, has no such constants.
+
+def _constant_solution(now: Inspection) -> np.ndarray | None:
+    """The constants near the network's fields that meet every equation up to round-off, if any.
+
+    Each field is measured by its own mean, and each equation by its residual when a field is
+    halved, so that no unit matters. A solution that only varies little, as a temperature in kelvin
+    does, has no such constants.
     """
-    unit = np.abs(means).max()
-    found = scipy.optimize.minimize(
-        lambda shift: now.loss_at(means + unit * shift) / scale,
-        np.zeros(len(means)),
-        method="Nelder-Mead",
-        options={"xatol": 1e-11, "fatol": np.inf, "maxfev": 400 * len(means)},
+    means = now.fields.mean(axis=1)
+    flat = now.fields.std(axis=1) < _FLAT * np.abs(means)
+    if not flat.any():
+        return None
+    residuals = functools.partial(of_constants, now.setup.problem.terms, now.state[1])
+    means = np.where(flat, means, 0)
+    halved = (means * (1 - unit / 2) for unit in np.eye(len(means))[flat])
+    changes = [_sizes(residuals(other), residuals(means)) for other in halved]
+    scales = np.nan_to_num(changes, posinf=0).max(axis=0)
+
+    def scaled(shifts: np.ndarray) -> np.ndarray:
+        pairs = zip(residuals(means * (1 + shifts)), scales, strict=True)
+        return np.concatenate([[0.0], *(rows / scale for rows, scale in pairs if scale)])
+
+    if not np.abs(scaled(0 * means)).max() < 1:
+        return None
+    epsilon = float(np.finfo(float_type()).eps)
+    shifts = (
+        scipy.optimize.least_squares(
+            lambda factors: scaled(factors - 1),
+            np.ones(len(means)),
+            diff_step=epsilon**0.5,
+            bounds=(1 - _FLAT, 1 + _FLAT),
+            gtol=epsilon,
+        ).x
+        - 1
     )
-    round_off = (100 * float(np.finfo(float_type()).eps)) ** 2
-    return bool(found.fun <= max(_MET, round_off) and np.abs(found.x).max() < _FLAT)
+    constants = means * (1 + shifts)
+    if not (_sizes(residuals(constants)) <= epsilon**0.5 * scales).all():
+        return None
+    for field in np.flatnonzero(~flat):
+        size = np.eye(len(means))[field] * np.abs(now.fields[field]).max()
+        if not _is_negligible(residuals(constants + size), residuals(constants + 2 * size), scales):
+            return None
+    return constants
+
+
+def _is_negligible(once: list[np.ndarray], twice: list[np.ndarray], scales: np.ndarray) -> bool:
+    """Whether a field is as good as zero, from the residuals at `once` and `twice` its size.
+
+    It must hardly move the equations that have a scale, and move the others in proportion.
+    """
+    bends = _sizes(twice, [2 * rows for rows in once])
+    small = np.where(scales > 0, _sizes(once) <= _FLAT * scales, bends <= _FLAT * _sizes(once))
+    return bool(small.all())
+
+
+def _sizes(equations: list[np.ndarray], others: list[np.ndarray] | None = None) -> np.ndarray:
+    """The largest residual of each equation, or its largest distance from that in `others`."""
+    pairs = zip(equations, others or [0] * len(equations), strict=True)
+    return np.array([np.abs(rows - other).max() for rows, other in pairs])
