@@ -145,6 +145,9 @@ class Search:
         """A recipe that has not lost clearly is built on first, since it can gain the most."""
         best, first = self.best, self.trials[0]
         assert best
+        if first.outcome["status"] == "failed":  # all else builds on a start that can be trained
+            yield from ((first, move) for move in moves.remedies(self._diagnosed(first)))
+            first = next((t for t in self.trials if t.outcome["status"] != "failed"), first)
         recipe = moves.recipe(first.setup)
         if best is first:
             for move in moves.remedies(self._diagnosed(first)):

@@ -49,7 +49,7 @@ class RunFolder:
         """Makes sure, before any computing, that files of these names can be written here."""
         if self.path is None:
             return
-        self._require_writable()
+        self._make_ready()
         try:
             self._result_files(needed)
         except (InputError, FileNotFoundError):  # perhaps only since another command is writing
@@ -159,7 +159,7 @@ class RunFolder:
     @contextlib.contextmanager
     def output(self, name: str) -> Iterator[BinaryIO]:
         """A single file that belongs to no result, such as that of `evaluate` or `kernel`."""
-        self._require_writable()
+        self._make_ready()
         path = self._folder / name
         with disk.draft_of(path) as draft:
             with disk.created(draft) as file:
@@ -176,7 +176,8 @@ class RunFolder:
                 manifest.write(self._folder)
                 draft.replace(path)
 
-    def _require_writable(self) -> None:
+    def _make_ready(self) -> None:
+        """Makes the folder, tries writing in it, and settles what a killed command has left."""
         folder = self._folder
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -187,6 +188,9 @@ class RunFolder:
                 trial.write(b"0")
         except OSError as error:
             raise InputError(f"{folder}: this folder cannot be written: {error.strerror}") from None
+        if Transaction(folder).is_under_way:
+            with filelock.FileLock(folder / names.LOCK):
+                Transaction(folder).settle()
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:

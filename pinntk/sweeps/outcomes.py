@@ -31,23 +31,26 @@ def brief(record: Record) -> dict[str, Any]:
     spectrum, row = next(filter(None, record.spectra.values()), None), dict[str, Any]()
     if spectrum:
         row = {"largest_rate": spectrum.rates[0], "kernel_rank": spectrum.rank}
+    if record.diagnosis:
+        row |= record.diagnosis.model_dump(include={"estimated_error", "success", "verdict"})
+        row["findings"] = " ".join(finding.kind for finding in record.findings)
+    cause = None
+    if found := next((one for one in record.findings if one.kind == "not-finite"), None):
+        cause = f"{found.evidence} Remedy: {found.remedy}"
     if not (training := record.training):
         causes = [*record.missing.values(), "There is no network to train."]
         failed = record.has_network or not spectrum
-        return row | {"status": "failed" if failed else "finished", "cause": causes[0]}
+        return row | {"status": "failed" if failed else "finished", "cause": cause or causes[0]}
     causes_by_status = {
         "diverged": f"The loss blew up at step {training.stopped_at:,}.",
         "failed": "The loss of the initial network is not finite.",
     }
     row |= training.model_dump(include={"status", "optimizer", "learning_rate"})
-    row |= {"cause": causes_by_status.get(training.status), "distance": record.distance}
+    row |= {"cause": cause or causes_by_status.get(training.status), "distance": record.distance}
     row |= {
         "initial_loss": total(training.loss, 0),
         "reliable": record.trust and record.trust.reliable,
     }
-    if record.diagnosis:
-        row |= record.diagnosis.model_dump(include={"estimated_error", "success", "verdict"})
-        row["findings"] = " ".join(finding.kind for finding in record.findings)
     if training.status != "finished":
         return row
     return row | {

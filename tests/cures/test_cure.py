@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli import app
-from pinntk.cures import bench, changes, costs
+from pinntk.cures import bench, changes, costs, curing
 from pinntk.cures.search import Search, Trial
 from pinntk.studies.setup import Setup
 from pinntk.studies.writing import Draft
@@ -94,6 +94,41 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
     assert not list(tmp_path.glob("earlier-*"))
     assert choices(blind.summary) == choices(summary) and blind["error"] is None
     assert calls.count(calls[0]) == 1
+
+
+def test_a_cure_that_goes_on_keeps_its_best_even_with_no_time_left(cured, tmp_path, monkeypatch):
+    judged, brief, calls = bench.Bench._judged, curing._brief, []
+
+    def interrupted(self, setup, shorter):
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        calls.append(setup)
+        return judged(self, setup, shorter)
+
+    def interrupted_in_replay(search):
+        if search.trials[1:]:
+            raise KeyboardInterrupt
+        return brief(search)
+
+    def go_on():
+        return pinntk.cure(cured[1], target=1e-30, out=tmp_path)
+
+    monkeypatch.setattr(pinntk.Result, "html", lambda _: "")
+    monkeypatch.setattr(bench.Bench, "_judged", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        go_on()
+    best = pinntk.load(tmp_path)
+    assert best["cure"]["best"] == 1
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(curing, "_brief", interrupted_in_replay)
+        go_on()
+    assert pinntk.load(tmp_path).summary == best.summary
+
+    (path,) = tmp_path.glob("checkpoints/*/trials.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 600}))
+    monkeypatch.setattr(bench.Bench, "_judged", judged)
+    assert go_on().predict([0.4]) == best.predict([0.4])
+    assert not list(tmp_path.glob("earlier-*"))
 
 
 def test_a_trial_that_crashes_is_a_result(cured, monkeypatch):
