@@ -64,6 +64,8 @@ def _equations(value: Any) -> Any:
 
 
 def _count(value: Any) -> int:
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:  # as other numbers may be
+        value = int(value)
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer) or value % 1:
         raise ValueError(
             f"expected a count, counts by axis, a list of points or a file's name, not {value!r}"

@@ -17,7 +17,7 @@ from pinntk.problems.misnamed import is_time
 Bounds = Mapping[str, tuple[float, float]]
 
 _SPACE_FACTORS = (1e3, 1e2, 1e4, 1e6, 1e9, 25.4, 1 / 0.0254, 180 / math.pi)
-_TIME_FACTORS = (1e3, 1e6, 1e9, 60, 3600, 86400, 24)
+_TIME_FACTORS = (1e3, 1e6, 1e9, 60, 3600, 86400)
 _CENTIMETRE = 10  # millimetres; also an everyday ratio of a part to the whole
 _ROUNDING = 1e-5  # of a side's length
 _NOISE = 1e-7  # of the domain's reach: float32's round-off about zero
@@ -61,7 +61,7 @@ class Extent:
     @property
     def is_outside(self) -> bool:
         slack = _ROUNDING * (self.high - self.low)
-        return self.values[-1] < self.low - slack or self.values[0] > self.high + slack
+        return bool(self.values[-1] < self.low - slack or self.values[0] > self.high + slack)
 
     def conversion(self, factors: Sequence[float]) -> float | None:
         """One of `factors`, or its inverse, that takes the table's ends to the domain's."""

@@ -10,21 +10,23 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from pinntk.operators.columns import loosely
-from pinntk.problems.units import is_unit
 from pinntk.thinning import sample
 
-_TIME = {"t", "time", "times", "tau", "tspan", "elapsed", "zeit", "temps", "tiempo", "tempo"}
-_TIME_UNITS = {"seconds", "sec", "minutes", "hours", "days"}
 _AXES = {"x": "0", "y": "1", "z": "2"}  # as ParaView numbers them
-_FILLERS = re.compile(
-    r"pos|position|coord|coords|coordinates?|axis|loc|location|centre|center|centroid"
-    r"|grid|node|star|vec|in"
+_SUFFIX = r"(?:[_.-]?(?:star|vec|grid|span|axis|values?|data|\*))?"
+_POSITION = r"(?:pos|position|coords?|coordinates?|loc|location|cent(?:re|er|roid)|node|grid)"
+_LENGTH_UNIT = r"(?:[_/,]+(?:in_)?(?:[kcmμun]?m|in|ft|met(?:re|er)s?))?"
+_TIME_UNITS = r"(?:[mμun]?s|m?sec|seconds|min|minutes|h|hr|hours|days?|years?)"
+_TIME = re.compile(
+    rf"(?:(?:elapsed|sim|flow|physical)[_-]?)?(?:tt?|times?|zeit|tiempo){_SUFFIX}"
+    rf"(?:[_/,]+(?:in_)?{_TIME_UNITS})?|seconds|minutes|hours|days"
 )
 
-_LEAST_ROWS = 12  # below which any column can seem to explain the values
-_MOST_ROWS = 20_000
-_ROUGH = 0.02  # of the mean square difference between unrelated rows
-_SMOOTHER = 4
+_LEAST_ROWS = 16  # below which any column can seem to explain the values
+_MOST_ROWS = 4096
+_INDEPENDENT = 0.3  # the least share of a coordinate's variance that the others leave unexplained
+_NEGLIGIBLE = 1e-5  # of the values' variance
+_BETTER, _FAR_BETTER = 2.5, 6
 _CORRELATED = 0.9
 
 
@@ -37,35 +39,38 @@ def spells(header: str, coordinate: str) -> bool:
     name, coordinate = loosely(header), coordinate.casefold()
     if name == coordinate:  # which names match by themselves, unless the column is a field's
         return False
-    spellings = {coordinate, coordinate * 2}
     if is_time(coordinate):
-        spellings |= _TIME
-        if name in _TIME_UNITS:
-            return True
+        is_temperature = re.match(r"T(?![A-Za-z])", header)
+        return not is_temperature and bool(_TIME.fullmatch(name))
     if coordinate in _AXES and name == f"points:{_AXES[coordinate]}":
         return True
-    words = [word for word in re.split(r"[\W_]+", _FILLERS.sub(" ", name)) if word]
-    if words[1:] and is_unit(words[-1]) and words[-1] not in ("a", "d", "y"):
-        words.pop()
-    return bool(words) and set(words) <= spellings
+    own = f"(?:{re.escape(coordinate)}){{1,2}}"
+    spelling = rf"(?:{_POSITION}[_.-]?)?{own}(?:[_.-]?{_POSITION})?{_SUFFIX}{_LENGTH_UNIT}"
+    return bool(re.fullmatch(spelling, name))
 
 
 def explains(
     column: np.ndarray, points: np.ndarray, values: np.ndarray, ends: tuple[float, float]
 ) -> bool:
-    """Whether `values` jump about between neighbouring `points`, and are smooth along `column` too.
+    """Whether `column` varies apart from the `points`, and the `values` are smooth only with it.
 
-    Noise does the same to a column that is computed from the values. So one that follows them
-    counts only if it also spans the `ends` of the missing coordinate.
+    Noisy values do the same for a column that is computed from them. So one that follows the
+    values counts only if it also spans the `ends` of the missing coordinate.
     """
-    if len(values) < _LEAST_ROWS or not np.ptp(column) or not np.ptp(values):
-        return False
     rows = sample(len(values), _MOST_ROWS)
     column, points, values = column[rows], points[rows], values[rows]
-    rough = _roughness(points, values)
-    if rough < _ROUGH or rough < _SMOOTHER * _roughness(np.column_stack([points, column]), values):
+    if len(values) < _LEAST_ROWS or not np.ptp(column) or not np.ptp(values):
         return False
-    return _spans(column, ends) or abs(np.corrcoef(column, values)[0, 1]) < _CORRELATED
+    if _unexplained(points, column) < _INDEPENDENT:
+        return False
+    without = _unexplained(points, values)
+    with_column = _unexplained(np.column_stack([points, column]), values)
+    if without < _NEGLIGIBLE:
+        return False
+    if _spans(column, ends):
+        return without > _BETTER * with_column
+    is_correlated = abs(np.corrcoef(column, values)[0, 1]) > _CORRELATED
+    return without > _FAR_BETTER * with_column and not is_correlated
 
 
 def _spans(column: np.ndarray, ends: tuple[float, float]) -> bool:
@@ -75,15 +80,19 @@ def _spans(column: np.ndarray, ends: tuple[float, float]) -> bool:
     return bool(inside and np.ptp(column) >= (high - low) / 2)
 
 
-def _roughness(points: np.ndarray, values: np.ndarray) -> float:
-    """The mean square difference between nearest neighbours, over that between any two rows."""
+def _unexplained(points: np.ndarray, values: np.ndarray) -> float:
+    """The mean error of a linear fit to each row's neighbours, squared, over the variance."""
     from scipy.spatial import KDTree  # a study is read without it
 
     extent = np.ptp(points, axis=0)
     unit = points / np.where(extent > 0, extent, 1)
-    _, nearest = KDTree(unit).query(unit, k=2)
-    differences = values[nearest[:, 0]] - values[nearest[:, 1]]
-    return float(np.mean(differences**2) / (2 * np.var(values)))
+    count = min(3 * (points.shape[1] + 1), len(points) - 1)
+    neighbours = KDTree(unit).query(unit, k=count + 1)[1][:, 1:]
+    offsets = unit[neighbours] - unit[:, None]
+    design = np.concatenate([np.ones((len(unit), count, 1)), offsets], axis=2)
+    differences = values[neighbours] - values[:, None]
+    errors = np.einsum("rn,rn->r", np.linalg.pinv(design)[:, 0], differences)
+    return float(np.mean(np.abs(errors)) ** 2 / np.var(values))
 
 
 def remedy(header: str, coordinate: str, file: str | None) -> str:

@@ -10,6 +10,7 @@ from pinntk import limits
 from pinntk.errors import InputError
 from pinntk.masks import first_masked
 from pinntk.problems.cells import as_numbers
+from pinntk.problems.totals import require_no_summary_rows
 
 Columns = dict[str, list[float] | str]
 """For each header its numbers, or the reason why it has none to use."""
@@ -27,11 +28,14 @@ def has_headers(value: Any) -> bool:
 
 def from_memory(value: Any) -> Columns:
     """From a DataFrame, an array of records, or a dict of columns."""
+    index = []
     if isinstance(value, np.ndarray) and value.dtype.names:
         pairs = [(name, value[name]) for name in value.dtype.names]
     elif isinstance(value, Mapping) or has_headers(value):
         if not isinstance(value, Mapping) and any(value.index.names):
             value = value.reset_index(allow_duplicates=True)
+        elif not isinstance(value, Mapping):
+            index = [np.asarray(value.index)]
         pairs = list(value.items())
     else:
         raise InputError(f"expected a file's name or named columns, not {value!r:.60}")
@@ -40,8 +44,14 @@ def from_memory(value: Any) -> Columns:
     if len({column.shape for column in cells}) > 1 or any(column.ndim != 1 for column in cells):
         raise InputError("the columns must be lists of one length")
     require_size(len(cells[0]) if cells else 1, len(cells) or len(pairs))
-    numbers = (as_numbers(column, lambda row: f"row {row + 1}") for column in cells)
+    labels = [column for column in [*index, *cells] if column.dtype.kind in "OUT"]
+    require_no_summary_rows(labels, cells, _row)
+    numbers = (as_numbers(column, _row) for column in cells)
     return named_columns((key, c if isinstance(c, str) else next(numbers)) for key, c in pairs)
+
+
+def _row(index: int) -> str:
+    return f"row {index + 1}"
 
 
 def _unless_masked(column: Any) -> Any:

@@ -261,10 +261,12 @@ class Interpolated(Settings):
         from pinntk.operators.interpolation import interpolant  # a study is read without JAX
 
         sample = self.sample(name, coordinates, fields)
-        names = list(sample.coordinates)
+        names, method = list(sample.coordinates), self.interpolation
+        if label == f"exact.{name}" and not np.ptp(sample.points, axis=0).all():
+            method = None  # a reference at one time, or along one line, is compared at its points
         with located(self.table.label):
             try:
-                return interpolant(label, self.interpolation, names, sample.points, sample.values)
+                return interpolant(label, method, names, sample.points, sample.values)
             except InputError as error:
                 lacking = [x for x in coordinates if x not in names]
                 found = misnamed.by_repeats(sample.points, sample.spare, lacking)

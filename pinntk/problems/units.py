@@ -17,8 +17,8 @@ _WORD = (
 )
 _POWER = rf"(?:{_WORD}|{_SYMBOL})(?:\^?[-−]?\d)?"
 _PRODUCT = re.compile(rf"(?:1/|10\^[-−]?\d+ ?)?{_POWER}(?:[ */·.]{_POWER})*")
-_BRACKETED = re.compile(r"\[.*\]|\(.*\)")
-_NO_UNIT = ("", "-", "--", "–", "1", "dimensionless", "none", "a.u.")
+_BRACKETED = re.compile(r"[(\[](?:.*[^\W\d_].*|[-–%°]?)[)\]]|\[1\]")
+_NO_UNIT = ("", "-", "--", "–", "1", "%", "dimensionless", "none", "a.u.")
 
 
 def is_unit(text: str) -> bool:

@@ -17,6 +17,7 @@ from pinntk.problems.formats import names_a_file
 from pinntk.problems.tables import DataTable
 from pinntk.studies.messages import first_fault, toml_fault
 from pinntk.studies.study import Study, undumped
+from pinntk.text_files import decoded
 
 Source = Study | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -198,17 +199,18 @@ def _read(name: str) -> tuple[dict[str, Any], Path]:
     if name in built_in and not path.is_file():
         return {"title": name} | tomllib.loads(built_in[name]), Path()
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(limits.STUDY_BYTES + 1)
-        if len(text) > limits.STUDY_BYTES:
+        with path.open("rb") as file:
+            data = file.read(limits.STUDY_BYTES + 1)
+        if len(data) > limits.STUDY_BYTES:
             raise InputError(f"{name}: a study file may have at most {limits.STUDY_BYTES:,} bytes")
     except FileNotFoundError:
         hint = suggestion(name, built_in) or f"; the examples are {', '.join(built_in)}"
         raise InputError(f"{name}: no such file or built-in example{hint}") from None
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{name}: it is not UTF-8 text; save it as UTF-8") from None
+    text = decoded(data)
+    if "\0" in text:
+        raise InputError(f"{name}: it is not text, or is UTF-16 without its byte-order mark")
     with located(name):
         try:
             return {"title": path.stem} | _toml(text), path.parent.absolute()

@@ -9,9 +9,10 @@ import tomlkit
 
 from pinntk.problems.formats import names_a_file
 from pinntk.problems.tables import is_table
-from pinntk.results.folders import CURED_MARK
+from pinntk.results.files import CURED_HEADING
 from pinntk.studies.loading import Source, examples, load_study, tables_of, validated
 from pinntk.studies.study import Study
+from pinntk.text_files import decoded
 
 _FILE_KEYS = ("points", "table", "polygon", "mesh", "file")
 _TABLE_KEYS = {"terms": "points", "define": "table", "exact": "table", "shapes": "polygon"}
@@ -28,7 +29,9 @@ class Draft:
         else:
             self._stated = load_study(source)
             self._origin = self._stated.folder
-        self._text = text.partition("\n")[2] if text and text.startswith(CURED_MARK) else text or ""
+        self._text = (
+            text.partition("\n")[2] if text and text.startswith(CURED_HEADING) else text or ""
+        )
 
     def text(self, overrides: list[Mapping[str, Any]], folder: Path) -> str | None:
         """For a file in `folder`, after each of `overrides`. None if it holds Python functions."""
@@ -70,7 +73,7 @@ def _holds_columns(value: Any) -> bool:
 
 def _text(name: str) -> str | None:
     """A pipe cannot be read again."""
-    return Path(name).read_text("utf-8-sig") if os.path.isfile(name) else examples().get(name)
+    return decoded(Path(name).read_bytes()) if os.path.isfile(name) else examples().get(name)
 
 
 def _moved(value: Any, keys: tuple[str, ...], origin: Path, folder: Path) -> Any:

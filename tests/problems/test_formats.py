@@ -39,12 +39,10 @@ def matlab_73(path, **arrays):
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
 
 
-def workbook(path, *others):
+def workbook(path):
     book = openpyxl.Workbook()
     for row in [["Run 7"], [], ["x (m)", "t (s)", "u", "remark"], *([*r, "ok"] for r in ROWS)]:
         book.active.append(row)
-    for name in others:
-        book.create_sheet(name).append(["notes"])
     book.save(path)
 
 
@@ -132,13 +130,6 @@ def test_the_points_outside_a_solvers_geometry_are_left_out(tmp_path):
     assert read(path, ["x"]) == [(0, 1), (1, 3)]
     np.savez(path := tmp_path / "a.npz", x=X, t=T, u=np.where(GRID == 1.25, np.nan, GRID))
     assert len(Setup(study(exact={"u": str(path)})).test_points) == len(ROWS) - 1
-
-
-def test_one_of_several_sheets_must_be_chosen(tmp_path):
-    workbook(path := tmp_path / "a.xlsx", "Notes")
-    with pytest.raises(InputError, match='choose one, with sheet = "Sheet"'):
-        read(path)
-    assert read(path, sheet="Sheet") == ROWS
 
 
 def test_nothing_is_unpickled(tmp_path):

@@ -90,7 +90,7 @@ def test_a_file_as_people_save_it(load, text):
         ("x;t;measured\n0;1;1,5\n1;1;2.5\n", "line 2 has '1,5', with a decimal comma"),
         ("x,t,measured,measured\n0,1,2,3\n", "duplicate"),
         ("x,t,Measured,MEASURED\n0,1,2,3\n", "could mean the column 'Measured' or 'MEASURED'"),
-        ("x,t,measured\nm,s,K\n0,1,2\n", "line 2 has 'm'"),
+        ("x,t,measured\nnear,late,high\n0,1,2\n", "line 2 has 'near'"),
         ("x,t,mesured\n0,1,2\n", "did you mean 'mesured'"),
         ("x,measured\n0,1\n", "no column 't'"),
         ("0,1,2\n", "no header names a coordinate"),
@@ -100,7 +100,7 @@ def test_a_file_as_people_save_it(load, text):
         ("x,t,measured\n", "no rows"),
         ("", "empty"),
         ("x,t,measured\n2,0,1\n", r"obs.csv: point 1, \[2.0, 0.0\], is outside"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-16 without its byte-order mark"),
     ],
 )
 def test_what_is_missing_or_ambiguous_is_named(load, text, message):

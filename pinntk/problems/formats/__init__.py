@@ -9,11 +9,11 @@ FORMATS = Catalogue(
     __name__,
     {
         **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], "text:read"),
-        **dict.fromkeys([".gz", ".bz2", ".xz", ".zip"], "compressed:read"),
+        **dict.fromkeys([".gz", ".tgz", ".bz2", ".xz", ".zip"], "compressed:read"),
         ".npy": "npy:read",
         ".npz": "npz:read",
         ".mat": "matlab:read",
-        ".xlsx": "excel:read",
+        **dict.fromkeys([".xlsx", ".xlsm"], "excel:read"),
     },
 )
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pinntk.errors import InputError
 from pinntk.problems.formats.source import Content, Source, read_as
-from pinntk.problems.formats.text import decoded, from_text
+from pinntk.problems.formats.text import from_text, text_of
 from pinntk.problems.reading import listed
 
 
@@ -25,6 +25,7 @@ def _only_member(path: Path) -> Any:
 
 _OPEN: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
+    ".tgz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zip": _only_member,
@@ -35,5 +36,5 @@ def read(source: Source) -> Content:
     source.refuse("sheet", "axes")
     suffix = source.path.suffix.lower()
     with read_as(f"a {suffix} file"), _OPEN[suffix](source.path) as file:
-        text = decoded(file)
+        text = text_of(file)
     return from_text(text, source)

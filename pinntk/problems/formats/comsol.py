@@ -3,6 +3,7 @@
 A header such as `u (m/s) @ t=0.1, Re=100` is an expression, its unit, and the values of parameters.
 """
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -11,12 +12,15 @@ import numpy as np
 
 from pinntk.errors import InputError
 from pinntk.operators.columns import loosely
-from pinntk.problems.cells import is_number
+from pinntk.problems.cells import is_number, number_in
 from pinntk.problems.formats.source import Source
-from pinntk.problems.layout import SPACES, Line, filled_width, split
+from pinntk.problems.layout import SPACES, Layout, Readings, Row, filled_width, split
+from pinntk.problems.misnamed import is_time
 from pinntk.problems.reading import listed, require_size
 
 OUTSIDE = "NaN"  # an expression's value at a point outside its domain
+
+_TIMES = ("t", "Time", "time")
 
 Setting = dict[str, str]
 
@@ -26,43 +30,71 @@ _NEXT = re.compile(rf"[,;]\s*(?={_NAME}=)")
 _HEADER = re.compile(rf"\S+(?: \(\S*\))?(?:{_AT.pattern}\S+(?:(?<=[,;]) {_NAME}=\S+)*)?")
 _UNIT = re.compile(r"\S \(\S*\)")
 _VERSION = re.compile(r"%\s*Version\W+COMSOL")
+_NODES = re.compile(r"%\s*Nodes\W+(\d+)\W*$")
+_SIGN = re.compile(r'^\s*("?)\s*%\s*')
 
 
-def header(
-    lines: Sequence[Line], source: Source, separators: Sequence[str]
-) -> tuple[int, str, list[str]] | None:
-    """Where the rows start, the separator and the headers, if this is such an export."""
-    start = next((i for i, (_, text) in enumerate(lines) if text.lstrip('"')[0:1] != "%"), 0)
-    if not start:
+def layout(readings: Readings, source: Source) -> Layout | None:
+    """The layout of the table, if it is such an export."""
+    found = _first_row(readings)
+    if found is None:
         return None
-    number, text = lines[start - 1][0], re.sub(r'^("?)%\s*', r"\1", lines[start - 1][1])
-    splits = ((s, split(lines[start][1], s)) for s in sorted(separators, key=lambda s: s == ","))
-    numeric = [(s, row) for s, row in splits if all(map(_is_cell, row[: filled_width(row)]))]
-    if not numeric:
+    start, separator = found
+    lines = readings[separator]
+    own = [line for line in lines[:start] if _SIGN.match(line.text)]
+    if not own:
         return None
-    # A comma may be decimal, so it separates only where nothing else makes a row of numbers.
-    separator, row = next((each for each in numeric if each[1][1:]), numeric[0])
-    signed = any(_VERSION.match(line) for _, line in lines[:start])
+    text = _SIGN.sub(r"\1", own[-1].text)
+    signed = any(_VERSION.search(line.text) for line in own)
     if not (signed or _AT.search(text) or (separator == SPACES and _UNIT.search(text))):
         return None
     if signed and text.strip() in ("Grid", "Coordinates"):
         raise InputError('export it from COMSOL with the data format "Spreadsheet"')
     if source.names is not None:
-        return start, separator, [name.strip() for name in source.names]
-    headers = _headers(text, separator, width := filled_width(row))
+        return Layout(start, separator, [name.strip() for name in source.names])
+    width = filled_width(lines[start].cells)
+    headers = _headers(text, separator, width)
     if len(headers) == width and {*map(loosely, source.marks)} & {*map(loosely, headers)}:
-        return start, separator, headers
-    if not signed:
+        return Layout(start, separator, headers)
+    if not signed or own[-1] != lines[start - 1]:  # the header may be a line of the user's own
         return None
-    raise InputError(
-        f"line {number} names the columns {listed(headers)}, "
-        + (
-            f'and the rows have {width}; give names = [...] beside file = "..."'
-            if len(headers) != width
-            else f"and none is a coordinate ({', '.join(source.coordinates)}); give rename = "
+    cause = f'the rows have {width}; give names = [...] beside file = "..."'
+    if len(headers) == width:
+        cause = (
+            f"none is a coordinate ({', '.join(source.coordinates)}); give rename = "
             f'{{{headers[0]} = "{source.coordinates[0]}"}} beside file = "..."'
         )
-    )
+    raise InputError(f"line {own[-1].number} names the columns {listed(headers)}, and {cause}")
+
+
+def _first_row(readings: Readings) -> tuple[int, str] | None:
+    """The index of the first line that starts with numbers, and the separator between them."""
+    # A comma may be decimal, so it separates only where nothing else makes a row of numbers.
+    separators = sorted(readings, key=lambda separator: separator == ",")
+    for index, splits in enumerate(zip(*(readings[s] for s in separators), strict=True)):
+        if splits[0].text.lstrip()[:1] in "#%":
+            continue
+        by_separator = dict(zip(separators, splits, strict=True))
+        counts = {
+            s: len(list(itertools.takewhile(_is_cell, r.cells))) for s, r in by_separator.items()
+        }
+        several = [s for s in separators if counts[s] > 1]
+        single = [s for s in separators if counts[s] == filled_width(by_separator[s].cells) == 1]
+        if several or single:
+            return index, (several or single)[0]
+    return None
+
+
+def require_whole(above: Sequence[Row], lines: np.ndarray) -> None:
+    """Refuses an export that has fewer rows than its line `% Nodes` states."""
+    for row in above:
+        nodes = _NODES.search(row.text)
+        if nodes and len(lines) < int(nodes[1]):
+            raise InputError(
+                f"it is cut short: line {row.number} states {int(nodes[1]):,} nodes (% Nodes), and "
+                f"it has {len(lines):,} rows. Export or copy it again; if you removed rows "
+                "yourself, correct that line"
+            )
 
 
 def _is_cell(cell: str) -> bool:
@@ -94,9 +126,12 @@ def rows(
     parsed = [(header, {}) if whole else _parsed(header) for header in headers]
     own = [name for expression, setting in parsed for name in (expression, *setting)]
     new = dict(zip(own, source.renamed(own), strict=True))
+    new |= _time_parameter(parsed, new, source)
     settings = [{new[name]: value for name, value in at.items()} for _, at in parsed]
     kept = _chosen(settings, source)
     timed = [x for x in source.coordinates if any(x in settings[column] for column in kept)]
+    for x in timed:
+        _require_one_unit(x, [settings[column][x] for column in kept if x in settings[column]])
     by_expression: dict[str, list[int]] = {}
     for column in kept:
         by_expression.setdefault(new[parsed[column][0]], []).append(column)
@@ -128,6 +163,35 @@ def rows(
     if not inside.any():
         raise InputError(f"every value in it is {OUTSIDE}")
     return names, np.repeat(lines, len(times))[inside], table[inside], faults
+
+
+def _time_parameter(
+    parsed: Sequence[tuple[str, Setting]], new: dict[str, str], source: Source
+) -> dict[str, str]:
+    """COMSOL calls time `t` or `Time`, and either is the study's time if no other has its name.
+
+    One time alone is left as a parameter where a function of space may be meant.
+    """
+    lacking = [x for x in source.coordinates if is_time(x) and x not in new.values()]
+    times = {(name, at[name]) for _, at in parsed for name in at if new[name] in _TIMES}
+    names = {name for name, _ in times} - set(source.parameters or ())
+    if len(names) == 1 and lacking and (len(times) > 1 or source.use.all_coordinates):
+        return {names.pop(): lacking[0]}
+    return {}
+
+
+def _require_one_unit(name: str, values: Sequence[str]) -> None:
+    """Refuses a coordinate whose values are in several units. Zero is the same in all."""
+    by_unit = {
+        value.removeprefix(_bare(value)).strip(" []"): value
+        for value in reversed(values)
+        if number_in(_bare(value)) != 0
+    }
+    if len(by_unit) > 1:
+        raise InputError(
+            f"its values of {name} are in different units, as in {listed(by_unit.values())}, and "
+            "units are not converted; export them in one unit"
+        )
 
 
 def _parsed(header: str) -> tuple[str, Setting]:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinntk.errors import InputError
-from pinntk.operators.columns import matched
+from pinntk.operators.columns import matched_beside
+from pinntk.problems import misnamed
 from pinntk.problems.cells import as_numbers
 from pinntk.problems.formats.npy import from_array
 from pinntk.problems.formats.source import Content, Gaps, Source, with_gaps
@@ -41,7 +42,7 @@ def from_variables(variables: Variables, source: Source) -> Content:
         for name, v in variables.items()
         if not isinstance(v, str) and v.dtype.kind in "biufc" and v.size
     }
-    if not (own := matched(source.coordinates, [*arrays])):
+    if not (own := _coordinate_names(arrays, source)):
         raise InputError(
             f"no variable is a coordinate ({', '.join(source.coordinates)}); it has "
             f"{_described(arrays) or 'no arrays of numbers'}. Give rename = "
@@ -50,17 +51,19 @@ def from_variables(variables: Variables, source: Source) -> Content:
         )
     coordinates = {x: arrays[own[x]] for x in source.coordinates if x in own}
     values = {name: array for name, array in arrays.items() if name not in own.values()}
-    if any(x.ndim for x in coordinates.values()):  # and a single number is then no column
-        columns = {
-            name: c for name, c in columns.items() if name not in values or values[name].ndim
-        }
-        values = {name: array for name, array in values.items() if array.ndim}
+    if any(x.ndim for x in coordinates.values()):
+        # A single number is then no column, unless it may be a coordinate under another name.
+        lacking = [x for x in source.coordinates if x not in own]
+        for name in [name for name, array in values.items() if not array.ndim]:
+            if not misnamed.by_name([name], lacking):
+                del columns[name], values[name]
     axes = _stated(source.axes, coordinates) if source.axes else _found(coordinates, values)
     shape = _joined(axes)
     orders = {
         name: axes if source.axes else next(_orders(array.shape, axes), axes)
         for name, array in values.items()
     }
+    orders |= {name: [] for name, array in values.items() if not array.ndim}
     placed = {name: order for name, order in orders.items() if _joined(order) == values[name].shape}
     for name in values.keys() - placed.keys():
         columns[name] = _misfit(values[name].shape, coordinates, values, source)
@@ -77,6 +80,18 @@ def from_variables(variables: Variables, source: Source) -> Content:
             if found := with_gaps(_numbers(array, index[~missing]), missing):
                 gaps[name] = found
     return Content(columns, gaps=gaps or None)
+
+
+def _coordinate_names(arrays: Arrays, source: Source) -> dict[str, str]:
+    """The variable of each coordinate that has one, chosen as a table's column is.
+
+    So `T` is not `t` if the study asks for `T`. Nor is it if it has more axes than the coordinates.
+    """
+    names = [*source.coordinates, *source.use.names, *filter(None, [source.column])]
+    found = matched_beside(source.use.fields, names, list(arrays))
+    own = {x: found[x] for x in source.coordinates if x in found}
+    most = max((arrays[name].ndim for x, name in own.items() if name == x), default=math.inf)
+    return {x: name for x, name in own.items() if arrays[name].ndim <= max(most, 1)}
 
 
 def _is_text(variable: np.ndarray | str) -> bool:

@@ -13,7 +13,9 @@ def read(source: Source) -> Content:
     try:
         array: np.ndarray = np.lib.format.open_memmap(source.path, mode="r")
     except (ValueError, EOFError, OverflowError):
-        raise InputError("it is not an array of numbers as numpy.save writes one") from None
+        raise InputError(
+            "it is cut short, or it is not an array of numbers as numpy.save writes one"
+        ) from None
     return from_array(array, source)
 
 

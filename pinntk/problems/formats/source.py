@@ -110,7 +110,9 @@ def read_as(kind: str) -> Iterator[None]:
     except (InputError, PermissionError):
         raise
     except Exception as error:
-        raise InputError(f"it is damaged, or it is not {kind} ({error!s:.80})") from None
+        raise InputError(
+            f"it is damaged or cut short, or it is not {kind} ({error!s:.80})"
+        ) from None
 
 
 def with_gaps(rest: list[float] | str, missing: np.ndarray) -> list[float | None] | None:

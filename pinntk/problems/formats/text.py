@@ -1,101 +1,88 @@
 """Text with a row on each line, as people and programs save it."""
 
+import collections
 import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from pinntk import limits
 from pinntk.errors import InputError
-from pinntk.problems.cells import as_numbers, has_decimal_commas
-from pinntk.problems.formats import comsol
-from pinntk.problems.formats.source import Content, Source, require_bytes, with_gaps
-from pinntk.problems.layout import (
-    REMARK,
-    SEPARATORS,
-    SPACES,
-    Line,
-    filled_width,
-    with_header,
-    with_names,
-)
-from pinntk.problems.reading import named_columns, require_size
+from pinntk.problems.formats.sheet import Sheet, find_layout, from_sheet
+from pinntk.problems.formats.source import Content, Source, require_bytes
+from pinntk.problems.layout import HEAD, REMARK, SEPARATORS, SPACES, Row, filled_width
+from pinntk.problems.reading import require_size
+from pinntk.text_files import decoded
 
-_HEAD = 200  # lines among which the header is sought
+Line = tuple[int, str]
+
 _CELLS_AT_ONCE = 100_000
-_BLANK = re.compile(r"[\s,;|]*")
-_NOT_TEXT = "it is not UTF-8 text; save it as CSV in UTF-8, or as .xlsx, .mat, .npz or .npy"
+_BLANK = re.compile(r"[\s,;|]*\x1a?")  # DOS ends a file with Ctrl-Z
+_NUL = "␀"  # in place of the character, at which pandas would end a cell
+_PRINTED = re.compile(r"[+-]?\d+\.(\d{4,}|\d+[eEdD][+-]\d+)")
+_READ_FORMATS = "CSV, .xlsx, .mat, .npz or .npy"
+# Files that are no text, by what they have at an offset.
+_OTHER_FORMATS = {
+    (257, b"ustar"): "a tar archive; unpack it, and name the table that it holds",
+    (0, b"PK\x03\x04"): "a workbook or an archive; give it its own ending, if that is .xlsx, .npz "
+    "or .zip, and otherwise save it as one of these or as CSV",
+    (0, b"\xd0\xcf\x11\xe0"): "an old Excel workbook; save it as .xlsx or as CSV",
+    (0, b"\x1f\x8b"): "compressed; end its name in .gz, or unpack it",
+    (0, b"MATLAB 5.0 MAT"): "a MATLAB file; unpack it if need be, and end its name in .mat",
+    (0, b"MATLAB 7.3 MAT"): "a MATLAB file; unpack it if need be, and end its name in .mat",
+    (0, b"\x93NUMPY"): "a NumPy array; unpack it if need be, and end its name in .npy",
+    (0, b"\x89HDF"): f"an HDF5 file; save it as {_READ_FORMATS}",
+    (0, b"PAR1\x15"): f"a Parquet file; save it as {_READ_FORMATS}",
+}
 
 
 def read(source: Source) -> Content:
     source.refuse("sheet", "axes")
     with source.path.open("rb") as file:
-        return from_text(decoded(file), source)
+        return from_text(text_of(file), source)
 
 
-def decoded(file: IO[bytes]) -> str:
-    require_bytes(len(data := file.read(limits.DATA_BYTES + 1)))
-    try:
-        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-    except UnicodeDecodeError:
-        raise InputError(_NOT_TEXT) from None
+def text_of(file: IO[bytes]) -> str:
+    """The text in a file, which is refused if it is too large or of another format."""
+    data = file.read(limits.DATA_BYTES + 1)
+    require_bytes(len(data))
+    for (offset, signature), kind in _OTHER_FORMATS.items():
+        if data.startswith(signature, offset) and b"\0" in data:
+            raise InputError(f"it is not text but {kind}")
+    return decoded(data).replace("\0", _NUL)
 
 
-def from_text(text: str, source: Source, known: str | None = None) -> Content:
-    """Where the separator is `known`, no cell can have slipped, and one with no header is idle."""
-    if (rough := text.count("\n") - text.count("\n\n")) > limits.POINTS + _HEAD:
+def from_text(text: str, source: Source) -> Content:
+    if (rough := text.count("\n") - text.count("\n\n")) > limits.POINTS + HEAD:
         require_size(rough, 1)
-    if "\0" in text:
-        raise InputError(_NOT_TEXT)
+    if text.count(_NUL, 0, 1000) > min(len(text), 1000) / 4:
+        raise InputError(
+            f"it is binary, or UTF-16 without its byte-order mark; save it as {_READ_FORMATS}"
+        )
     lines = _lines(text)
-    if not (head := list(itertools.islice(lines, _HEAD))):
+    head = list(itertools.islice(lines, HEAD))
+    if not head:
         raise InputError("it is empty")
-    separators = [known] if known else [s for s in SEPARATORS if s != source.decimal] + [","]
-    if export := comsol.header(head, source, separators):
-        start, separator, headers = export
-    elif source.names is None:
-        start, separator, headers = with_header(head, source.marks, separators)
-    else:
-        start, separator = with_names(head, source.names, source.marks, separators)
-        headers = [name.strip() for name in source.names]
-    while headers[1:] and not headers[-1] and not known:
-        headers.pop()
-    numbers, cells = _cells(itertools.chain(head[start:], lines), separator, len(headers))
+    separators = sorted(SEPARATORS, key=lambda separator: separator == source.decimal)
+    readings = {s: [Row.of(number, line, s) for number, line in head] for s in separators}
+    try:
+        (start, separator, headers, _), is_export = find_layout(readings, source)
+    except InputError:
+        if any(_NUL in line for _, line in head):
+            raise InputError(f"it is not text; save it as {_READ_FORMATS}") from None
+        raise
+    headers = headers[: max(filled_width(headers), 1)]
+    is_open_ended = not text.endswith("\n")
     del text  # a large file is held several times over
-    if not export:
-        source.refuse("parameters")
-        return _content(source.renamed(headers), numbers, cells, source.decimal)
-    headers, numbers, cells, faults = comsol.rows(headers, numbers, cells, source)
-    content, gaps = _content(headers, numbers, cells, source.decimal), {}
-    for header, column in zip(headers, cells.T, strict=True):
-        if isinstance(content.columns.get(header), str) and headers.count(header) == 1:
-            missing = column == comsol.OUTSIDE
-            if found := with_gaps(as_numbers(column[~missing], str, source.decimal), missing):
-                gaps[header] = found
-    return Content(content.columns | faults, content.commas, gaps or None)
-
-
-def _content(
-    headers: Sequence[str], numbers: np.ndarray, cells: np.ndarray, decimal: str | None
-) -> Content:
-    def place(row: int) -> str:
-        return f"line {numbers[row]}"
-
-    alone = [as_numbers(column, place, decimal) for column in cells.T]
-    shown = [
-        decimal is None and isinstance(found, str) and has_decimal_commas(column)
-        for found, column in zip(alone, cells.T, strict=True)
-    ]
-    own = named_columns(zip(headers, alone, strict=True))
-    shown_by = [header for header in itertools.compress(headers, shown) if header in own]
-    if not shown_by:
-        return Content(own)
-    columns = named_columns(zip(headers, (as_numbers(c, place, ",") for c in cells.T), strict=True))
-    otherwise = {h: own[h] for h in own if h not in shown_by and own[h] != columns[h]}
-    return Content(columns, {"shown_by": shown_by, "otherwise": otherwise} if otherwise else None)
+    body = _body(itertools.chain(head[start:], lines), separator)
+    if is_open_ended:
+        _require_whole_end(body.tail)
+    numbers, cells = _cells(body, separator, len(headers))
+    sheet = Sheet(headers, numbers, cells, readings[separator][:start], body.remarks)
+    return from_sheet(sheet, source, is_export)
 
 
 def _lines(text: str) -> Iterator[Line]:
@@ -107,24 +94,62 @@ def _lines(text: str) -> Iterator[Line]:
             yield number, line
 
 
-def _cells(lines: Iterable[Line], separator: str, width: int) -> tuple[np.ndarray, np.ndarray]:
+class _Body(NamedTuple):
+    """The rows' text and line `numbers`, the `most` cells in one, and the last of them."""
+
+    text: io.BytesIO
+    numbers: list[int]
+    most: int
+    tail: list[Row]
+    remarks: list[Row]
+
+
+def _body(lines: Iterable[Line], separator: str) -> _Body:
+    text, numbers, most, remarks = io.BytesIO(), [], 0, []
+    last: collections.deque[Line] = collections.deque(maxlen=HEAD)
+    for number, line in lines:
+        if REMARK.match(line):
+            remarks.append(Row.of(number, line, separator))
+            continue
+        most = max(most, len(line.split()) if separator == SPACES else line.count(separator) + 1)
+        text.write(f"{line}\n".encode())
+        numbers.append(number)
+        last.append((number, line))
+    text.seek(0)
+    return _Body(text, numbers, most, [Row.of(*line, separator) for line in last], remarks)
+
+
+def _require_whole_end(rows: Sequence[Row]) -> None:
+    """Refuses a last line that lacks its line end, and stops short of what all before it have."""
+    if len(rows) < 3 or not all(row.cells for row in rows):
+        return
+    *others, last = rows
+    widths = {len(row.cells) for row in others}
+    lacks_cells = len(widths) == 1 and len(last.cells) < min(widths)
+    printed = [_PRINTED.fullmatch(row.cells[-1]) for row in others]
+    lengths = {len(number[1]) if number else 0 for number in printed}
+    decimals = last.cells[-1].partition(".")[2]
+    lacks_digits = len(others) > 3 and len(lengths) == 1 and len(decimals) < min(lengths)
+    if lacks_cells or lacks_digits:
+        raise InputError(
+            f"it seems to be cut short: it ends within line {last.number}, which has fewer "
+            f"{'cells' if lacks_cells else 'digits'} than the lines above. Export or copy it "
+            "again; if it is whole, end it with a line break"
+        )
+
+
+def _cells(body: _Body, separator: str, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The line number of each row, and its `width` cells as text."""
     import pandas as pd  # only a study with a table pays for this import
 
-    spaced, most, body, places = separator == SPACES, width, io.BytesIO(), []
-    for number, text in lines:
-        if not REMARK.match(text):
-            most = max(most, len(text.split()) if spaced else text.count(separator) + 1)
-            body.write(f"{text}\n".encode())
-            places.append(number)
-    require_size(len(places), most)
-    body.seek(0)
+    numbers, most = np.array(body.numbers), max(body.most, width)
+    require_size(len(numbers), most)
     # NumPy's strings take half the memory of Python's, which exist for one chunk at a time.
-    cells, count = np.empty((len(places), most), np.dtypes.StringDType()), 0
+    cells, count = np.empty((len(numbers), most), np.dtypes.StringDType()), 0
     try:
         for chunk in pd.read_csv(
-            body,
-            sep=r"\s+" if spaced else separator,
+            body.text,
+            sep=r"\s+" if separator == SPACES else separator,
             header=None,
             names=range(most),
             dtype=object,
@@ -136,22 +161,32 @@ def _cells(lines: Iterable[Line], separator: str, width: int) -> tuple[np.ndarra
             cells[count : count + len(chunk)] = chunk.to_numpy()
             count += len(chunk)
     except pd.errors.ParserError:
-        raise InputError('a quotation mark (") in it is not closed') from None
-    body.close()
-    numbers, cells = np.array(places), cells[:count]
+        raise InputError('a quotation mark (") in it is not closed; is it cut short?') from None
+    body.text.close()
+    cells = cells[:count]
     if len(cells) < len(numbers):  # some quoted cell runs over several lines
         heights = np.array([1 + "".join(row).count("\n") for row in cells])
         numbers = numbers[np.cumsum(heights) - heights]
-    filled = cells != ""
-    # Between spaces a missing cell leaves no trace, and would shift the rest of its row.
-    odd = filled.sum(axis=1) != width if spaced else np.zeros(len(cells), bool)
-    for row in np.flatnonzero(odd | filled[:, width:].any(axis=1)):
-        if (count := filled_width([cell.strip() for cell in cells[row]])) > width or spaced:
-            hint = '; decimal commas need semicolons between the cells, or decimal = ","'
-            raise InputError(
-                f"line {numbers[row]} has {count} cell(s), and the header has {width}"
-                + (hint if separator == "," else "; is a cell empty?" * (count < width))
-            )
-    kept = filled.any(axis=1) | (width == 1)
+    _require_width(numbers, cells, separator, width)
+    kept = (cells != "").any(axis=1) | (width == 1)
     require_size(kept.sum(), width)
     return numbers[kept], (cells if kept.all() else cells[kept])[:, :width]
+
+
+def _require_width(numbers: np.ndarray, cells: np.ndarray, separator: str, width: int) -> None:
+    """Refuses a row with more cells than the header. Between spaces it may not have fewer either,
+    since a missing cell leaves no trace, and would shift the rest of its row."""
+    filled = cells != ""
+    suspect = filled[:, width:].any(axis=1)
+    if separator == SPACES:
+        suspect |= filled.sum(axis=1) != width
+    for row in np.flatnonzero(suspect):
+        count = filled_width([cell.strip() for cell in cells[row]])
+        if count <= width and separator != SPACES:
+            continue
+        hint = "; is a cell empty, or the file cut short?" if count < width else ""
+        if separator == ",":
+            hint = '; decimal commas need semicolons between the cells, or decimal = ","'
+        raise InputError(
+            f"line {numbers[row]} has {count} cell(s), and the header has {width}{hint}"
+        )
