@@ -195,6 +195,7 @@ def diagnose(
         own = made(model, seed)
     arguments.warn_of_idle_overrides(overrides or {}, study if foreign else own)
     arguments.warn_of_idle_seed(seed, study if foreign else model)
+    arguments.warn_of_idle_engine(engine)
     found = (
         None if precision or foreign else precision_for(own, len(stated.domain), len(stated.fields))
     )
@@ -264,6 +265,7 @@ def cure(
 
     with _prepared(loaded, **options) as setup:
         arguments.warn_of_idle_overrides(stated, setup.own_model)
+        arguments.require_networks_used(setup, base=True, finite=True)
         folder = _folder_for(setup, study, out, [*names.RUN_FILES, names.CURED])
         record = run_cure(setup, 60 * minutes, began, folder, keep)
         own = None if setup.own_model is None else setup.model

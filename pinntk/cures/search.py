@@ -27,6 +27,7 @@ _CHEAP = 1 / 200  # of the time, for the steps of a trial that can have a second
 _LONGER = 3.0
 _COMPILING = 10.0  # seconds
 _MOST_TRIALS = 60
+_MENDED_FIRST = ("not-finite", "point-source")  # causes beside which nothing else helps
 
 
 @dataclasses.dataclass(eq=False)
@@ -145,9 +146,13 @@ class Search:
         """A recipe that has not lost clearly is built on first, since it can gain the most."""
         best, first = self.best, self.trials[0]
         assert best
-        if first.outcome["status"] == "failed":  # all else builds on a start that can be trained
-            yield from ((first, move) for move in moves.remedies(self._diagnosed(first)))
-            first = next((t for t in self.trials if t.outcome["status"] != "failed"), first)
+        if best is first:
+            findings = self._diagnosed(first)
+            urgent = [finding for finding in findings if finding["cause"] in _MENDED_FIRST]
+            if not self._done():
+                yield from ((first, move) for move in moves.remedies(urgent))
+        # All else builds on a start that can be trained.
+        first = next((t for t in self.trials if t.outcome["status"] != "failed"), first)
         recipe = moves.recipe(first.setup)
         if best is first:
             for move in moves.remedies(self._diagnosed(first)):

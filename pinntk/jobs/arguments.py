@@ -36,6 +36,14 @@ def require_networks_used(setup: Setup, *, base: bool, finite: bool) -> None:
             refuse(reason, model=None if finite else model, stax=stax)
     if not base and model is None:
         refuse("the finite kernel is that of [network], or of your `model`", stax=stax)
+    if not base:
+        warn_of_idle_engine(setup.engine)
+
+
+def warn_of_idle_engine(engine: str) -> None:
+    """For a job that computes no infinite-width kernel."""
+    if engine != "auto":
+        _log.warning("The engine has no effect, since it is that of the infinite-width kernel.")
 
 
 def warn_of_idle_overrides(overrides: Mapping[str, Any], model: Any) -> None:

@@ -26,6 +26,8 @@ from pinntk.results.transaction import Transaction
 Place = str | os.PathLike[str]
 Digests = dict[str, str | None]  # by the file's name
 
+_FREELY_EDITED = (names.CURED, names.TABLE)  # still the result's, even if no longer recognised
+
 
 class RunFolder:
     """The folder in which one command keeps its result. `RunFolder(None)` keeps nothing.
@@ -222,10 +224,15 @@ class RunFolder:
         listed = Manifest.read(folder).result or dict.fromkeys(unlisted.files_of_result(folder))
         listed = {name: listed[name] for name in listed if disk.is_plain_file(folder / name)}
         for name in needed:
-            if name not in listed and os.path.lexists(folder / name):
-                if not unlisted.is_ours(folder / name):
-                    raise _not_ours(folder / name)
-                listed[name] = None
+            path = folder / name
+            if not os.path.lexists(path):
+                continue
+            if unlisted.is_ours(path):
+                listed.setdefault(name, None)
+            elif name not in listed:
+                raise _not_ours(path)
+            elif name not in _FREELY_EDITED and disk.digest(path) != listed[name]:
+                raise _not_ours(path)  # the user has put a file of their own in its place
         return listed
 
     def _digests(self, listed: Iterable[str]) -> dict[str, str]:

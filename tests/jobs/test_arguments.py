@@ -135,7 +135,7 @@ def test_a_deepxde_model_takes_no_state_from_elsewhere(name):
 
 
 def test_options_that_change_nothing_get_a_warning(caplog):
-    options = {"seed": 3, "target": 0.5, "overrides": {"network.width": 9}}
+    options = {"seed": 3, "engine": "taylor", "target": 0.5, "overrides": {"network.width": 9}}
     pinntk.kernel_matrix(FIT, finite=True, model=LINE, **options)
-    for name in ("The seed", "The target", "network.width"):
+    for name in ("The seed", "The engine", "The target", "network.width"):
         assert f"{name} has no effect" in caplog.text

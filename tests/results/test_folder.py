@@ -149,9 +149,9 @@ def test_even_the_same_run_moves_a_result_aside_that_was_edited(name, tmp_path):
 def test_a_new_report_moves_only_what_was_edited(tmp_path, caplog):
     made().save(tmp_path)
     add(tmp_path, {"figures/a.svg": b"1", "figures/b.svg": b"1"})
-    (tmp_path / "figures/a.svg").write_text("retouched")
+    (tmp_path / "figures/a.svg").write_text("pinntk report, retouched")
     add(tmp_path, {"figures/a.svg": b"2", "figures/b.svg": b"2", "report.html": b"2"})
-    assert contents(tmp_path / "earlier-1") == {"figures/a.svg": b"retouched"}
+    assert contents(tmp_path / "earlier-1") == {"figures/a.svg": b"pinntk report, retouched"}
     assert (tmp_path / "figures/a.svg").read_text() == "2" and "earlier-1" in caplog.text
 
 
@@ -177,6 +177,16 @@ def test_the_users_files_stay_where_they_are(tmp_path):
     made(2.0).save(tmp_path)
     assert own.items() < contents(tmp_path).items()
     assert not own.keys() & contents(tmp_path / "earlier-1").keys()
+
+
+@pytest.mark.parametrize("name", names.RUN_FILES)
+def test_a_file_that_the_user_put_in_place_of_ours_is_refused(name, tmp_path):
+    made().save(tmp_path)
+    (tmp_path / name).write_text('{"mine": 1}')
+    before = contents(tmp_path)
+    with pytest.raises(pinntk.InputError, match="did not write"):
+        made().save(tmp_path)
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize("name", names.RUN_FILES)
