@@ -1,20 +1,23 @@
 """The diagnosis, from inside a user's own training loop."""
 
+import copy
 import dataclasses
+import functools
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pinntk.bridges.dialects import in_optax
 from pinntk.bridges.optax_state import with_state
+from pinntk.bridges.optimizer_facts import OptimizerFacts
 from pinntk.bridges.residuals import Residuals
 from pinntk.bridges.subject import Subject
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.errors import InputError
+from pinntk.jobs.arguments import trained_unknowns
 from pinntk.jobs.following import Follower, forecast_of, judged, record_of
-from pinntk.linalg.matrices import relative_distance
 from pinntk.linalg.spectrum import eigenvalues
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
 from pinntk.resources import computing, float_type
@@ -50,13 +53,11 @@ class _Watcher:
     def _look(self, subject: Subject, theirs: float | None = None) -> dict[str, Any]:
         evidence, loss = self._follower.look(subject)
         diagnosis, findings, _ = judged(evidence, subject)
-        sound, first = evidence.status == "finished", self._follower.first
+        sound = evidence.status == "finished"
         other = _other_loss(evidence, loss, theirs, bool(subject.points)) if sound else []
         self._last, drift, values = (evidence, subject, other), None, None
-        if sound and first:
-            matrix, start = evidence.now.scaled_matrix, first.scaled_matrix
-            drift = relative_distance(matrix, start) if matrix.shape == start.shape else None
-            values = eigenvalues(matrix)
+        if sound:
+            drift, values = self._follower.drift(), eigenvalues(evidence.now.scaled_matrix)
         record = {
             "step": subject.step,
             "precision": float_type().name,
@@ -65,9 +66,9 @@ class _Watcher:
             "drift": drift,
             "eigenvalues": values,
             "diagnosis": diagnosis.to_json(),
-            "forecast": forecast_of(evidence),
+            "forecast": forecast_of(evidence, subject),
             "findings": [finding.to_json() for finding in [*other, *findings]],
-            "notes": [*subject.notes, *evidence.setup.problem.held_out.notes],
+            "notes": [*evidence.setup.notes, *evidence.setup.problem.held_out.notes],
         }
         self.records.append(plain(record))
         self.records[-1]["scalars"] = _scalars(self.records[-1])
@@ -78,7 +79,7 @@ class Monitor(_Watcher):
     """Call it with your model now and then. It changes nothing of yours.
 
     `study` states your loss, and its `[training]` table your optimiser, schedule and budget. It may
-    also be `Residuals`. Drift is measured from the first call.
+    also be `Residuals`. Drift is measured from the first call, at that call's points.
     """
 
     def __init__(self, study: Source | Residuals, *, precision: str | None = None) -> None:
@@ -110,13 +111,25 @@ class Monitor(_Watcher):
         if self._precision is None and not self.records:
             self._precision = precision_for(model, len(study.domain), len(study.fields))
             self._notes = (FLOAT32_NOTE,) if self._precision else ()
+        rate = None if learning_rate is None else float(learning_rate)
+        if rate is not None and not 0 <= rate < math.inf:
+            raise InputError(f"learning_rate: it must be finite and at least 0, not {rate}")
         with computing(self._precision):
-            own = points if not isinstance(study, Residuals) else None
-            stated = study.study(model, points) if isinstance(study, Residuals) else study
-            weighed = {name: float(weight) for name, weight in (weights or {}).items()}
-            rate = None if learning_rate is None else float(learning_rate)
-            subject = Subject(stated, model, int(step), own, weighed, unknowns, rate)
-            subject = dataclasses.replace(subject, worded=in_optax, notes=self._notes)
+            if isinstance(study, Residuals):
+                study_about = functools.partial(study.study, points=copy.deepcopy(points))
+                subject = Subject(study_about(model), model, study_about=study_about)
+            else:
+                subject = Subject(study, model, points=points)
+                if step > 0:  # so that the unknowns have left their starting values
+                    unknowns = trained_unknowns(study, model, unknowns, {})
+            subject = dataclasses.replace(
+                subject,
+                step=int(step),
+                weights={name: float(weight) for name, weight in (weights or {}).items()},
+                unknowns=unknowns,
+                optimizer=OptimizerFacts(learning_rate=rate),
+                notes=self._notes,
+            )
             if optimizer_state is not None:
                 subject = with_state(subject, optimizer_state)
             return self._look(subject, None if loss is None else float(loss))
@@ -179,7 +192,9 @@ def _other_loss(
 ) -> list[Finding]:
     if theirs is None:
         return []
-    ours = float(np.dot(evidence.checkpoint.objective.factors, list(loss.values())))
+    objective = evidence.checkpoint.objective
+    loss = {term.name: loss[term.name] for term in objective.terms}  # those that are switched on
+    ours = float(np.dot(objective.factors, list(loss.values())))
     floor, allowed = 1e-10 * evidence.history[0], _SAME_POINTS if same_points else _OTHER_POINTS
     if 1 / allowed <= (theirs + floor) / (ours + floor or 1) <= allowed or ours == theirs:
         return []

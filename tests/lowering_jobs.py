@@ -11,10 +11,13 @@ import pytest
 from flax import nnx
 
 import pinntk
+from pinntk.bridges.optax_state import with_state
+from pinntk.bridges.subject import Subject
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import not_finite
 from pinntk.diagnosis.inspection import at_start
 from pinntk.estimates import correction, structure, tangent
+from pinntk.jobs.following import Follower
 from pinntk.problems.forcing import of_constants
 from pinntk.resources import computing
 from pinntk.spectra import routes
@@ -122,6 +125,10 @@ def own_training():
     loss = pinntk.Residuals({"fit": apply}, {"fit": [0.3, 0.9]}, LINE["domain"])
     with computing():
         assert loss.study((apply, jnp.ones(2))).terms["fit"].equation.linear
+        params, adam = jnp.ones(2), optax.adam(1e-3)
+        state = adam.update(params, adam.init(params))[1]
+        subject = with_state(Subject(_setup(study).study, (apply, params)), state)
+        assert Follower().look(subject)[0].status == "finished"
 
 
 def process():

@@ -15,7 +15,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
-from pinntk.errors import InputError, cause_of, located
+from pinntk.bridges.weights import terms_in_use
+from pinntk.errors import InputError, cause_of, located, suggestion
 from pinntk.networks.adapters import libraries
 from pinntk.networks.adapters.arguments import required
 from pinntk.networks.model import Model, as_model
@@ -54,8 +55,16 @@ class Residuals:
         given = {**self.points, **(points or {})}
         if lacking := set(self.terms) ^ set(given):
             raise InputError(f"points: {min(lacking)!r} needs both a function and its points")
+        for name in self.weights:
+            if name not in self.terms:
+                raise InputError(
+                    f"weights: there is no term {name!r}{suggestion(name, self.terms)}"
+                )
+        with located("weights"):
+            in_use = terms_in_use(dict.fromkeys(self.terms, 1.0) | dict(self.weights))
         low, high = np.array(list(self.domain.values()), float).T
-        for name, function in self.terms.items():
+        for name in in_use:
+            function = self.terms[name]
             with located(f"terms.{name}"):
                 own = as_points(given[name], tuple(self.domain))
                 rounded = np.isclose(own, np.clip(own, low, high), rtol=1e-6, atol=1e-9)

@@ -2,26 +2,26 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from pinntk.bridges.dialects import Dialect
+from pinntk.bridges.optimizer_facts import OptimizerFacts
 from pinntk.studies.study import Study
-
-
-class Moments(NamedTuple):
-    """Adam's running means of the squared gradient after so many `steps`.
-
-    `squares` lists them as the model's parameters are listed, and `unknowns` has any of those.
-    """
-
-    steps: int
-    squares: list[Any]
-    unknowns: Mapping[str, Any] = {}
 
 
 @dataclasses.dataclass(frozen=True)
 class Subject:
-    """`points` and `weights` replace the study's, by term. `worded` puts a remedy's overrides in
-    the user's own terms, and `check` raises unless the terms' losses are those of their code."""
+    """The user's model at one step, with the study that states its loss.
+
+    Attributes:
+        points: the collocation points of this step, by term, in place of the study's.
+        weights: the weights of this step, by term, in place of the study's.
+        unknowns: the present values of the study's unknowns.
+        optimizer: what is known of the optimiser besides the study's `[training]` table.
+        dialect: the words for remedies. By default they suit the model's library.
+        check: raises unless the given losses of the terms are those of the user's own code.
+        study_about: for a study that holds only near one model, gives it for another model.
+    """
 
     study: Study
     model: Any
@@ -29,8 +29,8 @@ class Subject:
     points: Mapping[str, Any] | None = None
     weights: Mapping[str, float] | None = None
     unknowns: Mapping[str, float] | None = None
-    learning_rate: float | None = None
-    moments: Moments | None = None
-    worded: Callable[[Mapping[str, Any]], str] | None = None
+    optimizer: OptimizerFacts = dataclasses.field(default_factory=OptimizerFacts)
+    dialect: Dialect | None = None
     check: Callable[[Mapping[str, float]], None] | None = None
+    study_about: Callable[[Any], Study] | None = None
     notes: tuple[str, ...] = ()

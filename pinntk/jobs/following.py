@@ -1,100 +1,252 @@
 """The evidence on a training that pinntk does not run, from its moments in turn."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from pinntk.bridges.adam_check import why_not_adam
+from pinntk.bridges.dialects import Progress, dialect_for
 from pinntk.bridges.optax_state import memory_of
+from pinntk.bridges.optimizer_facts import (
+    Moments,
+    OptimizerFacts,
+    PresentStage,
+    stages_as_trained,
+    study_as_trained,
+)
 from pinntk.bridges.subject import Subject
+from pinntk.bridges.weights import switched_off_note, terms_in_use
 from pinntk.diagnosis.diagnosing import diagnose, verdict_ahead
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.inspection import Inspection
-from pinntk.errors import InputError, suggestion
+from pinntk.errors import InputError, located, suggestion
 from pinntk.jobs import report_arrays, standing
 from pinntk.jobs.analyse import with_slices
 from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
+from pinntk.linalg.matrices import relative_distance
+from pinntk.networks.own_type import own_type
 from pinntk.problems.collocation import trained_at
-from pinntk.resources import float_type, placed
+from pinntk.problems.problem import Problem
+from pinntk.resources import computing, float_type, placed
 from pinntk.results.record import Diagnosis, Finding, Json, Record
 from pinntk.studies.examining import described, examine
+from pinntk.studies.loading import load_study, tables_of, validated
 from pinntk.studies.setup import Setup
+from pinntk.studies.study import Study
+from pinntk.training.objective import residuals
 from pinntk.training.run import BLOW_UP, Checkpoint, Run, Status
+
+_ADAM_ASSUMED = (
+    "The state does not hold Adam's constants, which are taken to be Optax's defaults. To have "
+    "them checked, state your transformation as training.optimizer."
+)
 
 
 class Follower:
-    """`first` is the earliest network whose loss was finite."""
+    """Turns each moment of one training into `Evidence`, and keeps what the later ones need."""
 
     def __init__(self, **options: Any) -> None:
         self._options = options
-        self.first: Inspection | None = None
-        self._stated: Setup | None = None
+        # By the names of the terms in use: the problem without a network, and the earliest
+        # network whose loss was finite.
+        self._stated: dict[tuple[str, ...], Setup] = {}
+        self._earliest: dict[tuple[str, ...], Inspection] = {}
+        self._first: tuple[Subject, Inspection] | None = None  # with all of the study's terms
+        self._latest: tuple[Subject, Inspection] | None = None
         self._losses: dict[int, float] = {}  # by step
+        self._moments: tuple[int, Moments] | None = None  # the latest, with their step
 
     def look(self, subject: Subject) -> tuple[Evidence, dict[str, float]]:
-        """With the loss of each term as the study weights it."""
-        setup = self._setup(subject)
-        _require_known("unknowns", subject.unknowns, setup.study.unknowns)
-        _require_known("weights", subject.weights, setup.study.terms)
-        given = {k: placed(np.float64(v)) for k, v in (subject.unknowns or {}).items()}
-        if given:
-            vars(setup)["problem"] = setup.problem.with_unknowns(given)
-            vars(setup).pop("rows", None)
-        now = Inspection(setup, setup.start.state)
-        loss = now.losses(setup.problem.terms)
+        """The evidence at this moment, and the loss of each term as the study weights it."""
+        _require_known("unknowns", subject.unknowns, subject.study.unknowns)
+        _require_known("weights", subject.weights, subject.study.terms)
+        whole = self._inspection(subject, subject.optimizer, subject.study)
+        loss = whole.losses(whole.setup.problem.terms)
         if subject.check and np.isfinite(sum(loss.values())):
             subject.check(loss)
-        status = self._status(subject.step, sum(loss.values()))
-        self.first = self.first or (now if status == Status.finished else None)
-        judged = now if status == Status.finished else self.first or now
-        objective, settings = judged.setup.start.objective, setup.study.training
+        status = self._status(subject.step, sum(loss.values()), whole)
+        in_use = _without_zero_weights(subject.study, whole.setup.problem, subject.weights or {})
+        now = whole
+        if in_use is not subject.study:
+            now = self._inspection(subject, subject.optimizer, in_use)
+        evidence = self._evidence(subject, subject.optimizer, now, status)
+        if status != Status.finished:
+            return evidence, loss
+        self._latest = subject, whole
+        self._first = self._first or self._latest
+        if reason := self._why_not_adam(subject, evidence):
+            facts = subject.optimizer.unknown(reason)
+            now = self._inspection(subject, facts, in_use)
+            evidence = self._evidence(subject, facts, now, status)
+        return evidence, loss
+
+    def drift(self) -> float | None:
+        """How far K has moved from the first moment to the latest, relative to its first size.
+
+        Both kernels are taken at the first moment's points, so that only the network differs.
+        """
+        if self._first is None or self._latest is None:
+            return None
+        (first, start), (subject, now) = self._first, self._latest
+        if not _same_points(start.setup, now.setup):
+            setup = start.setup
+            if first.study_about is not None:
+                setup = Setup(first.study_about(subject.model), own_model=subject.model)
+            unknowns = {n: now.state[1].get(n, value) for n, value in start.state[1].items()}
+            now = Inspection(setup, (now.state[0], unknowns), now.setup.finite_kernel)
+        return relative_distance(now.scaled_matrix, start.scaled_matrix)
+
+    def _inspection(self, subject: Subject, facts: OptimizerFacts, study: Study) -> Inspection:
+        """The subject's model under `study`, which may lack some of its terms.
+
+        What owes nothing to the network or to its points is kept from call to call.
+        """
+        if study.training.windows > 1:
+            raise InputError("training.windows: one network is followed, so state one window")
+        notes = list(subject.notes)
+        if off := [name for name in subject.study.terms if name not in study.terms]:
+            notes.append(switched_off_note(off))
+        if facts.no_forecast:
+            notes.append(f"Your optimiser's steps are not forecast, since {facts.no_forecast}.")
+        study = study_as_trained(study, subject.step, facts)
+        setup = Setup(study, own_model=subject.model, notes=tuple(notes), **self._options)
+        names = tuple(study.terms)
+        if names not in self._stated or _problem_of(self._stated[names]) != _problem_of(setup):
+            self._stated[names] = dataclasses.replace(setup)
+            _ = self._stated[names].problem.held_out
+        vars(setup).update(self._stated[names].without_network())
+        if points := {n: x for n, x in (subject.points or {}).items() if n not in off}:
+            vars(setup).update(points=points)
+            vars(setup)["problem"] = trained_at(setup.problem, points)
+            vars(setup).pop("rows", None)
+        values = (subject.unknowns or {}).items()
+        if unknowns := {n: placed(np.float64(v)) for n, v in values if n in study.unknowns}:
+            vars(setup)["problem"] = setup.problem.with_unknowns(unknowns)
+            vars(setup).pop("rows", None)
+        return Inspection(setup, setup.start.state)
+
+    def _evidence(
+        self, subject: Subject, facts: OptimizerFacts, now: Inspection, status: Status
+    ) -> Evidence:
+        """After a divergence the earliest network is judged, with the present optimiser."""
+        names, study = tuple(now.setup.study.terms), now.setup.study
+        if status == Status.finished:
+            self._earliest.setdefault(names, now)
+        first = self._earliest.get(names) or next(iter(self._earliest.values()), now)
+        judged = now if status == Status.finished else first
+        objective, settings = judged.setup.start.objective, study.training
         if subject.weights:
             stated = {term.name: float(term.weight) for term in objective.terms}
-            factors = [subject.weights.get(n, w) / w for n, w in stated.items()]
+            factors = [(subject.weights.get(n) or w) / w for n, w in stated.items()]
             objective = dataclasses.replace(objective, factors=np.array(factors, float_type()))
         elif status != Status.failed:
             factors = settings.factors(objective, judged.state)
             objective = dataclasses.replace(objective, factors=factors)
-        memory = subject.moments and memory_of(subject.moments, judged.state)
+        memory = facts.moments and memory_of(facts.moments, judged.state)
         at = Checkpoint(subject.step, judged.state, objective, memory)
-        history = np.array(list(self._losses)), np.array(list(self._losses.values()))
-        stages = judged.setup.plan.stages(settings.stated_rate)
-        if subject.learning_rate:
-            present = subject.learning_rate / max(
-                stages[0].optimizer.profile.share(np.array(at.step), np), 1e-3
-            )
-            stages = judged.setup.plan.stages(float(present))
-        facts = *history, stages, status
-        evidence = Evidence(judged.setup, at, self.first or now, *facts, standing=True)
+        stages = stages_as_trained(
+            now.setup.plan.stages(settings.stated_rate), study, subject.step, facts
+        )
+        steps, losses = np.array(list(self._losses)), np.array(list(self._losses.values()))
+        kind = own_type(subject.model)
+        in_float32 = kind == np.float32 and status == Status.finished
+        setup = judged.setup
+        if judged is not now:
+            setup = dataclasses.replace(setup, study=_trained_as(setup.study, study))
+            vars(setup).update(judged.setup.without_network(), model=judged.setup.model)
+        evidence = Evidence(
+            setup,
+            at,
+            first,
+            steps,
+            losses,
+            stages,
+            status,
+            standing=True,
+            own_type=kind,
+            round_off=_round_off_in_float32(now) if in_float32 else 0.0,
+        )
         vars(evidence)["now"] = judged
-        return evidence, loss
+        return evidence
 
-    def _setup(self, subject: Subject) -> Setup:
-        """What owes nothing to the network or to its points is kept from call to call."""
-        if subject.study.training.windows > 1:
-            raise InputError("training.windows: one network is followed, so state one window")
-        options: dict[str, Any] = self._options | {
-            "own_model": subject.model,
-            "notes": subject.notes,
-        }
-        setup = Setup(subject.study, **options)
-        if self._stated is None or _problem_of(self._stated) != _problem_of(setup):
-            self._stated = dataclasses.replace(setup)
-            _ = self._stated.problem.held_out
-        vars(setup).update(self._stated.without_network())
-        if subject.points:
-            vars(setup).update(points=subject.points)
-            vars(setup)["problem"] = trained_at(setup.problem, subject.points)
-            vars(setup).pop("rows", None)
-        return setup
+    def _why_not_adam(self, subject: Subject, evidence: Evidence) -> str | None:
+        """Why a state that was taken for Adam's cannot be, if its values show that."""
+        moments, earlier, at = subject.optimizer.moments, None, evidence.checkpoint
+        if moments is None or moments.means is None:
+            return None
+        if self._moments is not None:
+            step, before = self._moments
+            shapes = [[np.shape(a) for a in each.squares] for each in (before, moments)]
+            if 0 < at.step - step == moments.steps - before.steps and shapes[0] == shapes[1]:
+                earlier = before
+        self._moments = at.step, moments
+        _, _, stage, taken = evidence.latest
 
-    def _status(self, step: int, total: float) -> Status:
+        def step_sizes(back: np.ndarray) -> np.ndarray:
+            return stage.optimizer.step_sizes(np.maximum(taken - back, 0))
+
+        return why_not_adam(moments, earlier, at.objective, at.state, step_sizes)
+
+    def _status(self, step: int, total: float, now: Inspection) -> Status:
         """A loop that goes back to an earlier step leaves the later losses behind."""
         earlier = {at: loss for at, loss in self._losses.items() if at < step}
-        if not np.isfinite(total) or total > BLOW_UP * next(iter(earlier.values()), np.inf):
+        blown_up = total > BLOW_UP * next(iter(earlier.values()), np.inf)
+        # After a model that was nearly exact, an ordinary loss is no divergence.
+        if not np.isfinite(total) or (blown_up and not total <= BLOW_UP * now.loss_at(0)):
             return Status.diverged if self._losses else Status.failed
         self._losses = earlier | {step: total}
         return Status.finished
+
+
+def _trained_as(study: Study, other: Study) -> Study:
+    """`study`, with the `[training]` table of `other`."""
+    return load_study(study, {"training": other.training})
+
+
+def _without_zero_weights(study: Study, problem: Problem, weights: Mapping[str, float]) -> Study:
+    """The study without the terms that these weights switch off, or itself if there are none.
+
+    An unknown that only such terms use is left out with them.
+    """
+    with located("weights"):
+        names = terms_in_use(dict.fromkeys(study.terms, 1.0) | dict(weights))
+    if len(names) == len(study.terms):
+        return study
+    tables, folder = tables_of(study, None)
+    tables["terms"] = {name: tables["terms"][name] for name in names}
+    statements = [problem.statements[name] for name in names]
+    if not any(callable(statement.residuals) for statement in statements):
+        used = frozenset().union(*(statement.symbols for statement in statements))
+        symbols = problem.scope.unknowns
+        unused = {name for name in study.unknowns if symbols[name] not in used}
+        tables["unknowns"] = {n: v for n, v in study.unknowns.items() if n not in unused}
+        # Other formulas may still name them.
+        tables["define"] = {n: study.unknowns[n] for n in unused} | tables.get("define", {})
+    return validated(tables, folder)
+
+
+def _same_points(first: Setup, second: Setup) -> bool:
+    if list(first.study.terms) != list(second.study.terms):
+        return False
+    pairs = zip(first.problem.terms, second.problem.terms, strict=True)
+    return all(np.array_equal(one.points, other.points) for one, other in pairs)
+
+
+def _round_off_in_float32(now: Inspection) -> float:
+    """The relative change of the solution when the points and the model are in float32."""
+
+    def narrowed(leaf: Any) -> Any:
+        is_float = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return np.asarray(leaf, np.float32) if is_float else leaf
+
+    model, term, state = jax.tree.map(narrowed, (now.model, now.setup.solution_term, now.state))
+    with computing("float32"):
+        rounded = np.asarray(residuals(model, [term], state)[0], np.float64)
+    return relative_distance(rounded, now.solution) if now.solution.any() else 0.0
 
 
 def _problem_of(setup: Setup) -> Any:
@@ -108,37 +260,48 @@ def _require_known(option: str, given: Any, known: Any) -> None:
 
 
 def judged(evidence: Evidence, subject: Subject) -> tuple[Diagnosis, list[Finding], Json]:
-    """Of the network as it stands, with the remedies in the user's own terms."""
+    """The diagnosis of the network as it stands, with the remedies in the user's own terms."""
     diagnosis, findings, arrays = diagnose(evidence)
-    if words := subject.worded:
-        findings = [f.changed(remedy=words(f.overrides) or f.remedy) for f in findings]
+    dialect = subject.dialect or dialect_for(subject.model)
+    stage = PresentStage.of(evidence.setup.study, subject.step)
+    progress = Progress(stage.table, subject.step - stage.start, subject.optimizer.scheduled)
+    findings = [one.changed(remedy=dialect.remedy(one, progress)) for one in findings]
     return diagnosis, findings, arrays
 
 
-def forecast_of(evidence: Evidence) -> Json | None:
-    """For the end of the study's budget, if any of it is left."""
-    if evidence.status != Status.finished or not (ahead := evidence.ahead()).left:
+def forecast_of(evidence: Evidence, subject: Subject) -> Json | None:
+    """The forecast for the end of the study's budget, if steps are left and can be forecast."""
+    if evidence.status != Status.finished or subject.optimizer.no_forecast:
         return None
+    ahead = evidence.ahead()
+    if not ahead.left:
+        return None
+    found, moments = forecast(ahead), subject.optimizer.moments
+    if moments is not None and moments.means is not None:
+        found["assumptions"].append(_ADAM_ASSUMED)
     more = {"for_step": evidence.checkpoint.step + ahead.left, "verdict": verdict_ahead(ahead)}
-    return forecast(ahead) | more
+    return found | more
 
 
 def record_of(evidence: Evidence, subject: Subject, ahead: bool) -> Record:
     """The whole result, with a forecast if the optimiser's steps `ahead` are known."""
     setup, at = evidence.setup, evidence.checkpoint
-    if evidence.status == Status.failed:
-        raise InputError("model: its loss is not finite, so there is nothing to diagnose")
-    run = Run(at, evidence.stages)
-    run.status = evidence.status
-    run.losses = [np.interp(np.arange(at.step + 1), evidence.steps, evidence.history)]
     diagnosis, findings, arrays = judged(evidence, subject)
+    if evidence.status == Status.failed:
+        causes = "".join(f" {finding.evidence} {finding.remedy}" for finding in findings)
+        raise InputError(f"model: its loss is not finite, so there is nothing to diagnose.{causes}")
+    run = Run(at, evidence.stages)
+    run.status, run.losses = evidence.status, [evidence.history]
     kernel, found = described(setup, "diagnose", ["finite"]), examine(setup, ["finite"])
     arrays = arrays | report_arrays.kernel_arrays(setup.problem, found)
-    arrays |= report_arrays.mode_arrays(found)
+    arrays |= report_arrays.mode_arrays(found) | {"loss_steps": evidence.steps}
     said = {"diagnosis": diagnosis, "findings": findings, "forecast": None}
     record = standing.brief(evidence, run).adding(arrays, spectra=kernel.spectra, **said)
+    assert record.training is not None
+    record = record.changed(training=record.training.changed(stopped_at=at.step))
     record = with_slices(record, evidence)
     if not ahead or evidence.diverged:
         return record
-    record = with_optimizer_spectrum(record, evidence, beside=False) if subject.moments else record
-    return record.changed(forecast=forecast_of(evidence))
+    if at.optimizer_state is not None:
+        record = with_optimizer_spectrum(record, evidence, beside=False)
+    return record.changed(forecast=forecast_of(evidence, subject))

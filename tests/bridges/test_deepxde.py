@@ -86,13 +86,6 @@ def test_a_trained_variable_gets_its_true_value_and_keeps_its_own():
     assert found["estimate"] == pytest.approx(0.2, rel=0.01)
 
 
-def test_a_remedy_lists_the_weights_in_deepxdes_order():
-    from pinntk.bridges.dialects import in_deepxde
-
-    weights = {"pde": 1.0, "IC 1": 2.0, "DirichletBC 2": 1.0}
-    assert "loss_weights=[1.0, 2.0, 50]" in in_deepxde(weights, {"terms.DirichletBC 2.weight": 50})
-
-
 def test_a_callback_follows_the_training_and_changes_none_of_it(tmp_path):
     plain, logged = trained("dirichlet", 40), []
     dde.config.set_random_seed(0)
@@ -128,12 +121,31 @@ line = dde.geometry.Interval(-1, 1)
 ends = dde.icbc.DirichletBC(line, lambda x: 0 * x, lambda x, on: on)
 net = dde.nn.FNN([1, 8, 1], "tanh", "Glorot normal")
 model = dde.Model(dde.data.PDE(line, pde, ends, 16, 2), net)
-model.compile("adam", lr=1e-2, loss_weights=[1, 3])
+model.compile("adam", lr=1e-2, decay=("exponential", 100, 0.5), loss_weights=[1, 3])
 model.train(iterations=50)
 result = pinntk.diagnose(model)
 x = result.arrays["test_points"]
 error = np.linalg.norm(model.predict(x) - np.sin(np.pi * x)) / np.linalg.norm(np.sin(np.pi * x))
 assert abs(result["diagnosis"]["estimated_error"] / error - 1) < 0.01
+assert result["training"]["learning_rate"] == 1e-2
+
+import optax, re
+from pinntk.bridges.deepxde.reading import Reading
+from pinntk.bridges.dialects import Progress
+from pinntk.results.record import Finding
+from pinntk.training.description import StageTable
+
+overrides = {"training.learning_rate": 1e-3, "ansatz.u": "3*net", "training.adaptive": True}
+finding = Finding(kind="", evidence="", remedy="", numbers={}, overrides=overrides)
+progress = Progress(StageTable(learning_rate=1e-2), 50, True)
+before, said = model.predict(x), Reading(model).subject().dialect.remedy(finding, progress)
+for code in re.findall("`([^`]+)`", said):
+    exec(code)
+np.testing.assert_allclose(model.predict(x), 3 * before, atol=1e-5)
+model.train(iterations=1)
+sizes = Reading(model).subject().optimizer.step_sizes(np.array([50, 150]))
+np.testing.assert_allclose(sizes, [1e-3, 5e-4], rtol=1e-4)
+assert model.loss_weights == [1, 3]
 """
 
 

@@ -5,6 +5,7 @@ values for points that are long gone.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -39,6 +40,7 @@ class Reader:
     """`frame` is the problem without its terms. `operator` makes one of the user's function."""
 
     frame: Problem
+    model: Any
     backend: Any
     operator: Callable[[Any, np.ndarray], Foreign]
 
@@ -61,7 +63,9 @@ class Reader:
     def _equation(self, bc: Any, points: np.ndarray) -> Foreign:
         fields = len(self.frame.fields)
         if isinstance(bc, icbc.DirichletBC | icbc.IC | icbc.NeumannBC):
-            return _Stated(bc, fields, points.shape[1])
+            function = bc.func.__wrapped__.__wrapped__  # without the cache
+            right = functools.partial(self.backend.stated_values, self.model, function)
+            return _Stated(bc, right, fields, points.shape[1])
         if isinstance(bc, icbc.RobinBC):
 
             def robin(x: Any, y: Any, at: np.ndarray) -> Any:
@@ -100,7 +104,7 @@ class Reader:
         return Read(table, first[apart], float(apart.mean()))
 
     def _measured(self, bc: Any, points: np.ndarray) -> Read:
-        values = np.array(deepxde.backend.to_numpy(bc.values), np.float64)
+        values = self.backend.as_constant(self.model, bc.values)
         if values.ndim and bc.batch_size is not None:
             values = values[bc.batch_indices]
         values = (
@@ -114,12 +118,14 @@ class Reader:
                 strict=True,
             )
         )
+        # These are the points that the user trains on, so their units are not in doubt.
+        table = {"columns": columns, "scale": dict.fromkeys(self.frame.box.names, 1.0)}
         if isinstance(bc, icbc.PointSetOperatorBC):
             equation = self.operator(bc.func, points)
-            return Read({"equation": equation, "rhs": "seen0", "points": columns})
+            return Read({"equation": equation, "rhs": "seen0", "points": table})
         fields = [self.frame.fields[k] for k in np.atleast_1d(bc.component)]
         equations = [f"{f} = {names[k % len(names)]}" for k, f in enumerate(fields)]
-        return Read({"equation": equations, "points": columns})
+        return Read({"equation": equations, "points": table})
 
 
 def _native(points: np.ndarray) -> np.ndarray:
@@ -138,11 +144,14 @@ def _normals(bc: Any, points: np.ndarray) -> np.ndarray:
 
 
 class _Stated(Foreign):
-    """A field or its normal derivative, less a NumPy function."""
+    """A field or its normal derivative, less a function `right` of the points."""
 
     linear, equations = True, 1
 
-    def __init__(self, bc: Any, fields: int, dimension: int) -> None:
+    def __init__(
+        self, bc: Any, right: Callable[[np.ndarray], np.ndarray], fields: int, dimension: int
+    ) -> None:
+        self._right = right
         self._bc, self.fields, self.__qualname__ = bc, fields, type(bc).__name__
         lowest = multi.up_to(1, dimension)
         self.indices = lowest[1:] if isinstance(bc, icbc.NeumannBC) else lowest[:1]
@@ -153,11 +162,8 @@ class _Stated(Foreign):
         slopes = np.zeros((len(points), 1, *values.shape[1:]))
         axes = [index.index(1) for index in self.indices if any(index)]
         slopes[:, 0, self._bc.component] = _normals(self._bc, points)[:, axes] if axes else 1
-        right = self._bc.func.__wrapped__.__wrapped__(np.asarray(points))  # without the cache
-        right = np.reshape(
-            right.detach().cpu().numpy() if hasattr(right, "detach") else right, (-1, 1)
-        )
-        residuals = np.einsum("pefi,pfi->pe", slopes, values) - np.asarray(right, np.float64)
+        right = np.reshape(self._right(np.asarray(points)), (-1, 1))
+        residuals = np.einsum("pefi,pfi->pe", slopes, values) - right
         return Tangent(residuals, slopes, np.zeros((len(points), 1, len(unknowns))))
 
 

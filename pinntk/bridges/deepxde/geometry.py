@@ -16,11 +16,33 @@ def tables_of(geom: Any) -> dict[str, Any]:
     if isinstance(space, geometry.TimeDomain) and not time:
         return {"domain": {"t": _ends(space.bbox)[0]}}
     names = list("xyz"[: space.dim]) if space.dim <= 3 else [f"x{k + 1}" for k in range(space.dim)]
-    domain = {"domain": dict(zip(names, _ends(space.bbox), strict=True)) | time}
+    domain = {"domain": dict(zip(names, _ends(_bounds(space)), strict=True)) | time}
     if isinstance(space, geometry.Interval | geometry.Hypercube | geometry.PointCloud):
         return domain
     shapes: dict[str, Any] = {}
     return domain | {"region": _region(space, names, shapes), "shapes": shapes}
+
+
+def _bounds(geom: Any) -> np.ndarray:
+    """The lowest and the highest corner of a box that holds the geometry.
+
+    DeepXDE's own `bbox` does not hold an ellipse, nor a combination that has one as a part.
+    """
+    if isinstance(geom, geometry.Ellipse):
+        cosine, sine = np.cos(geom.angle), np.sin(geom.angle)
+        reach = np.hypot(
+            geom.semimajor * np.array([cosine, sine]), geom.semiminor * np.array([sine, cosine])
+        )
+        return np.array([geom.center - reach, geom.center + reach])
+    sign = _OPERATIONS.get(type(geom).__name__)
+    if sign is None:
+        return np.array(geom.bbox, float)
+    first, second = _bounds(geom.geom1), _bounds(geom.geom2)
+    if sign == "|":
+        return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
+    if sign == "&":
+        return np.array([np.maximum(first[0], second[0]), np.minimum(first[1], second[1])])
+    return first
 
 
 def _ends(box: Any) -> list[list[float]]:

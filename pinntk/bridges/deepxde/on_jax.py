@@ -8,11 +8,13 @@ import deepxde
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array
 
-from pinntk.bridges.subject import Moments
+from pinntk.bridges.optax_state import facts_of_transformation
+from pinntk.bridges.optimizer_facts import OptimizerFacts
 from pinntk.errors import InputError
+
+HAS_SECOND_ORDER = False
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,14 +50,57 @@ def losses(model: Any) -> np.ndarray:
     return np.array(model.outputs_losses_train(model.params, data.train_x, data.train_y)[1], float)
 
 
-def optimiser(model: Any, names: list[str]) -> tuple[float | None, Moments | None]:
-    """Optax keeps no step size in its state."""
-    adam = model.opt_state[0]
-    if not isinstance(adam, optax.ScaleByAdamState) or not int(adam.count):
-        return None, None
-    squares: Any = adam.nu
-    own = dict(zip(names, squares[1], strict=True))
-    return None, Moments(int(adam.count), jax.tree.leaves(squares[0]), own)
+def optimizer_facts(model: Any, names: list[str]) -> OptimizerFacts:
+    """`names` are those of the model's trainable variables."""
+    facts = facts_of_transformation(model.opt, model.opt_state, model.train_state.step)
+    if facts.moments is None:
+        return facts
+    # The state lists the network's parameters first, and then the variables.
+    squares, count = facts.moments.squares, len(jax.tree.leaves(model.params[0]))
+    unknowns = {name: square.item() for name, square in zip(names, squares[count:], strict=True)}
+    moments = facts.moments._replace(squares=squares[:count], unknowns=unknowns)
+    return dataclasses.replace(facts, moments=moments)
+
+
+def optimizer_code(
+    model: Any, present: float | None, rate: float | None, cosine_steps: int | None
+) -> tuple[list[str], str]:
+    """The statements to run first, and the arguments of `compile` that state the optimiser.
+
+    They keep the user's, but for a new largest step `rate`, or a cosine decay over so many steps.
+    `present` is the largest step so far. DeepXDE keeps a decay only inside `model.opt`.
+    """
+    scheduled = facts_of_transformation(model.opt, model.opt_state, 0).scheduled
+    if isinstance(model.opt_name, str) and present and (cosine_steps or not scheduled):
+        decay = f', decay=("cosine", {cosine_steps}, 0)' if cosine_steps else ""
+        return [], f'"{model.opt_name}", lr={rate or present}{decay}'
+    chain = ["model.opt"]
+    if rate and present:
+        chain.append(f"optax.scale({rate / present:.7g})")
+    elif rate:  # the step of an unknown optimiser cannot be read, so it is made anew
+        return [], f'"{model.opt_name if isinstance(model.opt_name, str) else "adam"}", lr={rate}'
+    if cosine_steps:
+        chain.append(f"optax.scale_by_schedule(optax.cosine_decay_schedule(1.0, {cosine_steps}))")
+    return [], f"optax.chain({', '.join(chain)})" if chain[1:] else "model.opt"
+
+
+def assign(variable: str, value: float) -> str:
+    """The code that gives a variable this value."""
+    return f"{variable}.value = {float(value)}"
+
+
+def row(numbers: list[float]) -> str:
+    """The code for a row of numbers that can be combined with the outputs `y`."""
+    return f"np.array({numbers})"
+
+
+def stated_values(model: Any, function: Callable[..., Any], points: np.ndarray) -> np.ndarray:
+    """The right side of a condition, from the user's `function` of the points."""
+    return as_constant(model, function(points))
+
+
+def as_constant(model: Any, values: Any) -> np.ndarray:
+    return np.asarray(values, np.float64)
 
 
 def equations(model: Any, names: list[str], fields: int) -> list[Callable[..., Any]]:

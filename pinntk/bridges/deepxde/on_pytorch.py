@@ -9,14 +9,18 @@ import deepxde
 import numpy as np
 import torch
 
-from pinntk.bridges.subject import Moments
+from pinntk.bridges.deepxde.torch_host import on_host
+from pinntk.bridges.deepxde.torch_optimizer import optimizer_code as optimizer_code
+from pinntk.bridges.deepxde.torch_optimizer import optimizer_facts as optimizer_facts
 from pinntk.errors import InputError, cause_of
-from pinntk.networks.adapters.pytorch import WIDE, as_array, trained, untouched
+from pinntk.networks.adapters.pytorch import as_array, untouched
 from pinntk.operators import indices as multi
 from pinntk.operators.foreign import Foreign, Tangent
 
+HAS_SECOND_ORDER = True
 _MOST_ORDER = 4
 _PROBED_POINTS = 256
+_FEWEST_PROBED_POINTS = 16
 
 Function = Callable[[Any, Any, np.ndarray], Any]  # of x, y, and x as an array
 
@@ -27,7 +31,8 @@ def network(model: Any) -> Any:
 
 def outputs(model: Any) -> int:
     with untouched(model.net):
-        return int(model.net(torch.as_tensor(model.data.train_x[:2])).shape[1])
+        x = next(model.net.parameters()).new_tensor(model.data.train_x[:2])
+        return int(model.net(x).shape[1])
 
 
 def unknowns(model: Any) -> list[float]:
@@ -48,19 +53,30 @@ def losses(model: Any) -> np.ndarray:
     return as_array(found[1])
 
 
-def optimiser(model: Any, names: list[str]) -> tuple[float | None, Moments | None]:
-    """The present step size, and Adam's memory."""
-    rate, states = model.opt.param_groups[0].get("lr"), model.opt.state
-    each = [states[p] for p in trained(model.net) if "exp_avg_sq" in states.get(p, ())]
-    if len(each) < len(trained(model.net)):
-        return rate, None
-    squares = [as_array(state["exp_avg_sq"]) for state in each]
-    dense = {id(m.weight) for m in model.net.modules() if isinstance(m, torch.nn.Linear)}
-    turned = (id(p) in dense and p.numel() >= WIDE for p in trained(model.net))
-    squares = [square.T if turn else square for square, turn in zip(squares, turned, strict=True)]
-    pairs = zip(names, model.external_trainable_variables, strict=True)
-    own = {n: states[v]["exp_avg_sq"].item() for n, v in pairs if "exp_avg_sq" in states.get(v, ())}
-    return rate, Moments(int(each[0]["step"]), squares, own)
+def assign(variable: str, value: float) -> str:
+    """The code that gives a variable this value."""
+    return f"{variable}.data.fill_({value})"
+
+
+def row(numbers: list[float]) -> str:
+    """The code for a row of numbers that can be combined with the outputs `y`."""
+    return f"y.new_tensor({numbers})"
+
+
+def stated_values(model: Any, function: Callable[..., Any], points: np.ndarray) -> np.ndarray:
+    """The right side of a condition, from the user's `function` of the points."""
+    with on_host(model):
+        values = function(points)
+    return as_constant(model, values)
+
+
+def as_constant(model: Any, values: Any) -> np.ndarray:
+    """A condition's right side as an array. One that is trained is refused."""
+    if not isinstance(values, torch.Tensor):
+        return np.asarray(values, np.float64)
+    if values.requires_grad and model.external_trainable_variables:
+        raise InputError("its values are trained; state it as an OperatorBC, which may do that")
+    return values.detach().cpu().double().numpy()
 
 
 def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
@@ -71,17 +87,15 @@ def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
         found = data.pde(x, y, *more)
         return list(found) if isinstance(found, list | tuple) else [found]
 
-    variables = dict(zip(names, model.external_trainable_variables, strict=True))
-    whole = _Operator(pde, 0, data.train_x_all, fields, variables)
-    others = range(1, whole.outputs)
-    return [whole, *(_Operator(pde, k, data.train_x_all, fields, variables) for k in others)]
+    first = _Operator(pde, 0, data.train_x_all, fields, model, names)
+    others = range(1, first.outputs)
+    return [first, *(_Operator(pde, k, data.train_x_all, fields, model, names) for k in others)]
 
 
 def condition(
     model: Any, names: list[str], fields: int, f: Function, points: np.ndarray
 ) -> Foreign:
-    variables = dict(zip(names, model.external_trainable_variables, strict=True))
-    return _Operator(lambda *given: [f(*given)], 0, points, fields, variables)
+    return _Operator(lambda *given: [f(*given)], 0, points, fields, model, names)
 
 
 def normal_derivative(x: Any, y: Any, component: int, normals: np.ndarray) -> Any:
@@ -101,16 +115,21 @@ class _Operator(Foreign):
         output: int,
         points: np.ndarray,
         fields: int,
-        variables: Mapping[str, Any],
+        model: Any,
+        names: list[str],
     ) -> None:
-        self._f, self._output, self._variables, self.fields = f, output, variables, fields
+        self._f, self._output, self._model, self.fields = f, output, model, fields
+        self._variables = dict(zip(names, model.external_trainable_variables, strict=True))
         self.__qualname__ = "the model's own"
         self.indices = multi.up_to(_MOST_ORDER, points.shape[1])
         random = np.random.default_rng(0)
         some = np.asarray(random.permutation(points)[:_PROBED_POINTS], np.float64)
+        if len(some) < _FEWEST_PROBED_POINTS:
+            some = np.resize(some, (_FEWEST_PROBED_POINTS, some.shape[1]))
         trial = random.uniform(0.5, 1, (len(some), fields, len(self.indices)))
-        known = {name: variable.item() or 0.1 for name, variable in variables.items()}
+        known = {name: variable.item() or 0.1 for name, variable in self._variables.items()}
         first, *others = (self.tangent(some, k * trial, known) for k in (1, -30, 30))
+        self._require_separate_points(some, trial, known, first.residuals)
         used = np.any(
             [np.nan_to_num(t.slopes, nan=0).any(axis=(0, 1, 2)) for t in (first, *others)], 0
         )
@@ -122,11 +141,25 @@ class _Operator(Foreign):
         same = all(np.abs(other.slopes - first.slopes).max() <= slack for other in others)
         self.linear = same and not first.by_unknown.any()
 
+    def _require_separate_points(
+        self, points: np.ndarray, values: np.ndarray, unknowns: Any, residuals: np.ndarray
+    ) -> None:
+        """Refuses a function whose residuals change when it gets only some of the points."""
+        some = np.random.default_rng(1).permutation(len(points))[: len(points) // 2]
+        alone = self.tangent(points[some], values[some], unknowns).residuals
+        slack = 1e-9 * np.abs(residuals[np.isfinite(residuals)]).max(initial=0)
+        if not np.allclose(alone, residuals[some], rtol=1e-9, atol=slack, equal_nan=True):
+            raise InputError(
+                "model: a residual at one point depends on the other points, as a mean, a sum or "
+                "a slice over them does, or it is random. Such a term is not supported"
+            )
+
     def tangent(
         self, points: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float]
     ) -> Tangent:
         x, table = (
-            torch.tensor(np.array(a, np.float64), requires_grad=True) for a in (points, values)
+            torch.tensor(np.array(a, np.float64), device="cpu", requires_grad=True)
+            for a in (points, values)
         )
         steps = x - x.detach()
         powers = [
@@ -157,12 +190,20 @@ class _Operator(Foreign):
 
     def _called(self, x: Any, y: Any, points: np.ndarray) -> Any:
         try:
-            outputs = self._f(x, y, np.asarray(points, np.float64))
+            with on_host(self._model):
+                outputs = self._f(x, y, np.asarray(points, np.float64))
+        except InputError:
+            raise
         except Exception as error:  # the user's code, so any kind
             raise InputError(f"model: a residual raised {cause_of(error)}") from None
         finally:
             deepxde.grad.clear()
         self.outputs, found = len(outputs), outputs[self._output]
+        if not found.ndim or len(found) < len(x):
+            raise InputError(
+                f"model: a residual has shape {tuple(found.shape)} at {len(x)} points, so it "
+                "combines them, as a mean or an integral does. Such a term is not supported"
+            )
         if len(found) != len(x) or found.numel() >= len(x) ** 2 > 16:
             raise InputError(
                 f"model: a residual has shape {tuple(found.shape)} at {len(x)} points. Mixing the "
@@ -178,7 +219,9 @@ class _Operator(Foreign):
         before = [variable.data for variable in variables]
         try:
             for name, variable in zip(sorted(unknowns), variables, strict=True):
-                variable.data = torch.full_like(variable.data, unknowns[name])
+                variable.data = torch.full(
+                    variable.shape, unknowns[name], dtype=torch.float64, device="cpu"
+                )
             with torch.enable_grad():
                 yield variables
         finally:

@@ -1,5 +1,6 @@
 """A compiled DeepXDE model, read as a study and a moment of its training."""
 
+import dataclasses
 import functools
 import importlib
 from collections.abc import Mapping
@@ -8,17 +9,17 @@ from typing import Any
 import deepxde
 import numpy as np
 
+from pinntk.bridges.deepxde.advice import DeepXDEDialect, LossTerm
 from pinntk.bridges.deepxde.conditions import Read, Reader
 from pinntk.bridges.deepxde.geometry import tables_of
-from pinntk.bridges.dialects import in_deepxde
 from pinntk.bridges.subject import Subject
+from pinntk.bridges.weights import switched_off_note, terms_in_use
 from pinntk.errors import InputError, located
 from pinntk.operators.foreign import OnHost
 from pinntk.problems.problem import Problem
 from pinntk.studies.loading import load_study
 from pinntk.studies.study import Study
 
-_OPTIMIZERS = {"adam": "adam", "adamw": "adam", "L-BFGS": "lbfgs", "L-BFGS-B": "lbfgs", "sgd": "gd"}
 _OUT_OF_REACH = {
     "FPDE": "fractional equations",
     "TimeFPDE": "fractional equations",
@@ -49,29 +50,44 @@ class Reading:
         model, backend, terms = self._model, self._backend, self._terms()
         stated = np.ones(len(terms)) if model.loss_weights is None else model.loss_weights
         weights = {name: float(weight) for name, weight in zip(terms, stated, strict=True)}
-        kept = {name: one for name, one in terms.items() if one.share and weights[name] > 0}
-        unknowns = dict(zip(self._names, backend.unknowns(model), strict=True))
-        (rate, moments), step = backend.optimiser(model, self._names), model.train_state.step
-        name = _OPTIMIZERS.get(model.opt_name) if isinstance(model.opt_name, str) else None
-        training: dict[str, Any] = {"optimizer": name or "adam", "steps": steps or max(step, 1)}
-        training |= {"learning_rate": rate} if rate and name != "lbfgs" else {}
+        with located("model: loss_weights"):
+            kept = {name: terms[name] for name in terms_in_use(weights) if terms[name].share}
         tables = {n: one.table | {"weight": weights[n] * one.share} for n, one in kept.items()}
+        unknowns = dict(zip(self._names, backend.unknowns(model), strict=True))
+        step = model.train_state.step
+        training = {"steps": steps or max(step, 1)}
         study = self._tables | {"terms": tables, "unknowns": unknowns, "training": training}
-        notes = [f"The optimiser {model.opt_name} is judged as Adam is."] * (name is None)
-        notes += ["The regularisation is left out."] * (model.net.regularizer is not None)
-        notes += ["The step size is taken to be 0.001."] * (not rate and name == "adam")
+        facts, notes = backend.optimizer_facts(model, self._names), []
+        if model.net.regularizer is not None:
+            notes.append("The regularisation is left out.")
+            reason = facts.no_forecast or "its regularisation is left out of the loss"
+            facts = dataclasses.replace(facts, no_forecast=reason)
+        if off := [name for name, weight in weights.items() if not weight]:
+            notes.append(switched_off_note(off))
+        losses = dict(zip(terms, backend.losses(model), strict=False))
         return Subject(
             load_study(study | {"exact": self._exact}),
             backend.network(model),
             step,
             {name: one.points for name, one in kept.items() if one.points is not None},
-            moments=moments if name == "adam" else None,
-            worded=functools.partial(in_deepxde, weights),
-            check=functools.partial(
-                _require_same, dict(zip(terms, backend.losses(model), strict=False))
-            ),
+            optimizer=facts,
+            dialect=self._dialect(terms, weights),
+            check=functools.partial(_require_same, losses),
             notes=tuple(notes),
         )
+
+    def _dialect(self, terms: Mapping[str, Read], weights: Mapping[str, float]) -> DeepXDEDialect:
+        data = self._model.data
+        sources = [("num_domain", len(data.train_x_all))] * (len(terms) - len(data.bcs))
+        for bc, count in zip(data.bcs, data.num_bcs, strict=True):
+            is_initial = isinstance(bc, deepxde.icbc.IC) and hasattr(data, "num_initial")
+            sources.append(("num_initial" if is_initial else "num_boundary", count))
+        losses = {}
+        for (name, read), (sampled_by, count) in zip(terms.items(), sources, strict=True):
+            count = count if read.points is None else len(read.points)
+            losses[name] = LossTerm(weights[name], read.share, count, sampled_by)
+        fields = self._tables["fields"]
+        return DeepXDEDialect(self._model, self._backend, losses, fields, self._names)
 
     def _terms(self) -> dict[str, Read]:
         """In the order of DeepXDE's losses. They are read again once its points have changed."""
@@ -81,7 +97,7 @@ class Reading:
         frame: Study = load_study(self._tables | {"terms": {"none": {"equation": "0 = 0"}}})
         empty = Problem(frame.domain, {}, frame.fields, shapes=frame.shapes, region=frame.region)
         operator = functools.partial(self._backend.condition, model, self._names, fields)
-        reader, terms = Reader(empty, self._backend, operator), {}
+        reader, terms = Reader(empty, model, self._backend, operator), {}
         inside = np.array(data.train_x_all, np.float64)
         equations = self._backend.equations(model, self._names, fields) if data.pde else []
         for number, equation in enumerate(equations, 1):
