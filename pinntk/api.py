@@ -179,7 +179,7 @@ def diagnose(
 
     `study` may also be `Residuals`, or a compiled DeepXDE model, which needs no other argument.
     `points` are your collocation points, by term, and `unknowns` the trained values of the study's
-    unknowns, which only a model that pinntk trained brings along. With your Optax
+    unknowns, which a study file must be given unless pinntk trained the model. With your Optax
     `optimizer_state`, the rest of the study's `training.steps` is forecast.
     """
     if (foreign := "deepxde" in libraries(study)) != (model is None):
@@ -201,7 +201,7 @@ def diagnose(
     )
     with computing(precision or found, memory):
         own = made(model, seed) if found else own  # a function may read the precision in force
-        notes = (FLOAT32_NOTE,) if found else ()
+        notes: tuple[str, ...] = (FLOAT32_NOTE,) if found else ()
         if foreign:
             from pinntk.bridges.deepxde.reading import Reading
 
@@ -209,7 +209,11 @@ def diagnose(
         elif isinstance(stated, Residuals):
             subject = Subject(stated.study(own, points), own, notes=notes)
         else:
-            unknowns = arguments.trained_unknowns(stated, own, unknowns, overrides or {})
+            if isinstance(study, str | os.PathLike):
+                unknowns = arguments.trained_unknowns(stated, own, unknowns, overrides or {})
+            else:
+                unknowns = arguments.found_unknowns(stated, own, unknowns, overrides or {})
+                notes += arguments.notes_on_stated_unknowns(stated, unknowns)
             subject = Subject(stated, own, 0, points, unknowns=unknowns, notes=notes)
         subject = subject if optimizer_state is None else with_state(subject, optimizer_state)
         changed = load_study(subject.study, _with_target(overrides, target))

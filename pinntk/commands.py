@@ -168,7 +168,8 @@ def _source(study: str, overrides: Options, command: str) -> Any:
     """The study for a job. It is read here, so that its faults are found before JAX is imported.
 
     A job gets the file's name instead where it needs the file itself: a cure keeps its comments,
-    and a cured.toml must not be moved away with its result while it is in use.
+    `diagnose` takes no file's unknowns for trained ones, and a cured.toml must not be moved away
+    with its result while it is in use.
     """
     from pinntk.results.names import CURED
     from pinntk.studies.loading import examples, load_parsed
@@ -176,7 +177,7 @@ def _source(study: str, overrides: Options, command: str) -> Any:
     loaded = load_parsed(study, overrides)
     can_be_read_again = os.path.isfile(study) or study in examples()  # unlike a pipe
     is_cured = os.path.basename(os.path.realpath(study)) == CURED
-    return study if can_be_read_again and (command == "cure" or is_cured) else loaded
+    return study if can_be_read_again and (command in ("cure", "diagnose") or is_cured) else loaded
 
 
 def _model_named(name: str) -> Callable[..., Any] | None:

@@ -22,7 +22,7 @@ from pinntk.errors import cause_of
 from pinntk.networks.model import ignores_seed
 from pinntk.progress import OutOfTime, seconds_left, until
 from pinntk.resources import on_cpu
-from pinntk.results import folders
+from pinntk.results import disk
 from pinntk.results.record import Diagnosis, Finding, Json, plain
 from pinntk.studies import identity
 from pinntk.studies.running import lane, stops_of
@@ -64,7 +64,7 @@ class Bench:
     def save(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         facts = {"format": 1, "job": "cure", "seconds": self.seconds, "known": self._known}
-        folders.write_text(self._path, json.dumps(facts, indent=1))
+        disk.write_text(self._path, json.dumps(facts, indent=1))
 
     def once(self, key: str, work: Callable[[], Any]) -> Any:
         """So a search that is run again makes the same choices, up to where it was stopped."""

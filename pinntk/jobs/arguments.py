@@ -73,14 +73,7 @@ def trained_unknowns(
     `[unknowns]` has the values that training starts from, at which even an exact model would fail.
     So each must be `given`, be set by the `overrides`, or come with a model that pinntk trained.
     """
-    carried = model.unknowns if isinstance(model, TrainedModel) else {}
-    values = {}
-    for name in study.unknowns:
-        if f"unknowns.{name}" in overrides or name in overrides.get("unknowns", {}):
-            values[name] = study.unknowns[name]
-        elif name in carried:
-            values[name] = carried[name]
-    values |= given or {}
+    values = found_unknowns(study, model, given, overrides)
     if lacking := [name for name in study.unknowns if name not in values]:
         flags = " ".join(f"--unknown {name}=VALUE" for name in lacking)
         keywords = ", ".join(f'"{name}": value' for name in lacking)
@@ -89,3 +82,33 @@ def trained_unknowns(
             f"your training found, with {flags} or, in Python, unknowns={{{keywords}}}"
         )
     return values
+
+
+def found_unknowns(
+    study: Study, model: Any, given: Mapping[str, float] | None, overrides: Mapping[str, Any]
+) -> dict[str, float]:
+    """The trained values of those unknowns for which there is one."""
+    carried = model.unknowns if isinstance(model, TrainedModel) else {}
+    values = {}
+    for name in study.unknowns:
+        if f"unknowns.{name}" in overrides or name in overrides.get("unknowns", {}):
+            values[name] = study.unknowns[name]
+        elif name in carried:
+            values[name] = carried[name]
+    return values | dict(given or {})
+
+
+def notes_on_stated_unknowns(study: Study, found: Mapping[str, float]) -> tuple[str, ...]:
+    """Warns of the unknowns that are judged at the study's own values, and gives that as a note.
+
+    That is for a study that a program has built, since it may have put the trained values there.
+    """
+    stated = [f"{name} = {value}" for name, value in study.unknowns.items() if name not in found]
+    if not stated:
+        return ()
+    note = (
+        f"The model is judged at the study's own {', '.join(stated)}. If that is where training "
+        "started, pass the trained values as `unknowns`."
+    )
+    _log.warning("%s", note)
+    return (note,)

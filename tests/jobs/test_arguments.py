@@ -105,6 +105,12 @@ def test_diagnose_asks_for_the_trained_unknowns():
         pinntk.diagnose("s.toml", LINE)
 
 
+def test_the_unknowns_of_a_study_that_a_program_built_are_judged_with_a_warning(caplog):
+    result = pinntk.diagnose(pinntk.load_study("s.toml", {"unknowns.slope": 4}), LINE)
+    assert result["diagnosis"]["verdict"] == "success"
+    assert "own slope = 4" in caplog.text and "own slope = 4" in " ".join(result["notes"])
+
+
 def test_a_model_that_pinntk_trained_brings_its_unknowns():
     model = pinntk.diagnose("s.toml", LINE, unknowns={"slope": 4}).model
     assert pinntk.diagnose("s.toml", model)["diagnosis"]["unknowns"]["slope"]["value"] == 4
