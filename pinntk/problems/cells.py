@@ -15,6 +15,7 @@ Place = Callable[[int], str]
 
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _TYPESET = _FULL_WIDTH | dict.fromkeys(map(ord, "−–"), "-")
+_TIDY = re.compile(r"[0-9.,eE+-]*[0-9]")
 _FORTRAN = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d+$)")
 _TRAILING_MINUS = re.compile(r"\A([\d.,]*\d)-\Z")
 _THOUSANDS_SPACE = re.compile(
@@ -51,6 +52,8 @@ def is_value(cell: str) -> bool:
 
 def has_decimal_commas(cells: np.ndarray) -> bool:
     """Whether some comma cannot be a thousands mark, and the rest of the column agrees."""
+    if not (np.strings.find(cells, ",") >= 0).any():
+        return False
     texts = _without_unit([_tidy(cell) for cell in cells])
     if _shows_thousands(texts, "."):
         return any("," in text for text in texts)
@@ -62,7 +65,7 @@ def as_numbers(cells: np.ndarray, place: Place, decimal: str | None = None) -> l
     """A column's numbers, or what is wrong with its first cell that has no finite number."""
     if cells.dtype.kind not in "biufOUT":
         return f"it holds {cells.dtype}, not real numbers"
-    values = None if decimal == "," else _plain_numbers(cells)
+    values = _plain_numbers(cells, decimal)
     if values is None:
         values = _written_numbers(cells, decimal)
     if np.isfinite(values).all():
@@ -71,12 +74,16 @@ def as_numbers(cells: np.ndarray, place: Place, decimal: str | None = None) -> l
     return f"{place(row)} {_fault(_tidy(cells[row]), decimal)}"
 
 
-def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
+def _plain_numbers(cells: np.ndarray, decimal: str | None) -> np.ndarray | None:
     """The quick way, for numbers as programs write them. Python alone reads 1_2 as 12."""
     if cells.dtype.kind in "UT" and (np.strings.find(cells, "_") >= 0).any():
         return None
     if cells.dtype.kind == "O" and any(isinstance(cell, str) and "_" in cell for cell in cells):
         return None
+    if decimal == ",":
+        if (np.strings.find(cells, ".") >= 0).any():  # which may mark thousands
+            return None
+        cells = np.strings.replace(cells, ",", ".")
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         return cells.astype(float)
     return None
@@ -121,7 +128,10 @@ def _unit_of(text: str) -> str | None:
 
 
 def _tidy(cell: Any) -> str:
-    text = str(cell).translate(_TYPESET).strip()
+    text = str(cell)
+    if _TIDY.fullmatch(text):
+        return text
+    text = text.translate(_TYPESET).strip()
     text = _THOUSANDS_SPACE.sub("", _FORTRAN.sub("e", text))
     return _TRAILING_MINUS.sub(r"-\1", text)
 

@@ -110,6 +110,12 @@ def require_same_units(extents: Sequence[Extent]) -> None:
         )
 
 
+def is_miniature(extents: Sequence[Extent]) -> bool:
+    """Whether points fill a copy of the domain's space that is at least 1,000 times smaller."""
+    factors = [extent.usual_conversion for extent in extents if not is_time(extent.name)]
+    return bool(factors) and all(factor is not None and factor >= 1e3 for factor in factors)
+
+
 def _huddled(extents: list[Extent]) -> list[Extent]:
     """All coordinates of space share a unit, so a probe across a thin layer is no suspect."""
     if all(extent.is_huddled for extent in extents):

@@ -111,7 +111,7 @@ def _candidate(
         order: tuple[int, ...] = (1, separator == SPACES, is_signed, index, -len(headers))
         return order, index, Layout(start, separator, headers, fits=False)
     has_numbers, are_units = any(map(is_number, headers)), all(map(states_a_unit, headers))
-    order = (0, below[labels], is_signed, -len(axes), has_numbers, are_units, -index)
+    order = (0, below[labels], has_numbers, is_signed, -len(axes), are_units, -index)
     return order, index, Layout(start, separator, headers)
 
 

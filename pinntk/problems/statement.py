@@ -23,7 +23,7 @@ from pinntk.operators.formulas import Scope
 from pinntk.operators.pointwise import Columns
 from pinntk.operators.syntax import Node, parse
 from pinntk.problems.description import Term
-from pinntk.problems.extents import excess_of
+from pinntk.problems.extents import excess_of, is_miniature
 from pinntk.problems.table_checks import extents_of, require_domain_units, require_no_misnamed_face
 from pinntk.problems.tables import DataTable
 
@@ -62,12 +62,12 @@ class Statement:
         with located(table.label):
             face = {x: position for x, position in fixed.items() if x not in columns}
             require_no_misnamed_face(table, list(columns), face, scope.fields)
+            extents = extents_of(table, columns, box.bounds, scope.fields)
             try:
                 region.require_inside(points)
             except InputError as error:
-                extents = extents_of(table, columns, box.bounds, scope.fields)
                 raise InputError(f"{error}{excess_of(extents)}") from None
-            if used:  # points with no data may well crowd into a thin layer
+            if used or is_miniature(extents):  # points with no data may crowd into a thin layer
                 require_domain_units(table, columns, box.bounds, scope.fields)
         return points, columns
 

@@ -62,7 +62,10 @@ def require_no_summary_rows(
     numbers = None
     for column in labels:
         texts = [str(cell).strip().casefold() for cell in column.tolist()]
-        if not any(map(_NAMES_ONE.search, set(_WORDS.findall("\n".join(texts))))):
+        words = set(
+            _WORDS.findall("\n".join(texts))
+        )  # far fewer than the labels, which may be numbered
+        if not any(map(_NAMES_ONE.search, words)):
             continue
         named = set(filter(_NAMES_ONE.search, set(texts)))
         is_labelled = np.array([text in named for text in texts])

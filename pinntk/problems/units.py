@@ -18,6 +18,7 @@ _WORD = (
 _POWER = rf"(?:{_WORD}|{_SYMBOL})(?:\^?[-−]?\d)?"
 _PRODUCT = re.compile(rf"(?:1/|10\^[-−]?\d+ ?)?{_POWER}(?:[ */·.]{_POWER})*")
 _BRACKETED = re.compile(r"[(\[](?:.*[^\W\d_].*|[-–%°]?)[)\]]|\[1\]")
+_QUOTIENT = re.compile(r"(?!(?i:n/a)$)(?:1|[^\W\d]\w*)/\(?[^\W\d].*")  # such as x/L
 _NO_UNIT = ("", "-", "--", "–", "1", "%", "dimensionless", "none", "a.u.")
 
 
@@ -27,5 +28,6 @@ def is_unit(text: str) -> bool:
 
 
 def states_a_unit(cell: str) -> bool:
-    """Whether a cell fits in a row of units: a known one, any in brackets, or a sign for none."""
-    return is_unit(cell) or bool(_BRACKETED.fullmatch(cell)) or cell.lower() in _NO_UNIT
+    """Whether a cell fits in a row of units. A rare one is known by its brackets or its slash."""
+    has_the_form = _BRACKETED.fullmatch(cell) or _QUOTIENT.fullmatch(cell)
+    return is_unit(cell) or bool(has_the_form) or cell.lower() in _NO_UNIT

@@ -68,6 +68,8 @@ SAVED = {
     "units in brackets, between spaces": "x t q\n[furlong] (s) [-]\n" + ROWS.replace(",", " "),
     "units in a header, between spaces": "x (m)  t [s]  q (K)\n" + ROWS.replace(",", "  "),
     "a pure number": "x,t,q\nm,s,1\n" + ROWS,
+    "quotients": "x,t,q\nx/L,t/T,1/(m s)\n" + ROWS,
+    "a setting above a remark's header": "t,0.3,1\n# x,t,q\n" + ROWS,
     "no units": "x,t,q\n-,-,-\n" + ROWS,
     "long names and units": "x,t,q\nPlace,Moment,Flux\nµm,min,kW\n" + ROWS,
     "settings above": "t,0.3\nPr,0.71\n\nx,t,q\n" + ROWS,
@@ -91,7 +93,7 @@ def test_an_ordinary_file_gives_the_clean_files_numbers(read, text):
 
 
 @pytest.mark.parametrize(
-    "above", ["t,0.3\nPr,7\n\n", "Pr,7\nt,0.3\n", "# t = 0.3 s\n", "t (s): .3\n"]
+    "above", ["t,0.3\nPr,7\n\n", "Pr,7\nt,0.3\n", "# t = 0.3 s\n", "Time (s): .3\n"]
 )
 def test_a_coordinate_that_is_stated_once_holds_for_every_row(read, above):
     assert read(above + "x,q\n0,5\n1,6\n") == [[0, 1], [0.3, 0.3], [5, 6]]
@@ -223,6 +225,10 @@ def test_an_export_of_comsol(read):
     assert read(export("q (K) @ Time=0 s", "q (K) @ Time=0.5 s")) == both
     with pytest.raises(InputError, match=r"cut short: line 2 states 3 nodes.*has 2 rows"):
         read(export("q @ t=0", "q @ t=1", nodes=3))
+    with pytest.raises(InputError, match=r"cut short.*has 1 rows"):
+        read(export("q @ t=0", "q @ t=1")[:-3])
+    with pytest.raises(InputError, match="different units"):
+        read(export("q @ t=30 s", "q @ t=1 min").replace(",", " "))
     with pytest.raises(InputError, match="different units, as in '1 min', '30 s'"):
         read(export("q @ t=30 s", "q @ t=1 min"))
 

@@ -124,6 +124,15 @@ def test_a_reference_at_one_time_is_compared_at_that_time(tmp_path, interpolatio
     assert found.test_points().tolist() == [[0, 0.0005], [0.5, 0.0005], [1, 0.0005]]
 
 
+def test_points_without_data_may_crowd_into_a_layer_but_not_into_other_units():
+    def at(scale):
+        return {"fine": {"equation": "u_xx = 0", "points": table(GRID, "y", scale)}}
+
+    assert problem("y", terms=at((1e-3, 1))).terms[-1].count == len(GRID)
+    with pytest.raises(InputError, match="other units"):
+        problem("y", terms=at((1e-3, 1e-3)))
+
+
 def test_a_stored_model_is_evaluated_whatever_its_tables():
     for frame in (table(SCATTERED, "time"), table(GRID, scale=(1e-3, 1))):
         assert problem(with_terms=False, exact={"u": frame}).box.names == ("x", "t")

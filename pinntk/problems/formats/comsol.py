@@ -28,6 +28,7 @@ _NAME = r"[^\s=,;:@]+"
 _AT = re.compile(rf"\s+@\s+(?:\d+:\s*)?(?={_NAME}=)")
 _NEXT = re.compile(rf"[,;]\s*(?={_NAME}=)")
 _HEADER = re.compile(rf"\S+(?: \(\S*\))?(?:{_AT.pattern}\S+(?:(?<=[,;]) {_NAME}=\S+)*)?")
+_TIME_UNIT = re.compile(r"(=\S*\d) ([mµμun]?s|min|h|d)\b")
 _UNIT = re.compile(r"\S \(\S*\)")
 _VERSION = re.compile(r"%\s*Version\W+COMSOL")
 _NODES = re.compile(r"%\s*Nodes\W+(\d+)\W*$")
@@ -85,15 +86,16 @@ def _first_row(readings: Readings) -> tuple[int, str] | None:
     return None
 
 
-def require_whole(above: Sequence[Row], lines: np.ndarray) -> None:
-    """Refuses an export that has fewer rows than its line `% Nodes` states."""
+def require_whole(above: Sequence[Row], cells: np.ndarray) -> None:
+    """Refuses an export that has fewer whole rows than its line `% Nodes` states."""
+    whole = len(cells) if cells[-1, -1] else len(cells) - 1
     for row in above:
         nodes = _NODES.search(row.text)
-        if nodes and len(lines) < int(nodes[1]):
+        if nodes and whole < int(nodes[1]):
             raise InputError(
                 f"it is cut short: line {row.number} states {int(nodes[1]):,} nodes (% Nodes), and "
-                f"it has {len(lines):,} rows. Export or copy it again; if you removed rows "
-                "yourself, correct that line"
+                f"it has {whole:,} rows. Export or copy it again; if you removed rows yourself, "
+                "correct that line"
             )
 
 
@@ -104,7 +106,10 @@ def _is_cell(cell: str) -> bool:
 def _headers(text: str, separator: str, width: int) -> list[str]:
     if separator == SPACES:  # headers are padded to one width, and a long one gets a single space
         padded = re.split(r"\s{2,}", text.strip())
-        return padded if len(padded) == width else _HEADER.findall(text)
+        if len(padded) == width:
+            return padded
+        found = _HEADER.findall(text)
+        return found if len(found) == width else _HEADER.findall(_TIME_UNIT.sub(r"\1[\2]", text))
     headers: list[str] = []
     for cell in filter(None, split(text, separator)):
         if headers and _AT.search(headers[-1]) and re.match(rf"{_NAME}=", cell):

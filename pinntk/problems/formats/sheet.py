@@ -46,6 +46,7 @@ def find_layout(readings: Readings, source: Source) -> tuple[Layout, bool]:
 
 def from_sheet(sheet: Sheet, source: Source, is_export: bool) -> Content:
     """The columns of a sheet, under the study's names for them."""
+    comsol.require_whole(sheet.above, sheet.cells)
     if is_export:
         return _from_export(sheet, source)
     _require_no_hidden_rows(sheet, source)
@@ -58,7 +59,6 @@ def from_sheet(sheet: Sheet, source: Source, is_export: bool) -> Content:
 
 
 def _from_export(sheet: Sheet, source: Source) -> Content:
-    comsol.require_whole(sheet.above, sheet.lines)
     headers, lines, cells, faults = comsol.rows(sheet.headers, sheet.lines, sheet.cells, source)
     content, gaps = _content(headers, lines, cells, source.decimal), {}
     for header, column in zip(headers, cells.T, strict=True):
@@ -104,8 +104,9 @@ def _stated_coordinates(sheet: Sheet, headers: Sequence[str], source: Source) ->
     for name in source.coordinates:
         if name in found or misnamed.by_name(headers, [name]):
             continue
+        spelling = f"(?:{name}|t|[Tt]ime)" if misnamed.is_time(name) else re.escape(name)
         statement = re.compile(
-            rf'[#%\s"]*{re.escape(name)}(?: ?[(\[].*[)\]])?["\s]*[,;:=|\s]["\s]*({_NUMBER})'
+            rf'[#%\s"]*{spelling}(?: ?[(\[].*[)\]])?["\s]*[,;:=|\s]["\s]*({_NUMBER})'
             r'(?: ?[^\W\d]+)?[,;|"\s]*'
         )
         above = {m[1] for row in sheet.above if (m := statement.fullmatch(row.text))}
