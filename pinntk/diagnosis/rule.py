@@ -10,6 +10,7 @@ import numpy as np
 
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.errors import InputError
+from pinntk.problems.directions import runs_backwards
 from pinntk.results.flags import set_flags
 from pinntk.results.record import Finding, plain
 from pinntk.spectra.routes import DENSE_ROWS
@@ -126,6 +127,14 @@ def descent_step(evidence: Evidence, place: str, limit: float, setup: Setup | No
         return step
     unit = 10.0 ** (math.floor(math.log10(step)) - 1)
     return float(f"{math.floor(step / unit) * unit:.2g}")
+
+
+def ends(evidence: Evidence) -> bool:
+    """Whether the problem evolves backwards, from terminal conditions that are all there."""
+    problem, roles = evidence.setup.problem, evidence.setup.plan.roles
+    if problem.box.time is None or problem.unknowns or roles.data or roles.at_end(high=False):
+        return False
+    return runs_backwards(roles) and not evidence.posed.missing_at_start
 
 
 def allowed(evidence: Evidence, overrides: dict[str, Any]) -> dict[str, Any]:

@@ -47,6 +47,7 @@ def run_analysis(
             "training.windows: each window starts from the trained one before, so a pilot cannot "
             "forecast them; train in full, or state one window"
         )
+    warn_of_steps(setup)
     record = before_training(setup)
     if not predictors(setup):
         return record
@@ -62,6 +63,12 @@ def run_analysis(
         tried = trials.try_remedies(setup, record.findings, None if pilot else run)
         record = record.changed(remedies=tried)
     return record
+
+
+def warn_of_steps(setup: Setup) -> None:
+    """Logs the notes on coefficients that step, so that the user need not wait for the summary."""
+    for note in setup.problem.layer_notes:
+        _log.warning("Before training: %s", note)
 
 
 def _warn_of_mistakes(setup: Setup) -> None:

@@ -1,7 +1,8 @@
 """The functions that formulas may use, as SymPy expressions, and their numerical values.
 
 Every function that is not smooth is built from a *switch*, a piecewise constant such as `Step`,
-so that `jumps` can find the places where differentiation would lose a delta function.
+so that `jumps` can find the places where differentiation would lose a delta function. It also
+looks for the cuts of smooth functions, such as that of atan2.
 """
 
 import functools

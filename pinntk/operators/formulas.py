@@ -25,7 +25,7 @@ from pinntk.operators.expressions import (
     symbols_of,
 )
 from pinntk.operators.interpolation import Interpolant
-from pinntk.operators.jumps import find_jump
+from pinntk.operators.jumps import find_cut, find_jump
 from pinntk.operators.syntax import Node, is_name, parse
 
 Formula = str | float
@@ -68,6 +68,7 @@ class Scope:
         self.fields = list(fields)
         self.box: dict[sympy.Symbol, tuple[float, float]] = {}
         self.encloses: Callable[[Any], Any] | None = None  # points, if the region is not the box
+        self.seeks_cuts = True  # under derivatives, such as the branch cut of atan2
         self.field_symbols: dict[sympy.Symbol, tuple[int, multi.Index]] = {}
         self.columns: dict[sympy.Symbol, str] = {}
         self._headers = {loosely(header): as_name(header) for header in headers}
@@ -198,6 +199,10 @@ class Scope:
             rates = {symbol: rate for symbol, rate in rates.items() if rate != 0}
             if jump := find_jump(expression, set(rates), self.box, self.encloses):
                 raise InputError(self._jump_message(jump, axis))
+            if self.seeks_cuts and (
+                cut := find_cut(expression, set(rates), self.box, self.encloses)
+            ):
+                raise InputError(self._cut_message(cut, axis))
             expression = checked(differentiate(expression, rates))
         return expression
 
@@ -269,8 +274,21 @@ class Scope:
             return self.field(field, multi.add(index, multi.from_axes([axis], len(index))))
         return sympy.Integer(symbol == [*self.coordinates.values()][axis])
 
+    def place(self, point: Mapping[sympy.Symbol, float]) -> str:
+        """The coordinates among these values, such as "x = 0.5, y = 0"."""
+        return ", ".join(f"{x} = {round(point[x], 12) + 0:.6g}" for x in self.box if x in point)
+
+    def _cut_message(self, cut: Mapping[sympy.Symbol, float], axis: int) -> str:
+        return (
+            f"a formula that is discontinuous at {self.place(cut)} stands under a derivative in "
+            f"{list(self.coordinates)[axis]}. It jumps there as atan2(y, x) does at its branch cut "
+            "y = 0, x < 0, or as atan(y/x) and x/sqrt(x^2) do at x = 0. Its derivative has a delta "
+            "function, which no set of points can see. Turn the cut out of the domain, as "
+            "atan2(-y, -x) does for a domain with x < 0, or write the derivative out yourself"
+        )
+
     def _jump_message(self, jump: Mapping[sympy.Symbol, float], axis: int) -> str:
-        place = ", ".join(f"{s} = {round(jump[s], 12):.6g}" for s in self.box if s in jump)
+        place = self.place(jump)
         x = list(self.coordinates)[axis]
         return (
             f"a coefficient that is discontinuous{place and ' at '}{place} stands under a "

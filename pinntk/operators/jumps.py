@@ -1,15 +1,18 @@
 """Finds jumps in a formula, which SymPy and JAX would both differentiate to 0 without a word."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import scipy.optimize
 import sympy
 from scipy.stats import qmc
 
-from pinntk.operators.expressions import Switch, Where, evaluate
+from pinntk.operators.expressions import Step, Switch, Where, evaluate
 
 _SAMPLES = 512
+_NEAR, _NEARER = 1e-5, 1e-7  # of the box, the distances from which a cut is approached
+
+At = Callable[[sympy.Expr, np.ndarray], np.ndarray]
 
 
 @np.errstate(all="ignore")  # a formula need not be defined at every sample
@@ -18,31 +21,23 @@ def find_jump(
     varying: set[sympy.Symbol],
     box: Mapping[sympy.Symbol, tuple[float, float]],
     encloses: Callable[[np.ndarray], np.ndarray] | None = None,
+    staircases: Sequence[sympy.Expr] = (),
 ) -> dict[sympy.Symbol, float] | None:
     """A point inside `box` at which `expression` jumps as the `varying` symbols change, if any.
 
     Each switch is located by bisection, and the formula is compared across it. So a kink is
     not a jump, and nor is a step outside the box, or at points that a region never `encloses`.
+    `staircases` are further parts of the formula that are piecewise constant.
     """
-    switches = [s for s in expression.atoms(Switch) if s.free_symbols & varying]
+    switches = [s for s in (*expression.atoms(Switch), *staircases) if s.free_symbols & varying]
     if not switches:
         return None
-    symbols = sorted(expression.free_symbols | set(box if encloses else ()), key=str)
-    # Values of fields have no bounds, so they are tried over a range that is typical of a network.
-    low, high = np.array([box.get(symbol, (-3.0, 3.0)) for symbol in symbols]).T
-    margin = 1e-9 * (high - low)
-    low, high = low + margin, high - margin
-    samples = qmc.scale(qmc.Sobol(len(symbols), rng=0).random(_SAMPLES), low, high)
-
-    def at(part: sympy.Expr, points: np.ndarray) -> np.ndarray:
-        values = evaluate(part, dict(zip(symbols, points.T, strict=True)))
-        return np.broadcast_to(values, len(points))
-
+    symbols, samples, bounds, at = _sampled(expression, box, encloses is not None)
     overall = np.abs(at(expression, samples))
     typical = np.median(overall[np.isfinite(overall) & (overall > 0)].tolist() or [0.0])
     wheres = expression.atoms(Where)
     for switch in sorted(switches, key=str):
-        a, b = _crossings(switch, at, samples, scipy.optimize.Bounds(low, high))
+        a, b = _crossings(switch, at, samples, bounds)
         if encloses:
             within = encloses(a[:, [symbols.index(x) for x in box]])
             a, b = a[within], b[within]
@@ -59,9 +54,90 @@ def find_jump(
     return None
 
 
+@np.errstate(all="ignore")
+def find_cut(
+    expression: sympy.Expr,
+    varying: set[sympy.Symbol],
+    box: Mapping[sympy.Symbol, tuple[float, float]],
+    encloses: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> dict[sympy.Symbol, float] | None:
+    """A point at which `expression` jumps without a switch, as atan2(y, x) and atan(y/x) do.
+
+    The formula is compared across each place where it may be cut, from two distances. A jump
+    keeps its size as the two sides close in, while a slope flattens and a pole grows.
+    """
+    levels = {f for f in _cut_levels(expression) if f.free_symbols <= set(box)}
+    levels = {level for level in levels if level.free_symbols & varying}
+    if not levels:
+        return None
+    symbols, samples, bounds, at = _sampled(expression, box, encloses is not None)
+    others = np.roll(samples, 1, axis=0)
+    for switch in map(Step, sorted(levels, key=str)):
+        differ = np.abs(at(switch, samples) - at(switch, others)) > 0
+        if not differ.any():
+            continue
+        places = _bisected(switch, at, samples[differ], others[differ])[0]
+        ways = (others - samples)[differ]
+        near, nearer = (
+            [
+                at(expression, np.clip(places + k * ways, bounds.lb, bounds.ub))
+                for k in (step, -step)
+            ]
+            for step in (_NEAR, _NEARER)
+        )
+        gap, closer_gap = near[0] - near[1], nearer[0] - nearer[1]
+        jumps = np.abs(closer_gap - gap) < 0.05 * np.abs(gap)
+        jumps &= np.abs(gap) > 1e-4 * np.abs(near).sum(axis=0)
+        if encloses:
+            jumps &= encloses(places[:, [symbols.index(x) for x in box]])
+        # The formula may also be undefined at a single point, which cuts nothing.
+        if jumps.sum() >= min(3, len(jumps)):
+            return dict(zip(symbols, places[jumps.argmax()], strict=True))
+    return None
+
+
+def _cut_levels(expression: sympy.Expr) -> Iterator[sympy.Expr]:
+    """Formulas that change their sign wherever a smooth function in `expression` may jump."""
+    for function in expression.atoms(sympy.Function):
+        if isinstance(function, sympy.atan2):
+            yield function.args[0]
+        if isinstance(function, Switch | Where):
+            continue
+        # A pole in a function's argument, as in atan(y/x) or atan(tan(x)).
+        for argument in function.args:
+            yield from (part.base for part in argument.atoms(sympy.Pow) if part.exp.is_negative)
+            yield from (sympy.cos(part.args[0]) for part in argument.atoms(sympy.tan))
+    # A root of a square is a size, so a quotient such as x/sqrt(x^2) is a sign.
+    for product in expression.atoms(sympy.Mul):
+        exponents = [factor.exp for factor in product.args if factor.is_Pow]
+        if any(e.is_negative for e in exponents) and not all(e.is_Integer for e in exponents):
+            yield from (factor.base if factor.is_Pow else factor for factor in product.args)
+
+
+def _sampled(
+    expression: sympy.Expr, box: Mapping[sympy.Symbol, tuple[float, float]], whole: bool
+) -> tuple[list[sympy.Symbol], np.ndarray, scipy.optimize.Bounds, At]:
+    """Symbols, samples of them, their bounds, and a function for a formula's values at samples.
+
+    The symbols are those of `expression`, and all the coordinates if the box is needed `whole`.
+    """
+    symbols = sorted(expression.free_symbols | set(box if whole else ()), key=str)
+    # Values of fields have no bounds, so they are tried over a range that is typical of a network.
+    low, high = np.array([box.get(symbol, (-3.0, 3.0)) for symbol in symbols]).T
+    margin = 1e-9 * (high - low)
+    low, high = low + margin, high - margin
+    samples = qmc.scale(qmc.Sobol(len(symbols), rng=0).random(_SAMPLES), low, high)
+
+    def at(part: sympy.Expr, points: np.ndarray) -> np.ndarray:
+        values = evaluate(part, dict(zip(symbols, points.T, strict=True)))
+        return np.broadcast_to(values, len(points))
+
+    return symbols, samples, scipy.optimize.Bounds(low, high), at
+
+
 def _crossings(
     switch: sympy.Expr,
-    at: Callable[[sympy.Expr, np.ndarray], np.ndarray],
+    at: At,
     samples: np.ndarray,
     bounds: scipy.optimize.Bounds,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +158,13 @@ def _crossings(
             extremes.append(found.x)
         b = np.resize(np.array(extremes), samples.shape)
     differ = np.abs(at(switch, a) - at(switch, b)) > 0
-    a, b = a[differ], b[differ]
+    return _bisected(switch, at, a[differ], b[differ])
+
+
+def _bisected(
+    switch: sympy.Expr, at: At, a: np.ndarray, b: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of points between which `switch` changes, moved up to where it does."""
     first = at(switch, a)
     for _ in range(60):
         middle = (a + b) / 2

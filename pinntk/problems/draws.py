@@ -23,6 +23,7 @@ class Draws:
     problem: Problem
     window: int = 0
     windows: int = 1
+    backwards: bool = False  # so that window 0 is the last in time
 
     def term(self, name: str, draw: int = 0, scale: int = 1) -> LossTerm:
         """Draw 0 is the stated one. A user's own points stay, and a grid becomes Sobol."""
@@ -47,12 +48,13 @@ class Draws:
         problem, roles, time = self.problem, Roles(self.problem), self.problem.box.axis("t")
         low, high = problem.box.bounds["t"]
         length = (high - low) / self.windows
-        start, real, local = low + self.window * length, points.copy(), points.copy()
+        place = self.windows - 1 - self.window if self.backwards else self.window
+        start, real, local = low + place * length, points.copy(), points.copy()
         kept = np.ones(len(points), bool)
         if problem.stated[name].has_own_points:
-            initial = roles.on_end(points, high=False) & (name in roles.at_end(high=False))
-            real[initial, time] = start
-            local[:, time] = low + (real[:, time] - start) * self.windows
+            handed = roles.on_end(points, self.backwards) & (name in roles.at_end(self.backwards))
+            real[handed, time] = min(start + length, high) if self.backwards else start
+            local[~handed, time] = low + (real[~handed, time] - start) * self.windows
             kept = np.abs(real[:, time] - start - length / 2) <= length / 2 * (1 + 1e-9)
         else:
             real[:, time] = np.minimum(start + (points[:, time] - low) / self.windows, high)

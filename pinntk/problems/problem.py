@@ -25,6 +25,7 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
 from pinntk.operators.syntax import is_name
 from pinntk.problems.description import Term
+from pinntk.problems.layers import layer_notes
 from pinntk.problems.normals import own_normals
 from pinntk.problems.references import own_points, reference_notes
 from pinntk.problems.regions import read_box, read_region
@@ -86,6 +87,7 @@ class Problem:
             _interpolated("exact", formulas, list(domain), fields),
             [header for table in tables for header in table.columns],
         )
+        self.scope.seeks_cuts = bool(stated)  # with no terms, it only gives values at points
         self.box = read_box(domain, self.scope)
         self._table_notes: list[str] = []
         if stated:  # a stored model is evaluated without terms, whatever its study is refused for
@@ -113,12 +115,18 @@ class Problem:
 
     @property
     def notes(self) -> list[str]:
-        """What a reader of any result should know about its points."""
+        """What a reader of any result should know about its terms and its points."""
         trained = np.concatenate(self.exact_points)
         notes = rounding_notes(trained, self.box) + self._table_notes
         if self._scattered:
             notes += reference_notes(self._scattered, self.test_points(), trained, self.box)
-        return notes
+        return self.layer_notes + notes
+
+    @functools.cached_property
+    def layer_notes(self) -> list[str]:
+        """Warnings of coefficients that step outside the divergence, where no flux is matched."""
+        points = dict(zip(self.stated, self.exact_points, strict=True))
+        return layer_notes(self.scope, list(self.statements.values()), points)
 
     @property
     def sites(self) -> np.ndarray:
@@ -319,8 +327,12 @@ class Problem:
         statement = self.statements[name]
         with located(f"terms.{name}.{'match' if statement.paired else 'equation'}"):
             term = self._at(statement, points, normals, columns)
-            scale = gains(self._ansatz, self.scope, points) if self._ansatz else None
+            scale = self.gains(points) if self._ansatz else None
         return dataclasses.replace(term, gains=scale)
+
+    def gains(self, points: Points) -> Float[Array, "points fields"]:
+        """The slopes of the fields in the network's outputs, which an ansatz sets."""
+        return gains(self._ansatz, self.scope, points)
 
     def bare(self, name: str) -> LossTerm:
         """A term as a function of the fields, without the ansatz."""

@@ -136,7 +136,7 @@ def _causality(result: Stored, numbers: Summary) -> Drawn:
     ax.axvline(numbers["leaves_at"], color="black", linestyle="--", linewidth=1)
     ax.set(xlabel="t", title="Along time", ylim=(0, None))
     ax.legend()
-    return Drawn(figure, "Past the dashed line, the error grows to the size of the solution.")
+    return Drawn(figure, "Beyond the dashed line, the error grows to the size of the solution.")
 
 
 def _small_step(result: Stored, numbers: Summary) -> Drawn:

@@ -76,6 +76,7 @@ def spanning(setup: Setup, run: Run) -> Run:
     def whole(step: int, state: Trainable) -> Trainable:
         ends = [length * (k + 1) for k in range(settings.windows)]
         params = [states[end][0] if end < step else state[0] for end in ends]
+        params = params[::-1] if setup.plan.backwards else params
         return windowed(setup.model, box.axis("t"), box.bounds["t"], params).params, state[1]
 
     model = windowed(

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from pinntk.problems.directions import directions, runs_backwards
 from pinntk.problems.draws import Draws
 from pinntk.problems.problem import Problem
 from pinntk.problems.roles import Roles
@@ -14,7 +15,7 @@ from pinntk.training.controls.adaptive import Adaptive
 from pinntk.training.controls.base import Control
 from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
-from pinntk.training.controls.pseudo_time import PseudoTime
+from pinntk.training.controls.pseudo_time import PseudoTime, paired
 from pinntk.training.controls.resampling import Resampling
 from pinntk.training.controls.windows import Window
 from pinntk.training.description import StageTable, Training
@@ -34,6 +35,15 @@ class Plan:
     def roles(self) -> Roles:
         return Roles(self.problem)
 
+    @functools.cached_property
+    def backwards(self) -> bool:
+        """Whether there are windows of time, which are trained from the last to the first."""
+        return self.settings.windows > 1 and runs_backwards(self.roles)
+
+    def draws(self, window: int) -> Draws:
+        """The terms of the window that is trained in this place."""
+        return Draws(self.problem, window, self.settings.windows, self.backwards)
+
     def run(self, start: Checkpoint, rate: float | None) -> Run:
         """`rate` is the first stage's, which may have been sought."""
         run = Run(start, self.stages(rate), self.pilot_steps)
@@ -44,7 +54,7 @@ class Plan:
     def stages(self, rate: float | None) -> list[Stage]:
         found: list[Stage] = []
         for window in range(self.settings.windows):
-            draws, before = Draws(self.problem, window, self.settings.windows), None
+            draws, before = self.draws(window), None
             for table in self.settings.stages.values():
                 own = rate if table is self.settings else table.stated_rate
                 found.append(self._stage(table, own, draws, before, len(found)))
@@ -120,7 +130,7 @@ class Plan:
         """No two of these controls move the same term."""
         roles, found = self.roles, dict[str, Control]()
         adapted = roles.drawn(roles.interior) if table.adaptive else []
-        handed = roles.at_end(high=False) if draws.windows > 1 else []
+        handed = roles.at_end(high=draws.backwards) if draws.windows > 1 else []
         if table.resample_every:
             apart = [*pooled, *adapted, *handed]
             names = [name for name in roles.drawn(list(self.problem.stated)) if name not in apart]
@@ -147,7 +157,11 @@ class Plan:
             every = min(max(table.steps // 100, 10), 1000) if pseudo.every is None else pseudo.every
             found.append(PseudoTime.of(self.roles, pseudo.omega, every))
         if causal := table.causal:
-            names = tuple(self.roles.equations)
+            of_fields = directions(self.roles)
+            ways = tuple(
+                (name, tuple(of_fields[field] for field, _ in rows))
+                for name, rows in paired(self.roles).items()
+            )
             epsilon = np.asarray(causal.epsilon, problem.terms[0].weight.dtype)
-            found.append(Causal(epsilon, causal.chunks, problem.box.axis("t"), names))
+            found.append(Causal(epsilon, causal.chunks, problem.box.axis("t"), ways))
         return tuple(found)

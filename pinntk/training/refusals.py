@@ -1,7 +1,6 @@
 """Methods of training that make no sense for a problem, refused before anything is computed."""
 
 from pinntk.errors import InputError
-from pinntk.problems.draws import Draws
 from pinntk.training.description import StageTable
 from pinntk.training.plan import Plan
 
@@ -26,7 +25,7 @@ def require_sense(plan: Plan, periodic: tuple[str, ...]) -> None:
         own = [name for name in plan.roles.equations if plan.problem.stated[name].has_own_points]
         for window in range(plan.settings.windows):
             for name in own:  # which raises if the window has none of its points
-                Draws(plan.problem, window, plan.settings.windows).term(name)
+                plan.draws(window).term(name)
 
 
 def _causal(plan: Plan, table: StageTable) -> str | None:
@@ -67,15 +66,18 @@ def _windows(plan: Plan, periodic: tuple[str, ...]) -> str | None:
         return "the region changes with t, so one window's points do not fit the next"
     if problem.unknowns:
         return f"each window would find its own {next(iter(problem.unknowns))}"
-    if final := roles.at_end(high=True):
-        return f"terms.{final[0]} holds at the last time, and windows only pass values forwards"
+    near, far, way = (
+        ("last", "first", "backwards") if plan.backwards else ("first", "last", "forwards")
+    )
+    if final := roles.at_end(high=not plan.backwards):
+        return f"terms.{final[0]} holds at the {far} time, and windows only pass values {way}"
     if not (orders := {pair for pair in roles.time_orders(roles.equations) if pair[1]}):
         return "no equation has a derivative in t, so a window has nothing to hand on"
     needed = {(field, lower) for field, order in orders for lower in range(order)}
-    for field, order in sorted(needed - roles.time_orders(roles.at_end(high=False))):
+    for field, order in sorted(needed - roles.time_orders(roles.at_end(high=plan.backwards))):
         name = problem.fields[field] + "_" * bool(order) + "t" * order
         return (
             f"each window takes {name} from the one before, through the term that states it at the "
-            "first time, and there is none; an ansatz cannot stand in for it"
+            f"{near} time, and there is none; an ansatz cannot stand in for it"
         )
     return None

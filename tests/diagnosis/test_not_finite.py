@@ -70,7 +70,7 @@ def test_a_slope_that_is_not_finite_fails_the_run_before_any_step_is_sought():
 def test_a_remedy_keeps_training_within_a_functions_range():
     """The quickest way to lower this loss is to lower h, until its root has no value."""
     terms = {
-        "film": {"equation": "h_xx + 9*sqrt(h) = 0", "points": 16},
+        "film": {"equation": "h_xx + 9*sqrt(h) = 0", "points": 16, "sampling": "grid"},
         "ends": {"equation": "h = 1", "on": "boundary"},
     }
     adam = {"optimizer": "adam", "learning_rate": 0.01, "steps": 200}

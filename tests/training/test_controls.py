@@ -148,7 +148,7 @@ OWN_POINTS = {"terms.pde.points": [[0.5, 0.1], [0.2, 0.3]]}
         (HEAT, {"training.causal": True, "terms.pde.equation": "u_xx = t"}, "derivative in t"),
         (HEAT, {"training.windows": 2, "terms.pde.equation": "u_tt = u_xx"}, "takes u_t from"),
         (HEAT, {"training.windows": 2, "network.periodic": "t"}, "periodic in t"),
-        (HEAT, {"training.windows": 2, "terms.start.on": "t = 1"}, "the last time"),
+        (HEAT, {"training.windows": 2, "terms.start.on": ["t = 0", "t = 1"]}, "the last time"),
         (HEAT, {"training.windows": 2} | OWN_POINTS, "none lies in the window from t = 0.5"),
         (HEAT, {"training.adaptive": True} | OWN_POINTS, "adaptive: it draws new points"),
         (HEAT, {"training.pseudo_time": True} | OWN_POINTS, "state a batch"),

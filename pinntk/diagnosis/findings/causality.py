@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, newton
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, ends, newton
 
 # The error's growth from the first span of time to the later half, and its relative size there.
 _SIGNS = ((1.3, 0.85), (3.0, 0.4))
@@ -15,18 +15,22 @@ class Causality(Rule):
     slow, hides = True, ("spectral-bias", "units")
 
     def check(self, evidence: Evidence) -> Finding | None:
-        if not evidence.posed.starts or len(evidence.by_time) < 4:
+        backwards = ends(evidence)
+        if not (evidence.posed.starts or backwards) or len(evidence.by_time) < 4:
             return None
-        times, errors, sizes = evidence.by_time.T
+        times, errors, sizes = (evidence.by_time[::-1] if backwards else evidence.by_time).T
         half = len(times) // 2
         early, late = errors[0], np.sqrt(np.mean(errors[half:] ** 2))
         relative = late / (np.sqrt(np.mean(sizes[half:] ** 2)) or np.inf)
         if not any(late > growth * early and relative > lost for growth, lost in _SIGNS):
             return None
         leaves = times[np.argmax(errors > (early + late) / 2)]
-        words = f"The network follows the solution at first and leaves it near t = {leaves:.2g}: "
-        words += f"the error grows from {early:.2g} to {late:.2g}. The later times were fitted on "
-        words += "their own, to a function that meets the equation but not the start."
+        others, data = ("earlier", "end") if backwards else ("later", "start")
+        words = (
+            f"The network follows the solution from the {data} and leaves it near "
+            f"t = {leaves:.2g}: the error grows from {early:.2g} to {late:.2g}. The {others} times "
+            f"were fitted on their own, to a function that meets the equation but not the {data}."
+        )
         return self.finding(words, _remedy(evidence), leaves_at=leaves, early=early, late=late)
 
 

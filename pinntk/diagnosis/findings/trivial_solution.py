@@ -6,7 +6,7 @@ import numpy as np
 import scipy.optimize
 
 from pinntk.diagnosis.inspection import Inspection
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, ends
 from pinntk.problems.forcing import is_homogeneous, of_constants
 from pinntk.resources import float_type
 
@@ -46,7 +46,7 @@ class TrivialSolution(Rule):
         constants = _constant_solution(now)
         if constants is None:
             return None
-        if evidence.posed.starts:  # so there is one solution, constant or not
+        if evidence.posed.starts or ends(evidence):  # so there is one solution, constant or not
             return None
         loss = now.loss_at(constants)
         if not np.isfinite(loss) or _has_a_spike(evidence):

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.optimize
 from jaxtyping import Array
 
+from pinntk.problems.directions import Direction, directions
 from pinntk.problems.roles import Roles
 from pinntk.problems.terms import LossTerm
 from pinntk.resources import float_type
@@ -96,12 +97,16 @@ def paired(roles: Roles) -> dict[str, list[tuple[int, float]]]:
     time, count = roles.problem.box.time, len(roles.problem.fields)
     rows = [(name, row) for name in roles.equations for row in roles.slopes(name)]
     scores, signs = np.zeros((len(rows), count)), np.ones((len(rows), count))
+    ways = directions(roles)
     for e, (_, row) in enumerate(rows):
         for (f, index), slope in row.items():
             in_time, order = 0 if time is None else index[time], sum(index)
             if (score := 1e6 * in_time + 4**order) > scores[e, f]:
-                # So that u_t − u_xx, −u_xx and u_xxxx count as positive.
-                flips = 0 if in_time else order // 2
+                # So that u_t − u_xx, −u_xx and u_xxxx count as positive, and −u_t backwards.
+                if not in_time or ways[f] is Direction.inwards:
+                    flips = order // 2
+                else:
+                    flips = in_time if ways[f] is Direction.backwards else 0
                 scores[e, f], signs[e, f] = score, np.sign(slope) * (-1) ** flips
     fields = scores.argmax(axis=1)
     if len(rows) <= count:

@@ -19,7 +19,8 @@ from pinntk.training.objective import Objective, Trainable, residuals
 class Window(Control):
     """Its memory is the state at its start, which is the trained network of the window before.
 
-    An initial condition keeps its left side, and asks for the value that this has there.
+    An initial condition keeps its left side, and asks for the value that this has there. So does
+    a terminal condition, where the windows run backwards.
     """
 
     draws: Draws
@@ -33,14 +34,15 @@ class Window(Control):
 
     def apply(self, objective: Objective, memory: Any) -> Objective:
         roles, box = Roles(self.draws.problem), self.draws.problem.box
-        time, initial = box.axis("t"), roles.at_end(high=False)
+        backwards, time = self.draws.backwards, box.axis("t")
+        initial, far_end = roles.at_end(high=backwards), (box.low if backwards else box.high)[time]
 
         def handed_over(term: LossTerm) -> LossTerm:
             right = np.zeros((term.count, term.pointwise.equations))
             if self.draws.window:
-                end = dataclasses.replace(term, points=term.points.at[:, time].set(box.high[time]))
+                end = dataclasses.replace(term, points=term.points.at[:, time].set(far_end))
                 (rows,) = residuals(objective.kernel.model, [end], memory)
-                at_start = roles.on_end(term.points, high=False)[:, None]
+                at_start = roles.on_end(term.points, high=backwards)[:, None]
                 right = np.where(at_start, jnp.reshape(rows, (-1, term.count)).T, 0)
             return dataclasses.replace(term, pointwise=pointwise.minus(term.pointwise, right))
 
