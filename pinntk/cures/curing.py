@@ -38,6 +38,7 @@ def run_cure(setup: Setup, seconds: float, began: float, folder: RunFolder, keep
     setup.problem.exact(setup.test_points)  # so that a fault in it shows before the search
     if not setup.has_network:
         raise InputError("network: the study has a kernel but no [network], so nothing to cure")
+    analyse.warn_of_steps(setup)
     blind = _without_exact(setup)
     key = "cure-" + identity.digest([identity.of_training(blind), blind.study.target, seconds])[0]
     with tempfile.TemporaryDirectory() as scratch:
