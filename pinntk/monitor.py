@@ -16,7 +16,7 @@ from pinntk.bridges.residuals import Residuals
 from pinntk.bridges.subject import Subject
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.errors import InputError
-from pinntk.jobs.arguments import trained_unknowns
+from pinntk.jobs.arguments import found_unknowns, notes_on_stated_unknowns
 from pinntk.jobs.following import Follower, forecast_of, judged, record_of
 from pinntk.linalg.spectrum import eigenvalues
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
@@ -114,21 +114,23 @@ class Monitor(_Watcher):
         rate = None if learning_rate is None else float(learning_rate)
         if rate is not None and not 0 <= rate < math.inf:
             raise InputError(f"learning_rate: it must be finite and at least 0, not {rate}")
+        notes = self._notes
         with computing(self._precision):
             if isinstance(study, Residuals):
                 study_about = functools.partial(study.study, points=copy.deepcopy(points))
                 subject = Subject(study_about(model), model, study_about=study_about)
             else:
                 subject = Subject(study, model, points=points)
+                unknowns = found_unknowns(study, model, unknowns, {})
                 if step > 0:  # so that the unknowns have left their starting values
-                    unknowns = trained_unknowns(study, model, unknowns, {})
+                    notes += notes_on_stated_unknowns(study, unknowns)
             subject = dataclasses.replace(
                 subject,
                 step=int(step),
                 weights={name: float(weight) for name, weight in (weights or {}).items()},
                 unknowns=unknowns,
                 optimizer=OptimizerFacts(learning_rate=rate),
-                notes=self._notes,
+                notes=notes,
             )
             if optimizer_state is not None:
                 subject = with_state(subject, optimizer_state)

@@ -11,6 +11,8 @@ from typing import Any
 
 from pinntk.bridges.optimizer_facts import has_schedule
 from pinntk.networks.adapters import libraries
+from pinntk.networks.description import Network
+from pinntk.networks.trained import TrainedModel
 from pinntk.results.record import Finding
 from pinntk.training.description import StageTable
 
@@ -238,5 +240,8 @@ class PyTorchDialect(Dialect):
         return f"finish with `{lbfgs}`, on the same loss"
 
 
-def dialect_for(model: Any) -> Dialect:
+def dialect_for(model: Any) -> Dialect | None:
+    """The dialect of the model's library, or None for a model that pinntk itself trains."""
+    if isinstance(model, TrainedModel | Network):
+        return None
     return PyTorchDialect() if "torch" in libraries(model) else OptaxDialect()

@@ -110,9 +110,11 @@ class Follower:
         notes = list(subject.notes)
         if off := [name for name in subject.study.terms if name not in study.terms]:
             notes.append(switched_off_note(off))
-        if facts.no_forecast:
-            notes.append(f"Your optimiser's steps are not forecast, since {facts.no_forecast}.")
-        study = study_as_trained(study, subject.step, facts)
+        study, reason = study_as_trained(study, subject.step, facts), facts.no_forecast
+        if any(table.method.forecast_by is None for table in study.training.stages.values()):
+            reason = reason or "its preconditioner is not known"
+        if reason:
+            notes.append(f"Your optimiser's steps are not forecast, since {reason}.")
         setup = Setup(study, own_model=subject.model, notes=tuple(notes), **self._options)
         names = tuple(study.terms)
         if names not in self._stated or _problem_of(self._stated[names]) != _problem_of(setup):
@@ -263,6 +265,8 @@ def judged(evidence: Evidence, subject: Subject) -> tuple[Diagnosis, list[Findin
     """The diagnosis of the network as it stands, with the remedies in the user's own terms."""
     diagnosis, findings, arrays = diagnose(evidence)
     dialect = subject.dialect or dialect_for(subject.model)
+    if dialect is None:
+        return diagnosis, findings, arrays
     stage = PresentStage.of(evidence.setup.study, subject.step)
     progress = Progress(stage.table, subject.step - stage.start, subject.optimizer.scheduled)
     findings = [one.changed(remedy=dialect.remedy(one, progress)) for one in findings]

@@ -146,6 +146,11 @@ model.train(iterations=1)
 sizes = Reading(model).subject().optimizer.step_sizes(np.array([50, 150]))
 np.testing.assert_allclose(sizes, [1e-3, 5e-4], rtol=1e-4)
 assert model.loss_weights == [1, 3]
+assert pinntk.diagnose(model)["diagnosis"]["verdict"] == "failure"
+
+model.data.pde = lambda x, y: pde(x, y) + 1e-3 * y[0].mean()
+with np.testing.assert_raises_regex(pinntk.InputError, "depends on the other points"):
+    pinntk.diagnose(model)
 """
 
 

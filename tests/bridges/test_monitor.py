@@ -92,8 +92,7 @@ def test_a_term_with_the_weight_zero_is_left_out_for_that_call():
         {"domain": DOMAIN, "terms": {"fit": FIT, "odd": wrong}, "unknowns": {"k": 1.0}}
     )
     assert len(monitor(model(0, 0), 0)["eigenvalues"]) == 9
-    with pytest.raises(pinntk.InputError, match="only the starting value of k"):
-        monitor(model(0, 0), 1)
+    assert "the study's own k = 1" in monitor(model(0, 0), 1)["notes"][0]
     record = monitor(model(1, 2), 2, {"k": 2.0}, weights={"odd": 0.0}, loss=0.0)
     assert record["diagnosis"]["verdict"] == "success" and not record["findings"]
     assert len(record["eigenvalues"]) == 8 and record["loss"]["odd"] == pytest.approx(64)

@@ -163,11 +163,11 @@ class DeepXDEDialect(Dialect):
             # `model.predict` cannot evaluate an equation that has a third argument.
             return "give the points of the largest residual to model.data.add_anchors"
         added = max(equations[0].points // 4, 1)
-        residuals = "np.abs(model.predict(x, operator=model.data.pde))"
+        residuals = "np.abs(model.predict(drawn, operator=model.data.pde))"
         calls = [
-            f"x = model.data.geom.random_points({4 * _CANDIDATES * added})",
-            f"r = {residuals}.reshape({len(equations)}, len(x), -1).sum(axis=(0, 2))",
-            f"model.data.add_anchors(x[r.argsort()[-{added}:]])",
+            f"drawn = model.data.geom.random_points({4 * _CANDIDATES * added})",
+            f"residuals = {residuals}.reshape({len(equations)}, len(drawn), -1).sum(axis=(0, 2))",
+            f"model.data.add_anchors(drawn[residuals.argsort()[-{added}:]])",
         ]
         return f"add points where the residual is large with {_code(calls)}"
 

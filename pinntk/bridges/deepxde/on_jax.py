@@ -10,18 +10,25 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from pinntk.bridges.deepxde.conditions import COUPLED_POINTS
 from pinntk.bridges.optax_state import facts_of_transformation
 from pinntk.bridges.optimizer_facts import OptimizerFacts
 from pinntk.errors import InputError
+from pinntk.resources import float_type
 
 HAS_SECOND_ORDER = False
+_PROBED_POINTS = 8
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Apply:
-    """A DeepXDE network holds lists and its own parameters, so it counts by its identity."""
+    """A DeepXDE network holds lists and its own parameters, so it counts by its identity.
+
+    Its `transforms` count too, since the user may replace them.
+    """
 
     net: Any
+    transforms: tuple[Any, Any]
 
     def __call__(self, params: Any, x: Array) -> Array:
         return self.net.apply(params, x)  # type: ignore[no-any-return]
@@ -30,11 +37,13 @@ class _Apply:
         return id(self.net)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Apply) and other.net is self.net
+        same_net = isinstance(other, _Apply) and other.net is self.net
+        return same_net and other.transforms == self.transforms  # type: ignore[attr-defined]
 
 
 def network(model: Any) -> Any:
-    return _Apply(model.net), model.params[0]
+    net = model.net
+    return _Apply(net, (net._input_transform, net._output_transform)), model.params[0]
 
 
 def outputs(model: Any) -> int:
@@ -104,26 +113,35 @@ def as_constant(model: Any, values: Any) -> np.ndarray:
 
 
 def equations(model: Any, names: list[str], fields: int) -> list[Callable[..., Any]]:
-    def pde(u: Any, x: Array, known: Any) -> list[Array]:
+    def pde(u: Any, points: Array, known: Any) -> list[Array]:
         def at(y: Array) -> Array:
             return jnp.atleast_1d(u(y)) if y.ndim == 1 else jax.vmap(at)(y)
 
         more = {"unknowns": [known[name] for name in names]} if names else {}
         try:
-            found = model.data.pde(x[None], (at(x[None]), at), **more)
+            found = model.data.pde(points, (at(points), at), **more)
         finally:
             deepxde.grad.clear()
         return list(found) if isinstance(found, list | tuple) else [found]
 
     def one(number: int) -> Callable[..., Any]:
         def equation(u: Any, x: Array, unknowns: Any) -> Array:
-            return pde(u, x, unknowns)[number]
+            return pde(u, x[None], unknowns)[number]
 
         return equation
 
-    x, known = model.data.train_x_all[0], dict.fromkeys(names, 1.0)
-    shapes = jax.eval_shape(lambda y: pde(lambda z: jnp.full(fields, z.sum()), y, known), x)
-    return [one(number) for number in range(len(shapes))]
+    points = jnp.asarray(model.data.train_x_all[-_PROBED_POINTS:], float_type())
+    low, side = points.min(axis=0), float(jnp.ptp(points, axis=0).max()) or 1.0
+
+    def trial(x: Array) -> Array:
+        return jnp.exp(jnp.mean(x - low) / side) + jnp.arange(fields)
+
+    known = dict.fromkeys(names, 1.0)
+    together, alone = pde(trial, points, known), pde(trial, points[:1], known)
+    for every, first in zip(together, alone, strict=True):
+        if jnp.ndim(every) == 0 or not np.allclose(every[:1], first, rtol=1e-6, equal_nan=True):
+            raise InputError(COUPLED_POINTS)
+    return [one(number) for number in range(len(together))]
 
 
 def condition(model: Any, names: list[str], fields: int, f: Any, points: np.ndarray) -> Any:

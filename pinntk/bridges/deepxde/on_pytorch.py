@@ -9,6 +9,7 @@ import deepxde
 import numpy as np
 import torch
 
+from pinntk.bridges.deepxde.conditions import COUPLED_POINTS
 from pinntk.bridges.deepxde.torch_host import on_host
 from pinntk.bridges.deepxde.torch_optimizer import optimizer_code as optimizer_code
 from pinntk.bridges.deepxde.torch_optimizer import optimizer_facts as optimizer_facts
@@ -149,10 +150,7 @@ class _Operator(Foreign):
         alone = self.tangent(points[some], values[some], unknowns).residuals
         slack = 1e-9 * np.abs(residuals[np.isfinite(residuals)]).max(initial=0)
         if not np.allclose(alone, residuals[some], rtol=1e-9, atol=slack, equal_nan=True):
-            raise InputError(
-                "model: a residual at one point depends on the other points, as a mean, a sum or "
-                "a slice over them does, or it is random. Such a term is not supported"
-            )
+            raise InputError(COUPLED_POINTS)
 
     def tangent(
         self, points: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float]
@@ -200,10 +198,7 @@ class _Operator(Foreign):
             deepxde.grad.clear()
         self.outputs, found = len(outputs), outputs[self._output]
         if not found.ndim or len(found) < len(x):
-            raise InputError(
-                f"model: a residual has shape {tuple(found.shape)} at {len(x)} points, so it "
-                "combines them, as a mean or an integral does. Such a term is not supported"
-            )
+            raise InputError(COUPLED_POINTS)
         if len(found) != len(x) or found.numel() >= len(x) ** 2 > 16:
             raise InputError(
                 f"model: a residual has shape {tuple(found.shape)} at {len(x)} points. Mixing the "
