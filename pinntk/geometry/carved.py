@@ -11,6 +11,7 @@ from pinntk.geometry.box import Box, Face
 from pinntk.geometry.interior import Interior
 from pinntk.geometry.region import Parts, Region, faces_in
 from pinntk.geometry.sampling import Count
+from pinntk.geometry.seams import Levels, Seam, find_seam
 from pinntk.geometry.shapes import plane
 from pinntk.geometry.shapes.base import Bounds, Mask, Points, Shape, common_normals, unit_length
 from pinntk.geometry.shapes.combined import Intersection
@@ -23,18 +24,26 @@ _TEST_POINTS = {1: 400, 2: 2304}  # and 1,024 in more coordinates
 
 
 class Carved(Region):
-    """`shape` is made of the `used` among the named `shapes`, and is cut off at the box."""
+    """`shape` is made of the `used` among the named `shapes`, and is cut off at the box.
+
+    `levels` are the coordinates of the shapes' corners, onto which a plane in `on` is moved.
+    """
 
     def __init__(
-        self, box: Box, shape: Shape, shapes: Mapping[str, Shape], used: Sequence[str]
+        self,
+        box: Box,
+        shape: Shape,
+        shapes: Mapping[str, Shape],
+        used: Sequence[str],
+        levels: Levels,
     ) -> None:
         super().__init__(box)
         count, ends = len(box.names), dict(enumerate(box.bounds.values()))
-        whole = plane.box(ends, count)
+        whole = self._whole = plane.box(ends, count)
         self.axes = sorted({axis for name in used for axis in shapes[name].axes})
         self._solid = Solid(Intersection(whole, shape), super().bounds, box.time)
         self.encloses = self._solid.encloses
-        self.shape_names = list(used)
+        self.shapes, self.shape_names, self._levels = dict(shapes), list(used), levels
         self._names = [*shapes, "domain", "boundary"]
         self._owners: dict[Face | str, list[Shape]] = {n: [s] for n, s in shapes.items()}
         self._owners |= {Face(k // 2, bool(k % 2)): [face] for k, face in enumerate(whole.parts)}
@@ -42,8 +51,26 @@ class Carved(Region):
         self._owners["boundary"] = self._owners["domain"] + [shapes[name] for name in used]
         self._measured: dict[tuple[Face | str, ...] | int, list[Wall]] = {}
         self._interior = Interior(self._solid, lambda: self.walls(["boundary"]))
-        if self._interior.empty:
-            raise InputError("it is empty: no point of the domain lies in it")
+
+    @property
+    def empty(self) -> bool:
+        return self._interior.empty
+
+    def has_a_wall(self, name: str, off_faces: bool = False) -> bool:
+        """Whether some of the region's boundary lies on a shape, and if asked, off the box."""
+        shape = self.shapes[name]
+        earlier = [self._whole] if off_faces else []
+        surfaces = [s for s in shape.surfaces if not (off_faces and self._is_a_face(s))]
+        return bool(measured([Wall(self._solid, s, shape, earlier) for s in surfaces]))
+
+    def _is_a_face(self, surface: Shape) -> bool:
+        ends = self._solid.box[:, surface.axes[0]]
+        return isinstance(surface, plane.Plane) and surface.position in ends
+
+    def seam(self) -> Seam | None:
+        """A crack or a sliver between the walls of two shapes, or of a shape and the box."""
+        used = {name: self.shapes[name] for name in self.shape_names}
+        return find_seam(self._solid, self.walls(["boundary"]), used) if used else None
 
     @property
     def bounds(self) -> Bounds:
@@ -72,7 +99,8 @@ class Carved(Region):
                 f"{text!r}{suggestion(text, self._names)}"
             )
         axis = self.box.axis(tree.operands[0].text)
-        position = scope.constant(text.partition("=")[2])
+        stated = np.array([scope.constant(text.partition("=")[2])])
+        position = float(self._levels.nearest(axis, stated)[0])
         for face in (Face(axis, False), Face(axis, True)):
             if abs(position - self.box.position(face)) <= self._solid.gaps[axis]:
                 return face

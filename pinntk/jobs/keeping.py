@@ -82,9 +82,18 @@ def _study(result: Stored, ansatz: Mapping[str, Any]) -> Study:
         )
     exact = {name: given for name, given in dump["exact"].items() if not _is_code(given)}
     parts = {"exact": exact, "ansatz": dump["ansatz"] | dict(ansatz)}
-    parts |= {key: dump[key] for key in ("shapes", "region") if key in dump}
+    parts |= {"shapes": _shapes(dump), "region": dump.get("region")}
     unused = {"terms": {"unused": {"equation": "0 = 0"}}}  # a study must have a term
     return load_study({key: dump[key] for key in _NEEDED} | parts | unused)
+
+
+def _shapes(dump: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored shapes. A mesh that was stored without its `axes` lay along the first three."""
+    first = [name for name in dump["domain"] if name != "t"][:3]
+    return {
+        name: shape | {"mesh": {"axes": first} | shape["mesh"]} if "mesh" in shape else shape
+        for name, shape in dump.get("shapes", {}).items()
+    }
 
 
 def _is_code(stored: Any) -> bool:

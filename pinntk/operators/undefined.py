@@ -60,7 +60,7 @@ def undefined(listed: Sequence[Operation], values: Values, order: int) -> list[U
             sound = np.isfinite(values(given)).all(axis=1)
             failing = sound & ~np.isfinite(values(result)).all(axis=1)
             if failing.any():
-                found.append(Undefined(operation, failing, has_a_value=taken > 0))
+                found.append(Undefined(operation, np.asarray(failing), has_a_value=taken > 0))
         if found:
             return found
         inputs = list(map(_slopes, listed, inputs))

@@ -14,6 +14,7 @@ import sympy
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, cause_of, located
+from pinntk.geometry.carved import Carved
 from pinntk.geometry.sampling import Points, between
 from pinntk.operators import functions, pointwise
 from pinntk.operators import indices as multi
@@ -30,6 +31,7 @@ from pinntk.problems.normals import own_normals
 from pinntk.problems.references import own_points, reference_notes
 from pinntk.problems.regions import read_box, read_region
 from pinntk.problems.rounding import rounding_notes, sites
+from pinntk.problems.shape_checks import require_sound_shapes
 from pinntk.problems.shapes import ShapeTable
 from pinntk.problems.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problems.table_checks import require_fitting_tables, table_notes
@@ -107,11 +109,22 @@ class Problem:
             name: read_term(name, term, self.scope, self.region, definitions)
             for name, term in stated.items()
         }
+        self._check_shapes()
         counted = [(self.statements[name], term.points) for name, term in stated.items()]
         require_within_limits(counted, self.scope, self.box, bool(ansatz))
         places = {name: self.placed(name, term) for name, term in stated.items()}
         self.terms = [self.term_at(name, *where) for name, where in places.items()]
         self.exact_points = [points for points, _, _ in places.values()]  # in double precision
+
+    def _check_shapes(self) -> None:
+        """Checks shapes that the user has stated for these terms.
+
+        A stored model is evaluated without terms, and another framework has its own geometry.
+        """
+        foreign = any(isinstance(term.equation, Foreign) for term in self.stated.values())
+        if isinstance(self.region, Carved) and self.stated and not foreign:
+            parts = (part for one in self.statements.values() for part in one.parts or ())
+            require_sound_shapes(self.region, {part for part in parts if isinstance(part, str)})
 
     @property
     def notes(self) -> list[str]:

@@ -8,6 +8,7 @@ from pinntk.errors import InputError, located, suggestion
 from pinntk.geometry.box import Box
 from pinntk.geometry.carved import Carved
 from pinntk.geometry.region import Region
+from pinntk.geometry.seams import Levels
 from pinntk.geometry.shapes import plane
 from pinntk.geometry.shapes.ball import Ball
 from pinntk.geometry.shapes.base import Points, Shape
@@ -38,6 +39,20 @@ def read_region(
                 f'[table], as in region = "domain - {next(iter(stated))}"'
             )
         return Region(box)
+    # Joining closes a region that is itself no thicker than a rounding error.
+    for joins in (True, False):
+        region = _carved(text, stated, box, scope, Levels(box, joins))
+        if not region.empty:
+            return region
+    raise InputError(
+        f"region: {text!r}: it is empty: no point of the domain lies in it; check that the shapes "
+        "and [domain] are in the same units"
+    )
+
+
+def _carved(
+    text: str, stated: Mapping[str, ShapeTable], box: Box, scope: Scope, levels: Levels
+) -> Carved:
     shapes = {}
     for name, table in stated.items():
         if name in ("domain", "boundary") or not is_name(name):
@@ -46,14 +61,13 @@ def read_region(
                 'neither "domain" nor "boundary"'
             )
         with located(f"shapes.{name}.{table.kind}"):
-            shapes[name] = _KINDS[table.kind](table, box, scope)
+            shapes[name] = _KINDS[table.kind](table, box, scope, levels)
     with located("region"):
         tree, whole = parse(text), plane.box(dict(enumerate(box.bounds.values())), len(box.names))
         shape = _combined(tree, shapes | {"domain": whole})
         named = {node.text for node in tree.walk()}
         used = [name for name in shapes if name in named]
-        with located(repr(text)):
-            return Carved(box, shape, shapes, used)
+        return Carved(box, shape, shapes, used, levels)
 
 
 def _combined(node: Node, shapes: Mapping[str, Shape]) -> Shape:
@@ -80,19 +94,20 @@ def _interval(ends: tuple[Formula, Formula], scope: Scope) -> tuple[float, float
     return low, high
 
 
-def _ball(table: ShapeTable, box: Box, scope: Scope) -> Shape:
+def _ball(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
     centre = dict(sorted((box.axis(x), scope.constant(c)) for x, c in (table.ball or {}).items()))
     if not (radius := scope.constant(table.radius or 0.0)) > 0:
         raise InputError(f"its radius must be positive, not {radius:g}")
     return Ball(list(centre), np.array(list(centre.values())), radius, len(box.names))
 
 
-def _box(table: ShapeTable, box: Box, scope: Scope) -> Shape:
+def _box(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
     ends = {box.axis(name): _interval(pair, scope) for name, pair in (table.box or {}).items()}
-    return plane.box(ends, len(box.names))
+    corners = levels.joined(list(ends), np.array(list(ends.values())).T)
+    return plane.box(dict(zip(ends, corners.T.tolist(), strict=True)), len(box.names))
 
 
-def _polygon(table: ShapeTable, box: Box, scope: Scope) -> Shape:
+def _polygon(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
     from pinntk.geometry.shapes.polygon import Polygon  # only a polygon pays for its library
 
     if isinstance(given := table.polygon, DataTable):
@@ -109,21 +124,21 @@ def _polygon(table: ShapeTable, box: Box, scope: Scope) -> Shape:
         )
     axes = sorted(map(box.axis, columns))
     vertices = np.column_stack([columns[box.names[axis]] for axis in axes])
-    return Polygon(axes, _onto_faces(vertices, axes, box), len(box.names))
+    return Polygon(axes, levels.joined(axes, _onto_faces(vertices, axes, box)), len(box.names))
 
 
-def _inside(table: ShapeTable, box: Box, scope: Scope) -> Shape:
+def _inside(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
     condition, coordinates = scope.scalar(table.inside or ""), list(scope.coordinates.values())
     return Implicit(condition, coordinates, np.array([box.low, box.high]))
 
 
-def _mesh(table: ShapeTable, box: Box, scope: Scope) -> Shape:
+def _mesh(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
     from pinntk.geometry.shapes.mesh import Mesh  # which needs an extra
 
-    axes = [axis for axis in range(len(box.names)) if axis != box.time][:3]
-    if len(axes) < 3 or table.mesh is None:
-        raise InputError(f"a mesh needs three coordinates of space, and the domain has {len(axes)}")
-    vertices = _onto_faces(np.array(table.mesh.vertices, float), axes, box)
+    assert table.mesh is not None
+    stated = list(map(box.axis, table.mesh.axes_among(box.names)))
+    axes, vertices = sorted(stated), np.array(table.mesh.vertices, float)[:, np.argsort(stated)]
+    vertices = levels.joined(axes, _onto_faces(vertices, axes, box))
     return Mesh(axes, vertices, np.array(table.mesh.faces, int), len(box.names))
 
 
@@ -135,7 +150,7 @@ def _onto_faces(vertices: Points, axes: list[int], box: Box) -> Points:
     return vertices
 
 
-_KINDS: dict[str, Callable[[ShapeTable, Box, Scope], Shape]] = {
+_KINDS: dict[str, Callable[[ShapeTable, Box, Scope, Levels], Shape]] = {
     "ball": _ball,
     "box": _box,
     "polygon": _polygon,

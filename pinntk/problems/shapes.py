@@ -1,6 +1,7 @@
 """A shape as the user states it."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -56,9 +57,13 @@ Rows = Annotated[Any, pydantic.PlainValidator(_rows_of_three)]
 
 
 class MeshTable(Settings):
-    """A study fills `vertices` and `faces` from `file`, and never opens the file again."""
+    """A study fills `vertices` and `faces` from `file`, and never opens the file again.
+
+    `axes` are the coordinates along which the mesh's own x, y and z lie.
+    """
 
     file: str | None = None
+    axes: tuple[str, str, str] | None = None
     vertices: Rows = pydantic.Field(None, repr=False)
     faces: Rows = pydantic.Field(None, repr=False)
 
@@ -77,7 +82,29 @@ class MeshTable(Settings):
             raise ValueError("a mesh needs a `file`, or `vertices` and `faces`")
         if self.faces and not np.isin(self.faces, np.arange(len(self.vertices))).all():
             raise ValueError("`faces` must list the places of `vertices`, counted from 0")
+        if self.axes and len(set(self.axes)) < 3:
+            raise ValueError("`axes` must name three different coordinates")
         return self
+
+    def axes_among(self, coordinates: Sequence[str]) -> tuple[str, ...]:
+        """The stated `axes`, or else those that the names suggest, in whatever order they come.
+
+        Coordinates named x, y and z take those axes, and so do x1, x2 and x3. Any other axis goes
+        to the next coordinate of space.
+        """
+        if self.axes:
+            return self.axes
+        space = [name for name in coordinates if name != "t"]
+        if len(space) < 3:
+            raise InputError(
+                f"a mesh needs three coordinates of space, and the domain has {len(space)}"
+            )
+        named = {x: name for x in "xyz" for name in (x.upper(), x) if name in space}
+        others = [name for name in space if name not in named.values()]
+        numbered = {name: n for name in others if (n := re.fullmatch(r"(\D+)(\d+)", name))}
+        if len(numbered) >= 3 and len({n[1] for n in numbered.values()}) == 1:
+            others = sorted(numbered, key=lambda name: int(numbered[name][2]))
+        return tuple(named.get(x) or others.pop(0) for x in "xyz")
 
     def read(self, folder: Path) -> "MeshTable":
         try:
@@ -138,7 +165,9 @@ class ShapeTable(Settings):
     def read(self, folder: Path, coordinates: Sequence[str]) -> "ShapeTable":
         """With the content of its file, if it has one."""
         if self.mesh is not None:
-            return self.model_copy(update={"mesh": self.mesh.read(folder)})
+            mesh = self.mesh.read(folder)
+            mesh = mesh.model_copy(update={"axes": mesh.axes_among(coordinates)})
+            return self.model_copy(update={"mesh": mesh})
         if isinstance(self.polygon, DataTable):
             return self.model_copy(update={"polygon": self.polygon.read(folder, coordinates)})
         return self

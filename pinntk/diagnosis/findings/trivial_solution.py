@@ -121,5 +121,5 @@ def _is_negligible(once: list[np.ndarray], twice: list[np.ndarray], scales: np.n
 
 def _sizes(equations: list[np.ndarray], others: list[np.ndarray] | None = None) -> np.ndarray:
     """The largest residual of each equation, or its largest distance from that in `others`."""
-    pairs = zip(equations, others or [0] * len(equations), strict=True)
+    pairs = zip(equations, others or [np.zeros(1)] * len(equations), strict=True)
     return np.array([np.abs(rows - other).max() for rows, other in pairs])
