@@ -92,7 +92,7 @@ class Extent:
         """Whether it dwarfs the domain, or is ten times as large and does not resolve it."""
         if self.reach >= (500 if is_time(self.name) else 50) and len(self.values) > 2:
             return True
-        inside = np.count_nonzero((self.low <= self.values) & (self.values <= self.high))
+        inside = len(self.values[(self.low <= self.values) & (self.values <= self.high)])
         return self.reach * _MARGIN >= _CENTIMETRE and inside <= 2 and len(self.values) > 4
 
 

@@ -50,6 +50,8 @@ def study_schema() -> Json:
             default = {"default": entry["default"]} if "default" in entry else {}
             if key in _SWITCHES:
                 entry = {"anyOf": [{"type": "boolean"}, entry]}
+            elif "prefixItems" in entry:  # a tuple, which this draft of the standard calls `items`
+                entry["items"] = entry.pop("prefixItems")
             elif entry.get("type") == "array":  # a list of one may be the bare item
                 entry = {"anyOf": [entry["items"], entry]}
             table["properties"][key] = _STATED.get(key, entry) | default
