@@ -236,3 +236,14 @@ def test_a_float32_pytorch_module_is_told_to_use_float64():
     assert "float32" in finding["evidence"]
     exec(*code_in(finding["remedy"]), {"model": module})
     assert pinntk.diagnose(far, module)["diagnosis"]["success"]
+
+
+def test_lbfgs_in_float32_is_told_that_round_off_hides_the_slow_modes():
+    def faint(params, x):
+        return params[0] + 1e-5 * params[1:].sum() * x[0]
+
+    training = {"optimizer": "lbfgs", "steps": 2000}
+    study = {"domain": DOMAIN, "terms": {"fit": FIT}, "training": training}
+    for kind, expected in ((np.float32, True), (np.float64, False)):
+        record = pinntk.Monitor(study)((faint, kind([2, 0, 0, 0, 0])), 2000)
+        assert ("precision" in causes(record)) == expected

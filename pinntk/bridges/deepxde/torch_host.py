@@ -41,7 +41,7 @@ class _OnHost(torch.overrides.TorchFunctionMode):
             moved = ["cpu" if isinstance(a, str | torch.device) else a for a in moved]
         if named.get("device") is not None:
             named["device"] = "cpu"
-        if in_place:
+        if in_place and args:
             return func(args[0], *moved[1:], **named)
         return _widened(func(*moved, **named))
 
