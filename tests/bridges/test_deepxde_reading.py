@@ -10,10 +10,10 @@ from pinntk.bridges.dialects import Progress
 from pinntk.bridges.optimizer_facts import UnknownOptimizer, study_as_trained
 from pinntk.jobs.following import Follower
 from pinntk.results.record import Finding
+from pinntk.studies.setup import Setup
 
 torch, dde = pytest.importorskip("torch"), pytest.importorskip("deepxde")
 
-from pinntk.bridges.deepxde.geometry import tables_of  # noqa: E402
 from pinntk.bridges.deepxde.reading import Reading  # noqa: E402
 
 DECAYS = [
@@ -83,12 +83,11 @@ def geometries():
 
 @pytest.mark.parametrize("name", geometries())
 def test_a_geometry_is_read_whole(name):
-    from pinntk.studies.loading import load_study
-    from pinntk.studies.setup import Setup
-
     geom = geometries()[name]
-    study = load_study(tables_of(geom) | {"terms": {"fit": {"equation": "u = 1", "points": 4}}})
-    problem = Setup(study).problem
+    data = dde.data.PDE(geom, lambda x, y: y - 1, [], 4, train_distribution="pseudo")
+    model = dde.Model(data, dde.nn.FNN([geom.dim, 2, 1], "tanh", "Glorot normal"))
+    model.compile("adam", lr=1e-3, verbose=0)
+    problem = Setup(Reading(model).subject().study).problem
     points = np.random.default_rng(0).uniform(-5, 6, (40_000, geom.dim))
     in_box = ((problem.box.low <= points) & (points <= problem.box.high)).all(axis=1)
     np.testing.assert_array_equal(in_box & problem.region.holds(points), geom.inside(points))
