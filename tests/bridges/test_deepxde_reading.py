@@ -84,7 +84,7 @@ def geometries():
 @pytest.mark.parametrize("name", geometries())
 def test_a_geometry_is_read_whole(name):
     geom = geometries()[name]
-    data = dde.data.PDE(geom, lambda x, y: y - 1, [], 4, train_distribution="pseudo")
+    data = dde.data.PDE(geom, lambda x, y: y - 1, [], anchors=geom.random_points(4))
     model = dde.Model(data, dde.nn.FNN([geom.dim, 2, 1], "tanh", "Glorot normal"))
     model.compile("adam", lr=1e-3, verbose=0)
     problem = Setup(Reading(model).subject().study).problem
