@@ -17,7 +17,7 @@ from pinntk.diagnosis.diagnosing import diagnose, mistakes
 from pinntk.diagnosis.estimating import ladder_key
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import RULES
-from pinntk.diagnosis.ranges import by_unknown, error_range
+from pinntk.diagnosis.ranges import by_unknown, error_range, field_ranges
 from pinntk.errors import cause_of
 from pinntk.networks.model import ignores_seed
 from pinntk.progress import OutOfTime, seconds_left, until
@@ -127,7 +127,7 @@ class Bench:
     def evidence(self, setup: Setup) -> tuple[Run, Evidence]:
         """Trained, or else read from its checkpoint. The latest few are held."""
         if (key := self.key(setup)) not in self._held:
-            setup.solved.update({k: v for k, v in self._solved.items() if k != "features"})
+            setup.solved.update(self._solved)
             run = self._train(setup)
             self._held = dict(list(self._held.items())[-2:])
             self._held[key] = run, Evidence.of(setup, run)
@@ -167,19 +167,20 @@ class Bench:
             limit = time.monotonic() + min(self.estimating, seconds_left())
             with contextlib.suppress(OutOfTime), until(limit):
                 _ = now.correction
-        errors, unknowns = error_range(now), by_unknown(now, True).values()
         if now.correction.method == "splines":  # the problem is the same in every trial
-            self._solved.setdefault(ladder_key(setup, now.probes), now.ladder)
+            self._solved.setdefault(ladder_key(now.posed), now.ladder)
         self._solved.update(setup.solved)
-        parts = [
-            (max(now.estimated_error(), now.correction.between), errors),
-            *((u["error"], u["error_range"]) for u in unknowns),
-        ]
+        errors, between = now.field_errors, now.correction.between
+        if between is not None:
+            errors = np.fmax(errors, between[0] / np.where(now.scale.zero, np.nan, between[1]))
+        ranges = field_ranges(now)
+        parts = [(errors[k], ranges[k]) for k in np.flatnonzero(now.judged)]
+        parts += [(one["error"], one["error_range"]) for one in by_unknown(now, True).values()]
         each = [min(error, 1) * (1 if np.isfinite(ends.high) else _DOUBT) for error, ends in parts]
         return found | {
             "estimated_error": now.estimated_error(),
-            "error_range": errors,
-            "score": np.nanmax([*each, 0]) if np.isfinite(each[0]) else None,
+            "error_range": error_range(now),
+            "score": np.nanmax([*each, 0]) if np.isfinite(now.worst(errors)) else None,
             "bound": max(ends.high for _, ends in parts),
             "overfitted": evidence.overfitted,
             "stalled": run.status == Status.stalled,

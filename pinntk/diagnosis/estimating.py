@@ -1,129 +1,157 @@
-"""Which method estimates a network's error: the cheapest that can confirm its own result."""
+"""Which method estimates a network's error: the cheapest that can confirm its own result.
+
+Every method works on the dimensionless problem, so none depends on the units of the fields.
+"""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from pinntk.diagnosis.formulation import Formulation
+from pinntk.errors import InputError
 from pinntk.estimates.collocation import by_polynomials
 from pinntk.estimates.correction import by_process
-from pinntk.estimates.probes import ErrorEstimate, Probes
-from pinntk.estimates.structure import Guarantee
+from pinntk.estimates.probes import ErrorEstimate
 from pinntk.estimates.tangent import by_tangent
+from pinntk.estimates.units import rescaled
 from pinntk.kernels.finite import FiniteKernel
-from pinntk.networks.model import Model
+from pinntk.problems.support import Support, support
 from pinntk.splines.ladder import Ladder, Solved
-from pinntk.splines.posing import Posing
-from pinntk.studies.setup import Setup
+from pinntk.splines.levels import Level
 
 _LINEAR = 0.05  # of the network's size: a correction for which first order will do
 _SHARP = 0.15  # of the error: a margin that needs no finer level
 _NEGLIGIBLE = 1e-6
+_RESOLVED = 0.01  # of a field's error, within which its solution counts as zero
 _PREDICTED = 0.05  # the process's leftover that confirms it
 _NEARLY_SOLVED = 0.1
-_UNCONFIRMED = 3.0  # by which an estimate that is not confirmed is taken to be too high at most
 
 
 def estimate(
-    setup: Setup,
-    probes: Probes,
-    kernel: FiniteKernel,
-    solution: np.ndarray,
-    ladder: Callable[[], Ladder],
+    posed: Formulation, kernel: FiniteKernel, ladder: Callable[[], Ladder]
 ) -> ErrorEstimate:
-    """Held-out points can miss a spike, and first order can miss an unknown by far."""
+    """The error of the network, in the fields' own units.
+
+    The splines come first where held-out points can miss a spike, and where first order can miss an
+    unknown by far.
+    """
+    setup, probes = posed.setup, posed.dimensionless
     spiked = any(one.kind == "spike" for one in setup.features)
     splines_first = spiked or (probes.unknowns and len(probes.bounds) <= 3)
 
     def by_splines() -> ErrorEstimate | None:
-        found = _by_splines(
-            ladder(), solution, probes, None if setup.study.ansatz else kernel.model
-        )
-        return _trusted(found, setup, solution, False) if found and setup.problem.local else found
+        found = _by_splines(ladder(), posed)
+        return _trusted(found, posed, False) if found and setup.problem.local else found
 
-    if splines_first and (found := by_splines()):
-        return found
-    smooth = by_polynomials(probes)
-    if smooth and (smooth := _trusted(smooth, setup, solution, spiked)).confirmed:
-        return smooth
-    if not splines_first and (found := by_splines()):
-        return found
-    rough = by_process(probes)
+    def dimensionless() -> ErrorEstimate:
+        if splines_first and (found := by_splines()):
+            return found
+        if smooth := by_polynomials(probes, posed.norm):
+            smooth = _trusted(smooth, posed, spiked)
+            if smooth.confirmed:
+                return smooth
+        if not splines_first and (found := by_splines()):
+            return found
+        rough = _trusted(_by_process(posed, smooth), posed, spiked)
+        if rough.confirmed:
+            return rough
+        tangent = posed.norm.of(_by_tangent(posed, kernel))
+        high = max(rough, tangent, key=lambda one: one.size)  # each errs low
+        return dataclasses.replace(high, at_least=rough.unconfirmed(probes.fields).at_least)
+
+    return dimensionless().in_units(posed.units.fields)
+
+
+def _by_process(posed: Formulation, smooth: ErrorEstimate | None) -> ErrorEstimate:
+    """The Gaussian process, confirmed by its own predictions or by the polynomials' estimate."""
+    probes = posed.dimensionless
+    rough = posed.norm.of(by_process(probes))
     if rough.leftover < _PREDICTED:
-        rough = rough.within(0.5, probes.fields)
-    elif smooth and smooth.leftover < _NEARLY_SOLVED:
+        return rough.within(0.5, probes.fields)
+    if smooth and smooth.leftover < _NEARLY_SOLVED:
         # A process errs low: it calls noise what an improbable error would explain.
         low, rough = sorted((rough, smooth), key=lambda one: one.size)
         if np.linalg.norm(rough.total - low.total) < rough.size / 3:
-            rough = rough.within(0.5, probes.fields)
-    if (rough := _trusted(rough, setup, solution, spiked)).confirmed:
-        return rough
-    high = max(rough, by_tangent(probes, kernel), key=lambda one: one.size)  # each errs low
-    return dataclasses.replace(high, at_least=rough.size / _UNCONFIRMED)
+            return rough.within(0.5, probes.fields)
+    return rough
 
 
-def ladder_key(setup: Setup, probes: Probes) -> tuple[tuple[Guarantee, ...], frozenset[str]]:
-    """What a model has built in, and the terms that this meets. A ladder depends on both."""
-    return setup.guarantees, probes.idle - {""}
+def _by_tangent(posed: Formulation, kernel: FiniteKernel) -> ErrorEstimate:
+    """The network's kernel is in the study's units, so only the equations are scaled for it."""
+    probes = posed.dimensionless
+    rows = rescaled(probes.rows, np.ones(len(probes.rows)), 1 / posed.units.network)
+    found = by_tangent(dataclasses.replace(probes, rows=rows, outputs=posed.probes.outputs), kernel)
+    return found.in_units(1 / posed.units.fields)
 
 
-def ladder_for(setup: Setup, model: Model, probes: Probes) -> Ladder:
-    """One that owes nothing to the network is kept for the study's other networks."""
-    if (key := ladder_key(setup, probes)) in setup.solved:
-        return setup.solved[key]
-    foci = [
+def ladder_key(posed: Formulation) -> Hashable:
+    """What a ladder depends on beyond the problem: the model's constraints, and the spikes."""
+    built = posed.setup.guarantees, posed.constraints, posed.stated.idle - {""}
+    free = tuple(posed.norm.counts.any(axis=1)), posed.norm.forbidden is None
+    return built, free, _foci(posed)
+
+
+def _foci(posed: Formulation) -> tuple[tuple[int, float, float], ...]:
+    spikes = [one for one in posed.setup.features if one.kind == "spike"]
+    return tuple(
         (axis, float(one.place[axis]), float(width) / 2)
-        for one in setup.features
-        for axis, width in enumerate(one.widths if one.kind == "spike" else ())
-    ]
-    posing = Posing(setup.problem, setup.model, *key)
-    found = Ladder(posing, setup.solution_term, foci, model, dict(probes.unknowns))
-    return setup.solved.setdefault(key, found) if found.ignores_the_network else found
+        for one in spikes
+        for axis, width in enumerate(one.widths)
+    )
 
 
-def _trusted(
-    found: ErrorEstimate, setup: Setup, solution: np.ndarray, spiked: bool
-) -> ErrorEstimate:
+def ladder_for(posed: Formulation) -> Ladder:
+    """The splines for this problem. Those that owe nothing to the network serve its others too."""
+    solved, key = posed.setup.solved, ladder_key(posed)
+    if key in solved and solved[key].posing.units.resembles(posed.units):
+        return solved[key]
+    unknowns = dict(posed.stated.unknowns)
+    found = Ladder(posed.posing, posed.norm, _foci(posed), posed.model, unknowns)
+    if found.ignores_the_network:
+        solved[key] = found
+    return found
+
+
+def _trusted(found: ErrorEstimate, posed: Formulation, spiked: bool) -> ErrorEstimate:
     """A linearised problem confirms only a small correction, and less sharply."""
-    if found.margins is None or (setup.problem.linear and not spiked):
+    if found.margins is None or (posed.setup.problem.linear and not spiked):
         return found
-    share = found.size / (np.linalg.norm(solution) or 1e-300)
+    fields = len(posed.fields)
+    network = posed.norm.project((posed.fields / posed.units.fields[:, None]).ravel())
+    share = found.size / (np.linalg.norm(network) or 1e-300)
     shifts = [margin > _LINEAR * abs(value) for value, margin in found.unknowns.values()]
     if spiked or share > _LINEAR or any(shifts):
-        return dataclasses.replace(found, margins=None, at_least=found.size / _UNCONFIRMED)
-    sizes = np.linalg.norm(found.total.reshape(len(found.margins), -1), axis=1)
-    return dataclasses.replace(found, margins=found.margins + 5 * share * sizes)
+        return found.unconfirmed(fields)
+    return dataclasses.replace(found, margins=found.margins + 5 * share * found.size)
 
 
-def _by_splines(
-    ladder: Ladder, solution: np.ndarray, probes: Probes, model: Model | None
-) -> ErrorEstimate | None:
-    """`model` gives the fields, unless an ansatz stands between."""
-    fields = probes.fields
+def _by_splines(ladder: Ladder, posed: Formulation) -> ErrorEstimate | None:
+    """The distance from the first level that is sharp enough for every field and unknown."""
+    units, fields = ladder.norm.units, len(posed.fields)  # perhaps those of another network
+    unknowns = posed.stated.unknowns
+
+    def error(level: Level) -> np.ndarray:
+        gap = posed.fields / units[:, None] - level.values
+        return ladder.norm.project_error(gap.ravel()).reshape(gap.shape)
 
     def enough(solved: Solved) -> bool:
-        level = solved.level
-        shifts = [abs(level.unknowns[name] - value) for name, value in probes.unknowns.items()]
-        errors = np.append(np.linalg.norm(solution - level.values.ravel()), shifts)
-        sizes = np.append(np.linalg.norm(level.values), np.abs([*level.unknowns.values()]))
-        doubts, noise = (
-            np.append(np.linalg.norm(a[:fields]), a[fields:])
-            for a in (solved.doubts, level.scatter)
-        )
-        allowed = _SHARP * np.maximum(np.minimum(errors, sizes / 5), noise) + _NEGLIGIBLE * sizes
-        return bool((doubts <= allowed).all())
+        level, doubts = solved
+        shifts = [abs(level.unknowns[name] - value) for name, value in unknowns.items()]
+        errors = np.append(np.linalg.norm(error(level), axis=1), shifts)
+        sizes = np.append(level.sizes, np.abs([*level.unknowns.values()]))
+        allowed = _SHARP * np.maximum(np.minimum(errors, sizes / 5), level.scatter)
+        sharp = doubts <= allowed + _NEGLIGIBLE * sizes
+        negligible = _NEGLIGIBLE * np.sqrt(posed.fields.shape[1])
+        zero = np.maximum(sizes, doubts) <= _RESOLVED * errors + negligible
+        return bool(sharp[fields:].all() and (sharp | zero)[:fields].all())
 
     if not (solved := ladder.solution(enough)):
         return None
     level, margins = solved.level, solved.margins
     pairs = zip(level.unknowns.items(), margins[fields:], strict=True)
-    between = 0.0
-    if model and level.dense and level.values.any():
-        points, volumes, values = level.dense
-        squares = ((ladder.posing.network(points, model) - values) ** 2, values**2)
-        between = float(np.sqrt(np.divide(*(volumes @ part.sum(axis=1) for part in squares))))
-    return ErrorEstimate(
-        solution - level.values.ravel(),
+    found = ErrorEstimate(
+        error(level).ravel(),
         {},
         level.worst,
         "splines",
@@ -131,6 +159,35 @@ def _by_splines(
         unknowns={name: (float(value), float(margin)) for (name, value), margin in pairs},
         noise=level.noise,
         steepest=level.steepest,
-        between=between,
-        scatter=float(np.linalg.norm(level.scatter[:fields])),
+        between=_between(ladder, level, posed),
+        scatter=level.scatter[:fields],
     )
+    return found.in_units(units / posed.units.fields)
+
+
+def _between(ladder: Ladder, level: Level, posed: Formulation) -> np.ndarray | None:
+    """The size of each field's error and solution over the level's own cells.
+
+    These follow the thin features, which the test points can miss.
+    """
+    norm, posing = ladder.norm, ladder.posing
+    if level.dense is None or norm.forbidden is not None:
+        return None
+    points, volumes, splines = level.dense
+    try:
+        gains, offsets = posing.ansatz(points)
+    except InputError:  # an ansatz may be known at its own points only
+        return None
+    counts = Support.everywhere(points, len(posed.fields))
+    if not norm.support.is_whole:
+        counts = support(posing.roles, points)
+    dense = norm.on(counts).without(counts.on_wall | ~norm.counts.any(axis=1))
+    error, solution = (
+        gains * (posing.network(points, posed.model) - splines),
+        offsets + gains * splines,
+    )
+    shares = dense.counts * volumes / np.maximum(dense.counts @ volumes, 1e-300)[:, None]
+    squares = [
+        dense.project(part.T.ravel()).reshape(shares.shape) ** 2 for part in (error, solution)
+    ]
+    return np.sqrt((shares * np.array(squares)).sum(axis=2))

@@ -11,7 +11,7 @@ import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.diagnosis.posedness import Posedness
-from pinntk.diagnosis.ranges import OPEN, Range, by_unknown, error_range
+from pinntk.diagnosis.ranges import OPEN, Range, by_unknown, error_range, field_ranges
 from pinntk.estimates.correction import frequency_profile
 from pinntk.estimates.probes import FEWEST_ROWS
 from pinntk.forecasts.course import Leg, UnknownKernelError, leg, reach
@@ -165,8 +165,24 @@ class Evidence:
         return self.outlook.errors(self.now.error_after)
 
     @cached_property
+    def field_errors_ahead(self) -> np.ndarray:
+        """For each field, the forecast of its own error and the two ends of its range."""
+
+        def of_field(field: int) -> tuple[float, float, float]:
+            return self.outlook.errors(lambda move: self.now.field_errors_after(move)[field])
+
+        return np.array([of_field(field) for field in range(len(self.now.fields))])
+
+    @property
+    def worst_error(self) -> float:
+        """The largest error of a judged field at the end of the budget."""
+        if self.diverged:
+            return np.nan
+        return self.now.worst(self.field_errors_ahead[:, 0] if self.left else self.now.field_errors)
+
+    @cached_property
     def error_as_is(self) -> float:
-        """The same after one more budget, with nothing changed."""
+        """The worst field's error after one more budget, with nothing changed."""
         return self.now.forecast_error(self.now.linearised, self.modes, self.reach)
 
     @cached_property
@@ -237,19 +253,45 @@ class Evidence:
 
     @cached_property
     def present_range(self) -> Range:
-        found = OPEN if self.diverged or self.ill_posed else error_range(self.now)
+        """The range of the judged fields' error in one norm, for the network as it stands."""
+        return (
+            OPEN if self.diverged or self.ill_posed else self._unless_coarse(error_range(self.now))
+        )
+
+    @cached_property
+    def present_field_ranges(self) -> list[Range]:
+        """The range of each field's own error, for the network as it stands."""
+        if self.diverged or self.posed.clash or self.posed.misfit:
+            return [OPEN] * len(self.setup.problem.fields)
+        pairs = zip(field_ranges(self.now), self.posed.undetermined, strict=True)
+        return [OPEN if is_free else self._unless_coarse(found) for found, is_free in pairs]
+
+    def _unless_coarse(self, found: Range) -> Range:
         return found._replace(high=np.inf) if self.coarse else found
 
     @cached_property
     def error_range(self) -> Range:
-        """At the end of the budget."""
-        present = self.present_range
+        """The range of the judged fields' error in one norm, at the end of the budget."""
         if not self.left or self.diverged or self.ill_posed:
-            return present
-        _, low, high = self.errors_ahead
+            return self.present_range
+        return self._range_ahead(self.present_error, self.present_range, self.errors_ahead)
+
+    @cached_property
+    def field_ranges(self) -> list[Range]:
+        """The range of each field's own error, at the end of the budget."""
+        if not self.left or self.diverged:
+            return self.present_field_ranges
+        each = self.now.field_errors, self.present_field_ranges, self.field_errors_ahead
+        return [self._range_ahead(*parts) for parts in zip(*each, strict=True)]
+
+    def _range_ahead(self, error: float, present: Range, forecast: Sequence[float]) -> Range:
+        """A forecast's range, widened by the doubt about the `present` error."""
+        _, low, high = forecast
+        if present == OPEN:
+            return OPEN
         if not np.isfinite(present.high):
-            return Range(min(low, 1) * present.low / (self.present_error or 1), np.inf)
-        margin = present.high - self.present_error if self.now.correction.method == "splines" else 0
+            return Range(min(low, 1) * present.low / (error or 1), np.inf)
+        margin = present.high - error if self.now.correction.method == "splines" else 0
         return Range(max(low - margin, 0), high + margin)
 
     @cached_property
@@ -266,8 +308,9 @@ class Evidence:
     def failing(self) -> bool:
         """Whether causes are sought."""
         bar = self.target if self.now.correction.confirmed else self.concern
-        doubted = self.left and self.error_range.low < self.target and self.error < 2.5 * bar
-        wrong = not (self.error < bar or doubted) or (self.wrong_unknowns and not self.left)
+        error, lowest = self.worst_error, self.now.worst(np.array(self.field_ranges)[:, 0])
+        doubted = self.left and lowest < self.target and error < 2.5 * bar
+        wrong = not (error < bar or doubted) or (self.wrong_unknowns and not self.left)
         return self.missed or bool(wrong or self.coarse)
 
     @cached_property
@@ -286,9 +329,8 @@ class Evidence:
         spans = np.minimum(
             (times - times.min()) / (np.ptp(times) or 1) * _SPANS, _SPANS - 1
         ).astype(int)
-        squares = [
-            (a.reshape(now.fields.shape) ** 2).sum(axis=0) for a in (now.correction.total, now.best)
-        ]
+        parts = now.correction.total, now.posed.norm.visible(now.best.reshape(now.fields.shape))
+        squares = [now.field_weights**2 @ part.reshape(now.fields.shape) ** 2 for part in parts]
         counts, *sums = (np.bincount(spans, w) for w in (None, times, *squares))
         middle, *sizes = (each[counts > 0] / counts[counts > 0] for each in sums)
         return np.column_stack([middle, *np.sqrt(sizes)])
@@ -316,12 +358,13 @@ class Evidence:
         points, residuals, sides = points[shown], residuals[shown], np.ptp(now.probes.bounds, 1)
         loss = self.modes.components(now.linearised.residuals) ** 2
         freedom, clash = self.posed.freedom, self.posed.clash
-        more = {"undetermined": freedom.outputs.reshape(now.fields.shape)} if freedom else {}
+        more = {"undetermined": freedom.changes[:, 0].reshape(now.fields.shape)} if freedom else {}
         more |= {"clash": np.column_stack([clash.points, clash.left])} if clash else {}
         more |= {"error_by_time": self.by_time} if "t" in self.setup.study.domain else {}
+        shown = ~now.posed.support.on_wall  # the others' errors are not at the test points
         return more | {
             "held_out_residual": np.column_stack([points, residuals]),
             "residual_by_frequency": frequency_profile(points, residuals, sides),
             "loss_by_rate": np.column_stack([self.modes.rates, loss]),
-            "estimated_error": now.correction.total.reshape(now.fields.shape),
+            "estimated_error": now.correction.total.reshape(now.fields.shape) * shown[:, None],
         }

@@ -9,9 +9,13 @@ import jax
 import numpy as np
 
 from pinntk.diagnosis.estimating import estimate, ladder_for
+from pinntk.diagnosis.formulation import Formulation, completed
+from pinntk.diagnosis.scale import Scale, scale_of
 from pinntk.estimates.correction import by_process
+from pinntk.estimates.norm import ErrorNorm
 from pinntk.estimates.probes import ErrorEstimate, Probes
 from pinntk.estimates.structure import built_in_conditions
+from pinntk.estimates.units import Balance
 from pinntk.forecasts.frozen import Linearised
 from pinntk.forecasts.pilot import MOST_ROWS, watched
 from pinntk.kernels.finite import FiniteKernel, JacobianKernel
@@ -19,14 +23,16 @@ from pinntk.kernels.windows import WindowedKernel
 from pinntk.linalg.device import Matrix, kept
 from pinntk.linalg.matrices import relative_distance, scaled
 from pinntk.networks.model import Model
-from pinntk.operators.functionals import Functionals
+from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.operators.indices import order
-from pinntk.problems.terms import LossTerm, blocks, linearise, term_losses
-from pinntk.resources import float_type
+from pinntk.problems.forcing import is_homogeneous, of_constants
+from pinntk.problems.support import Support, support
+from pinntk.problems.terms import Fields, LossTerm, blocks, linearise, term_losses
+from pinntk.resources import float_type, placed
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.splines.ladder import Ladder
 from pinntk.studies.setup import Setup
-from pinntk.thinning import sample
+from pinntk.thinning import sample, spread_rows
 from pinntk.training.objective import Trainable, residuals
 from pinntk.training.run import Checkpoint
 
@@ -80,15 +86,39 @@ class Inspection:
     def fields(self) -> np.ndarray:
         return self.solution.reshape(len(self.setup.problem.fields), -1)
 
+    @property
+    def judged(self) -> np.ndarray:
+        """The mask of the fields that the run's verdict is about."""
+        return np.isin(self.setup.problem.fields, self.setup.study.judged_fields)
+
     @functools.cached_property
-    def probes(self) -> Probes:
+    def posed(self) -> Formulation:
+        """The problem that this network is judged on."""
         if self._joined:
-            return self._joined.probes
+            return self._joined.posed
+        probes, met = self._stated_probes(self.model), self._met_rows
+        counted, fields = self._support(probes), self.fields
+        if counted.on_wall.any():
+            probes, fields = self._on_walls(probes, counted)
+        kept = spread_rows(probes.blocks, _MOST_PROBED_ROWS)[0]
+        probes = probes.thinned(_MOST_PROBED_ROWS)
+        built = self.setup.model, self.setup.problem.region, self.setup.guarantees
+        if known := built_in_conditions(*built, probes.rows.order, len(self.state[1])):
+            probes = probes.with_met(*known)
+        return completed(Formulation(self.setup, self.model, probes, met[kept], counted, fields))
+
+    @property
+    def probes(self) -> Probes:
+        return self.posed.probes
+
+    def _stated_probes(self, model: Fields) -> Probes:
+        """The held-out terms, linearised about `model`."""
         setup, terms = self.setup, self.setup.held_out_terms
-        rows, targets = linearise(terms, self.model, self.state[1])
-        probes = Probes(
+        rows, targets = linearise(terms, model, self.state[1])
+        counts = [term.count for term in terms for _ in range(term.pointwise.equations)]
+        return Probes(
             rows,
-            np.concatenate(self.residuals(terms)),
+            self._held_out_residuals,
             np.asarray(targets, np.float64),
             blocks(terms),
             setup.outputs,
@@ -97,10 +127,38 @@ class Inspection:
             frozenset(setup.problem.held_out.tied),
             self._idle,
             {name: float(value) for name, value in sorted(self.state[1].items())},
-        ).thinned(_MOST_PROBED_ROWS)
-        built = setup.model, setup.problem.region, setup.guarantees
-        known = built_in_conditions(*built, rows.order, len(self.state[1]))
-        return probes.with_met(*known) if known else probes
+            np.repeat(np.arange(len(counts)), counts),
+        )
+
+    @functools.cached_property
+    def _held_out_residuals(self) -> np.ndarray:
+        return np.concatenate(self.residuals(self.setup.held_out_terms))
+
+    def _support(self, probes: Probes) -> Support:
+        """Most problems use every field at every held-out point, which is quick to see."""
+        setup, count = self.setup, len(self.fields)
+        roles, everywhere = setup.plan.roles, np.zeros(count, bool)
+        used = np.asarray(probes.rows.atoms.coefficients).any(axis=2)
+        for term in setup.held_out_terms:
+            if term.name in roles.drawn(roles.interior):
+                by_point = used[probes.blocks[term.name]].reshape(-1, term.count, count).any(axis=0)
+                everywhere |= by_point.all(axis=0)
+        if everywhere.all():
+            return Support.everywhere(setup.test_points, count)
+        return support(roles, setup.test_points)
+
+    def _on_walls(self, probes: Probes, support: Support) -> tuple[Probes, np.ndarray]:
+        """The probes and the fields, with each field's outputs at the points of its `support`."""
+        count = support.counts.shape[1]
+        outputs, fields, values = [], [], []
+        for field, points in enumerate(support.points):
+            term = self.setup.problem.solution_term(np.array(points))
+            (rows, targets), own = term.linearise(), field * count + np.arange(count)
+            outputs.append(rows.take(own))
+            fields.append(self.residuals([term])[0][own])
+            values.append(fields[-1] + np.asarray(targets)[own])
+        moved = dataclasses.replace(probes, outputs=concatenate(outputs), values=np.ravel(values))
+        return moved, np.array(fields)
 
     @functools.cached_property
     def _joined(self) -> "Inspection | None":
@@ -117,27 +175,40 @@ class Inspection:
     @functools.cached_property
     def correction(self) -> ErrorEstimate:
         if (joined := self._joined) is not None:
-            jumps = self.solution - joined.solution
+            jumps = self.posed.norm.visible(self.fields - joined.fields).ravel()
             return dataclasses.replace(joined.correction, total=joined.correction.total + jumps)
-        setup, problem = self.setup, self.setup.problem
-        found = estimate(setup, self.probes, self._kernel, self.solution, lambda: self.ladder)
+        problem = self.setup.problem
+        found = estimate(self.posed, self._kernel, lambda: self.ladder)
         # At its own training points alone, a network can hide any error.
         top = [t.name for t in problem.terms if order(t.pointwise.indices) == self.rows.order]
         if not (set(top) <= self.probes.tied or problem.held_out.unchecked) or not found.confirmed:
             return found
-        return dataclasses.replace(found, margins=None, at_least=found.size / 3)
+        return found.unconfirmed(len(self.fields))
 
     @functools.cached_property
     def ladder(self) -> Ladder:
-        return (
-            self._joined.ladder if self._joined else ladder_for(self.setup, self.model, self.probes)
-        )
+        return self._joined.ladder if self._joined else ladder_for(self.posed)
 
     @functools.cached_property
     def errors_by_term(self) -> dict[str, float]:
-        """The size of the part of the error that each term's residual causes, to first order."""
-        parts = self.correction.by_term or by_process(self.probes).by_term
-        return {name: float(np.linalg.norm(part)) for name, part in parts.items()}
+        """The part of the judged fields' error that each term's residual causes, to first order."""
+        parts = self.correction.by_term
+        if not parts:
+            found = self.posed.norm.of(by_process(self.posed.dimensionless))
+            parts = found.in_units(self.posed.units.fields).by_term
+        weights = self.field_weights[:, None]
+        return {
+            name: float(np.linalg.norm(weights * part.reshape(self.fields.shape)))
+            for name, part in parts.items()
+        }
+
+    @property
+    def field_weights(self) -> np.ndarray:
+        """Factors that give each judged field the size of the largest, and the others none."""
+        sizes = self.scale.sizes * self.judged
+        if not sizes.any():
+            return 1.0 * self.judged
+        return np.divide(sizes.max(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
 
     def error_share(self, names: Sequence[str]) -> float:
         sizes = self.errors_by_term
@@ -146,25 +217,82 @@ class Inspection:
     @functools.cached_property
     def best(self) -> np.ndarray:
         """Our best estimate of the true solution. If that is zero, no error is relative to it."""
-        best = self.solution - self.correction.total
-        small = np.linalg.norm(best) < _NEARLY_ZERO * np.linalg.norm(self.solution)
-        zero = small and self.loss_at(0) <= 1e-24 * sum(
-            self.losses(self.setup.problem.terms).values()
-        )
-        return np.zeros_like(best) if zero else best
+        network = self.fields.copy()
+        on_wall = self.posed.support.on_wall
+        network[on_wall] = self.posed.fields[on_wall]
+        best = network.ravel() - self.correction.total
+        small = np.linalg.norm(best) < _NEARLY_ZERO * np.linalg.norm(network)
+        if small and self._zero_solves():
+            return np.zeros_like(best)
+        return best
+
+    def _zero_solves(self) -> bool:
+        spiked = any(one.kind == "spike" for one in self.setup.features)
+        return np.isfinite(self.loss_at(0)) and is_homogeneous(self.setup.problem) and not spiked
+
+    @functools.cached_property
+    def scale(self) -> Scale:
+        """The size against which each field's error is taken."""
+
+        def balance(zero: np.ndarray) -> Balance:
+            if self.setup.problem.linear:
+                return Balance.of(self.probes)
+            model = jax.tree_util.Partial(_masked, self.model, placed(1.0 - zero))
+            return Balance.of(self._stated_probes(model))
+
+        best = self.best.reshape(self.fields.shape)
+        return scale_of(best, self.correction, self.posed.norm, balance)
+
+    @functools.cached_property
+    def field_errors(self) -> np.ndarray:
+        """Each field's estimated relative L2 error, or NaN if it has no size."""
+        errors = np.maximum(self.correction.sizes(len(self.fields)), self.correction.scatter)
+        return _relative(errors, self.scale.sizes)
 
     def estimated_error(self) -> float:
-        """The relative L2 distance of this solution from our best estimate of the true one."""
-        distance, size = relative_distance(self.solution, self.best), np.linalg.norm(self.best)
-        return max(distance, self.correction.scatter / size) if size else distance
+        """The estimated relative L2 error of the judged fields in one norm."""
+        errors = self.correction.sizes(len(self.fields))
+        scatter = np.broadcast_to(self.correction.scatter, errors.shape)
+        error = max(np.linalg.norm(errors[self.judged]), np.linalg.norm(scatter[self.judged]))
+        return float(error / (self.scale.size_of(self.judged) or np.nan))
+
+    def worst(self, field_errors: np.ndarray) -> float:
+        """The largest of the judged fields' errors, or NaN if none has one."""
+        return float(np.fmax.reduce(field_errors[self.judged]))
 
     def forecast_error(self, frozen: Linearised, modes: Dynamics, reach: float) -> float:
-        """The same for the solution that `frozen`, of this network or another, gets to."""
-        return relative_distance(frozen.solution_after(modes, reach), self.best[self._shown])
+        """The worst field's error in the solution that `frozen`, of any network, gets to."""
+        move = frozen.solution_after(modes, reach) - self.solution[self._shown]
+        return self.worst(self.field_errors_after(move))
+
+    def field_errors_after(self, move: np.ndarray) -> np.ndarray:
+        """Each field's relative error once the `outputs` have moved so far."""
+        return _relative(self._distances_after(move), self._shown_scale.sizes)
 
     def error_after(self, move: np.ndarray) -> float:
-        """The same once the `outputs` have moved so far."""
-        return relative_distance(self.solution[self._shown] + move, self.best[self._shown])
+        """The relative error of the judged fields in one norm, once the `outputs` have moved."""
+        distance = np.linalg.norm(self._distances_after(move)[self.judged])
+        return float(distance / (self._shown_scale.size_of(self.judged) or np.nan))
+
+    def _distances_after(self, move: np.ndarray) -> np.ndarray:
+        moves = np.reshape(move, (len(self.fields), -1)) * ~self.posed.support.on_wall[:, None]
+        errors = self.correction.total[self._shown].reshape(moves.shape) + moves
+        return np.linalg.norm(self._shown_norm.visible(errors), axis=1)
+
+    @functools.cached_property
+    def _shown_norm(self) -> ErrorNorm:
+        norm = self.posed.norm
+        return norm.on(norm.support.take(self._shown[: len(self._shown) // len(self.fields)]))
+
+    @functools.cached_property
+    def _shown_scale(self) -> Scale:
+        """`scale`, on the points of the `outputs`."""
+        norm, best = self._shown_norm, self.best[self._shown].reshape(len(self.fields), -1)
+        shares = norm.counts.sum(axis=1) / np.maximum(self.posed.norm.counts.sum(axis=1), 1)
+        own = np.linalg.norm(norm.visible(best), axis=1)
+        return dataclasses.replace(
+            self.scale, own=own, implied=self.scale.implied * np.sqrt(shares)
+        )
 
     @functools.cached_property
     def outputs(self) -> Functionals:
@@ -179,7 +307,7 @@ class Inspection:
         if built and np.abs(self.probes.targets[built]).max() > 1e-5 * np.abs(self.solution).max():
             return np.nan  # the model cannot be that constant
         fields = constants + np.zeros(len(problem.fields))
-        residuals = _of_constants(problem.terms, problem.unknowns, fields)
+        residuals = of_constants(problem.terms, problem.unknowns, fields)
         return sum(term_losses(problem.terms, np.concatenate(residuals)).values())
 
     @functools.cached_property
@@ -231,16 +359,35 @@ class Inspection:
         values = np.concatenate(self._training_residuals)[sampled], self.solution[self._shown]
         return Linearised(self.matrix, cross, *values, places, self._idle)
 
-    @property
+    @functools.cached_property
     def _idle(self) -> frozenset[str]:
         """Terms that an embedding or an ansatz meets, so that their block of K is round-off."""
-        terms, tiny = self.setup.problem.terms, 1e3 * np.finfo(float_type()).eps
-        tiny *= np.abs(self.solution).max()
-        return frozenset(
-            term.name
-            for term, r in zip(terms, self._training_residuals, strict=True)
-            if (term.paired or self.setup.study.ansatz) and np.abs(r).max() <= tiny
-        )
+        return frozenset(name for name, met in self._met_equations.items() if met.all())
+
+    @functools.cached_property
+    def _met_equations(self) -> dict[str, np.ndarray]:
+        """By term, the equations whose residual is round-off against their own parts."""
+        problem, found = self.setup.problem, {}
+        waves = np.pi / np.ptp(problem.region.bounds, axis=0)
+        sizes = 1e3 * np.finfo(float_type()).eps * np.abs(self.fields).max(axis=1)
+        for term, rows in zip(problem.terms, self._training_residuals, strict=True):
+            found[term.name] = np.zeros(term.pointwise.equations, bool)
+            if not (term.paired or self.setup.study.ansatz):
+                continue
+            for number, slopes in enumerate(self.setup.plan.roles.slopes(term.name)):
+                parts = (abs(s) * sizes[f] * np.prod(waves**i) for (f, i), s in slopes.items())
+                own = rows.reshape(term.pointwise.equations, -1)[number]
+                found[term.name][number] = np.abs(own).max() <= sum(parts)
+        return found
+
+    @property
+    def _met_rows(self) -> np.ndarray:
+        """The mask of the held-out rows that an ansatz makes vanish."""
+        roles, masks = self.setup.plan.roles, []
+        for term in self.setup.held_out_terms:
+            vanishes = not term.paired and term.name not in roles.interior
+            masks.append(np.repeat(self._met_equations[term.name] & vanishes, term.count))
+        return np.concatenate(masks)
 
 
 def at_start(setup: Setup, most_rows: int = MOST_ROWS) -> Inspection:
@@ -264,6 +411,9 @@ def root_mean_square(values: np.ndarray) -> float:
     return float(np.linalg.norm(values) / np.sqrt(values.size))
 
 
-@jax.jit
-def _of_constants(terms: list[LossTerm], unknowns: Any, fields: jax.Array) -> list[jax.Array]:
-    return [term.residuals(lambda x: fields, unknowns) for term in terms]
+def _relative(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.divide(errors, sizes, out=np.full(len(sizes), np.nan), where=sizes > 0)
+
+
+def _masked(model: Model, factors: jax.Array, x: jax.Array) -> jax.Array:
+    return factors * model(x)

@@ -1,19 +1,14 @@
 """Whether the terms have one solution, many or none."""
 
 import dataclasses
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from pinntk.diagnosis.inspection import Inspection
 from pinntk.estimates.consistency import Clash, clash, has_a_thin_layer
-from pinntk.estimates.identifiability import Freedom, undetermined
-from pinntk.estimates.probes import Probes
-from pinntk.geometry.box import Face
+from pinntk.estimates.identifiability import Freedom
 from pinntk.operators.indices import order
-from pinntk.problems.conditions import bare_faces, missing_at_start
 from pinntk.problems.roles import Roles
 
 _SMALL_HOLE = 0.1  # the share of a clash on curved walls, which a singularity may explain
@@ -25,58 +20,36 @@ class Posedness:
 
     now: Inspection
 
-    @cached_property
+    @property
     def roles(self) -> Roles:
-        return Roles(self.now.setup.problem)
-
-    @cached_property
-    def bare_faces(self) -> list[Face]:
-        built = self.now.setup.guarantees
-        faces = [
-            Face(g.axis, high) for g in built for high in (False, True) if g.end in (None, high)
-        ]
-        return [] if self.now.setup.study.ansatz else bare_faces(self.roles, faces)
-
-    @cached_property
-    def missing_at_start(self) -> list[str]:
-        setup = self.now.setup
-        built = setup.study.ansatz or any(
-            g.axis == setup.problem.box.time for g in setup.guarantees
-        )
-        return [] if built else missing_at_start(self.roles)
+        return self.now.setup.plan.roles
 
     @property
     def starts(self) -> bool:
         """Whether it evolves from initial conditions that are all there."""
-        time = self.now.setup.problem.box.time
-        return time is not None and self.now.ladder.posing.evolves and not self.missing_at_start
+        return self.now.posed.starts
 
-    def _once(self, name: str, find: Callable[[Probes], Any]) -> Any:
-        """A linear problem is the same about every network of the study's own kind."""
-        now, setup = self.now, self.now.setup
-        if not setup.problem.linear or setup.own_model is not None or setup.study.ansatz:
-            return find(now.probes)
-        if (key := (name, setup.guarantees, now.probes.idle)) not in setup.solved:
-            setup.solved[key] = find(now.probes)
-        return setup.solved[key]
+    @property
+    def undetermined(self) -> np.ndarray:
+        """The mask of the fields that have many solutions."""
+        return self.now.posed.undetermined[0]
 
-    @cached_property
+    @property
     def freedom(self) -> Freedom | None:
-        """A change that merely grows from a tiny start is determined, however faintly."""
-        if (found := self._once("freedom", undetermined)) is None or not self.starts:
-            return found
-        still = undetermined(self.now.probes.without_growth(self.now.setup.problem.box.axis("t")))
-        return found if still and (still.exact or self.bare_faces) else None
+        """A free change, if a judged field or an unknown has many solutions."""
+        fields, unknowns = self.now.posed.undetermined
+        matters = (fields & self.now.judged).any() or unknowns.any()
+        return self.now.posed.freedom if matters else None
 
     @cached_property
     def clash(self) -> Clash | None:
         now, problem = self.now, self.now.setup.problem
-        measured = (
-            set(self.roles.interior) - set(self.roles.equations) if not problem.linear else ()
-        )
-        if measured or problem.unknowns or not (found := self._once("clash", clash)):
+        probes = now.posed.dimensionless
+        if problem.unknowns or (self.roles.data and not problem.linear):
             return None  # about a wrong network, a nonlinear equation need not fit its data
-        if self.starts and not clash(now.probes.without_growth(problem.box.axis("t"))):
+        if not (found := now.posed.shared("clash", lambda: clash(probes))):
+            return None
+        if self.starts and not clash(probes.without_growth(problem.box.axis("t"))):
             return None
         walls = [
             term.name
@@ -85,9 +58,7 @@ class Posedness:
             and term.name not in self.roles.interior
             and not order(term.pointwise.indices)
         ]
-        doubtful = (
-            has_a_thin_layer(now.probes) or sum(found.by_term[n] for n in walls) > _SMALL_HOLE
-        )
+        doubtful = has_a_thin_layer(probes) or sum(found.by_term[n] for n in walls) > _SMALL_HOLE
         if len(problem.box.names) > 3:
             return None if doubtful else found
         # Cells that follow a thin layer or a small hole go on lowering the residual.
@@ -97,7 +68,7 @@ class Posedness:
     def misfit(self) -> dict[str, float]:
         """The data that the equations cannot follow, whatever the unknowns, and by how much."""
         now = self.now
-        data = set(self.roles.interior) - set(self.roles.equations)
+        data = self.roles.data
         untrained = now.state is now.setup.start.state and now.setup.own_model is None
         if now.setup.problem.linear or not data or not self.roles.equations or untrained:
             return {}  # from a random start, the solver can settle far from the data

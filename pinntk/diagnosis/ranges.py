@@ -8,47 +8,62 @@ from pinntk.diagnosis.inspection import Inspection
 
 _SAMPLED = 0.05  # of an error, by which other test points may change it
 _DIGITS = 1e-3  # of an unknown
+_LARGE = 1 / 3  # a wild estimate makes the solution wild too, and says only that the error is large
 
 
 class Range(NamedTuple):
-    """`high` is infinite where nothing bounds it."""
+    """The two ends between which a relative error lies. `high` is infinite if nothing bounds it."""
 
     low: float
     high: float
 
     @classmethod
     def about(cls, distance: float, margin: float, size: float) -> "Range":
-        """Of a `distance` from a solution of this `size`, which is known to within `margin`."""
+        """The range of a `distance` from a solution of this `size`, known to within `margin`."""
+        if not size > 0:
+            return OPEN
         margin = max(margin, _SAMPLED * distance)
-        return cls(max(distance - margin, 0) / size, (distance + margin) / size) if size else OPEN
+        return cls(max(distance - margin, 0) / size, (distance + margin) / size)
 
     def verdict(self, target: float) -> str:
-        return "success" if self.high < target else "failure" if self.low >= target else "unknown"
+        if self.high < target:
+            return "success"
+        return "failure" if self.low >= target else "unknown"
 
 
 OPEN = Range(0.0, np.inf)
 
 
+def field_ranges(now: Inspection) -> list[Range]:
+    """The range of each field's own relative error."""
+    return [_range(now, mask) for mask in np.eye(len(now.fields), dtype=bool)]
+
+
 def error_range(now: Inspection) -> Range:
-    found, size = now.correction, float(np.linalg.norm(now.best))
-    if found.margins is not None:
-        margin = float(np.linalg.norm(found.margins))
-        low, high = Range.about(found.size, margin, size)
-        return Range(low, max(high, Range.about(found.between * size, margin, size).high))
-    # A wild correction makes the best estimate wild too, and says only that the error is large.
-    return Range(min(found.at_least / size, 1 / 3), np.inf) if size else OPEN
+    """The range of the relative error of all judged fields in one norm."""
+    return _range(now, now.judged)
 
 
-def by_field(now: Inspection, bounded: bool) -> dict[str, dict[str, Any]]:
-    found, shape = now.correction, now.fields.shape
-    errors, sizes = (np.linalg.norm(a.reshape(shape), axis=1) for a in (found.total, now.best))
-    margins = found.margins if bounded and found.margins is not None else np.full(shape[0], np.inf)
-    return {
-        name: {"error": error / (size or np.nan), "error_range": Range.about(error, margin, size)}
-        for name, error, margin, size in zip(
-            now.setup.problem.fields, errors, margins, sizes, strict=True
-        )
-    }
+def _range(now: Inspection, fields: np.ndarray) -> Range:
+    """The range for the fields of a mask, in one norm."""
+    found, scale = now.correction, now.scale
+
+    def norm(by_field: Any) -> float:
+        return float(np.linalg.norm(np.broadcast_to(by_field, fields.shape)[fields]))
+
+    size = scale.size_of(fields)
+    if not size > 0:
+        return OPEN
+    if found.margins is None:
+        return Range(min(norm(found.at_least) / max(size, norm(scale.upper)), _LARGE), np.inf)
+    distance, margin = norm(found.sizes(len(fields))), norm(found.margins)
+    if scale.unresolved[fields].all():  # the solution may be as small as it likes
+        return Range(Range.about(distance, margin, norm(scale.upper)).low, np.inf)
+    low, high = Range.about(distance, margin, size)
+    if found.between is not None and not scale.zero[fields].all() and norm(found.between[1]):
+        between = norm(found.between[0]) / norm(found.between[1])
+        high = max(high, Range.about(between * size, margin, size).high)
+    return Range(low, high)
 
 
 def by_unknown(now: Inspection, bounded: bool) -> dict[str, dict[str, Any]]:

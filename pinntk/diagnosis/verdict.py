@@ -1,53 +1,90 @@
 """Success, failure or unknown: what the ranges say of the target, why, and what would settle it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pinntk.diagnosis.ranges import Range
 
-_MOSTLY = 1.5  # times the target, for the geometric middle of a range
+_MOSTLY = 1.5  # times the target, for the geometric middle of a forecast's range
+_WORST_FIRST = ("failure", "unknown", "success")
 _REFERENCE = (
     "Train another seed with more points and compare the two, or state a reference in [exact]."
 )
 
 
 class Verdict(NamedTuple):
+    """A verdict's `name`, the `reason` for it, and for "unknown" what would `settle` it."""
+
     name: str
     reason: str
     settle: str | None = None
 
 
-def verdict(
-    errors: Range,
+def field_verdict(
+    errors: Range, target: float, noisy: bool, ahead: bool, field: str | None = None
+) -> Verdict:
+    """The verdict on one field, whose relative error lies in this range.
+
+    `noisy` data make much of the range. With steps `ahead`, the range is a forecast's. The reason
+    names the `field`, if one is given.
+    """
+    of = f" of {field}" if field else ""
+    if errors.verdict(target) == "failure":
+        return Verdict("failure", f"The error{of} is above the target of {target:g}.")
+    if not np.isfinite(errors.high):
+        why = "No second solver could confirm the estimate, so nothing bounds the error"
+        return Verdict("unknown", f"{why}{of} from above.", _REFERENCE)
+    if ahead and errors.low * errors.high > (_MOSTLY * target) ** 2:
+        why = f"Most of the forecast's range for the error{of} is above the target of {target:g}."
+        return Verdict("failure", why)
+    if errors.verdict(target) == "unknown":
+        subject = (
+            f"The forecast's range for the error{of}" if ahead else f"The range of the error{of}"
+        )
+        return Verdict("unknown", f"{subject} holds the target of {target:g}.", _more(noisy, ahead))
+    return Verdict("success", f"The error{of} is below the target of {target:g}.")
+
+
+def run_verdict(
+    fields: Sequence[Verdict],
     unknowns: Mapping[str, Mapping[str, Any]],
     target: float,
     noisy: bool,
     ahead: bool,
 ) -> Verdict:
-    """`noisy` data make much of the range. With steps `ahead`, only fields are forecast."""
+    """The worst of the verdicts on the judged `fields` and on the `unknowns`.
+
+    Of equally bad fields the first is reported. With steps `ahead`, only fields are forecast, so an
+    unknown that is still wrong is no failure.
+    """
+    worst = min(fields, key=lambda one: _WORST_FIRST.index(one.name))
     said = {name: one["error_range"].verdict(target) for name, one in unknowns.items()}
-    wrong, vague = ([n for n, v in said.items() if v == kind] for kind in ("failure", "unknown"))
-    if errors.verdict(target) == "failure":
-        return Verdict("failure", f"The error is above the target of {target:g}.")
-    if ahead and np.isfinite(errors.high) and errors.low * errors.high > (_MOSTLY * target) ** 2:
-        return Verdict(
-            "failure", f"Most of the forecast's range is above the target of {target:g}."
-        )
+    wrong = [name for name in said if said[name] == "failure"]
+    vague = [name for name in said if said[name] == "unknown"]
+    if worst.name == "failure":
+        return worst
     if wrong and not ahead:
         one = unknowns[wrong[0]]
         asked = f"the terms ask for {one['estimate']:.3g}"
         return Verdict("failure", f"The unknown {wrong[0]} is {one['value']:.3g}, and {asked}.")
-    if not np.isfinite(errors.high):
-        why = "No second solver could confirm the estimate, so nothing bounds the error from above."
-        return Verdict("unknown", why, _REFERENCE)
-    more = "Give more data or less noisy data." if noisy else "Train further, or change the target."
-    if errors.verdict(target) == "unknown":
-        why = f"The {'forecast' if ahead else 'error'}'s range holds the target of {target:g}."
-        return Verdict("unknown", why, "Train in full." if ahead else more)
+    if worst.name == "unknown":
+        return worst
     if wrong or vague:
         why = f"The unknown {(wrong + vague)[0]} is not known to within {target:g}."
-        return Verdict("unknown", why, "Train in full." if ahead else more)
-    subject = "The error and those of the unknowns are" if unknowns else "The error is"
-    return Verdict("success", f"{subject} below the target of {target:g}.")
+        return Verdict("unknown", why, _more(noisy, ahead))
+    if len(fields) == 1 and not unknowns:
+        return worst
+    subject = "The error" if len(fields) == 1 else "The error of each judged field"
+    if unknowns:
+        return Verdict(
+            "success", f"{subject} and of each unknown is below the target of {target:g}."
+        )
+    return Verdict("success", f"{subject} is below the target of {target:g}.")
+
+
+def _more(noisy: bool, ahead: bool) -> str:
+    if ahead:
+        return "Train in full."
+    return "Give more data or less noisy data." if noisy else "Train further, or change the target."

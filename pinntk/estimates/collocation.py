@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.estimates.bases import design, polynomials, row_sizes
+from pinntk.estimates.norm import ErrorNorm
 from pinntk.estimates.probes import FEWEST_ROWS, ErrorEstimate, Probes
 from pinntk.linalg.device import algebra, solvers, triangle
 from pinntk.operators import indices as multi
@@ -21,6 +22,7 @@ from pinntk.thinning import sample
 
 _SOLVED = 2e-3  # the leftover below which the error counts as found
 _MET = 0.01  # of the right sides, which a converging fit of the solution leaves at most
+_ROUND_OFF = 1e-6  # of the error, which is the least margin
 _MOST_DIMENSIONS = 10
 _ROWS_PER_FUNCTION = 2.4
 _PULL = 1e-9  # towards the network, which decides whatever the terms leave open
@@ -43,16 +45,17 @@ class Fit(NamedTuple):
         return min(self.as_error, self.as_solution, key=lambda fit: fit.leftover)
 
 
-def by_polynomials(probes: Probes) -> ErrorEstimate | None:
+def by_polynomials(probes: Probes, norm: ErrorNorm) -> ErrorEstimate | None:
     """At the lowest degree that solves the problem, or else the best tried.
 
     Beyond three dimensions two degrees that agree confirm it too, as no splines can.
     """
     dimension, fits = len(probes.bounds), []
     for fit in fits_of(probes, (32, 64) if dimension == 1 else (280, 560, 1000)):
+        fit = fit._replace(as_error=norm.of(fit.as_error), as_solution=norm.of(fit.as_solution))
         fits.append(fit)
         if fit.best.leftover < _SOLVED:
-            return fit.best.within(max(25 * fit.best.leftover, 0.01), probes.fields)
+            return fit.best.within(max(25 * fit.best.leftover, _ROUND_OFF), probes.fields)
     if dimension > 3 and fits[1:] and (agreed := _agreed(fits[0], fits[-1], probes.fields)):
         return agreed
     return min((fit.best for fit in fits), key=lambda fit: fit.leftover, default=None)

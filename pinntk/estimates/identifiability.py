@@ -1,4 +1,9 @@
-"""Looks for a change of the fields or the unknowns that no term notices."""
+"""Looks for a change of the fields or the unknowns that no term notices.
+
+With A the linearised terms and B the error norm, both applied to polynomials, the weakest response
+is the least of ‖A c‖ / ‖B c‖. That is the smallest generalised singular value of (A, B), which is
+found from an orthonormal basis of the stacked matrix (Golub and Van Loan, Matrix Computations).
+"""
 
 import dataclasses
 import math
@@ -8,77 +13,113 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.estimates.bases import design, polynomials, row_sizes
+from pinntk.estimates.norm import ErrorNorm
 from pinntk.estimates.probes import Probes
 from pinntk.linalg.device import algebra, triangle
 from pinntk.operators import indices as multi
 
 _MOST_FUNCTIONS = 160
 _MOST_DEGREE = 20
+_WEAK = 1e-4  # a response that is no response, if it is still falling
+_RESOLVED = 1e-11  # of the largest singular value; weaker polynomials vanish wherever it matters
+_INVOLVED = 0.01  # the share of a free change from which a field or an unknown takes part in it
+_MOST_CHANGES = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class Freedom:
-    """The change that moves the scaled residuals least, by `response` times its own size."""
+    """Changes that move the scaled residuals by about `response` times their own size.
+
+    Each column of `changes` is one of them at the outputs, and the same column of `shifts` is its
+    part in the unknowns. The weakest comes first. It is `exact` if the response is round-off.
+    """
 
     response: float
-    outputs: Float[np.ndarray, " outputs"]
-    unknowns: Float[np.ndarray, " unknowns"]
-    exact: bool = False  # the response is round-off
+    changes: Float[np.ndarray, "outputs changes"]
+    shifts: Float[np.ndarray, "unknowns changes"]
+    exact: bool = False
+
+    def involves(self, fields: int) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the fields and of the unknowns that take part in these changes."""
+        by_field = self.changes.reshape(fields, -1, self.changes.shape[1])
+        sizes = np.sqrt(np.mean(by_field**2, axis=1) / fields)
+        return sizes.max(axis=1) > _INVOLVED, np.abs(self.shifts).max(axis=1) > _INVOLVED
 
 
-def undetermined(probes: Probes) -> Freedom | None:
+def undetermined(
+    probes: Probes, norm: ErrorNorm, ignored: np.ndarray | None = None
+) -> Freedom | None:
     """A polynomial change with no response, or with one that keeps falling as the degree rises.
 
-    The weakest response of a problem that is merely stiff levels off.
+    The weakest response of a problem that is merely stiff levels off. A change counts by its size
+    in `norm` and in the unknowns, without those of the mask `ignored`.
     """
     dimension, blocks = len(probes.bounds), probes.blocks
     room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in blocks.values()) // 3)
     degrees = [n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1)]
-    best, coarser = (_weakest(probes, n) for n in (degrees[-1], degrees[-1] * 3 // 4))
-    exact = best.response < max(1e-9, 10 * np.finfo(probes.rows.atoms.points.dtype).eps)
-    falling = best.response < min(1e-4, coarser.response / 10)
-    return dataclasses.replace(best, exact=bool(exact)) if exact or falling else None
+    counted = np.ones(len(probes.unknowns), bool) if ignored is None else ~ignored
+    best = _weakest(probes, norm, counted, degrees[-1])
+    if best.response < _round_off(probes):
+        return dataclasses.replace(best, exact=True)
+    if best.response >= _WEAK:
+        return None
+    coarser = _weakest(probes, norm, counted, degrees[-1] * 3 // 4)
+    return best if best.response < coarser.response / 10 else None
 
 
-def _weakest(probes: Probes, degree: int) -> Freedom:
-    rows, blocks, outputs, bounds = probes.rows, probes.blocks, probes.outputs, probes.bounds
+def _round_off(probes: Probes) -> float:
+    return max(1e-9, 10 * float(np.finfo(probes.rows.atoms.points.dtype).eps))
+
+
+def _weakest(probes: Probes, norm: ErrorNorm, counted: np.ndarray, degree: int) -> Freedom:
+    rows, bounds = probes.rows, probes.bounds
     basis = polynomials(np.array(multi.up_to(degree, len(bounds))), bounds)
-    # Units must not matter: scale each row, and then each field, by the size of its coefficients.
     sizes = row_sizes(rows, 2 / np.ptp(bounds, axis=1))
     scale = np.where(sizes.any(axis=1), sizes.sum(axis=1), 1)
-    by_field = (sizes / scale[:, None]).max(axis=0)
-    for at in blocks.values():
+    for at in probes.blocks.values():
         scale[at] *= math.sqrt(at.stop - at.start)
-    values = design(outputs, basis)
-    singular, directions = _directions(values)
-    seen = int((np.asarray(singular) > 1e-7 * np.asarray(singular)[0]).sum())
     slopes = np.asarray(rows.sensitivities, np.float64) / scale[:, None]
     slopes /= np.where(slopes.any(axis=0), np.linalg.norm(slopes, axis=0), 1)
-    units = np.repeat(np.where(by_field > 0, by_field, 1), values.shape[1] // len(by_field))
-    tables = design(rows, basis), units, scale, slopes, values
-    response, change, unknowns = _least(*tables, singular, directions, seen=seen)
-    return Freedom(float(response), np.asarray(change), np.asarray(unknowns))
-
-
-@algebra
-def _directions(xp: Any, values: Any) -> tuple[Any, Any]:
-    return xp.linalg.svd(triangle(xp, values / math.sqrt(len(values))), full_matrices=False)[1:]
+    tables = design(rows, basis), scale, slopes, design(probes.outputs, basis)
+    responses, changes, shifts = map(
+        np.asarray, _least(*tables, norm.counts.ravel(), norm.shifts, counted)
+    )
+    weak = responses <= max(min(100 * responses[0], _WEAK), _round_off(probes), responses[0])
+    return Freedom(float(responses[0]), changes[:, weak], shifts[:, weak])
 
 
 @algebra
 def _least(
     xp: Any,
     responses: Any,
-    units: Any,
     scale: Any,
     slopes: Any,
     values: Any,
-    singular: Any,
-    directions: Any,
-    seen: int,
+    counts: Any,
+    levels: Any,
+    counted: Any,
 ) -> tuple[Any, Any, Any]:
-    unit = directions[:seen].T / singular[:seen]  # changes of unit size at the outputs
-    table = xp.hstack([responses / units @ unit / scale[:, None], slopes])
-    table = xp.vstack([table, xp.zeros((max(table.shape[1] - len(table), 0), table.shape[1]))])
-    _, singular, directions = xp.linalg.svd(triangle(xp, table))
-    return singular[-1], values @ (unit @ directions[-1, :seen]), directions[-1, seen:]
+    """The weakest responses, with their changes at the outputs and in the unknowns."""
+    values = values * counts[:, None]
+    values = values - levels @ (levels.T @ values)
+    functions, unknowns = values.shape[1], len(counted)
+    terms = triangle(xp, xp.hstack([responses / scale[:, None], slopes]))
+    seen = triangle(xp, values / math.sqrt(len(values)))
+    seen = xp.block(
+        [
+            [seen, xp.zeros((len(seen), unknowns))],
+            [xp.zeros((unknowns, functions)), xp.diag(counted * 1.0)],
+        ]
+    )
+    stacked = xp.vstack([terms, seen])
+    lengths = xp.linalg.norm(stacked, axis=0)
+    lengths = xp.where(lengths > _RESOLVED, lengths, xp.inf)  # a level leaves only round-off
+    _, singular, directions = xp.linalg.svd(stacked / lengths, full_matrices=False)
+    resolved = singular > _RESOLVED * singular[0]
+    orthonormal = directions.T / lengths[:, None] / xp.where(resolved, singular, xp.inf)
+    # What is not resolved gets the largest response, so that it is never the weakest.
+    table = xp.vstack([terms @ orthonormal, xp.diag(1.0 - resolved)])
+    _, cosines, weakest = xp.linalg.svd(table, full_matrices=False)
+    cosines, weights = cosines[::-1][:_MOST_CHANGES], orthonormal @ weakest[::-1][:_MOST_CHANGES].T
+    ratios = cosines / xp.sqrt(xp.maximum(1 - cosines**2, 1e-16))
+    return ratios, values @ weights[:functions], weights[functions:] * counted[:, None]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from pinntk.budgets import ESTIMATE
 from pinntk.operators.functionals import Functionals, concatenate
@@ -14,6 +14,7 @@ from pinntk.resources import memory_budget
 from pinntk.thinning import spread_rows
 
 FEWEST_ROWS = 16  # of a term that has a shape; the ends of an interval have none
+_TOO_HIGH = 3.0  # the factor by which an estimate that is not confirmed may exceed the error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Probes:
 
     The error is wanted at the `outputs`, which give `values` for u. The `tied` terms are at their
     training points after all, as data are. The model meets the `idle` ones whatever its parameters.
+    `equations` numbers the rows by the equation that they come from.
     """
 
     rows: Functionals
@@ -34,6 +36,7 @@ class Probes:
     tied: frozenset[str]
     idle: frozenset[str]
     unknowns: Mapping[str, float]  # in the order of the rows' sensitivities
+    equations: Int[np.ndarray, " rows"]
 
     @property
     def fields(self) -> int:
@@ -51,13 +54,15 @@ class Probes:
         return split
 
     def with_met(self, rows: Functionals, targets: Float[np.ndarray, " more"]) -> "Probes":
-        """With further rows that u meets exactly, as a block with an empty name."""
+        """With further rows that u meets exactly, in a last block with an empty name."""
+        start = self.blocks[""].start if "" in self.blocks else len(self.rows)
         return dataclasses.replace(
             self,
             rows=concatenate([self.rows, rows]),
             residuals=np.append(self.residuals, np.zeros(len(rows))),
             targets=np.append(self.targets, targets),
-            blocks={**self.blocks, "": slice(len(self.rows), len(self.rows) + len(rows))},
+            blocks={**self.blocks, "": slice(start, len(self.rows) + len(rows))},
+            equations=np.append(self.equations, self.equations.max() + 1 + np.arange(len(rows))),
             idle=self.idle | {""},
         )
 
@@ -92,6 +97,7 @@ class Probes:
             rows=self.rows.take(kept),
             residuals=self.residuals[kept],
             targets=self.targets[kept],
+            equations=self.equations[kept],
             blocks=blocks,
         )
 
@@ -102,9 +108,11 @@ class ErrorEstimate:
 
     `leftover` is the share of the residual that it fails to explain. `margins` bound its distance
     from the true error, in the norm over each field's outputs; without them it is not confirmed,
-    and may be far off. Then the error's norm is still likely to be `at_least` so much. `unknowns`
-    has an estimate and a margin for each, `noise` that of each term of data, and `scatter` the norm
-    by which that noise is expected to move the solution.
+    and may be far off. Then each field's error is still likely to be `at_least` so large in that
+    norm. `unknowns` has an estimate and a margin for each, `noise` that of each term of data, and
+    `scatter` the norm by which that noise is expected to move each field. `between` has the root
+    mean square of each field's error and solution over the region, with what lies between the
+    outputs.
     """
 
     total: Float[np.ndarray, " outputs"]
@@ -112,12 +120,12 @@ class ErrorEstimate:
     leftover: float
     method: str
     margins: Float[np.ndarray, " fields"] | None = None
-    at_least: float = 0.0
+    at_least: Float[np.ndarray, " fields"] | float = 0.0
     unknowns: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
     noise: dict[str, float] = dataclasses.field(default_factory=dict)
-    scatter: float = 0.0
+    scatter: Float[np.ndarray, " fields"] | float = 0.0
     steepest: tuple[np.ndarray, float, float] | None = None  # as in a level of splines
-    between: float = 0.0  # the relative error over the region, with what lies between the outputs
+    between: Float[np.ndarray, "2 fields"] | None = None
 
     @property
     def confirmed(self) -> bool:
@@ -127,7 +135,27 @@ class ErrorEstimate:
     def size(self) -> float:
         return float(np.linalg.norm(self.total))
 
+    def sizes(self, fields: int) -> Float[np.ndarray, " fields"]:
+        """The norm of each field's part."""
+        return np.linalg.norm(self.total.reshape(fields, -1), axis=1)
+
     def within(self, share: float, fields: int) -> "ErrorEstimate":
-        """Confirmed, to this share of itself."""
-        sizes = np.linalg.norm(self.total.reshape(fields, -1), axis=1)
-        return dataclasses.replace(self, margins=share * sizes)
+        """Confirmed, to this share of itself. A field may have all of the doubt."""
+        return dataclasses.replace(self, margins=np.full(fields, share * self.size))
+
+    def unconfirmed(self, fields: int) -> "ErrorEstimate":
+        """Without margins, so that it only bounds the error from below."""
+        return dataclasses.replace(self, margins=None, at_least=self.sizes(fields) / _TOO_HIGH)
+
+    def in_units(self, units: Float[np.ndarray, " fields"]) -> "ErrorEstimate":
+        """A dimensionless estimate, for fields that have these `units`."""
+        by_output = np.repeat(units, len(self.total) // len(units))
+        return dataclasses.replace(
+            self,
+            total=by_output * self.total,
+            by_term={name: by_output * part for name, part in self.by_term.items()},
+            margins=None if self.margins is None else units * self.margins,
+            at_least=units * self.at_least,
+            scatter=units * self.scatter,
+            between=None if self.between is None else units * self.between,
+        )

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pinntk.estimates.hard_constraints import perturbed
 from pinntk.geometry.region import Region
 from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 
-_POINTS = 96  # on a face
-_MOST_AXES = 4
+_POINTS, _MOST_POINTS = {1: 4, 2: 96, 3: 96}, 512  # on a face, by the number of coordinates
+_STEP = 1e-3  # of an axis, for finite differences
 
 
 class Guarantee(NamedTuple):
@@ -26,21 +27,39 @@ class Guarantee(NamedTuple):
 
 
 def guarantees(model: Model, region: Region) -> list[Guarantee]:
-    random, found = np.random.default_rng(0), []
-    moved = model.with_params(
-        jax.tree.map(lambda p: p + random.normal(0, 0.1, p.shape).astype(p.dtype), model.params)
-    )
-    both = [np.asarray(values_of(m, _inside(region))) for m in (model, moved)]
-    slack = 1e3 * np.finfo(both[0].dtype).eps * np.abs(both).max(axis=(0, 1))
-    for axis in range(min(len(region.box.names), _MOST_AXES)):
+    """The faces on which a field's value is fixed, and the axes along which it is periodic."""
+    moved, found = perturbed(model, np.random.default_rng(0)), []
+    inside = [np.asarray(values_of(m, _inside(region))) for m in (model, moved)]
+    slack = 1e3 * np.finfo(inside[0].dtype).eps * np.abs(inside).max(axis=(0, 1))
+    # The walls are nothing special to a field that no parameter moves.
+    movable = np.flatnonzero(np.abs(inside[0] - inside[1]).max(axis=0) > slack)
+    for axis in range(len(region.box.names)):
         faces = _faces(region, axis)
         now, later = (np.array([values_of(m, face) for face in faces]) for m in (model, moved))
-        for field, tiny in enumerate(slack):
-            fixed = np.abs(now - later)[:, :, field].max(axis=1) <= tiny
+        for field in map(int, movable):
+            fixed = np.abs(now - later)[:, :, field].max(axis=1) <= slack[field]
             found += [Guarantee(field, axis, int(end)) for end in np.flatnonzero(fixed)]
-            if not fixed.any() and np.abs(later[0] - later[1])[:, field].max() <= tiny:
+            matches = np.abs(later[0] - later[1])[:, field].max() <= slack[field]
+            # A saturated network matches at both ends too, but only by being flat.
+            varies = np.abs(later[0] - inside[1])[:, field].max() > slack[field]
+            if matches and varies and not fixed.any() and _slopes_match(moved, region, axis, field):
                 found.append(Guarantee(field, axis, None))
     return found
+
+
+def _slopes_match(model: Model, region: Region, axis: int, field: int) -> bool:
+    """Whether a field leaves one end of an axis as it comes to the other. An even one does not."""
+    low, high = _faces(region, axis)
+    step = _STEP * (high - low)
+    start, first, second, last = (
+        np.asarray(values_of(model, points))[:, field]
+        for points in (low, low + step, low + 2 * step, high - step)
+    )
+    # Across the joint, the second difference is then no larger than it is just beside the joint.
+    across, beside = (
+        np.abs(d).max() for d in (first - 2 * start + last, second - 2 * first + start)
+    )
+    return bool(across <= 10 * beside + 1e3 * np.finfo(start.dtype).eps * np.abs(start).max())
 
 
 def built_in_conditions(
@@ -70,7 +89,7 @@ def built_in_conditions(
 
 def _inside(region: Region) -> np.ndarray:
     dimension = len(region.box.names)
-    shape = _POINTS if dimension > 1 else 1, dimension
+    shape = _POINTS.get(dimension, _MOST_POINTS), dimension
     return np.random.default_rng(1).uniform(region.bounds[0], region.bounds[1], shape)
 
 

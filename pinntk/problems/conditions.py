@@ -8,14 +8,17 @@ from pinntk.geometry.box import Face
 from pinntk.problems.roles import Roles
 
 
-def missing_at_start(roles: Roles) -> list[str]:
-    """Such as "u_t at t = 0"."""
+def missing_at_start(roles: Roles, built_in: Collection[tuple[int, int]]) -> list[str]:
+    """The initial conditions that are needed and not stated, such as "u_t at t = 0".
+
+    The model itself fixes those that are `built_in`, each given as (field, order in time).
+    """
     problem = roles.problem
     if problem.box.time is None or any(term.periodic == "t" for term in problem.stated.values()):
         return []
     orders = roles.time_orders(roles.equations)
     needed = {(field, lower) for field, order in orders for lower in range(order)}
-    stated = roles.time_orders(roles.at_end(high=False))
+    stated = roles.time_orders(roles.at_end(high=False)) | set(built_in)
     # A condition at the last time may stand in for one at the first.
     lacking = sorted(needed - stated)[len(roles.time_orders(roles.at_end(high=True))) :]
     first = problem.box.bounds["t"][0]

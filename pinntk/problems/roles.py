@@ -30,6 +30,7 @@ class Roles:
     """
 
     problem: Problem
+    _slopes_by_term: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)
 
     @functools.cached_property
     def interior(self) -> list[str]:
@@ -103,6 +104,11 @@ class Roles:
 
     def slopes(self, name: str) -> list[dict[tuple[int, tuple[int, ...]], float]]:
         """For each equation of a term, its typical slope in each (field, derivative) in it."""
+        if name not in self._slopes_by_term:
+            self._slopes_by_term[name] = self._typical_slopes(name)
+        return self._slopes_by_term[name]
+
+    def _typical_slopes(self, name: str) -> list[dict[tuple[int, tuple[int, ...]], float]]:
         term = self.problem.bare(name)
         kept = sample(term.count, _PROBED_POINTS)
         if term.paired:

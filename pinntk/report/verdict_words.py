@@ -8,6 +8,7 @@ Summary = Mapping[str, Any]
 # The cause in a plain sentence, by a finding's picture or kind.
 CAUSES = {
     "different-loss": "Your loop minimises something other than the study's loss.",
+    "not-finite": "A term has no finite value for this network.",
     "trivial-solution": "A constant meets every term.",
     "inconsistent": "The terms contradict one another.",
     "unidentifiable": "The terms leave the solution open.",
@@ -71,7 +72,10 @@ def _verdict(diagnosis: Summary) -> list[tuple[str, str]]:
     ends = diagnosis.get("error_range")
     if left := diagnosis.get("forecast_steps"):
         text += f" is forecast after the other {left:,} steps"
-    if error is not None and (ends != [0, None] or text.startswith("unknown")):
+    judged = diagnosis.get("judged") or []
+    if len(diagnosis.get("fields") or {}) > 1 and judged:
+        text += _worst_field(diagnosis["fields"], judged)
+    elif error is not None and (ends != [0, None] or text.startswith("unknown")):
         told = span(ends) if ends or not diagnosis.get("resolved") else ""
         text += f", with a relative error of about {error:.2g}{told}"
     elif error is None and (absolute := diagnosis.get("present_absolute_error")) is not None:
@@ -80,14 +84,44 @@ def _verdict(diagnosis: Summary) -> list[tuple[str, str]]:
     return lines + ([("Next", settle)] if (settle := diagnosis.get("to_settle")) else [])
 
 
-def _parts(diagnosis: Summary) -> list[tuple[str, str]]:
-    """Of the network as it stands."""
-    lines, fields = [], diagnosis.get("fields") or {}
-    if len(fields) > 1 and diagnosis["error_range"] != [0, None]:
-        each = (
-            f"{n} {figure(one['error'])}{span(one['error_range'])}" for n, one in fields.items()
+def _worst_field(fields: Summary, judged: Sequence[str]) -> str:
+    """The error of the judged field with the worst verdict, at the step that this is for."""
+
+    def told(name: str) -> tuple[float | None, Any]:
+        one = fields[name]
+        return one.get("forecast_error", one["error"]), one.get(
+            "forecast_range", one["error_range"]
         )
-        lines.append(("Fields", f"Estimated errors: {', '.join(each)}."))
+
+    def badness(name: str) -> tuple[int, float]:
+        return ("success", "unknown", "failure").index(fields[name]["verdict"]), told(name)[0] or 0
+
+    name = max(judged, key=badness)
+    error, ends = told(name)
+    if error is None or (ends == [0, None] and fields[name]["verdict"] == "failure"):
+        return ""
+    which = f"{name}, the worst field" if len(judged) > 1 else name
+    return f", with a relative error of about {error:.2g}{span(ends)} in {which}"
+
+
+def _field(name: str, one: Summary, judged: Sequence[str]) -> str:
+    text = f"{name} {figure(one['error'])}"
+    if one["error"] is not None:
+        text += span(one["error_range"])
+    if "verdict" in one and "forecast_error" not in one:
+        text += f", {one['verdict']}"
+    return text if name in judged else f"{text}, not judged"
+
+
+def _parts(diagnosis: Summary) -> list[tuple[str, str]]:
+    """The lines on each field and each unknown of the network as it stands."""
+    lines, fields = [], diagnosis.get("fields") or {}
+    bounded = any(one["error_range"] != [0, None] for one in fields.values())
+    if len(fields) > 1 and (bounded or diagnosis["error_range"] != [0, None]):
+        judged = diagnosis.get("judged") or list(fields)
+        each = (_field(name, one, judged) for name, one in fields.items())
+        lines.append(("Fields", f"Estimated errors: {'; '.join(each)}."))
+    lines += [("Note", one["note"]) for one in fields.values() if one.get("note")]
     for name, one in (diagnosis.get("unknowns") or {}).items():
         asked = f"; the terms ask for {figure(one['estimate'])}{span(one['range'])}"
         told = f"{name} is {figure(one['value'])}{asked * (one['estimate'] is not None)}."

@@ -83,7 +83,10 @@ def _linearised(rows: Sequence[Rows], state: State, tangents: list[Tangent]) -> 
         answers.append(
             np.linalg.norm(scales[-1] * one.smooth_response(tangent.slopes).sum(-1).ravel())
         )
-    firm = min((a for a, one in zip(answers, rows, strict=True) if not one.soft and a), default=0)
+    pairs = zip(answers, rows, strict=True)
+    firm = min(
+        (answer for answer, one in pairs if answer and not (one.soft or one.gauge)), default=0
+    )
     for k, one in enumerate(rows):
         if one.soft and firm and answers[k]:
             scales[k] = (
@@ -95,8 +98,8 @@ def _linearised(rows: Sequence[Rows], state: State, tangents: list[Tangent]) -> 
     scale, count = np.concatenate(scales), len(state.unknowns)
     sparse = scipy.sparse.vstack(matrices, format="csr")
     sparse.data *= np.repeat(scale, np.diff(sparse.indptr))
-    pairs = zip(rows, tangents, scales, strict=True)
-    dense = np.vstack([one.fold(t.by_unknown).reshape(len(s), count) for one, t, s in pairs])
+    parts = zip(rows, tangents, scales, strict=True)
+    dense = np.vstack([one.fold(t.by_unknown).reshape(len(s), count) for one, t, s in parts])
     return Fit(rows, state, tangents, scales, LeastSquares(sparse, scale[:, None] * dense))
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinntk.errors import InputError
+from pinntk.estimates.norm import ErrorNorm
 from pinntk.networks.model import Model
-from pinntk.problems.terms import LossTerm
 from pinntk.progress import seconds_left
 from pinntk.resources import memory_budget
 from pinntk.splines.fitting import State, fitted, marched, projected
@@ -48,26 +48,38 @@ class Solved(NamedTuple):
     @property
     def vagueness(self) -> float:
         fields, level = len(self.level.values), self.level
-        whole = np.linalg.norm(self.margins[:fields]) / (np.linalg.norm(level.values) or 1e-300)
+        whole = np.linalg.norm(self.margins[:fields]) / (np.linalg.norm(level.sizes) or 1e-300)
         each = self.margins[fields:] / np.maximum(np.abs([*level.unknowns.values()]), 1e-300)
         return float(whole + np.minimum(each, 1).sum())
 
 
 @dataclasses.dataclass
 class Ladder:
-    """Levels are computed when first asked for. `outputs` give the fields where they are wanted.
+    """The solutions of one problem on ever finer splines, each computed when first asked for.
 
-    A nonlinear problem starts from `model` and `unknowns`, unless it can march in time.
+    A nonlinear problem starts from `model` and `unknowns`, unless it can march in time. Finished
+    levels are kept, so work that a deadline has cut short goes on when there is time again.
     """
 
     posing: Posing
-    outputs: LossTerm
+    norm: ErrorNorm
     foci: Sequence[Focus]
     model: Model
     unknowns: dict[str, float]
 
     def __post_init__(self) -> None:
-        self._known, self._more = list[Level](), self._climb()
+        problem = self.posing.problem
+        dimension, fields = len(problem.box.names), len(problem.fields)
+        large = dimension == 3 or (dimension == 2 and fields > 1)
+        degree = max(self.posing.order + 1, 4 if large else 5)
+        ends = tuple(np.linspace(low, high, 4) for low, high in problem.region.bounds.T)
+        self._known: list[Level] = []
+        self._space = Space(ends, degree, fields, self.posing.folded)  # of the last known level
+        self._state: State | None = None
+        self._seconds = 0.0  # that the last known level took
+        self._cells_to_try = list(_CELLS.get(dimension, ()))
+        if self.marches and dimension < 3:  # the coarsest cells cannot follow an evolution
+            del self._cells_to_try[:2]
 
     @property
     def marches(self) -> bool:
@@ -78,8 +90,12 @@ class Ladder:
         return self.posing.problem.linear or self.marches
 
     def levels(self) -> Iterator[Level]:
+        """The levels from the coarsest on, for as long as the time and the memory allow."""
         for number in itertools.count():
-            self._known += itertools.islice(self._more, max(number + 1 - len(self._known), 0))
+            while number == len(self._known) and self._cells_to_try:
+                if seconds_left() < 3 * self._seconds:  # each level costs a few times the last
+                    return
+                self._refine()
             if number == len(self._known):
                 return
             yield self._known[number]
@@ -91,7 +107,7 @@ class Ladder:
             seen.append(level)
             if len(seen) < 2:
                 continue
-            gaps, fields = level.distances(seen[-2]), len(level.values)
+            gaps, fields = level.distances(seen[-2], self.norm), len(level.values)
             gap = float(np.linalg.norm(gaps[:fields]))
             # Gaps that shrink by this ratio add up to a geometric series.
             ratio, last = min(gap / (last or np.inf), 0.75), gap
@@ -99,7 +115,7 @@ class Ladder:
             if best and np.linalg.norm(level.scatter) > np.linalg.norm(best.margins):
                 break  # finer levels would only follow the noise further
             met = level.worst < np.clip(max(one.worst for one in seen) / 4, _EXACT, _MET)
-            agreed = np.linalg.norm(found.doubts[:fields]) <= _AGREED * np.linalg.norm(level.values)
+            agreed = np.linalg.norm(found.doubts[:fields]) <= _AGREED * np.linalg.norm(level.sizes)
             if len(seen) > 2 and met and agreed and level.free < _FREE:
                 if enough(found):
                     return found
@@ -113,39 +129,38 @@ class Ladder:
             seen.append(level)
             if level.worst < _EXACT and level.free < _FREE:  # a free part can dwarf any residual
                 return None
+        if self._cells_to_try:  # the time ran out first
+            return None
         return seen[-1] if seen[2:] and seen[-1].worst > 0.5 * seen[-3].worst else None
 
-    def _climb(self) -> Iterator[Level]:
-        posing, problem = self.posing, self.posing.problem
-        dimension, fields = len(problem.box.names), len(problem.fields)
-        degree = max(posing.order + 1, 4 if dimension == 3 or (dimension == 2 < fields + 1) else 5)
-        ends = tuple(np.linspace(low, high, 4) for low, high in problem.region.bounds.T)
-        space, state, level = Space(ends, degree, fields, posing.folded), None, None
-        noise = {name: term.noise for name, term in problem.stated.items()}
-        places, took = np.asarray(self.outputs.points, np.float64), 0.0
-        for cells in _CELLS.get(dimension, ())[2 * self.marches * (dimension < 3) :]:
-            finer = refined(space, state and state.weights, cells, problem.region.holds, self.foci)
-            if state and finer.cells < 1.3 * space.cells:  # as when the foci have set its size
-                continue
-            before, space = space, finer
-            width = fields * (degree + 1) ** dimension
-            entries = 2**dimension * fields * space.cells * width
-            if entries * width > _MOST_WORK or 100 * entries > memory_budget():
-                return
-            if seconds_left() < 3 * took:  # each level costs a few times the last
-                return
-            began = time.monotonic()
-            try:
-                rows = posing.rows(space)
-                start = self._start(rows, before, state, level)
-                fit = fitted(rows, start, 8 if level and level.worst < _MET else 20)
-            except (InputError, np.linalg.LinAlgError):  # a term is undefined somewhere
-                return
-            outputs = Rows("", space, places, np.ones(len(places)), self.outputs.pointwise)
-            state, level = fit.state, level_of(fit, outputs, noise)
-            del rows, fit, outputs
-            took = time.monotonic() - began
-            yield level
+    def _refine(self) -> None:
+        """Tries the next number of cells. An interruption leaves it to be tried again."""
+        problem, before, state = self.posing.problem, self._space, self._state
+        cells, *finer = self._cells_to_try
+        space = refined(before, state and state.weights, cells, problem.region.holds, self.foci)
+        if state and space.cells < 1.3 * before.cells:  # as when the foci have set its size
+            self._cells_to_try = finer
+            return
+        began = time.monotonic()
+        solved = self._solve(space) if _is_affordable(space) else None
+        if solved is None:
+            self._cells_to_try = []
+            return
+        self._state, level = solved
+        self._known.append(level)
+        self._space, self._cells_to_try, self._seconds = space, finer, time.monotonic() - began
+
+    def _solve(self, space: Space) -> tuple[State, Level] | None:
+        """The solution on `space`, or None if a term is undefined somewhere."""
+        last = self._known[-1] if self._known else None
+        try:
+            rows = self.posing.rows(space)
+            start = self._start(rows, self._space, self._state, last)
+            fit = fitted(rows, start, 8 if last and last.worst < _MET else 20)
+        except (InputError, np.linalg.LinAlgError):
+            return None
+        noise = {name: term.noise for name, term in self.posing.problem.stated.items()}
+        return fit.state, level_of(fit, self.posing.outputs(space), self.norm, noise)
 
     def _start(
         self, rows: list[Rows], before: Space, state: State | None, level: Level | None
@@ -175,3 +190,11 @@ class Ladder:
         numbers = np.moveaxis(rows[0].space.numbers, self.posing.problem.box.axis("t"), 0)
         weights[numbers[1:]] = weights[numbers[0]]
         return State(weights, {})
+
+
+def _is_affordable(space: Space) -> bool:
+    """Whether a fit on `space` is within the limits of work and memory."""
+    dimension = len(space.shape)
+    width = space.fields * (space.degree + 1) ** dimension
+    entries = 2**dimension * space.fields * space.cells * width
+    return entries * width <= _MOST_WORK and 100 * entries <= memory_budget()

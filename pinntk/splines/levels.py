@@ -8,6 +8,7 @@ import scipy.special
 from jaxtyping import Float
 from scipy.spatial import KDTree
 
+from pinntk.estimates.norm import ErrorNorm
 from pinntk.splines.fitting import Fit, State
 from pinntk.splines.rows import Rows, Tangent
 
@@ -30,6 +31,7 @@ class Level:
     """
 
     values: Float[np.ndarray, "fields points"]
+    sizes: Float[np.ndarray, " fields"]  # the norm of each field's `values`
     unknowns: dict[str, float]
     leftover: dict[str, float]
     noise: dict[str, float]
@@ -43,28 +45,33 @@ class Level:
     def worst(self) -> float:
         return max(self.leftover.values())
 
-    def distances(self, other: "Level") -> Float[np.ndarray, " fields+unknowns"]:
+    def distances(self, other: "Level", norm: ErrorNorm) -> Float[np.ndarray, " fields+unknowns"]:
+        gaps = norm.project_error((self.values - other.values).ravel()).reshape(self.values.shape)
         shifts = [abs(value - other.unknowns[name]) for name, value in self.unknowns.items()]
-        return np.append(np.linalg.norm(self.values - other.values, axis=1), shifts)
+        return np.append(np.linalg.norm(gaps, axis=1), shifts)
 
 
-def level_of(fit: Fit, outputs: Rows, stated_noise: Mapping[str, float]) -> Level:
-    shown = outputs.tangent(*fit.state)
-    sizes = np.sqrt(np.mean(shown.values[:, :, 0] ** 2, axis=0))
+def level_of(fit: Fit, outputs: Rows, norm: ErrorNorm, stated_noise: Mapping[str, float]) -> Level:
+    """`outputs` give one field at each of their points, by field and then by point."""
+    shown, fields = outputs.tangent(*fit.state), len(norm.units)
+    own = shown.values[:, :, 0].reshape(fields, -1, fields).diagonal(axis1=0, axis2=2).T
+    sizes = norm.sizes(own)
     sizes = np.maximum(sizes, 1e-2 * sizes.max())
-    table, fields = outputs.matrix(shown.slopes), outputs.rule.equations
+    table = outputs.matrix(shown.slopes)
 
     def moves(steps: np.ndarray) -> np.ndarray:
         """The root mean square over `steps` of the change of each field and each unknown."""
         weights, shifts = np.split(steps, [table.shape[1]])
-        by_field = ((table @ weights) ** 2).reshape(-1, fields, steps.shape[1]).sum(axis=0)
+        by_field = (
+            (norm.project_error(table @ weights) ** 2).reshape(fields, -1, len(steps.T)).sum(1)
+        )
         return np.sqrt(np.vstack([by_field, shifts**2]).mean(axis=1))
 
     leftover, noise = dict[str, float](), dict[str, float]()
     variance, fewest = np.zeros(fields + len(fit.state.unknowns)), np.inf
     ends = np.cumsum([0, *map(len, fit.scales)])
     for k, (rows, tangent) in enumerate(zip(fit.rows, fit.tangents, strict=True)):
-        if not rows.measured or _is_structured(rows, tangent):
+        if not rows.gauge and (not rows.measured or _is_structured(rows, tangent)):
             leftover[rows.name] = max(_leftover(rows, tangent, sizes), leftover.get(rows.name, 0))
         if rows.measured:
             steps, noise[rows.name], spare = _noisy(fit, slice(*ends[k : k + 2]), k, stated_noise)
@@ -75,11 +82,12 @@ def level_of(fit: Fit, outputs: Rows, stated_noise: Mapping[str, float]) -> Leve
         moves(change), 1e-300
     )
     reach = scipy.special.stdtrit(max(min(fewest, 1e6), 1), (1 + _COVERAGE) / 2)
-    values, unknowns = shown.residuals.T, fit.state.unknowns
+    values, unknowns = shown.residuals.reshape(fields, -1), fit.state.unknowns
     inside = max(fit.rows, key=lambda one: (not one.measured, len(one.points)))
     there = _with_slopes(inside, fit.state.weights)
     return Level(
         values,
+        np.linalg.norm(norm.project(values.ravel()).reshape(values.shape), axis=1),
         unknowns,
         leftover or {"": 0},
         noise,
@@ -106,6 +114,7 @@ def _is_structured(rows: Rows, tangent: Tangent) -> bool:
     misfits = rows.fold(tangent.residuals)
     if len(misfits) < _ENOUGH_DATA or not misfits.any():
         return False
+    misfits = misfits / np.maximum(np.linalg.norm(misfits, axis=0), 1e-300)  # whatever their units
     places = rows.points[: len(misfits)] / [np.ptp(edges) for edges in rows.space.breaks]
     nearest = KDTree(places).query(places, k=2)[1]
     nearest = np.where(nearest[:, 1] == np.arange(len(places)), nearest[:, 0], nearest[:, 1])

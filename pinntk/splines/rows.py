@@ -15,6 +15,7 @@ from pinntk.splines.space import Local, Space
 
 _CHUNK = 2048  # points, so that one size is compiled
 _AT_THE_END = 1e-3
+_GAUGE = 1e-2
 
 
 def in_chunks(function: Callable[[np.ndarray], Any], count: int) -> Any:
@@ -39,7 +40,8 @@ class Rows:
 
     `paired` is as in a `LossTerm`. The `soft` ones give way to the others, as data do to an
     equation. Those that are `measured` hold at these points only, and may be noisy. `time` is the
-    axis along which the problem evolves from its initial conditions, if it does.
+    axis along which the problem evolves from its initial conditions, if it does. `gauge` rows
+    only choose one of the levels that the terms leave free, and are too weak to do anything else.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Rows:
     soft: bool = False
     measured: bool = False
     time: int | None = None
+    gauge: bool = False
 
     @functools.cached_property
     def local(self) -> Local:
@@ -59,6 +62,8 @@ class Rows:
     @property
     def emphasis(self) -> Float[np.ndarray, " rows"] | float:
         """Later rows count for less, so that a feature that is too thin spoils no earlier time."""
+        if self.gauge:
+            return _GAUGE
         if self.time is None:
             return 1.0
         edges, times = self.space.breaks[self.time], self.points[:, self.time]

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.errors import InputError, NoKernelError, located
+from pinntk.estimates.hard_constraints import HardConstraints
 from pinntk.estimates.structure import Guarantee, guarantees
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
@@ -137,11 +138,15 @@ class Setup:
         plain = self.own_model is None and not self.study.network.periodic
         return () if plain else tuple(guarantees(self.model, self.problem.region))
 
-    @property
+    @functools.cached_property
+    def hard_constraints(self) -> HardConstraints:
+        """The search for the other conditions that a user's own model has built in."""
+        return HardConstraints(self.model, self.problem.region)
+
+    @functools.cached_property
     def features(self) -> list[Feature]:
-        if "features" not in self.solved:
-            self.solved["features"] = features(self.problem)
-        return self.solved["features"]
+        """The problem's spikes and jumps, each with the training points that lie on it."""
+        return features(self.problem)
 
     @functools.cached_property
     def rows(self) -> Functionals:

@@ -106,10 +106,7 @@ def test_a_solution_in_small_units_is_rescaled():
             "undersampling",
         ),
         ({"terms__pde__equation": "-u_xx = 2*u"}, "trivial-solution"),
-        (
-            {"terms__pde__equation": "-u_xx = cos(pi*x)", "terms__ends__equation": "dn(u) = 0"},
-            "unidentifiable",
-        ),
+        ({"terms__ends__on": "x = 0"}, "unidentifiable"),
         ({"terms__pde__equation": "-u_xx = k", "unknowns__k": 1}, "unidentifiable"),
         ({"training__learning_rate": 1e3}, "unstable-step"),
         (  # the units saturate, and the loss then stands still

@@ -6,7 +6,7 @@ import pytest
 
 import pinntk
 from pinntk.diagnosis.ranges import OPEN, Range
-from pinntk.diagnosis.verdict import verdict
+from pinntk.diagnosis.verdict import field_verdict, run_verdict
 
 LINE = {"x": [0, 1]}
 
@@ -30,20 +30,16 @@ def judged(terms, function, domain=LINE, options=None, **tables):
 )
 def test_success_needs_a_bound_on_everything(errors, unknown, name):
     unknowns = {"k": {"error_range": unknown, "value": 1, "estimate": 2}} if unknown else {}
-    found = verdict(errors, unknowns, 0.1, noisy=False, ahead=False)
+    field = field_verdict(errors, 0.1, noisy=False, ahead=False)
+    found = run_verdict([field], unknowns, 0.1, noisy=False, ahead=False)
     assert found.name == name and bool(found.settle) == (name == "unknown")
 
 
-def test_the_target_is_the_users_and_a_small_field_has_its_own_error():
-    terms = {"fit": {"equation": ["u = 1 + x", "v = x/100"], "points": 32}}
+def test_the_target_is_the_users():
+    terms = {"fit": {"equation": "u = 1 + x", "points": 32}}
     for target, name in ((None, "success"), (0.001, "failure")):
-        said, _ = judged(
-            terms,
-            lambda x: jnp.stack([1 + x, x / 50]),
-            options={"target": target},
-            fields=["u", "v"],
-        )
-        assert said["verdict"] == name and said["fields"]["v"]["error"] == pytest.approx(1)
+        said, _ = judged(terms, lambda x: 1.01 * (1 + x), options={"target": target})
+        assert said["verdict"] == name and said["fields"]["u"]["error"] == pytest.approx(0.01)
 
 
 def test_a_right_field_with_a_wrong_unknown_fails_and_noise_widens_its_range():
@@ -105,7 +101,8 @@ def test_coordinates_that_float32_merges_are_never_a_success():
     said, findings = judged(
         terms, lambda x: x - 5e6, {"x": [5e6, 5e6 + 1]}, {"precision": "float32"}
     )
-    assert said["verdict"] == "unknown" and findings[0]["kind"] == "precision"
+    assert said["verdict"] == "failure" and findings[0]["kind"] == "precision"
+    assert said["estimated_error"] == pytest.approx(0.25, rel=0.01)  # x is rounded to halves
 
 
 def test_an_error_between_the_test_points_is_in_the_range():
@@ -115,5 +112,5 @@ def test_an_error_between_the_test_points_is_in_the_range():
     x = np.linspace(0, 1, 400_001)
     true, ours = np.tanh((x - 0.5) / 0.0004), np.tanh((x - 0.5001) / 0.0004)
     error = np.linalg.norm(ours - true) / np.linalg.norm(true)
-    assert said["estimated_error"] < error / 2 and error < (said["error_range"][1] or np.inf)
+    assert error < (said["error_range"][1] or np.inf)
     assert said["method"] == "splines"

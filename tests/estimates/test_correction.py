@@ -6,6 +6,7 @@ import pytest
 
 import pinntk
 from pinntk.diagnosis.inspection import at_start
+from pinntk.progress import until
 from pinntk.studies.setup import Setup
 
 
@@ -49,16 +50,18 @@ def test_a_system_with_a_wrong_pressure():
     assert resolved and estimate == pytest.approx(error, rel=1e-3)
 
 
-def test_a_kink_is_left_to_the_gaussian_process():
-    study = {
-        "domain": {"x": [0, 1]},
-        "exact": {"u": "abs(x - 0.4)"},
-        "terms": {
-            "pde": {"equation": "u_x = where(x < 0.4, -1, 1)", "points": 16},
-            "start": {"equation": "u = 0.4", "on": "x = 0"},
-        },
-    }
-    estimate, _, error = estimated(study, lambda x: jnp.sqrt((x - 0.4) ** 2 + 0.01))
+KINK = {
+    "domain": {"x": [0, 1]},
+    "exact": {"u": "abs(x - 0.4)"},
+    "terms": {
+        "pde": {"equation": "u_x = where(x < 0.4, -1, 1)", "points": 16},
+        "start": {"equation": "u = 0.4", "on": "x = 0"},
+    },
+}
+
+
+def test_the_error_at_a_kink_is_found():
+    estimate, _, error = estimated(KINK, lambda x: jnp.sqrt((x - 0.4) ** 2 + 0.01))
     assert estimate == pytest.approx(error, rel=0.1)
 
 
@@ -73,9 +76,9 @@ STANDING_SHOCK = {
 }
 
 
-def test_a_shock_in_the_wrong_place_is_not_called_resolved():
-    _, resolved, error = estimated(STANDING_SHOCK, lambda x, t: -jnp.tanh((x - 0.3 * t) / 0.005))
-    assert error > 0.3 and not resolved
+def test_a_thin_shock_in_the_wrong_place_is_found():
+    estimate, _, error = estimated(STANDING_SHOCK, lambda x, t: -jnp.tanh((x - 0.3 * t) / 0.005))
+    assert error > 0.3 and estimate == pytest.approx(error, rel=0.01)
 
 
 def test_a_shock_that_the_model_can_move_is_seen_to_be_out_of_place():
@@ -111,3 +114,14 @@ def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed, terms):
 
     estimate, resolved, _ = estimated_for(study, (exact_but_flexible, jnp.zeros(80)))
     assert estimate < 0.1 and not resolved
+
+
+def test_the_splines_go_on_after_a_deadline_has_stopped_them():
+    model = (lambda p, x: p * jnp.sqrt((x - 0.4) ** 2 + 0.01)), jnp.ones(())
+    setup = Setup(pinntk.load_study(KINK), own_model=model)
+    ladder = at_start(setup).ladder
+    next(ladder.levels())
+    with until(-np.inf):
+        assert len(list(ladder.levels())) == 1 and ladder.stagnant() is None
+    now = at_start(setup)
+    assert now.ladder is ladder and now.correction.method == "splines" and now.correction.confirmed

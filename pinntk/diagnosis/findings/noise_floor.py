@@ -29,14 +29,15 @@ class NoiseFloor(Rule):
         modes: Dynamics = own.frozen.modes
         steps, residuals = _CALM * taken, evidence.pilot.residuals
         time = steps * min(rate, stage.optimizer.edge / float(modes.rates[0] or 1))
-        calm = evidence.now.error_after(modes.change(own.frozen.cross(), residuals, time)[0])
-        if calm > evidence.present_error / _GAIN or evidence.left:
+        now, move = evidence.now, modes.change(own.frozen.cross(), residuals, time)[0]
+        present, calm = now.worst(now.field_errors), now.worst(now.field_errors_after(move))
+        if not calm <= present / _GAIN or evidence.left:
             return None
         source = (
             f"batches of {min(batches.values())} points" if batches else "a step that never decays"
         )
         words = f"The error is the noise of {source}: {steps:.0f} calm steps would take it from "
-        words += f"{evidence.present_error:.2g} to {calm:.2g}, since it lies in the fastest modes."
+        words += f"{present:.2g} to {calm:.2g}, since it lies in the fastest modes."
         larger = {f"{place}.batch": 8 * table.batch} if table.batch and table.batch < 64 else {}
         remedy = Remedy(
             allowed(evidence, {f"{place}.schedule": "cosine", f"{place}.decay": 1.0} | larger)

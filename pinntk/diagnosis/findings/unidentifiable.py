@@ -15,11 +15,8 @@ class Unidentifiable(Rule):
         if (freedom := evidence.posed.freedom) is None:
             return None
         fields, unknowns = evidence.setup.problem.fields, sorted(evidence.setup.problem.unknowns)
-        sizes = np.sqrt(
-            np.mean(freedom.outputs.reshape(len(fields), -1) ** 2, axis=1) / len(fields)
-        )
-        shares = zip([*fields, *unknowns], np.abs([*sizes, *freedom.unknowns]), strict=True)
-        names = [name for name, share in shares if share > 0.01]
+        free = np.concatenate(evidence.now.posed.undetermined)
+        names = [name for name, is_free in zip([*fields, *unknowns], free, strict=True) if is_free]
         words = f"A change of {' and '.join(names)} moves the scaled residuals by only "
         words += f"{freedom.response:.1g} of its own size, so the terms do not determine it."
         lacking = _lacking(evidence, freedom, [name for name in names if name in fields])
@@ -34,10 +31,10 @@ class Unidentifiable(Rule):
 
 
 def _lacking(evidence: Evidence, freedom: Freedom, names: list[str]) -> list[str]:
-    """The conditions that are missing, or else the level of a field that may shift as a whole."""
+    """The conditions that are missing, with the faces on which the change is largest first."""
     box, points = evidence.setup.problem.box, evidence.setup.test_points
-    change = freedom.outputs.reshape(-1, len(points))
-    squares = (change**2).sum(axis=0)
+    posed = evidence.now.posed
+    squares = (freedom.changes[:, 0].reshape(-1, len(points)) ** 2).sum(axis=0)
 
     def size_near(face: Face) -> float:
         distances = np.abs(points[:, face.axis] - box.position(face))
@@ -45,11 +42,6 @@ def _lacking(evidence: Evidence, freedom: Freedom, names: list[str]) -> list[str
 
     if not names:
         return []
-    if (
-        change.std(axis=1).max() < 1e-3 * np.abs(change).max()
-        and not evidence.posed.missing_at_start
-    ):
-        return [f"the value of {names[0]} itself at any point"]
-    faces = sorted(evidence.posed.bare_faces, key=size_near, reverse=True)
+    faces = sorted(posed.bare_faces, key=size_near, reverse=True)
     named = [f"a condition on {box.names[f.axis]} = {box.position(f):g}" for f in faces]
-    return evidence.posed.missing_at_start + named
+    return posed.missing_at_start + named
