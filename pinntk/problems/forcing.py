@@ -12,7 +12,7 @@ from pinntk.problems.problem import Problem
 from pinntk.problems.terms import LossTerm
 from pinntk.resources import float_type
 
-_NUDGE = 1000  # rounding errors, by which a point is moved to measure a formula's round-off
+_NUDGE = 16  # rounding errors, by which a point is moved to measure a formula's round-off
 _MARGIN = 100  # times that round-off, which a forcing must exceed
 
 
@@ -76,8 +76,11 @@ def _round_off(problem: Problem, name: str) -> float:
     more. Both sets of points are moved, since a step may lie exactly on the stated ones.
     """
     points, normals, columns = problem.placed(name, problem.stated[name])
-    inwards = (problem.box.low + problem.box.high) / 2 - points
-    nudge = _NUDGE * np.finfo(float_type()).eps * inwards
+    ends = np.array([problem.box.low, problem.box.high])
+    # Formulas are evaluated in double precision, whatever the precision in force.
+    precision = float_type() if callable(problem.stated[name].equation) else np.dtype("float64")
+    inwards = np.sign(ends.mean(axis=0) - points)
+    nudge = _NUDGE * np.finfo(precision.name).eps * np.abs(ends).max(axis=0) * inwards
     try:
         near, far = (
             _forcing(problem, problem.term_at(name, points + times * nudge, normals, columns))

@@ -8,6 +8,7 @@ from pinntk.diagnosis.diagnosing import mistakes
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import RULES
 from pinntk.problems.forcing import is_homogeneous
+from pinntk.resources import computing
 from pinntk.studies.setup import Setup
 
 LINE, SQUARE, STRIP = {"x": [0, 1]}, {"x": [0, 1], "y": [0, 1]}, {"x": [0, 1], "t": [0, 1]}
@@ -33,15 +34,20 @@ def set_up(*arguments, **more):
         (LINE, "-u_xx = 3*u", "u = 0", True),
         (LINE, "-u_xx = u^3", "u = 40*sin(3*pi*x)", True),  # round-off at both ends
         (SQUARE, "laplace(u) = exact_zero", "u = x*y*(1 - x)*(1 - y)", True),
+        (LINE, "-u_xx = sin(900*x)", "u = 0", False),
         (LINE, "-u_xx = 1e-20", "u = 0", False),
         (LINE, "-u_xx = 0", "u = 1e-18*(x == 1)", False),
         (LINE, "-u_xx = 1e9*(abs(x - 0.613) < 1e-9)", "u = 0", False),
     ],
 )
-def test_zero_solves_a_problem_only_if_nothing_forces_it(domain, equation, edge, homogeneous):
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_zero_solves_a_problem_only_if_nothing_forces_it(
+    domain, equation, edge, homogeneous, precision
+):
     zero = "(sin(x + y) - sin(x)*cos(y) - cos(x)*sin(y))"
-    problem = set_up(domain, equation.replace("exact_zero", zero), edge).problem
-    assert is_homogeneous(problem) == homogeneous
+    with computing(precision):
+        problem = set_up(domain, equation.replace("exact_zero", zero), edge).problem
+        assert is_homogeneous(problem) == homogeneous
 
 
 @pytest.mark.parametrize(
