@@ -61,7 +61,7 @@ def _verdicts(
         return Verdict("failure", denier.denial), fields
     worst_first = sorted(np.flatnonzero(now.judged), key=lambda k: -ranges[k].low)
     judged = [fields[names[k]] for k in worst_first]
-    return run_verdict(judged, evidence.unknowns, evidence.target, noisy.any(), hopeful), fields
+    return run_verdict(judged, evidence.unknowns, evidence.target, any(noisy), hopeful), fields
 
 
 def _denied(evidence: Evidence, denier: Rule) -> np.ndarray:

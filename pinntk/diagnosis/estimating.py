@@ -88,7 +88,7 @@ def _by_tangent(posed: Formulation, kernel: FiniteKernel) -> ErrorEstimate:
 def ladder_key(posed: Formulation) -> Hashable:
     """What a ladder depends on beyond the problem: the model's constraints, and the spikes."""
     built = posed.setup.guarantees, posed.constraints, posed.stated.idle - {""}
-    free = tuple(posed.norm.counts.any(axis=1)), posed.norm.forbidden is None
+    free = posed.norm.counts.any(axis=1).tobytes(), posed.norm.forbidden is None
     return built, free, _foci(posed)
 
 

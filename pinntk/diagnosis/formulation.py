@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from pinntk.estimates.free_levels import FreeLevels, free_levels
@@ -17,7 +18,6 @@ from pinntk.estimates.units import Units, dimensionless, units_of
 from pinntk.geometry.box import Face
 from pinntk.networks.model import Model
 from pinntk.operators.indices import from_axes
-from pinntk.operators.pointwise import affine
 from pinntk.problems.conditions import bare_faces, missing_at_start
 from pinntk.problems.support import Support
 from pinntk.problems.terms import LossTerm
@@ -50,7 +50,7 @@ class Formulation:
         for constraint in self.constraints:
             points = search.points(constraint.wall)
             held, rule = search.rule(constraint, points)
-            term = LossTerm(placed(points[held]), affine(*rule.data, rule.indices), placed(1.0), "")
+            term = LossTerm(placed(points[held]), jax.tree.map(placed, rule), placed(1.0), "")
             rows, targets = term.linearise()
             alive = np.flatnonzero(np.asarray(rows.atoms.coefficients).any(axis=(1, 2)))
             rows = rows.take(alive).with_unknowns(len(probes.unknowns))

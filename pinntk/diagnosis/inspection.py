@@ -138,7 +138,7 @@ class Inspection:
         """Most problems use every field at every held-out point, which is quick to see."""
         setup, count = self.setup, len(self.fields)
         roles, everywhere = setup.plan.roles, np.zeros(count, bool)
-        used = np.asarray(probes.rows.atoms.coefficients).any(axis=2)
+        used = np.abs(np.asarray(probes.rows.atoms.coefficients)).sum(axis=2) > 0
         for term in setup.held_out_terms:
             if term.name in roles.drawn(roles.interior):
                 by_point = used[probes.blocks[term.name]].reshape(-1, term.count, count).any(axis=0)

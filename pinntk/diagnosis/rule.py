@@ -134,7 +134,7 @@ def ends(evidence: Evidence) -> bool:
     problem, roles = evidence.setup.problem, evidence.setup.plan.roles
     if problem.box.time is None or problem.unknowns or roles.data or roles.at_end(high=False):
         return False
-    return runs_backwards(roles) and not evidence.posed.missing_at_start
+    return runs_backwards(roles) and not evidence.now.posed.missing_at_start
 
 
 def allowed(evidence: Evidence, overrides: dict[str, Any]) -> dict[str, Any]:

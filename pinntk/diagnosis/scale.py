@@ -87,6 +87,6 @@ def _implied_sizes(
     implied = np.zeros(len(sizes))
     for _ in range(zero.sum()):
         known = np.where(zero, implied, sizes), np.where(zero, implied, variations)
-        for field in np.flatnonzero(zero & (implied == 0)):
+        for field in np.flatnonzero(zero & (implied == 0)).tolist():
             implied[field] = balance.implied_size(field, *known)
     return implied

@@ -94,7 +94,7 @@ class HardConstraints:
             rows = np.repeat(common, len(points), axis=0)
         else:
             rows = self._on_wall(changes / scale, inside / scale, constraint.order)
-        held = rows.any(axis=(1, 2))
+        held = np.asarray(rows.any(axis=(1, 2)))
         rows = rows[held][:, rows.any(axis=(0, 2))] / scale
         offsets = -np.einsum("pej,pj->pe", rows, present[held])
         slopes = rows.reshape(*rows.shape[:2], len(by_field), len(indices))

@@ -8,8 +8,8 @@ import dataclasses
 import functools
 
 import numpy as np
-import scipy.linalg
 from jaxtyping import Float
+from numpy.polynomial import legendre
 
 from pinntk.estimates.free_levels import FreeLevels
 from pinntk.estimates.probes import ErrorEstimate
@@ -19,7 +19,7 @@ Values = Float[np.ndarray, "outputs *more"]
 """Dimensionless values of the fields, by field and then by point."""
 
 _POINTS_PER_FUNCTION = 24  # of time, so that a level that drifts cannot absorb a real error
-_MOST_FUNCTIONS = 48
+_FUNCTIONS = 21, 48  # the fewest, which cover every change that is tried as free, and the most
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,25 +45,25 @@ class ErrorNorm:
     @functools.cached_property
     def shifts(self) -> Float[np.ndarray, "outputs shifts"]:
         """The basis Q."""
-        columns = [(shift / self.units)[:, None] * self.counts for shift in self.levels.constants]
-        columns = [column.ravel() / (np.linalg.norm(column) or 1) for column in columns]
-        for field in np.flatnonzero(self.levels.drifting):
+        steady = self.counts & ~self.levels.drifting[:, None]
+        columns = [(shift / self.units)[:, None] * steady for shift in self.levels.constants]
+        for field in np.flatnonzero(self.levels.drifting).tolist():
             for function in self._functions_of_time(field):
-                column = np.zeros(self.counts.shape)
-                column[field] = function * self.counts[field]
-                columns.append(column.ravel())
-        if not columns:
+                columns.append(np.zeros(self.counts.shape))
+                columns[-1][field] = function * self.counts[field]
+        if not (columns := [column.ravel() for column in columns if column.any()]):
             return np.zeros((self.counts.size, 0))
-        return scipy.linalg.orth(np.transpose(columns), rcond=1e-10)
+        return np.linalg.qr(np.transpose(columns))[0]
 
     def _functions_of_time(self, field: int) -> Float[np.ndarray, "functions points"]:
-        """Cosines, with two powers that take up the slopes at the ends of the time."""
+        """Legendre polynomials in time. On a grid they span every function of it."""
         times = self.support.points[field, :, self.time]
-        share = (times - times.min()) / (np.ptp(times) or 1)
-        waves = np.arange(
-            min(self.counts[field].sum() // _POINTS_PER_FUNCTION + 1, _MOST_FUNCTIONS)
-        )
-        return np.vstack([np.cos(np.pi * np.outer(waves, share)), share, share**2])
+        counted = times[self.counts[field]]
+        if not len(counted):
+            return np.zeros((0, len(times)))
+        count = np.clip(len(counted) // _POINTS_PER_FUNCTION, *_FUNCTIONS)
+        share = 2 * (times - counted.min()) / (np.ptp(counted) or 1) - 1
+        return legendre.legvander(share, min(count, len(np.unique(counted))) - 1).T
 
     def project(self, values: Values) -> Values:
         """The part of `values` that the norm measures."""

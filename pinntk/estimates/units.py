@@ -94,7 +94,7 @@ def units_of(probes: Probes, sizes: Float[np.ndarray, " fields"]) -> Units:
     """
     balance, units = Balance.of(probes), sizes.copy()
     if probes.fields > 1:
-        for field in np.flatnonzero(~balance.driven(sizes)):
+        for field in np.flatnonzero(~balance.driven(sizes)).tolist():
             units[field] = max(sizes[field], balance.implied_size(field, sizes, sizes))
     units[~(units > 0)] = 1.0
     return Units(units, units / _gains(probes))

@@ -60,7 +60,7 @@ def support(roles: Roles, points: Points) -> Support:
     except InputError:  # a term is not defined at these points
         return whole
     places, on_wall = whole.points.copy(), whole.on_wall.copy()
-    for field in np.flatnonzero(~counts.any(axis=1)):
+    for field in np.flatnonzero(~counts.any(axis=1)).tolist():
         counts[field] = True
         if len(wall := _wall_points(roles, field)):
             places[field] = np.resize(wall, points.shape)

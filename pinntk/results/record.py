@@ -8,7 +8,7 @@ from typing import Any, Self
 import pydantic
 
 FORMAT = 1
-NUMERICS = 5  # raise it with any change to computed numbers, so that no stale run is reused
+NUMERICS = 6  # raise it with any change to computed numbers, so that no stale run is reused
 
 Number = float | None  # None stands for what is not finite
 Numbers = list[Number]

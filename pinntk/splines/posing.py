@@ -213,7 +213,9 @@ class Posing:
             if levels.drifting[field]:  # so that marching in time meets it from the start
                 point[time] = self.problem.box.low[time]
             found.append(gauge(point[None], np.eye(space.fields)[field], []))
-        for field in np.flatnonzero(levels.drifting) if time is not None else ():
+        if time is None:
+            return found
+        for field in np.flatnonzero(levels.drifting).tolist():
             elsewhere = {axis: x for axis, x in enumerate(anchor(field)) if axis != time}
             found.append(gauge(space.quadrature(elsewhere)[0], np.eye(space.fields)[field], [time]))
         return found
