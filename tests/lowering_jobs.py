@@ -68,6 +68,10 @@ def estimates():
             assert np.isfinite(found.total).all()
         assert not structure.is_piecewise_linear(setup.model, probes.bounds)
         assert not structure.guarantees(setup.model, setup.problem.region)
+        even = (lambda p, x: p @ jnp.cos(x * np.arange(12.0))), jnp.ones(12)
+        terms = {"pde": {"equation": "u_xx = 1", "points": 4}}
+        study = pinntk.load_study({"domain": {"x": [-1, 1]}, "terms": terms})
+        assert at_start(Setup(study, own_model=even)).posed.norm.forbidden is not None
         assert next(at_start(_setup(WAVE)).ladder.levels()).worst < 1
 
 

@@ -59,7 +59,8 @@ def _verdicts(
             fields[name] = field_verdict(ranges[k], evidence.target, noisy[k], hopeful, named)
     if denier and denier.denial:
         return Verdict("failure", denier.denial), fields
-    worst_first = sorted(np.flatnonzero(now.judged), key=lambda k: -ranges[k].low)
+    errors = evidence.field_errors_ahead[:, 0] if ahead and evidence.left else now.field_errors
+    worst_first = sorted(np.flatnonzero(now.judged), key=lambda k: -np.nan_to_num(errors[k]))
     judged = [fields[names[k]] for k in worst_first]
     return run_verdict(judged, evidence.unknowns, evidence.target, any(noisy), hopeful), fields
 

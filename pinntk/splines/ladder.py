@@ -29,6 +29,7 @@ _CELLS = {
     3: (27, 80, 220, 600, 1500, 3200),
 }
 _MOST_WORK = 4.5e8
+_FEWEST_LEVELS = 3  # that can show a convergence
 _MET = 0.03  # the leftover under which a level counts as a solution
 _EXACT = 1e-4  # and that under which it need not fall any more
 _FREE = 0.02
@@ -116,7 +117,7 @@ class Ladder:
                 break  # finer levels would only follow the noise further
             met = level.worst < np.clip(max(one.worst for one in seen) / 4, _EXACT, _MET)
             agreed = np.linalg.norm(found.doubts[:fields]) <= _AGREED * np.linalg.norm(level.sizes)
-            if len(seen) > 2 and met and agreed and level.free < _FREE:
+            if len(seen) >= _FEWEST_LEVELS and met and agreed and level.free < _FREE:
                 if enough(found):
                     return found
                 best = found if best is None or found.vagueness < best.vagueness else best
@@ -141,8 +142,12 @@ class Ladder:
         if state and space.cells < 1.3 * before.cells:  # as when the foci have set its size
             self._cells_to_try = finer
             return
+        affordable = space.cells <= _most_cells(space)
+        if not affordable and len(self._known) < _FEWEST_LEVELS and cells > _most_cells(space):
+            self._cells_to_try = [int(0.9 * _most_cells(space))]  # a smaller step, to have a third
+            return
         began = time.monotonic()
-        solved = self._solve(space) if _is_affordable(space) else None
+        solved = self._solve(space) if affordable else None
         if solved is None:
             self._cells_to_try = []
             return
@@ -192,9 +197,9 @@ class Ladder:
         return State(weights, {})
 
 
-def _is_affordable(space: Space) -> bool:
-    """Whether a fit on `space` is within the limits of work and memory."""
+def _most_cells(space: Space) -> float:
+    """The most cells of this degree and so many fields within the limits of work and memory."""
     dimension = len(space.shape)
     width = space.fields * (space.degree + 1) ** dimension
-    entries = 2**dimension * space.fields * space.cells * width
-    return entries * width <= _MOST_WORK and 100 * entries <= memory_budget()
+    entries = 2**dimension * space.fields * width  # that a cell's rows have
+    return min(_MOST_WORK / (entries * width), memory_budget() / (100 * entries))
