@@ -74,7 +74,7 @@ SYSTEMS = {  # the equations and the conditions in the unscaled U and V, and a m
 
 def _rescaled(system, miss, field_factor, equation_factor):
     """The same problem and model with v = field_factor · V, and V's equations times a factor."""
-    equations, conditions, model = SYSTEMS[system]
+    equations, conditions, _ = SYSTEMS[system]
 
     def stated(formulas):
         first, second = (

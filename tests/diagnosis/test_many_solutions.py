@@ -13,7 +13,7 @@ _WAVES, _PHASES = 4 * _RANDOM.standard_normal((10, 24)), _RANDOM.uniform(0, 6, 2
 
 
 def diagnosed(study, build, fields=1):
-    """`build(net, *coordinates)` makes the fields from a flexible network whose values are small."""
+    """`build(net, *coordinates)` makes the fields from a flexible network of small values."""
 
     def apply(weights, point):
         def net(*inputs, output=0):
