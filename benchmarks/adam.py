@@ -56,13 +56,13 @@ STUDIES: dict[str, dict[str, Any]] = {
 def ours(problem: str, precision: str) -> float:
     """Seconds for a step of the whole training loop, with its looks from the host."""
     from pinntk import load_study
-    from pinntk.resources import computing
-    from pinntk.studies.running import train
-    from pinntk.studies.setup import Setup
+    from pinntk.study.experiment import Experiment
+    from pinntk.study.runs import train
+    from pinntk.util.resources import computing
 
     with computing(precision):
-        setup = Setup(load_study(STUDIES[problem]))
-        return min(timed(train, setup)[0] for _ in range(REPEATS + 1)) / STEPS
+        experiment = Experiment(load_study(STUDIES[problem]))
+        return min(timed(train, experiment)[0] for _ in range(REPEATS + 1)) / STEPS
 
 
 def theirs(python: str, backend: str, problem: str, precision: str) -> float | None:

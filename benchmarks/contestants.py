@@ -22,7 +22,7 @@ from pinntk.networks.model import Model, as_model
 from pinntk.operators.functionals import Atoms, Functionals, single_point
 from pinntk.operators.indices import from_axes
 from pinntk.operators.pointwise import affine
-from pinntk.problems.terms import LossTerm
+from pinntk.problem.terms import LossTerm
 from pinntk.spectra.routes import gram
 
 Work = Callable[[], Any]

@@ -20,15 +20,15 @@ def measure(depth: int, width: int) -> tuple[float, ...]:
     import jax
 
     from pinntk import load_study
-    from pinntk.resources import computing
-    from pinntk.studies.running import train
-    from pinntk.studies.setup import Setup
+    from pinntk.study.experiment import Experiment
+    from pinntk.study.runs import train
+    from pinntk.util.resources import computing
 
     changes = {"terms.pde.points": 2800, "network.depth": depth, "network.width": width}
     changes |= {"training.optimizer": "gauss-newton", "training.steps": STEPS}
     with computing():
-        setup = Setup(load_study(POISSON, changes))
-        jacobian = np.random.default_rng(0).standard_normal(sorted((3000, setup.model.size)))
+        experiment = Experiment(load_study(POISSON, changes))
+        jacobian = np.random.default_rng(0).standard_normal(sorted((3000, experiment.model.size)))
 
         def by_blas() -> np.ndarray:
             matrix = scipy.linalg.blas.dsyrk(1.0, jacobian.T, trans=1)
@@ -40,7 +40,7 @@ def measure(depth: int, width: int) -> tuple[float, ...]:
             return products, jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
 
         given = jax.device_put((np.array_split(jacobian, 8), jacobian @ jacobian.T))
-        works = lambda: train(setup), lambda: jax.block_until_ready(by_jax(*given)), by_blas
+        works = lambda: train(experiment), lambda: jax.block_until_ready(by_jax(*given)), by_blas
         times = [[timed(work)[0] for work in works] for _ in range(REPEATS)]
     return tuple(np.min(times, axis=0) / (STEPS, 1, 1))
 

@@ -22,11 +22,11 @@ import public_problems
 import scipy.io
 
 import pinntk
-from pinntk.cures import changes, moves
-from pinntk.progress import OutOfTime, until
-from pinntk.resources import computing
-from pinntk.studies.setup import Setup
+from pinntk.cures import moves, overrides
+from pinntk.study.experiment import Experiment
 from pinntk.training import loop
+from pinntk.util.progress import OutOfTime, until
+from pinntk.util.resources import computing
 
 NAIVE = {
     "network": {"depth": 4, "width": 50, "parameterization": "standard"},
@@ -64,7 +64,7 @@ def naive(name: str, folder: Path) -> dict[str, Any]:
     return study | NAIVE
 
 
-def references(name: str, folder: Path, setup: Setup) -> list[Reference]:
+def references(name: str, folder: Path, experiment: Experiment) -> list[Reference]:
     """The most exact one, and then PINNacle's if that is another."""
 
     def rows(path: str, coordinates: int = 2) -> Reference:
@@ -97,9 +97,9 @@ def references(name: str, folder: Path, setup: Setup) -> list[Reference]:
     }
     if name in tables:
         return [rows(f"pinnacle/{tables[name]}")]
-    count = 2500 if len(setup.study.domain) == 2 else 20_000
-    points = setup.problem.region.sample(None, count, "random", np.random.default_rng(1))[0]
-    return [(points, np.transpose(setup.problem.exact(points)))]
+    count = 2500 if len(experiment.study.domain) == 2 else 20_000
+    points = experiment.problem.region.sample(None, count, "random", np.random.default_rng(1))[0]
+    return [(points, np.transpose(experiment.problem.exact(points)))]
 
 
 def errors(model: Callable[..., Any], known: list[Reference]) -> list[float]:
@@ -107,28 +107,30 @@ def errors(model: Callable[..., Any], known: list[Reference]) -> list[float]:
     return [float(np.linalg.norm(at_all(x) - u) / np.linalg.norm(u)) for x, u in known]
 
 
-def trained_for(setup: Setup, seconds: float) -> Callable[..., Any]:
+def trained_for(experiment: Experiment, seconds: float) -> Callable[..., Any]:
     """Its last stage goes on until the time is up. Compiling counts, as it does in a cure."""
     jax.clear_caches()
-    end, place = time.monotonic() + seconds, list(setup.study.training.stages)[-1]
-    setup = setup.changed({f"{place}.steps": _ENDLESS})
-    run = setup.plan.run(setup.start, setup.study.training.stated_rate)
+    end, place = time.monotonic() + seconds, list(experiment.study.training.stages)[-1]
+    experiment = experiment.changed({f"{place}.steps": _ENDLESS})
+    run = experiment.plan.run(experiment.start, experiment.study.training.stated_rate)
     with contextlib.suppress(OutOfTime), until(end):
-        loop.train([run], [0, setup.study.training.total], save=lambda: None)
-    return setup.model.with_params(run.last.state[0])
+        loop.train([run], [0, experiment.study.training.total], save=lambda: None)
+    return experiment.model.with_params(run.last.state[0])
 
 
 def measure(case: str, folder: Path, minutes: float, target: float, out: Path) -> list[cases.Row]:
     name, method = case.split(", ")
     study = naive(name, folder)
     with computing():
-        setup = Setup(pinntk.load_study(study))
-        known = references(name, folder, setup)
+        experiment = Experiment(pinntk.load_study(study))
+        known = references(name, folder, experiment)
         if method != "cure":
             seconds = pd.read_json(out / f"{name}, cure.json").seconds[0]
             if method == "recipe":
-                setup = setup.changed(changes.permitted(moves.recipe(setup).overrides, setup))
-            return [{"error": errors(trained_for(setup, seconds), known)[0]}]
+                experiment = experiment.changed(
+                    overrides.permitted(moves.recipe(experiment).overrides, experiment)
+                )
+            return [{"error": errors(trained_for(experiment, seconds), known)[0]}]
     logging.basicConfig(format=f"%(asctime)s {name}: %(message)s", datefmt="%X")
     logging.getLogger("pinntk").setLevel(logging.INFO)
     began = time.monotonic()

@@ -6,12 +6,12 @@ import scipy.special
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pinntk.gp.gaussian_process import GaussianProcess
+from pinntk.gp.hyperparameters import fit
 from pinntk.operators import named
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.operators.functions import functionals
-from pinntk.processes.fitting import fit
-from pinntk.processes.gaussian_process import GaussianProcess
-from pinntk.resources import computing
+from pinntk.util.resources import computing
 
 X = paper.BESSEL_POINTS
 

@@ -13,21 +13,21 @@ from set_ups import CALIBRATION, SCORED
 
 import pinntk
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.inspection import Inspection, solution_error
 from pinntk.jobs.forecasting import forecast
-from pinntk.resources import computing
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Inspection, solution_error
 from pinntk.training import loop
 from pinntk.training.run import Run, Status
+from pinntk.util.resources import computing
 
 OPTIMIZERS = [*(("adam", rate) for rate in (1e-5, 1e-4, 1e-3, 1e-2)), ("soap", 1e-3)]
 SHARES = 0.1, 0.5
 SUCCESS = 0.1
 
 
-def true_error(setup: Setup, run: Run) -> float:
-    exact = setup.problem.exact(setup.test_points)
-    return solution_error(Inspection.of(setup, run.last).fields, exact)["relative_l2"]
+def true_error(experiment: Experiment, run: Run) -> float:
+    exact = experiment.problem.exact(experiment.test_points)
+    return solution_error(Inspection.of(experiment, run.last).fields, exact)["relative_l2"]
 
 
 def measure(name: str) -> list[cases.Row]:
@@ -35,19 +35,27 @@ def measure(name: str) -> list[cases.Row]:
     for optimizer, rate in OPTIMIZERS:
         changes = {"training.optimizer": optimizer, "training.learning_rate": rate}
         with computing():
-            setup = Setup(pinntk.load_study((CALIBRATION | SCORED)[name], changes))
-            run, steps, made = setup.plan.run(setup.start, rate), setup.study.training.steps, []
+            experiment = Experiment(pinntk.load_study((CALIBRATION | SCORED)[name], changes))
+            run, steps, made = (
+                experiment.plan.run(experiment.start, rate),
+                experiment.study.training.steps,
+                [],
+            )
             for share in SHARES:
                 loop.train([run], [round(share * steps)])
-                found = forecast(Evidence.of(setup, run))
+                found = forecast(Evidence.of(experiment, run))
                 low, high = found["error_range"]
                 made.append(
                     {"share": share, "forecast": found["estimated_error"], "low": low, "high": high}
-                    | {"stays": true_error(setup, run), "loss_forecast": found["loss"][-1]}
+                    | {"stays": true_error(experiment, run), "loss_forecast": found["loss"][-1]}
                 )
                 run.status = Status.running
             loop.train([run], [steps])
-            end = {"error": true_error(setup, run), "loss": run.history[-1], "status": run.outcome}
+            end = {
+                "error": true_error(experiment, run),
+                "loss": run.history[-1],
+                "status": run.outcome,
+            }
         rows += [{"optimizer": f"{optimizer} {rate:g}"} | row | end for row in made]
     return rows
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 
 DOCS = Path(__file__).absolute().parents[1] / "docs"
 PAGE = (DOCS / "gallery.md").read_text("utf-8")

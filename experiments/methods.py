@@ -19,9 +19,9 @@ import references
 import set_ups
 
 import pinntk
-from pinntk.resources import computing
-from pinntk.studies import running
-from pinntk.studies.setup import Setup
+from pinntk.study import runs
+from pinntk.study.experiment import Experiment
+from pinntk.util.resources import computing
 
 SEEDS = 3
 ADAM = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1}
@@ -93,10 +93,10 @@ CASES = {
 def trained(study: pinntk.Study, seed: int, task: Task) -> tuple[float, float]:
     """The relative error, and the seconds that training took."""
     with computing():
-        setup, began = Setup(study, seed), time.process_time()
-        run = running.train(setup)
-        seconds, end = time.process_time() - began, running.spanning(setup, run).last
-        points, exact = setup.test_points, setup.problem.exact(setup.test_points)
+        experiment, began = Experiment(study, seed), time.process_time()
+        run = runs.train(experiment)
+        seconds, end = time.process_time() - began, runs.spanning(experiment, run).last
+        points, exact = experiment.test_points, experiment.problem.exact(experiment.test_points)
         points, exact = task.reference() if task.reference else (points, np.ravel(exact))
         found = jax.vmap(end.objective.kernel.model.with_params(end.state[0]))(points).ravel()
         return float(np.linalg.norm(found - exact) / np.linalg.norm(exact)), seconds

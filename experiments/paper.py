@@ -16,13 +16,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from pinntk.gp.gaussian_process import GaussianProcess
 from pinntk.kernels.base import Kernel
 from pinntk.kernels.classical import SquaredExponential
 from pinntk.operators import named
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.operators.functions import Operator, functionals
-from pinntk.processes.gaussian_process import GaussianProcess
-from pinntk.resources import computing
+from pinntk.util.resources import computing
 
 POINTS = np.linspace(0, 1, 100)
 PRECISIONS = ("float32", "float64")

@@ -16,10 +16,10 @@ import scipy.stats
 
 import pinntk
 from pinntk.jobs.trials import outcome
-from pinntk.resources import computing
-from pinntk.studies import running
-from pinntk.studies.setup import Setup
+from pinntk.study import runs
+from pinntk.study.experiment import Experiment
 from pinntk.sweeps.piloting import pilot_steps
+from pinntk.util.resources import computing
 
 SEEDS = 3
 FORECASTS = "predicted_error", "held_out_loss"
@@ -136,10 +136,10 @@ def measure(name: str) -> list[cases.Row]:
         kernels, errors, losses = variants[study.title]["kernels"], [], []
         for seed in range(SEEDS):
             with computing():
-                setup = Setup(pinntk.load_study(study, {"exact.u": "known"}), seed)
-                run = running.train(setup)
-                errors.append(outcome(setup, run).error or np.inf)
-                losses.append(run.history[: pilot_steps(setup) + 1][-1])
+                experiment = Experiment(pinntk.load_study(study, {"exact.u": "known"}), seed)
+                run = runs.train(experiment)
+                errors.append(outcome(experiment, run).error or np.inf)
+                losses.append(run.history[: pilot_steps(experiment) + 1][-1])
         rows.append(
             {"variant": study.title, "error": np.median(errors), "pilot loss": np.median(losses)}
             | {"compare": variants[study.title]["ranking"] or np.inf}

@@ -16,12 +16,12 @@ import pandas as pd
 import scored_runs
 
 import pinntk
-from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.inspection import solution_error
-from pinntk.resources import computing
-from pinntk.studies import running
-from pinntk.studies.setup import Setup
+from pinntk.diagnosis.findings import diagnose
+from pinntk.study import runs as running
+from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import solution_error
+from pinntk.util.resources import computing
 
 TARGET = 0.1
 
@@ -34,13 +34,15 @@ def score(name: str, calibration: bool, folder: Path | None, out: Path) -> list[
     """The diagnosis never reads the exact solution, which only scores it."""
     case = runs_of(calibration, folder)[name]
     with computing(case.precision):
-        setup = Setup(pinntk.load_study(case.study), checkpoints=out / "checkpoints")
-        run, began = running.train(setup), time.monotonic()
-        end = Evidence.of(setup, run)
+        experiment = Experiment(pinntk.load_study(case.study), checkpoints=out / "checkpoints")
+        run, began = running.train(experiment), time.monotonic()
+        end = Evidence.of(experiment, run)
         said, findings, _ = diagnose(end)
-        seconds, exact = time.monotonic() - began, setup.problem.exact(setup.test_points)
+        seconds, exact = time.monotonic() - began, experiment.problem.exact(experiment.test_points)
         error = np.inf if exact is None else solution_error(end.now.fields, exact)["relative_l2"]
-        foreseen = setup.study.training.windows == 1 and run.pilot and run.pilot is not run.last
+        foreseen = (
+            experiment.study.training.windows == 1 and run.pilot and run.pilot is not run.last
+        )
         early = diagnose(end.earlier(run.pilot))[0] if foreseen else None
         rates = np.maximum(end.modes.rates, 0)
     unknowns = [(said.unknowns[n], true) for n, true in case.truth.items()]

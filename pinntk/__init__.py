@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pinntk import stax
-    from pinntk.api import (
+    from pinntk.api.jobs import (
         Solution,
         analyse,
         compare,
@@ -19,8 +19,14 @@ if TYPE_CHECKING:
         spectrum,
         sweep,
     )
-    from pinntk.bridges.residuals import Residuals
+    from pinntk.api.load import load
+    from pinntk.api.monitor import DeepXDEMonitor, Monitor
+    from pinntk.api.result import Result
+    from pinntk.api.table import Table
     from pinntk.errors import InputError, NoKernelError
+    from pinntk.gp.gaussian_process import GaussianProcess
+    from pinntk.gp.hyperparameters import fit
+    from pinntk.interop.residuals import Residuals
     from pinntk.kernels.classical import (
         Function,
         Matern,
@@ -32,35 +38,29 @@ if TYPE_CHECKING:
     from pinntk.kernels.description import Prior
     from pinntk.kernels.finite import finite_kernel
     from pinntk.kernels.infinite import infinite_kernel
-    from pinntk.monitor import DeepXDEMonitor, Monitor
     from pinntk.networks.description import Network
     from pinntk.networks.model import as_model
     from pinntk.operators.functionals import concatenate
     from pinntk.operators.functions import functionals
     from pinntk.operators.named import bessel, diffusion, elasticity, helmholtz, schroedinger, wave
-    from pinntk.problems.description import Term
-    from pinntk.processes.fitting import fit
-    from pinntk.processes.gaussian_process import GaussianProcess
-    from pinntk.result import Result
+    from pinntk.problem.description import Term
     from pinntk.spectra.dynamics import dynamics
     from pinntk.spectra.proof import prove
-    from pinntk.stored import load
-    from pinntk.studies.loading import examples, load_study
-    from pinntk.studies.study import Study
-    from pinntk.table import Table
+    from pinntk.study.load import examples, load_study
+    from pinntk.study.schema import Study
     from pinntk.training.description import Training
 
 _NAMES = {
-    "api": "Solution analyse compare cure diagnose kernel_matrix solve spectrum sweep",
-    "result": "Result",
-    "stored": "load",
-    "table": "Table",
+    "api.jobs": "Solution analyse compare cure diagnose kernel_matrix solve spectrum sweep",
+    "api.result": "Result",
+    "api.load": "load",
+    "api.table": "Table",
     "errors": "InputError NoKernelError",
-    "monitor": "DeepXDEMonitor Monitor",
-    "bridges.residuals": "Residuals",
-    "studies.study": "Study",
-    "studies.loading": "examples load_study",
-    "problems.description": "Term",
+    "api.monitor": "DeepXDEMonitor Monitor",
+    "interop.residuals": "Residuals",
+    "study.schema": "Study",
+    "study.load": "examples load_study",
+    "problem.description": "Term",
     "networks.description": "Network",
     "networks.model": "as_model",
     "training.description": "Training",
@@ -72,8 +72,8 @@ _NAMES = {
     "kernels.finite": "finite_kernel",
     "kernels.classical": "Function Matern Periodic Polynomial RandomFourier SquaredExponential",
     "spectra.dynamics": "dynamics",
-    "processes.fitting": "fit",
-    "processes.gaussian_process": "GaussianProcess",
+    "gp.hyperparameters": "fit",
+    "gp.gaussian_process": "GaussianProcess",
     "spectra.proof": "prove",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}

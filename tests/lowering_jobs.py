@@ -11,18 +11,18 @@ import pytest
 from flax import nnx
 
 import pinntk
-from pinntk.bridges.optax_state import with_state
-from pinntk.bridges.subject import Subject
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.findings import not_finite
-from pinntk.diagnosis.inspection import at_start
-from pinntk.estimates import correction, structure, tangent
-from pinntk.jobs.following import Follower
-from pinntk.problems.forcing import of_constants
-from pinntk.resources import computing
+from pinntk.diagnosis.rules import not_finite
+from pinntk.error import face_constraints, fourier_gp, gauss_newton
+from pinntk.interop.observer import Follower
+from pinntk.interop.optax_state import with_state
+from pinntk.interop.subject import Subject
+from pinntk.problem.forcing import of_constants
 from pinntk.spectra import routes
-from pinntk.studies.running import train
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import train
+from pinntk.study.snapshot import at_start
+from pinntk.util.resources import computing
 
 LINE = {
     "domain": {"x": [0, 1]},
@@ -45,8 +45,8 @@ WAVE = {
 }
 
 
-def _setup(study, **changes):
-    return Setup(pinntk.load_study(study | changes))
+def _experiment(study, **changes):
+    return Experiment(pinntk.load_study(study | changes))
 
 
 def analysis():
@@ -59,20 +59,20 @@ def analysis():
 
 def estimates():
     with computing():
-        setup = _setup(LINE)
-        probes = at_start(setup).probes.thinned(20)
+        experiment = _experiment(LINE)
+        probes = at_start(experiment).probes.thinned(20)
         for found in (
-            correction.by_process(probes),
-            tangent.by_tangent(probes, setup.finite_kernel),
+            fourier_gp.by_process(probes),
+            gauss_newton.by_tangent(probes, experiment.finite_kernel),
         ):
             assert np.isfinite(found.total).all()
-        assert not structure.is_piecewise_linear(setup.model, probes.bounds)
-        assert not structure.guarantees(setup.model, setup.problem.region)
+        assert not face_constraints.is_piecewise_linear(experiment.model, probes.bounds)
+        assert not face_constraints.guarantees(experiment.model, experiment.problem.region)
         even = (lambda p, x: p @ jnp.cos(x * np.arange(12.0))), jnp.ones(12)
         terms = {"pde": {"equation": "u_xx = 1", "points": 4}}
         study = pinntk.load_study({"domain": {"x": [-1, 1]}, "terms": terms})
-        assert at_start(Setup(study, own_model=even)).posed.norm.forbidden is not None
-        assert next(at_start(_setup(WAVE)).ladder.levels()).worst < 1
+        assert at_start(Experiment(study, own_model=even)).posed.norm.forbidden is not None
+        assert next(at_start(_experiment(WAVE)).ladder.levels()).worst < 1
 
 
 def training():
@@ -83,19 +83,19 @@ def training():
     ]
     settings = {"learning_rate": 1e-3, "steps": 1, "then": [s | {"steps": 2} for s in stages]}
     with computing():
-        assert train(_setup(WAVE, training=settings)).outcome == "finished"
+        assert train(_experiment(WAVE, training=settings)).outcome == "finished"
         met = {"network.periodic": "x", "training.weighting": "trace", "training.optimizer": "adam"}
-        assert train(_setup(WAVE).changed(met | {"training.steps": 1})).outcome == "finished"
+        assert train(_experiment(WAVE).changed(met | {"training.steps": 1})).outcome == "finished"
         many = {"terms.pde.points": 1100, "training.optimizer": "gauss-newton"}
-        assert train(_setup(LINE).changed(many)).outcome == "finished"
+        assert train(_experiment(LINE).changed(many)).outcome == "finished"
 
 
 def not_finite_at_start():
     study = LINE | {"terms": {"pde": {"equation": "u_x = log(u - 9)", "points": 4}}}
     with computing():
-        setup = _setup(study)
-        assert not_finite.finding(Evidence.before_training(setup)).overrides
-        assert not np.any(of_constants(setup.problem.terms, {}, np.array([10.0])))
+        experiment = _experiment(study)
+        assert not_finite.finding(Evidence.before_training(experiment)).overrides
+        assert not np.any(of_constants(experiment.problem.terms, {}, np.array([10.0])))
 
 
 def sweep():
@@ -131,7 +131,7 @@ def own_training():
         assert loss.study((apply, jnp.ones(2))).terms["fit"].equation.linear
         params, adam = jnp.ones(2), optax.adam(1e-3)
         state = adam.update(params, adam.init(params))[1]
-        subject = with_state(Subject(_setup(study).study, (apply, params)), state)
+        subject = with_state(Subject(_experiment(study).study, (apply, params)), state)
         assert Follower().look(subject)[0].status == "finished"
 
 
@@ -142,19 +142,19 @@ def process():
 
 def kernels():
     with computing():
-        setup = _setup(WAVE)
-        rows, places = setup.rows, [slice(0, len(setup.rows))]
+        experiment = _experiment(WAVE)
+        rows, places = experiment.rows, [slice(0, len(experiment.rows))]
         for engine in ("taylor", "neural-tangents"):
             network = pinntk.Network(depth=1, activation="erf")
             kernel = pinntk.infinite_kernel(network, 2, engine=engine)
             assert np.isfinite(kernel.matrix(rows)).all()
-        kernel = setup.finite_kernel
+        kernel = experiment.finite_kernel
         whole = np.asarray(kernel.matrix(rows))
         np.testing.assert_allclose(kernel.diagonal(rows), whole.diagonal(), rtol=1e-3, atol=1e-5)
         np.testing.assert_allclose(kernel.columns(rows)(np.arange(3)), whole[:, :3], atol=1e-4)
         with mock.patch.object(type(kernel), "tile_size", lambda *_: 12):
             np.testing.assert_allclose(kernel.matrix(rows), whole, atol=1e-4)
-        plain = pinntk.finite_kernel(setup.model, 2, "jacobian")
+        plain = pinntk.finite_kernel(experiment.model, 2, "jacobian")
         small = mock.patch.object(type(plain), "tile_size", lambda *_: 12)
         with small, mock.patch.object(routes, "dense_rows", lambda *_: 0):
             assert routes.gram(plain, rows, places, 1e-3).route == "lanczos"
@@ -164,11 +164,13 @@ def host_tiles():
     """What only a processor calls, in float32 so that a TPU takes it too."""
     with computing("float32"), mock.patch.object(jax, "local_device_count", lambda: 1):
         for points in (10, 600):
-            setup = _setup(LINE).changed({"terms.pde.points": points, "network.activation": "erf"})
-            for kernel in setup.infinite_kernel(), setup.finite_kernel:
-                assert np.isfinite(kernel.matrix(setup.rows)).all()
-        assert np.isfinite(kernel.diagonal(setup.rows)).all()
-        assert np.isfinite(jax.jit(type(kernel).matrix)(kernel, setup.rows)).all()
+            experiment = _experiment(LINE).changed(
+                {"terms.pde.points": points, "network.activation": "erf"}
+            )
+            for kernel in experiment.infinite_kernel(), experiment.finite_kernel:
+                assert np.isfinite(kernel.matrix(experiment.rows)).all()
+        assert np.isfinite(kernel.diagonal(experiment.rows)).all()
+        assert np.isfinite(jax.jit(type(kernel).matrix)(kernel, experiment.rows)).all()
 
 
 ALL = (

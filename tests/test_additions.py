@@ -40,7 +40,7 @@ class Squared(Architecture):
             h = h * h
         return layers[-1](h)
 """,
-    ("diagnosis/findings", "haste", "Haste"): """
+    ("diagnosis/rules", "haste", "Haste"): """
 from pinntk.diagnosis.rule import Remedy, Rule
 
 class Haste(Rule):

@@ -21,10 +21,10 @@ import typer
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 from pinntk.results.values import split_options
-from pinntk.studies.loading import parse_override
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import parse_override
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -34,7 +34,7 @@ BLOCK = re.compile(
 
 
 def build(study, overrides=None):
-    problem = Setup(pinntk.load_study(study, overrides)).problem
+    problem = Experiment(pinntk.load_study(study, overrides)).problem
     problem.exact(problem.test_points())
 
 

@@ -13,7 +13,7 @@ import typer
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 
 HERE = Path(__file__).parent
 FIGURES = {"format1": 8, "format1-solve": 3, "format1-compare": 4, "format1-sweep": 2}

@@ -7,10 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk import host
-from pinntk.budgets import array_share
-from pinntk.cli import app
-from pinntk.resources import computing, float_type, forget_compiled_code, memory_budget
+from pinntk.cli.commands import app
+from pinntk.util import host
+from pinntk.util.budgets import array_share
+from pinntk.util.resources import computing, float_type, forget_compiled_code, memory_budget
 
 GIB = 2**30
 UNLIMITED = 2**63 - 4096  # as cgroup v1 spells it
@@ -136,16 +136,19 @@ def test_float64_is_refused_on_a_tpu(monkeypatch):
 
 
 def test_tiles_and_batches_follow_the_devices_own_memory(monkeypatch):
-    from pinntk import resources
-    from pinntk.studies.setup import Setup
+    from pinntk.study.experiment import Experiment
     from pinntk.sweeps.batches import _room
+    from pinntk.util import resources
 
     def sizes(device, memory=None):
         monkeypatch.setattr(resources, "_device_memory", lambda: device)
         with resources.computing(memory=memory):
-            setup = Setup(pinntk.load_study("wave", {"network.width": 200}))
-            kernels, atoms = (setup.infinite_kernel(), setup.finite_kernel), setup.rows.atoms
-            return [*(kernel.tile_size(atoms, atoms) for kernel in kernels), _room(setup)[0]]
+            experiment = Experiment(pinntk.load_study("wave", {"network.width": 200}))
+            kernels, atoms = (
+                (experiment.infinite_kernel(), experiment.finite_kernel),
+                experiment.rows.atoms,
+            )
+            return [*(kernel.tile_size(atoms, atoms) for kernel in kernels), _room(experiment)[0]]
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(host, "memory_limit", lambda: 8 * 10**9)

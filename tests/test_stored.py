@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk import compilation_cache
-from pinntk.cli import app
+from pinntk.cli.commands import app
+from pinntk.util import compilation_cache
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import Any
 
 from pinntk.results.files import CURED_HEADING
 from pinntk.results.record import Record
-from pinntk.studies.writing import Draft
+from pinntk.study.write import Draft
 
 NO_FILE = "The study has Python functions, so no cured.toml was written. Pass `cure.overrides`."
 

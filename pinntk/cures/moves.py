@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinntk import limits
-from pinntk.cures.changes import data_terms
-from pinntk.estimates.bases import row_sizes
-from pinntk.problems.terms import blocks
+from pinntk.cures.overrides import data_terms
+from pinntk.error.basis import row_sizes
+from pinntk.problem.terms import blocks
 from pinntk.results.record import Json
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.util import limits
 
 _CYCLES = 1.5  # across the domain
 _ROWS = {1: 256}  # of the equations, by dimension
@@ -35,16 +35,16 @@ class Move(NamedTuple):
     forecast: float | None = None
 
 
-def recipe(setup: Setup) -> Move:
+def recipe(experiment: Experiment) -> Move:
     """It is the same for every problem, but for the sizes of its terms."""
-    study, problem, roles = setup.study, setup.problem, setup.plan.roles
+    study, problem, roles = experiment.study, experiment.problem, experiment.plan.roles
     periodic = [
         term.periodic
         for term in study.terms.values()
         if term.periodic and set(study.fields) <= set(term.match or study.fields)
     ]
     network = _NETWORK | {"periodic": list(dict.fromkeys([*study.network.periodic, *periodic]))}
-    dimension, data = len(study.domain), data_terms(setup)
+    dimension, data = len(study.domain), data_terms(experiment)
     large = dimension > 2 or len(study.fields) > 1
     found: dict[str, Any] = {"network": network | {"width": 24 if large else 20}}
     for term in problem.terms:
@@ -58,17 +58,17 @@ def recipe(setup: Setup) -> Move:
             found[f"terms.{term.name}.points"] = count if inside else min(count, 4 * term.count)
         if study.terms[term.name].batch:
             found[f"terms.{term.name}.batch"] = None
-    found |= {f"terms.{name}.weight": weight for name, weight in _weights(setup).items()}
+    found |= {f"terms.{name}.weight": weight for name, weight in _weights(experiment).items()}
     many = max(map(len, (t for t in problem.terms if t.name in data)), default=0) > _MOST_ROWS
     found["training"] = _NEWTON | ({"batch": 2048} if many else {})
     return Move(found, "A strong start: a small sine network, balanced terms and Gauss–Newton.")
 
 
-def _weights(setup: Setup) -> dict[str, float]:
+def _weights(experiment: Experiment) -> dict[str, float]:
     """Under these, every term answers a short wave in the error alike, whatever its units."""
-    waves = 2 * np.pi * _CYCLES / np.ptp(setup.problem.region.bounds, axis=0)
-    squares = np.asarray(row_sizes(setup.rows, waves), np.float64).sum(axis=1) ** 2
-    sizes = {name: squares[at].mean() for name, at in blocks(setup.problem.terms).items()}
+    waves = 2 * np.pi * _CYCLES / np.ptp(experiment.problem.region.bounds, axis=0)
+    squares = np.asarray(row_sizes(experiment.rows, waves), np.float64).sum(axis=1) ** 2
+    sizes = {name: squares[at].mean() for name, at in blocks(experiment.problem.terms).items()}
     return {name: float(f"{1 / size:.1g}") for name, size in sizes.items() if 1e-30 < size < np.inf}
 
 
@@ -81,19 +81,19 @@ def remedies(findings: Sequence[Json]) -> list[Move]:
     return sorted(moves, key=lambda move: 1.0 if move.forecast is None else move.forecast)
 
 
-def usual(setup: Setup, error: float, overfitted: Sequence[str]) -> Iterator[Move]:
+def usual(experiment: Experiment, error: float, overfitted: Sequence[str]) -> Iterator[Move]:
     """In the order in which they tend to help at this `error`."""
-    settings, network, lost = setup.study.training, setup.study.network, error > 0.1
-    denser = Move(_denser(setup, overfitted), "The loss is far higher between the points.")
+    settings, network, lost = experiment.study.training, experiment.study.network, error > 0.1
+    denser = Move(_denser(experiment, overfitted), "The loss is far higher between the points.")
     yield from [denser] * (bool(overfitted) and not lost)
     halved = {f"{place}.steps": -(-table.steps // 2) for place, table in settings.stages.items()}
-    if setup.problem.box.time is not None:
+    if experiment.problem.box.time is not None:
         windows = {"training.windows": 4 * settings.windows}
         yield Move(halved | windows, "Each network has a shorter time to cover.")
     sines = network.architecture == "siren"
     if lost and sines:
         yield Move({"network.omega": 4 * network.omega}, "Faster sines learn finer detail.")
-    if lost and setup.problem.box.time is not None:
+    if lost and experiment.problem.box.time is not None:
         windows = {"training.windows": 16 * settings.windows}
         yield Move(halved | windows, "Each network has a far shorter time to cover.")
     yield from [denser] * (bool(overfitted) and lost)
@@ -103,22 +103,22 @@ def usual(setup: Setup, error: float, overfitted: Sequence[str]) -> Iterator[Mov
         yield Move(smooth, "Tanh units suit fronts and smooth slopes better than sines.")
     if not settings.adaptive:
         yield Move({"training.adaptive": True}, "Points go where the residual is large.")
-    wider |= _denser(setup, list(setup.study.terms))
+    wider |= _denser(experiment, list(experiment.study.terms))
     yield Move(wider, "A wider network on more points can hold more detail.")
     if settings.optimizer == "gauss-newton" and not settings.then:
         warm = {"windows": settings.windows, "then": [_NEWTON | {"steps": settings.steps}]}
         yield Move({"training": _SOAP | warm}, "Small steps first can find a better valley.")
 
 
-def redrawn_rarely(setup: Setup) -> dict[str, Any]:
+def redrawn_rarely(experiment: Experiment) -> dict[str, Any]:
     """Gauss–Newton starts afresh on new points, and needs dozens of steps to get going."""
     return {
         f"{place}.adaptive.every": max(table.steps // 2, 1)
-        for place, table in setup.study.training.stages.items()
+        for place, table in experiment.study.training.stages.items()
         if table.adaptive and not table.adaptive.every and table.method.finds_its_steps
     }
 
 
-def _denser(setup: Setup, names: Sequence[str]) -> dict[str, Any]:
-    terms = (term for term in setup.problem.terms if term.name in names)
+def _denser(experiment: Experiment, names: Sequence[str]) -> dict[str, Any]:
+    terms = (term for term in experiment.problem.terms if term.name in names)
     return {f"terms.{term.name}.points": min(2 * term.count, limits.POINTS) for term in terms}

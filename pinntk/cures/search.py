@@ -10,12 +10,12 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pinntk.cures import changes, costs, moves
-from pinntk.cures.bench import Bench, is_fault
+from pinntk.cures import costs, moves, overrides
 from pinntk.cures.moves import Move
+from pinntk.cures.trial import Bench, is_fault
 from pinntk.errors import InputError
 from pinntk.results.record import Json
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _MENDED_FIRST = ("not-finite", "point-source")  # causes beside which nothing el
 class Trial:
     """`outcome` is the bench's. It has `helped` if it beat the best before it beyond doubt."""
 
-    setup: Setup
+    experiment: Experiment
     reason: str
     outcome: Json
     parent: "Trial | None" = None
@@ -108,7 +108,7 @@ class Search:
     def _affordable(self, seconds: float) -> float:
         """The cost, as `costs` counts it, of the steps that a trial can take in so many."""
         done = [t for t in self.trials if "training_seconds" in t.outcome and not t.longer]
-        paces = [(costs.seconds(t.setup), t.outcome) for t in done[-3:]]
+        paces = [(costs.seconds(t.experiment), t.outcome) for t in done[-3:]]
         cost, outcome = max(paces, key=lambda pair: pair[0], default=(1, {"training_seconds": 1}))
         other = min((o["seconds"] - o["training_seconds"] for _, o in paces), default=0)
         other = min(other, self.budget / 10)  # the first trial also solves the problem
@@ -125,20 +125,25 @@ class Search:
             stuck = self.best is None or self.best.score > 0.3 or not self._can_go_on()
             room = self._affordable(left if stuck else left - (1 - _EXPLORING) * self.budget)
             try:
-                setup = parent.setup.changed(changes.permitted(move.overrides, parent.setup))
-                setup = setup.changed(moves.redrawn_rarely(setup))
-                allowed = max(_SHORT * self.budget, 2.5 * costs.seconds(parent.setup))
-                setup = costs.within(setup, allowed)
-                if (key := self.bench.key(setup)) in self._tried:
+                experiment = parent.experiment.changed(
+                    overrides.permitted(move.overrides, parent.experiment)
+                )
+                experiment = experiment.changed(moves.redrawn_rarely(experiment))
+                allowed = max(_SHORT * self.budget, 2.5 * costs.seconds(parent.experiment))
+                experiment = costs.within(experiment, allowed)
+                if (key := self.bench.key(experiment)) in self._tried:
                     continue
-                if costs.seconds(setup) > 3 * room:
+                if costs.seconds(experiment) > 3 * room:
                     continue
-                setup = costs.within(setup, room)
-                setup.require_room_to_train()
+                experiment = costs.within(experiment, room)
+                experiment.require_room_to_train()
             except InputError:  # it makes no sense for this problem
                 continue
             self._tried.add(key)
-            if self._try(setup, move.reason, parent, move.forecast) is self.best or self._done():
+            if (
+                self._try(experiment, move.reason, parent, move.forecast) is self.best
+                or self._done()
+            ):
                 return True
         return False
 
@@ -153,7 +158,7 @@ class Search:
                 yield from ((first, move) for move in moves.remedies(urgent))
         # All else builds on a start that can be trained.
         first = next((t for t in self.trials if t.outcome["status"] != "failed"), first)
-        recipe = moves.recipe(first.setup)
+        recipe = moves.recipe(first.experiment)
         if best is first:
             for move in moves.remedies(self._diagnosed(first)):
                 if move.forecast is not None and move.forecast < self.target:
@@ -169,7 +174,9 @@ class Search:
             listed = moves.remedies(self._diagnosed(parent))
             if self._done():
                 return
-            usual = moves.usual(parent.setup, parent.score, parent.outcome.get("overfitted", []))
+            usual = moves.usual(
+                parent.experiment, parent.score, parent.outcome.get("overfitted", [])
+            )
             # A forecast of failure is a reason to try a remedy late.
             hopeful = [m for m in listed if m.forecast is None or m.forecast < parent.score / _GAIN]
             late = [move for move in listed if move not in hopeful]
@@ -184,42 +191,46 @@ class Search:
         """More steps for the best trial, from its checkpoint where they follow on from it."""
         if not (best := self.best) or not self._can_go_on():
             return False
-        follows, cost = _follows_on(best.setup), costs.seconds(best.setup)
+        follows, cost = _follows_on(best.experiment), costs.seconds(best.experiment)
         room = self._affordable(self._left(f"left {len(self.trials)}"))
-        last = list(best.setup.study.training.stages.values())[-1]
-        part = last.steps * costs.step_seconds(best.setup, last) if follows else cost
+        last = list(best.experiment.study.training.stages.values())[-1]
+        part = last.steps * costs.step_seconds(best.experiment, last) if follows else cost
         most = room / max(part, 1e-9) + follows
         # What would leave too little for another round takes all the time.
         factor = _LONGER if most > _LONGER ** (2 - follows / 2) + _LONGER * (not follows) else most
         if factor < (1.2 if follows else 1.5):
             return False
         try:
-            setup = costs.scaled(best.setup, factor, follows)
+            experiment = costs.scaled(best.experiment, factor, follows)
         except InputError:
             return False
-        if self.bench.key(setup) in self._tried:
+        if self.bench.key(experiment) in self._tried:
             return False
-        self._try(setup, "The best so far, with more steps.", best, longer=True)
+        self._try(experiment, "The best so far, with more steps.", best, longer=True)
         return True
 
     def _try(
         self,
-        setup: Setup,
+        experiment: Experiment,
         reason: str,
         parent: Trial | None = None,
         forecast: float | None = None,
         longer: bool = False,
     ) -> Trial:
         _log.info("Trial %d. %s", len(self.trials) + 1, reason)
-        self._tried.add(self.bench.key(setup))
-        shorter = parent.setup if parent and longer and _follows_on(parent.setup) else None
-        trial = Trial(setup, reason, self.bench.outcome(setup, shorter), parent, forecast, longer)
+        self._tried.add(self.bench.key(experiment))
+        shorter = (
+            parent.experiment if parent and longer and _follows_on(parent.experiment) else None
+        )
+        trial = Trial(
+            experiment, reason, self.bench.outcome(experiment, shorter), parent, forecast, longer
+        )
         self.trials.append(trial)
         error = trial.outcome["estimated_error"]
         _log.info("  %s", trial.outcome["status"] if error is None else f"error {error:.2g}")
         if (trial.outcome.get("bound") or math.inf) < self.target:
             self._diagnosed(trial)
-            self.reached = self.bench.diagnosis(setup, 0)["verdict"] == "success"
+            self.reached = self.bench.diagnosis(experiment, 0)["verdict"] == "success"
         if self.best:
             trial.helped = self._beats(trial, self.best)
         lower = self.best and trial.score * (1 if longer else _GAIN) < self.best.score
@@ -233,25 +244,25 @@ class Search:
         gain = best.score / trial.score if trial.score < math.inf else 0
         if gain < _GAIN or gain >= _SURE or trial.longer:
             return gain >= _GAIN
-        if not (twin := self.bench.other_seed(trial.setup)):
+        if not (twin := self.bench.other_seed(trial.experiment)):
             return True
-        if self.reached or costs.seconds(trial.setup) > _CHEAP * self.budget:
+        if self.reached or costs.seconds(trial.experiment) > _CHEAP * self.budget:
             return False
         trial.other_seed = self.bench.outcome(twin)
         low, high = sorted([trial.score, _score(trial.other_seed)])
         return high * _GAIN < best.score and high / low < gain
 
     def _diagnosed(self, trial: Trial) -> list[Any]:
-        trial.findings = self.bench.diagnosis(trial.setup, self.budget / 30)["findings"]
-        if not trial.setup.problem.linear and trial.score > self.target:
+        trial.findings = self.bench.diagnosis(trial.experiment, self.budget / 30)["findings"]
+        if not trial.experiment.problem.linear and trial.score > self.target:
             return trial.findings or []  # about a wrong network, a fault is only a suspicion
         self.faults = self.faults or list(filter(is_fault, trial.findings or []))
         return trial.findings or []
 
 
-def _follows_on(setup: Setup) -> bool:
+def _follows_on(experiment: Experiment) -> bool:
     """Whether a longer last stage would begin with the same steps."""
-    settings = setup.study.training
+    settings = experiment.study.training
     last = list(settings.stages.values())[-1]
     steady = last.method.finds_its_steps or (last.decay == 1 and last.schedule != "cosine")
     sought = not (settings.stated_rate or settings.method.finds_its_steps)

@@ -9,21 +9,21 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from pinntk.diagnosis.inspection import Inspection
-from pinntk.diagnosis.posedness import Posedness
-from pinntk.diagnosis.ranges import OPEN, Range, by_unknown, error_range, field_ranges
-from pinntk.estimates.correction import frequency_profile
-from pinntk.estimates.probes import FEWEST_ROWS
-from pinntk.forecasts.course import Leg, UnknownKernelError, leg, reach
-from pinntk.forecasts.outlook import Outlook
-from pinntk.forecasts.pilot import Frozen, Pilot
-from pinntk.resources import float_type
+from pinntk.error.fourier_gp import frequency_profile
+from pinntk.error.interval import OPEN, Range, by_unknown, error_range, field_ranges
+from pinntk.error.residuals import FEWEST_ROWS
+from pinntk.error.wellposedness import Posedness
+from pinntk.forecast.flow import Leg, UnknownKernelError, leg, reach
+from pinntk.forecast.interval import Outlook
+from pinntk.forecast.linearisation import Frozen, Pilot
 from pinntk.results.record import Finding
 from pinntk.spectra.dynamics import Dynamics
-from pinntk.studies.running import spanning
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import spanning
+from pinntk.study.snapshot import Inspection
 from pinntk.training.description import StageTable
 from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
+from pinntk.util.resources import float_type
 
 _CONCERN = 0.7  # of the target, for an estimate that may be too low
 _SPANS = 8
@@ -41,7 +41,7 @@ class Evidence:
     checked so far, by cause.
     """
 
-    setup: Setup
+    experiment: Experiment
     checkpoint: Checkpoint
     first: Inspection
     steps: np.ndarray
@@ -55,21 +55,23 @@ class Evidence:
     found: dict[str, Finding] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, setup: Setup, run: Run) -> "Evidence":
-        whole, losses = spanning(setup, run), (np.arange(len(run.history)), run.history)
-        first = Inspection.of(setup, whole.start)
-        return cls(setup, whole.last, first, *losses, run.stages, run.status, run.last)
+    def of(cls, experiment: Experiment, run: Run) -> "Evidence":
+        whole, losses = spanning(experiment, run), (np.arange(len(run.history)), run.history)
+        first = Inspection.of(experiment, whole.start)
+        return cls(experiment, whole.last, first, *losses, run.stages, run.status, run.last)
 
     @classmethod
-    def before_training(cls, setup: Setup) -> "Evidence":
-        first, stages = Inspection.of(setup, setup.start), setup.plan.stages(None)
-        loss = np.array([sum(first.losses(setup.problem.terms).values())])
-        return cls(setup, setup.start, first, np.zeros(1, int), loss, stages, Status.finished)
+    def before_training(cls, experiment: Experiment) -> "Evidence":
+        first, stages = Inspection.of(experiment, experiment.start), experiment.plan.stages(None)
+        loss = np.array([sum(first.losses(experiment.problem.terms).values())])
+        return cls(
+            experiment, experiment.start, first, np.zeros(1, int), loss, stages, Status.finished
+        )
 
     def earlier(self, at: Checkpoint) -> "Evidence":
         """What was known at that checkpoint of the run."""
         losses = self.steps[: at.step + 1], self.history[: at.step + 1]
-        return Evidence(self.setup, at, self.first, *losses, self.stages, Status.finished)
+        return Evidence(self.experiment, at, self.first, *losses, self.stages, Status.finished)
 
     def ahead(self) -> "Evidence":
         """The same, with the steps that are left counted in."""
@@ -83,18 +85,18 @@ class Evidence:
 
     @cached_property
     def now(self) -> Inspection:
-        return self.first if self.diverged else Inspection.of(self.setup, self.checkpoint)
+        return self.first if self.diverged else Inspection.of(self.experiment, self.checkpoint)
 
     @property
     def latest(self) -> tuple[str, StageTable, Stage, int]:
         """The stage of the last step: its place in the study, its table, itself and its steps."""
         step = int(self.steps[-1]) if self.diverged else self.checkpoint.step - 1
-        (number, taken), tables = stage_at(self.stages, step), self.setup.study.training.stages
+        (number, taken), tables = stage_at(self.stages, step), self.experiment.study.training.stages
         return *list(tables.items())[number % len(tables)], self.stages[number], taken + 1
 
     @cached_property
     def weights(self) -> dict[str, float]:
-        pairs = zip(self.setup.problem.terms, self.checkpoint.objective.factors, strict=True)
+        pairs = zip(self.experiment.problem.terms, self.checkpoint.objective.factors, strict=True)
         return {term.name: float(term.weight) * float(factor) for term, factor in pairs}
 
     @cached_property
@@ -108,13 +110,13 @@ class Evidence:
         def plain() -> Frozen:
             return Frozen(now.matrix, now.linearised.modes(weights), now.linearised.cross)
 
-        stated = all(map(operator.is_, at.objective.terms, self.setup.problem.terms))
+        stated = all(map(operator.is_, at.objective.terms, self.experiment.problem.terms))
         return Pilot(at, now.outputs, plain if stated and at.state is now.state else None)
 
     @cached_property
     def outlook(self) -> Outlook:
         """Of the stages of this window of time."""
-        count = len(self.setup.study.training.stages)
+        count = len(self.experiment.study.training.stages)
         stages = self.stages[
             : count * (1 + stage_at(self.stages, self.checkpoint.step - 1)[0] // count)
         ]
@@ -133,14 +135,16 @@ class Evidence:
     @property
     def left(self) -> int:
         """The steps ahead that are forecast. After a stall no step changes anything."""
-        left = max(self.setup.study.training.total - self.checkpoint.step, 0) * (not self.standing)
+        left = max(self.experiment.study.training.total - self.checkpoint.step, 0) * (
+            not self.standing
+        )
         known = self.diverged or not (left and self.unknown_kernel)
         return left * (known and self.status != Status.stalled)
 
     @cached_property
     def reach(self) -> float:
         """How many stable steps of gradient descent one whole budget is worth on this network."""
-        stages = [s for s in self.stages[: len(self.setup.study.training.stages)] if s.steps]
+        stages = [s for s in self.stages[: len(self.experiment.study.training.stages)] if s.steps]
         plain = float(sum(stage.steps for stage in stages))
         if self.diverged or all(stage.optimizer.is_descent for stage in stages):
             return plain
@@ -189,7 +193,10 @@ class Evidence:
     def flow_times(self) -> tuple[float, float]:
         """Under `modes`, the time that the steps ahead are worth, and that the whole budget is."""
         (_, table, stage, _), fastest = self.latest, float(self.modes.rates[0]) or 1
-        whole, ahead = self.reach / fastest, self.left / max(self.setup.study.training.total, 1)
+        whole, ahead = (
+            self.reach / fastest,
+            self.left / max(self.experiment.study.training.total, 1),
+        )
         if stage.optimizer.is_descent and stage.optimizer.learning_rate and len(self.stages) == 1:
             whole = table.steps * stage.optimizer.step_sizes(np.linspace(0, table.steps, 99)).mean()
         return ahead * whole, whole
@@ -201,7 +208,7 @@ class Evidence:
 
     @cached_property
     def held_out(self) -> dict[str, float]:
-        return self.now.losses(self.setup.held_out_terms)
+        return self.now.losses(self.experiment.held_out_terms)
 
     @property
     def overfitted(self) -> list[str]:
@@ -216,7 +223,7 @@ class Evidence:
 
     @property
     def target(self) -> float:
-        return self.setup.study.target
+        return self.experiment.study.target
 
     @property
     def concern(self) -> float:
@@ -237,7 +244,7 @@ class Evidence:
         It is a coordinate whose neighbouring numbers are far apart, with their gap against its
         side, or else None with the relative round-off of the model's own values.
         """
-        box = self.setup.problem.box
+        box = self.experiment.problem.box
         epsilon = float(jnp.finfo(float_type() if self.own_type is None else self.own_type).eps)
         gaps = epsilon * np.maximum(abs(box.low), abs(box.high)) / (box.high - box.low)
         if gaps.max() > _COARSE * self.target:
@@ -262,7 +269,7 @@ class Evidence:
     def present_field_ranges(self) -> list[Range]:
         """The range of each field's own error, for the network as it stands."""
         if self.diverged or self.posed.clash or self.posed.misfit:
-            return [OPEN] * len(self.setup.problem.fields)
+            return [OPEN] * len(self.experiment.problem.fields)
         pairs = zip(field_ranges(self.now), self.posed.undetermined, strict=True)
         return [OPEN if is_free else self._unless_coarse(found) for found, is_free in pairs]
 
@@ -324,8 +331,8 @@ class Evidence:
     @cached_property
     def by_time(self) -> np.ndarray:
         """For spans of time: the middle, and the sizes of the error and of the true solution."""
-        now, box = self.now, self.setup.problem.box
-        times = self.setup.test_points[:, box.axis("t")]
+        now, box = self.now, self.experiment.problem.box
+        times = self.experiment.test_points[:, box.axis("t")]
         spans = np.minimum(
             (times - times.min()) / (np.ptp(times) or 1) * _SPANS, _SPANS - 1
         ).astype(int)
@@ -337,7 +344,7 @@ class Evidence:
 
     @cached_property
     def largest_term(self) -> str:
-        spread = [term.name for term in self.setup.held_out_terms if len(term) >= FEWEST_ROWS]
+        spread = [term.name for term in self.experiment.held_out_terms if len(term) >= FEWEST_ROWS]
         return max(spread or self.held_out, key=self.held_out.__getitem__)
 
     @property
@@ -360,7 +367,7 @@ class Evidence:
         freedom, clash = self.posed.freedom, self.posed.clash
         more = {"undetermined": freedom.changes[:, 0].reshape(now.fields.shape)} if freedom else {}
         more |= {"clash": np.column_stack([clash.points, clash.left])} if clash else {}
-        more |= {"error_by_time": self.by_time} if "t" in self.setup.study.domain else {}
+        more |= {"error_by_time": self.by_time} if "t" in self.experiment.study.domain else {}
         shown = ~now.posed.support.on_wall  # the others' errors are not at the test points
         return more | {
             "held_out_residual": np.column_stack([points, residuals]),

@@ -10,14 +10,14 @@ import numpy as np
 
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.errors import InputError
-from pinntk.problems.directions import runs_backwards
+from pinntk.problem.directions import runs_backwards
 from pinntk.results.flags import set_flags
 from pinntk.results.record import Finding, plain
 from pinntk.spectra.routes import DENSE_ROWS
-from pinntk.studies.loading import load_study
-from pinntk.studies.running import sought_step
-from pinntk.studies.setup import Setup
-from pinntk.studies.study import Study
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import load_study
+from pinntk.study.runs import sought_step
+from pinntk.study.schema import Study
 from pinntk.training.description import Training
 from pinntk.training.optimizers.gauss_newton import GaussNewton, side
 
@@ -73,7 +73,7 @@ class Rule(abc.ABC):
         if not changes:
             return Remedy(advice=remedy.advice or _EXHAUSTED)
         try:
-            _ = Setup(load_study(self.study, changes)).problem
+            _ = Experiment(load_study(self.study, changes)).problem
         except InputError as error:
             refused = f"The usual remedy does not go with this study ({error})."
             return Remedy(advice=remedy.advice or refused)
@@ -94,7 +94,7 @@ def changing(overrides: Mapping[str, Any], study: Study) -> dict[str, Any]:
 
 def newton(evidence: Evidence) -> dict[str, Any]:
     """The overrides that change to Gauss–Newton, or none where it does not suit or fit."""
-    setup, settings = evidence.setup, evidence.setup.study.training
+    experiment, settings = evidence.experiment, evidence.experiment.study.training
     if any(table.method is GaussNewton for table in settings.stages.values()):
         return {}
     resets = {"warmup": 0, "schedule": "exponential", "pseudo_time": False}
@@ -104,23 +104,25 @@ def newton(evidence: Evidence) -> dict[str, Any]:
         f"training.{k}": v for k, v in resets.items() if getattr(settings, k) != getattr(default, k)
     }
     found |= {"training.then": []} if settings.then else {}
-    if side(setup.plan.rows_in_a_step(settings), setup.model.size) > DENSE_ROWS:
+    if side(experiment.plan.rows_in_a_step(settings), experiment.model.size) > DENSE_ROWS:
         return {}
     try:
-        setup.require_room_for(GaussNewton, settings, "training")
+        experiment.require_room_for(GaussNewton, settings, "training")
     except InputError:
         return {}
     return found
 
 
-def descent_step(evidence: Evidence, place: str, limit: float, setup: Setup | None = None) -> float:
+def descent_step(
+    evidence: Evidence, place: str, limit: float, experiment: Experiment | None = None
+) -> float:
     """A step for the gradient descent at `place`, whose kernel is stable up to `limit`.
 
     Large residuals make the kernel grow. So where pinntk itself trains from the initial network,
-    pilot runs of `setup` check the step. Elsewhere it keeps a wider margin.
+    pilot runs of `experiment` check the step. Elsewhere it keeps a wider margin.
     """
     if place == "training" and not evidence.standing:
-        step = sought_step(setup or evidence.setup, limit / 2)
+        step = sought_step(experiment or evidence.experiment, limit / 2)
     else:
         step = limit / 4
     if not 0 < step < math.inf:
@@ -131,7 +133,7 @@ def descent_step(evidence: Evidence, place: str, limit: float, setup: Setup | No
 
 def ends(evidence: Evidence) -> bool:
     """Whether the problem evolves backwards, from terminal conditions that are all there."""
-    problem, roles = evidence.setup.problem, evidence.setup.plan.roles
+    problem, roles = evidence.experiment.problem, evidence.experiment.plan.roles
     if problem.box.time is None or problem.unknowns or roles.data or roles.at_end(high=False):
         return False
     return runs_backwards(roles) and not evidence.now.posed.missing_at_start
@@ -140,7 +142,7 @@ def ends(evidence: Evidence) -> bool:
 def allowed(evidence: Evidence, overrides: dict[str, Any]) -> dict[str, Any]:
     """`overrides`, or none if the problem refuses them."""
     try:
-        changed = evidence.setup.changed(overrides)
+        changed = evidence.experiment.changed(overrides)
         _ = changed.problem
         changed.require_room_to_train()
     except InputError:
@@ -150,7 +152,7 @@ def allowed(evidence: Evidence, overrides: dict[str, Any]) -> dict[str, Any]:
 
 def place_of(evidence: Evidence, point: Any, axes: Any = None) -> str:
     """Such as "x = 0.37, t = 0". What is nearly at the start of an axis is said to be there."""
-    box = evidence.setup.problem.box
+    box = evidence.experiment.problem.box
     rounded = np.round(np.asarray(point) / (box.high - box.low), 5) * (box.high - box.low) + 0.0
     pairs = enumerate(zip(box.names, rounded, strict=True))
     return ", ".join(f"{name} = {x:.3g}" for a, (name, x) in pairs if axes is None or axes[a])

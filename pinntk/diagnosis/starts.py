@@ -18,9 +18,9 @@ import numpy as np
 
 from pinntk.networks.model import Model
 from pinntk.operators.indices import Index
-from pinntk.problems.terms import LossTerm
-from pinntk.resources import float_type
-from pinntk.studies.setup import Setup
+from pinntk.problem.terms import LossTerm
+from pinntk.study.experiment import Experiment
+from pinntk.util.resources import float_type
 
 Derivative = tuple[int, Index]  # a field, and how often it is differentiated along each axis
 Variable = Derivative | str  # or an unknown's name
@@ -37,24 +37,26 @@ _MODERATE = 1e6  # times the loss of the offsets alone
 
 @dataclasses.dataclass(frozen=True)
 class Start:
-    """The initial network of a setup, whose loss is measured under other offsets and scales."""
+    """An initial network, whose loss is measured under other offsets and scales."""
 
-    setup: Setup
+    experiment: Experiment
 
     @functools.cached_property
     def _tables(self) -> list[np.ndarray]:
         """The network's derivatives at each term's points, as [points, fields, indices]."""
-        return list(map(np.asarray, _derivatives(self.setup.model, self.setup.problem.terms)))
+        return list(
+            map(np.asarray, _derivatives(self.experiment.model, self.experiment.problem.terms))
+        )
 
     def failing_terms(self) -> dict[str, int]:
         """For each term that has any, the points at which its residual or a slope is not finite."""
         counts = self._measured({}, {})[0]
-        names = (term.name for term in self.setup.problem.terms)
+        names = (term.name for term in self.experiment.problem.terms)
         return {name: int(count) for name, count in zip(names, counts, strict=True) if count}
 
     def overrides(self, variables: Collection[Variable]) -> dict[str, Any]:
         """Overrides that move `variables` to where all is finite, or none if none were found."""
-        study = self.setup.study
+        study = self.experiment.study
         fields = sorted({v[0] for v in variables if not isinstance(v, str)})
         if any(callable(study.ansatz.get(study.fields[field])) for field in fields):
             return {}
@@ -78,7 +80,7 @@ class Start:
     ) -> tuple[dict[Variable, float], dict[int, float]] | None:
         """Values and scales. The offsets follow the conditions, unless that leaves no room."""
         derivatives = [v for v in variables if not isinstance(v, str)]
-        unknowns = {v: self.setup.study.unknowns[v] for v in variables if isinstance(v, str)}
+        unknowns = {v: self.experiment.study.unknowns[v] for v in variables if isinstance(v, str)}
         best, most_room = None, 0.0
         for offsets in (self._fitted(derivatives), dict.fromkeys(derivatives, 1.0)):
             values = self._mended(dict([*offsets.items(), *unknowns.items()]), fields)
@@ -103,10 +105,10 @@ class Start:
 
     def _fitted(self, derivatives: list[Derivative]) -> dict[Derivative, float]:
         """The offsets that best meet the linear conditions and data."""
-        equations = self.setup.plan.roles.equations
+        equations = self.experiment.plan.roles.equations
         terms = [
             term
-            for term in self.setup.problem.terms
+            for term in self.experiment.problem.terms
             if term.pointwise.linear and not term.paired and term.name not in equations
         ]
         if not (terms and derivatives):
@@ -158,10 +160,10 @@ class Start:
 
     def _largest_scale(self, field: int, values: Mapping[Variable, float]) -> float:
         """Under this scale, a field that has a constant offset keeps that offset's sign."""
-        offset = abs(values.get((field, (0,) * len(self.setup.study.domain)), 0))
+        offset = abs(values.get((field, (0,) * len(self.experiment.study.domain)), 0))
         outputs = [
             np.abs(table[:, field, 0]).max()
-            for term, table in zip(self.setup.problem.terms, self._tables, strict=True)
+            for term, table in zip(self.experiment.problem.terms, self._tables, strict=True)
             if not any(term.pointwise.indices[0])
         ]
         return offset / (4 * max([1, *outputs])) if offset else 1.0
@@ -170,7 +172,7 @@ class Start:
         self, values: Mapping[Variable, float], scales: Mapping[int, float]
     ) -> tuple[np.ndarray, float]:
         """Each term's count of points that are not finite, and the loss."""
-        problem, tables = self.setup.problem, []
+        problem, tables = self.experiment.problem, []
         factors = np.array([scales.get(field, 1.0) for field in range(len(problem.fields))])
         for term, table in zip(problem.terms, self._tables, strict=True):
             table = factors[:, None] * table
@@ -187,7 +189,7 @@ class Start:
     def _monomial(self, term: LossTerm, derivative: Derivative) -> np.ndarray:
         """The table of Π (x − low)^α / α!, whose derivative α is 1, as an offset of one field."""
         (field, alpha), rule = derivative, term.pointwise
-        distances = np.asarray(term.points, np.float64) - self.setup.problem.box.low
+        distances = np.asarray(term.points, np.float64) - self.experiment.problem.box.low
         table = np.zeros((len(distances), rule.fields, len(rule.indices)))
         for place, beta in enumerate(rule.indices):
             powers = np.subtract(alpha, beta)
@@ -197,7 +199,7 @@ class Start:
         return table
 
     def _formula(self, field: int, values: Mapping[Variable, float], scale: float) -> str:
-        box, summands = self.setup.problem.box, []
+        box, summands = self.experiment.problem.box, []
         for variable, value in values.items():
             if isinstance(variable, str) or variable[0] != field or not value:
                 continue

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinntk.diagnosis.ranges import Range
+from pinntk.error.interval import Range
 
 _MOSTLY = 1.5  # times the target, for the geometric middle of a forecast's range
 _WORST_FIRST = ("failure", "unknown", "success")

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.diagnosis.diagnosing import diagnose, mistakes
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.inspection import solution_error
+from pinntk.diagnosis.findings import diagnose, mistakes
 from pinntk.errors import InputError, cause_of
-from pinntk.forecasts.descent import Descent
-from pinntk.forecasts.trust import loss_gap, trust
-from pinntk.jobs import report_arrays, trials
+from pinntk.forecast.descent import Descent
+from pinntk.forecast.trust import loss_gap, trust
+from pinntk.jobs import figure_data, trials
 from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
-from pinntk.jobs.keeping import kept
-from pinntk.jobs.measuring import measure
-from pinntk.progress import track
+from pinntk.jobs.measurements import measure
+from pinntk.jobs.stored_model import kept
 from pinntk.results.record import Error, Record, Trained, Trust
-from pinntk.studies.examining import described, examine, largest_rate, predictors
-from pinntk.studies.running import spanning, stops_of, train
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.initial_kernels import described, examine, largest_rate, predictors
+from pinntk.study.runs import spanning, stops_of, train
+from pinntk.study.snapshot import solution_error
 from pinntk.training.run import Run, Status
+from pinntk.util.progress import track
 
 _log = logging.getLogger(__name__)
 _BRIEF = 200  # steps, which are over before a warning could save any time
@@ -32,7 +32,7 @@ _UNFINISHED = "This run was saved before it was {}. The same command does the re
 
 
 def run_analysis(
-    setup: Setup,
+    experiment: Experiment,
     in_full: bool = True,
     try_remedies: bool = False,
     keep: Callable[[Record], None] = lambda _: None,
@@ -41,78 +41,78 @@ def run_analysis(
 
     `keep` gets the result so far before each later piece of work, which then cannot lose it.
     """
-    settings = setup.study.training
+    settings = experiment.study.training
     if settings.windows > 1 and not in_full:
         raise InputError(
             "training.windows: each window starts from the trained one before, so a pilot cannot "
             "forecast them; train in full, or state one window"
         )
-    warn_of_steps(setup)
-    record = before_training(setup)
-    if not predictors(setup):
+    warn_of_steps(experiment)
+    record = before_training(experiment)
+    if not predictors(experiment):
         return record
-    steps = settings.total if in_full else setup.plan.pilot_steps
+    steps = settings.total if in_full else experiment.plan.pilot_steps
     if steps > _BRIEF:
-        _warn_of_mistakes(setup)
-    run, pilot = train(setup, stops_of(setup, steps)), steps < settings.total
-    record = after_training(setup, record, run, pilot)
+        _warn_of_mistakes(experiment)
+    run, pilot = train(experiment, stops_of(experiment, steps)), steps < settings.total
+    record = after_training(experiment, record, run, pilot)
     keep(record.adding(notes=[_UNFINISHED.format("diagnosed")]))
-    record = diagnosed(setup, record, run, beside=True)
+    record = diagnosed(experiment, record, run, beside=True)
     if try_remedies and record.diagnosis:
         keep(record.adding(notes=[_UNFINISHED.format("tried with its remedies")]))
-        tried = trials.try_remedies(setup, record.findings, None if pilot else run)
+        tried = trials.try_remedies(experiment, record.findings, None if pilot else run)
         record = record.changed(remedies=tried)
     return record
 
 
-def warn_of_steps(setup: Setup) -> None:
+def warn_of_steps(experiment: Experiment) -> None:
     """Logs the notes on coefficients that step, so that the user need not wait for the summary."""
-    for note in setup.problem.layer_notes:
+    for note in experiment.problem.layer_notes:
         _log.warning("Before training: %s", note)
 
 
-def _warn_of_mistakes(setup: Setup) -> None:
+def _warn_of_mistakes(experiment: Experiment) -> None:
     """They are findings in the end too, and so is a failure to look for them."""
     with contextlib.suppress(Exception):
-        for finding in mistakes(Evidence.before_training(setup)):
+        for finding in mistakes(Evidence.before_training(experiment)):
             _log.warning("Before training, %s: %s", finding.kind, finding.evidence)
 
 
-def before_training(setup: Setup) -> Record:
+def before_training(experiment: Experiment) -> Record:
     """It meets every fault of the study that later work would."""
-    exact = setup.problem.exact(setup.test_points)
-    setup.require_room_to_train()
-    names = ["prior"] if setup.study.kernel else []
-    names += ["infinite", "finite"] if setup.has_network else [] if names else ["infinite"]
-    record, examined = described(setup, "analyse", names), examine(setup, names)
-    grams = [found.gram for found in predictors(setup).values()]
-    arrays = report_arrays.kernel_arrays(setup.problem, examined)
-    arrays |= report_arrays.mode_arrays(examined)
-    record = report_arrays.with_problem(record, setup, exact).adding(
+    exact = experiment.problem.exact(experiment.test_points)
+    experiment.require_room_to_train()
+    names = ["prior"] if experiment.study.kernel else []
+    names += ["infinite", "finite"] if experiment.has_network else [] if names else ["infinite"]
+    record, examined = described(experiment, "analyse", names), examine(experiment, names)
+    grams = [found.gram for found in predictors(experiment).values()]
+    arrays = figure_data.kernel_arrays(experiment.problem, examined)
+    arrays |= figure_data.mode_arrays(examined)
+    record = figure_data.with_problem(record, experiment, exact).adding(
         arrays,
-        setup.problem.held_out.notes if grams else [],
+        experiment.problem.held_out.notes if grams else [],
         **dict.fromkeys(["training", "error", "diagnosis", "remedies", "forecast"]),
         distance=grams[1].distance_from(grams[0]) if grams[1:] else None,
         trust=Trust(reliable=False, reason="There is no network to train."),
         findings=[],
     )
-    return _failed_to_start(setup, record) if setup.has_network and not grams else record
+    return _failed_to_start(experiment, record) if experiment.has_network and not grams else record
 
 
-def _failed_to_start(setup: Setup, record: Record) -> Record:
+def _failed_to_start(experiment: Experiment, record: Record) -> Record:
     """The record of a network whose loss or kernel is not finite, with its verdict and cause."""
-    evidence = dataclasses.replace(Evidence.before_training(setup), status=Status.failed)
+    evidence = dataclasses.replace(Evidence.before_training(experiment), status=Status.failed)
     trust = Trust(reliable=False, reason="The run failed before its first step.")
     return with_diagnosis(record.changed(trust=trust), evidence)
 
 
-def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) -> Record:
-    if not predictors(setup):  # so the record says already why there is no run
+def after_training(experiment: Experiment, record: Record, run: Run, pilot: bool = False) -> Record:
+    if not predictors(experiment):  # so the record says already why there is no run
         return record
-    problem, error = setup.problem, None
-    run = spanning(setup, run)
-    measured, arrays = measure(setup, run)
-    predicted, more = _predict(setup, run, arrays["residuals"][0], arrays["solution"][0])
+    problem, error = experiment.problem, None
+    run = spanning(experiment, run)
+    measured, arrays = measure(experiment, run)
+    predicted, more = _predict(experiment, run, arrays["residuals"][0], arrays["solution"][0])
     if (exact := record.arrays.get("solution_exact")) is not None:
         first = more[f"solution_predicted_{predicted['predicted_from']}"]
         for key, solutions in (("error", arrays["solution"]), ("predicted_error", first)):
@@ -120,21 +120,21 @@ def after_training(setup: Setup, record: Record, run: Run, pilot: bool = False) 
         if run.outcome == "finished":
             error = error_of(arrays["solution"][-1], exact, problem.fields)
     training = Trained(
-        **facts_of(setup, run, pilot),
+        **facts_of(experiment, run, pilot),
         steps=run.stops,
         weight_factors=dict(zip(problem.stated, np.transpose(run.factors), strict=True)),
         unknowns={name: [state[1][name] for state in run.states] for name in problem.unknowns},
         **measured | predicted,
     )
     gap = loss_gap(measured["loss"], predicted["predicted_loss"])
-    doubts = trust(setup.plan, run.outcome, np.max(measured["drift"]), gap)
+    doubts = trust(experiment.plan, run.outcome, np.max(measured["drift"]), gap)
     arrays |= kept(run.last) if run.outcome == "finished" else {}
     record = record.adding(arrays | more, training=training, error=error, trust=doubts)
-    return _failed_to_start(setup, record) if run.outcome == "failed" else record
+    return _failed_to_start(experiment, record) if run.outcome == "failed" else record
 
 
-def facts_of(setup: Setup, run: Run, pilot: bool = False) -> dict[str, Any]:
-    settings = setup.study.training
+def facts_of(experiment: Experiment, run: Run, pilot: bool = False) -> dict[str, Any]:
+    settings = experiment.study.training
     return {
         "status": run.outcome,
         "stalled": run.status == "stalled",
@@ -142,13 +142,13 @@ def facts_of(setup: Setup, run: Run, pilot: bool = False) -> dict[str, Any]:
         "optimizer_label": settings.method.label,
         "learning_rate": run.learning_rate,
         "stopped_at": len(run.history) - (run.status != "diverged"),
-        "parameters": setup.model.size,
+        "parameters": experiment.model.size,
         "pilot": pilot,
         "stages": [
             {"optimizer": table.name, "label": table.method.label, "last_step": end}
             | {"learning_rate": stage.optimizer.learning_rate}
             for table, stage, end in zip(
-                itertools.cycle(settings.stages.values()), run.stages, setup.plan.ends
+                itertools.cycle(settings.stages.values()), run.stages, experiment.plan.ends
             )
         ],
     }
@@ -161,11 +161,11 @@ def error_of(solution: np.ndarray, exact: np.ndarray, fields: Sequence[str]) -> 
     return Error(**solution_error(solution, exact), by_field=by_field)
 
 
-def diagnosed(setup: Setup, record: Record, run: Run, beside: bool = False) -> Record:
+def diagnosed(experiment: Experiment, record: Record, run: Run, beside: bool = False) -> Record:
     """With the optimiser's kernel, `beside` those of others if asked, and the pilot's forecast."""
     if run.outcome == "failed":  # which `after_training` has diagnosed
         return record
-    record = with_diagnosis(record, evidence := Evidence.of(setup, run))
+    record = with_diagnosis(record, evidence := Evidence.of(experiment, run))
     return with_forecast(record, evidence, run, beside) if record.diagnosis else record
 
 
@@ -179,8 +179,8 @@ def with_diagnosis(record: Record, evidence: Evidence) -> Record:
 
 def with_slices(record: Record, evidence: Evidence) -> Record:
     """The solution at a few times, or at a few values of a third coordinate."""
-    problem = evidence.setup.problem
-    if evidence.status in ("failed", "diverged") or not (cut := report_arrays.slices(problem)):
+    problem = evidence.experiment.problem
+    if evidence.status in ("failed", "diverged") or not (cut := figure_data.slices(problem)):
         return record
     (points, facts), arrays = cut, {}
     inside = problem.region.holds(points)
@@ -211,20 +211,20 @@ def with_forecast(record: Record, evidence: Evidence, run: Run, beside: bool) ->
 
 
 def _predict(
-    setup: Setup, run: Run, initial: np.ndarray, start: np.ndarray
+    experiment: Experiment, run: Run, initial: np.ndarray, start: np.ndarray
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Plain gradient descent under each kernel, in closed form, from these residuals and fields."""
-    settings, terms, curves, arrays = setup.study.training, setup.problem.terms, {}, {}
-    rate = (settings.method.is_descent and run.learning_rate) or 1 / (largest_rate(setup) or 1)
+    settings, terms, curves, arrays = experiment.study.training, experiment.problem.terms, {}, {}
+    rate = (settings.method.is_descent and run.learning_rate) or 1 / (largest_rate(experiment) or 1)
     descent = Descent(np.array(run.stops), (rate, settings.decay ** (1 / max(settings.total, 1))))
-    for name, (_, modes, _, cross) in track(list(predictors(setup).items()), "Predictions"):
+    for name, (_, modes, _, cross) in track(list(predictors(experiment).items()), "Predictions"):
         curves[name] = {"descent": descent.losses(modes, terms, initial)}
         curves[name]["flow"] = descent.flow.losses(modes, terms, initial)
         for label, way in (("predicted", descent), ("flow", descent.flow)):
             arrays[f"solution_{label}_{name}"] = way.solutions(modes, cross(), initial, start)
         with np.errstate(over="ignore"):
             arrays[f"initial_loss_by_mode_{name}"] = modes.components(initial) ** 2
-    name, first = next(iter(predictors(setup).items()))
+    name, first = next(iter(predictors(experiment).items()))
     # Two stable linear iterations part by at most the time times the distance of their matrices.
     bound = descent.flow.times[-1] * first.gram.rate_error(first.dynamics)
     return {

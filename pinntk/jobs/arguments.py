@@ -11,8 +11,8 @@ from typing import Any
 from pinntk.errors import InputError
 from pinntk.networks.model import ignores_seed
 from pinntk.networks.trained import TrainedModel
-from pinntk.studies.setup import Setup
-from pinntk.studies.study import Study
+from pinntk.study.experiment import Experiment
+from pinntk.study.schema import Study
 
 _log = logging.getLogger(__name__)
 
@@ -24,9 +24,9 @@ def refuse(reason: str, **arguments: Any) -> None:
             raise InputError(f"{name}: it would have no effect, since {reason}")
 
 
-def require_networks_used(setup: Setup, *, base: bool, finite: bool) -> None:
+def require_networks_used(experiment: Experiment, *, base: bool, finite: bool) -> None:
     """Checks `model` and `stax` for a job that uses the `base` kernel, the `finite` one or both."""
-    prior, model, stax = setup.study.kernel, setup.own_model, setup.stax
+    prior, model, stax = experiment.study.kernel, experiment.own_model, experiment.stax
     if base and prior is not None and not prior.from_network:
         reason = "the study's [kernel] table gives the kernel"
         if finite and model is not None:
@@ -37,7 +37,7 @@ def require_networks_used(setup: Setup, *, base: bool, finite: bool) -> None:
     if not base and model is None:
         refuse("the finite kernel is that of [network], or of your `model`", stax=stax)
     if not base:
-        warn_of_idle_engine(setup.engine)
+        warn_of_idle_engine(experiment.engine)
 
 
 def warn_of_idle_engine(engine: str) -> None:

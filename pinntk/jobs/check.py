@@ -15,14 +15,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from pinntk import host
 from pinntk.errors import cause_of
 from pinntk.jobs.analyse import run_analysis
-from pinntk.progress import displayed_by, track
-from pinntk.resources import computing
-from pinntk.studies.loading import load_study
-from pinntk.studies.running import train
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import load_study
+from pinntk.study.runs import train
+from pinntk.util import host
+from pinntk.util.progress import displayed_by, track
+from pinntk.util.resources import computing
 
 STORED = Path(__file__).with_name("check.json")
 STRING = {
@@ -93,7 +93,7 @@ def _computed(precision: str) -> tuple[Found, Found, list[str]]:
 
 
 def _analysis() -> Found:
-    record = run_analysis(Setup(load_study(STRING)))
+    record = run_analysis(Experiment(load_study(STRING)))
     found = record.to_json()
     if not (found["diagnosis"] and found["forecast"]):
         raise RuntimeError(" ".join(record.notes))
@@ -117,11 +117,14 @@ def _timed(speeds: Found) -> Found:
         speeds[f"{name}, 1,024 rows"] = min(times) / count
         return answer
 
-    setup, found = Setup(load_study(PLATE)), {}
-    for name, kernel in ("infinite", setup.infinite_kernel()), ("finite", setup.finite_kernel):
-        matrix = warm(f"{name}-width K", functools.partial(kernel.matrix, setup.rows))
+    experiment, found = Experiment(load_study(PLATE)), {}
+    for name, kernel in (
+        ("infinite", experiment.infinite_kernel()),
+        ("finite", experiment.finite_kernel),
+    ):
+        matrix = warm(f"{name}-width K", functools.partial(kernel.matrix, experiment.rows))
         found[f"{name}-width erf kernel"] = np.asarray(matrix)[SHOWN]
-    warm("Adam step", lambda: train(setup).history, setup.study.training.steps)
+    warm("Adam step", lambda: train(experiment).history, experiment.study.training.steps)
     return found
 
 

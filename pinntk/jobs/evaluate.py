@@ -12,17 +12,17 @@ import numpy as np
 import sympy
 from jaxtyping import Float
 
+from pinntk.data.table import as_table, is_table
 from pinntk.errors import InputError, located
 from pinntk.geometry.sampling import Points
-from pinntk.masks import require_unmasked
 from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functions import require_finite
-from pinntk.problems.problem import Problem
-from pinntk.problems.tables import as_table, is_table
-from pinntk.progress import track
-from pinntk.resources import computing
+from pinntk.problem.problem import Problem
 from pinntk.results.files import inert
 from pinntk.training.objective import residuals
+from pinntk.util.masks import require_unmasked
+from pinntk.util.progress import track
+from pinntk.util.resources import computing
 
 Formulas = str | Sequence[str] | None
 Block = tuple[Points, Float[np.ndarray, "columns points"]]

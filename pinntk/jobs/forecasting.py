@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.forecasts import rates
-from pinntk.forecasts.course import UnknownKernelError
+from pinntk.forecast import preconditioned
+from pinntk.forecast.flow import UnknownKernelError
 from pinntk.results.record import Json, Record, Spectrum
-from pinntk.spectra.describing import describe_rates
+from pinntk.spectra.summary import describe_rates
 
 _WINDOWS = "Only the first window is forecast, since each later one starts from a trained network."
 
 
 def forecast(evidence: Evidence) -> Json:
     """From what `evidence` knew at its checkpoint alone."""
-    settings, step = evidence.setup.study.training, evidence.checkpoint.step
+    settings, step = evidence.experiment.study.training, evidence.checkpoint.step
     found: dict[str, Any] = {
         "from_step": step,
         "optimizer": ", ".join(table.name for table in settings.stages.values()),
@@ -44,11 +44,11 @@ def with_optimizer_spectrum(record: Record, evidence: Evidence, beside: bool) ->
     optimizer, memory = stage.optimizer, pilot.at.optimizer_state
     size = float(optimizer.step_sizes(np.array(taken - 1)))
     try:
-        modes = rates.rates_of(pilot, optimizer, size, memory)
+        modes = preconditioned.rates_of(pilot, optimizer, size, memory)
     except UnknownKernelError as error:
         missing = record.missing | {"optimizer": str(error)}
         return record.changed(spectra=record.spectra | {"optimizer": None}, missing=missing)
-    matrix = rates.kernel_of(pilot, optimizer, size, modes)
+    matrix = preconditioned.kernel_of(pilot, optimizer, size, modes)
     found = describe_rates(matrix, modes, pilot.sample[1]) | {
         "engine": "jacobian"
         if optimizer.forecast_by == "pilot"
@@ -60,5 +60,5 @@ def with_optimizer_spectrum(record: Record, evidence: Evidence, beside: bool) ->
         "edge": optimizer.edge,
     }
     if beside:
-        found["beside"] = rates.rivals(pilot, stage, evidence.checkpoint.step)
+        found["beside"] = preconditioned.rivals(pilot, stage, evidence.checkpoint.step)
     return record.changed(spectra=record.spectra | {"optimizer": Spectrum(**found)})

@@ -7,12 +7,12 @@ import numpy as np
 from jaxtyping import Array
 
 from pinntk.errors import InputError, located
-from pinntk.masks import require_unmasked
+from pinntk.gp.gaussian_process import GaussianProcess
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import Operator
-from pinntk.problems.problem import Problem
-from pinntk.processes.gaussian_process import GaussianProcess
-from pinntk.resources import computing
+from pinntk.problem.problem import Problem
+from pinntk.util.masks import require_unmasked
+from pinntk.util.resources import computing
 
 Query = str | Operator | None
 

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from pinntk.diagnosis.inspection import solution_error
 from pinntk.errors import InputError, located
+from pinntk.gp import induced
+from pinntk.gp.gaussian_process import COPIES, GaussianProcess, Observed, observed
+from pinntk.gp.hyperparameters import fit, hyperparameters
+from pinntk.gp.jitter import relax
+from pinntk.gp.means import read_mean
+from pinntk.jobs.figure_data import with_problem
 from pinntk.jobs.posterior import Posterior
-from pinntk.jobs.report_arrays import with_problem
 from pinntk.linalg.low_rank import LowRank
-from pinntk.problems.problem import Problem
-from pinntk.problems.terms import blocks, linearise, row_weights
-from pinntk.processes import induced
-from pinntk.processes.fitting import fit, hyperparameters
-from pinntk.processes.gaussian_process import COPIES, GaussianProcess, Observed, observed
-from pinntk.processes.means import read_mean
-from pinntk.processes.relaxing import relax
-from pinntk.resources import float_type, memory_budget
+from pinntk.problem.problem import Problem
+from pinntk.problem.terms import blocks, linearise, row_weights
 from pinntk.results.record import Error, Record
 from pinntk.spectra import routes
-from pinntk.studies.setup import Setup
-from pinntk.thinning import spread_rows
+from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import solution_error
+from pinntk.util.resources import float_type, memory_budget
+from pinntk.util.sampling import spread_rows
 
 _SAMPLES = 4
 _MOST_SAMPLED_ROWS = 2000
@@ -27,27 +27,27 @@ _RELAXED_MISFIT = 1e-4
 _NOTED_MISFIT = 1e-2
 
 
-def solve_study(setup: Setup) -> tuple[Record, Posterior]:
+def solve_study(experiment: Experiment) -> tuple[Record, Posterior]:
     """Without a `[kernel]` table the kernel is the network's NTK."""
     problem, prior, exact = (
-        setup.problem,
-        setup.study.kernel,
-        setup.problem.exact(setup.test_points),
+        experiment.problem,
+        experiment.study.kernel,
+        experiment.problem.exact(experiment.test_points),
     )
-    process, data = _prior(setup)
-    record = with_problem(setup.header("solve"), setup, exact).changed(
-        validity=setup.validity, fit=None
+    process, data = _prior(experiment)
+    record = with_problem(experiment.header("solve"), experiment, exact).changed(
+        validity=experiment.validity, fit=None
     )
     if prior is not None and prior.fit:
-        process, record = _fitted(setup, process, data, record)
+        process, record = _fitted(experiment, process, data, record)
     process, record = _settled(problem, *_conditioned(problem, process, data, record))
 
-    outputs, shape = setup.outputs, (len(problem.fields), len(setup.test_points))
+    outputs, shape = experiment.outputs, (len(problem.fields), len(experiment.test_points))
     mean, variance = (np.asarray(part).reshape(shape) for part in process.marginals(outputs))
     deviation = np.sqrt(variance)
     arrays = {"mean": mean, "standard_deviation": deviation}
     if len(problem.box.names) == 1 and len(outputs) <= _MOST_SAMPLED_ROWS:
-        draws = process.samples(outputs, _SAMPLES, setup.seed)
+        draws = process.samples(outputs, _SAMPLES, experiment.seed)
         arrays["samples"] = np.reshape(np.asarray(draws), (_SAMPLES, *shape))
     return record.adding(
         arrays,
@@ -59,9 +59,9 @@ def solve_study(setup: Setup) -> tuple[Record, Posterior]:
     ), Posterior(process, problem, float_type().name, memory_budget())
 
 
-def _prior(setup: Setup) -> tuple[GaussianProcess, Observed]:
-    problem, prior = setup.problem, setup.study.kernel
-    if setup.study.ansatz:
+def _prior(experiment: Experiment) -> tuple[GaussianProcess, Observed]:
+    problem, prior = experiment.problem, experiment.study.kernel
+    if experiment.study.ansatz:
         raise InputError("ansatz: a Gaussian process meets its terms exactly; state it as a term")
     for term in problem.terms:
         if not term.pointwise.linear:
@@ -74,14 +74,18 @@ def _prior(setup: Setup) -> tuple[GaussianProcess, Observed]:
         mean = None if prior is None else read_mean(prior.mean, problem.scope)
     rows, targets = linearise(problem.terms)
     noise = np.concatenate([np.full(len(t), problem.stated[t.name].noise) for t in problem.terms])
-    return GaussianProcess(setup.base_kernel(), mean), observed(rows, targets, noise)
+    return GaussianProcess(experiment.base_kernel(), mean), observed(rows, targets, noise)
 
 
 def _fitted(
-    setup: Setup, process: GaussianProcess, data: Observed, record: Record
+    experiment: Experiment, process: GaussianProcess, data: Observed, record: Record
 ) -> tuple[GaussianProcess, Record]:
     """The prior with its hyperparameters fitted, to a sample of the rows if they are many."""
-    prior, places, kept = setup.study.kernel, blocks(setup.problem.terms), np.arange(len(data.rows))
+    prior, places, kept = (
+        experiment.study.kernel,
+        blocks(experiment.problem.terms),
+        np.arange(len(data.rows)),
+    )
     assert prior is not None
     if len(kept) > routes.DENSE_ROWS:
         kept = spread_rows(places, _MOST_FITTED_ROWS)[0]

@@ -3,23 +3,31 @@
 import dataclasses
 
 from pinntk.errors import InputError
-from pinntk.jobs.report_arrays import kernel_arrays
+from pinntk.jobs.figure_data import kernel_arrays
 from pinntk.results.record import Record
-from pinntk.studies.examining import described, examine
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.initial_kernels import described, examine
 
 
-def run_spectrum(setup: Setup, finite: bool, tolerance: float | None, prove: bool) -> Record:
+def run_spectrum(
+    experiment: Experiment, finite: bool, tolerance: float | None, prove: bool
+) -> Record:
     """The base kernel's spectrum; the finite one's too if asked for, or if only that exists."""
     if tolerance is not None and not 0 < tolerance < 1:
         raise InputError(f"tolerance: it must lie between 0 and 1, not {tolerance:g}")
-    setup, proof, names = dataclasses.replace(setup, cut=tolerance), {}, [setup.base_name]
+    experiment, proof, names = (
+        dataclasses.replace(experiment, cut=tolerance),
+        {},
+        [experiment.base_name],
+    )
     if prove:
         from pinntk.spectra.proof import prove as proved
 
-        proof["proof"] = proved(setup.base_kernel(), setup.base_rows)
-    of_network = setup.has_network and (not setup.study.kernel or setup.study.kernel.from_network)
-    if finite or (of_network and not examine(setup, names)):
+        proof["proof"] = proved(experiment.base_kernel(), experiment.base_rows)
+    of_network = experiment.has_network and (
+        not experiment.study.kernel or experiment.study.kernel.from_network
+    )
+    if finite or (of_network and not examine(experiment, names)):
         names.append("finite")
-    arrays = kernel_arrays(setup.problem, examine(setup, names))
-    return described(setup, "spectrum", names).adding(arrays, **proof)
+    arrays = kernel_arrays(experiment.problem, examine(experiment, names))
+    return described(experiment, "spectrum", names).adding(arrays, **proof)

@@ -7,33 +7,33 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinntk.diagnosis.inspection import Inspection, solution_error
 from pinntk.errors import cause_of
 from pinntk.networks.model import ignores_seed
-from pinntk.progress import track
 from pinntk.results.record import Finding, Json, Trial
-from pinntk.studies.running import spanning, train
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import spanning, train
+from pinntk.study.snapshot import Inspection, solution_error
 from pinntk.training.run import Run
+from pinntk.util.progress import track
 
 _STEPS = re.compile(r"training(\.then\.\d+)?\.steps")
 _SEEDS = 3
 _GAIN = 1.25  # by which a remedy's worst seed must beat the original's best
 
 
-def outcome(setup: Setup, run: Run | None = None, overrides: Json | None = None) -> Trial:
+def outcome(experiment: Experiment, run: Run | None = None, overrides: Json | None = None) -> Trial:
     """How a study's full training ends. `error` needs an exact solution."""
     trial = Trial(
         remedy="none", overrides={}, status="failed", estimated_error=None, error=None, helped=None
     )
     try:
-        setup = setup.changed(overrides) if overrides else setup
-        run = run or train(setup)
+        experiment = experiment.changed(overrides) if overrides else experiment
+        run = run or train(experiment)
         if run.outcome != "finished":
             return trial.changed(status=run.outcome)
         end, exact = (
-            Inspection.of(setup, spanning(setup, run).last),
-            setup.problem.exact(setup.test_points),
+            Inspection.of(experiment, spanning(experiment, run).last),
+            experiment.problem.exact(experiment.test_points),
         )
         error = None if exact is None else solution_error(end.fields, exact)["relative_l2"]
         return trial.changed(status="finished", estimated_error=end.estimated_error(), error=error)
@@ -45,14 +45,16 @@ def outcome(setup: Setup, run: Run | None = None, overrides: Json | None = None)
 class _Contender:
     """`trials` has one for each seed that was needed so far."""
 
-    setup: Setup
+    experiment: Experiment
     overrides: Json
     trials: list[Trial] = dataclasses.field(default_factory=list)
 
     def errors(self, seeds: int) -> list[float]:
         for later in range(len(self.trials), seeds):
-            setup = self.setup.reseeded(self.setup.seed + later) if later else self.setup
-            self.trials.append(outcome(setup, overrides=self.overrides))
+            experiment = (
+                self.experiment.reseeded(self.experiment.seed + later) if later else self.experiment
+            )
+            self.trials.append(outcome(experiment, overrides=self.overrides))
         return [_badness(trial) for trial in self.trials[:seeds]]
 
     def beats(self, other: "_Contender", seeds: int) -> bool:
@@ -63,7 +65,9 @@ class _Contender:
         return self.trials[0].changed(remedy=remedy, helped=helped, **found)
 
 
-def try_remedies(setup: Setup, found: Sequence[Finding], full_run: Run | None) -> list[Trial]:
+def try_remedies(
+    experiment: Experiment, found: Sequence[Finding], full_run: Run | None
+) -> list[Trial]:
     """The original, each remedy, and all together; none gets more steps than the original.
 
     A remedy gets another seed only while it is ahead.
@@ -72,10 +76,13 @@ def try_remedies(setup: Setup, found: Sequence[Finding], full_run: Run | None) -
     remedies = {f.kind: f.overrides for f in found if not all(map(_STEPS.fullmatch, f.overrides))}
     if len(remedies) > 1:
         remedies["combined"] = {k: v for one in reversed(remedies.values()) for k, v in one.items()}
-    original, steps = _Contender(setup, {}, [outcome(setup, full_run)]), setup.study.training.steps
-    counts, trials = range(1, 2 if ignores_seed(setup.given_model) else _SEEDS + 1), []
+    original, steps = (
+        _Contender(experiment, {}, [outcome(experiment, full_run)]),
+        experiment.study.training.steps,
+    )
+    counts, trials = range(1, 2 if ignores_seed(experiment.given_model) else _SEEDS + 1), []
     for name, given in track(list(remedies.items()), "Remedies"):
-        tried = _Contender(setup, within_budget(given, steps))
+        tried = _Contender(experiment, within_budget(given, steps))
         helped = all(map(functools.partial(tried.beats, original), counts))
         trials.append(tried.summary(name, helped))
     return [original.summary("none", None), *trials]

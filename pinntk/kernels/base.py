@@ -16,7 +16,7 @@ from pinntk.kernels import assembly, tiles
 from pinntk.networks import activations
 from pinntk.operators.functionals import MIXED_PRECISION, Atoms, Functionals
 from pinntk.operators.indices import Indices
-from pinntk.resources import full_precision_products, is_traced, on_cpu
+from pinntk.util.resources import full_precision_products, is_traced, on_cpu
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from pinntk import limits
-from pinntk.settings import Integer, OneOrMore, Positive, Real, Settings
+from pinntk.util import limits
+from pinntk.util.settings import Integer, OneOrMore, Positive, Real, Settings
 
 MATERN_ORDERS = (0.5, 1.5, 2.5, 3.5, 4.5)
 CLASSICAL: dict[str, tuple[str, tuple[str, ...]]] = {

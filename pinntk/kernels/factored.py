@@ -31,7 +31,7 @@ from pinntk.operators import combinations
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms
-from pinntk.static import pytree
+from pinntk.util.pytrees import pytree
 
 Pair = tuple[Float[Array, "streams rows fan_in"], Float[Array, "streams rows fan_out"]]
 Layers = list[tuple[list[Array], list[Array]]]

@@ -13,8 +13,8 @@ from pinntk.networks.model import Model, Path
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
-from pinntk.resources import full_precision_products, on_cpu
-from pinntk.static import pytree, static
+from pinntk.util.pytrees import pytree, static
+from pinntk.util.resources import full_precision_products, on_cpu
 
 
 def apply_rows(model: Model, atoms: Atoms) -> Float[Array, " atoms"]:

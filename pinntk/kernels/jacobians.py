@@ -15,7 +15,7 @@ from pinntk.kernels.finite import apply_rows
 from pinntk.linalg.device import Matrix, algebra, kept
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
-from pinntk.resources import device_budget, on_cpu
+from pinntk.util.resources import device_budget, on_cpu
 
 _TILE = 256
 _MOST_HELD = 2**30  # bytes, on a CPU

@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike
 from pinntk.kernels.base import Kernel, Smoothness
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
-from pinntk.static import pytree
+from pinntk.util.pytrees import pytree
 
 
 @pytree

@@ -13,7 +13,7 @@ from pinntk.kernels.finite import FactoredKernel, FiniteKernel, JacobianKernel
 from pinntk.networks.model import Model, Path
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
-from pinntk.static import pytree, static
+from pinntk.util.pytrees import pytree, static
 
 
 @pytree

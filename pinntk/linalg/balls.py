@@ -14,7 +14,7 @@ import numpy as np
 import scipy.linalg
 from flint import arb, arb_mat
 
-from pinntk.progress import track
+from pinntk.util.progress import track
 
 Entries = Callable[[int, int], arb]
 

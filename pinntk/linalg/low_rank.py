@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import ArrayLike, Float, Int
 
-from pinntk.progress import track
+from pinntk.util.progress import track
 
 Factor = Float[np.ndarray, "rank rows"]
 Vector = Float[np.ndarray, " rows"]

@@ -19,7 +19,7 @@ from jaxtyping import Array
 
 from pinntk.errors import InputError, PrecisionError
 from pinntk.networks.dataflow import Marks, follow, nested, shape, steps
-from pinntk.resources import float_type, is_traced
+from pinntk.util.resources import float_type, is_traced
 
 Apply = Callable[[Any, Any, Array], Array]
 State = tuple[Any, Any]  # params and frozen

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from pinntk import limits
 from pinntk.networks.architectures import ARCHITECTURES
 from pinntk.networks.architectures.base import Architecture
-from pinntk.settings import Integer, OneOrMore, Positive, Real, Settings
+from pinntk.util import limits
+from pinntk.util.settings import Integer, OneOrMore, Positive, Real, Settings
 
 
 class Network(Settings):

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike
 
 from pinntk.errors import InputError
 from pinntk.networks.model import Model
-from pinntk.resources import computing, float_type, full_precision_products, is_traced
+from pinntk.util.resources import computing, float_type, full_precision_products, is_traced
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)

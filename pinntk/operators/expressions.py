@@ -16,9 +16,9 @@ import numpy as np
 import scipy.special
 import sympy
 
-from pinntk import limits
 from pinntk.errors import InputError
 from pinntk.operators.interpolation import Tabulated
+from pinntk.util import limits
 
 
 class Switch(sympy.Function):

@@ -9,7 +9,6 @@ from typing import Any
 
 import sympy
 
-from pinntk import limits
 from pinntk.errors import InputError, located, suggestion
 from pinntk.operators import hints
 from pinntk.operators import indices as multi
@@ -27,6 +26,7 @@ from pinntk.operators.expressions import (
 from pinntk.operators.interpolation import Interpolant
 from pinntk.operators.jumps import find_cut, find_jump
 from pinntk.operators.syntax import Node, is_name, parse
+from pinntk.util import limits
 
 Formula = str | float
 Value = Any  # an expression, or a tuple of them for a vector

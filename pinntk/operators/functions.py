@@ -16,14 +16,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from pinntk import limits
 from pinntk.errors import InputError
-from pinntk.masks import require_unmasked
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms, Functionals, single_point
 from pinntk.operators.pointwise import Pointwise, Unknowns, affine
-from pinntk.resources import float_type, full_precision_products, is_traced, require_memory
+from pinntk.util import limits
+from pinntk.util.masks import require_unmasked
+from pinntk.util.resources import float_type, full_precision_products, is_traced, require_memory
 
 Field = Callable[[Array], Array]
 Operator = Callable[..., Any]

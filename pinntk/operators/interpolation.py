@@ -14,8 +14,8 @@ import scipy.spatial
 import sympy
 from jaxtyping import Array, Float
 
-from pinntk import limits
 from pinntk.errors import InputError
+from pinntk.util import limits
 
 DEGREES = {"nearest": 0, "linear": 1, "cubic": 3, "quintic": 5}
 ROUNDING = 1e-5  # of a side's length: how far six printed digits can move a point

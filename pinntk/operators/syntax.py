@@ -4,9 +4,9 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from pinntk import limits
 from pinntk.errors import InputError
 from pinntk.operators import hints
+from pinntk.util import limits
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib.tri import Triangulation
 
 from pinntk.report.style import PALETTE, Drawn, literal, panels
 from pinntk.results.files import Stored
-from pinntk.thinning import sample
+from pinntk.util.sampling import sample
 
 _MOST_POINTS = 3000  # of one term
 _FAINT = 0.02  # of the largest value; an overshoot past zero that is no change of sign

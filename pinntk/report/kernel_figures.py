@@ -11,7 +11,7 @@ from pinntk.report.domain import Domain
 from pinntk.report.style import KERNEL_COLOURS, PALETTE, Drawn, literal, panels
 from pinntk.report.words import KERNELS, Summary
 from pinntk.results.files import Stored
-from pinntk.thinning import sample
+from pinntk.util.sampling import sample
 
 _MOST_PIXELS = 600
 _MOST_POINTS = 5000

@@ -12,8 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from pinntk.progress import displayed_by
 from pinntk.report import cure_words, words
+from pinntk.util.progress import displayed_by
 
 _MOST_ROWS = 60
 

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 import jax
 
-from pinntk.diagnosis.inspection import Inspection
 from pinntk.errors import cause_of
 from pinntk.jobs.analyse import after_training, before_training, diagnosed
-from pinntk.resources import computing, device_budget, float_type, memory_budget, on_cpu, repeating
 from pinntk.results.record import Record
-from pinntk.studies.examining import predictors
-from pinntk.studies.running import lane, spanning, stops_of
-from pinntk.studies.setup import Setup
-from pinntk.sweeps.comparing import forecast
+from pinntk.study.experiment import Experiment
+from pinntk.study.initial_kernels import predictors
+from pinntk.study.runs import lane, spanning, stops_of
+from pinntk.study.snapshot import Inspection
+from pinntk.sweeps.compare import forecast
 from pinntk.sweeps.grid import Task, Work
 from pinntk.sweeps.judging import Judge
 from pinntk.sweeps.piloting import pilot_steps, with_pilot
@@ -23,18 +22,29 @@ from pinntk.training import running
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.optimizers.gauss_newton import side
 from pinntk.training.run import Run
+from pinntk.util.resources import (
+    computing,
+    device_budget,
+    float_type,
+    memory_budget,
+    on_cpu,
+    repeating,
+)
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
 
 _MOST_LANES = {"cpu": 16, "accelerator": 1024}  # on one device
 _CPU_CACHE = 2**24  # bytes; a batch whose step touches more is slower than its runs in turn
-_VERDICTS = ("validity", "zeros")  # parts of a setup that only the rows and the base kernel decide
+_VERDICTS = (
+    "validity",
+    "zeros",
+)  # parts of an experiment that only the rows and the base kernel decide
 _BULKY = ("kernel_", "sampled_", "solution_flow_")
 
 
 class _Begun(NamedTuple):
     key: str
-    setup: Setup
+    experiment: Experiment
     record: Record
     judge: Judge | None = None  # of a comparison, which trains only a pilot
 
@@ -54,7 +64,7 @@ class Runner:
         with computing(self.work.precision, self.work.memory):
             for task in tasks:
                 with contextlib.suppress(Exception):  # its own run will report it
-                    return _room(task.setup(self.work))
+                    return _room(task.experiment(self.work))
         return 1, 1
 
     def run(self, tasks: Sequence[Task], size: int) -> Iterator[Outcome]:
@@ -88,45 +98,53 @@ class Runner:
                 return cause_of(error)
 
     def _begin(self, task: Task) -> Record | _Begun:
-        setup, study = task.setup(self.work), task.study
+        experiment, study = task.experiment(self.work), task.study
         if task.content != self._content:
-            self._content, self._shared = task.content, {"parts": setup.without_network()}
-        vars(setup).update(self._shared["parts"])
+            self._content, self._shared = task.content, {"parts": experiment.without_network()}
+        vars(experiment).update(self._shared["parts"])
         # Random features draw their frequencies from the seed, even at infinite width.
-        fixed = study.kernel is None and not study.network.fourier_scales and setup.problem.linear
+        fixed = (
+            study.kernel is None and not study.network.fourier_scales and experiment.problem.linear
+        )
         shared = self._shared if fixed else {}
-        setup.examined.update(shared.get("examined", {}))
-        vars(setup).update(shared.get("verdicts", {}))
+        experiment.examined.update(shared.get("examined", {}))
+        vars(experiment).update(shared.get("verdicts", {}))
         compare = self.work.job == "compare"
-        record, judge = forecast(setup, shared) if compare else (before_training(setup), None)
-        shared["examined"] = {name: e for name, e in setup.examined.items() if name != "finite"}
-        shared["verdicts"] = {n: part for n, part in vars(setup).items() if n in _VERDICTS}
-        trains = self.work.pilots and setup.has_network if compare else predictors(setup)
-        return _Begun(task.key, setup, record, judge) if trains else record
+        record, judge = (
+            forecast(experiment, shared) if compare else (before_training(experiment), None)
+        )
+        shared["examined"] = {
+            name: e for name, e in experiment.examined.items() if name != "finite"
+        }
+        shared["verdicts"] = {n: part for n, part in vars(experiment).items() if n in _VERDICTS}
+        trains = self.work.pilots and experiment.has_network if compare else predictors(experiment)
+        return _Begun(task.key, experiment, record, judge) if trains else record
 
     def _finish(self, begun: _Begun, run: Run | None) -> Record:
-        setup, run, held_out = begun.setup, run or _train([begun], Lanes())[0], None
+        experiment, run, held_out = begun.experiment, run or _train([begun], Lanes())[0], None
         if begun.judge:
-            return with_pilot(setup, begun.record, begun.judge, run)
-        record = after_training(setup, begun.record, run)
-        record = diagnosed(setup, record, run) if self.work.diagnose else record
+            return with_pilot(experiment, begun.record, begun.judge, run)
+        record = after_training(experiment, begun.record, run)
+        record = diagnosed(experiment, record, run) if self.work.diagnose else record
         if run.outcome == "finished":
-            held_out = Inspection.of(setup, spanning(setup, run).last).losses(setup.held_out_terms)
+            held_out = Inspection.of(experiment, spanning(experiment, run).last).losses(
+                experiment.held_out_terms
+            )
         arrays = {name: a for name, a in record.arrays.items() if not name.startswith(_BULKY)}
         return record.changed(held_out_loss=held_out, arrays=arrays)
 
 
 def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
-    first = group[0].setup
+    first = group[0].experiment
     stops = sorted({0, pilot_steps(first)}) if group[0].judge else stops_of(first)
-    return running.train([lane(one.setup, stops) for one in group], stops, lanes)
+    return running.train([lane(one.experiment, stops) for one in group], stops, lanes)
 
 
 def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
     """A value can change a shape after all, as a coefficient of 0 drops its derivative."""
     groups: list[tuple[Any, list[_Begun]]] = []
     for entry in begun:
-        shape = shape_of((entry.setup.start.objective, entry.setup.problem.unknowns))
+        shape = shape_of((entry.experiment.start.objective, entry.experiment.problem.unknowns))
         if not (same := [members for other, members in groups if other == shape]):
             groups.append((shape, [entry]))
         else:
@@ -134,19 +152,19 @@ def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
     return [members for _, members in groups]
 
 
-def _room(setup: Setup) -> tuple[int, int]:
-    settings, problem, model = setup.study.training, setup.problem, setup.model
-    _, state, objective, *_ = setup.start
+def _room(experiment: Experiment) -> tuple[int, int]:
+    settings, problem, model = experiment.study.training, experiment.problem, experiment.model
+    _, state, objective, *_ = experiment.start
     rows, step = sum(map(len, problem.terms)), 0
-    for table, stage in zip(settings.stages.values(), setup.plan.stages(1.0), strict=False):
+    for table, stage in zip(settings.stages.values(), experiment.plan.stages(1.0), strict=False):
         now = dataclasses.replace(objective, controls=stage.step_controls)
         # The leaves of a pull-back are what the forward pass keeps for the gradient.
         kept = jax.eval_shape(lambda at, o=now: jax.vjp(o.at(0).residuals, at)[1], state)
-        factored = side(setup.plan.rows_in_a_step(table), model.size)
+        factored = side(experiment.plan.rows_in_a_step(table), model.size)
         slots = table.method.parameter_copies + table.method.kernel_copies // 2 * factored
         step = max(step, 3 * sum(leaf.size for leaf in jax.tree.leaves(kept)) + slots * model.size)
     # The best run so far and the present one, and two kernels with their modes and cross blocks.
-    held = 2 * settings.checkpoints * model.size + 8 * rows * (rows + len(setup.solution_term))
+    held = 2 * settings.checkpoints * model.size + 8 * rows * (rows + len(experiment.solution_term))
     entry = float_type().itemsize
     fitting = min(device_budget() // (step + held), memory_budget() // held)
     fitting = max(fitting // 2 // entry, 1)

@@ -13,8 +13,8 @@ from typing import Any
 import cloudpickle
 import distributed
 
-from pinntk.budgets import Share, array_share, size_text
 from pinntk.errors import InputError, located
+from pinntk.util.budgets import Share, array_share, size_text
 
 _PAUSES_AT = 0.8  # of a worker's memory limit
 _LOOK_SECONDS = 1.0  # between two looks at the workers

@@ -12,18 +12,19 @@ from typing import Any
 
 import optax
 
-from pinntk import budgets, limits
+from pinntk.data.table import is_table
 from pinntk.errors import InputError, cause_of
 from pinntk.networks.description import Network
 from pinntk.networks.model import made, precision_for
-from pinntk.problems.tables import is_table
 from pinntk.results.names import CHECKPOINTS, RUNS
 from pinntk.results.record import plain
-from pinntk.studies import identity, inputs
-from pinntk.studies.loading import Source, load_study
-from pinntk.studies.setup import Setup
-from pinntk.studies.study import Study
+from pinntk.study import digest as identity
+from pinntk.study import inputs
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import Source, load_study
+from pinntk.study.schema import Study
 from pinntk.sweeps.piloting import needs_pilot
+from pinntk.util import budgets, limits
 
 Studies = Source | Sequence[Source]
 
@@ -73,12 +74,12 @@ class Task:
     def key(self) -> str:
         return f"{self.content}-{self.seed}"
 
-    def setup(self, work: Work) -> Setup:
+    def experiment(self, work: Work) -> Experiment:
         """A worker keeps checkpoints only if it can see the sweep's folder."""
         folder = work.out if self.reusable and work.out and (work.out / RUNS).is_dir() else None
         arguments = self.study, self.seed, work.engine, made(self.model, self.seed), work.stax
         checkpoints = folder and folder / CHECKPOINTS / self.key
-        return Setup(*arguments, checkpoints=checkpoints, notes=work.notes)
+        return Experiment(*arguments, checkpoints=checkpoints, notes=work.notes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -264,7 +265,7 @@ def _common_fault(found: list[Variant], work: Work) -> str | None:
         try:
             if variant.error:
                 raise variant.error
-            if Setup(variant.tasks[0].study, engine=work.engine).problem:
+            if Experiment(variant.tasks[0].study, engine=work.engine).problem:
                 return None
         except InputError as error:
             faults.append(str(error))

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinntk.diagnosis.inspection import at_start, solution_error
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.pointwise import Unknowns
-from pinntk.problems.terms import LossTerm, linearise
+from pinntk.problem.terms import LossTerm, linearise
 from pinntk.spectra.dynamics import Dynamics
-from pinntk.studies.examining import Examined
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.initial_kernels import Examined
+from pinntk.study.snapshot import at_start, solution_error
 
 _MOST_JUDGED_ROWS = 1024  # of one term; the first points of a Sobol sequence are even enough
 
@@ -40,33 +40,42 @@ class Judge:
     They are one batch of rows, so that each kernel compiles once for them.
     """
 
-    def __init__(self, setup: Setup) -> None:
-        problem, unseeded = setup.problem, setup.study.model_copy(update={"sampling_seed": 0})
-        self.terms = list((Setup(unseeded) if setup.study.sampling_seed else setup).held_out_terms)
+    def __init__(self, experiment: Experiment) -> None:
+        problem, unseeded = (
+            experiment.problem,
+            experiment.study.model_copy(update={"sampling_seed": 0}),
+        )
+        self.terms = list(
+            (Experiment(unseeded) if experiment.study.sampling_seed else experiment).held_out_terms
+        )
         kept = [_some_rows(t, problem.stated[t.name].has_own_points) for t in self.terms]
         self.names, self.ends = list(problem.stated), np.cumsum([len(rows) for rows in kept])
-        self.exact = problem.exact(setup.test_points)
+        self.exact = problem.exact(experiment.test_points)
         if self.exact is not None:
-            self.terms.append(setup.solution_term)
-            kept.append(_some_rows(setup.solution_term, ordered=True))
+            self.terms.append(experiment.solution_term)
+            kept.append(_some_rows(experiment.solution_term, ordered=True))
             self.exact = self.exact.ravel()[kept[-1]]
         starts = np.cumsum([0, *map(len, self.terms)])
         self.kept = np.concatenate(
             [start + rows for start, rows in zip(starts, kept, strict=False)]
         )
-        self.rows = self.rows_about(None if problem.linear else setup.model, problem.unknowns)
-        self.zero = self._state(setup, lambda terms: [-linearise(terms, None, problem.unknowns)[1]])
+        self.rows = self.rows_about(None if problem.linear else experiment.model, problem.unknowns)
+        self.zero = self._state(
+            experiment, lambda terms: [-linearise(terms, None, problem.unknowns)[1]]
+        )
 
     def rows_about(self, model: Model | None, unknowns: Unknowns) -> Functionals:
         return linearise(self.terms, model, unknowns)[0].take(self.kept)
 
-    def initial(self, setup: Setup) -> State:
-        return self._state(setup, at_start(setup).residuals)
+    def initial(self, experiment: Experiment) -> State:
+        return self._state(experiment, at_start(experiment).residuals)
 
-    def _state(self, setup: Setup, residuals: Callable[[list[LossTerm]], list[Any]]) -> State:
+    def _state(
+        self, experiment: Experiment, residuals: Callable[[list[LossTerm]], list[Any]]
+    ) -> State:
         trained, judged = (
             np.concatenate(residuals(terms), dtype=np.float64)
-            for terms in (setup.problem.terms, self.terms)
+            for terms in (experiment.problem.terms, self.terms)
         )
         return State(trained, judged[self.kept])
 

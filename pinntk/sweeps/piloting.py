@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.forecasts.course import UnknownKernelError, grid
-from pinntk.forecasts.outlook import Outlook
-from pinntk.forecasts.pilot import Pilot
-from pinntk.forecasts.rates import rates_of
+from pinntk.forecast.flow import UnknownKernelError, grid
+from pinntk.forecast.interval import Outlook
+from pinntk.forecast.linearisation import Pilot
+from pinntk.forecast.preconditioned import rates_of
 from pinntk.operators.functionals import concatenate
 from pinntk.results.record import Record
-from pinntk.studies.setup import Setup
-from pinntk.studies.study import Study
-from pinntk.sweeps.comparing import of_rates
+from pinntk.study.experiment import Experiment
+from pinntk.study.schema import Study
+from pinntk.sweeps.compare import of_rates
 from pinntk.sweeps.judging import Judge
 from pinntk.training.run import Run
 
@@ -23,25 +23,25 @@ def needs_pilot(study: Study) -> bool:
     settings = study.training
     methods = settings.then or settings.causal or settings.pseudo_time or settings.adaptive
     plain = settings.method.is_descent and settings.windows == 1 and not methods
-    return Setup(study).has_network and not plain
+    return Experiment(study).has_network and not plain
 
 
-def pilot_steps(setup: Setup) -> int:
+def pilot_steps(experiment: Experiment) -> int:
     """Three tenths of the steps. At one, too many networks are still on a plateau to be ranked."""
-    settings = setup.study.training
-    return max(setup.plan.pilot_steps, 3 * settings.total // settings.windows // 10)
+    settings = experiment.study.training
+    return max(experiment.plan.pilot_steps, 3 * settings.total // settings.windows // 10)
 
 
-def with_pilot(setup: Setup, record: Record, judge: Judge, run: Run) -> Record:
+def with_pilot(experiment: Experiment, record: Record, judge: Judge, run: Run) -> Record:
     """`record`, with the "optimizer" among its forecast's kernels, or else with an objection."""
     found: dict[str, Any] = dict(record.forecast or {})
     if run.outcome != "finished":
         objection = f"Its pilot {run.outcome} at step {len(run.history):,}."
-    elif setup.study.training.windows > 1:
+    elif experiment.study.training.windows > 1:
         objection = "A pilot cannot forecast time windows; a sweep trains them."
     else:
         try:
-            kernels = found["kernels"] | {"optimizer": _predicted(setup, judge, run)}
+            kernels = found["kernels"] | {"optimizer": _predicted(experiment, judge, run)}
             return record.changed(forecast=found | {"kernels": kernels})
         except UnknownKernelError as error:
             objection = f"There is no forecast: {error}. A sweep trains with it."
@@ -50,10 +50,10 @@ def with_pilot(setup: Setup, record: Record, judge: Judge, run: Run) -> Record:
     return record.changed(forecast=found)
 
 
-def _predicted(setup: Setup, judge: Judge, run: Run) -> dict[str, Any]:
-    evidence, count = Evidence.of(setup, run), len(judge.kept)
+def _predicted(experiment: Experiment, judge: Judge, run: Run) -> dict[str, Any]:
+    evidence, count = Evidence.of(experiment, run), len(judge.kept)
     now, (_, _, stage, taken) = evidence.now, evidence.latest
-    rows = judge.rows if setup.problem.linear else judge.rows_about(now.model, now.state[1])
+    rows = judge.rows if experiment.problem.linear else judge.rows_about(now.model, now.state[1])
     if judge.exact is None:
         rows = concatenate([rows, now.outputs.with_unknowns(rows.sensitivities.shape[1])])
     pilot, stalled = Pilot(run.last, rows), run.status == "stalled"
@@ -64,7 +64,7 @@ def _predicted(setup: Setup, judge: Judge, run: Run) -> dict[str, Any]:
         known = judge.error(start + move[:count])
         return now.error_after(move[count:]) if known is None else known
 
-    steps = grid(pilot_steps(setup), setup.study.training.total)
+    steps = grid(pilot_steps(experiment), experiment.study.training.total)
     squares = judge.mean_squares(start + outlook.moves[:, :count])
     squares = {name: np.interp(steps, outlook.course.steps, s) for name, s in squares.items()}
     size = float(stage.optimizer.step_sizes(np.array(max(taken - 1, 0))))

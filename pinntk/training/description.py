@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import pydantic
 
-from pinntk import limits
-from pinntk.settings import Integer, Positive, Real, Settings, fault_at
 from pinntk.training.controls import WEIGHTINGS
 from pinntk.training.optimizers import OPTIMIZERS
+from pinntk.util import limits
+from pinntk.util.settings import Integer, Positive, Real, Settings, fault_at
 
 if TYPE_CHECKING:
     from pinntk.training.schedules import Schedule

@@ -12,11 +12,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from pinntk.progress import track
 from pinntk.training.lanes import Lanes
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Run, Stage, Status
+from pinntk.util.progress import track
 
 _STRETCH = 50  # steps
 _SAVE_EVERY = 1.0  # seconds, or so many more that saving takes only its share of the time

@@ -13,9 +13,9 @@ from pinntk.kernels.finite import FiniteKernel
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.pointwise import Unknowns
-from pinntk.problems.terms import LossTerm, linearise
-from pinntk.resources import float_type
-from pinntk.static import pytree
+from pinntk.problem.terms import LossTerm, linearise
+from pinntk.util.pytrees import pytree
+from pinntk.util.resources import float_type
 
 Trainable = tuple[Any, Unknowns]  # a model's parameters, and the unknowns
 

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from pinntk.problems.directions import directions, runs_backwards
-from pinntk.problems.draws import Draws
-from pinntk.problems.problem import Problem
-from pinntk.problems.roles import Roles
+from pinntk.problem.directions import directions, runs_backwards
+from pinntk.problem.draws import Draws
+from pinntk.problem.problem import Problem
+from pinntk.problem.roles import Roles
 from pinntk.training.controls.adaptive import Adaptive
 from pinntk.training.controls.base import Control
 from pinntk.training.controls.batches import Batches

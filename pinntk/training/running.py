@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pinntk.problems.terms import row_weights
+from pinntk.problem.terms import row_weights
 from pinntk.spectra.routes import Gram
 from pinntk.training import loop, step_size
-from pinntk.training.journal import Journal
+from pinntk.training.checkpoints import Journal
 from pinntk.training.lanes import Lanes
 from pinntk.training.plan import Plan
 from pinntk.training.run import Checkpoint, Run

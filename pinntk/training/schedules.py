@@ -5,7 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from pinntk.static import pytree, static
+from pinntk.util.pytrees import pytree, static
 
 
 @pytree

@@ -7,11 +7,12 @@ import pytest
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
-from pinntk.cures import bench, changes, costs, curing
+from pinntk.cli.commands import app
+from pinntk.cures import costs, job, overrides
+from pinntk.cures import trial as bench
 from pinntk.cures.search import Search, Trial
-from pinntk.studies.setup import Setup
-from pinntk.studies.writing import Draft
+from pinntk.study.experiment import Experiment
+from pinntk.study.write import Draft
 
 TEXT = """# My string
 [domain]
@@ -77,11 +78,11 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
     summary, study, _ = cured
     judged, calls = bench.Bench._judged, []
 
-    def interrupted(self, setup, shorter):
-        calls.append(self.key(setup))
+    def interrupted(self, experiment, shorter):
+        calls.append(self.key(experiment))
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return judged(self, setup, shorter)
+        return judged(self, experiment, shorter)
 
     monkeypatch.setattr(bench.Bench, "_judged", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -97,13 +98,13 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
 
 
 def test_a_cure_that_goes_on_keeps_its_best_even_with_no_time_left(cured, tmp_path, monkeypatch):
-    judged, brief, calls = bench.Bench._judged, curing._brief, []
+    judged, brief, calls = bench.Bench._judged, job._brief, []
 
-    def interrupted(self, setup, shorter):
+    def interrupted(self, experiment, shorter):
         if len(calls) == 2:
             raise KeyboardInterrupt
-        calls.append(setup)
-        return judged(self, setup, shorter)
+        calls.append(experiment)
+        return judged(self, experiment, shorter)
 
     def interrupted_in_replay(search):
         if search.trials[1:]:
@@ -120,7 +121,7 @@ def test_a_cure_that_goes_on_keeps_its_best_even_with_no_time_left(cured, tmp_pa
     best = pinntk.load(tmp_path)
     assert best["cure"]["best"] == 1
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(curing, "_brief", interrupted_in_replay)
+        patch.setattr(job, "_brief", interrupted_in_replay)
         go_on()
     assert pinntk.load(tmp_path).summary == best.summary
 
@@ -134,10 +135,10 @@ def test_a_cure_that_goes_on_keeps_its_best_even_with_no_time_left(cured, tmp_pa
 def test_a_trial_that_crashes_is_a_result(cured, monkeypatch):
     train = bench.Bench._train
 
-    def crashing(self, setup):
-        if setup.study != self.original.study:
+    def crashing(self, experiment):
+        if experiment.study != self.original.study:
             raise MemoryError("no room")
-        return train(self, setup)
+        return train(self, experiment)
 
     monkeypatch.setattr(bench.Bench, "_train", crashing)
     cure = pinntk.cure(cured[1])["cure"]
@@ -157,8 +158,8 @@ def test_the_search_ends_with_its_time(cured, monkeypatch):
     lost = []
     monkeypatch.setattr(time, "monotonic", lambda: clock() + 280 * len(lost))
 
-    def slow(self, setup, shorter):
-        found = judged(self, setup, shorter)
+    def slow(self, experiment, shorter):
+        found = judged(self, experiment, shorter)
         lost.append(1)
         return found
 
@@ -173,7 +174,7 @@ def test_more_steps_from_a_checkpoint_and_a_batch_of_seeds_change_no_number(
     study = pinntk.load_study(cured[1], {"training.optimizer": "gauss-newton", "training.steps": 5})
 
     def error(folder, continued, seed=0):
-        short = Setup(study).saving_in(tmp_path / folder)
+        short = Experiment(study).saving_in(tmp_path / folder)
         own, long = bench.Bench(short, 0), short.changed({"training.steps": 12})
         own.outcome(short if continued else long)
         return own.outcome(long.reseeded(seed), short if continued else None)["estimated_error"]
@@ -204,7 +205,7 @@ def test_a_gain_counts_only_beyond_the_scatter_of_seeds(first, second, helped, m
             staticmethod(lambda key, work: work()),
         )
 
-        def outcome(self, setup):
+        def outcome(self, experiment):
             return {"score": second}
 
     trials = (Trial("", "", {"score": score, "seconds": 1}) for score in (first, 0.992))
@@ -216,7 +217,7 @@ def test_the_data_are_never_changed():
         "pde": {"equation": "u_x = k", "points": 8},
         "seen": {"equation": "u = x", "points": 3},
     }
-    setup = Setup(
+    experiment = Experiment(
         pinntk.load_study({"domain": {"x": [0, 1]}, "unknowns": {"k": 2}, "terms": terms})
     )
     allowed = {"terms.pde.points": 9, "terms.seen.weight": 9, "network.width": 9}
@@ -226,7 +227,7 @@ def test_the_data_are_never_changed():
         "unknowns.k": 1,
         "domain.x": [0, 2],
     }
-    assert changes.permitted(allowed | barred, setup) == allowed
+    assert overrides.permitted(allowed | barred, experiment) == allowed
 
 
 def test_a_study_of_any_source_is_written_as_it_is_meant(tmp_path):

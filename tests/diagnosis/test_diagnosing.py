@@ -9,14 +9,14 @@ import pytest
 from flax import nnx
 
 import pinntk
-from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.inspection import at_start
+from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.rule import Remedy
 from pinntk.jobs import trials
-from pinntk.studies import running
-from pinntk.studies.loading import parse_override
-from pinntk.studies.setup import Setup
+from pinntk.study import runs
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import parse_override
+from pinntk.study.snapshot import at_start
 
 # One shape throughout, so that it compiles once. No test gives the diagnosis an exact solution.
 BASE = {
@@ -31,28 +31,30 @@ BASE = {
 
 
 def diagnosed(**changes):
-    setup = Setup(pinntk.load_study(BASE, {k.replace("__", "."): v for k, v in changes.items()}))
-    run = running.train(setup, [0, setup.study.training.steps])
-    summary, findings, _ = diagnose(Evidence.of(setup, run))
-    return setup, run, types.SimpleNamespace(summary=summary.to_json(), findings=findings)
+    experiment = Experiment(
+        pinntk.load_study(BASE, {k.replace("__", "."): v for k, v in changes.items()})
+    )
+    run = runs.train(experiment, [0, experiment.study.training.steps])
+    summary, findings, _ = diagnose(Evidence.of(experiment, run))
+    return experiment, run, types.SimpleNamespace(summary=summary.to_json(), findings=findings)
 
 
 def kinds(diagnosis):
     return [finding.kind for finding in diagnosis.findings]
 
 
-def true_error(setup, run, solution):
-    return trials.outcome(setup.changed({"exact.u": solution}), run).error
+def true_error(experiment, run, solution):
+    return trials.outcome(experiment.changed({"exact.u": solution}), run).error
 
 
 def test_a_problem_that_trains_well_gets_no_finding():
-    setup, run, found = diagnosed()
-    assert true_error(setup, run, "sin(pi*x)") < 0.01
+    experiment, run, found = diagnosed()
+    assert true_error(experiment, run, "sin(pi*x)") < 0.01
     assert found.summary["success"] and not found.findings
 
 
 def test_spectral_bias_is_located_estimated_and_cured():
-    setup, run, found = diagnosed(
+    experiment, run, found = diagnosed(
         terms__pde__equation="-u_xx = (12*pi)^2*sin(12*pi*x)",
         terms__pde__points=128,
         network__depth=2,
@@ -61,14 +63,14 @@ def test_spectral_bias_is_located_estimated_and_cured():
         training__steps=4000,
     )
     bias = found.findings[kinds(found).index("spectral-bias")]
-    x, network = jnp.arange(256) / 256, setup.model.with_params(run.states[-1][0])
+    x, network = jnp.arange(256) / 256, experiment.model.with_params(run.states[-1][0])
     curvature = jax.jit(jax.vmap(jax.grad(jax.grad(lambda y: network(y[None])[0]))))(x)
     residual = curvature + (12 * np.pi) ** 2 * np.sin(12 * np.pi * x)
     peak = np.abs(np.fft.rfft(residual)).argmax()
     assert bias.numbers["peak_cycles"] == pytest.approx(peak, rel=0.1)
-    error = true_error(setup, run, "sin(12*pi*x)")
+    error = true_error(experiment, run, "sin(12*pi*x)")
     assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
-    known = setup.changed({"exact.u": "sin(12*pi*x)"})
+    known = experiment.changed({"exact.u": "sin(12*pi*x)"})
     assert trials.outcome(known, overrides=bias.overrides).error < 0.1
 
 
@@ -76,11 +78,11 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
     # Starved ends leave the slope to chance, which cannot suit both signs.
     failures = 0
     for slope in (3, -3):
-        setup, run, found = diagnosed(
+        experiment, run, found = diagnosed(
             terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)",
             terms__ends__equation=f"u = {slope}*x",
         )
-        known = setup.changed({"exact.u": f"{slope}*x + sin(pi*x)"})
+        known = experiment.changed({"exact.u": f"{slope}*x + sin(pi*x)"})
         original = trials.outcome(known, run)
         assert found.summary["success"] == (original.error < 0.1)
         if original.error > 0.1:
@@ -91,9 +93,9 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
 
 
 def test_a_solution_in_small_units_is_rescaled():
-    setup, run, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
+    experiment, run, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
     assert kinds(found)[0] == "imbalance" and found.findings[0].overrides["ansatz.u"] == "7e-06*net"
-    known = setup.changed({"exact.u": "1e-5*sin(pi*x)"})
+    known = experiment.changed({"exact.u": "1e-5*sin(pi*x)"})
     original, tried = trials.try_remedies(known, found.findings[:1], run)
     assert tried.helped and max(tried.by_seed) < 0.05 and original.error > 1
 
@@ -145,11 +147,11 @@ def test_conditions_that_a_model_has_built_in_are_not_missed():
 def test_a_periodic_embedding_is_a_condition_and_needs_no_weight():
     periodic = {"network__periodic": "x", "terms__pde__equation": "u - u_xx = 40*sin(2*pi*x)"}
     for ends in ({"equation": "u_xx = u - 40*sin(2*pi*x)", "points": 2}, {"periodic": "x"}):
-        setup, run, found = diagnosed(**periodic, terms__ends=ends)
-        error = true_error(setup, run, "40*sin(2*pi*x)/(1 + 4*pi^2)")
+        experiment, run, found = diagnosed(**periodic, terms__ends=ends)
+        error = true_error(experiment, run, "40*sin(2*pi*x)/(1 + 4*pi^2)")
         assert found.summary["estimated_error"] == pytest.approx(error, rel=0.01)
         assert not found.findings
-    frozen = at_start(setup).linearised
+    frozen = at_start(experiment).linearised
     assert frozen.balanced({"pde": 1, "ends": 1}) == {"pde": 1, "ends": 1}
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import pinntk
-from pinntk.diagnosis.findings import RULES
-from pinntk.studies.loading import parse_override
-from pinntk.studies.setup import Setup
+from pinntk.diagnosis.rules import RULES
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import parse_override
 
 _path = Path(__file__).parents[2] / "experiments/gallery.py"
 _spec = importlib.util.spec_from_file_location("gallery", _path)
@@ -29,4 +29,4 @@ def test_an_entry_has_its_cause_first_and_a_picture_of_it(kind):
         flags = shlex.split(finding["remedy"])[1::2]
         study = pinntk.load_study(result["study"], dict(map(parse_override, flags)))
         assert study == pinntk.load_study(result["study"], finding["overrides"])
-        assert Setup(study).rows
+        assert Experiment(study).rows

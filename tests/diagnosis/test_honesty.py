@@ -12,15 +12,15 @@ from flax import nnx
 
 import pinntk
 from pinntk.diagnosis import rule
-from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.findings import diagnose
 from pinntk.jobs import trials
 from pinntk.report import words
-from pinntk.resources import computing
 from pinntk.results.record import Finding, Trial
-from pinntk.studies import running
-from pinntk.studies.setup import Setup
+from pinntk.study import runs
+from pinntk.study.experiment import Experiment
 from pinntk.training.run import Status
+from pinntk.util.resources import computing
 
 FIT = {
     "domain": {"x": [0, 1]},
@@ -35,8 +35,8 @@ def analysed(**changes):
 
 
 def evidence_of(overrides, study=FIT):
-    setup = Setup(pinntk.load_study(study, overrides))
-    return Evidence.of(setup, running.train(setup))
+    experiment = Experiment(pinntk.load_study(study, overrides))
+    return Evidence.of(experiment, runs.train(experiment))
 
 
 def test_a_term_that_is_undefined_between_its_points_is_named_and_never_confirmed():
@@ -69,17 +69,19 @@ def test_a_stalled_run_reports_the_steps_that_it_took_and_forecasts_no_more():
 @pytest.mark.parametrize("optimizer", ["lbfgs", "gauss-newton", "gd"])
 def test_a_divergence_is_an_unstable_step_also_without_a_learning_rate(optimizer):
     evidence = evidence_of({})
-    setup = evidence.setup.changed({"training.optimizer": optimizer})
-    stages = setup.plan.stages(None)
-    diverged = dataclasses.replace(evidence, setup=setup, stages=stages, status=Status.diverged)
+    experiment = evidence.experiment.changed({"training.optimizer": optimizer})
+    stages = experiment.plan.stages(None)
+    diverged = dataclasses.replace(
+        evidence, experiment=experiment, stages=stages, status=Status.diverged
+    )
     (finding,) = diagnose(diverged)[1]
-    assert finding.kind == "unstable-step" and rule.changing(finding.overrides, setup.study)
+    assert finding.kind == "unstable-step" and rule.changing(finding.overrides, experiment.study)
 
 
 def test_the_training_points_are_those_of_the_last_draw():
     newton = {"training.optimizer": "gauss-newton", "training.resample_every": 40}
     evidence = evidence_of(newton | {"terms.fit.points": 3, "training.steps": 80})
-    assert evidence.now.losses(evidence.setup.problem.terms)["fit"] > 0.01
+    assert evidence.now.losses(evidence.experiment.problem.terms)["fit"] > 0.01
     assert evidence.trained["fit"] == pytest.approx(evidence.history[-1], abs=1e-20)
     assert "undersampling" in [finding.kind for finding in diagnose(evidence)[1]]
 
@@ -118,14 +120,14 @@ def test_every_remedy_changes_something_also_once_it_is_applied():
 def test_a_remedy_helps_only_beyond_the_scatter_of_seeds(
     original, remedy, helped, seeds, monkeypatch
 ):
-    def outcome(setup, run=None, overrides=None):
-        error = (remedy if overrides else original)[setup.seed]
+    def outcome(experiment, run=None, overrides=None):
+        error = (remedy if overrides else original)[experiment.seed]
         facts = {"status": "finished", "estimated_error": None, "error": error, "helped": None}
         return Trial(remedy="none", overrides={}, **facts)
 
     monkeypatch.setattr(trials, "outcome", outcome)
     found = Finding(kind="k", evidence="", remedy="", numbers={}, overrides={"network.width": 9})
-    _, tried = trials.try_remedies(Setup(pinntk.load_study(FIT)), [found], None)
+    _, tried = trials.try_remedies(Experiment(pinntk.load_study(FIT)), [found], None)
     assert (tried.helped, tried.by_seed) == (helped, remedy[:seeds])
 
 
@@ -133,7 +135,7 @@ def test_a_trial_seeks_its_step_as_the_original_does():
     study = FIT | {"exact": {"u": "sin(30*x)"}, "training": {"steps": 5, "checkpoints": 2}}
     for seed in range(3):  # the infinite-width rate is the larger in some
         error = pinntk.sweep(study, seed=seed)["relative_l2_error"][0]
-        assert trials.outcome(Setup(pinntk.load_study(study), seed)).error == pytest.approx(
+        assert trials.outcome(Experiment(pinntk.load_study(study), seed)).error == pytest.approx(
             error, 1e-9
         )
 

@@ -4,15 +4,15 @@ import jax.numpy as jnp
 import pytest
 
 import pinntk
-from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.findings import not_finite
+from pinntk.diagnosis.findings import diagnose
+from pinntk.diagnosis.rules import not_finite
 from pinntk.errors import InputError
 from pinntk.jobs import trials
 from pinntk.jobs.analyse import run_analysis
 from pinntk.operators.syntax import parse, spelt
-from pinntk.studies import running
-from pinntk.studies.setup import Setup
+from pinntk.study import runs
+from pinntk.study.experiment import Experiment
 
 
 def set_up(operator, solution, **more):
@@ -29,11 +29,11 @@ def set_up(operator, solution, **more):
         "network": {"depth": 1, "width": 8, "parameterization": "standard"},
         "training": {"optimizer": "gauss-newton", "steps": 40, "checkpoints": 2},
     }
-    return Setup(pinntk.load_study(study | more))
+    return Experiment(pinntk.load_study(study | more))
 
 
-def cause(setup):
-    return not_finite.finding(Evidence.before_training(setup))
+def cause(experiment):
+    return not_finite.finding(Evidence.before_training(experiment))
 
 
 @pytest.mark.parametrize(
@@ -47,10 +47,10 @@ def cause(setup):
     ],
 )
 def test_the_cause_is_named_and_its_remedy_trains(operator, solution, named):
-    setup = set_up(operator, solution, define={"rate": "exp(-900/h)"})
-    finding = cause(setup)
+    experiment = set_up(operator, solution, define={"rate": "exp(-900/h)"})
+    finding = cause(experiment)
     assert named in finding.evidence and "terms.film" in finding.evidence
-    assert trials.outcome(setup, overrides=finding.overrides).error < 0.02
+    assert trials.outcome(experiment, overrides=finding.overrides).error < 0.02
 
 
 @pytest.mark.parametrize("in_full", [True, False])
@@ -63,8 +63,8 @@ def test_an_analysis_ends_as_a_failure_with_that_cause(function, in_full):
 
 
 def test_a_slope_that_is_not_finite_fails_the_run_before_any_step_is_sought():
-    setup = set_up("sqrt(abs(h)) - h_xx", "1 + x^2", training={"optimizer": "gd"})
-    assert running.train(setup).outcome == "failed"
+    experiment = set_up("sqrt(abs(h)) - h_xx", "1 + x^2", training={"optimizer": "gd"})
+    assert runs.train(experiment).outcome == "failed"
 
 
 def test_a_remedy_keeps_training_within_a_functions_range():
@@ -74,12 +74,12 @@ def test_a_remedy_keeps_training_within_a_functions_range():
         "ends": {"equation": "h = 1", "on": "boundary"},
     }
     adam = {"optimizer": "adam", "learning_rate": 0.01, "steps": 200}
-    setup = set_up("h", "1", terms=terms, training=adam)
-    bare = setup.changed({"ansatz.h": "1 + 0.3*net"})
-    (midway,) = diagnose(Evidence.of(bare, running.train(bare)))[1]
+    experiment = set_up("h", "1", terms=terms, training=adam)
+    bare = experiment.changed({"ansatz.h": "1 + 0.3*net"})
+    (midway,) = diagnose(Evidence.of(bare, runs.train(bare)))[1]
     assert midway.kind == "not-finite" and "sqrt(h) in terms.film" in midway.evidence
-    for mended in (bare.changed(midway.overrides), setup.changed(cause(setup).overrides)):
-        assert running.train(mended).outcome == "finished"
+    for mended in (bare.changed(midway.overrides), experiment.changed(cause(experiment).overrides)):
+        assert runs.train(mended).outcome == "finished"
 
 
 def test_an_unknown_gets_another_starting_value():
@@ -89,23 +89,23 @@ def test_an_unknown_gets_another_starting_value():
 
 
 def test_a_hard_constraint_is_kept():
-    setup = set_up("log(h - 1) - h_xx", "2 + x*(1 - x)", ansatz={"h": "2 + 900*x*(1 - x)*net"})
-    setup = next(
+    experiment = set_up("log(h - 1) - h_xx", "2 + x*(1 - x)", ansatz={"h": "2 + 900*x*(1 - x)*net"})
+    experiment = next(
         one
-        for one in (setup, setup.changed({"ansatz.h": "2 - 900*x*(1 - x)*net"}))
-        if running.train(one, [0]).outcome == "failed"
+        for one in (experiment, experiment.changed({"ansatz.h": "2 - 900*x*(1 - x)*net"}))
+        if runs.train(one, [0]).outcome == "failed"
     )
-    mended = setup.changed(cause(setup).overrides)
-    assert running.train(mended, [0]).outcome == "finished"
+    mended = experiment.changed(cause(experiment).overrides)
+    assert runs.train(mended, [0]).outcome == "finished"
     assert not mended.start.objective.residuals(mended.start.state)[1].any()
 
 
 @pytest.mark.parametrize("function", [jnp.sqrt, lambda h: jnp.log(h - 2), lambda h: 1 / h])
 def test_a_python_function_is_named_by_its_term(function):
-    setup = set_up(lambda h, x: function(h(x)) - 1, "3")
-    finding = cause(setup)
+    experiment = set_up(lambda h, x: function(h(x)) - 1, "3")
+    finding = cause(experiment)
     assert "The term film" in finding.evidence
-    assert running.train(setup.changed(finding.overrides), [0]).outcome == "finished"
+    assert runs.train(experiment.changed(finding.overrides), [0]).outcome == "finished"
 
 
 @pytest.mark.parametrize("operator", ["h_xx + h/x", "h*h_xx + h*log(x - 0.5)"])

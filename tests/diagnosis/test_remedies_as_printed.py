@@ -9,16 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pinntk
-from pinntk.diagnosis.diagnosing import diagnose
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.findings import RULES, causality, singularity, spectral_bias, units
-from pinntk.diagnosis.findings.undersampling import more_points
+from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.rule import Remedy
+from pinntk.diagnosis.rules import RULES, causality, singularity, spectral_bias, units
+from pinntk.diagnosis.rules.undersampling import more_points
 from pinntk.report.cure_words import story
 from pinntk.results.flags import set_flags
-from pinntk.studies import running
-from pinntk.studies.loading import load_parsed, parse_override
-from pinntk.studies.setup import Setup
+from pinntk.study import runs
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import load_parsed, parse_override
 
 DECAY = {
     "domain": {"t": [0, 3]},
@@ -63,12 +63,12 @@ def test_any_value_of_any_term_comes_back_from_its_flag(name, value):
     ],
 )
 def test_remedies_with_tables_formulas_and_odd_names_run_as_printed(remedy):
-    setup = Setup(pinntk.load_study(DECAY))
-    rule = RULES.load("causality")("causality", setup.study)
-    finding = rule.finding("", remedy(Evidence.of(setup, running.train(setup))))
+    experiment = Experiment(pinntk.load_study(DECAY))
+    rule = RULES.load("causality")("causality", experiment.study)
+    finding = rule.finding("", remedy(Evidence.of(experiment, runs.train(experiment))))
     study = load_parsed(DECAY, parsed(finding.remedy))
-    assert study == pinntk.load_study(DECAY, finding.overrides) != setup.study
-    assert Setup(study).plan.stages(1e-3)
+    assert study == pinntk.load_study(DECAY, finding.overrides) != experiment.study
+    assert Experiment(study).plan.stages(1e-3)
 
 
 def test_overrides_that_the_study_refuses_are_not_printed():
@@ -91,11 +91,11 @@ def test_what_a_cure_has_changed_is_printed_as_flags():
 def test_a_remedy_for_gradient_descent_states_a_step_that_trains(rate, cause):
     fit = {"fit": {"equation": "300*u = 300*cos(t)", "points": 16}}
     training = {"optimizer": "gd", "learning_rate": rate, "steps": 300}
-    setup = Setup(pinntk.load_study(DECAY | {"terms": fit, "training": training}))
-    finding = diagnose(Evidence.of(setup, running.train(setup)))[1][0]
+    experiment = Experiment(pinntk.load_study(DECAY | {"terms": fit, "training": training}))
+    finding = diagnose(Evidence.of(experiment, runs.train(experiment)))[1][0]
     overrides = parsed(finding.remedy)
     assert finding.cause == cause and isinstance(overrides["training.learning_rate"], float)
-    losses = running.train(setup.changed(overrides)).history
+    losses = runs.train(experiment.changed(overrides)).history
     assert losses[-1] < losses[0] / 10
 
 

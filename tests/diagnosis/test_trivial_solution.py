@@ -4,12 +4,12 @@ import jax.numpy as jnp
 import pytest
 
 import pinntk
-from pinntk.diagnosis.diagnosing import mistakes
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.findings import RULES
-from pinntk.problems.forcing import is_homogeneous
-from pinntk.resources import computing
-from pinntk.studies.setup import Setup
+from pinntk.diagnosis.findings import mistakes
+from pinntk.diagnosis.rules import RULES
+from pinntk.problem.forcing import is_homogeneous
+from pinntk.study.experiment import Experiment
+from pinntk.util.resources import computing
 
 LINE, SQUARE, STRIP = {"x": [0, 1]}, {"x": [0, 1], "y": [0, 1]}, {"x": [0, 1], "t": [0, 1]}
 
@@ -25,7 +25,7 @@ def study(domain, equation, edge="u = 0", start=None):
 
 
 def set_up(*arguments, **more):
-    return Setup(pinntk.load_study(study(*arguments, **more)))
+    return Experiment(pinntk.load_study(study(*arguments, **more)))
 
 
 @pytest.mark.parametrize(
@@ -60,12 +60,12 @@ def test_zero_solves_a_problem_only_if_nothing_forces_it(
     ],
 )
 def test_narrow_data_that_the_points_miss_get_more_points(arguments, term):
-    setup = set_up(*arguments)
-    evidence = Evidence.before_training(setup)
+    experiment = set_up(*arguments)
+    evidence = Evidence.before_training(experiment)
     (finding,) = mistakes(evidence)
     assert evidence.now.loss_at(0) < 1e-24 and finding.cause == "point-source"
     assert f"terms.{term}.points" in finding.overrides
-    assert Evidence.before_training(setup.changed(finding.overrides)).now.loss_at(0) > 1e-4
+    assert Evidence.before_training(experiment.changed(finding.overrides)).now.loss_at(0) > 1e-4
 
 
 def line(p, x):
@@ -100,6 +100,8 @@ def test_the_units_of_one_field_do_not_decide_whether_it_is_constant(unit, slope
     def fields(p, x):
         return jnp.stack([p[0], unit * p[1] * (x[0] - 0.4)])
 
-    setup = Setup(pinntk.load_study(stated), own_model=(fields, jnp.array([2.001, slope])))
-    rule = RULES.load("trivial-solution")("trivial-solution", setup.study)
-    assert (rule.check(Evidence.before_training(setup)) is not None) == constant
+    experiment = Experiment(
+        pinntk.load_study(stated), own_model=(fields, jnp.array([2.001, slope]))
+    )
+    rule = RULES.load("trivial-solution")("trivial-solution", experiment.study)
+    assert (rule.check(Evidence.before_training(experiment)) is not None) == constant

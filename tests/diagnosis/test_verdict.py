@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.diagnosis.ranges import OPEN, Range
 from pinntk.diagnosis.verdict import field_verdict, run_verdict
+from pinntk.error.interval import OPEN, Range
 
 LINE = {"x": [0, 1]}
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.studies.running import train
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import train
 
 # Harmonic, and with a flux through the hole. The walls' data are worked out by hand.
 ANNULUS = {
@@ -89,10 +89,10 @@ def test_a_stored_result_knows_its_region(trained):
 
 @pytest.mark.parametrize("keys", [{"resample_every": 2}, {"adaptive": {"every": 2}}])
 def test_new_points_stay_on_the_region(keys):
-    setup = Setup(pinntk.load_study(ANNULUS | SMALL | {"training": {"steps": 5} | keys}))
-    run = train(setup)
+    experiment = Experiment(pinntk.load_study(ANNULUS | SMALL | {"training": {"steps": 5} | keys}))
+    run = train(experiment)
     inside, outer, inner = (radii(term.points) for term in run.last.objective.terms)
-    assert not np.isin(inside, radii(setup.problem.terms[0].points)).all()
+    assert not np.isin(inside, radii(experiment.problem.terms[0].points)).all()
     assert np.abs(inside - 1.5).max() < 0.5
     np.testing.assert_allclose([*outer / 2, *inner], 1)
 

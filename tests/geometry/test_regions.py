@@ -9,8 +9,8 @@ import trimesh
 
 from pinntk.errors import InputError
 from pinntk.geometry.outline import outline
-from pinntk.studies.loading import load_study
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import load_study
 
 PI = math.pi
 SQUARE = {"x": [-1, 1], "y": [-1, 1]}
@@ -25,7 +25,7 @@ def disc(x=0.0, y=0.0, radius=1.0, **more):
 def problem(region, shapes, domain=SQUARE, terms=None, **more):
     terms = terms or {"pde": {"equation": "u = 0", "points": 8}}
     stated = {"domain": domain, "shapes": shapes, "region": region, "terms": terms, **more}
-    return Setup(load_study(stated)).problem
+    return Experiment(load_study(stated)).problem
 
 
 def drawn(found, on=None, count=4096, method=None):

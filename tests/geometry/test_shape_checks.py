@@ -7,10 +7,10 @@ import pytest
 import trimesh
 
 from pinntk.errors import InputError
-from pinntk.jobs import keeping
-from pinntk.problems.problem import Problem
-from pinntk.studies.loading import load_study
-from pinntk.studies.setup import Setup
+from pinntk.jobs import stored_model
+from pinntk.problem.problem import Problem
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import load_study
 
 PLATE = {"x": [0, 2], "y": [0, 1]}
 
@@ -21,7 +21,7 @@ def study(region, shapes, domain=PLATE, on="boundary"):
 
 
 def length(*arguments, **more):
-    problem = Setup(study(*arguments, **more)).problem
+    problem = Experiment(study(*arguments, **more)).problem
     return sum(wall.area for wall in problem.region.walls(problem.statements["wall"].parts))
 
 
@@ -67,7 +67,7 @@ SLANT = {"a": polygon([0, 2, 0], [0, 0, 1]), "b": polygon([2, 2, 2 / 3], [0, 1, 
 def test_what_cannot_be_meant_is_refused_by_name_but_a_stored_model_opens(region, shapes, message):
     stated = study(region, shapes)
     with pytest.raises(InputError, match=message):
-        _ = Setup(stated).problem
+        _ = Experiment(stated).problem
     assert len(Problem(stated.domain, {}, shapes=stated.shapes, region=region).test_points())
 
 
@@ -128,7 +128,7 @@ def test_the_axes_of_an_stl_follow_the_names(tmp_path, listed, axes, along):
     trimesh.creation.box((0.4, 1, 1.6)).export(tmp_path / "bar.stl")
     shapes = {"a": {"mesh": {"file": str(tmp_path / "bar.stl"), "axes": axes}}}
     stated = study("a", shapes, dict.fromkeys(listed.split(), (-1, 1)))
-    problem = Setup(load_study(stated.model_dump())).problem
+    problem = Experiment(load_study(stated.model_dump())).problem
     points = problem.test_points()[:, list(map(problem.box.axis, along.split()))]
     np.testing.assert_allclose(np.ptp(points, axis=0), [0.4, 1, 1.6], rtol=0.02)
 
@@ -136,7 +136,7 @@ def test_the_axes_of_an_stl_follow_the_names(tmp_path, listed, axes, along):
 def test_the_columns_of_a_polygon_follow_their_names(tmp_path):
     (tmp_path / "ramp.csv").write_text("x,y\n0,0\n2,0\n0,1\n")
     shapes = {"a": {"polygon": str(tmp_path / "ramp.csv")}}
-    y, x = Setup(study("a", shapes, {"y": [0, 2], "x": [0, 2]})).problem.test_points().T
+    y, x = Experiment(study("a", shapes, {"y": [0, 2], "x": [0, 2]})).problem.test_points().T
     assert (x / 2 + y <= 1).all() and x.max() > 1.9
 
 
@@ -144,6 +144,6 @@ def test_a_mesh_that_was_stored_without_axes_stays_where_it_was_trained():
     bar = {"a": {"mesh": trimesh.creation.box((0.4, 1, 1.6))}}
     dump = study("a", bar, dict.fromkeys("zyx", (-1, 1))).model_dump()
     del dump["shapes"]["a"]["mesh"]["axes"]
-    stored = keeping._study({"study": dump}, {})
+    stored = stored_model._study({"study": dump}, {})
     points = Problem(stored.domain, {}, shapes=stored.shapes, region="a").test_points()
     np.testing.assert_allclose(np.ptp(points, axis=0), [0.4, 1, 1.6], rtol=0.02)

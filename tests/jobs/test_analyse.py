@@ -6,9 +6,9 @@ import pytest
 
 import pinntk
 from pinntk.operators.expressions import evaluate
-from pinntk.problems.terms import row_weights
-from pinntk.studies import running
-from pinntk.studies.setup import Setup
+from pinntk.problem.terms import row_weights
+from pinntk.study import runs as running
+from pinntk.study.experiment import Experiment
 from pinntk.training.objective import residuals
 
 SMALL = {
@@ -46,13 +46,17 @@ def test_the_gap_between_real_and_predicted_training_shrinks_with_width(train):
     gaps, steps = [], [0, 10, 100]
     for width in (32, 512, 8192):
         study = pinntk.load_study("schroedinger", SMALL | {"network.width": width})
-        setups = [Setup(study, seed) for seed in range(4)]
-        terms = setups[0].problem.terms
-        modes = pinntk.dynamics(setups[0].matrix(setups[0].infinite_kernel()), row_weights(terms))
+        experiments = [Experiment(study, seed) for seed in range(4)]
+        terms = experiments[0].problem.terms
+        modes = pinntk.dynamics(
+            experiments[0].matrix(experiments[0].infinite_kernel()), row_weights(terms)
+        )
         rate, errors = modes.stability_limit / 8, []
-        for setup in setups:
-            run = train(setup.finite_kernel, setup.problem, study.training, rate, steps)
-            real = np.array([np.concatenate(residuals(setup.model, terms, s)) for s in run.states])
+        for experiment in experiments:
+            run = train(experiment.finite_kernel, experiment.problem, study.training, rate, steps)
+            real = np.array(
+                [np.concatenate(residuals(experiment.model, terms, s)) for s in run.states]
+            )
             gap = real - modes.residuals(real[0], steps, rate)
             errors.append(np.linalg.norm(gap) / np.linalg.norm(real[0]))
         gaps.append(np.mean(errors))
@@ -71,10 +75,10 @@ def test_the_automatic_step_trains_under_large_forcing(size):
 @pytest.mark.parametrize("size", [1e4, 1e6])
 def test_where_no_step_gets_far_the_automatic_one_is_near_the_best(size, train):
     forcing = {"terms.pde.equation": f"-u_xx = {size}*sin(2*pi*x)"}
-    setup = Setup(pinntk.load_study("poisson", SMALL | forcing))
-    arguments = setup.finite_kernel, setup.problem, setup.study.training
+    experiment = Experiment(pinntk.load_study("poisson", SMALL | forcing))
+    arguments = experiment.finite_kernel, experiment.problem, experiment.study.training
     runs = [train(*arguments, rate, [0, 2000]) for rate in np.geomspace(1e-10, 1e-3, 15)]
-    runs.append(running.train(setup, [0, 2000]))
+    runs.append(running.train(experiment, [0, 2000]))
     gains = [np.log(run.history[0] / run.history[-1]) for run in runs]
     assert gains[-1] >= max(gains) / 2 > 0
 
@@ -133,7 +137,7 @@ def test_python_operators_give_the_files_kernel_in_float64_whatever_jax_is_set_t
 @pytest.mark.parametrize("name", ["schroedinger", "diffusion", "poisson"])
 def test_the_examples_exact_solutions_satisfy_their_terms(name):
     study = pinntk.load_study(name)
-    scope = Setup(study).problem.scope
+    scope = Experiment(study).problem.scope
     for term, points in (
         (study.terms["pde"], np.linspace(0.01, 0.99, 15)),
         (study.terms["ends"], [0, 1]),

@@ -6,9 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 from pinntk.jobs import check
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
 
 STORED = json.loads(check.STORED.read_bytes())
 
@@ -20,21 +20,21 @@ def gap(matrix, name):
 
 @pytest.mark.slow
 def test_the_stored_kernels_are_those_of_the_other_engines():
-    string, plate = (Setup(pinntk.load_study(study)) for study in (check.STRING, check.PLATE))
+    string, plate = (Experiment(pinntk.load_study(study)) for study in (check.STRING, check.PLATE))
     shown = plate.rows.take(check.SHOWN[0].ravel())
-    for setup, rows, name in (string, string.rows, "tanh"), (plate, shown, "erf"):
-        bounds = setup.problem.box.bounds
-        wide = pinntk.infinite_kernel(setup.study.network, bounds, engine="neural-tangents")
+    for experiment, rows, name in (string, string.rows, "tanh"), (plate, shown, "erf"):
+        bounds = experiment.problem.box.bounds
+        wide = pinntk.infinite_kernel(experiment.study.network, bounds, engine="neural-tangents")
         assert gap(wide.matrix(rows), f"infinite-width {name} kernel") < 1e-8
-        finite = pinntk.finite_kernel(setup.model, len(bounds), engine="jacobian")
+        finite = pinntk.finite_kernel(experiment.model, len(bounds), engine="jacobian")
         assert gap(finite.matrix(rows), f"finite-width {name} kernel") < 1e-11
 
 
 def test_the_stored_training_is_that_of_a_plain_loop():
     import optax
 
-    model, optimizer = Setup(pinntk.load_study(check.STRING)).model, optax.adam(1e-3)
-    points = np.asarray(Setup(pinntk.load_study(check.STRING)).problem.terms[0].points)[:, 0]
+    model, optimizer = Experiment(pinntk.load_study(check.STRING)).model, optax.adam(1e-3)
+    points = np.asarray(Experiment(pinntk.load_study(check.STRING)).problem.terms[0].points)[:, 0]
 
     def loss(params):
         def error(x):
@@ -74,7 +74,7 @@ def test_a_device_that_raises_is_a_mismatch(monkeypatch):
     def broken(*_):
         raise RuntimeError("cuSolver is missing")
 
-    monkeypatch.setattr(check, "Setup", broken)
+    monkeypatch.setattr(check, "Experiment", broken)
     done = CliRunner().invoke(app, ["check"])
     assert done.exit_code == 1 and "cuSolver is missing" in done.stdout
 

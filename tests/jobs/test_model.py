@@ -14,7 +14,7 @@ from flax import nnx
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 from pinntk.jobs import analyse, evaluate
 
 TESTS = Path(__file__).parents[1]

@@ -15,7 +15,7 @@ from pinntk.jobs import analyse, trials
 from pinntk.results import names
 from pinntk.results.record import Diagnosis
 from pinntk.training import loop
-from pinntk.training.journal import Journal
+from pinntk.training.checkpoints import Journal
 
 STUDY = {
     "domain": {"x": [0, 1]},

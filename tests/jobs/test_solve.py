@@ -11,7 +11,7 @@ import scipy.special
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 from pinntk.errors import InputError, NoKernelError
 
 X = np.linspace(0.05, 0.95, 7)

@@ -9,7 +9,7 @@ from pinntk.networks.description import Network
 from pinntk.networks.model import as_model
 from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import Pointwise, affine
-from pinntk.problems import terms
+from pinntk.problem import terms
 
 INDICES = multi.ordered([(0, 0, 0), (1, 0, 0), (0, 0, 1), (2, 0, 0), (1, 1, 0), (0, 2, 0)])
 

@@ -5,7 +5,7 @@ import pytest
 
 import pinntk
 from pinntk.operators.derivatives import derivatives
-from pinntk.problems.problem import Problem
+from pinntk.problem.problem import Problem
 
 POINTS = np.random.default_rng(0).uniform(0.1, 0.9, (3, 3))
 

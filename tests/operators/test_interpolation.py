@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pinntk import InputError, load_study
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
 
 LINE = np.array([0, 0.1, 0.3, 0.45, 0.7, 0.9, 1])
 GRID = np.random.default_rng(0).permutation(list(itertools.product(LINE, LINE)))
@@ -18,13 +18,13 @@ def table(interpolation, f, points=GRID, name="k"):
     return {"table": columns, "interpolation": interpolation}
 
 
-def setup(equation="u = 0", points=AT, **tables):
+def experiment(equation="u = 0", points=AT, **tables):
     terms = {"a": {"equation": equation, "points": points}}
-    return Setup(load_study({"domain": {"x": (0, 1), "y": (0, 1)}, "terms": terms} | tables))
+    return Experiment(load_study({"domain": {"x": (0, 1), "y": (0, 1)}, "terms": terms} | tables))
 
 
 def values(formula, k, **others):
-    problem = setup(f"u = {formula}", define={"k": k} | others).problem
+    problem = experiment(f"u = {formula}", define={"k": k} | others).problem
     return -np.asarray(problem.terms[0].pointwise.data[1])[:, 0]
 
 
@@ -72,7 +72,7 @@ def test_a_table_is_not_extrapolated(points):
         with pytest.raises(InputError, match=r"needed at x = 1, y = 0.02.*x from 0 to 0.5"):
             values(formula, half)
     np.testing.assert_allclose(values("where(x < 0.5, k, 7)", half), [0.82, 7])
-    assert setup(define={"k": half, "m": "x"}).problem.definitions == ["m"]
+    assert experiment(define={"k": half, "m": "x"}).problem.definitions == ["m"]
     rounded = table("linear", np.add, points * [0.999999, 1])
     np.testing.assert_allclose(values("k", rounded), AT.sum(axis=1), rtol=1e-4)
 
@@ -95,11 +95,11 @@ def test_tables_that_make_no_function(k, message):
 
 
 def test_a_reference_may_stop_one_spacing_short_of_the_edge_but_no_more():
-    problem = setup(exact={"u": table("linear", np.add, 0.05 + 0.9 * GRID, "u")}).problem
+    problem = experiment(exact={"u": table("linear", np.add, 0.05 + 0.9 * GRID, "u")}).problem
     points = problem.test_points()
     assert len(points) == 44**2
     np.testing.assert_allclose(problem.exact(points)[0], points.sum(axis=1))
-    problem = setup(exact={"u": table("linear", np.add, GRID / 2, "u")}).problem
+    problem = experiment(exact={"u": table("linear", np.add, GRID / 2, "u")}).problem
     with pytest.raises(InputError, match=r"exact.u.*never extrapolated"):
         problem.exact(problem.test_points())
 
@@ -107,7 +107,7 @@ def test_a_reference_may_stop_one_spacing_short_of_the_edge_but_no_more():
 def test_a_nonlinear_term_is_linearised_about_a_table():
     def state(method):
         exact = {"u": table(method, lambda x, y: x**3 * y**2, name="u")}
-        return setup("u*u_x = 0", exact=exact).problem.state({"u": "exact(u)"})
+        return experiment("u*u_x = 0", exact=exact).problem.state({"u": "exact(u)"})
 
     np.testing.assert_allclose(jax.jit(jax.jacfwd(state("cubic")))(AT[0]), [[0.052272, 0.0127776]])
     with pytest.raises(InputError, match="not smooth enough"):
@@ -126,7 +126,7 @@ def rough(x, y):
 @pytest.mark.parametrize("own", [RING[:200], GRID[(GRID != 0.45).any(axis=1)]])
 def test_a_scattered_reference_is_compared_at_its_own_points(method, own):
     given = np.concatenate([own, [[1.5, 0.5]]])
-    problem = setup(exact={"u": table(method, rough, given, "u")}).problem
+    problem = experiment(exact={"u": table(method, rough, given, "u")}).problem
     points = problem.test_points()
     np.testing.assert_array_equal(points, np.unique(own, axis=0))
     np.testing.assert_array_equal(problem.exact(points)[0], rough(*points.T))
@@ -134,7 +134,7 @@ def test_a_scattered_reference_is_compared_at_its_own_points(method, own):
 
 
 def test_a_large_reference_is_thinned():
-    problem = setup(exact={"u": table("linear", rough, RING, "u")}).problem
+    problem = experiment(exact={"u": table("linear", rough, RING, "u")}).problem
     points = problem.test_points()
     assert len(points) == 4096 < len(RING)
     np.testing.assert_array_equal(problem.exact(points)[0], rough(*points.T))
@@ -143,7 +143,7 @@ def test_a_large_reference_is_thinned():
 def test_a_reference_that_lacks_a_coordinate_is_compared_all_along_it():
     domain = {"t": (2, 3), "x": (0, 1), "y": (0, 1)}
     exact = {"u": table("linear", rough, RING[:100], "u")}
-    problem = setup(points=4, domain=domain, exact=exact).problem
+    problem = experiment(points=4, domain=domain, exact=exact).problem
     points = problem.test_points()
     np.testing.assert_array_equal(problem.exact(points)[0], rough(*points.T[1:]))
     assert len(np.unique(points[:, 1:], axis=0)) == 100
@@ -154,7 +154,7 @@ def test_references_on_different_points_meet_at_those_of_the_coarsest():
     def problem(coarse):
         exact = {"u": table("linear", np.add, RING[:900], "u")}
         exact["v"] = table("linear", rough, coarse, "v")
-        return setup(fields=["u", "v"], exact=exact).problem
+        return experiment(fields=["u", "v"], exact=exact).problem
 
     nested, apart = problem(RING[:100]), problem(np.concatenate([RING[900:1000], [[0.5, 0.5]]]))
     assert len(nested.test_points()) == 100 and len(nested.notes) == 1
@@ -165,5 +165,5 @@ def test_references_on_different_points_meet_at_those_of_the_coarsest():
 
 
 def test_a_reference_at_the_training_points_says_so():
-    problem = setup(points=CLOUD[:30], exact={"u": table("linear", rough, CLOUD, "u")}).problem
+    problem = experiment(points=CLOUD[:30], exact={"u": table("linear", rough, CLOUD, "u")}).problem
     assert "30 of the 34 test points are training points" in problem.notes[1]

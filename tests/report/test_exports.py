@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 
 
 def exported(folder, kind):

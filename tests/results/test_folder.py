@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 from pinntk.results import names
 from pinntk.results.folder import RunFolder
 from pinntk.results.succession import UNFINISHED_CURE

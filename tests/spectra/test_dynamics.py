@@ -6,8 +6,8 @@ import scipy.linalg
 
 import pinntk
 from pinntk.kernels.finite import apply_rows
-from pinntk.problems.terms import row_weights
-from pinntk.studies.setup import Setup
+from pinntk.problem.terms import row_weights
+from pinntk.study.experiment import Experiment
 from pinntk.training.objective import residuals
 
 
@@ -18,23 +18,25 @@ def test_training_the_linearised_network_equals_the_closed_form(train):
         "network.depth": 2,
         "network.width": 16,
     }
-    setup = Setup(pinntk.load_study("schroedinger", changes))
-    network, terms = setup.model, setup.problem.terms
+    experiment = Experiment(pinntk.load_study("schroedinger", changes))
+    network, terms = experiment.model, experiment.problem.terms
 
     def linearised(step, x):
         return sum(jax.jvp(lambda p: network.with_params(p)(x), (network.params,), (step,)))
 
     model = pinntk.as_model((linearised, jax.tree.map(jnp.zeros_like, network.params)), 1)
-    modes = pinntk.dynamics(setup.matrix(setup.finite_kernel), row_weights(terms))
+    modes = pinntk.dynamics(experiment.matrix(experiment.finite_kernel), row_weights(terms))
     rate, steps = 0.9 * modes.stability_limit, [0, 1, 7, 60, 300]
-    run = train(pinntk.finite_kernel(model, 1), setup.problem, pinntk.Training(), rate, steps)
+    run = train(pinntk.finite_kernel(model, 1), experiment.problem, pinntk.Training(), rate, steps)
     real = np.array([np.concatenate(residuals(model, terms, state)) for state in run.states])
     np.testing.assert_allclose(modes.residuals(real[0], steps, rate), real, rtol=0, atol=1e-8)
     assert np.abs(real[-1]).max() < np.abs(real[0]).max() / 3
 
-    outputs = setup.problem.solution_term(np.array([[0.13], [0.77]])).linearise()[0]
+    outputs = experiment.problem.solution_term(np.array([[0.13], [0.77]])).linearise()[0]
     values = np.array([apply_rows(model.with_params(p), outputs.atoms) for p, _ in run.states])
-    change = modes.change(setup.finite_kernel.matrix(outputs, setup.rows), real[0], steps, rate)
+    change = modes.change(
+        experiment.finite_kernel.matrix(outputs, experiment.rows), real[0], steps, rate
+    )
     np.testing.assert_allclose(values[0] + change, values, rtol=0, atol=1e-8)
 
 

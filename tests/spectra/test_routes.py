@@ -9,10 +9,10 @@ import pinntk
 from pinntk.jobs.analyse import after_training, before_training
 from pinntk.linalg.lanczos import Krylov
 from pinntk.linalg.low_rank import Pivoting, approximate
-from pinntk.resources import computing
 from pinntk.spectra import routes
-from pinntk.studies.running import train
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import train
+from pinntk.util.resources import computing
 
 # The blocks differ by orders of magnitude, in their entries and in their weights.
 STUDY = {
@@ -67,9 +67,9 @@ def test_an_indefinite_matrix_voids_the_bound():
 
 def analysed(memory, run=None, model=None):
     with computing(memory=memory):
-        setup = Setup(pinntk.load_study(STUDY), own_model=model)
-        run = run or train(setup, [0, 10, 2000])
-        record = after_training(setup, before_training(setup), run)
+        experiment = Experiment(pinntk.load_study(STUDY), own_model=model)
+        run = run or train(experiment, [0, 10, 2000])
+        record = after_training(experiment, before_training(experiment), run)
         return pinntk.Result(record.to_json(), record.arrays), run
 
 
@@ -159,18 +159,18 @@ def test_what_cannot_fit_is_refused_with_what_would():
 
 
 def test_a_large_block_through_the_pivots_predicts_as_the_whole_one(monkeypatch):
-    from pinntk.problems.terms import row_weights
+    from pinntk.problem.terms import row_weights
     from pinntk.spectra import routes
-    from pinntk.studies.setup import Setup
+    from pinntk.study.experiment import Experiment
 
     changes = {"terms.pde.points": 420, "network.width": 16, "network.activation": "erf"}
-    setup = Setup(pinntk.load_study("poisson", changes))
-    gram, terms = setup.initial_gram, setup.problem.terms
+    experiment = Experiment(pinntk.load_study("poisson", changes))
+    gram, terms = experiment.initial_gram, experiment.problem.terms
     modes = gram.dynamics(row_weights(terms))
-    residuals = np.concatenate(setup.start.objective.residuals(setup.start.state))
-    whole = gram.cross(setup.outputs)
+    residuals = np.concatenate(experiment.start.objective.residuals(experiment.start.state))
+    whole = gram.cross(experiment.outputs)
     monkeypatch.setattr(routes, "_LARGE_BLOCK", 0)
-    through = gram.cross(setup.outputs)
+    through = gram.cross(experiment.outputs)
     assert isinstance(whole, np.ndarray) and not isinstance(through, np.ndarray)
     a, b = (modes.change(c, residuals, 1e4 / modes.rates[0]) for c in (through, whole))
     np.testing.assert_allclose(a, b, atol=1e-6 * np.abs(b).max())

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.resources import computing
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.util.resources import computing
 
 
 def study(equation, points=(0.2, 0.5, 0.8), **tables):
@@ -101,5 +101,5 @@ def test_points_that_float32_merges_are_no_harmless_repeats():
 def test_precision_is_blamed_only_for_what_it_did(low, points, precision, expected):
     with computing(precision):
         stated = pinntk.load_study(study("u = 0", points, domain={"x": [low, low + 1]}))
-        notes = Setup(stated).problem.notes
+        notes = Experiment(stated).problem.notes
     assert all(part in note for part, note in zip(expected, notes, strict=True))

@@ -6,11 +6,12 @@ import threading
 import distributed
 import pytest
 
-from pinntk.budgets import array_share
 from pinntk.errors import InputError
-from pinntk.sweeps import cluster, scheduling
+from pinntk.sweeps import cluster
+from pinntk.sweeps import scheduler as scheduling
 from pinntk.sweeps.batches import Runner
 from pinntk.sweeps.grid import Work
+from pinntk.util.budgets import array_share
 
 GB = 10**9
 

@@ -17,15 +17,15 @@ import scipy.linalg
 from typer.testing import CliRunner
 
 import pinntk
-from pinntk.cli import app
+from pinntk.cli.commands import app
 from pinntk.jobs.analyse import after_training, before_training
-from pinntk.resources import computing
 from pinntk.results.values import split_options
-from pinntk.studies import running
-from pinntk.studies.setup import Setup
+from pinntk.study import runs as running
+from pinntk.study.experiment import Experiment
 from pinntk.sweeps import batches, grid
-from pinntk.sweeps.comparing import decay
-from pinntk.sweeps.scheduling import batches as cut
+from pinntk.sweeps.compare import decay
+from pinntk.sweeps.scheduler import batches as cut
+from pinntk.util.resources import computing
 
 STUDY = """
 [domain]
@@ -77,9 +77,9 @@ def run(*arguments):
 
 
 def alone(study, seed, overrides=None):
-    setup = Setup(pinntk.load_study(study, overrides), seed)
-    trained = running.train(setup, [0, 1, setup.study.training.steps])
-    record = after_training(setup, before_training(setup), trained)
+    experiment = Experiment(pinntk.load_study(study, overrides), seed)
+    trained = running.train(experiment, [0, 1, experiment.study.training.steps])
+    record = after_training(experiment, before_training(experiment), trained)
     return pinntk.Result(record.to_json(), record.arrays)
 
 
@@ -162,7 +162,7 @@ def test_a_key_covers_data_files_and_never_matches_python_code(study, tmp_path, 
     assert key({}, dict) != key({}, dict)
     assert key({}, memory="2MB") == key({}, memory=2_000_000) != key({}, memory="2GB")
     before = key({})
-    monkeypatch.setattr("pinntk.studies.identity.NUMERICS", -1)
+    monkeypatch.setattr("pinntk.study.digest.NUMERICS", -1)
     assert key({}) != before
 
 
@@ -210,7 +210,7 @@ def test_a_batch_that_breaks_is_done_run_by_run(study, swept, monkeypatch):
     together = batches._train
 
     def fragile(group, *rest):
-        if any(one.setup.seed == 1 for one in group):
+        if any(one.experiment.seed == 1 for one in group):
             raise MemoryError("too large")
         return together(group, *rest)
 
@@ -239,8 +239,11 @@ def test_compare_matches_the_flow_of_the_dense_matrices(study):
     assert (table["finite_low"] < table["finite_held_out_loss"]).all()
     assert (table["finite_held_out_loss"] < table["finite_high"]).all()
 
-    setup = Setup(pinntk.load_study(study, {"network.w_std": 3}))
-    x, held = (np.asarray(terms[0].points) for terms in (setup.problem.terms, setup.held_out_terms))
+    experiment = Experiment(pinntk.load_study(study, {"network.w_std": 3}))
+    x, held = (
+        np.asarray(terms[0].points)
+        for terms in (experiment.problem.terms, experiment.held_out_terms)
+    )
     z, (w, b) = np.vstack([x, held]), (9, 0.25)
     c = w * z @ z.T + b  # the NTK of one erf layer, in closed form
     q = np.outer(*[1 + 2 * np.diag(c)] * 2)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.problems.problem import Problem
-from pinntk.problems.roles import Roles
+from pinntk.problem.problem import Problem
+from pinntk.problem.roles import Roles
 from pinntk.training import loop
 from pinntk.training.controls.pseudo_time import paired
 from pinntk.training.lanes import Lanes

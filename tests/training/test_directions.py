@@ -8,10 +8,10 @@ import pytest
 
 import pinntk
 from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.findings.causality import Causality
+from pinntk.diagnosis.rules.causality import Causality
 from pinntk.jobs import trials
-from pinntk.problems.directions import directions
-from pinntk.studies.setup import Setup
+from pinntk.problem.directions import directions
+from pinntk.study.experiment import Experiment
 from pinntk.training.controls.pseudo_time import paired
 
 ADAM = {"optimizer": "adam"}
@@ -22,7 +22,7 @@ def set_up(equation, first=None, last=None, model=None, **more):
     for name, condition, on in (("first", first, "t = 1"), ("last", last, "t = 3")):
         terms |= {name: {"equation": condition, "on": on}} if condition else {}
     study = {"domain": {"t": [1, 3]}, "terms": terms, "network": {"depth": 1, "width": 8}}
-    return Setup(pinntk.load_study(study | more), own_model=model)
+    return Experiment(pinntk.load_study(study | more), own_model=model)
 
 
 PAIR = {"fields": ["u", "p"]}
@@ -51,10 +51,10 @@ def test_each_field_runs_from_its_conditions_and_is_damped_that_way(arguments, m
 
 def test_causal_weights_fall_with_the_loss_between_a_time_and_its_conditions():
     training = ADAM | {"causal": {"epsilon": 0.4, "chunks": 3}}
-    setup = set_up(["u_t = p", "p_t = u"], "u = 1", "p = u", training=training, **PAIR)
-    controls = setup.plan.stages(1e-3)[0].step_controls
-    objective = dataclasses.replace(setup.start.objective, controls=controls).at(0)
-    rows = objective.residuals(setup.start.state)
+    experiment = set_up(["u_t = p", "p_t = u"], "u = 1", "p = u", training=training, **PAIR)
+    controls = experiment.plan.stages(1e-3)[0].step_controls
+    objective = dataclasses.replace(experiment.start.objective, controls=controls).at(0)
+    rows = objective.residuals(experiment.start.state)
     of_u, of_p = np.mean(np.reshape(rows[0], (2, 3, 4)) ** 2, axis=2)
     between = [0, of_u[0], of_u[0] + of_u[1], of_p[1] + of_p[2], of_p[2], 0]
     expected = np.repeat(np.exp(-0.4 * np.array(between)), 4)
@@ -66,10 +66,10 @@ def test_windows_hand_a_terminal_condition_backwards(listed):
     training = {"optimizer": "gauss-newton", "steps": 30, "windows": 3}
     more = {"training": training, "exact": {"u": "exp((t^2 - 9)/4)"}}
     more["network"] = {"depth": 1, "width": 8, "scale_inputs": True}
-    setup = set_up("u_t = t*u/2", None, "u = 1", **more)
+    experiment = set_up("u_t = t*u/2", None, "u = 1", **more)
     if listed:
-        setup = setup.changed({"terms.last": {"equation": "u = 1", "points": [3.0]}})
-    found = trials.outcome(setup)
+        experiment = experiment.changed({"terms.last": {"equation": "u = 1", "points": [3.0]}})
+    found = trials.outcome(experiment)
     assert found.error < 1e-3 and found.estimated_error < 1e-3
 
 
@@ -78,6 +78,6 @@ def test_a_network_that_leaves_a_terminal_condition_has_a_fault_of_causality():
         return p[0] * jnp.cos(5 * (3 - t[0])) * jnp.exp(-p[1] * (3 - t[0]) ** 2)
 
     model = fading, jnp.array([1.0, 2.0])
-    setup = set_up("u_tt = -25*u", None, ["u = 1", "u_t = 0"], model, training=ADAM)
-    finding = Causality("causality", setup.study).check(Evidence.before_training(setup))
+    experiment = set_up("u_tt = -25*u", None, ["u = 1", "u_t = 0"], model, training=ADAM)
+    finding = Causality("causality", experiment.study).check(Evidence.before_training(experiment))
     assert 2 < finding.numbers["leaves_at"] < 3 and finding.overrides["training.windows"] == 4

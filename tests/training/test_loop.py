@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.problems.problem import Problem
+from pinntk.problem.problem import Problem
 from pinntk.training import loop
 from pinntk.training.objective import residuals
 

@@ -8,7 +8,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import pinntk
-from pinntk.problems.problem import Problem
+from pinntk.problem.problem import Problem
 from pinntk.training.optimizers import OPTIMIZERS, gauss_newton
 
 PROBLEM = Problem({"x": (0, 1)}, {"fit": pinntk.Term(equation="u = exp(sin(7*x))", points=24)})

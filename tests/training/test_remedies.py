@@ -4,11 +4,11 @@ import pytest
 
 import pinntk
 from pinntk.jobs import trials
-from pinntk.problems.problem import Problem
-from pinntk.problems.terms import row_weights
-from pinntk.resources import computing
-from pinntk.studies.setup import Setup
+from pinntk.problem.problem import Problem
+from pinntk.problem.terms import row_weights
+from pinntk.study.experiment import Experiment
 from pinntk.training.objective import Objective, residuals
+from pinntk.util.resources import computing
 
 LINE = pinntk.finite_kernel(pinntk.as_model((lambda p, x: p[0] + p[1] * x, jnp.zeros(2)), 1), 1)
 STATED = {
@@ -84,4 +84,4 @@ def test_gauss_newton_solves_poisson_to_six_digits(names, exact, points, steps):
         network={"depth": 1, "width": 64, "parameterization": "standard", "scale_inputs": True},
         training={"optimizer": "gauss-newton", "steps": steps},
     )
-    assert trials.outcome(Setup(study)).error < 1e-6
+    assert trials.outcome(Experiment(study)).error < 1e-6

@@ -6,11 +6,11 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import pinntk
-from pinntk.diagnosis.inspection import Inspection
-from pinntk.estimates.tangent import by_tangent
+from pinntk.error.gauss_newton import by_tangent
 from pinntk.kernels.windows import WindowedKernel
 from pinntk.networks.windows import windowed
-from pinntk.studies.setup import Setup
+from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Inspection
 
 STUDY = {
     "domain": {"t": [1, 4]},
@@ -61,8 +61,10 @@ def test_a_step_in_the_tangent_space_sees_an_error_that_windows_hand_on():
         "start": {"equation": "u = 0", "on": "t = 0"},
     }
     line = lambda p, t: p[0] + p[1] * t[0], np.zeros(2)
-    setup = Setup(pinntk.load_study({"domain": {"t": [0, 1]}, "terms": terms}), own_model=line)
-    model = windowed(setup.model, 0, (0.0, 1.0), [np.array([0.1, 0.5]), np.array([0.7, 0.4])])
-    joined = Inspection(setup, (model.params, {}), WindowedKernel(model, ()))._joined
+    experiment = Experiment(
+        pinntk.load_study({"domain": {"t": [0, 1]}, "terms": terms}), own_model=line
+    )
+    model = windowed(experiment.model, 0, (0.0, 1.0), [np.array([0.1, 0.5]), np.array([0.7, 0.4])])
+    joined = Inspection(experiment, (model.params, {}), WindowedKernel(model, ()))._joined
     error = by_tangent(joined.probes, joined._kernel).total
-    np.testing.assert_allclose(error, joined.solution - setup.test_points[:, 0], atol=1e-6)
+    np.testing.assert_allclose(error, joined.solution - experiment.test_points[:, 0], atol=1e-6)

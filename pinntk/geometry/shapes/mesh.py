@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from pinntk.errors import InputError
 from pinntk.geometry.shapes.base import Mask, Points
 from pinntk.geometry.shapes.facets import Faceted
-from pinntk.thinning import sample
+from pinntk.util.sampling import sample
 
 # Rays run along an odd direction, so that none meets an edge. trimesh's own rays cannot tell the
 # two sides of a wall within 1e-6 of it.

@@ -20,7 +20,7 @@ from jaxtyping import Array
 from pinntk.kernels.fusion import stored
 from pinntk.operators import indices as multi
 from pinntk.operators.indices import Index, Indices
-from pinntk.static import pytree, static
+from pinntk.util.pytrees import pytree, static
 
 _LARGEST_UNROLLED = 200  # multiplications in one product
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pinntk.networks.adapters.arguments import with_one_argument
 from pinntk.networks.embedding import Bounds
-from pinntk.settings import Catalogue
+from pinntk.util.settings import Catalogue
 
 ADAPTERS = Catalogue(__name__, {"torch": "pytorch:convert", "equinox": "equinox:convert"})
 

@@ -1,6 +1,6 @@
 """The values of `network.architecture`."""
 
-from pinntk.settings import Catalogue
+from pinntk.util.settings import Catalogue
 
 ARCHITECTURES = Catalogue(
     __name__,

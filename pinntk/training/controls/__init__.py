@@ -1,6 +1,6 @@
 """What changes the objective during training, and the values of `training.weighting`."""
 
-from pinntk.settings import Catalogue
+from pinntk.util.settings import Catalogue
 
 WEIGHTINGS = Catalogue(
     __name__,

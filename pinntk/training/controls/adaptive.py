@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.problems.draws import Draws
-from pinntk.problems.terms import LossTerm
+from pinntk.problem.draws import Draws
+from pinntk.problem.terms import LossTerm
 from pinntk.training.controls.base import Control
 from pinntk.training.objective import Objective, Trainable, residuals
 

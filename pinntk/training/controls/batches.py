@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from pinntk.problems.terms import LossTerm
-from pinntk.static import pytree, static
+from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl
+from pinntk.util.pytrees import pytree, static
 
 
 @pytree

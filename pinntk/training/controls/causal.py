@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from pinntk.problems.directions import Direction
-from pinntk.problems.terms import LossTerm
-from pinntk.static import pytree, static
+from pinntk.problem.directions import Direction
+from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl
+from pinntk.util.pytrees import pytree, static
 
 
 @pytree

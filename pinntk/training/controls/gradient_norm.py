@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from pinntk.problems.terms import LossTerm
+from pinntk.problem.terms import LossTerm
 from pinntk.training.controls.base import Weighting
 from pinntk.training.objective import Objective, Trainable
 

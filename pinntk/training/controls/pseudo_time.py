@@ -9,12 +9,12 @@ import numpy as np
 import scipy.optimize
 from jaxtyping import Array
 
-from pinntk.problems.directions import Direction, directions
-from pinntk.problems.roles import Roles
-from pinntk.problems.terms import LossTerm
-from pinntk.resources import float_type
-from pinntk.static import pytree, static
+from pinntk.problem.directions import Direction, directions
+from pinntk.problem.roles import Roles
+from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl, Trainable, residuals
+from pinntk.util.pytrees import pytree, static
+from pinntk.util.resources import float_type
 
 _FIRST_UPDATE = 10
 _TINY = 1e-8

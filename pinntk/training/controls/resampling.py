@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from pinntk.problems.draws import Draws
+from pinntk.problem.draws import Draws
 from pinntk.training.controls.base import Control
 from pinntk.training.objective import Objective, Trainable
 

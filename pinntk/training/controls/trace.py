@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinntk.problems.terms import blocks
+from pinntk.problem.terms import blocks
 from pinntk.training.controls.base import Weighting
 from pinntk.training.objective import Objective, Trainable
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from pinntk.operators import pointwise
-from pinntk.problems.draws import Draws
-from pinntk.problems.roles import Roles
-from pinntk.problems.terms import LossTerm
+from pinntk.problem.draws import Draws
+from pinntk.problem.roles import Roles
+from pinntk.problem.terms import LossTerm
 from pinntk.training.controls.base import Control
 from pinntk.training.objective import Objective, Trainable, residuals
 

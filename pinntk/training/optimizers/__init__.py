@@ -1,6 +1,6 @@
 """The values of `training.optimizer`."""
 
-from pinntk.settings import Catalogue
+from pinntk.util.settings import Catalogue
 
 OPTIMIZERS = Catalogue(
     __name__,

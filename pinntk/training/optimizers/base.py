@@ -12,9 +12,9 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from pinntk.static import pytree
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.schedules import Schedule
+from pinntk.util.pytrees import pytree
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The functions and classes that users call from Python, and the results that they get."""

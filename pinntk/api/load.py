@@ -1,0 +1,93 @@
+"""Reads a result from its folder again. It needs no JAX."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pinntk.api.result import Result, unfinished_stage
+from pinntk.errors import InputError, located
+from pinntk.results import files, names
+from pinntk.results.folder import RunFolder
+from pinntk.results.store import Store
+
+if TYPE_CHECKING:
+    from pinntk.api.table import Table
+
+_log = logging.getLogger(__name__)
+
+
+def load(
+    folder: str | os.PathLike[str], *, model: Any = None, ansatz: Mapping[str, Any] | None = None
+) -> "Result | Table":
+    """The `Result` of the run in `folder`, or the `Table` of its comparison or sweep.
+
+    Code is never stored. To evaluate a run of your own `model`, or with Python functions in its
+    `ansatz`, give them again.
+    """
+    return _opened(RunFolder(folder), model, ansatz)
+
+
+def _opened(folder: RunFolder, model: Any = None, ansatz: Any = None) -> "Result | Table":
+    found = folder.read()
+    if files.is_table(found.summary):
+        from pinntk.api.table import Table
+
+        return Table.of(found.summary, Store(folder.path), model, ansatz)
+    return Result(found.summary, found.arrays)._with_code(model, ansatz)
+
+
+def redraw(path: Path, kinds: Sequence[str] = ()) -> "Result | Table":
+    """Write the report of the result in `path` again, and its figures in files of these `kinds`."""
+    folder = RunFolder(path)
+    figures: dict[str, bytes] = {}
+    try:
+        found = _opened(folder)
+        for kind in dict.fromkeys(kinds):
+            from pinntk.report.exports import figure_files
+
+            figures |= figure_files(found, kind)
+        page = found.html()
+    except KeyError as error:
+        place = f"{path}: its summary.json or arrays.npz"
+        raise InputError(f"{place} is damaged: it has no {error}") from None
+    folder.add(figures | {names.REPORT: page.encode(errors="replace")})
+    if kinds:
+        count = sum(name.endswith(".csv") for name in figures)
+        _log.info("Wrote %d figures and their numbers in %s.", count, path / names.FIGURES)
+    return found
+
+
+def evaluate(folder: Path, points: Path, out: Path, of: list[str], model: Any) -> dict[str, Any]:
+    """Write the trained fields, or formulas `of` them, at `points`. Gives the command's JSON."""
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"--out: the file's name must end in .csv, unlike {out}")
+    if not isinstance(result := load(folder, model=model), Result):
+        raise InputError(
+            f"{folder}: it holds a table of runs, and no trained model of its own; name one run, "
+            f"as {folder / 'runs' / 'RUN'} with RUN from the `run` column of results.csv"
+        )
+    if out.exists() and points.exists() and out.samefile(points):
+        raise InputError(f"--out: {out} is the file of points; write elsewhere")
+    stored_at = (folder / names.SUMMARY).stat().st_mtime
+    if any(p.stat().st_mtime > stored_at for p in folder.glob(f"{names.CHECKPOINTS}/*")):
+        _log.warning(
+            "A later run in %s has not finished. This is the result from before it.", folder
+        )
+    with located(str(folder)):
+        evaluator = result._evaluator
+    table = evaluator.table(points, of)
+    with RunFolder(out.parent).output(out.name) as file:
+        table.write(file)
+    return {
+        "format": 1,
+        "out": str(out),
+        "rows": len(table.points),
+        "outside": table.outside,
+        "columns": table.headers,
+        "step": evaluator.model.step,
+        "pilot": bool(result["training"].get("pilot")),
+        "unfinished": unfinished_stage(result.summary),
+        "precision": result["precision"],
+    }

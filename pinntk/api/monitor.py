@@ -1,0 +1,226 @@
+"""The diagnosis, from inside a user's own training loop."""
+
+import copy
+import dataclasses
+import functools
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pinntk.api.result import Result
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.errors import InputError
+from pinntk.interop.observer import Follower, forecast_of, judged, record_of
+from pinntk.interop.optax_state import with_state
+from pinntk.interop.optimizer_facts import OptimizerFacts
+from pinntk.interop.residuals import Residuals
+from pinntk.interop.subject import Subject
+from pinntk.jobs.arguments import found_unknowns, notes_on_stated_unknowns
+from pinntk.linalg.spectrum import eigenvalues
+from pinntk.networks.model import FLOAT32_NOTE, precision_for
+from pinntk.results.record import Finding, Json, plain
+from pinntk.study.load import Source, load_study
+from pinntk.util.resources import computing, float_type
+
+_SAME_POINTS, _OTHER_POINTS = 1.5, 10.0  # factors by which the user's loss may differ from ours
+_VERDICTS = {"success": 1.0, "unknown": 0.5, "failure": 0.0}
+
+
+class _Watcher:
+    """`records` keeps what each look found."""
+
+    def __init__(self, precision: str | None) -> None:
+        self._precision, self._follower = precision, Follower()
+        self._last: tuple[Evidence, Subject, list[Finding]] | None = None
+        self.records: list[dict[str, Any]] = []
+
+    def report(self, out: str | os.PathLike[str] | None = None) -> Result:
+        """The whole result for the latest call, which is saved in `out` if that is given."""
+        if self._last is None:
+            raise InputError("the monitor has not been called yet, so it has nothing to report")
+        evidence, subject, first = self._last
+        with computing(self._precision):
+            record = record_of(evidence, subject, ahead=True)
+        record = record.changed(findings=[*first, *record.findings])
+        result = Result.of(record)._with_code(evidence.experiment.model, subject.study.ansatz)
+        if out is not None:
+            result.save(out)
+        return result
+
+    def _look(self, subject: Subject, theirs: float | None = None) -> dict[str, Any]:
+        evidence, loss = self._follower.look(subject)
+        diagnosis, findings, _ = judged(evidence, subject)
+        sound = evidence.status == "finished"
+        other = _other_loss(evidence, loss, theirs, bool(subject.points)) if sound else []
+        self._last, drift, values = (evidence, subject, other), None, None
+        if sound:
+            drift, values = self._follower.drift(), eigenvalues(evidence.now.scaled_matrix)
+        record = {
+            "step": subject.step,
+            "precision": float_type().name,
+            "status": evidence.status.value,
+            "loss": loss,
+            "drift": drift,
+            "eigenvalues": values,
+            "diagnosis": diagnosis.to_json(),
+            "forecast": forecast_of(evidence, subject),
+            "findings": [finding.to_json() for finding in [*other, *findings]],
+            "notes": [*evidence.experiment.notes, *evidence.experiment.problem.held_out.notes],
+        }
+        self.records.append(plain(record))
+        self.records[-1]["scalars"] = _scalars(self.records[-1])
+        return self.records[-1]
+
+
+class Monitor(_Watcher):
+    """Call it with your model now and then. It changes nothing of yours.
+
+    `study` states your loss, and its `[training]` table your optimiser, schedule and budget. It may
+    also be `Residuals`. Drift is measured from the first call, at that call's points.
+    """
+
+    def __init__(self, study: Source | Residuals, *, precision: str | None = None) -> None:
+        super().__init__(precision)
+        self._study = study if isinstance(study, Residuals) else load_study(study)
+        self._notes: tuple[str, ...] = ()
+        if not isinstance(self._study, Residuals) and self._study.training.windows > 1:
+            raise InputError("training.windows: a Monitor follows one network, so state one window")
+
+    def __call__(
+        self,
+        model: Any,
+        step: int,
+        unknowns: Mapping[str, float] | None = None,
+        *,
+        points: Mapping[str, Any] | None = None,
+        weights: Mapping[str, float] | None = None,
+        learning_rate: float | None = None,
+        optimizer_state: Any = None,
+        loss: float | None = None,
+    ) -> dict[str, Any]:
+        """The `diagnosis` and `findings` of `model` as it stands, and apart from them a `forecast`
+        for the end of the budget. `scalars` has the numbers as a flat dict, for a logger.
+
+        `points`, `weights` and `learning_rate` are those of your present step, the first two by
+        term. Your own `loss` at this model is held against the study's.
+        """
+        study = self._study
+        if self._precision is None and not self.records:
+            self._precision = precision_for(model, len(study.domain), len(study.fields))
+            self._notes = (FLOAT32_NOTE,) if self._precision else ()
+        rate = None if learning_rate is None else float(learning_rate)
+        if rate is not None and not 0 <= rate < math.inf:
+            raise InputError(f"learning_rate: it must be finite and at least 0, not {rate}")
+        notes = self._notes
+        with computing(self._precision):
+            if isinstance(study, Residuals):
+                study_about = functools.partial(study.study, points=copy.deepcopy(points))
+                subject = Subject(study_about(model), model, study_about=study_about)
+            else:
+                subject = Subject(study, model, points=points)
+                unknowns = found_unknowns(study, model, unknowns, {})
+                if step > 0:  # so that the unknowns have left their starting values
+                    notes += notes_on_stated_unknowns(study, unknowns)
+            subject = dataclasses.replace(
+                subject,
+                step=int(step),
+                weights={name: float(weight) for name, weight in (weights or {}).items()},
+                unknowns=unknowns,
+                optimizer=OptimizerFacts(learning_rate=rate),
+                notes=notes,
+            )
+            if optimizer_state is not None:
+                subject = with_state(subject, optimizer_state)
+            return self._look(subject, None if loss is None else float(loss))
+
+
+class DeepXDEMonitor(_Watcher):
+    """A DeepXDE callback that diagnoses the model once in `every` steps, and at the end.
+
+    `log` is given each record's `scalars`. `steps` is your whole budget, for the forecast. The
+    report is written in `out` when training ends.
+    """
+
+    def __init__(
+        self,
+        every: int = 1000,
+        *,
+        steps: int | None = None,
+        log: Any = None,
+        out: str | os.PathLike[str] | None = None,
+    ) -> None:
+        super().__init__(None)
+        if every < 1:
+            raise InputError(f"every: expected a positive number of steps, not {every!r}")
+        self._every, self._steps, self._log, self._out = every, steps, log, out
+
+    def set_model(self, model: Any) -> None:
+        self.model = model
+
+    def on_train_begin(self) -> None:
+        from pinntk.interop.deepxde.reader import Reading
+
+        self._reading = Reading(self.model)
+        self._due = self.model.train_state.step + self._every
+
+    def on_epoch_end(self) -> None:
+        if self.model.train_state.step >= self._due:
+            self._due = self.model.train_state.step + self._every
+            self._now()
+
+    def on_train_end(self) -> None:
+        if not self.records or self.records[-1]["step"] != self.model.train_state.step:
+            self._now()
+        if self._out is not None:
+            self.report(self._out)
+
+    def _now(self) -> None:
+        with computing():
+            record = self._look(self._reading.subject(self._steps))
+        if self._log:
+            self._log(record["scalars"])
+
+    def _ignore(self) -> None:
+        pass
+
+    on_epoch_begin = on_batch_begin = on_batch_end = on_predict_begin = on_predict_end = _ignore
+
+
+def _other_loss(
+    evidence: Evidence, loss: Mapping[str, float], theirs: float | None, same_points: bool
+) -> list[Finding]:
+    if theirs is None:
+        return []
+    objective = evidence.checkpoint.objective
+    loss = {term.name: loss[term.name] for term in objective.terms}  # those that are switched on
+    ours = float(np.dot(objective.factors, list(loss.values())))
+    floor, allowed = 1e-10 * evidence.history[0], _SAME_POINTS if same_points else _OTHER_POINTS
+    if 1 / allowed <= (theirs + floor) / (ours + floor or 1) <= allowed or ours == theirs:
+        return []
+    worst = max(loss, key=loss.__getitem__)
+    words = f"Your loss is {theirs:.3g}, and the study's is {ours:.3g} for the same model. "
+    words += f"Its largest term is {worst}."
+    advice = (
+        f"Compare the signs, factors and weights in your code with the study's, first in {worst}."
+    )
+    advice += " Pass your `points` too, since others give another loss." * (not same_points)
+    numbers = {"yours": theirs, "study": ours, "by_term": loss}
+    kinds = dict.fromkeys(["kind", "cause", "picture"], "different-loss")
+    return [Finding(**kinds, evidence=words, remedy=advice, numbers=numbers, overrides={})]
+
+
+def _scalars(record: Json) -> dict[str, float]:
+    """What is not known is left out. A verdict is 1 for success, 0 for failure, or 0.5."""
+    found = {"step": record["step"], "drift": record["drift"], "findings": len(record["findings"])}
+    found |= {f"loss/{name}": loss for name, loss in record["loss"].items()}
+    found["largest_eigenvalue"] = (record["eigenvalues"] or [None])[0]
+    for key, said in (("present", record["diagnosis"]), ("forecast", record["forecast"])):
+        if said:
+            low, high = said["error_range"] or (None, None)
+            parts = {"error": said["estimated_error"], "error_low": low, "error_high": high}
+            parts["verdict"] = _VERDICTS[said["verdict"]]
+            found |= {f"{key}/{name}": value for name, value in parts.items()}
+    return {key: value for key, value in found.items() if value is not None}

@@ -1,0 +1,125 @@
+"""What the jobs give back. It needs no JAX until its model is asked for."""
+
+import dataclasses
+import functools
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from pinntk.errors import InputError
+from pinntk.results import files, names
+from pinntk.results.folder import RunFolder
+from pinntk.results.succession import UNFINISHED_CURE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from pinntk.jobs.evaluate import Evaluator
+    from pinntk.networks.trained import TrainedModel
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Result(files.Stored):
+    """`summary` is the content of summary.json, and `arrays` that of arrays.npz.
+
+    `result["trust"]` is short for `result.summary["trust"]`.
+    """
+
+    @property
+    def model(self) -> "TrainedModel":
+        """The trained fields as a JAX function, with `params`, `unknowns` and `optimizer_state`."""
+        return self._evaluator.model
+
+    def predict(self, points: Any, of: str | Sequence[str] | None = None) -> np.ndarray:
+        """The trained fields at `points` in the domain, or formulas `of` them such as "u_x".
+
+        `points` has shape [count, dim], or [count] in one dimension, or is a table or a file with
+        a column for each coordinate. The result has shape [count], or [outputs, count].
+        It is NaN at points of the domain's box that lie outside the region, as in a hole.
+        """
+        return self._evaluator.predict(points, of)
+
+    def _with_code(self, model: Any, ansatz: Mapping[str, Any] | None) -> Self:
+        """The user's own parts of the model, which are no part of the result's data."""
+        vars(self)["_code"] = model, ansatz
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def _evaluator(self) -> "Evaluator":
+        if not any(name.startswith("model/") for name in self.arrays):
+            raise InputError(f"this result holds no trained model: {_why_no_model(self.summary)}")
+        from pinntk.jobs.stored_model import restored
+
+        evaluator = restored(self, *vars(self).get("_code", ()))
+        if stage := unfinished_stage(self.summary):
+            _log.warning("These values are those of %s.", stage)
+        return evaluator
+
+    def __repr__(self) -> str:
+        from pinntk.report.words import sentences
+
+        return "\n".join(f"{label}: {text}" for label, text in sentences(self.summary))
+
+    def _repr_html_(self) -> str:
+        from pinntk.report.html import excerpt
+
+        return excerpt(self.summary)
+
+    def figures(self) -> "dict[str, Figure]":
+        """The report's figures, by name."""
+        from pinntk.report.figures import figures
+
+        return {name: drawn.figure for name, drawn in figures(self).items()}
+
+    def html(self) -> str:
+        """The self-contained report."""
+        from pinntk.report.html import page
+
+        return page(self)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write summary.json, arrays.npz and report.html, and return the report's path.
+
+        Another result in that folder is moved to a subfolder, `earlier-1` or the next such.
+        """
+        self._keep(RunFolder(folder))
+        return Path(folder, names.REPORT)
+
+    def _keep(self, folder: RunFolder) -> None:
+        folder.write(self, final=True, extra=lambda: {names.REPORT: self.html()})
+
+
+def unfinished_stage(summary: Mapping[str, Any]) -> str | None:
+    """What a result's model is, in words, if it is not the end of the work that was asked for."""
+    training = summary["training"]
+    step = training["steps"][-1]
+    planned = training["stages"][-1]["last_step"] if training.get("stages") else step
+    if training.get("pilot"):
+        of_planned = f" of {planned:,}" if planned > step else ""
+        return f"a pilot, at step {step:,}{of_planned}"
+    if UNFINISHED_CURE in summary["notes"]:
+        return f"the best trial so far of a cure that has not ended, at step {step:,}"
+    if summary["job"] == "cure" and not summary["cure"]["reached"]:
+        return f"the best trial of a cure that did not reach its target, at step {step:,}"
+    if summary["job"] == "diagnose" and 0 < step < planned:
+        return f"a training that had not ended, at step {step:,} of {planned:,}"
+    return None
+
+
+def _why_no_model(summary: Mapping[str, Any]) -> str:
+    if summary["job"] == "solve":
+        return "`solve` trains no network; in Python, query its `posterior`"
+    if not (training := summary.get("training")):
+        return "no network was trained for it"
+    if training["status"] != "finished":
+        return f"its run {training['status']}"
+    return "it was stored by an earlier pinntk, which kept none; run `analyse` again"

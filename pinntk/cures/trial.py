@@ -1,0 +1,201 @@
+"""Trains and judges a cure's trials, each once. What it has learnt is kept on the disk."""
+
+import contextlib
+import copy
+import dataclasses
+import json
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pinntk.cures import overrides as changes
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.findings import diagnose, mistakes
+from pinntk.diagnosis.rules import RULES
+from pinntk.error.estimate import ladder_key
+from pinntk.error.interval import by_unknown, error_range, field_ranges
+from pinntk.errors import cause_of
+from pinntk.networks.model import ignores_seed
+from pinntk.results import disk
+from pinntk.results.record import Diagnosis, Finding, Json, plain
+from pinntk.study import digest
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import lane, stops_of
+from pinntk.training import running
+from pinntk.training.lanes import Lanes, shape_of
+from pinntk.training.run import Run, Status
+from pinntk.util.progress import OutOfTime, seconds_left, until
+from pinntk.util.resources import on_cpu
+
+_DOUBT = 3.0  # by which an estimate that is not confirmed is taken to be too low
+
+
+@dataclasses.dataclass
+class Bench:
+    """`original` has no exact solution, and keeps its checkpoints in the cure's own folder.
+
+    `spent` are the seconds of earlier calls that were interrupted.
+    """
+
+    original: Experiment
+    began: float
+    estimating: float = math.inf  # seconds for the splines
+
+    def __post_init__(self) -> None:
+        kept = json.loads(self._path.read_bytes()) if self._path.exists() else {}
+        self.spent: float = kept.get("seconds", 0.0)
+        self._known: Json = kept.get("known", {})
+        self._held: dict[str, tuple[Run, Evidence]] = {}
+        self._said: dict[str, tuple[Diagnosis, list[Finding], Json]] = {}
+        self._solved = self.original.solved
+
+    @property
+    def _path(self) -> Path:
+        return Path(self.original.checkpoints or "") / "trials.json"
+
+    @property
+    def seconds(self) -> float:
+        return self.spent + time.monotonic() - self.began
+
+    def save(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        facts = {"format": 1, "job": "cure", "seconds": self.seconds, "known": self._known}
+        disk.write_text(self._path, json.dumps(facts, indent=1))
+
+    def once(self, key: str, work: Callable[[], Any]) -> Any:
+        """So a search that is run again makes the same choices, up to where it was stopped."""
+        if key not in self._known:
+            self._known[key] = plain(work())
+            self.save()
+        return self._known[key]
+
+    def key(self, experiment: Experiment) -> str:
+        overrides = changes.between(self.original.study, experiment.study)
+        return digest.digest([overrides, experiment.seed], plain)[0]
+
+    def faults(self) -> list[Json]:
+        """The findings that no training can mend."""
+
+        def find() -> list[Json]:
+            found = mistakes(Evidence.before_training(self.original))
+            return [one.to_json() for one in found if is_fault(one.to_json())]
+
+        return self.once("faults", lambda: self._guarded(find, lambda _: []))
+
+    def outcome(self, experiment: Experiment, shorter: Experiment | None = None) -> Json:
+        """`shorter` is a finished trial that this one only continues. A crash is a result."""
+
+        def work() -> Json:
+            began = time.monotonic()
+            found = self._guarded(
+                lambda: self._judged(experiment, shorter), lambda cause: {"cause": cause}
+            )
+            nothing = {"status": "failed", "estimated_error": None, "score": None}
+            return nothing | found | {"seconds": time.monotonic() - began}
+
+        return self.once(self.key(experiment), work)
+
+    def diagnosed(
+        self, experiment: Experiment, allowed: float
+    ) -> tuple[Diagnosis, list[Finding], Json]:
+        """With the causes that are found within so many seconds."""
+        if (key := self.key(experiment)) in self._said:
+            return self._said[key]
+        evidence = self.evidence(experiment)[1]
+        try:
+            with until(time.monotonic() + min(allowed, seconds_left())):
+                found = diagnose(evidence, quick=allowed <= 0)
+        except OutOfTime:
+            causes = list(evidence.found.values())
+            with until(math.inf):
+                said, _, arrays = diagnose(evidence, quick=True)
+            found = said, causes, arrays
+        return self._said.setdefault(key, found)
+
+    def diagnosis(self, experiment: Experiment, allowed: float) -> Json:
+        def work() -> Json:
+            said, findings, _ = self.diagnosed(experiment, allowed)
+            return {"verdict": said.verdict, "findings": [one.to_json() for one in findings]}
+
+        failed = {"verdict": "unknown", "findings": []}
+        return self.once(
+            f"diagnosis {self.key(experiment)}", lambda: self._guarded(work, lambda _: failed)
+        )
+
+    def evidence(self, experiment: Experiment) -> tuple[Run, Evidence]:
+        """Trained, or else read from its checkpoint. The latest few are held."""
+        if (key := self.key(experiment)) not in self._held:
+            experiment.solved.update(self._solved)
+            run = self._train(experiment)
+            self._held = dict(list(self._held.items())[-2:])
+            self._held[key] = run, Evidence.of(experiment, run)
+        self._held[key] = self._held.pop(key)
+        return self._held[key]
+
+    def other_seed(self, experiment: Experiment) -> Experiment | None:
+        return (
+            None
+            if ignores_seed(experiment.given_model)
+            else experiment.reseeded(experiment.seed + 1)
+        )
+
+    @staticmethod
+    def _guarded(work: Callable[[], Any], failed: Callable[[str], Any]) -> Any:
+        try:
+            return work()
+        except Exception as error:  # such as the user's own code, or a lack of memory
+            return failed(cause_of(error))
+
+    def _train(self, experiment: Experiment) -> Run:
+        """An accelerator trains the second seed in the same batch, which then finds it done."""
+        stops, experiments = stops_of(experiment), [experiment]
+        twin = (
+            experiment.seed == self.original.seed and not on_cpu() and self.other_seed(experiment)
+        )
+        if twin and shape_of(twin.start.objective) == shape_of(experiment.start.objective):
+            experiments.append(twin)
+        return running.train(
+            [lane(one, stops) for one in experiments], stops, Lanes(len(experiments))
+        )[0]
+
+    def _judged(self, experiment: Experiment, shorter: Experiment | None) -> Json:
+        began, journal = time.monotonic(), lane(experiment, stops_of(experiment)).journal
+        if shorter and journal and not journal.holds(0):
+            earlier = copy.copy(self.evidence(shorter)[0])
+            earlier.status, earlier.pilot = Status.running, None
+            journal.save(0, earlier)
+        run, evidence = self.evidence(experiment)
+        found = {"status": run.outcome, "training_seconds": time.monotonic() - began}
+        if run.outcome != "finished":
+            return found
+        now = evidence.now
+        if not now.ladder.ignores_the_network:  # so that it starts anew in each trial
+            limit = time.monotonic() + min(self.estimating, seconds_left())
+            with contextlib.suppress(OutOfTime), until(limit):
+                _ = now.correction
+        if now.correction.method == "splines":  # the problem is the same in every trial
+            self._solved.setdefault(ladder_key(now.posed), now.ladder)
+        self._solved.update(experiment.solved)
+        errors, between = now.field_errors, now.correction.between
+        if between is not None:
+            errors = np.fmax(errors, between[0] / np.where(now.scale.zero, np.nan, between[1]))
+        ranges = field_ranges(now)
+        parts = [(errors[k], ranges[k]) for k in np.flatnonzero(now.judged)]
+        parts += [(one["error"], one["error_range"]) for one in by_unknown(now, True).values()]
+        each = [min(error, 1) * (1 if np.isfinite(ends.high) else _DOUBT) for error, ends in parts]
+        return found | {
+            "estimated_error": now.estimated_error(),
+            "error_range": error_range(now),
+            "score": np.nanmax([*each, 0]) if np.isfinite(now.worst(errors)) else None,
+            "bound": max(ends.high for _, ends in parts),
+            "overfitted": evidence.overfitted,
+            "stalled": run.status == Status.stalled,
+        }
+
+
+def is_fault(finding: Json) -> bool:
+    return bool(RULES.load(finding["cause"]).denial)

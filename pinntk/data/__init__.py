@@ -1,0 +1,1 @@
+"""Tables of numbers that users bring: their file formats, their cells and their checks."""

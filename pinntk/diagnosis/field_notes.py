@@ -1,0 +1,37 @@
+"""The sentences that say how a field is judged, where that is not by its plain relative error."""
+
+import numpy as np
+
+from pinntk.study.snapshot import Inspection
+
+
+def remarks(now: Inspection, field: int) -> str | None:
+    """What a reader of this field's error should know, if anything."""
+    name, posed, said = now.experiment.problem.fields[field], now.posed, []
+    counts = posed.support.counts[field]
+    if posed.undetermined[0][field]:
+        return None if now.judged[field] else f"The terms do not determine {name}."
+    if posed.levels.shifted[field]:
+        level = "a function of time" if posed.levels.drifting[field] else "a constant"
+        said.append(
+            f"The terms fix {name} only up to its level: {level} may be added to it. It is judged "
+            "up to that level, which an error against an exact solution still includes."
+        )
+    if posed.support.on_wall[field]:
+        said.append(f"Only terms on a wall use {name}, so it is judged on that wall.")
+    elif not counts.all():
+        said.append(
+            f"An equation uses {name} in {counts.mean():.0%} of the domain, and it is judged there."
+        )
+    if now.scale.zero[field] and now.scale.implied[field]:
+        size = now.scale.implied[field] / np.sqrt(counts.sum())
+        said.append(
+            f"The solution for {name} is zero, so its error is relative to {size:.2g}, the size "
+            "that the rest of its equations give it."
+        )
+    if posed.norm.forbidden is not None:
+        said.append(
+            f"The terms alone leave {name} open, and the model's own build rules out the other "
+            "solutions. It is judged against the one that the model can approach."
+        )
+    return " ".join(said) or None

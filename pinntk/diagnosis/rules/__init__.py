@@ -1,0 +1,30 @@
+"""The causes of a failure, in the order of their checks. None needs an exact solution."""
+
+from pinntk.util.settings import Catalogue
+
+RULES = Catalogue(
+    __name__,
+    {
+        "not-finite": "not_finite:NotFinite",
+        "trivial-solution": "trivial_solution:TrivialSolution",
+        "inconsistent": "inconsistent:Inconsistent",
+        "unidentifiable": "unidentifiable:Unidentifiable",
+        "point-source": "point_source:PointSource",
+        "rough-activation": "rough_activation:RoughActivation",
+        "precision": "precision:Precision",
+        "saturation": "saturation:Saturation",
+        "unstable-step": "unstable_step:UnstableStep",
+        "unknown-scale": "unknown_scale:UnknownScale",
+        "small-step": "small_step:SmallStep",
+        "capacity": "capacity:Capacity",
+        "noise-floor": "noise_floor:NoiseFloor",
+        "aliasing": "aliasing:Aliasing",
+        "causality": "causality:Causality",
+        "singularity": "singularity:Singularity",
+        "units": "units:Units",
+        "imbalance": "imbalance:Imbalance",
+        "unmet-conditions": "unmet_conditions:UnmetConditions",
+        "undersampling": "undersampling:Undersampling",
+        "spectral-bias": "spectral_bias:SpectralBias",
+    },
+)

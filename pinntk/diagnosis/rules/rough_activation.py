@@ -1,0 +1,28 @@
+"""The network has fewer derivatives than the operators take."""
+
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+from pinntk.error.face_constraints import is_piecewise_linear
+
+
+class RoughActivation(Rule):
+    hides = ("slow",)
+
+    def check(self, evidence: Evidence) -> Finding | None:
+        experiment, now, order = evidence.experiment, evidence.now, evidence.now.rows.order
+        if experiment.own_model is None:
+            words, smooth = (
+                experiment.roughness(evidence.failing),
+                experiment.network_smoothness().order,
+            )
+            tanh = Remedy({"network.activation": "tanh"})
+            return self.finding(words, tanh, order=order, smoothness=smooth) if words else None
+        if (
+            evidence.failing
+            and order > 1
+            and is_piecewise_linear(experiment.model, now.probes.bounds)
+        ):
+            words = f"The operators have order {order}, and your model's second derivative is zero "
+            words += "wherever it was tried, as that of a ReLU network is."
+            smoother = Remedy(advice="Give your model a smooth activation, such as tanh.")
+            return self.finding(words, smoother, order=order, smoothness=0)
+        return None

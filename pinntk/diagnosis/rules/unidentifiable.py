@@ -1,0 +1,50 @@
+"""The terms leave a field or an unknown open."""
+
+import numpy as np
+
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
+from pinntk.error.identifiability import Freedom
+from pinntk.geometry.box import Face
+
+
+class Unidentifiable(Rule):
+    hides, of_statement = ("slow",), True
+    denial = "The terms have many solutions, and the network is at best near one of them."
+
+    def check(self, evidence: Evidence) -> Finding | None:
+        if (freedom := evidence.posed.freedom) is None:
+            return None
+        fields, unknowns = (
+            evidence.experiment.problem.fields,
+            sorted(evidence.experiment.problem.unknowns),
+        )
+        free = np.concatenate(evidence.now.posed.undetermined)
+        names = [name for name, is_free in zip([*fields, *unknowns], free, strict=True) if is_free]
+        words = f"A change of {' and '.join(names)} moves the scaled residuals by only "
+        words += f"{freedom.response:.1g} of its own size, so the terms do not determine it."
+        lacking = _lacking(evidence, freedom, [name for name in names if name in fields])
+        advice = "Add a boundary or initial condition, or data, that this change would break."
+        if lacking:
+            words += f" No term states {', or '.join(lacking)}."
+            advice = f"Add a term that states {lacking[0]}, or data there."
+        elif set(names) <= set(unknowns):
+            advice = f"Add data that depend on {names[0]}, or fix one of the unknowns."
+        numbers = {"response": freedom.response, "undetermined": names, "lacking": lacking}
+        return self.finding(words, Remedy(advice=advice), **numbers)
+
+
+def _lacking(evidence: Evidence, freedom: Freedom, names: list[str]) -> list[str]:
+    """The conditions that are missing, with the faces on which the change is largest first."""
+    box, points = evidence.experiment.problem.box, evidence.experiment.test_points
+    posed = evidence.now.posed
+    squares = (freedom.changes[:, 0].reshape(-1, len(points)) ** 2).sum(axis=0)
+
+    def size_near(face: Face) -> float:
+        distances = np.abs(points[:, face.axis] - box.position(face))
+        return float(squares[distances <= np.quantile(distances, 0.1)].mean())
+
+    if not names:
+        return []
+    faces = sorted(posed.bare_faces, key=size_near, reverse=True)
+    named = [f"a condition on {box.names[f.axis]} = {box.position(f):g}" for f in faces]
+    return posed.missing_at_start + named

@@ -1,0 +1,134 @@
+"""What a model's build guarantees or rules out, whatever its parameters. It is found by trial."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pinntk.error.hard_constraints import perturbed
+from pinntk.geometry.region import Region
+from pinntk.networks.model import Model
+from pinntk.operators import indices as multi
+from pinntk.operators.functionals import Atoms, Functionals, concatenate
+
+_POINTS, _MOST_POINTS = {1: 4, 2: 96, 3: 96}, 512  # on a face, by the number of coordinates
+_STEP = 1e-3  # of an axis, for finite differences
+
+
+class Guarantee(NamedTuple):
+    """A field is fixed at the low (0) or high (1) `end` of an axis, or else periodic along it."""
+
+    field: int
+    axis: int
+    end: int | None
+
+
+def guarantees(model: Model, region: Region) -> list[Guarantee]:
+    """The faces on which a field's value is fixed, and the axes along which it is periodic."""
+    moved, found = perturbed(model, np.random.default_rng(0)), []
+    inside = [np.asarray(values_of(m, _inside(region))) for m in (model, moved)]
+    slack = 1e3 * np.finfo(inside[0].dtype).eps * np.abs(inside).max(axis=(0, 1))
+    # The walls are nothing special to a field that no parameter moves.
+    movable = np.flatnonzero(np.abs(inside[0] - inside[1]).max(axis=0) > slack)
+    for axis in range(len(region.box.names)):
+        faces = _faces(region, axis)
+        now, later = (np.array([values_of(m, face) for face in faces]) for m in (model, moved))
+        for field in map(int, movable):
+            fixed = np.abs(now - later)[:, :, field].max(axis=1) <= slack[field]
+            found += [Guarantee(field, axis, int(end)) for end in np.flatnonzero(fixed)]
+            matches = np.abs(later[0] - later[1])[:, field].max() <= slack[field]
+            # A saturated network matches at both ends too, but only by being flat.
+            varies = np.abs(later[0] - inside[1])[:, field].max() > slack[field]
+            if matches and varies and not fixed.any() and _slopes_match(moved, region, axis, field):
+                found.append(Guarantee(field, axis, None))
+    return found
+
+
+def _slopes_match(model: Model, region: Region, axis: int, field: int) -> bool:
+    """Whether a field leaves one end of an axis as it comes to the other. An even one does not."""
+    low, high = _faces(region, axis)
+    step = _STEP * (high - low)
+    start, first, second, last = (
+        np.asarray(values_of(model, points))[:, field]
+        for points in (low, low + step, low + 2 * step, high - step)
+    )
+    # Across the joint, the second difference is then no larger than it is just beside the joint.
+    across, beside = (
+        np.abs(d).max() for d in (first - 2 * start + last, second - 2 * first + start)
+    )
+    return bool(across <= 10 * beside + 1e3 * np.finfo(start.dtype).eps * np.abs(start).max())
+
+
+def built_in_conditions(
+    model: Model, region: Region, known: Sequence[Guarantee], order: int, unknowns: int
+) -> tuple[Functionals, Float[np.ndarray, " rows"]] | None:
+    """Rows L and values y with L u = y for any parameters.
+
+    A periodic field is taken to have periodic derivatives below `order`, as an embedding gives.
+    """
+    found = []
+    for field, axis, end in known:
+        faces = _faces(region, axis)
+        held, values = [region.holds(face) for face in faces], values_of(model, faces[end or 0])
+        rows = _Rows(field, values.shape[1], unknowns)
+        if end is not None:
+            found.append(
+                (rows.at([faces[end][held[end]]], ()), np.asarray(values)[held[end], field])
+            )
+        else:
+            pairs = [face[held[0] & held[1]] for face in faces]
+            zeros = np.zeros(len(pairs[0]))
+            found += [(rows.at(pairs, (axis,) * n), zeros) for n in range(max(order, 1))]
+    if not (found := [one for one in found if len(one[1])]):
+        return None
+    return concatenate([rows for rows, _ in found]), np.concatenate([y for _, y in found])
+
+
+def _inside(region: Region) -> np.ndarray:
+    dimension = len(region.box.names)
+    shape = _POINTS.get(dimension, _MOST_POINTS), dimension
+    return np.random.default_rng(1).uniform(region.bounds[0], region.bounds[1], shape)
+
+
+def _faces(region: Region, axis: int) -> list[np.ndarray]:
+    across = np.arange(len(region.box.names)) == axis
+    return [np.where(across, end, _inside(region)) for end in region.bounds[:, axis]]
+
+
+class _Rows:
+    def __init__(self, field: int, fields: int, unknowns: int) -> None:
+        self._field, self._unknowns = np.eye(fields)[field], unknowns
+
+    def at(self, faces: list[np.ndarray], axes: tuple[int, ...]) -> Functionals:
+        """The field's derivative in `axes` on one face, less that on a second."""
+        count, dimension = faces[0].shape
+        signs = np.repeat([1.0, -1.0][: len(faces)], count)
+        coefficients = jnp.asarray(np.outer(signs, self._field)[:, :, None])
+        index = multi.from_axes(axes, dimension)
+        atoms = Atoms(jnp.asarray(np.concatenate(faces)), coefficients, (index,))
+        owners = jnp.arange(count * (len(faces) - 1))
+        return Functionals(atoms, owners, jnp.zeros((count, self._unknowns)))
+
+
+def is_piecewise_linear(model: Model, bounds: Float[np.ndarray, "dim 2"]) -> bool:
+    """Whether the model has no curvature at random points, as a ReLU network has none."""
+    points, directions = np.random.default_rng(0).uniform(
+        bounds[:, 0], bounds[:, 1], (2, 16, len(bounds))
+    )
+    return not np.asarray(_curvatures(model, points, directions)).any()
+
+
+@jax.jit
+def values_of(model: Model, points: Array) -> Float[Array, "points fields"]:
+    return jax.vmap(model)(points)
+
+
+@jax.jit
+def _curvatures(model: Model, points: Array, directions: Array) -> Float[Array, "points fields"]:
+    def slopes(x: Array) -> Array:
+        return jax.jvp(jax.vmap(model), (x,), (directions,))[1]
+
+    return jax.jvp(slopes, (points,), (directions,))[1]

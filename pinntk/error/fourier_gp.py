@@ -1,0 +1,115 @@
+"""A network's error by a Gaussian process, where no second solver has converged.
+
+The error e of a solution satisfies L e = r, to first order for a nonlinear L. The process does not
+share the network's bias against high frequencies: it has random Fourier features with a Matérn
+spectrum, whose corner frequency and noise are chosen by evidence.
+"""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from pinntk.error.basis import cosines, design, pieces
+from pinntk.error.residuals import FEWEST_ROWS, ErrorEstimate, Probes
+from pinntk.linalg.device import Matrix, algebra
+from pinntk.linalg.matrices import times
+
+_FEATURES = 1200
+_MOST_ROWS = 1000  # of one term
+_TOP_FREQUENCY = {1: 600.0, 2: 120.0}  # radians across the domain; 30 in more dimensions
+_NOISES = 10.0 ** np.arange(-12, -2)
+
+
+def by_process(probes: Probes) -> ErrorEstimate:
+    """Its leftover is that of rows which are left out one at a time."""
+    probes = probes.thinned(_MOST_ROWS).fitting(4 * probes.fields * _FEATURES, squares=4)
+    radii, waves, phases = _waves(np.ptp(probes.bounds, axis=1))
+    crowding = min(len(probes.bounds), 3) / 2
+
+    basis = cosines(waves, phases)
+    features, fits = design(probes.rows, basis), []
+    tail = probes.rows.order + 1.5 + crowding
+    for corner in np.geomspace(3, radii[-1] / 3, 4):
+        amplitudes = np.sqrt(radii**crowding / (1 + (radii / corner) ** 2) ** tail)
+        amplitudes = np.tile(amplitudes, features.shape[1] // _FEATURES)
+        fits.append(_fit(features, amplitudes, probes))
+    _, weights, leftover = max(fits, key=lambda fit: fit[0])
+    parts = (probes.outputs.take(np.r_[at]) for at in pieces(len(probes.outputs)))
+    errors = np.vstack([times(design(part, basis), weights) for part in parts]).T
+    return ErrorEstimate(
+        errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), leftover, "process"
+    )
+
+
+def frequency_profile(
+    points: Float[np.ndarray, "points dim"], values: np.ndarray, sides: Float[np.ndarray, " dim"]
+) -> Float[np.ndarray, "bands 2"]:
+    """For bands of cycles across the domain, the strongest wave's share of `values`²."""
+    radii, waves, _ = _waves(sides)
+    unit = values / (np.sqrt(np.mean(values**2)) or 1)
+    single = (a.astype(np.float32) for a in (waves * sides, (points - points[0]) / sides, unit))
+    shares = np.minimum(2 * np.asarray(_power(*single), np.float64), 1)
+    bands = np.round(4 * np.log2(np.maximum(radii / (2 * np.pi), 0.5)))
+    return np.array([(2 ** (band / 4), shares[bands == band].max()) for band in np.unique(bands)])
+
+
+@algebra
+def _power(xp: Any, waves: Any, points: Any, values: Any) -> Any:
+    angles = waves @ points.T
+    return sum((wave(angles) @ values / len(values)) ** 2 for wave in (xp.cos, xp.sin))
+
+
+def _waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Radians across the domain, wave vectors and phases."""
+    dimension, random = len(sides), np.random.default_rng(0)
+    # Denser at high frequencies in more dimensions, where there are more modes to cover.
+    quantiles = ((np.arange(_FEATURES) + 0.5) / _FEATURES) ** (2 / min(dimension, 3))
+    radii = _TOP_FREQUENCY.get(dimension, 30.0) * quantiles
+    directions = random.standard_normal((_FEATURES, dimension))
+    waves = radii[:, None] * directions / np.linalg.norm(directions, axis=1, keepdims=True) / sides
+    return radii, waves, random.uniform(0, 2 * np.pi, _FEATURES)
+
+
+def _fit(
+    features: Matrix, amplitudes: np.ndarray, probes: Probes
+) -> tuple[float, Float[np.ndarray, "features terms"], float]:
+    """The log evidence at the best noise, each term's share of the weights, and the leftover."""
+    slopes = np.asarray(probes.rows.sensitivities)
+    table, norms = _table(features, amplitudes, slopes)
+    norms, count = np.asarray(norms), len(amplitudes)
+    scale, crowded = np.ones(len(norms)), np.zeros(len(norms), bool)
+    for rows in probes.blocks.values():
+        scale[rows] = np.maximum(norms[rows], 1e-3 * norms[rows].max())
+        crowded[rows] = rows.stop - rows.start >= FEWEST_ROWS
+    # Rows that an ansatz or an embedding makes vanish say nothing.
+    alive = np.flatnonzero(norms > 1e-12 * norms.max())
+    if not probes.residuals[alive].any():
+        return 0.0, np.zeros((count, len(probes.blocks))), 0.0
+    sides = probes.by_term()[alive] / scale[alive, None]
+    evidence, weights, left_out = map(np.asarray, _regressed(table, alive, scale[alive], sides))
+    leftover = float(np.linalg.norm(left_out[crowded[alive]]) / np.linalg.norm(sides.sum(axis=1)))
+    weights = weights[:count] * amplitudes[:, None]
+    return float(evidence - np.log(scale[alive]).sum()), weights, leftover
+
+
+@algebra
+def _table(xp: Any, features: Any, amplitudes: Any, slopes: Any) -> tuple[Any, Any]:
+    """With a column for each unknown, and the norms of its rows."""
+    table, sizes = features * amplitudes, xp.linalg.norm(slopes, axis=0)
+    table = xp.hstack([table, slopes * xp.linalg.norm(table) / xp.where(sizes > 0, sizes, 1)])
+    return table, xp.linalg.norm(table, axis=1)
+
+
+@algebra
+def _regressed(xp: Any, table: Any, alive: Any, scale: Any, sides: Any) -> tuple[Any, Any, Any]:
+    table = table[alive] / scale[:, None]
+    eigenvalues, vectors = xp.linalg.eigh(table @ table.T)
+    components = vectors.T @ sides
+    variances, total = xp.maximum(eigenvalues, 0) + _NOISES[:, None], components.sum(axis=1)
+    misfit = xp.mean(total**2 / variances, axis=1)
+    evidence = -(len(table) * xp.log(misfit) + xp.log(variances).sum(axis=1)) / 2
+    best = variances[evidence.argmax()]
+    solved = vectors @ (components / best[:, None])
+    left_out = solved.sum(axis=1) / (vectors**2 @ (1 / best))  # each row, from all the others
+    return evidence.max(), table.T @ solved, left_out

@@ -1,0 +1,90 @@
+"""Finds the fields that the terms fix only up to a level.
+
+The pressure of an incompressible flow is the common case: only its gradient enters, so any constant
+may be added to it, and in an unsteady flow any function of time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from jaxtyping import Bool, Float
+from numpy.polynomial import legendre
+
+from pinntk.error.residuals import Probes
+
+_UNNOTICED = 1e-10  # the response of dimensionless rows that counts as none
+_DEGREE = 8  # of the polynomials in time that are tried
+
+
+class FreeLevels(NamedTuple):
+    """The shifts of the fields that no term notices.
+
+    Each row of `constants` has a number to add to every field. A field that is `drifting` may also
+    have a function of time added.
+    """
+
+    constants: Float[np.ndarray, "shifts fields"]
+    drifting: Bool[np.ndarray, " fields"]
+
+    @classmethod
+    def none(cls, fields: int) -> "FreeLevels":
+        return cls(np.zeros((0, fields)), np.zeros(fields, bool))
+
+    @property
+    def shifted(self) -> Bool[np.ndarray, " fields"]:
+        """The fields that have a free level."""
+        return self.constants.any(axis=0) | self.drifting
+
+
+def free_levels(probes: Probes, time: int | None, units: np.ndarray) -> FreeLevels:
+    """The free levels of dimensionless `probes`, whose fields have these `units`."""
+    coefficients = np.asarray(probes.rows.atoms.coefficients, np.float64)
+    gains = np.asarray(probes.outputs.atoms.coefficients, np.float64)[:, :, 0]
+    gains = gains.reshape(probes.fields, -1, probes.fields).sum(axis=2)
+    # Under an ansatz whose factor varies, a shift of the network is no shift of the field.
+    plain = np.ptp(gains, axis=1) <= 1e-6 * np.abs(gains).max(axis=1)
+    used = np.flatnonzero(plain & coefficients.any(axis=(0, 2)))
+    responses = _responses(probes, time)
+    constants = np.zeros((0, probes.fields))
+    if len(used):
+        null = _echelon(_null_space(responses[:, used, 0]))
+        constants = np.zeros((null.shape[1], probes.fields))
+        constants[:, used] = np.where(np.abs(null.T) > 1e-8, null.T, 0) * gains[used, 0]
+    drifting = np.zeros(probes.fields, bool)
+    if time is not None and len(probes.bounds) > 1:
+        # Conditions at a moment or two, such as an initial pressure, leave the other times free.
+        drifting[used] = [_null_space(responses[:, f]).shape[1] > _DEGREE // 2 for f in used]
+    return FreeLevels(constants * units, drifting)
+
+
+def _responses(probes: Probes, time: int | None) -> Float[np.ndarray, "rows fields degrees"]:
+    """Each row applied to Legendre polynomials in time, or to the constant if there is no time."""
+    atoms = probes.rows.atoms
+    coefficients = np.asarray(atoms.coefficients, np.float64)
+    table = np.zeros((len(atoms), probes.fields, 1 if time is None else _DEGREE + 1))
+    for k, index in enumerate(atoms.indices):
+        if time is None and not any(index):
+            table += coefficients[:, :, k, None]
+        elif time is not None and sum(index) == index[time]:
+            low, high = probes.bounds[time]
+            share = 2 * (np.asarray(atoms.points, np.float64)[:, time] - low) / (high - low) - 1
+            derived = legendre.legder(np.eye(_DEGREE + 1), index[time], 2 / (high - low))
+            table += coefficients[:, :, k, None] * legendre.legval(share, derived).T[:, None]
+    rows, partners = np.split(table, [len(probes.rows)])
+    rows[np.asarray(probes.rows.owners)] += partners
+    return rows
+
+
+def _null_space(responses: Float[np.ndarray, "rows shifts"]) -> Float[np.ndarray, "shifts null"]:
+    padded = np.vstack([responses, np.zeros((responses.shape[1],) * 2)])
+    _, singular, directions = scipy.linalg.svd(padded, full_matrices=False)
+    return directions[singular < _UNNOTICED].T
+
+
+def _echelon(basis: Float[np.ndarray, "fields null"]) -> Float[np.ndarray, "fields null"]:
+    """The basis of the same space in which each column has a 1 for a field that no other moves."""
+    if not basis.size:
+        return basis
+    leading = scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
+    return basis @ np.linalg.inv(basis[leading])

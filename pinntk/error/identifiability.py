@@ -1,0 +1,125 @@
+"""Looks for a change of the fields or the unknowns that no term notices.
+
+With A the linearised terms and B the error norm, both applied to polynomials, the weakest response
+is the least of ‖A c‖ / ‖B c‖. That is the smallest generalised singular value of (A, B), which is
+found from an orthonormal basis of the stacked matrix (Golub and Van Loan, Matrix Computations).
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from pinntk.error.basis import design, polynomials, row_sizes
+from pinntk.error.norm import ErrorNorm
+from pinntk.error.residuals import Probes
+from pinntk.linalg.device import algebra, triangle
+from pinntk.operators import indices as multi
+
+_MOST_FUNCTIONS = 160
+_MOST_DEGREE = 20
+_WEAK = 1e-4  # a response that is no response, if it is still falling
+_RESOLVED = 1e-11  # of the largest singular value; weaker polynomials vanish wherever it matters
+_INVOLVED = 0.01  # the share of a free change from which a field or an unknown takes part in it
+_MOST_CHANGES = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Freedom:
+    """Changes that move the scaled residuals by about `response` times their own size.
+
+    Each column of `changes` is one of them at the outputs, and the same column of `shifts` is its
+    part in the unknowns. The weakest comes first. It is `exact` if the response is round-off.
+    """
+
+    response: float
+    changes: Float[np.ndarray, "outputs changes"]
+    shifts: Float[np.ndarray, "unknowns changes"]
+    exact: bool = False
+
+    def involves(self, fields: int) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the fields and of the unknowns that take part in these changes."""
+        by_field = self.changes.reshape(fields, -1, self.changes.shape[1])
+        sizes = np.sqrt(np.mean(by_field**2, axis=1) / fields)
+        return sizes.max(axis=1) > _INVOLVED, np.abs(self.shifts).max(axis=1) > _INVOLVED
+
+
+def undetermined(
+    probes: Probes, norm: ErrorNorm, ignored: np.ndarray | None = None
+) -> Freedom | None:
+    """A polynomial change with no response, or with one that keeps falling as the degree rises.
+
+    The weakest response of a problem that is merely stiff levels off. A change counts by its size
+    in `norm` and in the unknowns, without those of the mask `ignored`.
+    """
+    dimension, blocks = len(probes.bounds), probes.blocks
+    room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in blocks.values()) // 3)
+    degrees = [n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1)]
+    counted = np.ones(len(probes.unknowns), bool) if ignored is None else ~ignored
+    best = _weakest(probes, norm, counted, degrees[-1])
+    if best.response < _round_off(probes):
+        return dataclasses.replace(best, exact=True)
+    if best.response >= _WEAK:
+        return None
+    coarser = _weakest(probes, norm, counted, degrees[-1] * 3 // 4)
+    return best if best.response < coarser.response / 10 else None
+
+
+def _round_off(probes: Probes) -> float:
+    return max(1e-9, 10 * float(np.finfo(probes.rows.atoms.points.dtype).eps))
+
+
+def _weakest(probes: Probes, norm: ErrorNorm, counted: np.ndarray, degree: int) -> Freedom:
+    rows, bounds = probes.rows, probes.bounds
+    basis = polynomials(np.array(multi.up_to(degree, len(bounds))), bounds)
+    sizes = row_sizes(rows, 2 / np.ptp(bounds, axis=1))
+    scale = np.where(sizes.any(axis=1), sizes.sum(axis=1), 1)
+    for at in probes.blocks.values():
+        scale[at] *= math.sqrt(at.stop - at.start)
+    slopes = np.asarray(rows.sensitivities, np.float64) / scale[:, None]
+    slopes /= np.where(slopes.any(axis=0), np.linalg.norm(slopes, axis=0), 1)
+    tables = design(rows, basis), scale, slopes, design(probes.outputs, basis)
+    responses, changes, shifts = map(
+        np.asarray, _least(*tables, norm.counts.ravel(), norm.shifts, counted)
+    )
+    weak = responses <= max(min(100 * responses[0], _WEAK), _round_off(probes), responses[0])
+    return Freedom(float(responses[0]), changes[:, weak], shifts[:, weak])
+
+
+@algebra
+def _least(
+    xp: Any,
+    responses: Any,
+    scale: Any,
+    slopes: Any,
+    values: Any,
+    counts: Any,
+    levels: Any,
+    counted: Any,
+) -> tuple[Any, Any, Any]:
+    """The weakest responses, with their changes at the outputs and in the unknowns."""
+    values = values * counts[:, None]
+    values = values - levels @ (levels.T @ values)
+    functions, unknowns = values.shape[1], len(counted)
+    terms = triangle(xp, xp.hstack([responses / scale[:, None], slopes]))
+    seen = triangle(xp, values / math.sqrt(len(values)))
+    seen = xp.block(
+        [
+            [seen, xp.zeros((len(seen), unknowns))],
+            [xp.zeros((unknowns, functions)), xp.diag(counted * 1.0)],
+        ]
+    )
+    stacked = xp.vstack([terms, seen])
+    lengths = xp.linalg.norm(stacked, axis=0)
+    lengths = xp.where(lengths > _RESOLVED, lengths, xp.inf)  # a level leaves only round-off
+    _, singular, directions = xp.linalg.svd(stacked / lengths, full_matrices=False)
+    resolved = singular > _RESOLVED * singular[0]
+    orthonormal = directions.T / lengths[:, None] / xp.where(resolved, singular, xp.inf)
+    # What is not resolved gets the largest response, so that it is never the weakest.
+    table = xp.vstack([terms @ orthonormal, xp.diag(1.0 - resolved)])
+    _, cosines, weakest = xp.linalg.svd(table, full_matrices=False)
+    cosines, weights = cosines[::-1][:_MOST_CHANGES], orthonormal @ weakest[::-1][:_MOST_CHANGES].T
+    ratios = cosines / xp.sqrt(xp.maximum(1 - cosines**2, 1e-16))
+    return ratios, values @ weights[:functions], weights[functions:] * counted[:, None]

@@ -1,0 +1,92 @@
+"""The relative errors of the fields and the unknowns, each with its range."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pinntk.study.snapshot import Inspection
+
+_SAMPLED = 0.05  # of an error, by which other test points may change it
+_DIGITS = 1e-3  # of an unknown
+_LARGE = 1 / 3  # a wild estimate makes the solution wild too, and says only that the error is large
+
+
+class Range(NamedTuple):
+    """The two ends between which a relative error lies. `high` is infinite if nothing bounds it."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def about(cls, distance: float, margin: float, size: float) -> "Range":
+        """The range of a `distance` from a solution of this `size`, known to within `margin`."""
+        if not size > 0:
+            return OPEN
+        margin = max(margin, _SAMPLED * distance)
+        return cls(max(distance - margin, 0) / size, (distance + margin) / size)
+
+    def verdict(self, target: float) -> str:
+        if self.high < target:
+            return "success"
+        return "failure" if self.low >= target else "unknown"
+
+
+OPEN = Range(0.0, np.inf)
+
+
+def field_ranges(now: Inspection) -> list[Range]:
+    """The range of each field's own relative error."""
+    return [_range(now, mask) for mask in np.eye(len(now.fields), dtype=bool)]
+
+
+def error_range(now: Inspection) -> Range:
+    """The range of the relative error of all judged fields in one norm."""
+    return _range(now, now.judged)
+
+
+def _range(now: Inspection, fields: np.ndarray) -> Range:
+    """The range for the fields of a mask, in one norm."""
+    found, scale = now.correction, now.scale
+
+    def norm(by_field: Any) -> float:
+        return float(np.linalg.norm(np.broadcast_to(by_field, fields.shape)[fields]))
+
+    size = scale.size_of(fields)
+    if not size > 0:
+        return OPEN
+    if found.margins is None:
+        return Range(min(norm(found.at_least) / max(size, norm(scale.upper)), _LARGE), np.inf)
+    distance, margin = norm(found.sizes(len(fields))), norm(found.margins)
+    if scale.unresolved[fields].all():  # the solution may be as small as it likes
+        return Range(Range.about(distance, margin, norm(scale.upper)).low, np.inf)
+    low, high = Range.about(distance, margin, size)
+    if found.between is not None and not scale.zero[fields].all() and norm(found.between[1]):
+        between = norm(found.between[0]) / norm(found.between[1])
+        high = max(high, Range.about(between * size, margin, size).high)
+    return Range(low, high)
+
+
+def by_unknown(now: Inspection, bounded: bool) -> dict[str, dict[str, Any]]:
+    """`value` is the trained one, and `estimate` the one that the terms ask for, within `range`."""
+    found = {}
+    for name, value in now.probes.unknowns.items():
+        estimate, margin = now.correction.unknowns.get(name, (np.nan, np.inf))
+        margin = margin if bounded and now.correction.confirmed else np.inf
+        margin = max(margin, min(_DIGITS * abs(estimate), abs(value - estimate) / 4))
+        gap, errors = abs(value - estimate), OPEN
+        if np.isfinite(margin):
+            ends = np.array([estimate - margin, estimate + margin])
+            with np.errstate(divide="ignore", invalid="ignore"):
+                misses = np.nan_to_num(np.abs(value / ends - 1), nan=np.inf, posinf=np.inf)
+            low = 0.0 if gap <= margin else misses.min()
+            errors = (
+                Range(low, misses.max()) if margin < abs(estimate) else Range(min(low, 1), np.inf)
+            )
+        found[name] = {
+            "value": value,
+            "estimate": estimate,
+            "range": (estimate - margin, estimate + margin),
+            "error": gap / (abs(estimate) or np.nan),
+            "error_range": errors,
+        }
+    return found

@@ -1,0 +1,104 @@
+"""The norm in which a network's error is measured.
+
+It is the L2 norm over each field's support, after the best shift of any level that the terms leave
+free. With Q an orthonormal basis of those shifts, it measures e − Q Qᵀ e in place of the error e.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+from jaxtyping import Float
+from numpy.polynomial import legendre
+
+from pinntk.error.free_levels import FreeLevels
+from pinntk.error.residuals import ErrorEstimate
+from pinntk.problem.support import Support
+
+Values = Float[np.ndarray, "outputs *more"]
+"""Dimensionless values of the fields, by field and then by point."""
+
+_POINTS_PER_FUNCTION = 24  # of time, so that a level that drifts cannot absorb a real error
+_FUNCTIONS = 21, 48  # the fewest, which cover every change that is tried as free, and the most
+
+
+@dataclasses.dataclass(frozen=True)
+class ErrorNorm:
+    """The norm for one problem and one kind of model.
+
+    `units` are the sizes of the fields, by which values are made dimensionless. `time` is the axis
+    along which a level may drift. `forbidden` is a pair (N, W) of matrices: the columns of N are
+    changes that no term notices but that the model cannot make, and Wᵀ u is the same for all the
+    model's parameters.
+    """
+
+    support: Support
+    levels: FreeLevels
+    units: Float[np.ndarray, " fields"]
+    time: int | None
+    forbidden: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.support.counts
+
+    @functools.cached_property
+    def shifts(self) -> Float[np.ndarray, "outputs shifts"]:
+        """The basis Q."""
+        steady = self.counts & ~self.levels.drifting[:, None]
+        columns = [(shift / self.units)[:, None] * steady for shift in self.levels.constants]
+        for field in np.flatnonzero(self.levels.drifting).tolist():
+            for function in self._functions_of_time(field):
+                columns.append(np.zeros(self.counts.shape))
+                columns[-1][field] = function * self.counts[field]
+        if not (columns := [column.ravel() for column in columns if column.any()]):
+            return np.zeros((self.counts.size, 0))
+        return np.linalg.qr(np.transpose(columns))[0]
+
+    def _functions_of_time(self, field: int) -> Float[np.ndarray, "functions points"]:
+        """Legendre polynomials in time. On a grid they span every function of it."""
+        times = self.support.points[field, :, self.time]
+        counted = times[self.counts[field]]
+        if not len(counted):
+            return np.zeros((0, len(times)))
+        count = np.clip(len(counted) // _POINTS_PER_FUNCTION, *_FUNCTIONS)
+        share = 2 * (times - counted.min()) / (np.ptp(counted) or 1) - 1
+        return legendre.legvander(share, min(count, len(np.unique(counted))) - 1).T
+
+    def project(self, values: Values) -> Values:
+        """The part of `values` that the norm measures."""
+        counted = (values.T * self.counts.ravel()).T
+        return counted - self.shifts @ (self.shifts.T @ counted)
+
+    def project_error(self, error: Values) -> Values:
+        """The same for the distance from a solution: from the one that the model can approach."""
+        error = self.project(error)
+        if self.forbidden is None:
+            return error
+        changes, invariants = self.forbidden
+        return error - changes @ np.linalg.lstsq(invariants.T @ changes, invariants.T @ error)[0]
+
+    def of(self, estimate: ErrorEstimate) -> ErrorEstimate:
+        """A dimensionless estimate of the error, as this norm sees it."""
+        by_term = {name: self.project_error(part) for name, part in estimate.by_term.items()}
+        total = self.project_error(estimate.total)
+        return dataclasses.replace(estimate, total=total, by_term=by_term)
+
+    def visible(self, fields: Float[np.ndarray, "fields points"]) -> np.ndarray:
+        """`project`, for fields in their own units."""
+        units = self.units[:, None]
+        return units * self.project((fields / units).ravel()).reshape(fields.shape)
+
+    def sizes(self, values: np.ndarray) -> Float[np.ndarray, " fields"]:
+        """The root mean square of each field's `values` over the points that count."""
+        squares = (values.reshape(self.counts.shape) * self.counts) ** 2
+        return np.sqrt(squares.sum(axis=1) / np.maximum(self.counts.sum(axis=1), 1))
+
+    def on(self, support: Support) -> "ErrorNorm":
+        """The same norm on other points."""
+        return dataclasses.replace(self, support=support, forbidden=None)
+
+    def without(self, fields: np.ndarray) -> "ErrorNorm":
+        """The norm in which the fields of this mask count nowhere."""
+        counts = self.counts & ~fields[:, None]
+        return self.on(dataclasses.replace(self.support, counts=counts))

@@ -1,0 +1,116 @@
+"""A loss term applied to a space of splines, on the host and in double precision."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, Float
+
+from pinntk.error.splines.space import Local, Space
+from pinntk.operators.pointwise import Pointwise
+
+_CHUNK = 2048  # points, so that one size is compiled
+_AT_THE_END = 1e-3
+_GAUGE = 1e-2
+
+
+def in_chunks(function: Callable[[np.ndarray], Any], count: int) -> Any:
+    """`function` of the numbers below `count`, which it gets in chunks of one size."""
+    chunks = np.resize(np.arange(count), (-(-count // _CHUNK), _CHUNK))
+    parts = [function(chunk) for chunk in chunks]
+    return jax.tree.map(lambda *each: np.concatenate(each, dtype=np.float64)[:count], *parts)
+
+
+class Tangent(NamedTuple):
+    """The fields' derivatives at each point, and the residuals there with their slopes."""
+
+    values: Float[np.ndarray, "points fields indices"]
+    residuals: Float[np.ndarray, "points equations"]
+    slopes: Float[np.ndarray, "points equations fields indices"]
+    by_unknown: Float[np.ndarray, "points equations unknowns"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rows:
+    """They run by point, then by equation. Each point stands for one of the `volumes`.
+
+    `paired` is as in a `LossTerm`. The `soft` ones give way to the others, as data do to an
+    equation. Those that are `measured` hold at these points only, and may be noisy. `time` is the
+    axis along which the problem evolves from its initial conditions, if it does. `gauge` rows
+    only choose one of the levels that the terms leave free, and are too weak to do anything else.
+    """
+
+    name: str
+    space: Space
+    points: Float[np.ndarray, "points dim"]
+    volumes: Float[np.ndarray, " points"]
+    rule: Pointwise
+    paired: bool = False
+    soft: bool = False
+    measured: bool = False
+    time: int | None = None
+    gauge: bool = False
+
+    @functools.cached_property
+    def local(self) -> Local:
+        return self.space.at(self.points, self.rule.indices)
+
+    @property
+    def emphasis(self) -> Float[np.ndarray, " rows"] | float:
+        """Later rows count for less, so that a feature that is too thin spoils no earlier time."""
+        if self.gauge:
+            return _GAUGE
+        if self.time is None:
+            return 1.0
+        edges, times = self.space.breaks[self.time], self.points[:, self.time]
+        shares = (times[: len(times) // (1 + self.paired)] - edges[0]) / np.ptp(edges)
+        return np.repeat(_AT_THE_END**shares, self.rule.equations)
+
+    def where(self, kept: np.ndarray) -> "Rows":
+        points, volumes, rule = jax.tree.map(
+            lambda x: np.asarray(x)[kept], (self.points, self.volumes, self.rule)
+        )
+        return dataclasses.replace(self, points=points, volumes=volumes, rule=rule)
+
+    def fold(self, by_point: Any, sign: int = -1) -> Any:
+        half = by_point.shape[0] // 2
+        return by_point[:half] + sign * by_point[half:] if self.paired else by_point
+
+    def tangent(self, weights: np.ndarray, unknowns: Mapping[str, float]) -> Tangent:
+        values = self.local.values(weights, self.rule.indices)
+        if self.rule.linear:
+            slopes, offsets = (np.asarray(part, np.float64) for part in self.rule.data)
+            residuals = np.einsum("pefi,pfi->pe", slopes, values) + offsets
+            return Tangent(values, residuals, slopes, np.zeros((*offsets.shape, len(unknowns))))
+        rule, known = jax.device_get(self.rule), {k: np.float64(v) for k, v in unknowns.items()}
+        residuals, slopes, by_name = in_chunks(
+            lambda some: _tangent(jax.tree.map(lambda x: x[some], rule), values[some], known),
+            len(values),
+        )
+        by_unknown = np.reshape([by_name[name] for name in unknowns], (-1, *residuals.shape))
+        return Tangent(values, residuals, slopes, np.moveaxis(by_unknown, 0, -1))
+
+    def matrix(self, slopes: np.ndarray) -> scipy.sparse.csr_array:
+        local = self.local
+        table = np.stack([local.derivative(index) for index in self.rule.indices], axis=1)
+        entries = slopes.reshape(len(slopes), -1, slopes.shape[-1]) @ table
+        width, count = local.columns[0].size, len(slopes) * self.rule.equations
+        columns = np.repeat(local.columns, self.rule.equations, axis=0).ravel()
+        starts = np.arange(count + 1, dtype=np.int32) * width
+        found = scipy.sparse.csr_array((entries.ravel(), columns, starts), (count, self.space.size))
+        found.eliminate_zeros()
+        return self.fold(found)
+
+    def smooth_response(self, slopes: np.ndarray) -> Float[np.ndarray, "rows equations fields"]:
+        """How strongly each row answers the smoothest wave of unit size in each field."""
+        waves = np.pi / np.array([np.ptp(edges) for edges in self.space.breaks])
+        return self.fold(np.abs(slopes) @ np.prod(waves ** np.array(self.rule.indices), axis=1), 1)
+
+
+@jax.jit
+def _tangent(rule: Pointwise, values: Array, unknowns: dict[str, Array]) -> Any:
+    return rule(values, unknowns), *rule.slopes(values, unknowns)

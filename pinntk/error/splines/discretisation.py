@@ -1,0 +1,239 @@
+"""A problem's terms at the points that suit a space of splines."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from pinntk.error.face_constraints import Guarantee, values_of
+from pinntk.error.hard_constraints import HardConstraint, HardConstraints
+from pinntk.error.norm import ErrorNorm
+from pinntk.error.splines.assembly import Rows, in_chunks
+from pinntk.error.splines.space import Space
+from pinntk.error.units import Units
+from pinntk.geometry.box import Face
+from pinntk.geometry.sampling import covered
+from pinntk.networks.model import Model
+from pinntk.operators import indices as multi
+from pinntk.operators.pointwise import Pointwise, Rule, Unknowns, affine_rule
+from pinntk.problem.problem import Problem
+from pinntk.problem.roles import Roles
+
+_ON_WALLS = 12  # points for each cell that a wall is likely to cross
+
+
+@dataclasses.dataclass(frozen=True)
+class Posing:
+    """A problem in the form that the splines solve, with fields that are measured in `units`.
+
+    The `guarantees` of the `model` are conditions too, and stand in for the `idle` terms. So are
+    the hard `constraints` that the `search` has found. `norm` is that of the error.
+    """
+
+    problem: Problem
+    model: Model
+    guarantees: Sequence[Guarantee]
+    search: HardConstraints
+    constraints: Sequence[HardConstraint]
+    idle: frozenset[str]
+    units: Units
+    norm: ErrorNorm
+
+    @functools.cached_property
+    def roles(self) -> Roles:
+        return Roles(self.problem)
+
+    @functools.cached_property
+    def evolves(self) -> bool:
+        """Whether each time follows from the earlier ones alone."""
+        problem, roles = self.problem, self.roles
+        if problem.box.time in (None, *self.folded) or problem.unknowns or roles.at_end(high=True):
+            return False
+        spread = [name for name in roles.interior if len(problem.bare(name).points) > 1]
+        built = [one for one in self.guarantees if (one.axis, one.end) == (problem.box.time, 0)]
+        return not set(spread) & set(roles.data) and bool(roles.at_end(high=False) or built)
+
+    @property
+    def order(self) -> int:
+        return max(multi.order(term.pointwise.indices) for term in self.problem.terms)
+
+    @property
+    def folded(self) -> frozenset[int]:
+        stated = (term.periodic for term in self.problem.stated.values() if term.periodic)
+        built = (one.axis for one in self.guarantees if one.end is None)
+        return frozenset([*map(self.problem.box.axis, stated), *built])
+
+    def rows(self, space: Space) -> list[Rows]:
+        """Raises `InputError` if a term is not defined at its new points."""
+        names = [name for name in self.problem.stated if name not in self.idle]
+        found = [self._term(name, space) for name in names]
+        found += [rows for one in self.guarantees if (rows := self._built_in(one, space))]
+        found += [rows for one in self.constraints if (rows := self._constrained(one, space))]
+        time = self.problem.box.time if self.evolves else None
+        return self._gauges(space) + [
+            dataclasses.replace(rows, rule=_in_units(rows.rule, self.units.network), time=time)
+            for rows in found
+        ]
+
+    def outputs(self, space: Space) -> Rows:
+        """The rows that give each dimensionless field at the points where it is judged."""
+        points, slopes, offsets = self._outputs
+        index = ((0,) * points.shape[1],)
+        rule = Pointwise((slopes, offsets), affine_rule, index, space.fields, 1)
+        return Rows("", space, points, np.ones(len(points)), rule)
+
+    @functools.cached_property
+    def _outputs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        places = self.norm.support.points
+        points = places.reshape(-1, places.shape[2])
+        own = np.repeat(np.eye(len(places)), places.shape[1], axis=0)
+        gains, offsets = self.ansatz(points)
+        return points, (own * gains)[:, None, :, None], (own * offsets).sum(axis=1, keepdims=True)
+
+    def ansatz(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """B and A as [points, fields], where the dimensionless fields are A + B · splines."""
+        slopes, offsets = self.problem.solution_term(points).pointwise.data
+        gains = np.asarray(slopes, np.float64)[..., 0].diagonal(axis1=1, axis2=2)
+        units = self.units
+        return gains * units.network / units.fields, np.asarray(offsets, np.float64) / units.fields
+
+    def network(self, points: np.ndarray, model: Model) -> np.ndarray:
+        """The dimensionless outputs of `model`, as [points, fields]."""
+        values = in_chunks(lambda some: values_of(model, points[some]), len(points))
+        return values / self.units.network
+
+    def _term(self, name: str, space: Space) -> Rows:
+        problem, stated = self.problem, self.problem.stated[name]
+        own = problem.terms[list(problem.stated).index(name)]
+        if name in problem.held_out.tied or (stated.has_own_points and stated.periodic):
+            points = np.asarray(own.points, np.float64)
+            volumes = np.ones(len(points))
+            return Rows(name, space, points, volumes, own.pointwise, own.paired, True, True)
+        parts, normals = problem.statements[name].parts, None
+        if stated.periodic:
+            points, volumes = self._pairs(space, problem.box.axis(stated.periodic))
+        elif parts:
+            each = [self._on(part, space) for part in parts]
+            points, volumes, normals = map(np.concatenate, zip(*each, strict=True))
+        else:
+            points, volumes = self._inside(space)
+            if stated.has_own_points:
+                kept = covered(problem.box, points, np.asarray(own.points, np.float64))
+                points, volumes = points[kept], volumes[kept]
+        rule = problem.term_at(name, points, normals, {}).pointwise
+        soft = name in self.roles.data and self.order > 0
+        return Rows(name, space, points, volumes, rule, own.paired, soft)
+
+    def _inside(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
+        """With points just inside curved walls, where a cell's sliver may have none of its own."""
+        region, (points, volumes) = self.problem.region, space.quadrature({})
+        if not region.axes:
+            return points, volumes
+        kept, (wall, _, normals) = region.holds(points), self._on("boundary", space)
+        step = min(np.diff(edges).min() for edges in space.breaks) / 20
+        near = (wall - step * normals)[::3]
+        box = self.problem.box
+        near = near[((near > box.low) & (near < box.high)).all(axis=1) & region.holds(near)]
+        return np.vstack([points[kept], near]), np.append(volumes[kept], np.zeros(len(near)))
+
+    def _on(self, part: Face | str, space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        region, box = self.problem.region, self.problem.box
+        if isinstance(part, Face):
+            points, volumes = space.quadrature({part.axis: box.position(part)})
+            if (kept := region.holds(points)).any():
+                return points[kept], volumes[kept], np.tile(box.normal(part), (kept.sum(), 1))
+        across = space.size / space.fields / min(space.shape)
+        count = 2 ** math.ceil(math.log2(_ON_WALLS * across * (1 + (part == "boundary"))))
+        points, normals = region.sample([part], count, "sobol", np.random.default_rng(0))
+        assert normals is not None
+        area = np.prod(box.high - box.low) / (box.high - box.low).mean()
+        return points, np.full(len(points), area / len(points)), normals
+
+    def _pairs(self, space: Space, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        (low, volumes), (high, _) = (
+            space.quadrature({axis: x}) for x in space.breaks[axis][[0, -1]]
+        )
+        kept = self.problem.region.holds(low) & self.problem.region.holds(high)
+        return np.vstack([low[kept], high[kept]]), np.tile(volumes[kept], 2)
+
+    def _built_in(self, one: Guarantee, space: Space) -> Rows | None:
+        if paired := one.end is None:
+            points, volumes = self._pairs(space, one.axis)
+        else:
+            points, volumes = space.quadrature({one.axis: space.breaks[one.axis][-one.end]})
+            points, volumes = (
+                part[self.problem.region.holds(points)] for part in (points, volumes)
+            )
+        if not len(points):
+            return None
+        count, dimension = max(self.order, 1) if paired else 1, points.shape[1]
+        indices = tuple(multi.from_axes((one.axis,) * n, dimension) for n in range(count))
+        slopes = np.zeros((len(points), count, space.fields, count))
+        slopes[:, :, one.field], offsets = np.eye(count), np.zeros((len(points), count))
+        if not paired:
+            offsets -= (self.network(points, self.model) * self.units.network)[:, [one.field]]
+        rule = Pointwise((slopes, offsets), affine_rule, indices, space.fields, count)
+        return Rows("", space, points, volumes, rule, paired)
+
+    def _constrained(self, one: HardConstraint, space: Space) -> Rows | None:
+        points, volumes = self._inside(space) if one.wall is None else self._on(one.wall, space)[:2]
+        held, rule = self.search.rule(one, points)
+        return Rows("", space, points[held], volumes[held], rule) if held.any() else None
+
+    def _gauges(self, space: Space) -> list[Rows]:
+        """Rows that choose among the free levels, by the fields' values at one place.
+
+        A level that drifts is chosen so that the field is steady there.
+        """
+        levels, support, found = self.norm.levels, self.norm.support, []
+        dimension, time = len(space.shape), self.problem.box.time
+
+        def gauge(points: np.ndarray, weights: np.ndarray, axes: list[int]) -> Rows:
+            slopes = np.tile(weights[:, None], (len(points), 1, 1, 1))
+            data = slopes, np.zeros((len(points), 1))
+            rule = Pointwise(
+                data, affine_rule, (multi.from_axes(axes, dimension),), len(weights), 1
+            )
+            return Rows("", space, points, np.ones(len(points)), rule, gauge=True)
+
+        def anchor(field: int) -> np.ndarray:
+            points = support.points[field, support.counts[field]]
+            distances = (points - points.mean(axis=0)) / np.ptp(self.problem.region.bounds, axis=0)
+            return points[np.linalg.norm(distances, axis=1).argmin()].copy()
+
+        moved = levels.constants != 0
+        for own in moved & (moved.sum(axis=0) == 1):  # the fields that this shift alone moves
+            field = int(own.argmax())
+            point = anchor(field)
+            if levels.drifting[field]:  # so that marching in time meets it from the start
+                point[time] = self.problem.box.low[time]
+            found.append(gauge(point[None], np.eye(space.fields)[field], []))
+        if time is None:
+            return found
+        for field in np.flatnonzero(levels.drifting).tolist():
+            elsewhere = {axis: x for axis, x in enumerate(anchor(field)) if axis != time}
+            found.append(gauge(space.quadrature(elsewhere)[0], np.eye(space.fields)[field], [time]))
+        return found
+
+
+@dataclasses.dataclass(frozen=True)
+class _RescaledRule:
+    inner: Rule
+
+    def __call__(self, data: Any, values: Array, unknowns: Unknowns) -> Array:
+        inner, units = data
+        return self.inner(inner, units[:, None] * values, unknowns)
+
+
+def _in_units(rule: Pointwise, units: np.ndarray) -> Pointwise:
+    """`rule`, as a function of fields that are measured in `units`."""
+    if rule.linear:
+        slopes, offsets = rule.data
+        return dataclasses.replace(rule, data=(np.asarray(slopes) * units[:, None], offsets))
+    by_point = np.tile(units, (len(jax.tree.leaves(rule)[0]), 1))
+    return dataclasses.replace(rule, data=(rule.data, by_point), rule=_RescaledRule(rule.rule))

@@ -1,0 +1,47 @@
+"""Whether the frozen-kernel prediction describes the real run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pinntk.results.record import Trust
+from pinntk.training.plan import Plan
+from pinntk.util.resources import float_type
+
+MOST_DRIFT = 0.5
+MOST_GAP = 2.0
+
+
+def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any]) -> float:
+    """The largest factor between the real and the predicted total loss, above round-off."""
+    a, b = (np.sum(list(losses.values()), axis=0) for losses in (real, predicted))
+    floor = max((1e3 * float(np.finfo(float_type()).eps)) ** 2 * a[0], np.finfo(float).tiny)
+    with np.errstate(invalid="ignore", over="ignore"):
+        ratio = np.maximum(a, floor) / np.maximum(b, floor)
+        return float(np.nan_to_num(np.maximum(ratio, floor / (floor * ratio)), nan=np.inf).max())
+
+
+def trust(plan: Plan, status: str, drift: float, gap: float) -> Trust:
+    doubts, stages = [], plan.settings.stages.values()
+    optimizer = " and ".join(dict.fromkeys(s.name for s in stages if not s.method.is_descent))
+    descent = not optimizer
+    if descent and (plan.settings.then or plan.settings.warmup or plan.settings.profile.cosine):
+        doubts.append("it knows one stage with an exponential schedule, unlike the forecast")
+    if plan.moves:
+        doubts.append("it keeps the stated weights and points, which this run changed")
+    if status != "finished":
+        doubts.append(f"the run {status}")
+    if not descent:
+        doubts.append(f"it describes gradient descent, so under {optimizer} it is only a reference")
+    if not drift <= MOST_DRIFT:
+        doubts.append(f"the kernel drifted by {drift:.2g} times its own size")
+    if descent and status != "failed" and gap > MOST_GAP:
+        doubts.append(f"real and predicted loss differ by a factor of up to {gap:.3g}")
+    reason = (
+        f"The prediction does not apply: {'; '.join(doubts)}."
+        if doubts
+        else f"The prediction applies: the kernel drifted by at most {drift:.1%}, and the real "
+        f"loss stayed within a factor of {gap:.2f} of it."
+    )
+    return Trust(reliable=not doubts, reason=reason, loss_gap=gap, largest_drift=drift)

@@ -1,0 +1,119 @@
+"""A Gaussian process's hyperparameters by maximum marginal likelihood."""
+
+import dataclasses
+import math
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jaxtyping import Array
+
+from pinntk.errors import InputError
+from pinntk.gp.gaussian_process import GaussianProcess, factorise
+from pinntk.gp.means import apply_mean
+from pinntk.kernels.base import Kernel
+from pinntk.kernels.classical import Classical
+from pinntk.kernels.scaled import Scaled
+from pinntk.util.progress import track
+from pinntk.util.resources import full_precision_products, require_memory
+
+_CHUNKS = 25
+_COPIES = 12  # of the matrix in the backward pass, besides those for each pair of derivatives
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """The posterior at the best hyperparameters met, and the log marginal likelihood by step.
+
+    In `history`, no row's noise variance is below `floor` times its prior variance, which keeps
+    the gradient above round-off. It stops early at a step whose likelihood is not finite.
+    """
+
+    posterior: GaussianProcess
+    history: np.ndarray
+    floor: float
+
+
+def fit(posterior: GaussianProcess, steps: int = 500, rate: float = 0.1) -> Fit:
+    """Adam on the logarithms of the hyperparameters, starting from those of `posterior`.
+
+    They are a classical kernel's array fields, or one overall variance for any other kernel.
+    """
+    if (data := posterior.data) is None:
+        raise InputError("a fit needs observations; call condition first")
+    if steps < 1 or not 0 < rate < math.inf:
+        raise InputError(f"a fit needs positive steps and rate, not {steps} and {rate}")
+    rows, dtype = data.rows, data.values.dtype
+    copies = _COPIES + len(rows.atoms.indices) ** 2 * isinstance(posterior.kernel, Classical)
+    needed = copies * len(rows) ** 2 * dtype.itemsize
+    require_memory(needed, f"a fit on {len(rows):,} rows", "use fewer points")
+    eps = float(jnp.finfo(dtype).eps)
+    floor = max(eps ** (2 / 3), 4 * len(rows) * eps)
+    start, build, fixed = _free_parameters(posterior.kernel, rows)
+    start = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), start)
+    deviations = data.values - apply_mean(posterior.prior_mean, rows)
+    optimiser = optax.adam(rate)
+
+    def moved(logs: Any) -> Any:
+        return jax.tree.map(lambda value, log: value * jnp.exp(log), start, logs)
+
+    def loss(logs: Any, fixed: Array | None) -> Array:
+        matrix = moved(logs).matrix(rows) if fixed is None else moved(logs) * fixed
+        noise = jnp.maximum(data.noise**2, floor * jnp.diagonal(matrix))
+        return -factorise(matrix + jnp.diag(noise), 0.0).log_density(deviations)
+
+    @jax.jit
+    def run(state: Any, fixed: Array | None) -> tuple[Any, Any]:
+        def step(state: Any, _: None) -> tuple[Any, Any]:
+            logs, moments = state
+            value, gradient = jax.value_and_grad(loss)(logs, fixed)
+            updates, moments = optimiser.update(gradient, moments)
+            return (optax.apply_updates(logs, updates), moments), (-value, logs)
+
+        return lax.scan(step, state, length=length)
+
+    length = min(math.ceil((steps + 1) / _CHUNKS), 1000)
+    best = jax.tree.map(jnp.zeros_like, start)
+    state, history = (best, optimiser.init(best)), np.zeros(0)
+    with full_precision_products():
+        for done in track(range(0, steps + 1, length), "Fitting hyperparameters"):
+            state, (values, visited) = run(state, fixed)
+            values = np.asarray(values)[: steps + 1 - done]
+            finite = values[np.logical_and.accumulate(np.isfinite(values))]
+            if len(finite) and finite.max() > history.max(initial=-np.inf):
+                best = jax.tree.map(operator.itemgetter(int(finite.argmax())), visited)
+            history = np.append(history, finite)
+            if len(finite) < len(values):
+                break
+    if not len(history):
+        raise InputError(
+            f"the marginal likelihood is not finite in {dtype} at the start of the fit"
+        )
+    # Plain numbers, like those that the user gave, reuse the compiled kernel.
+    found = jax.tree.map(lambda leaf: leaf if leaf.ndim else float(leaf), moved(best))
+    prior = GaussianProcess(build(found), posterior.prior_mean)
+    return Fit(prior.condition(rows, data.values, data.noise), history, floor)
+
+
+def _free_parameters(kernel: Kernel, rows: Any) -> tuple[Any, Any, Array | None]:
+    """The parameters, the kernel as a function of them, and its matrix if they only scale it."""
+    if isinstance(kernel, Classical) and jax.tree.leaves(kernel):
+        return kernel, lambda fitted: fitted, None
+    scaled = kernel if isinstance(kernel, Scaled) else Scaled(kernel)
+    return scaled.variance, lambda fitted: Scaled(scaled.base, fitted), scaled.base.matrix(rows)
+
+
+def hyperparameters(kernel: Kernel) -> dict[str, Any]:
+    """What a fit moves, by name; the parts of a sum or product are `first` and `second`."""
+    if isinstance(kernel, Scaled):
+        return {"variance": float(np.asarray(kernel.variance))}
+    if not isinstance(kernel, Classical):
+        return {}
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf, float).tolist()
+        for path, leaf in jax.tree.leaves_with_path(kernel)
+    }

@@ -1,0 +1,134 @@
+"""The trained network in a result's arrays, and the model that is made from them again."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pinntk.errors import InputError
+from pinntk.jobs.evaluate import Evaluator
+from pinntk.networks.model import Model, as_model, made
+from pinntk.networks.trained import Constrained, TrainedModel
+from pinntk.networks.windows import windowed
+from pinntk.operators.ansatz import as_function
+from pinntk.problem.problem import Problem
+from pinntk.results.files import Stored
+from pinntk.study.load import load_study
+from pinntk.study.schema import Study
+from pinntk.training.optimizers import OPTIMIZERS
+from pinntk.training.run import Checkpoint
+from pinntk.util import named_arrays
+from pinntk.util.resources import computing, float_type
+from pinntk.util.sampling import sample
+
+_NEEDED = ("fields", "domain", "define", "unknowns", "network")
+_CHECKED_POINTS = 64
+
+
+def kept(last: Checkpoint) -> dict[str, np.ndarray]:
+    (params, unknowns), frozen = last.state, last.objective.kernel.model.frozen
+    arrays = named_arrays.named("model", {"params": params, "frozen": frozen, "unknowns": unknowns})
+    return arrays | named_arrays.named("optimizer", last.optimizer_state)
+
+
+def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None = None) -> Evaluator:
+    """Code is never stored, so an `own` model and an `ansatz` of functions are given again.
+
+    Whatever is made here must give the solution that the result holds.
+    """
+    with computing(result["precision"]):
+        s, arrays = _study(result, ansatz or {}), result.arrays
+        problem = Problem(
+            s.domain, {}, s.fields, s.define, s.exact, s.unknowns, 0, s.ansatz, s.shapes, s.region
+        )
+        network = _network(result, s, problem, own)
+        single, box = (network.params, problem.unknowns), problem.box
+        if (windows := result["study"]["training"].get("windows", 1)) > 1:
+            network = windowed(network, box.axis("t"), box.bounds["t"], [network.params] * windows)
+        like = {"params": network.params, "frozen": network.frozen, "unknowns": problem.unknowns}
+        try:
+            found = jax.tree.map(jnp.asarray, named_arrays.filled("model", like, arrays))
+            memory = _optimizer_state(result, single)
+        except ValueError as error:
+            raise InputError(f"model: this is not the network that was trained: {error}") from None
+        network = dataclasses.replace(network, params=found["params"], frozen=found["frozen"])
+        apply = Constrained(network.apply, as_function(s.ansatz, problem.scope))
+        model = TrainedModel(
+            network.params,
+            network.frozen,
+            apply if s.ansatz else network.apply,
+            network=network,
+            unknowns={name: float(value) for name, value in found["unknowns"].items()},
+            optimizer_state=memory,
+            step=result["training"]["steps"][-1],
+            coordinates=problem.box.names,
+            precision=result["precision"],
+        )
+        evaluator = Evaluator(model, problem)
+        _require_same(evaluator, arrays["test_points"], arrays["solution"][-1])
+    return evaluator
+
+
+def _study(result: Stored, ansatz: Mapping[str, Any]) -> Study:
+    """The part of the study that says what the fields are. Its data are in the summary."""
+    dump = result["study"]
+    if lacking := [n for n, f in dump["ansatz"].items() if _is_code(f) and n not in ansatz]:
+        raise InputError(
+            f"ansatz.{lacking[0]}: it is a Python function, and code is never stored; give it "
+            f'again, as in pinntk.load(folder, ansatz={{"{lacking[0]}": function}})'
+        )
+    exact = {name: given for name, given in dump["exact"].items() if not _is_code(given)}
+    parts = {"exact": exact, "ansatz": dump["ansatz"] | dict(ansatz)}
+    parts |= {"shapes": _shapes(dump), "region": dump.get("region")}
+    unused = {"terms": {"unused": {"equation": "0 = 0"}}}  # a study must have a term
+    return load_study({key: dump[key] for key in _NEEDED} | parts | unused)
+
+
+def _shapes(dump: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored shapes. A mesh that was stored without its `axes` lay along the first three."""
+    first = [name for name in dump["domain"] if name != "t"][:3]
+    return {
+        name: shape | {"mesh": {"axes": first} | shape["mesh"]} if "mesh" in shape else shape
+        for name, shape in dump.get("shapes", {}).items()
+    }
+
+
+def _is_code(stored: Any) -> bool:
+    return isinstance(stored, str) and stored.startswith("<")
+
+
+def _network(result: Stored, study: Study, problem: Problem, own: Any) -> Model:
+    if result["own_model"] and own is None:
+        raise InputError(
+            "model: it is your own, and code is never stored; its trained weights are. Give it "
+            "again, trained or not, with --model MODULE:FACTORY or pinntk.load(folder, model=...)"
+        )
+    if not result["own_model"] and own is not None:
+        raise InputError("model: this result trained the study's own [network], so give none")
+    given = study.network if own is None else made(own, result["seed"])
+    given = given.network if isinstance(given, TrainedModel) and study.ansatz else given
+    return as_model(given, problem.box.bounds, len(study.fields), result["seed"])
+
+
+def _optimizer_state(result: Stored, state: Any) -> Any:
+    """Of the last stage that took a step. An Optax transformation's is its arrays, by name."""
+    training = result["training"]
+    stored = {name: a for name, a in result.arrays.items() if name.partition("/")[0] == "optimizer"}
+    stages = training.get("stages") or [training | {"last_step": np.inf}]
+    name = next(s["optimizer"] for s in stages if s["last_step"] >= training["steps"][-1])
+    if not stored or name not in OPTIMIZERS:
+        return stored or None
+    return named_arrays.filled("optimizer", OPTIMIZERS.load(name)(1.0).init(state), stored)
+
+
+def _require_same(evaluator: Evaluator, points: np.ndarray, solution: np.ndarray) -> None:
+    some = sample(len(points), _CHECKED_POINTS)
+    gap = np.abs(evaluator.predict(points[some]) - solution[:, some]).max()
+    if not gap <= np.finfo(float_type()).eps ** 0.5 * np.abs(solution).max():
+        raise InputError(
+            f"model: with the stored weights it is up to {gap:.2g} away from the stored solution, "
+            "so it is not the network or the ansatz that was trained"
+        )

@@ -1,0 +1,75 @@
+"""A problem's terms at new points, at more points, or within one window of time."""
+
+import dataclasses
+
+import numpy as np
+
+from pinntk.errors import InputError
+from pinntk.operators import pointwise
+from pinntk.problem.problem import Problem
+from pinntk.problem.roles import Roles
+from pinntk.problem.terms import LossTerm
+from pinntk.util import limits
+from pinntk.util.resources import placed
+
+
+@dataclasses.dataclass(frozen=True)
+class Draws:
+    """The terms of one of `windows` are in its own time, which runs over the whole stated interval.
+
+    So every window's network sees the same inputs, and training needs to know of no window.
+    """
+
+    problem: Problem
+    window: int = 0
+    windows: int = 1
+    backwards: bool = False  # so that window 0 is the last in time
+
+    def term(self, name: str, draw: int = 0, scale: int = 1) -> LossTerm:
+        """Draw 0 is the stated one. A user's own points stay, and a grid becomes Sobol."""
+        problem, stated = self.problem, self.problem.stated[name]
+        first = problem.terms[list(problem.stated).index(name)]
+        if stated.has_own_points or (draw, scale) == (0, 1):
+            if self.windows == 1:
+                return first
+        else:
+            # A region keeps only a part of a grid, and a new draw has as many points as that.
+            same = scale == 1 and not problem.region.axes
+            count = stated.points if same else min(scale * first.count, limits.POINTS)
+            sampling = "random" if stated.sampling == "random" else "sobol"
+            stated = stated.changed(points=count, sampling=sampling)
+        if self.windows == 1:
+            return problem.term_at(name, *problem.placed(name, stated, draw))
+        return self._in_window(name, *problem.placed(name, stated, draw))
+
+    def _in_window(
+        self, name: str, points: np.ndarray, normals: np.ndarray | None, columns: pointwise.Columns
+    ) -> LossTerm:
+        problem, roles, time = self.problem, Roles(self.problem), self.problem.box.axis("t")
+        low, high = problem.box.bounds["t"]
+        length = (high - low) / self.windows
+        place = self.windows - 1 - self.window if self.backwards else self.window
+        start, real, local = low + place * length, points.copy(), points.copy()
+        kept = np.ones(len(points), bool)
+        if problem.stated[name].has_own_points:
+            handed = roles.on_end(points, self.backwards) & (name in roles.at_end(self.backwards))
+            real[handed, time] = min(start + length, high) if self.backwards else start
+            local[~handed, time] = low + (real[~handed, time] - start) * self.windows
+            kept = np.abs(real[:, time] - start - length / 2) <= length / 2 * (1 + 1e-9)
+        else:
+            real[:, time] = np.minimum(start + (points[:, time] - low) / self.windows, high)
+        if (empty := not kept.any()) and name in roles.equations:
+            raise InputError(
+                f"terms.{name}.points: none lies in the window from t = {start:g} to "
+                f"{start + length:g}; give more points, or fewer training.windows"
+            )
+        # A term of data keeps its place in a window that has none of them, with no weight.
+        kept |= empty
+        some = {key: column[kept] for key, column in columns.items()}
+        term = problem.term_at(name, real[kept], None if normals is None else normals[kept], some)
+        return dataclasses.replace(
+            term,
+            points=placed(np.clip(local[kept], problem.box.low, problem.box.high)),
+            pointwise=pointwise.stretched(term.pointwise, time, self.windows),
+            weight=term.weight * (not empty),
+        )

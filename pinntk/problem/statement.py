@@ -1,0 +1,195 @@
+"""A term with its formulas read, before it has points, and the size that it will have."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import sympy
+from jaxtyping import Array
+
+from pinntk.data.extents import excess_of, is_miniature
+from pinntk.data.table import DataTable
+from pinntk.errors import InputError, located
+from pinntk.geometry.box import Box, Face
+from pinntk.geometry.region import Parts, Region, faces_in
+from pinntk.geometry.sampling import Points, total
+from pinntk.operators import functions
+from pinntk.operators import indices as multi
+from pinntk.operators.columns import as_name
+from pinntk.operators.expressions import CONSTANTS, symbols_of
+from pinntk.operators.foreign import Foreign
+from pinntk.operators.formulas import Scope
+from pinntk.operators.pointwise import Columns
+from pinntk.operators.syntax import Node, parse
+from pinntk.problem.description import Term
+from pinntk.problem.table_checks import extents_of, require_domain_units, require_no_misnamed_face
+from pinntk.util import limits
+
+
+@dataclasses.dataclass(frozen=True)
+class Statement:
+    """The rows are `residuals`, formulas or a JAX function, minus the formulas of `right`."""
+
+    name: str
+    residuals: list[sympy.Expr] | functions.Operator
+    right: Sequence[sympy.Expr] = ()
+    weight: float = 1.0
+    parts: Parts = None
+    paired: bool = False
+
+    @property
+    def faces(self) -> list[Face] | None:
+        return faces_in(self.parts)
+
+    @property
+    def symbols(self) -> frozenset[sympy.Symbol]:
+        formulas = self.right if callable(self.residuals) else self.residuals
+        return frozenset().union(*map(symbols_of, formulas))
+
+    def from_table(self, table: DataTable, scope: Scope, region: Region) -> tuple[Points, Columns]:
+        """The points, and the columns that the formulas name. A single face needs no column."""
+        used = sorted(scope.columns[symbol] for symbol in self.symbols & set(scope.columns))
+        # Another term's table may have made a column of what is the normal here.
+        used = [x for x in used if x not in scope.normal_names or table.headers([x], scope.fields)]
+        box, only = region.box, (self.faces or []) if len(self.parts or ()) == 1 else []
+        fixed = {box.names[face.axis]: box.position(face) for face in only}
+        needed = [*(x for x in box.names if x not in fixed), *used]
+        columns = table.take(needed, list(fixed), scope.fields)
+        given = [columns.get(x, np.full(table.rows, fixed.get(x, 0.0))) for x in box.names]
+        points = region.snapped(np.column_stack(given), self.parts)
+        with located(table.label):
+            face = {x: position for x, position in fixed.items() if x not in columns}
+            require_no_misnamed_face(table, list(columns), face, scope.fields)
+            extents = extents_of(table, columns, box.bounds, scope.fields)
+            try:
+                region.require_inside(points)
+            except InputError as error:
+                raise InputError(f"{error}{excess_of(extents)}") from None
+            if used or is_miniature(extents):  # points with no data may crowd into a thin layer
+                require_domain_units(table, columns, box.bounds, scope.fields)
+        return points, columns
+
+
+def read_term(
+    name: str, term: Term, scope: Scope, region: Region, definitions: Mapping[str, Any]
+) -> Statement:
+    with located(f"terms.{name}.weight"):
+        weight = scope.constant(term.weight)
+        if not weight > 0:
+            raise InputError(f"it must be positive, not {weight:g}")
+    parts: Parts = None
+    paired = term.periodic is not None
+    if term.on is not None:
+        with located(f"terms.{name}.on"):
+            parts = region.parts(term.on, scope)
+    if term.periodic is not None:
+        with located(f"terms.{name}.periodic"):
+            parts = [Face(axis := region.box.axis(term.periodic), high=False)]
+            region.require_periodic(axis)
+    with located(f"terms.{name}.{'match' if paired else 'equation'}"):
+        texts = term.equation or term.match or scope.fields
+        if callable(texts):
+            texts = [term.rhs] if isinstance(term.rhs, str) else []
+        if isinstance(term.points, DataTable):
+            _refuse_two_meanings(texts, term.points, scope, definitions)
+        if not callable(term.equation):
+            return Statement(name, expressions(texts, scope, not paired), (), weight, parts, paired)
+        right = [part for text in texts for part in scope.components(text)]
+        if any(_is_live(part, scope) for part in right):
+            raise InputError("rhs cannot involve a field or an unknown")
+        plain = right or isinstance(term.equation, Foreign)
+        operator = term.equation if plain else _minus(term.equation, term.rhs)
+        return Statement(name, operator, right, weight, parts)
+
+
+def expressions(texts: Sequence[str], scope: Scope, equations: bool = False) -> list[sympy.Expr]:
+    """The residuals of equations, or else the components of formulas."""
+    found = []
+    for text in texts:
+        found += (parts := scope.residuals(text) if equations else scope.components(text))
+        if not any(_is_live(part, scope) for part in parts):
+            left, *right = "".join(text.split()).split("=")
+            raise InputError(
+                f"{text!r} involves none of the fields {', '.join(scope.fields)}"
+                + f"; a column of that name is data({left})" * (right == [left])
+            )
+    return found
+
+
+def require_within_limits(
+    terms: Sequence[tuple[Statement, Any]], scope: Scope, box: Box, ansatz: bool
+) -> None:
+    """Refuse too many points, or too many coefficients at them, before any is drawn."""
+    points = numbers = 0
+    for statement, given in terms:
+        if isinstance(given, DataTable | list):
+            count = given.rows if isinstance(given, DataTable) else len(given)
+        else:
+            count = total(box, statement.faces, given)
+        points += count
+        numbers += count * (1 + statement.paired) * _numbers_at_a_point(statement, scope, ansatz)
+        for size, most, what in (
+            (count, limits.POINTS, "points"),
+            (points, limits.STUDY_POINTS, "points, with those of the terms above,"),
+            (numbers, limits.STUDY_NUMBERS, "coordinates and coefficients, over all points,"),
+        ):
+            if size > most:
+                raise InputError(
+                    f"terms.{statement.name}.points: {size:,} {what} are more than the limit of "
+                    f"{most:,}"
+                )
+
+
+def _numbers_at_a_point(statement: Statement, scope: Scope, ansatz: bool) -> int:
+    if callable(statement.residuals):  # which is measured against the memory budget instead
+        return len(scope.coordinates)
+    used = statement.symbols & set(scope.field_symbols)
+    indices = multi.ordered(scope.field_symbols[symbol][1] for symbol in used)
+    mixed = len(multi.lower_set(indices)) if ansatz else 0
+    by_index = len(scope.fields) * (len(statement.residuals) + mixed)
+    return len(scope.coordinates) + by_index * len(indices)
+
+
+def _is_live(expression: sympy.Expr, scope: Scope) -> bool:
+    unknowns = set(scope.unknowns.values())
+    return any(s in scope.field_symbols or s in unknowns for s in symbols_of(expression))
+
+
+def _refuse_two_meanings(
+    texts: Sequence[str], table: DataTable, scope: Scope, definitions: Mapping[str, Any]
+) -> None:
+    """A name may be both a column and a constant of the study, but then it cannot be used."""
+    taken = {*definitions, *scope.unknowns, *CONSTANTS} - {*scope.fields, *scope.coordinates}
+    used = set().union(*(_names(parse(text)) for text in texts))
+    for name in sorted(used & taken & set(map(as_name, table.columns))):
+        if not _share_column(getattr(definitions.get(name), "table", None), table, name):
+            raise InputError(
+                f"{name!r} is ambiguous: it is a column of {table.label}, and a name of the "
+                f"study too; write data({name}) for the column, or rename one of them"
+            )
+
+
+def _share_column(one: DataTable | None, other: DataTable, name: str) -> bool:
+    """Whether the column `name` is the same in both, as when they are read from one file."""
+    headers = [header for header in other.columns if as_name(header) == name]
+    return one is not None and all(one.columns.get(h) == other.columns[h] for h in headers)
+
+
+def _names(node: Node) -> set[str]:
+    """The names in a formula, other than those that data(...) marks as columns."""
+    if node.kind == "name":
+        return {node.text}
+    return set() if node.text == "data" else set().union(*map(_names, node.operands))
+
+
+def _minus(operator: functions.Operator, rhs: float | Callable[[Array], Any]) -> functions.Operator:
+    def residual(u: Any, x: Array, normal: Array, unknowns: Any, time: int | None) -> Array:
+        left = functions.call(operator, u, x, normal=normal, unknowns=unknowns, time=time)
+        right = jnp.ravel(jnp.asarray(rhs(x) if callable(rhs) else rhs))
+        if right.size not in (1, left.size):
+            raise InputError(f"rhs gives {right.size} values for {left.size} equation(s)")
+        return left - right
+
+    return residual

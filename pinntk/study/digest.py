@@ -1,0 +1,64 @@
+"""Digests of what a run's numbers depend on, by which stored work is known to be the same."""
+
+import hashlib
+import json
+from typing import Any
+
+import jax
+
+from pinntk.results.record import NUMERICS, plain
+from pinntk.study.experiment import Experiment
+from pinntk.study.schema import Study
+from pinntk.util import named_arrays
+
+
+def stated(study: Study, judged: bool = True) -> Any:
+    """Without defaults, so that a new key of the study file changes no digest.
+
+    The target and the choice of fields to judge matter only to work that is `judged`.
+    """
+    left_out = {"title"} if judged else {"title", "target", "judge"}
+    dump = study.model_dump(exclude=left_out, exclude_defaults=True)
+    dump.pop("default_network", None)
+    tables = {key: table for key, table in dump.items() if table != {} or key == "kernel"}
+    return NUMERICS, tables, Experiment(study).has_network
+
+
+def digest(content: Any, stand_in: Any = id) -> tuple[str, bool]:
+    """A digest, and whether it covers all of `content`. A Python object gives its `stand_in`."""
+    opaque = []
+
+    def encoded(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        opaque.append(value)
+        return stand_in(value)
+
+    # Not sorted, since the order of terms and of coordinates matters.
+    text = json.dumps(content, default=encoded)
+    return hashlib.sha256(text.encode()).hexdigest()[:24], not opaque
+
+
+def of_analysis(experiment: Experiment, in_full: bool) -> str:
+    """The key of an analysis's checkpoints, which differs for a pilot."""
+    return digest([experiment.has_network and of_training(experiment), in_full])[0]
+
+
+def of_training(experiment: Experiment) -> str:
+    """Python functions and models count by what they compute: the gradient's program and inputs."""
+    _, state, objective, *_ = experiment.start
+    content = stated(experiment.study, judged=False), experiment.seed, objective.factors.dtype.name
+    key, whole = digest(content, plain)
+    if whole and experiment.own_model is None:
+        return key
+    program = hashlib.sha256(_slope.lower(objective, state).as_text().encode())
+    for stage in experiment.plan.stages(1.0)[: len(experiment.study.training.stages)]:
+        if not stage.optimizer.forecast_by:  # such as a user's own, which only its program names
+            program.update(_step.lower(stage.optimizer, objective, state).as_text().encode())
+    for array in named_arrays.named("", (objective, state)).values():
+        program.update(array.tobytes())
+    return digest([key, program.hexdigest()])[0]
+
+
+_slope = jax.jit(lambda objective, state: jax.grad(objective, has_aux=True)(state))
+_step = jax.jit(lambda own, objective, state: own.step(objective, state, own.init(state)))

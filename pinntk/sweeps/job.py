@@ -1,0 +1,165 @@
+"""The one mechanism of `compare` and `sweep`: do the runs that are missing, and tabulate all."""
+
+import collections
+import contextlib
+import importlib.metadata
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pinntk.errors import InputError
+from pinntk.networks.model import ignores_seed
+from pinntk.results.files import VERSION_COLUMN
+from pinntk.results.record import FORMAT, NUMERICS, Record, plain
+from pinntk.results.store import Store
+from pinntk.sweeps import ranking, scheduler
+from pinntk.sweeps import table as outcomes
+from pinntk.sweeps.batches import Runner
+from pinntk.sweeps.grid import Task, Variant, Work
+
+Summary = dict[str, Any]
+
+_PATIENCE = 20  # the table is rewritten after this many times as long as its last writing took
+
+
+class Sweep:
+    """Results go to `store` one by one. An error is not stored, so its run is tried again."""
+
+    def __init__(
+        self, variants: list[Variant], seeds: Sequence[int], work: Work, store: Store
+    ) -> None:
+        self.variants, self.seeds, self.work, self.store = variants, seeds, work, store
+        self.tasks = {task.key: task for variant in variants for task in variant.tasks}
+        self.version = importlib.metadata.version("pinntk")
+        self.briefs: dict[str, Summary] = {}
+        self.faults: dict[str, str] = {}
+        self.notes = dict.fromkeys(_idle_keys(variants, seeds, work))
+        self.devices: dict[str, None] = {}
+        self.versions = {"pinntk": self.version}
+        self.computed = 0
+
+    def run(self, client: Any, publish: Callable[[Summary], None]) -> Summary:
+        """`publish` gets the table so far, now and then and on an interruption."""
+        groups = collections.defaultdict(list)
+        for task in filter(self._is_missing, self.tasks.values()):
+            groups[task.shape].append(task)
+        runner, listed = Runner(self.work), list(groups.values())
+        batches = (
+            scheduler.on_cluster(client, runner, listed)
+            if client
+            else scheduler.here(runner, listed, self._is_missing)
+        )
+        due = 0.0
+        try:
+            for batch in batches:
+                for key, outcome in batch:
+                    self._keep(key, outcome)
+                    # So that the folder can be read from its first run on.
+                    if self.computed == 1 and isinstance(outcome, Record):
+                        publish(self.summary())
+                if self.briefs and (began := time.monotonic()) >= due:
+                    publish(self.summary())
+                    due = began + _PATIENCE * (time.monotonic() - began)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                if self.briefs:
+                    publish(self.summary())
+            raise
+        if not self.briefs:
+            raise InputError(next(iter(self.faults.values())))
+        return self.summary()
+
+    def _is_missing(self, task: Task) -> bool:
+        if task.key not in self.briefs and (stored := self.store.get(task.key)):
+            with contextlib.suppress(KeyError, TypeError):  # edited by hand, so no longer a run
+                self._note(task.key, stored)
+        return task.key not in self.briefs
+
+    def _keep(self, key: str, outcome: Record | str) -> None:
+        if isinstance(outcome, str):
+            self.faults[key] = outcome
+            return
+        if (theirs := outcome.versions["pinntk"]) != self.version:
+            raise InputError(f"--scheduler: a worker has pinntk {theirs}, not {self.version}")
+        if outcome.numerics != NUMERICS:
+            raise InputError(f"--scheduler: a worker has another revision of pinntk {theirs}")
+        self.store.put(key, outcome)
+        self._note(key, outcome)
+        self.computed += 1
+
+    def _note(self, key: str, result: Record) -> None:
+        self.briefs[key] = (ranking if self.work.job == "compare" else outcomes).brief(result)
+        self.notes |= dict.fromkeys(result.notes)
+        self.devices[result.device] = None
+        self.versions = result.versions
+
+    def summary(self) -> Summary:
+        runs = []
+        for number, variant in enumerate(self.variants):
+            keys: list[Any] = [task.key for task in variant.tasks] or [None] * len(self.seeds)
+            for seed, key in zip(self.seeds, keys, strict=True):
+                brief, fault = self.briefs.get(key), variant.fault or self.faults.get(key)
+                if brief or fault:
+                    run = {"variant": number, "values": variant.values, "seed": seed}
+                    runs.append(run | {"brief": brief, "fault": fault, "run": brief and key})
+        if self.work.job == "compare":
+            found = ranking.tabulate(runs, self.work.precision)
+        else:
+            found = outcomes.tabulate(runs, self.work.diagnose)
+        studies = [variant.tasks[0].study for variant in self.variants if variant.tasks]
+        total = len(self.variants) * len(self.seeds)
+        header = {
+            "format": FORMAT,
+            "job": self.work.job,
+            "title": ", ".join(dict.fromkeys(study.title or "Study" for study in studies)),
+            "study": studies[0].model_dump(),
+            "varied": {key: _values(self.variants, key) for key in self.variants[0].values},
+            "seeds": list(self.seeds),
+            "precision": self.work.precision,
+            "device": ", ".join(self.devices),
+            "versions": self.versions,
+            "runs": {
+                "total": total,
+                "computed": self.computed,
+                "reused": len(self.briefs) - self.computed,
+                "missing": total - len(runs),
+            },
+        }
+        table = [row | {VERSION_COLUMN: self.version} for row in found["table"]]
+        return plain(header | found | {"table": table, "notes": [*found["notes"], *self.notes]})
+
+
+def _values(variants: list[Variant], key: str) -> list[Any]:
+    return list({repr(v.values[key]): v.values[key] for v in variants}.values())
+
+
+def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> list[str]:
+    """Notes on what is varied in vain, since equal rows would pass for a finding."""
+    tasks = [variant.tasks[0] for variant in variants if variant.tasks]
+    notes = []
+    for key in variants[0].values:
+        table, _, name = key.partition(".")
+        if table == "define" and "." not in name and not any(_uses(t, name) for t in tasks):
+            notes.append(f"{key} has no effect: no formula uses {name}.")
+        if table == "network" and any(task.model is not None for task in tasks):
+            notes.append(f"{key} has no effect on your own model.")
+        closed_form = work.job == "compare" and not work.pilots
+        if closed_form and key in (
+            "training.batch",
+            "training.learning_rate",
+            "training.resample_every",
+        ):
+            notes.append(f"{key} has no effect on a comparison; a sweep trains with it.")
+    if not all(task.reusable for task in tasks):
+        notes.append("Runs with Python functions or your own model are stored, but never reused.")
+    if seeds[1:] and any(ignores_seed(task.model) for task in tasks):
+        notes.append("A model that is already built has the same weights for every seed.")
+    return notes
+
+
+def _uses(task: Task, name: str) -> bool:
+    dump = task.study.model_dump(exclude={"title", "network", "training"})
+    formulas = json.dumps(plain([*dump.pop("define").values(), dump]), ensure_ascii=False)
+    return bool(re.search(rf"(?<![^\W\d]){re.escape(name)}(?![^\W_])", formulas))

@@ -1,0 +1,144 @@
+"""Cuts tasks into batches, and runs them here or on the workers of a Dask scheduler.
+
+Workers send their results back, so they need no folder in common. A scheduler only passes bytes
+on: it loads `cluster`, and never JAX.
+"""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from pinntk.errors import InputError
+from pinntk.sweeps.batches import Outcome, Runner
+from pinntk.sweeps.grid import Task
+from pinntk.util.budgets import Share
+from pinntk.util.progress import track
+from pinntk.util.resources import computing, forget_compiled_code, memory_budget
+
+_CONNECT_SECONDS = 15
+
+
+def batches(tasks: Sequence[Task], lanes: int, devices: int) -> list[tuple[Sequence[Task], int]]:
+    """The fewest batches of at most `lanes` runs a device, each with the size that all share."""
+    count = math.ceil(len(tasks) / (lanes * devices))
+    size = min(math.ceil(len(tasks) / count / devices) * devices, len(tasks))
+    return [(tasks[start : start + size], size) for start in range(0, len(tasks), size)]
+
+
+def here(
+    runner: Runner, groups: list[list[Task]], is_missing: Callable[[Task], bool]
+) -> Iterator[Iterator[Outcome]]:
+    """Each batch's outcomes. It leaves out what another sweep has stored in the meantime."""
+    planned = [
+        batch
+        for tasks in groups
+        for batch in batches(tasks, *(runner.room(tasks) if tasks[1:] else (1, 1)))
+    ]
+    firsts = {tasks[0].key for tasks in groups[1:]}
+    for tasks, size in track(planned, "Batches of runs"):
+        if tasks[0].key in firsts:
+            forget_compiled_code(runner.work.memory)
+        yield runner.run(list(filter(is_missing, tasks)), size)
+
+
+@contextlib.contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """The client of an address or of a cluster. A client that is given stays open."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'pinntk[cluster]'") from None
+    if isinstance(scheduler, distributed.Client):
+        yield scheduler
+        return
+    if isinstance(scheduler, str):
+        try:  # first, since a client that is given a malformed address hangs when it is closed
+            distributed.comm.get_address_host_port(scheduler)
+        except ValueError as error:
+            example = "tcp://127.0.0.1:8786"
+            raise InputError(f"--scheduler: expected an address like {example}: {error}") from None
+    try:
+        client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, TypeError) as error:
+        raise InputError(
+            f"--scheduler: no Dask scheduler answers at {scheduler}: {error}"
+        ) from None
+    with client:
+        yield client
+
+
+def on_cluster(
+    client: Any, runner: Runner, groups: list[list[Task]]
+) -> Iterator[Iterator[Outcome]]:
+    """Each batch's outcomes, as they arrive. Dask sends a lost worker's batches to another."""
+    import distributed
+
+    from pinntk.sweeps.cluster import Cluster
+
+    def received() -> Iterator[Outcome]:
+        tasks, future = cluster.receive()
+        try:
+            yield from future.result()
+        except distributed.KilledWorker:
+            if not tasks[1:]:
+                yield (
+                    tasks[0].key,
+                    "It killed each worker that took it, perhaps for lack of memory.",
+                )
+            for task in tasks if tasks[1:] else ():
+                cluster.send([task], _run, runner, least, [task], 1)
+        except InputError:
+            raise
+        except Exception as error:
+            raise ConnectionError(f"--scheduler: the cluster was lost: {error!r}") from None
+
+    if not groups:
+        return
+    with contextlib.closing(Cluster(client, runner.work.diagnose)) as cluster:
+        (shares,) = (ask() for ask in track([cluster.shares], "Waiting for a worker"))
+        # One budget for all, so that a run's route does not depend on the worker that takes it.
+        least = min(filter(None, shares), default=None)
+        for number, tasks in enumerate(groups):  # the workers' devices decide the size of a batch
+            cluster.send(number, _room, runner, least, tasks[:4])
+        rooms = {}
+        for _ in track(groups, "Sizes of batches"):
+            number, future = cluster.receive()
+            try:
+                rooms[number] = future.result()
+            except Exception as error:  # whatever a worker raised, such as for a missing package
+                raise InputError(f"--scheduler: the workers cannot run this: {error!r}") from None
+        each = math.ceil(sum(map(len, groups)) / len(cluster.shares()))
+        for number, group in enumerate(groups):
+            lanes, devices = rooms[number]
+            for batch, size in batches(group, min(lanes, math.ceil(each / devices)), devices):
+                cluster.send(batch, _run, runner, least, batch, size)
+        while cluster.sent:
+            for _ in track(range(len(cluster.sent)), "Batches of runs"):
+                yield received()
+
+
+def _within(runner: Runner, share: Share | None) -> Runner:
+    with computing(memory=runner.work.memory):
+        if share is None or share >= memory_budget():
+            return runner
+    return Runner(dataclasses.replace(runner.work, memory=share))
+
+
+def _room(runner: Runner, least: Share | None, tasks: Sequence[Task]) -> tuple[int, int]:
+    return _within(runner, least).room(tasks)
+
+
+def _run(runner: Runner, least: Share | None, tasks: Sequence[Task], size: int) -> list[Outcome]:
+    """A worker that joined later may have less memory than the batch was cut for."""
+    from pinntk.sweeps.cluster import own_share
+
+    share, planned = own_share(runner.work.diagnose), _within(runner, least)
+    runner = _within(planned, share)
+    parts = [(tasks, size)] if runner is planned else batches(tasks, *runner.room(tasks))
+    forget_compiled_code(share)
+    return [outcome for part in parts for outcome in runner.run(*part)]

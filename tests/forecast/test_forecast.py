@@ -1,0 +1,129 @@
+"""The forecast against real training of a model that is its own linearisation."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import pinntk
+from pinntk.diagnosis.evidence import Evidence
+from pinntk.forecast.preconditioned import kernel_of, rates_of
+from pinntk.jobs.forecasting import forecast
+from pinntk.kernels import jacobians
+from pinntk.study import runs
+from pinntk.study.experiment import Experiment
+
+STUDY = {
+    "domain": {"x": [0, 1]},
+    "exact": {"u": "sin(5*x)"},
+    "terms": {
+        "pde": {"equation": "-u_xx = 25*sin(5*x)", "points": 24},
+        "ends": {"equation": "u = exact(u)", "on": "boundary", "weight": 3},
+    },
+}
+RANDOM = np.random.default_rng(0)
+SLOPES, SHIFTS = 2 * RANDOM.normal(size=(2, 6, 8))
+FEATURES = lambda p, x: (p * jnp.tanh(SLOPES * (2 * x[0] - 1) + SHIFTS)).mean(), np.zeros((6, 8))
+ADAM = {"optimizer": "adam", "learning_rate": 0.01}
+
+
+def trained(training):
+    experiment = Experiment(pinntk.load_study(STUDY | {"training": training}), own_model=FEATURES)
+    run = runs.train(experiment)
+    return run, Evidence.of(experiment, run)
+
+
+@pytest.mark.parametrize(
+    ("training", "factor"),
+    [
+        ({"learning_rate": 0.01}, 1.02),
+        ({"learning_rate": 0.01, "schedule": "cosine", "warmup": 600}, 1.02),
+        ({"learning_rate": 0.01, "then": [{"learning_rate": 0.02, "decay": 0.1}]}, 1.02),
+        (ADAM | {"learning_rate": 1e-3}, 2),
+        (ADAM, 2),
+        (ADAM | {"decay": 0.1}, 2),
+        (ADAM | {"optimizer": "soap", "learning_rate": 1e-3}, 2),
+        (ADAM | {"optimizer": "muon", "learning_rate": 1e-3}, 2),
+        (ADAM | {"then": [{"optimizer": "gauss-newton", "steps": 8}]}, 2),
+    ],
+    ids=str,
+)
+def test_a_tenth_of_the_run_forecasts_the_size_of_the_last_residuals(training, factor):
+    run, evidence = trained(training)
+    found = forecast(evidence.earlier(run.pilot))
+    real, (low, high) = run.history[-1], np.array(found["loss_range"])[:, -1]
+    assert found["steps"][-1] == len(run.history) - 1 >= 10 * found["from_step"] - 9
+    assert found["loss"][0] == pytest.approx(run.history[found["from_step"]])
+    assert 1 / factor < np.sqrt(found["loss"][-1] / real) < factor and low < real < high
+    assert 1 / factor < found["estimated_error"] / evidence.present_error < factor
+
+
+@pytest.mark.parametrize(
+    "training",
+    [
+        {"learning_rate": 0.01, "then": [ADAM]},
+        ADAM | {"then": [{"optimizer": "lbfgs", "steps": 20}]},
+    ],
+    ids=["adam", "lbfgs"],
+)
+def test_a_stage_whose_p_is_yet_to_be_built_ends_within_the_range(training):
+    run, evidence = trained(training)
+    found, real = forecast(evidence.earlier(run.pilot)), run.history[-1]
+    assert found["loss_range"][0][-1] < real < found["loss_range"][1][-1]
+    assert found["error_range"][0] < evidence.present_error < found["error_range"][1]
+    assert abs(np.log(found["loss"][-1] / real)) < np.log(found["loss"][0] / real) / 2
+
+
+@pytest.mark.parametrize("name", ["adam", "gauss-newton"])
+def test_the_optimisers_kernel_is_j_p_j(name, monkeypatch):
+    monkeypatch.setattr(jacobians, "_TILE", 8)
+    monkeypatch.setattr(jacobians, "_MOST_HELD", 1)
+    run, evidence = trained({"optimizer": name, "steps": 5})
+    (_, state, objective, memory, _), optimizer = run.last, run.stages[0].optimizer
+    vector, unravel = ravel_pytree(state)
+    j = np.asarray(jax.jacfwd(lambda v: jnp.concatenate(objective.residuals(unravel(v))))(vector))
+    s = np.repeat([1 / 24, 3 / 2], [24, 2])
+    if name == "adam":
+        p = np.diag(1e-3 / (np.sqrt(ravel_pytree(memory[0].nu)[0] / (1 - 0.999**5)) + 1e-8))
+    else:
+        curvature = 2 * j.T @ (s[:, None] * j)
+        p = np.linalg.inv(curvature + memory * np.trace(curvature) * np.eye(48))
+    modes = rates_of(evidence.pilot, optimizer, 1e-3, memory)
+    matrix = kernel_of(evidence.pilot, optimizer, 1e-3, modes)
+    expected = j @ p @ j.T
+    np.testing.assert_allclose(matrix, expected, atol=1e-9 * np.abs(expected).max())
+    rates = np.linalg.eigvalsh(2 * np.sqrt(np.outer(s, s)) * expected)[::-1]
+    np.testing.assert_allclose(modes.rates[:4], rates[:4], rtol=1e-8)
+
+
+def test_an_optax_transformation_trains_and_is_said_to_have_no_known_p(tmp_path):
+    study = STUDY | {"training": {"optimizer": optax.lion(0.01), "steps": 250, "checkpoints": 2}}
+    pinntk.analyse(study, model=FEATURES, out=tmp_path)
+    result = pinntk.load(tmp_path)
+    assert result["spectra"]["optimizer"] is None is result["forecast"]["estimated_error"]
+    assert "P of your Optax transformation is not known" in result["forecast"]["assumptions"][0]
+    assert "is not known" in result["missing"]["optimizer"] and "is not known" in result.html()
+    assert result.arrays["loss_history"][-1] < result.arrays["loss_history"][0]
+
+
+def test_compare_ranks_steps_and_optimisers_as_training_does():
+    study = {"domain": STUDY["domain"], "terms": STUDY["terms"], "training": {"checkpoints": 2}}
+    study["terms"] = study["terms"] | {"ends": {"equation": "u = sin(5*x)", "on": "boundary"}}
+    vary = {"training.optimizer": ["gd", "adam"], "training.learning_rate": [1e-4, 0.01]}
+    table = pinntk.compare(study, vary, model=FEATURES, seeds=1)
+    real = pinntk.sweep(study | {"exact": STUDY["exact"]}, vary, model=FEATURES)
+    real = real.assign(score=real.relative_l2_error * real.held_out_loss**0.5).sort_values("score")
+    assert set(table["ranked_by"]) == {"optimizer"}
+    assert table[list(vary)].to_numpy().tolist() == real[list(vary)].to_numpy().tolist()
+    assert "2 of the variants are forecast to do hardly better" in table.summary["notes"][0]
+    assert "geometric mean" in table.figures()["ranking"].axes[0].get_xlabel()
+
+
+def test_compare_gives_no_figures_for_a_training_that_it_cannot_forecast(tmp_path):
+    study = STUDY | {"training": {"optimizer": "gd", "learning_rate": 1e3, "then": [ADAM]}}
+    table = pinntk.compare(study, model=FEATURES, seeds=1, out=tmp_path)
+    assert table.loc[0, "status"] == "unranked" and "pilot diverged" in table.loc[0, "cause"]
+    assert table[["score", "predicted_error"]].isna().all(axis=None)
+    assert "pilot diverged" in (tmp_path / "report.html").read_text("utf-8")
