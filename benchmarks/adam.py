@@ -58,7 +58,7 @@ def ours(problem: str, precision: str) -> float:
     from pinntk import load_study
     from pinntk.study.experiment import Experiment
     from pinntk.study.runs import train
-    from pinntk.util.resources import computing
+    from pinntk.util.precision import computing
 
     with computing(precision):
         experiment = Experiment(load_study(STUDIES[problem]))

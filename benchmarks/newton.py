@@ -22,7 +22,7 @@ def measure(depth: int, width: int) -> tuple[float, ...]:
     from pinntk import load_study
     from pinntk.study.experiment import Experiment
     from pinntk.study.runs import train
-    from pinntk.util.resources import computing
+    from pinntk.util.precision import computing
 
     changes = {"terms.pde.points": 2800, "network.depth": depth, "network.width": width}
     changes |= {"training.optimizer": "gauss-newton", "training.steps": STEPS}

@@ -172,7 +172,7 @@ def report(name: str, row: Row, ours: dict[str, Any], baseline: dict[str, Any]) 
 
 
 def machine() -> str:
-    from pinntk.util.host import processor
+    from pinntk.util.devices import processor
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     packages = ("jax", "jaxlib", "flax", "neural-tangents")

@@ -25,8 +25,8 @@ import pinntk
 from pinntk.cures import moves, overrides
 from pinntk.study.experiment import Experiment
 from pinntk.training import loop
-from pinntk.util.progress import OutOfTime, until
-from pinntk.util.resources import computing
+from pinntk.util.deadline import OutOfTime, until
+from pinntk.util.precision import computing
 
 NAIVE = {
     "network": {"depth": 4, "width": 50, "parameterization": "standard"},

@@ -11,7 +11,7 @@ from pinntk.gp.hyperparameters import fit
 from pinntk.operators import named
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.operators.functions import functionals
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 X = paper.BESSEL_POINTS
 

@@ -8,7 +8,7 @@ import paper
 
 from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 
 @functools.cache

@@ -18,7 +18,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Inspection, solution_error
 from pinntk.training import loop
 from pinntk.training.run import Run, Status
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 OPTIMIZERS = [*(("adam", rate) for rate in (1e-5, 1e-4, 1e-3, 1e-2)), ("soap", 1e-3)]
 SHARES = 0.1, 0.5

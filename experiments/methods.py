@@ -21,7 +21,7 @@ import set_ups
 import pinntk
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 SEEDS = 3
 ADAM = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1}

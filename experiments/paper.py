@@ -22,7 +22,7 @@ from pinntk.kernels.classical import SquaredExponential
 from pinntk.operators import named
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.operators.functions import Operator, functionals
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 POINTS = np.linspace(0, 1, 100)
 PRECISIONS = ("float32", "float64")

@@ -19,7 +19,7 @@ from pinntk.jobs.trials import outcome
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.sweeps.piloting import pilot_steps
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 SEEDS = 3
 FORECASTS = "predicted_error", "held_out_loss"

@@ -21,7 +21,7 @@ from pinntk.diagnosis.findings import diagnose
 from pinntk.study import runs as running
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import solution_error
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 TARGET = 0.1
 

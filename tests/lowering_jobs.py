@@ -22,7 +22,7 @@ from pinntk.spectra import routes
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import train
 from pinntk.study.snapshot import at_start
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 LINE = {
     "domain": {"x": [0, 1]},

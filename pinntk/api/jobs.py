@@ -52,7 +52,7 @@ from pinntk.study.load import Source, load_study
 from pinntk.sweeps import grid
 from pinntk.sweeps.job import Sweep
 from pinntk.sweeps.scheduler import connected
-from pinntk.util.resources import computing, float_type
+from pinntk.util.precision import computing, float_type
 
 if TYPE_CHECKING:
     from pinntk.api.table import Table

@@ -23,7 +23,7 @@ from pinntk.linalg.spectrum import eigenvalues
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
 from pinntk.results.record import Finding, Json, plain
 from pinntk.study.load import Source, load_study
-from pinntk.util.resources import computing, float_type
+from pinntk.util.precision import computing, float_type
 
 _SAME_POINTS, _OTHER_POINTS = 1.5, 10.0  # factors by which the user's loss may differ from ours
 _VERDICTS = {"success": 1.0, "unknown": 0.5, "failure": 0.0}

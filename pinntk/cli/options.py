@@ -133,7 +133,7 @@ def job(function: Callable[..., Shown]) -> Callable[..., None]:
         with reporting(_ADVICE.get(function.__name__, "")):
             options = _options(**{name: given.pop(name) for name in shared})
             if options["memory"] is not None:
-                from pinntk.util.budgets import array_share
+                from pinntk.util.memory import array_share
 
                 diagnoses = given.get("diagnose", function.__name__ in _DIAGNOSING)
                 options["memory"] = array_share(options["memory"], diagnoses)

@@ -24,7 +24,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 from pinntk.study.runs import spanning
 from pinntk.study.snapshot import Inspection
-from pinntk.util.progress import OutOfTime, until
+from pinntk.util.deadline import OutOfTime, until
 
 # Stores a result, given the changes to its study and whether it is final.
 Keep = Callable[[Record, Mapping[str, Any], bool], Record]

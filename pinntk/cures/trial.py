@@ -28,8 +28,8 @@ from pinntk.study.runs import lane, stops_of
 from pinntk.training import running
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.run import Run, Status
-from pinntk.util.progress import OutOfTime, seconds_left, until
-from pinntk.util.resources import on_cpu
+from pinntk.util.deadline import OutOfTime, seconds_left, until
+from pinntk.util.devices import on_cpu
 
 _DOUBT = 3.0  # by which an estimate that is not confirmed is taken to be too low
 

@@ -23,7 +23,7 @@ from pinntk.study.runs import spanning
 from pinntk.study.snapshot import Inspection
 from pinntk.training.description import StageTable
 from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _CONCERN = 0.7  # of the target, for an estimate that may be too low
 _SPANS = 8

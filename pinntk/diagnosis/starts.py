@@ -20,7 +20,7 @@ from pinntk.networks.model import Model
 from pinntk.operators.indices import Index
 from pinntk.problem.terms import LossTerm
 from pinntk.study.experiment import Experiment
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 Derivative = tuple[int, Index]  # a field, and how often it is differentiated along each axis
 Variable = Derivative | str  # or an unknown's name

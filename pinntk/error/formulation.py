@@ -23,7 +23,7 @@ from pinntk.problem.conditions import bare_faces, missing_at_start
 from pinntk.problem.support import Support
 from pinntk.problem.terms import LossTerm
 from pinntk.study.experiment import Experiment
-from pinntk.util.resources import placed
+from pinntk.util.devices import placed
 
 
 @dataclasses.dataclass(frozen=True)

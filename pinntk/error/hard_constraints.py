@@ -26,7 +26,8 @@ from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.pointwise import Pointwise, affine_rule
-from pinntk.util.resources import float_type, placed
+from pinntk.util.devices import placed
+from pinntk.util.precision import float_type
 
 _POINTS = 128  # on each wall, and in each compiled call
 _SPARE_DRAWS = 4  # of the parameters, beyond the length of a jet

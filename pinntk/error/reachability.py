@@ -20,7 +20,8 @@ from pinntk.kernels.finite import apply_rows
 from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms, Functionals
-from pinntk.util.resources import float_type, placed
+from pinntk.util.devices import placed
+from pinntk.util.precision import float_type
 
 _DIRECTIONS, _FRESH_DIRECTIONS = 128, 8
 _FEWEST_DIRECTIONS = 8  # with fewer, a constraint cannot be told from a lack of capacity

@@ -9,8 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from pinntk.operators.functionals import Functionals, concatenate
-from pinntk.util.budgets import ESTIMATE
-from pinntk.util.resources import memory_budget
+from pinntk.util.memory import ESTIMATE, memory_budget
 from pinntk.util.sampling import spread_rows
 
 FEWEST_ROWS = 16  # of a term that has a shape; the ends of an interval have none

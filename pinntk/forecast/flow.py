@@ -11,7 +11,7 @@ from pinntk.forecast.linearisation import Frozen, Pilot
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Stage, stage_at
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _POINTS = 40  # of a stage's curve, on a log scale and again on a linear one
 _PILOT_STEPS = 200  # of an optimiser that has not run yet

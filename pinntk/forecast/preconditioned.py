@@ -12,7 +12,7 @@ from pinntk.spectra.dynamics import Dynamics, modes_of
 from pinntk.training.optimizers import OPTIMIZERS
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Stage
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 RIVALS = ("gd", "adam", "soap", "gauss-newton")
 RIVAL_DAMPING = 1e-10  # of Gauss–Newton, relative to the trace

@@ -7,7 +7,7 @@ import numpy as np
 
 from pinntk.results.record import Trust
 from pinntk.training.plan import Plan
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 MOST_DRIFT = 0.5
 MOST_GAP = 2.0

@@ -21,9 +21,11 @@ from pinntk.kernels.base import Kernel
 from pinntk.kernels.classical import Function
 from pinntk.linalg.jitter import least_jitter
 from pinntk.operators.functionals import Functionals, concatenate
+from pinntk.util.devices import is_traced
 from pinntk.util.masks import require_unmasked
+from pinntk.util.memory import require_memory
+from pinntk.util.precision import full_precision_products
 from pinntk.util.pytrees import pytree
-from pinntk.util.resources import full_precision_products, is_traced, require_memory
 
 COPIES = 6  # of a matrix that are alive at once
 _BLOCK_ENTRIES = 2**24

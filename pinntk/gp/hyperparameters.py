@@ -18,8 +18,9 @@ from pinntk.gp.means import apply_mean
 from pinntk.kernels.base import Kernel
 from pinntk.kernels.classical import Classical
 from pinntk.kernels.scaled import Scaled
+from pinntk.util.memory import require_memory
+from pinntk.util.precision import full_precision_products
 from pinntk.util.progress import track
-from pinntk.util.resources import full_precision_products, require_memory
 
 _CHUNKS = 25
 _COPIES = 12  # of the matrix in the backward pass, besides those for each pair of derivatives

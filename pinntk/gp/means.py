@@ -17,7 +17,7 @@ from pinntk.operators.formulas import Scope
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.operators.functions import require_finite
 from pinntk.operators.pointwise import tabulate
-from pinntk.util.resources import full_precision_products
+from pinntk.util.precision import full_precision_products
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from pinntk.interop.optax_state import in_order_of
 from pinntk.interop.optimizer_facts import Moments
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.adam import BETA_1, BETA_2, EPSILON
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _ROUND_OFF = 1.05  # a factor, for states in float32
 _UNDERFLOW = 1e-30  # below this, a square in float32 may have been flushed to zero

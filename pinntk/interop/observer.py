@@ -38,7 +38,8 @@ from pinntk.study.schema import Study
 from pinntk.study.snapshot import Inspection
 from pinntk.training.objective import residuals
 from pinntk.training.run import BLOW_UP, Checkpoint, Run, Status
-from pinntk.util.resources import computing, float_type, placed
+from pinntk.util.devices import placed
+from pinntk.util.precision import computing, float_type
 
 _ADAM_ASSUMED = (
     "The state does not hold Adam's constants, which are taken to be Optax's defaults. To have "

@@ -19,7 +19,7 @@ from pinntk.interop.optimizer_facts import Moments, OptimizerFacts, PresentStage
 from pinntk.interop.subject import Subject
 from pinntk.training.description import StageTable
 from pinntk.training.optimizers.adam import BETA_1, BETA_2, EPSILON
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _KNOWN_RULES = {"adam": optax.adam(1.0, BETA_1, BETA_2, EPSILON), "gd": optax.sgd(1.0)}
 _ADAM_CONSTANTS = {"b1": BETA_1, "b2": BETA_2, "eps": EPSILON, "eps_root": 0.0}

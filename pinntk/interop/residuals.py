@@ -26,7 +26,7 @@ from pinntk.operators.foreign import Foreign, Tangent
 from pinntk.problem.own_points import as_points
 from pinntk.study.load import load_study
 from pinntk.study.schema import Study
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _MOST_ORDER = 4
 _CHUNK = 509  # points, a number that no array in a closure is likely to fit by chance

@@ -20,9 +20,9 @@ from pinntk.jobs.analyse import run_analysis
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 from pinntk.study.runs import train
-from pinntk.util import host
+from pinntk.util import devices
+from pinntk.util.precision import computing
 from pinntk.util.progress import displayed_by, track
-from pinntk.util.resources import computing
 
 STORED = Path(__file__).with_name("check.json")
 STRING = {
@@ -55,7 +55,7 @@ def run_check() -> Found:
     return {
         "format": 1,
         "job": "check",
-        "device": host.processor() if device.platform == "cpu" else device.device_kind,
+        "device": devices.processor() if device.platform == "cpu" else device.device_kind,
         "platform": device.platform,
         "devices": jax.local_device_count(),
         "versions": {name: importlib.metadata.version(name) for name in ("pinntk", "jax")},

@@ -21,8 +21,8 @@ from pinntk.problem.problem import Problem
 from pinntk.results.files import inert
 from pinntk.training.objective import residuals
 from pinntk.util.masks import require_unmasked
+from pinntk.util.precision import computing
 from pinntk.util.progress import track
-from pinntk.util.resources import computing
 
 Formulas = str | Sequence[str] | None
 Block = tuple[Points, Float[np.ndarray, "columns points"]]

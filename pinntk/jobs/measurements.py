@@ -19,8 +19,8 @@ from pinntk.study.initial_kernels import examine
 from pinntk.study.snapshot import Inspection
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.run import Run
+from pinntk.util.devices import is_repeated
 from pinntk.util.progress import track
-from pinntk.util.resources import is_repeated
 
 _FEWEST_ROWS = 512  # of one term
 _FEW_ROWS = 128

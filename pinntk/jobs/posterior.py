@@ -12,7 +12,7 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import Operator
 from pinntk.problem.problem import Problem
 from pinntk.util.masks import require_unmasked
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 Query = str | Operator | None
 

@@ -17,7 +17,8 @@ from pinntk.results.record import Error, Record
 from pinntk.spectra import routes
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import solution_error
-from pinntk.util.resources import float_type, memory_budget
+from pinntk.util.memory import memory_budget
+from pinntk.util.precision import float_type
 from pinntk.util.sampling import spread_rows
 
 _SAMPLES = 4

@@ -21,7 +21,7 @@ from pinntk.study.schema import Study
 from pinntk.training.optimizers import OPTIMIZERS
 from pinntk.training.run import Checkpoint
 from pinntk.util import named_arrays
-from pinntk.util.resources import computing, float_type
+from pinntk.util.precision import computing, float_type
 from pinntk.util.sampling import sample
 
 _NEEDED = ("fields", "domain", "define", "unknowns", "network")

@@ -13,7 +13,8 @@ from jaxtyping import Array
 from pinntk.kernels import tiles
 from pinntk.kernels.tiles import Tiled
 from pinntk.operators.functionals import Atoms, Functionals
-from pinntk.util.resources import full_precision_products, is_repeated, is_traced, on_cpu
+from pinntk.util.devices import is_repeated, is_traced, on_cpu
+from pinntk.util.precision import full_precision_products
 
 _TINY_BLOCK, _SMALL_BLOCK = 2**15, 2**18  # entries
 _MOST_BORROWED = 64  # tiles

@@ -16,7 +16,8 @@ from pinntk.kernels import assembly, tiles
 from pinntk.networks import activations
 from pinntk.operators.functionals import MIXED_PRECISION, Atoms, Functionals
 from pinntk.operators.indices import Indices
-from pinntk.util.resources import full_precision_products, is_traced, on_cpu
+from pinntk.util.devices import is_traced, on_cpu
+from pinntk.util.precision import full_precision_products
 
 
 @dataclasses.dataclass(frozen=True)

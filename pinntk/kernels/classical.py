@@ -21,8 +21,8 @@ from pinntk.kernels.description import MATERN_ORDERS
 from pinntk.kernels.differentiated import DifferentiatedKernel
 from pinntk.kernels.probe import probe
 from pinntk.operators.functionals import Atoms
+from pinntk.util.precision import full_precision_products
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import full_precision_products
 
 
 @dataclasses.dataclass(frozen=True)

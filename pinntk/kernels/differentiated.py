@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from pinntk.kernels.base import Kernel, square_tile
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms
-from pinntk.util.resources import on_cpu
+from pinntk.util.devices import on_cpu
 
 
 @dataclasses.dataclass(frozen=True)

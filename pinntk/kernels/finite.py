@@ -13,8 +13,9 @@ from pinntk.networks.model import Model, Path
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
+from pinntk.util.devices import on_cpu
+from pinntk.util.precision import full_precision_products
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import full_precision_products, on_cpu
 
 
 def apply_rows(model: Model, atoms: Atoms) -> Float[Array, " atoms"]:

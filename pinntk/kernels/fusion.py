@@ -5,7 +5,7 @@ from typing import TypeVar
 import jax
 from jax import lax
 
-from pinntk.util.resources import on_cpu
+from pinntk.util.devices import on_cpu
 
 T = TypeVar("T")
 

@@ -15,7 +15,8 @@ from pinntk.kernels.finite import apply_rows
 from pinntk.linalg.device import Matrix, algebra, kept
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
-from pinntk.util.resources import device_budget, on_cpu
+from pinntk.util.devices import on_cpu
+from pinntk.util.memory import device_budget
 
 _TILE = 256
 _MOST_HELD = 2**30  # bytes, on a CPU

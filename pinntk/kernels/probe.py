@@ -15,7 +15,7 @@ from jaxtyping import Array
 from pinntk.kernels.base import Smoothness
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms
-from pinntk.util.resources import is_traced
+from pinntk.util.devices import is_traced
 
 _STEPS = 10.0 ** -np.arange(1, 9)
 

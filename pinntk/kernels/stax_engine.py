@@ -20,8 +20,8 @@ from pinntk.kernels.probe import probe
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
+from pinntk.util.devices import is_traced
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import is_traced
 
 
 @pytree

@@ -12,7 +12,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pinntk.util.resources import is_traced
+from pinntk.util.devices import is_traced
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,15 +17,11 @@ from jaxtyping import Array
 
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
+from pinntk.util.devices import is_traced, on_cpu
+from pinntk.util.memory import device_budget
+from pinntk.util.precision import float_type, full_precision_products
 from pinntk.util.progress import track
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import (
-    device_budget,
-    float_type,
-    full_precision_products,
-    is_traced,
-    on_cpu,
-)
 
 FEW, WIDE = 8, 200  # tiles on a side, and rows of a tile that is a single product
 

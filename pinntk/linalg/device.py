@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
-from pinntk.util.resources import full_precision_products
+from pinntk.util.precision import full_precision_products
 
 Matrix = np.ndarray | jax.Array
 """It may be float64 in a float32 job, so only `algebra` should compute with it."""

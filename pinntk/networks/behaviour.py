@@ -19,7 +19,8 @@ from jaxtyping import Array
 
 from pinntk.errors import InputError, PrecisionError
 from pinntk.networks.dataflow import Marks, follow, nested, shape, steps
-from pinntk.util.resources import float_type, is_traced
+from pinntk.util.devices import is_traced
+from pinntk.util.precision import float_type
 
 Apply = Callable[[Any, Any, Array], Array]
 State = tuple[Any, Any]  # params and frozen

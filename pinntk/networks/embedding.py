@@ -10,8 +10,8 @@ from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
 from pinntk.networks.description import Network
+from pinntk.util.devices import all_placed
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import all_placed
 
 Bounds = Mapping[str, tuple[float, float]]
 

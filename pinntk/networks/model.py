@@ -20,8 +20,9 @@ from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Perceptron
 from pinntk.networks.streams import Sum, propagate
+from pinntk.util.devices import all_placed
+from pinntk.util.precision import computing, float_type, full_precision_products
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import all_placed, computing, float_type, full_precision_products
 
 Path = tuple[Any, ...]
 

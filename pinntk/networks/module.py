@@ -12,7 +12,8 @@ from pinntk.networks.activations import FUNCTIONS
 from pinntk.networks.architectures.base import Layer, Scalar
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds, embedding
-from pinntk.util.resources import float_type, require_memory
+from pinntk.util.memory import require_memory
+from pinntk.util.precision import float_type
 
 _NO_KEYS: Any = types.SimpleNamespace(params=lambda: None)  # real ones take time to compile
 

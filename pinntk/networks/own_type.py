@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 
 from pinntk.networks.adapters import libraries
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 
 def own_type(model: Any) -> np.dtype | None:

@@ -11,7 +11,8 @@ from jaxtyping import Array, ArrayLike
 
 from pinntk.errors import InputError
 from pinntk.networks.model import Model
-from pinntk.util.resources import computing, float_type, full_precision_products, is_traced
+from pinntk.util.devices import is_traced
+from pinntk.util.precision import computing, float_type, full_precision_products
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)

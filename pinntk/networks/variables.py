@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _traces = itertools.count()
 

@@ -18,7 +18,7 @@ from pinntk.operators.derivatives import derivatives
 from pinntk.operators.expressions import Switch, evaluate
 from pinntk.operators.formulas import Scope
 from pinntk.operators.pointwise import Pointwise, Rule, Unknowns, affine, tabulate
-from pinntk.util.resources import placed
+from pinntk.util.devices import placed
 
 NET = sympy.Symbol("net")
 

@@ -18,7 +18,7 @@ from jaxtyping import Array, Float
 from pinntk.errors import InputError
 from pinntk.operators.indices import Indices
 from pinntk.operators.pointwise import Pointwise, Unknowns, affine, affine_rule
-from pinntk.util.resources import placed
+from pinntk.util.devices import placed
 
 _BYTES_AT_ONCE = 90_000
 

@@ -22,8 +22,10 @@ from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms, Functionals, single_point
 from pinntk.operators.pointwise import Pointwise, Unknowns, affine
 from pinntk.util import limits
+from pinntk.util.devices import is_traced
 from pinntk.util.masks import require_unmasked
-from pinntk.util.resources import float_type, full_precision_products, is_traced, require_memory
+from pinntk.util.memory import require_memory
+from pinntk.util.precision import float_type, full_precision_products
 
 Field = Callable[[Array], Array]
 Operator = Callable[..., Any]

@@ -20,8 +20,8 @@ from pinntk.operators import indices as multi
 from pinntk.operators.expressions import Switch, evaluate, size, symbols_of
 from pinntk.operators.formulas import Scope
 from pinntk.operators.interpolation import Tabulated
+from pinntk.util.devices import placed
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import placed
 
 Unknowns = Mapping[str, Array]
 Columns = Mapping[str, Float[np.ndarray, " points"]]

@@ -10,7 +10,7 @@ from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.util import limits
-from pinntk.util.resources import placed
+from pinntk.util.devices import placed
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pinntk.errors import InputError
 from pinntk.operators.pointwise import Unknowns
 from pinntk.problem.problem import Problem
 from pinntk.problem.terms import LossTerm
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _NUDGE = 16  # rounding errors, by which a point is moved to measure a formula's round-off
 _MARGIN = 100  # times that round-off, which a forcing must exceed

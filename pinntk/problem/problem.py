@@ -37,7 +37,7 @@ from pinntk.problem.shapes import ShapeTable
 from pinntk.problem.statement import Statement, expressions, read_term, require_within_limits
 from pinntk.problem.table_checks import require_fitting_tables, table_notes
 from pinntk.problem.terms import Fields, LossTerm
-from pinntk.util.resources import placed
+from pinntk.util.devices import placed
 
 _HELD_OUT_DRAW = 2**31
 

@@ -14,7 +14,7 @@ from pinntk.geometry.box import Face
 from pinntk.operators.indices import order
 from pinntk.operators.pointwise import Pointwise
 from pinntk.problem.problem import Problem
-from pinntk.util.resources import placed
+from pinntk.util.devices import placed
 from pinntk.util.sampling import sample
 
 _PROBED_POINTS = 64

@@ -4,7 +4,7 @@ import numpy as np
 
 from pinntk.geometry.box import Box
 from pinntk.geometry.sampling import Points
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _SAME = 12  # decimals of a side's length, so that 0.1 + 0.2 is the same point as 0.3
 _NOTED_SHIFT = 1e-3  # of a side's length

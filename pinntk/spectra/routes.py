@@ -23,7 +23,8 @@ from pinntk.linalg.low_rank import BATCH, LowRank, Pivoting, approximate
 from pinntk.linalg.thin import thin_factor
 from pinntk.operators.functionals import Functionals, single_point
 from pinntk.spectra.dynamics import Dynamics, modes_of
-from pinntk.util.resources import float_type, memory_budget, require_memory
+from pinntk.util.memory import memory_budget, require_memory
+from pinntk.util.precision import float_type
 
 DENSE_ROWS = 4096  # up to here K is formed if it fits
 DENSE_COPIES = 14  # of K alive at once: both kernels, their modes, and the eigensolver's workspace

@@ -38,7 +38,8 @@ from pinntk.training.optimizers.gauss_newton import side
 from pinntk.training.plan import Plan
 from pinntk.training.refusals import require_sense
 from pinntk.training.run import Checkpoint
-from pinntk.util.resources import float_type, require_memory
+from pinntk.util.memory import require_memory
+from pinntk.util.precision import float_type
 
 _VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")
 _version = functools.cache(importlib.metadata.version)

@@ -19,8 +19,8 @@ from pinntk.spectra import summary
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.spectra.routes import Gram, require_room
 from pinntk.study.experiment import Experiment
+from pinntk.util.precision import computing
 from pinntk.util.progress import track
-from pinntk.util.resources import computing
 
 _KERNELS: dict[str, Callable[[Experiment], Kernel]] = {
     "prior": Experiment.base_kernel,

@@ -33,7 +33,8 @@ from pinntk.spectra.dynamics import Dynamics
 from pinntk.study.experiment import Experiment
 from pinntk.training.objective import Trainable, residuals
 from pinntk.training.run import Checkpoint
-from pinntk.util.resources import float_type, placed
+from pinntk.util.devices import placed
+from pinntk.util.precision import float_type
 from pinntk.util.sampling import sample, spread_rows
 
 _MOST_PROBED_ROWS = 7500  # of one term

@@ -22,14 +22,9 @@ from pinntk.training import running
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.optimizers.gauss_newton import side
 from pinntk.training.run import Run
-from pinntk.util.resources import (
-    computing,
-    device_budget,
-    float_type,
-    memory_budget,
-    on_cpu,
-    repeating,
-)
+from pinntk.util.devices import on_cpu, repeating
+from pinntk.util.memory import device_budget, memory_budget
+from pinntk.util.precision import computing, float_type
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
 

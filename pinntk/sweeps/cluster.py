@@ -14,7 +14,7 @@ import cloudpickle
 import distributed
 
 from pinntk.errors import InputError, located
-from pinntk.util.budgets import Share, array_share, size_text
+from pinntk.util.memory import Share, array_share, size_text
 
 _PAUSES_AT = 0.8  # of a worker's memory limit
 _LOOK_SECONDS = 1.0  # between two looks at the workers

@@ -23,7 +23,7 @@ from pinntk.sweeps.judging import Frozen, Judge, State
 from pinntk.training import loop
 from pinntk.training.description import Training
 from pinntk.training.optimizers.gd import GradientDescent
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _TIMES = 30
 _FITTED_DOWN_TO = 1e-10  # of the largest rate

@@ -24,7 +24,8 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.load import Source, load_study
 from pinntk.study.schema import Study
 from pinntk.sweeps.piloting import needs_pilot
-from pinntk.util import budgets, limits
+from pinntk.util import limits
+from pinntk.util.memory import in_bytes
 
 Studies = Source | Sequence[Source]
 
@@ -243,7 +244,7 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
         overrides, model = {"network": model.model_dump(), **overrides}, None
     study = load_study(source, overrides)
     # The memory budget picks the route and the samples.
-    memory = work.memory and budgets.size(work.memory)
+    memory = work.memory and in_bytes(work.memory)
     how = work.job, work.precision, work.engine, work.diagnose, memory, work.pilots
     content = identity.stated(study), how, model, work.stax
     shape = study.model_dump(exclude=_VALUES_ONLY), len(study.network.fourier_scales), id(model)

@@ -13,9 +13,9 @@ from typing import Any
 from pinntk.errors import InputError
 from pinntk.sweeps.batches import Outcome, Runner
 from pinntk.sweeps.grid import Task
-from pinntk.util.budgets import Share
+from pinntk.util.memory import Share, forget_compiled_code, memory_budget
+from pinntk.util.precision import computing
 from pinntk.util.progress import track
-from pinntk.util.resources import computing, forget_compiled_code, memory_budget
 
 _CONNECT_SECONDS = 15
 

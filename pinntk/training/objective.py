@@ -14,8 +14,8 @@ from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.pointwise import Unknowns
 from pinntk.problem.terms import LossTerm, linearise
+from pinntk.util.precision import float_type
 from pinntk.util.pytrees import pytree
-from pinntk.util.resources import float_type
 
 Trainable = tuple[Any, Unknowns]  # a model's parameters, and the unknowns
 

@@ -20,7 +20,7 @@ from pinntk.results.record import Finding, Trial
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.training.run import Status
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 FIT = {
     "domain": {"x": [0, 1]},

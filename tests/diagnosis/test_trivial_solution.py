@@ -9,7 +9,7 @@ from pinntk.diagnosis.findings import mistakes
 from pinntk.diagnosis.rules import RULES
 from pinntk.problem.forcing import is_homogeneous
 from pinntk.study.experiment import Experiment
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 LINE, SQUARE, STRIP = {"x": [0, 1]}, {"x": [0, 1], "y": [0, 1]}, {"x": [0, 1], "t": [0, 1]}
 

@@ -7,7 +7,7 @@ import pytest
 import pinntk
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import at_start
-from pinntk.util.progress import until
+from pinntk.util.deadline import until
 
 
 def estimated(study, function, overrides=None):

@@ -46,7 +46,7 @@ def true_error(model, result):
 def test_the_kernel_is_that_of_pytorchs_jacobians(name):
     from pinntk.interop.deepxde.reader import Reading
     from pinntk.interop.observer import Follower
-    from pinntk.util.resources import computing
+    from pinntk.util.precision import computing
 
     model = trained(name)
     with computing():

@@ -21,7 +21,7 @@ from pinntk.networks.description import Network
 from pinntk.networks.model import as_model
 from pinntk.operators.functionals import Atoms, concatenate, single_point
 from pinntk.operators.indices import up_to
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 INDICES = up_to(2, 1)
 POINTS = arrays(float, (4, 1), elements=st.floats(-2, 2))

@@ -14,7 +14,7 @@ from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.description import Network
 from pinntk.networks.model import as_model
 from pinntk.operators import indices as multi
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 SLOPES = multi.up_to(1, 1)
 

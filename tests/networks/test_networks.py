@@ -11,7 +11,7 @@ from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.activations import FUNCTIONS, mixture
 from pinntk.networks.description import Network
 from pinntk.networks.model import as_model
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 
 @pytest.mark.parametrize("name", ["tanh", "erf", "gelu", "swish", "sigmoid", "softplus"])

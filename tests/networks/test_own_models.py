@@ -14,7 +14,7 @@ from jax import lax
 import pinntk
 from pinntk.errors import InputError, PrecisionError
 from pinntk.networks.model import as_model, precision_for
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 POINTS = np.array([[0.1], [0.45], [0.8]])
 STUDY = {"domain": {"x": (0, 1)}, "terms": {"a": {"equation": "u = 0", "points": [0.1, 0.45, 0.8]}}}

@@ -12,7 +12,7 @@ from pinntk.linalg.low_rank import Pivoting, approximate
 from pinntk.spectra import routes
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import train
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 # The blocks differ by orders of magnitude, in their entries and in their weights.
 STUDY = {

@@ -4,7 +4,7 @@ import pytest
 
 import pinntk
 from pinntk.study.experiment import Experiment
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 
 def study(equation, points=(0.2, 0.5, 0.8), **tables):

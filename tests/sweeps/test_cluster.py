@@ -11,7 +11,7 @@ from pinntk.sweeps import cluster
 from pinntk.sweeps import scheduler as scheduling
 from pinntk.sweeps.batches import Runner
 from pinntk.sweeps.grid import Work
-from pinntk.util.budgets import array_share
+from pinntk.util.memory import array_share
 
 GB = 10**9
 

@@ -25,7 +25,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.sweeps import batches, grid
 from pinntk.sweeps.compare import decay
 from pinntk.sweeps.scheduler import batches as cut
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 STUDY = """
 [domain]

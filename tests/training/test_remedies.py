@@ -8,7 +8,7 @@ from pinntk.problem.problem import Problem
 from pinntk.problem.terms import row_weights
 from pinntk.study.experiment import Experiment
 from pinntk.training.objective import Objective, residuals
-from pinntk.util.resources import computing
+from pinntk.util.precision import computing
 
 LINE = pinntk.finite_kernel(pinntk.as_model((lambda p, x: p[0] + p[1] * x, jnp.zeros(2)), 1), 1)
 STATED = {

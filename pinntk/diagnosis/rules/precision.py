@@ -5,7 +5,7 @@ import numpy as np
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
 from pinntk.forecast.flow import removed
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _BURIED = 0.5  # of the loss
 _IN_USE = 0.4  # of the parameters, beyond which the network is rather too small

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _BOLD = 0.03  # an adaptive step that moves weights by a good part of their size
 _SATURATED, _FEWER = 100.0, 3  # factors in a kernel's size, and in the number of its modes

@@ -8,7 +8,7 @@ import scipy.optimize
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, ends
 from pinntk.problem.forcing import is_homogeneous, of_constants
 from pinntk.study.snapshot import Inspection
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _FLAT = 0.02  # a field's standard deviation, and its distance from a constant, against its size
 

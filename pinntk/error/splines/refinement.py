@@ -18,8 +18,8 @@ from pinntk.error.splines.solve import State, fitted, marched, projected
 from pinntk.error.splines.space import Space
 from pinntk.errors import InputError
 from pinntk.networks.model import Model
-from pinntk.util.progress import seconds_left
-from pinntk.util.resources import memory_budget
+from pinntk.util.deadline import seconds_left
+from pinntk.util.memory import memory_budget
 
 # By dimension: the cells of each level, and the most work for one, in entries of the normal matrix
 # that its rows add to.

@@ -14,7 +14,7 @@ from pinntk.errors import InputError
 from pinntk.interop.deepxde.conditions import COUPLED_POINTS
 from pinntk.interop.optax_state import facts_of_transformation
 from pinntk.interop.optimizer_facts import OptimizerFacts
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 HAS_SECOND_ORDER = False
 _PROBED_POINTS = 8

@@ -18,8 +18,8 @@ from pinntk.networks.description import Network
 from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
+from pinntk.util.devices import on_cpu, placed
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import on_cpu, placed
 
 
 @pytree

@@ -22,7 +22,7 @@ from pinntk.networks.adapters.arguments import required
 from pinntk.networks.adapters.torch_calls import CALLS, CONSTANT, name_of
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Frozen, linear_of
-from pinntk.util.resources import float_type
+from pinntk.util.precision import float_type
 
 _CHECKED_POINTS = 7
 WIDE = 64 * 64  # weights, from which a layer's gradients are worth factoring

@@ -13,8 +13,8 @@ from pinntk.problem.directions import Direction, directions
 from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl, Trainable, residuals
+from pinntk.util.precision import float_type
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.resources import float_type
 
 _FIRST_UPDATE = 10
 _TINY = 1e-8

@@ -1,3 +1,4 @@
+import os
 import pickle
 import re
 
@@ -8,9 +9,9 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli.commands import app
-from pinntk.util import host
-from pinntk.util.budgets import array_share
-from pinntk.util.resources import computing, float_type, forget_compiled_code, memory_budget
+from pinntk.util import memory as memory_module
+from pinntk.util.memory import array_share, forget_compiled_code, memory_budget
+from pinntk.util.precision import computing, float_type
 
 GIB = 2**30
 UNLIMITED = 2**63 - 4096  # as cgroup v1 spells it
@@ -21,14 +22,14 @@ def machine(tmp_path, monkeypatch):
     """Gives 64 GiB, and the limits in these files and variables."""
     memory = psutil.virtual_memory()._replace(total=64 * GIB)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    monkeypatch.setattr(host, "_ROOT", tmp_path)
+    monkeypatch.setattr(memory_module, "_ROOT", tmp_path)
 
     def limited(groups=None, files=(), **slurm):
         texts = {f"sys/fs/cgroup/{name}": text for name, text in dict(files).items()}
         for name, text in (texts | ({"proc/self/cgroup": groups} if groups else {})).items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
-        monkeypatch.setattr(host.os, "environ", {f"SLURM_{k}": v for k, v in slurm.items()})
+        monkeypatch.setattr(os, "environ", {f"SLURM_{k}": v for k, v in slurm.items()})
 
     return limited
 
@@ -138,11 +139,10 @@ def test_float64_is_refused_on_a_tpu(monkeypatch):
 def test_tiles_and_batches_follow_the_devices_own_memory(monkeypatch):
     from pinntk.study.experiment import Experiment
     from pinntk.sweeps.batches import _room
-    from pinntk.util import resources
 
     def sizes(device, memory=None):
-        monkeypatch.setattr(resources, "_device_memory", lambda: device)
-        with resources.computing(memory=memory):
+        monkeypatch.setattr(memory_module, "_device_memory", lambda: device)
+        with computing(memory=memory):
             experiment = Experiment(pinntk.load_study("wave", {"network.width": 200}))
             kernels, atoms = (
                 (experiment.infinite_kernel(), experiment.finite_kernel),
@@ -151,7 +151,7 @@ def test_tiles_and_batches_follow_the_devices_own_memory(monkeypatch):
             return [*(kernel.tile_size(atoms, atoms) for kernel in kernels), _room(experiment)[0]]
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(host, "memory_limit", lambda: 8 * 10**9)
+    monkeypatch.setattr(memory_module, "_host_memory", lambda: 8 * 10**9)
     small, large = sizes(10**9), sizes(80 * 10**9)
     assert all(a < b for a, b in zip(small, large, strict=True))
     assert sizes(10**9, "100GB") == small == sizes(80 * 10**9, "500MB")
