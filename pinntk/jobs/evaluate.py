@@ -17,7 +17,7 @@ from pinntk.errors import InputError, located
 from pinntk.geometry.sampling import Points
 from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functions import require_finite
-from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 from pinntk.results.files import inert
 from pinntk.training.objective import residuals
 from pinntk.util.masks import require_unmasked
@@ -57,10 +57,10 @@ class Values:
 
 @dataclasses.dataclass(frozen=True)
 class Evaluator:
-    """`problem` has the study's names, domain and ansatz, and needs no terms."""
+    """Computes formulas of a trained `model` at points of its `space`."""
 
     model: TrainedModel
-    problem: Problem
+    space: Space
 
     def predict(self, points: Any, of: Formulas = None) -> np.ndarray:
         table = self.table(points, of)
@@ -75,33 +75,33 @@ class Evaluator:
     def table(self, given: Any, of: Formulas) -> Values:
         """The formulas at the points. A grid may cover holes, but some point must have a value."""
         columns, points = self._columns(of), self._points(given)
-        snapped = self.problem.box.snapped(points, None)
-        inside = self.problem.region.holds(snapped)
+        snapped = self.space.box.snapped(points, None)
+        inside = self.space.region.holds(snapped)
         if not inside.any():
             with located("points"):
-                self.problem.region.require_inside(snapped)
-        headers = [*self.problem.box.names, *(name for name, _ in columns)]
+                self.space.region.require_inside(snapped)
+        headers = [*self.space.box.names, *(name for name, _ in columns)]
         outside = int(np.count_nonzero(~inside))
         return Values(headers, points, outside, self._blocks(points, inside, columns))
 
     def _columns(self, of: Formulas) -> list[tuple[str, sympy.Expr]]:
         """A vector has a column for each component."""
         columns: list[tuple[str, sympy.Expr]] = []
-        for text in [of] if isinstance(of, str) else of or self.problem.fields:
+        for text in [of] if isinstance(of, str) else of or self.space.fields:
             with located(f"the formula {text!r:.60}"):
                 if not isinstance(text, str):
                     raise InputError('expected a formula in quotes, such as "u_x"')
-                parts = self.problem.scope.components(text)
+                parts = self.space.scope.components(text)
             names = [f"{text}[{k}]" for k in range(len(parts))] if parts[1:] else [text]
             columns += zip(names, parts, strict=True)
         return columns
 
     def _points(self, given: Any) -> Points:
-        box = self.problem.box
+        box = self.space.box
         with located("points"):
             if is_table(given) or isinstance(given, str):
                 table = as_table(given).read(Path(), box.names)
-                found = table.take(box.names, (), self.problem.fields)
+                found = table.take(box.names, (), self.space.fields)
                 given = np.column_stack([found[name] for name in box.names])
             require_unmasked(given)
             try:
@@ -119,7 +119,7 @@ class Evaluator:
     def _blocks(
         self, points: Points, inside: np.ndarray, columns: list[tuple[str, sympy.Expr]]
     ) -> Iterator[Block]:
-        most = max(_VALUES_AT_ONCE // len(columns) // len(self.problem.fields), 64)
+        most = max(_VALUES_AT_ONCE // len(columns) // len(self.space.fields), 64)
         size = min(1 << (len(points) - 1).bit_length(), 1 << most.bit_length() - 1)
         starts = range(0, len(points), size)
         for start in track(starts, "Evaluating") if starts[1:] else starts:
@@ -134,10 +134,10 @@ class Evaluator:
     ) -> Float[np.ndarray, "columns points"]:
         """The points are repeated up to `size`, a power of two, so that few sizes are compiled."""
         model = self.model
-        padded = self.problem.box.snapped(np.resize(points, (size, points.shape[1])), None)
+        padded = self.space.box.snapped(np.resize(points, (size, points.shape[1])), None)
         with computing(model.precision), located(", ".join(name for name, _ in columns)):
-            term = self.problem.term_of([part for _, part in columns], padded)
+            term = self.space.term_of([part for _, part in columns], padded)
             (values,) = residuals(model.network, [term], (model.params, model.unknowns))
             table = np.reshape(np.asarray(values), (len(columns), size))[:, : len(points)]
-            require_finite(table.T, points, self.problem.box.names)
+            require_finite(table.T, points, self.space.box.names)
         return table

@@ -68,6 +68,6 @@ class Posterior:
             fields = self.problem.fields
             operator = f"[{', '.join(fields)}]" if fields[1:] else fields[0]
         with located("posterior"):
-            rows, offsets = self.problem.rows(operator, points)
+            rows, offsets = self.problem.space.rows(operator, points)
         count = len(points)
         return rows, offsets, (count,) if len(rows) == count else (len(rows) // count, count)

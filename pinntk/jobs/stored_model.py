@@ -14,7 +14,7 @@ from pinntk.networks.model import Model, as_model, made
 from pinntk.networks.trained import Constrained, TrainedModel
 from pinntk.networks.windows import windowed
 from pinntk.operators.ansatz import as_function
-from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 from pinntk.results.files import Stored
 from pinntk.study.load import load_study
 from pinntk.study.schema import Study
@@ -41,21 +41,19 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
     """
     with computing(result["precision"]):
         s, arrays = _study(result, ansatz or {}), result.arrays
-        problem = Problem(
-            s.domain, {}, s.fields, s.define, s.exact, s.unknowns, 0, s.ansatz, s.shapes, s.region
-        )
-        network = _network(result, s, problem, own)
-        single, box = (network.params, problem.unknowns), problem.box
+        space = Space.of(s)
+        network = _network(result, s, space, own)
+        single, box = (network.params, space.unknowns), space.box
         if (windows := result["study"]["training"].get("windows", 1)) > 1:
             network = windowed(network, box.axis("t"), box.bounds["t"], [network.params] * windows)
-        like = {"params": network.params, "frozen": network.frozen, "unknowns": problem.unknowns}
+        like = {"params": network.params, "frozen": network.frozen, "unknowns": space.unknowns}
         try:
             found = jax.tree.map(jnp.asarray, named_arrays.filled("model", like, arrays))
             memory = _optimizer_state(result, single)
         except ValueError as error:
             raise InputError(f"model: this is not the network that was trained: {error}") from None
         network = dataclasses.replace(network, params=found["params"], frozen=found["frozen"])
-        apply = Constrained(network.apply, as_function(s.ansatz, problem.scope))
+        apply = Constrained(network.apply, as_function(s.ansatz, space.scope))
         model = TrainedModel(
             network.params,
             network.frozen,
@@ -64,10 +62,10 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
             unknowns={name: float(value) for name, value in found["unknowns"].items()},
             optimizer_state=memory,
             step=result["training"]["steps"][-1],
-            coordinates=problem.box.names,
+            coordinates=space.box.names,
             precision=result["precision"],
         )
-        evaluator = Evaluator(model, problem)
+        evaluator = Evaluator(model, space)
         _require_same(evaluator, arrays["test_points"], arrays["solution"][-1])
     return evaluator
 
@@ -100,7 +98,7 @@ def _is_code(stored: Any) -> bool:
     return isinstance(stored, str) and stored.startswith("<")
 
 
-def _network(result: Stored, study: Study, problem: Problem, own: Any) -> Model:
+def _network(result: Stored, study: Study, space: Space, own: Any) -> Model:
     if result["own_model"] and own is None:
         raise InputError(
             "model: it is your own, and code is never stored; its trained weights are. Give it "
@@ -110,7 +108,7 @@ def _network(result: Stored, study: Study, problem: Problem, own: Any) -> Model:
         raise InputError("model: this result trained the study's own [network], so give none")
     given = study.network if own is None else made(own, result["seed"])
     given = given.network if isinstance(given, TrainedModel) and study.ansatz else given
-    return as_model(given, problem.box.bounds, len(study.fields), result["seed"])
+    return as_model(given, space.box.bounds, len(study.fields), result["seed"])
 
 
 def _optimizer_state(result: Stored, state: Any) -> Any:

@@ -54,7 +54,7 @@ def _stated(roles: Roles, high: bool) -> list[int]:
         inside = problem.test_points()[::16]
         at_end = inside.copy()
         at_end[:, problem.box.axis("t")] = problem.box.bounds["t"][high]
-        usual, there = (np.abs(problem.gains(some)).max(axis=0) for some in (inside, at_end))
+        usual, there = (np.abs(problem.space.gains(some)).max(axis=0) for some in (inside, at_end))
         orders |= {(int(field), 0) for field in np.flatnonzero(there < 1e-6 * usual)}
     return [sum(f == field for f, _ in orders) for field in range(len(problem.fields))]
 

@@ -1,49 +1,49 @@
-"""From the stated domain, definitions and terms to loss terms at points."""
+"""A problem: a space, and the loss terms that a study states, placed at their points."""
 
 import copy
 import dataclasses
 import functools
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import sympy
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from pinntk.data.table import DataTable, Interpolated
-from pinntk.errors import InputError, cause_of, located
+from pinntk.data.table import DataTable
+from pinntk.errors import InputError, cause_of, located, suggestion
 from pinntk.geometry.carved import Carved
 from pinntk.geometry.sampling import Points, between
-from pinntk.operators import functions, pointwise
 from pinntk.operators import indices as multi
-from pinntk.operators.ansatz import constrained, gains
+from pinntk.operators import pointwise
 from pinntk.operators.expressions import evaluate
-from pinntk.operators.foreign import Foreign, OnHost
-from pinntk.operators.formulas import Formula, Scope
-from pinntk.operators.functionals import Functionals
-from pinntk.operators.interpolation import Interpolant, Tabulated
-from pinntk.operators.syntax import is_name
+from pinntk.operators.foreign import Foreign
+from pinntk.operators.formulas import Formula
+from pinntk.operators.interpolation import Tabulated
 from pinntk.problem.description import Term
+from pinntk.problem.exact import ExactSolution, reference_notes
 from pinntk.problem.layers import layer_notes
 from pinntk.problem.normals import own_normals
-from pinntk.problem.references import own_points, reference_notes
-from pinntk.problem.regions import read_box, read_region
 from pinntk.problem.rounding import rounding_notes, sites
 from pinntk.problem.shape_checks import require_sound_shapes
-from pinntk.problem.shapes import ShapeTable
-from pinntk.problem.statement import Statement, expressions, read_term, require_within_limits
+from pinntk.problem.space import SPACE_TABLES, Space
+from pinntk.problem.statement import read_term, require_within_limits
 from pinntk.problem.table_checks import require_fitting_tables, table_notes
 from pinntk.problem.terms import Fields, LossTerm
-from pinntk.util.devices import placed
 
-_HELD_OUT_DRAW = 2**31
+_HELD_OUT_DRAW = 2**31  # a number that no draw of training points reaches
+# Held-out points of a term: in a problem of one coordinate, on a curve, and on anything larger.
+_IN_ONE_DIMENSION, _ON_A_CURVE, _ELSEWHERE = 512, 320, 2400
 
 
 class HeldOut(NamedTuple):
-    """The `tied` terms stay at their training points. The `unchecked` among them say why."""
+    """A problem's loss terms at points that are not trained on.
+
+    The terms named in `tied` have no other points than those of training. `unchecked` has those
+    of them that could not be evaluated elsewhere, each with the cause.
+    """
 
     terms: list[LossTerm]
     tied: list[str]
@@ -51,6 +51,7 @@ class HeldOut(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
+        """A warning for each term that could not be checked between its training points."""
         return [
             f"The term {name} could not be checked between its training points, so its held-out "
             f"loss is that of training and an error may hide there: {cause}."
@@ -59,81 +60,81 @@ class HeldOut(NamedTuple):
 
 
 class Problem:
-    """`terms` are the loss terms, in the order of `stated`, in the precision in force."""
+    """The loss terms of a PDE problem at their training points, in the precision in force.
+
+    `stated` has each term as the user wrote it, `statements` has it with its formulas read, and
+    `terms` has it at its points, all in one order. The other `tables` are those of `Space`.
+    `exact(points)` gives the exact solution, if one is stated.
+    """
 
     def __init__(
         self,
         domain: Mapping[str, tuple[Formula, Formula]],
         stated: Mapping[str, Term],
-        fields: Sequence[str] = ("u",),
-        definitions: Mapping[str, Formula | Interpolated] | None = None,
-        exact: Mapping[str, Any] | None = None,
-        unknowns: Mapping[str, float] | None = None,
+        *positional: Any,
         sampling_seed: int = 0,
-        ansatz: Mapping[str, Any] | None = None,
-        shapes: Mapping[str, ShapeTable] | None = None,
-        region: str | None = None,
+        **tables: Any,
     ) -> None:
-        definitions, self._exact, self.fields = definitions or {}, exact or {}, tuple(fields)
-        self.unknowns = {name: placed(np.float64(v)) for name, v in (unknowns or {}).items()}
-        _check_names(domain=domain, fields=fields, define=definitions, unknowns=self.unknowns)
-        self._ansatz = ansatz or {}
-        _check_fields(fields, exact=self._exact, ansatz=self._ansatz)
-        formulas = {name: f for name, f in self._exact.items() if not callable(f)}
-        tables = [term.points for term in stated.values() if isinstance(term.points, DataTable)]
-        self.scope = Scope(
-            list(domain),
-            fields,
-            _interpolated("define", definitions, list(domain), fields),
-            list(self.unknowns),
-            _interpolated("exact", formulas, list(domain), fields),
-            [header for table in tables for header in table.columns],
-        )
-        self.scope.seeks_cuts = bool(stated)  # with no terms, it only gives values at points
-        self.box = read_box(domain, self.scope)
-        self._table_notes: list[str] = []
-        if stated:  # a stored model is evaluated without terms, whatever its study is refused for
-            tabulated = definitions, self._exact, self.box.bounds, self.fields
-            require_fitting_tables(*tabulated)
-            self._table_notes = table_notes(*tabulated)
-        self.region = read_region(region, shapes or {}, self.box, self.scope)
-        self.scope.encloses = self.region.encloses
-        for name in definitions:
-            self.scope.named(name)
-        self._solutions = [self.scope.exact(self.fields.index(name)) for name in formulas]
-        known = {part.interpolant for f in self._solutions for part in f.atoms(Tabulated)}
-        self._scattered = sorted((t for t in known if t.scattered), key=lambda t: t.label)
-        self.stated, self._definitions = dict(stated), list(definitions)
+        keys = "fields define exact unknowns sampling_seed ansatz shapes region".split()  # noqa
+        tables |= dict(zip(keys, positional, strict=False))
+        sampling_seed = tables.pop("sampling_seed", sampling_seed)
+        data = [term.points for term in stated.values() if isinstance(term.points, DataTable)]
+        columns = [header for table in data for header in table.columns]
+        self.space = space = Space(domain, columns=columns, seeks_cuts=True, **tables)
+        self.scope, self.box, self.region = space.scope, space.box, space.region
+        self.fields = space.fields
+        self.stated = dict(stated)
         self.sampling_seed = sampling_seed
+        require_fitting_tables(space.define, space.exact, self.box.bounds, self.fields)
+        self.exact = ExactSolution(space)
         self.statements = {
-            name: read_term(name, term, self.scope, self.region, definitions)
+            name: read_term(name, term, self.scope, self.region, space.define)
             for name, term in stated.items()
         }
-        self._check_shapes()
+        self._require_sound_shapes()
         counted = [(self.statements[name], term.points) for name, term in stated.items()]
-        require_within_limits(counted, self.scope, self.box, bool(ansatz))
+        require_within_limits(counted, self.scope, self.box, bool(space.ansatz))
         places = {name: self.placed(name, term) for name, term in stated.items()}
         self.terms = [self.term_at(name, *where) for name, where in places.items()]
         self.exact_points = [points for points, _, _ in places.values()]  # in double precision
 
-    def _check_shapes(self) -> None:
-        """Checks shapes that the user has stated for these terms.
+    @classmethod
+    def of(cls, study: Any) -> "Problem":
+        """The problem of a `Study`."""
+        tables = {key: getattr(study, key) for key in SPACE_TABLES}
+        return cls(study.domain, study.terms, sampling_seed=study.sampling_seed, **tables)
 
-        A stored model is evaluated without terms, and another framework has its own geometry.
-        """
+    def _require_sound_shapes(self) -> None:
+        """Checks the shapes, unless they come from another framework's own geometry."""
         foreign = any(isinstance(term.equation, Foreign) for term in self.stated.values())
         if isinstance(self.region, Carved) and self.stated and not foreign:
             parts = (part for one in self.statements.values() for part in one.parts or ())
             require_sound_shapes(self.region, {part for part in parts if isinstance(part, str)})
 
     @property
+    def unknowns(self) -> dict[str, Array]:
+        """The value of each unknown constant."""
+        return self.space.unknowns
+
+    @property
+    def linear(self) -> bool:
+        """Whether every term is linear in the fields, and free of unknowns."""
+        return all(term.pointwise.linear for term in self.terms)
+
+    @property
+    def local(self) -> bool:
+        """Whether some term is known only to first order about the network."""
+        return any(getattr(term.equation, "local", False) for term in self.stated.values())
+
+    @property
     def notes(self) -> list[str]:
         """What a reader of any result should know about its terms and its points."""
         trained = np.concatenate(self.exact_points)
-        notes = rounding_notes(trained, self.box) + self._table_notes
-        if self._scattered:
-            notes += reference_notes(self._scattered, self.test_points(), trained, self.box)
-        return self.layer_notes + notes
+        notes = self.layer_notes + rounding_notes(trained, self.box)
+        notes += table_notes(self.space.define, self.space.exact, self.box.bounds, self.fields)
+        if self.exact.scattered:
+            notes += reference_notes(self.exact.scattered, self.test_points(), trained, self.box)
+        return notes
 
     @functools.cached_property
     def layer_notes(self) -> list[str]:
@@ -143,32 +144,31 @@ class Problem:
 
     @property
     def sites(self) -> np.ndarray:
-        """For each atom of the terms' rows, a number for its point as it was before rounding."""
-        sides = [
-            [np.tile(half, (term.pointwise.equations, 1)) for half in np.split(x, 1 + term.paired)]
-            for term, x in zip(self.terms, self.exact_points, strict=True)
-        ]
-        partners = [half for side in sides for half in side[1:]]
-        return sites(np.concatenate([side[0] for side in sides] + partners), self.box)
+        """A label for each point that the rows read, which is shared only by true repeats."""
+        firsts, partners = [], []
+        for term, points in zip(self.terms, self.exact_points, strict=True):
+            repeats = term.pointwise.equations, 1
+            firsts.append(np.tile(points[: term.count], repeats))
+            partners.append(np.tile(points[term.count :], repeats))
+        return sites(np.concatenate(firsts + partners), self.box)
 
     @functools.cached_property
     def definitions(self) -> list[str]:
-        """The defined names, without those whose table covers only a part of the domain."""
+        """The names in `[define]`, without those whose table covers only a part of the domain."""
+        points = self.test_points()
 
         def covers(name: str) -> bool:
-            parts = self.scope.components(name)
-            return not any(np.isnan(t.function(x)).any() for t, x in self._tables(parts, points))
+            tables = self.space.interpolants(self.scope.components(name), points)
+            return not any(np.isnan(table.function(at)).any() for table, at in tables)
 
-        points = self.test_points()
-        return list(filter(covers, self._definitions))
+        return list(filter(covers, self.space.define))
 
     @functools.cached_property
     def held_out(self) -> HeldOut:
         """The terms at points that are not trained on, where they have such points."""
-        found, dimension = HeldOut([], self._tied(), {}), len(self.box.names)
+        found = HeldOut([], self._tied(), {})
         for (name, term), trained in zip(self.stated.items(), self.terms, strict=True):
-            free = dimension - bool(term.on or term.periodic)
-            count = 512 if dimension == 1 else 320 if free == 1 else 2400
+            count = _held_out_count(term, len(self.box.names))
             if isinstance(term.points, int | dict):
                 term = term.changed(points=count, sampling="sobol")
             elif term.has_own_points and name not in found.tied:
@@ -176,7 +176,7 @@ class Problem:
                 fresh = np.clip(fresh, self.box.low, self.box.high)
                 term = term.changed(points=fresh[self.region.holds(fresh)])
             try:
-                found.terms.append(self._term(name, term, _HELD_OUT_DRAW))
+                found.terms.append(self.term_at(name, *self.placed(name, term, _HELD_OUT_DRAW)))
             except InputError as error:
                 found.terms.append(trained)
                 found.tied.append(name)
@@ -201,110 +201,90 @@ class Problem:
         own = [term for term in self.terms if self.stated[term.name].has_own_points]
         return [term.name for term in own if not holds_between(term)]
 
+    def test_points(self) -> Points:
+        """The points at which solutions are shown and errors are measured.
+
+        They are those of a scattered exact solution, or else lie apart from those of training.
+        """
+        points = self.exact.own_points()
+        if points is None:
+            inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
+            is_cloud = inside and all(term.has_own_points for term in inside)
+            cloud = np.concatenate(self.exact_points) if is_cloud else None
+            points = self.region.test_points(cloud)
+        return self.exact.without_rim(points)
+
     def state(self, formulas: Mapping[str, Any]) -> Fields:
         """The fields as a JAX function of the point, from a formula or a function for each."""
-        _check_fields(self.fields, about=formulas)
-        coordinates = list(self.scope.coordinates.values())
-
-        def read(name: str) -> Callable[[Array], Any]:
+        self.space.require_fields(about=formulas)
+        parts = []
+        for name in self.fields:
             given = formulas.get(name)
-            if callable(given):
-                return given
             with located(f"about.{name}"):
-                if given is None:
-                    raise InputError("every field needs a formula")
-                expression = self.scope.scalar(given)
-                if expression.free_symbols - set(coordinates):
-                    raise InputError("it may depend on the coordinates only")
-                if expression.has(Tabulated):  # JAX would step over its kinks and past its ends
-                    for term in (term for term in self.terms if not term.pointwise.linear):
-                        axes = map(multi.to_axes, term.pointwise.indices)
-                        needed = [self.scope.derivative(expression, each) for each in axes]
-                        pointwise.tabulate(self.scope, needed, np.asarray(term.points, float))
-            return lambda x: evaluate(
-                expression, dict(zip(coordinates, x, strict=True)), jnp, jax.scipy.special
-            )
-
-        parts = [read(name) for name in self.fields]
+                parts.append(given if callable(given) else self._as_function(given))
         return jax.tree_util.Partial(
             lambda x: jnp.stack([jnp.reshape(f(x), ()) + 0 * x[0] for f in parts])
         )
 
-    @property
-    def linear(self) -> bool:
-        return all(term.pointwise.linear for term in self.terms)
+    def _as_function(self, formula: Formula | None) -> Callable[[Array], Any]:
+        if formula is None:
+            raise InputError("every field needs a formula")
+        coordinates = list(self.scope.coordinates.values())
+        expression = self.scope.scalar(formula)
+        if expression.free_symbols - set(coordinates):
+            raise InputError("it may depend on the coordinates only")
+        if expression.has(Tabulated):
+            # JAX would step over a table's kinks and past its ends, which `tabulate` refuses.
+            for term in (term for term in self.terms if not term.pointwise.linear):
+                axes = map(multi.to_axes, term.pointwise.indices)
+                needed = [self.scope.derivative(expression, each) for each in axes]
+                pointwise.tabulate(self.scope, needed, np.asarray(term.points, float))
+        return lambda x: evaluate(
+            expression, dict(zip(coordinates, x, strict=True)), jnp, jax.scipy.special
+        )
 
     def with_unknowns(self, values: Mapping[str, Array]) -> "Problem":
+        """A copy of the problem in which some of the unknown constants have other values."""
         other = copy.copy(self)
-        other.unknowns = self.unknowns | dict(values)
+        other.space = copy.copy(self.space)
+        other.space.unknowns = self.unknowns | dict(values)
         return other
 
-    @property
-    def local(self) -> bool:
-        """Whether some term is known only to first order about the network."""
-        return any(getattr(term.equation, "local", False) for term in self.stated.values())
+    def trained_at(self, points: Mapping[str, Any]) -> "Problem":
+        """A copy of the problem whose named terms are at the points that the user trains on.
 
-    def rows(self, operator: str | functions.Operator, points: Any) -> tuple[Functionals, Array]:
-        """Rows L and offsets c, such that a linear formula or `operator(u, x)` is L u + c."""
-        points = self._own_points(points)
-        stated = operator if callable(operator) else expressions([operator], self.scope)
-        term = self._at(Statement("operator", stated), points, self.region.normals(points, None))
-        if not term.pointwise.linear:
-            raise InputError("the operator must be linear in the fields")
-        rows, targets = term.linearise()
-        return rows, -targets
+        Those terms still hold wherever they are stated. A periodic one takes either end's points.
+        """
+        terms = {term.name: term for term in self.terms}
+        for name, given in points.items():
+            if name not in terms:
+                raise InputError(f"points: the study has no term {name!r}{suggestion(name, terms)}")
+            with located(f"points[{name!r}]"):
+                terms[name] = self._moved_to(name, as_points(given, self.box.names))
+        moved = copy.copy(self)
+        moved.terms = list(terms.values())
+        moved.exact_points = [np.asarray(term.points, np.float64) for term in moved.terms]
+        return moved
 
-    def solution_term(self, points: Points) -> LossTerm:
-        """A term whose residuals are the fields at `points`, by field and then by point."""
-        return self._at(Statement("solution", expressions(self.fields, self.scope)), points, None)
-
-    def term_of(self, formulas: list[sympy.Expr], points: Points) -> LossTerm:
-        """The same for any formulas."""
-        statement = Statement("formulas", formulas)
-        on_walls = statement.symbols & set(self.scope.normals)
-        return self._at(statement, points, self.region.normals(points, None) if on_walls else None)
-
-    def test_points(self) -> Points:
-        """Where solutions are shown and errors measured: a scattered reference's own points, or
-        else points apart from those of training."""
-        if (points := own_points(self._scattered, self.region)) is None:
-            inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
-            own = inside and all(term.has_own_points for term in inside)
-            points = self.region.test_points(np.concatenate(self.exact_points) if own else None)
-        # A reference on cell centres or a periodic grid stops just short of the domain's edge.
-        rim = np.zeros(len(points), bool)
-        for table, at in self._tables(self._solutions, points):
-            if (beyond := np.isnan(table.function(at))).any():
-                rim |= beyond & table.near(at)
-        return points if rim.all() else points[~rim]
-
-    def exact(self, points: Points) -> Float[np.ndarray, "fields points"] | None:
-        """The exact solution, with NaN for a field that has none; None if no field has one."""
-        if not self._exact:
-            return None
-        values = np.full((len(self.fields), len(points)), np.nan)
-        for name, given in self._exact.items():
-            field = self.fields.index(name)
-            with located(f"exact.{name}"):
-                if isinstance(given, OnHost):
-                    column = given(points)
-                elif callable(given):
-                    column = np.asarray(jax.vmap(given)(jnp.asarray(points)))
-                    if column.size != len(points) or np.iscomplexobj(column):
-                        raise InputError("the function must give one real number at each point")
-                else:
-                    column = pointwise.tabulate(self.scope, [self.scope.exact(field)], points)
-                functions.require_finite(column, points, self.box.names)
-            values[field] = column.ravel()
-        return values
-
-    def _term(self, name: str, term: Term, draw: int = 0) -> LossTerm:
-        return self.term_at(name, *self.placed(name, term, draw))
+    def _moved_to(self, name: str, points: Points) -> LossTerm:
+        stated, statement = self.stated[name], self.statements[name]
+        if statement.symbols & set(self.scope.columns):
+            raise InputError("this term reads columns of its own table, so give the points there")
+        normals = None
+        if stated.periodic:
+            ends = np.repeat(self.box.bounds[stated.periodic], len(points))
+            points = np.tile(points, (2, 1))
+            points[:, self.box.axis(stated.periodic)] = ends
+        elif not isinstance(stated.equation, Foreign):
+            points = self.region.snapped(points, statement.parts)
+            self.region.require_inside(points)
+            normals = self.region.normals(points, statement.parts)
+        return self.term_at(name, points, normals, {})
 
     def placed(
         self, name: str, term: Term, draw: int = 0
     ) -> tuple[Points, Points | None, pointwise.Columns]:
-        """A term's points, their normals, and the columns that it names."""
+        """A term's points in the numbered `draw`, their normals, and the columns that it names."""
         statement = self.statements[name]
         columns: pointwise.Columns = {}
         with located(f"terms.{name}.points"):
@@ -314,7 +294,7 @@ class Problem:
             if isinstance(term.points, DataTable):
                 points, columns = statement.from_table(term.points, self.scope, self.region)
             elif isinstance(term.points, list):
-                points = self._own_points(term.points)
+                points = self.space.points_inside(term.points)
             elif term.periodic is not None:
                 points = self.region.sample_pairs(self.box.axis(term.periodic), *how)
             else:
@@ -337,91 +317,46 @@ class Problem:
     def term_at(
         self, name: str, points: Points, normals: Points | None, columns: pointwise.Columns
     ) -> LossTerm:
+        """The stated term of this name, at these points."""
         statement = self.statements[name]
         with located(f"terms.{name}.{'match' if statement.paired else 'equation'}"):
-            term = self._at(statement, points, normals, columns)
-            scale = self.gains(points) if self._ansatz else None
-        return dataclasses.replace(term, gains=scale)
-
-    def gains(self, points: Points) -> Float[Array, "points fields"]:
-        """The slopes of the fields in the network's outputs, which an ansatz sets."""
-        return gains(self._ansatz, self.scope, points)
+            term = self.space.term(statement, points, normals, columns)
+            gains = self.space.gains(points) if self.space.ansatz else None
+        return dataclasses.replace(term, gains=gains)
 
     def bare(self, name: str) -> LossTerm:
-        """A term as a function of the fields, without the ansatz."""
-        if not self._ansatz:
+        """A term as a function of the fields themselves, without the ansatz."""
+        if not self.space.ansatz:
             return self.terms[list(self.stated).index(name)]
         where = self.placed(name, self.stated[name])
-        return self._at(self.statements[name], *where, with_ansatz=False)
+        return self.space.term(self.statements[name], *where, with_ansatz=False)
 
-    def _tables(
-        self, formulas: Sequence[sympy.Expr], points: Points
-    ) -> list[tuple[Interpolant, Points]]:
-        """The interpolants in `formulas`, each with `points` in its own coordinates."""
-        tables = {part.interpolant for f in formulas for part in f.atoms(Tabulated)}
-        return [(table, points[:, list(map(self.box.axis, table.names))]) for table in tables]
+    def term_of(self, formulas: Any, points: Points) -> LossTerm:
+        return self.space.term_of(formulas, points)
 
-    def _at(
-        self,
-        statement: Statement,
-        points: Points,
-        normals: Points | None,
-        columns: pointwise.Columns | None = None,
-        with_ansatz: bool = True,
-    ) -> LossTerm:
-        stated, right = statement.residuals, statement.right
-        if isinstance(stated, Foreign):
-            rule = stated.at(points, self.unknowns)
-        elif callable(stated):
-            arguments = len(self.fields), normals, self.unknowns, self.box.time
-            rule = functions.from_function(stated, points, *arguments)
-        else:
-            rule = pointwise.from_expressions(self.scope, stated, points, normals, columns)
-        if right:
-            if len(right) not in (1, rule.equations):
-                raise InputError(f"rhs gives {len(right)} values for {rule.equations} equation(s)")
-            values = pointwise.tabulate(self.scope, list(right), points, normals, columns)
-            functions.require_finite(values, points, self.box.names)
-            rule = pointwise.minus(rule, values)
-        if self._ansatz and with_ansatz:
-            rule = constrained(rule, self._ansatz, self.scope, points)
-        if rule.linear or not callable(stated):
-            functions.require_finite(rule.data, points, self.box.names)
-        weight = placed(np.float64(statement.weight))
-        return LossTerm(placed(points), rule, weight, statement.name, statement.paired)
-
-    def _own_points(self, given: Any) -> Points:
-        points, names = np.array(given, float), self.box.names
-        points = points[:, None] if points.ndim == 1 and len(names) == 1 else points
-        if points.ndim != 2 or points.shape[1] != len(names):
-            raise InputError(f"expected a list of points, each as [{', '.join(names)}]")
-        self.region.require_inside(points)
-        return points
+    def solution_term(self, points: Points) -> LossTerm:
+        """A term whose residuals are the fields at `points`, by field and then by point."""
+        return self.space.solution_term(points)
 
 
-def _interpolated(
-    table: str, given: Mapping[str, Any], coordinates: list[str], fields: Sequence[str]
-) -> dict[str, Any]:
-    formulas = dict(given)
-    for name, formula in given.items():
-        if isinstance(formula, Interpolated):
-            with located(f"{table}.{name}"):
-                formulas[name] = formula.interpolant(name, f"{table}.{name}", coordinates, fields)
-    return formulas
+def as_points(given: Any, names: tuple[str, ...]) -> Points:
+    """A user's array or tensor of points as [count, coordinates], in double precision."""
+    try:
+        if hasattr(given, "detach"):
+            given = given.detach().cpu().numpy()
+        points = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        points = np.empty(0)
+    if points.ndim == 1 and len(names) == 1:
+        points = points[:, None]
+    if points.shape[1:] != (len(names),) or not points.size or not np.isfinite(points).all():
+        raise InputError(
+            f"expected finite numbers of shape [count, {len(names)}]: {', '.join(names)}"
+        )
+    return points
 
 
-def _check_fields(fields: Sequence[str], **tables: Mapping[str, Any]) -> None:
-    for table, names in tables.items():
-        if stray := [name for name in names if name not in fields]:
-            raise InputError(f"{table}.{stray[0]}: not one of the fields {', '.join(fields)}")
-
-
-def _check_names(**tables: Any) -> None:
-    seen: dict[str, str] = {}
-    for table, names in tables.items():
-        for name in names:
-            if not is_name(name):
-                raise InputError(f"{table}: {name!r} cannot be a name; use letters, digits and _")
-            if name in seen:
-                raise InputError(f"{table}: the name {name!r} is already used in {seen[name]}")
-            seen[name] = table
+def _held_out_count(term: Term, dimension: int) -> int:
+    if dimension == 1:
+        return _IN_ONE_DIMENSION
+    return _ON_A_CURVE if dimension == 2 and (term.on or term.periodic) else _ELSEWHERE

@@ -8,6 +8,7 @@ import pytest
 
 from pinntk import InputError, load_study
 from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 
 RANDOM = np.random.default_rng(0)
 SCATTERED = RANDOM.uniform(0, 1, (150, 2))
@@ -27,7 +28,7 @@ def table(points, second="t", scale=(1, 1), values="u"):
 def problem(second="t", with_terms=True, **keys):
     terms = {"pde": {"equation": "u_x = 0", "points": 4}} | keys.pop("terms", {})
     s = load_study({"domain": {"x": [0, 1], second: [0, 1]}, "terms": terms} | keys)
-    return Problem(s.domain, s.terms if with_terms else {}, s.fields, s.define, s.exact)
+    return Problem.of(s) if with_terms else Space.of(s)
 
 
 @pytest.mark.parametrize("points", [SCATTERED, GRID], ids=["scattered", "grid"])

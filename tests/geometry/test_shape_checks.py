@@ -8,7 +8,7 @@ import trimesh
 
 from pinntk.errors import InputError
 from pinntk.jobs import stored_model
-from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 
@@ -68,7 +68,7 @@ def test_what_cannot_be_meant_is_refused_by_name_but_a_stored_model_opens(region
     stated = study(region, shapes)
     with pytest.raises(InputError, match=message):
         _ = Experiment(stated).problem
-    assert len(Problem(stated.domain, {}, shapes=stated.shapes, region=region).test_points())
+    assert len(Space.of(stated).region.test_points(None))
 
 
 @pytest.mark.parametrize(
@@ -145,5 +145,5 @@ def test_a_mesh_that_was_stored_without_axes_stays_where_it_was_trained():
     dump = study("a", bar, dict.fromkeys("zyx", (-1, 1))).model_dump()
     del dump["shapes"]["a"]["mesh"]["axes"]
     stored = stored_model._study({"study": dump}, {})
-    points = Problem(stored.domain, {}, shapes=stored.shapes, region="a").test_points()
+    points = Space.of(stored).region.test_points(None)
     np.testing.assert_allclose(np.ptp(points, axis=0), [0.4, 1, 1.6], rtol=0.02)

@@ -5,7 +5,7 @@ import pytest
 
 import pinntk
 from pinntk.operators.derivatives import derivatives
-from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 
 POINTS = np.random.default_rng(0).uniform(0.1, 0.9, (3, 3))
 
@@ -48,9 +48,9 @@ def fourth_mixed(u, x):
     ],
 )
 def test_functions_equal_their_formulas(coordinates, operator, formula):
-    problem = Problem(dict.fromkeys(coordinates, (0, 1)), {})
+    space = Space(dict.fromkeys(coordinates, (0, 1)))
     points = POINTS[:, : len(coordinates)]
-    found, expected = (table(problem.rows(stated, points)[0]) for stated in (operator, formula))
+    found, expected = (table(space.rows(stated, points)[0]) for stated in (operator, formula))
     assert found.keys() == expected.keys()
     for index in expected:
         np.testing.assert_allclose(found[index], expected[index], rtol=1e-13)

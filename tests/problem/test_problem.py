@@ -17,7 +17,7 @@ def fields(point):
 
 
 def term(domain=DOMAIN, **stated):
-    return Problem(domain, {"a": Term(**stated)}, ("u", "v")).terms[0]
+    return Problem(domain, {"a": Term(**stated)}, fields=("u", "v")).terms[0]
 
 
 def test_robin_rows_use_the_outward_normal():
@@ -72,7 +72,7 @@ def test_linearised_rows_reproduce_the_residuals_and_their_change():
         "ring": Term(periodic="x", points=2, weight=3),
         "pde": Term(equation=["u_t + u*u_x = nu*v_xx", "v_t = sin(x)*u"], points=3),
     }
-    problem = Problem(DOMAIN, stated, ("u", "v"), unknowns={"nu": 0.3})
+    problem = Problem(DOMAIN, stated, fields=("u", "v"), unknowns={"nu": 0.3})
 
     def model(size):
         return as_model((lambda p, x: p * fields(x), jnp.array(size)), 2, 2)
@@ -108,7 +108,7 @@ def test_an_ansatz_gives_the_residuals_of_the_constrained_fields(ansatz, equatio
 
     stated = {"pde": Term(equation=equation, points=4)}
     hard, plain = (
-        Problem(DOMAIN, stated, ("u", "v"), ansatz=a).terms[0] for a in ({"u": ansatz}, {})
+        Problem(DOMAIN, stated, fields=("u", "v"), ansatz=a).terms[0] for a in ({"u": ansatz}, {})
     )
     np.testing.assert_allclose(
         hard.residuals(fields, {}), plain.residuals(constrained, {}), rtol=1e-12

@@ -7,7 +7,7 @@ import pytest
 import pinntk
 from pinntk.errors import InputError
 from pinntk.jobs.analyse import run_analysis
-from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 from pinntk.study.experiment import Experiment
 
 SLAB = {"x": [-1, 1], "y": [-1, 1], "t": [0, 1]}
@@ -102,5 +102,5 @@ def test_a_formula_without_a_jump_in_the_domain_can_be_differentiated(formula):
 def test_a_cut_may_lie_outside_the_region_or_in_a_stored_models_definitions():
     slit = {"shapes": {"slit": {"box": {"x": [-1, 0], "y": [-0.01, 0.01]}}}}
     assert set_up("u = laplace(atan2(y, x))", region="domain - slit", **slit).problem.terms
-    stored = Problem(SLAB, {}, definitions={"swirl": "diff(atan2(y, x), y)"})
-    assert stored.definitions == ["swirl"]
+    stored = Space(SLAB, define={"swirl": "diff(atan2(y, x), y)"})
+    assert len(stored.scope.components("swirl")) == 1
