@@ -1,4 +1,4 @@
-"""Boxes and their faces."""
+"""The box that the bounds of the coordinates span, and its faces."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,12 +16,16 @@ _TOLERANCE = 1e-9  # of a side's length
 
 @dataclasses.dataclass(frozen=True)
 class Face:
+    """A face of a box: the low or the high end of the coordinate `axis`."""
+
     axis: int
     high: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class Box:
+    """The box between the corners `low` and `high`, in the coordinates `names`."""
+
     names: tuple[str, ...]
     low: np.ndarray
     high: np.ndarray
@@ -57,8 +61,10 @@ class Box:
             axis = self.axis(tree.operands[0].text)
             point = np.full((1, len(self.names)), scope.constant(text.partition("=")[2]))
             ends = [Face(axis, high) for high in (False, True)]
-            if not (found := [face for face in ends if self._on(face, point)[0]]):
-                name, (low, high) = self.names[axis], map(self.position, ends)
+            found = [face for face in ends if self._on(face, point)[0]]
+            if not found:
+                name = self.names[axis]
+                low, high = map(self.position, ends)
                 raise InputError(
                     f"{text!r} is not a face: {name} runs from {low:.12g} to {high:.12g}"
                 )
@@ -73,9 +79,9 @@ class Box:
     def normals(
         self, points: Float[np.ndarray, "points dim"], faces: Sequence[Face] | None
     ) -> Float[np.ndarray, "points dim"] | None:
-        """Outward normals at a user's points, if each lies on exactly one of `faces`.
+        """The outward normals at a user's points, or None unless each is on exactly one face.
 
-        Without `faces`, any face but time's will do.
+        The points must lie on `faces`. If those are not given, any spatial face will do.
         """
         spatial = [
             Face(a, h) for a in range(len(self.names)) if a != self.time for h in (False, True)
@@ -92,8 +98,9 @@ class Box:
     def snapped(
         self, points: Float[np.ndarray, "points dim"], faces: Sequence[Face] | None
     ) -> Float[np.ndarray, "points dim"]:
-        """Points that rounding in a file left just outside, or just off `faces`, moved back."""
-        slack, inside = ROUNDING * (self.high - self.low), np.clip(points, self.low, self.high)
+        """Move back points that rounding in a file left just outside, or just off `faces`."""
+        slack = ROUNDING * (self.high - self.low)
+        inside = np.clip(points, self.low, self.high)
         points = np.where(np.abs(points - inside) <= slack, inside, points)
         for face in faces or ():
             near = np.abs(points[:, face.axis] - self.position(face)) <= slack[face.axis]

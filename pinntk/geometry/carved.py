@@ -1,4 +1,4 @@
-"""A region that is made of shapes, within the domain's box."""
+"""A region that is cut out of the domain's box by shapes, such as a plate with a hole."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -24,9 +24,10 @@ _TEST_POINTS = {1: 400, 2: 2304}  # and 1,024 in more coordinates
 
 
 class Carved(Region):
-    """`shape` is made of the `used` among the named `shapes`, and is cut off at the box.
+    """The region in which `shape` and the box overlap.
 
-    `levels` are the coordinates of the shapes' corners, onto which a plane in `on` is moved.
+    `shapes` holds every named shape, and `used` names those that `shape` is made of. `levels` are
+    the coordinates of their corners, onto which a plane in a term's `on` is moved.
     """
 
     def __init__(
@@ -38,13 +39,16 @@ class Carved(Region):
         levels: Levels,
     ) -> None:
         super().__init__(box)
-        count, ends = len(box.names), dict(enumerate(box.bounds.values()))
-        whole = self._whole = plane.box(ends, count)
+        whole = plane.box(dict(enumerate(box.bounds.values())), len(box.names))
+        self._whole = whole
         self.axes = sorted({axis for name in used for axis in shapes[name].axes})
         self._solid = Solid(Intersection(whole, shape), super().bounds, box.time)
         self.encloses = self._solid.encloses
-        self.shapes, self.shape_names, self._levels = dict(shapes), list(used), levels
+        self.shapes = dict(shapes)
+        self.shape_names = list(used)
+        self._levels = levels
         self._names = [*shapes, "domain", "boundary"]
+        # The shapes whose surfaces make up each part of the boundary that a term can name.
         self._owners: dict[Face | str, list[Shape]] = {n: [s] for n, s in shapes.items()}
         self._owners |= {Face(k // 2, bool(k % 2)): [face] for k, face in enumerate(whole.parts)}
         self._owners["domain"] = [face for face in whole.parts if face.axes != [box.time]]
@@ -57,7 +61,7 @@ class Carved(Region):
         return self._interior.empty
 
     def has_a_wall(self, name: str, off_faces: bool = False) -> bool:
-        """Whether some of the region's boundary lies on a shape, and if asked, off the box."""
+        """Whether the shape `name` bounds the region, and with `off_faces`, inside the box."""
         shape = self.shapes[name]
         earlier = [self._whole] if off_faces else []
         surfaces = [s for s in shape.surfaces if not (off_faces and self._is_a_face(s))]
@@ -68,7 +72,7 @@ class Carved(Region):
         return isinstance(surface, plane.Plane) and surface.position in ends
 
     def seam(self) -> Seam | None:
-        """A crack or a sliver between the walls of two shapes, or of a shape and the box."""
+        """Find a crack or a sliver between the walls of two shapes, or of a shape and the box."""
         used = {name: self.shapes[name] for name in self.shape_names}
         return find_seam(self._solid, self.walls(["boundary"]), used) if used else None
 
@@ -84,7 +88,7 @@ class Carved(Region):
             raise InputError("it names no face, so the term has no points")
         parts = {text: self._part(text.strip(), scope) for text in descriptions}
         for text, part in parts.items():
-            if not self._is_a_moment([part]) and not self.walls([part]):
+            if not self._is_end_of_time([part]) and not self.walls([part]):
                 raise InputError(
                     f"{text!r} bounds nothing: no part of the region's boundary lies on it"
                 )
@@ -93,7 +97,8 @@ class Carved(Region):
     def _part(self, text: str, scope: Scope) -> Face | str:
         if text in self._names:
             return text
-        if (tree := parse(text)).text != "=" or tree.operands[0].kind != "name":
+        tree = parse(text)
+        if tree.text != "=" or tree.operands[0].kind != "name":
             raise InputError(
                 f'expected a face such as "x = 0", or one of {", ".join(self._names[-20:])}, not '
                 f"{text!r}{suggestion(text, self._names)}"
@@ -109,7 +114,7 @@ class Carved(Region):
         return text if text in self._owners else self.box.faces([text], scope)[0]
 
     def require_periodic(self, axis: int) -> None:
-        if not self._pairs(axis):
+        if not self._periodic_walls(axis):
             name = self.box.names[axis]
             raise InputError(f"the region does not reach both ends of {name} at any one place")
 
@@ -117,16 +122,18 @@ class Carved(Region):
         self, axis: int, count: Count, method: str | None, random: np.random.Generator
     ) -> Points:
         if isinstance(count, int) and method != "grid" and len(self.box.names) > 1:
-            return on_walls(self._pairs(axis), count, method or "sobol", random)[0]
-        points, shift = super().sample_pairs(axis, count, method, random), self._shift(axis)
-        if not (kept := self.holds(points + shift)).any():
+            return on_walls(self._periodic_walls(axis), count, method or "sobol", random)[0]
+        points = super().sample_pairs(axis, count, method, random)
+        kept = self.holds(points + self._shift(axis))
+        if not kept.any():
             raise InputError('no point of this grid is in the region; use sampling = "sobol"')
         return points[kept]
 
     def _shift(self, axis: int) -> np.ndarray:
         return np.eye(len(self.box.names))[axis] * self._solid.sides
 
-    def _pairs(self, axis: int) -> list[Wall]:
+    def _periodic_walls(self, axis: int) -> list[Wall]:
+        """The walls at the low end of `axis` whose points have a partner at the high end."""
         if axis not in self._measured:
             (face,) = self._owners[Face(axis, high=False)]
             wall = Wall(self._solid, face.surfaces[0], face, shift=self._shift(axis))
@@ -134,7 +141,9 @@ class Carved(Region):
         return self._measured[axis]
 
     def walls(self, parts: Sequence[Face | str]) -> list[Wall]:
-        if (key := tuple(parts)) not in self._measured:
+        """The walls that make up these `parts` of the boundary, with their areas measured."""
+        key = tuple(parts)
+        if key not in self._measured:
             self._measured[key] = measured(self._unmeasured(parts))
         return self._measured[key]
 
@@ -152,7 +161,8 @@ class Carved(Region):
         self, parts: Parts, count: Count, method: str | None, random: np.random.Generator
     ) -> tuple[Points, Points | None]:
         method = method or ("grid" if isinstance(count, Mapping) else "sobol")
-        faces, dimension = faces_in(parts), len(self.box.names)
+        faces = faces_in(parts)
+        dimension = len(self.box.names)
         if parts and dimension == 1:
             return self._ends(parts, random)
         curve = bool(parts) and dimension == 2 and isinstance(count, int)
@@ -168,15 +178,16 @@ class Carved(Region):
         count = sampling.total(self.box, faces, count)
         if not parts:
             return self._interior.draw(count, method, random), None
-        if self._is_a_moment(parts) and method != "grid":  # this also serves a thin region
-            points, (face,) = self._interior.draw(count, method, random), faces or []
+        if self._is_end_of_time(parts) and method != "grid":  # this also serves a thin region
+            points = self._interior.draw(count, method, random)
+            (face,) = faces or []
             points[:, face.axis] = self.box.position(face)
             return points, np.tile(self.box.normal(face), (count, 1))
         points, normals = on_walls(self.walls(parts), count, method, random)
-        return points, self._in_space(normals)
+        return points, self._spatial_normals(normals)
 
-    def _is_a_moment(self, parts: Sequence[Face | str]) -> bool:
-        """Whether `parts` is the first or the last time alone, of a region that stands still."""
+    def _is_end_of_time(self, parts: Sequence[Face | str]) -> bool:
+        """Whether `parts` is just the first or the last time, of a region that does not move."""
         first, *others = parts
         still = self.box.time not in self.axes
         return still and not others and isinstance(first, Face) and first.axis == self.box.time
@@ -184,7 +195,7 @@ class Carved(Region):
     def _ends(
         self, parts: Sequence[Face | str], random: np.random.Generator
     ) -> tuple[Points, Points]:
-        """In one coordinate a wall is a few points, and needs no count."""
+        """All the boundary points of a region in one coordinate, and their normals."""
         drawn = [wall.draw(256, "random", random) for wall in self.walls(parts)]
         points, normals = map(np.concatenate, zip(*drawn, strict=True))
         first = np.unique(np.round(points / self._solid.gaps), return_index=True)[1]
@@ -193,12 +204,13 @@ class Carved(Region):
 
     def _grid(self, parts: Parts, count: Count) -> tuple[Points, Points | None]:
         points, normals = super().sample(parts, count, "grid", np.random.default_rng(0))
-        if not (kept := self.holds(points)).any():
+        kept = self.holds(points)
+        if not kept.any():
             raise InputError('no point of this grid is in the region; use sampling = "sobol"')
         return points[kept], None if normals is None else normals[kept]
 
-    def _in_space(self, normals: Points) -> Points:
-        """A wall that moves has its normal at each moment."""
+    def _spatial_normals(self, normals: Points) -> Points:
+        """Drop the time component from the normals of a wall that moves, and normalise again."""
         if self.box.time not in self.axes:
             return normals
         spatial = unit_length(normals * (np.arange(normals.shape[1]) != self.box.time))
@@ -230,7 +242,8 @@ class Carved(Region):
 
     def require_inside(self, points: Points) -> None:
         super().require_inside(points)
-        if not (inside := self.holds(points)).all():
+        inside = self.holds(points)
+        if not inside.all():
             number = inside.argmin()
             raise InputError(
                 f"point {number + 1}, {points[number].tolist()}, is outside the region "
@@ -244,17 +257,18 @@ class Carved(Region):
                 f"the point {points[on.argmin()].tolist()} is not on the part of the boundary that "
                 "`on` names; leave `on` out if your points need not lie on it"
             )
-        return None if np.isnan(normals).any() else self._in_space(normals)
+        return None if np.isnan(normals).any() else self._spatial_normals(normals)
 
     def _on(self, points: Points, parts: Sequence[Face | str]) -> tuple[Mask, Points, Points]:
-        """Whether each point lies on `parts`, its place there, and its normal or NaN."""
-        feet, owners, normals = points.copy(), [np.arange(0)], [points[:0]]
+        """Whether each point lies on `parts`, its projection onto them, and its normal or NaN."""
+        projections = points.copy()
+        owners, normals = [np.arange(0)], [points[:0]]
         for wall in self._unmeasured(parts) if len(points) else ():
-            some, moved, found = wall.near(feet)
-            feet[some] = moved
+            some, moved, found = wall.near(projections)
+            projections[some] = moved
             owners.append(some)
             normals.append(found)
         every = np.concatenate(owners)
         on = np.bincount(every, minlength=len(points)) > 0
-        feet = np.clip(feet, self.box.low, self.box.high)
-        return on, feet, common_normals(every, np.concatenate(normals), len(points))
+        projections = np.clip(projections, self.box.low, self.box.high)
+        return on, projections, common_normals(every, np.concatenate(normals), len(points))

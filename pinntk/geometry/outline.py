@@ -13,9 +13,10 @@ _CELLS = 400
 
 
 class Outline(NamedTuple):
-    """Closed loops along two `axes`, each followed by a row of NaN, with the region on their left.
+    """The boundary of a region's plane section, as closed loops along two `axes`.
 
-    They are those of a section `through` a point. In one coordinate they are the intervals' ends.
+    The plane passes `through` a point. Each loop has the region on its left, and is followed by a
+    row of NaN. In one coordinate, `loops` holds the ends of the intervals.
     """
 
     loops: Points
@@ -24,9 +25,12 @@ class Outline(NamedTuple):
 
 
 def outline(region: Carved) -> Outline:
-    box, inner = region.box, region.test_points()
+    """Trace the outline of `region` on a grid, in the two coordinates that show it best."""
+    box = region.box
+    inner = region.test_points()
     order = sorted(range(len(box.names)), key=lambda a: (a not in region.axes, a == box.time))
-    axes, (low, high) = sorted(order[:2]), region.bounds
+    axes = sorted(order[:2])
+    low, high = region.bounds
     if len(axes) == 1:
         ends = region.sample(["boundary"], None, None, np.random.default_rng(0))[0]
         return Outline(ends, axes, inner[0])
@@ -41,7 +45,8 @@ def outline(region: Carved) -> Outline:
 
     for through in ((low + high) / 2, inner[nearest]):  # noqa: B007
         nodes = at(np.indices((_CELLS + 3,) * 2).reshape(2, -1).T)
-        if (mask := region.contains(nodes)).any():
+        mask = region.contains(nodes)
+        if mask.any():
             break
     loops = [np.empty((0, 2))]
     for loop in contourpy.contour_generator(z=mask.reshape(_CELLS + 3, -1).T * 1.0).lines(0.5):
@@ -49,7 +54,8 @@ def outline(region: Carved) -> Outline:
         a, b = (at(end(np.asarray(loop).round(3)).astype(int)) for end in (np.floor, np.ceil))
         first = region.contains(a)
         for _ in range(8):
-            same = (region.contains(middle := (a + b) / 2) == first)[:, None]
+            middle = (a + b) / 2
+            same = (region.contains(middle) == first)[:, None]
             a, b = np.where(same, middle, a), np.where(same, b, middle)
         sides = (high - low)[axes]
         fewer = shapely.simplify(shapely.LineString((a + b)[:, axes] / 2 / sides), 2e-4)

@@ -1,4 +1,4 @@
-"""Where a problem is posed. This one is the whole box; `Carved` is one that shapes cut from it."""
+"""The region in which a problem is posed, and what a loss term can ask of it."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,10 +15,10 @@ Parts = Sequence[Face | str] | None
 
 
 class Region:
-    """`axes` are those along which it is no box."""
+    """A region that is the whole box. Its subclass `Carved` is one that shapes cut from the box."""
 
-    axes: Sequence[int] = ()
-    encloses: Callable[[Points], Mask] | None = None  # which points are well inside, if not all
+    axes: Sequence[int] = ()  # the coordinates in which it differs from a box
+    encloses: Callable[[Points], Mask] | None = None  # tests for being well inside, if not a box
 
     def __init__(self, box: Box) -> None:
         self.box = box
@@ -28,25 +28,26 @@ class Region:
         return np.array([self.box.low, self.box.high])
 
     def parts(self, descriptions: Sequence[str], scope: Scope) -> Parts:
+        """The parts of the boundary that a term's `on` names."""
         return self.box.faces(descriptions, scope)
 
     def require_periodic(self, axis: int) -> None:
-        """That it has points to compare at the two ends of `axis`."""
+        """Refuse a periodic condition if no points face each other at the two ends of `axis`."""
 
     def sample_pairs(
         self, axis: int, count: Count, method: str | None, random: np.random.Generator
     ) -> Points:
-        """Points at the low end of `axis`, whose partners at the high end are in it too."""
+        """Draw points at the low end of `axis` whose partners at the high end are inside too."""
         return self.sample([Face(axis, high=False)], count, method, random)[0]
 
     def sample(
         self, parts: Parts, count: Count, method: str | None, random: np.random.Generator
     ) -> tuple[Points, Points | None]:
-        """Points and their outward normals."""
+        """Draw points on `parts` of the boundary, with outward normals, or inside if None."""
         return sampling.sample(self.box, faces_in(parts), count, method, random)
 
     def test_points(self, cloud: Points | None = None) -> Points:
-        """Over the region, or over the part that a user's own `cloud` of points fills."""
+        """Points at which to measure errors, in the region or the part that `cloud` fills."""
         return sampling.test_points(self.box, cloud)
 
     def holds(self, points: Points) -> Mask:
@@ -54,18 +55,19 @@ class Region:
         return np.ones(len(points), bool)
 
     def on_edge(self, points: Points) -> Mask:
+        """Whether each point lies on the boundary, which includes the first and last time."""
         unit = (points - self.box.low) / (self.box.high - self.box.low)
         return (np.abs(np.abs(unit - 0.5) - 0.5) < 1e-6).any(axis=1)
 
     def snapped(self, points: Points, parts: Parts) -> Points:
-        """Points that rounding in a file left just outside the box, or just off `parts`, moved."""
+        """Move back points that rounding in a file left just outside, or just off `parts`."""
         return self.box.snapped(points, faces_in(parts))
 
     def require_inside(self, points: Points) -> None:
         self.box.require_inside(points)
 
     def normals(self, points: Points, parts: Parts) -> Points | None:
-        """At a user's points, if each has exactly one. They must lie on `parts`, if given."""
+        """The outward normals at a user's points on `parts`, or None unless each has just one."""
         return self.box.normals(points, faces_in(parts))
 
 

@@ -22,7 +22,10 @@ def sample(
     method: str | None,
     random: np.random.Generator,
 ) -> tuple[Points, Points | None]:
-    """Points and their outward normals. Counts by axis make a grid unless `method` is given."""
+    """Draw points on `faces`, with their outward normals, or inside the box if it is None.
+
+    With no `method`, counts by axis make a grid, and a single count makes a Sobol sequence.
+    """
     method = method or ("grid" if isinstance(count, Mapping) else "sobol")
     every = list(range(len(box.names)))
     if faces is None:
@@ -50,7 +53,7 @@ def total(box: Box, faces: Sequence[Face] | None, count: Count) -> int:
 
 
 def test_points(box: Box, cloud: Points | None = None) -> Points:
-    """Test points over the box, or over the part that a user's own `cloud` of points fills."""
+    """Points at which to measure errors, in the box or the part that a user's `cloud` fills."""
     dimension = len(box.names)
     if dimension > 2:
         unit = qmc.Sobol(dimension, rng=1).random(1024)
@@ -64,22 +67,28 @@ def test_points(box: Box, cloud: Points | None = None) -> Points:
 
 
 def covered(box: Box, points: Points, cloud: Points) -> Mask:
-    """Which `points` lie among those of `cloud`. All, if none does or if that cannot be told."""
-    if len(box.names) == 1 or len(cloud := np.unique(cloud, axis=0)) <= 2:
-        return np.ones(len(points), bool)
+    """Which `points` lie among those of `cloud`. All do, if none would or it cannot be told."""
+    everywhere = np.ones(len(points), bool)
+    if len(box.names) == 1:
+        return everywhere
+    cloud = np.unique(cloud, axis=0)
+    if len(cloud) <= 2:
+        return everywhere
     scaled, unit = ((each - box.low) / (box.high - box.low) for each in (cloud, points))
     tree = KDTree(scaled)
     distance, nearest = tree.query(unit)
     near = distance <= tree.query(scaled, k=3)[0][nearest, 2]  # the local spacing
-    return near | (not near.any())
+    return near if near.any() else everywhere
 
 
 def between(cloud: Points, count: int, box: Box) -> Points:
-    """New points, each on the way from a point of `cloud` to one of its near neighbours."""
-    random, dimension = np.random.default_rng(0), cloud.shape[1]
+    """Draw new points, each on the segment from a point of `cloud` to a near neighbour."""
+    dimension = cloud.shape[1]
     if dimension == 1:
         return cloud.min() + np.ptp(cloud) * (np.arange(count)[:, None] + math.pi / 6) / count
-    scaled, starts = cloud / (box.high - box.low), random.integers(len(cloud), size=count)
+    random = np.random.default_rng(0)
+    scaled = cloud / (box.high - box.low)
+    starts = random.integers(len(cloud), size=count)
     near = KDTree(scaled).query(scaled[starts], k=min(2 * dimension + 1, len(cloud)))[1]
     ends = near[np.arange(count), random.integers(1, near.shape[1], size=count)]
     return cloud[starts] + random.random((count, 1)) * (cloud[ends] - cloud[starts])
@@ -97,7 +106,8 @@ def _fill(
     if isinstance(count, Mapping):
         for name in count:
             box.axis(name)
-        if missing := [box.names[axis] for axis in axes if box.names[axis] not in count]:
+        missing = [box.names[axis] for axis in axes if box.names[axis] not in count]
+        if missing:
             raise InputError(f"there is no count for {', '.join(missing)}")
         shape = [count[box.names[axis]] for axis in axes]
         count = math.prod(shape)
@@ -115,7 +125,8 @@ def _fill(
 
 def _grid(count: int, dimension: int) -> list[int]:
     """The most even way to write `count` as a product, longest side first."""
-    shape, rest = [], count
+    shape = []
+    rest = count
     for left in range(dimension, 0, -1):
         even = int(rest ** (1 / left) + 1e-6)
         shape.append(next(n for n in range(even, 0, -1) if rest % n == 0))

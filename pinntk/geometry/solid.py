@@ -1,4 +1,4 @@
-"""A shape within the domain's box: which side of a surface it lies on, and what is near it."""
+"""Tests of which side of a surface a region lies on, and of which points are near it."""
 
 import dataclasses
 import functools
@@ -15,6 +15,8 @@ _GAP = 1e-9  # of the domain's sides: the step to either side of a wall, and so 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Solid:
+    """A `shape` within the domain's `box`, whose sides set the tolerances of all tests on it."""
+
     shape: Intersection
     box: Bounds
     time: int | None
@@ -25,33 +27,36 @@ class Solid:
 
     @functools.cached_property
     def gaps(self) -> np.ndarray:
+        """The shortest distance that is resolved along each coordinate."""
         return np.maximum(_GAP * self.sides, 64 * np.spacing(np.abs(self.box).max(axis=0)))
 
     @functools.cached_property
     def ball(self) -> Ball | None:
-        """One that holds all of it."""
+        """The smallest of the balls, if any, that the shape is an intersection of."""
         balls = [part for part in self.shape.parts if isinstance(part, Ball)]
         return min(balls, key=lambda b: b.volume / np.prod(self.sides[b.axes]), default=None)
 
     def steps(self, directions: Points) -> Points:
-        """So short that they cross one wall only, but longer than round-off."""
+        """Steps along `directions` that exceed round-off, but are too short to cross two walls."""
         return directions / np.linalg.norm(directions / self.gaps, axis=1, keepdims=True)
 
     def leaving(self, shape: Shape, points: Points, normals: Points) -> np.ndarray:
-        """1 where a normal leaves `shape`, -1 where it enters, and 0 where it does neither."""
+        """Give 1 where a normal leaves `shape`, -1 where it enters, and 0 where it does neither."""
         steps = self.steps(normals)
         return shape.contains(points - steps).astype(int) - shape.contains(points + steps)
 
     def leaving_nearby(self, shape: Shape, points: Points, normals: Points) -> np.ndarray:
-        """The same for points that may lie on a corner, or a rounding error past one."""
+        """Compute `leaving` for points that may lie on a corner, or a rounding error past one."""
         signs = self.leaving(shape, points, normals)
-        if len(open_ := np.flatnonzero(signs == 0)):
-            points, normals = points[open_], normals[open_]
-            across, found = 1e3 * self.steps(normals), np.zeros(len(open_), int)
+        undecided = np.flatnonzero(signs == 0)
+        if len(undecided):
+            points, normals = points[undecided], normals[undecided]
+            across = 1e3 * self.steps(normals)
+            found = np.zeros(len(undecided), int)
             for offset in self._offsets:
                 moved = points + offset - (normals @ offset)[:, None] * normals
                 found += shape.contains(moved - across).astype(int) - shape.contains(moved + across)
-            signs[open_] = np.sign(found)
+            signs[undecided] = np.sign(found)
         return signs
 
     def encloses(self, points: Points) -> Mask:
@@ -61,7 +66,9 @@ class Solid:
     def reaches(self, points: Points) -> Mask:
         """Whether each point is inside, or some of the solid is a rounding error away."""
         near = self.shape.contains(points)
-        for offset in self._offsets if not near.all() else ():
+        if near.all():
+            return near
+        for offset in self._offsets:
             near[~near] = self.shape.contains(points[~near] + offset)
         return near
 

@@ -1,4 +1,4 @@
-"""Well-spread points from a set that is known only by trying candidates."""
+"""Candidates for rejection sampling, and the choice of well-spread points among them."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ _NUMBERS_AT_ONCE = 2**21
 def unit_rows(
     columns: int, expected: float, method: str, random: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """One endless sequence in the unit cube, in runs of about the `expected` length."""
+    """Yield one endless sequence in the unit cube, in batches of about the `expected` length."""
     most = math.floor(math.log2(_NUMBERS_AT_ONCE / columns))
     count = 2 ** min(math.ceil(math.log2(max(expected, 64))), most)
     sobol = qmc.Sobol(columns, bits=52, rng=random)
@@ -27,7 +27,7 @@ def unit_rows(
 def envelope(
     bounds: Bounds, axes: list[int], ball: Ball | None
 ) -> tuple[Callable[[np.ndarray], Points], float, int]:
-    """A uniform map onto `bounds` along `axes`, with its volume and the columns that it reads.
+    """A uniform map from a unit cube onto `bounds` along `axes`, its volume, and its dimension.
 
     It fills only the `ball` where that is much less, as it is in many dimensions.
     """
@@ -48,16 +48,16 @@ def envelope(
 
 
 def stratified(points: Points, weights: np.ndarray, count: int) -> np.ndarray:
-    """The places of `count` points, one from each of as many compact cells of equal weight."""
+    """Choose `count` points by number, one from each of as many compact cells of equal weight."""
     order = KDTree(points, leafsize=1).indices
     ends = np.cumsum(weights[order])
     return order[np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])]
 
 
 def shares(count: int, areas: list[float]) -> list[int]:
-    """`count` in all, by area, with at least one for each if there are enough."""
+    """Divide `count` in proportion to `areas`, with at least one for each if there are enough."""
     ideal = count * np.array(areas) / sum(areas)
-    least = int(count >= len(areas))
+    least = 1 if count >= len(areas) else 0
     found = np.maximum(np.floor(ideal), least).astype(int)
     while found.sum() < count:
         found[np.argmax(ideal - found)] += 1

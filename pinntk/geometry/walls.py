@@ -1,4 +1,4 @@
-"""The parts of shapes' surfaces that bound a region, their areas, and points on them.
+"""Walls, which are the parts of shapes' surfaces that bound a region, and points on them.
 
 A point of a surface is on a wall if the region lies on exactly one side of it. That also says which
 way is out, so no shape needs to know how it was combined with others.
@@ -17,24 +17,28 @@ from pinntk.geometry.shapes.plane import Plane
 from pinntk.geometry.solid import Solid
 from pinntk.operators.interpolation import ROUNDING
 
-_FIRST_LOOK, _CLOSER_LOOKS = 2**12, 4
-_WORK = 2**22  # coordinates in one closer look at all the walls that need it
+_FIRST_CANDIDATES = 2**12  # for the first measurement of a wall
+_REFINEMENTS = 4
+_WORK = 2**22  # coordinates in one refinement of all the walls that need it
 _ENOUGH = 256  # hits, for an area that is good to about a per cent
 _POOL = 16  # candidates for each point, where they come in no good order
 
 
 class _Hits(NamedTuple):
+    """The candidates that fell on a wall."""
+
     points: Points
     normals: Points
-    unit: np.ndarray  # the row that each came from
-    area: float  # that all rows together stand for
+    unit: np.ndarray  # the point of the unit cube that each came from
+    area: float  # the area that all the candidates, hits or not, stand for
 
 
 @dataclasses.dataclass(eq=False)
 class Wall:
-    """The part of `surface` that bounds both its `owner` and the solid, and none of the `earlier`.
+    """The part of `surface` that bounds its `owner` and the solid, but no `earlier` shape.
 
-    With a `shift`, only the points that it takes to the solid again.
+    With a `shift`, it holds only the points that this vector takes into the solid again. Its `area`
+    is estimated by `measure`, from the share of quasi-random candidates that fall on it.
     """
 
     solid: Solid
@@ -44,51 +48,59 @@ class Wall:
     shift: np.ndarray | None = None
     area: float = 0.0
     rate: float = 0.0  # hits for each candidate
-    doubt: float = 0.0  # the area that a candidate stood for, if there were few hits
+    uncertainty: float = 0.0  # the area that one candidate stood for, if there were few hits
 
     def __post_init__(self) -> None:
         solid, surface, ball = self.solid, self.surface, self.solid.ball
-        self._bounds, margins = overlap(solid.shape.bounds, self.owner.bounds), [[-4], [4]]
+        self._bounds = overlap(solid.shape.bounds, self.owner.bounds)
+        margins = [[-4], [4]]
         self._around = self._bounds + margins * solid.gaps
-        reach = overlap(self._around, surface.bounds)
-        self.possible = bool((reach[0] <= reach[1]).all())
+        extent = overlap(self._around, surface.bounds)
+        self.possible = bool((extent[0] <= extent[1]).all())
         if isinstance(surface, Plane):
-            (axis,), position = surface.axes, surface.position
-            self.possible &= self._around[0, axis] <= position <= self._around[1, axis]
-            if ball and axis in ball.axes and ball.axes[1:]:
-                self.possible &= (ball := ball.section(axis, position)) is not None
+            (axis,) = surface.axes
+            self.possible &= self._around[0, axis] <= surface.position <= self._around[1, axis]
+            if ball and axis in ball.axes and len(ball.axes) > 1:
+                ball = ball.section(axis, surface.position)
+                self.possible &= ball is not None
         others = [axis for axis in range(len(solid.sides)) if axis not in surface.axes]
         self._fill, self._length, columns = spreading.envelope(self._bounds, others, ball)
         # The part of the unit cube that candidates come from. It closes in on a wall that is short.
         self._window = np.repeat([[0.0], [1.0]], max(surface.parameters + columns, 1), axis=1)
-        touching = (overlap(reach, shape.bounds + margins * solid.gaps) for shape in self.earlier)
+        touching = (overlap(extent, shape.bounds + margins * solid.gaps) for shape in self.earlier)
         self.earlier = [
             s for s, b in zip(self.earlier, touching, strict=True) if (b[0] <= b[1]).all()
         ]
 
-    def look(self, count: int, seed: int) -> None:
-        """Measures it with about `count` candidates."""
+    def measure(self, count: int, seed: int) -> None:
+        """Estimate the area from about `count` candidates, and narrow the window if few hit."""
         rows = spreading.unit_rows(
             self._window.shape[1], count, "sobol", np.random.default_rng(seed)
         )
         tried, found = 0, []
         while tried < count:
-            found.append(self._hits(unit := next(rows)))
+            unit = next(rows)
+            found.append(self._hits(unit))
             tried += len(unit)
-        unit, each = np.concatenate([hits.unit for hits in found]), found[0].area / tried
+        unit = np.concatenate([hits.unit for hits in found])
+        area_of_each = found[0].area / tried
         if len(unit) or not self.area:
-            self.area, self.rate = len(unit) * each, len(unit) / tried
-        self.doubt = each * (len(unit) < _ENOUGH)
+            self.area = len(unit) * area_of_each
+            self.rate = len(unit) / tried
+        self.uncertainty = area_of_each if len(unit) < _ENOUGH else 0.0
         if 0 < len(unit) < _ENOUGH:
-            sides, (low, high) = np.ptp(self._window, axis=0), (unit.min(0), unit.max(0))
+            sides = np.ptp(self._window, axis=0)
+            low, high = unit.min(0), unit.max(0)
             margin = 4 * sides * tried ** (-1 / len(sides)) + 8 * (high - low) / len(unit)
-            margin += sides * (len(unit) < 8 and len(sides) > 1) / 8
+            if len(unit) < 8 and len(sides) > 1:
+                margin += sides / 8
             self._window = overlap(self._window, np.array([low - margin, high + margin]))
             self.rate = min(self.rate * np.prod(sides / np.ptp(self._window, axis=0)), 1)
 
     def draw(self, count: int, method: str, random: np.random.Generator) -> tuple[Points, Points]:
-        """Points, and their outward normals. A grid is for a curve alone."""
-        columns, ordered = self._window.shape[1], self.surface.ordered
+        """Draw points on the wall, with their outward normals. Only a curve can have a grid."""
+        columns = self._window.shape[1]
+        ordered = self.surface.ordered
         if method == "grid" and ordered:
             many = count * min(round(64 / self.rate), max(2**20 // count, 2))
             line = (np.arange(many)[:, None] + 0.5) / many
@@ -98,10 +110,14 @@ class Wall:
                 return points[kept], normals[kept]
         wanted = count if ordered or method == "random" else min(_POOL * count, count + 2**14)
         rows = spreading.unit_rows(columns, 1.1 * wanted / self.rate, method, random)
-        left, found, have = 4 * _WORK // self.surface.cost + 64 * count, [], 0
+        left = 4 * _WORK // self.surface.cost + 64 * count  # candidates that may still be tried
+        found, have = [], 0
         while have < wanted and left > 0:
-            found.append(self._hits(unit := next(rows))[:2])
-            left, have = left - len(unit), have + len(found[-1][0])
+            unit = next(rows)
+            hits = self._hits(unit)
+            found.append((hits.points, hits.normals))
+            left -= len(unit)
+            have += len(hits.points)
         if have < count:
             raise InputError(
                 f"this part of the boundary is so small a share of its shape that only {have:,} of "
@@ -114,35 +130,41 @@ class Wall:
         return points[kept], normals[kept]
 
     def near(self, points: Points) -> tuple[np.ndarray, Points, Points]:
-        """Which points are a rounding error from it, their places on it, and outward normals."""
+        """The points a rounding error from the wall: their numbers, projections and normals."""
         solid, axes = self.solid, self.surface.axes
         slack = ROUNDING * solid.sides
         low, high = overlap(self._bounds, self.surface.bounds)
         some = np.flatnonzero(((points >= low - slack) & (points <= high + slack)).all(axis=1))
-        feet, normals = points[some], np.zeros((len(some), len(slack)))
-        own = self.surface.nearest(feet[:, axes], float(np.linalg.norm(slack[axes])))
-        feet[:, axes], normals[:, axes] = own
-        close = (np.abs(feet - points[some]) <= slack).all(axis=1)
-        some, feet, normals = some[close], feet[close], normals[close]
-        plain, on = np.isfinite(normals).all(axis=1), solid.reaches(feet)
-        signs = solid.leaving_nearby(solid.shape, feet[plain], normals[plain])
-        on[plain] = signs * solid.leaving_nearby(self.owner, feet[plain], normals[plain]) != 0
+        projections = points[some]
+        normals = np.zeros((len(some), len(slack)))
+        own = self.surface.nearest(projections[:, axes], float(np.linalg.norm(slack[axes])))
+        projections[:, axes], normals[:, axes] = own
+        close = (np.abs(projections - points[some]) <= slack).all(axis=1)
+        some, projections, normals = some[close], projections[close], normals[close]
+        plain = np.isfinite(normals).all(axis=1)  # not at a corner
+        on = solid.reaches(projections)
+        signs = solid.leaving_nearby(solid.shape, projections[plain], normals[plain])
+        on[plain] = (
+            signs * solid.leaving_nearby(self.owner, projections[plain], normals[plain]) != 0
+        )
         normals[plain] *= signs[:, None]
-        return some[on], feet[on], normals[on]
+        return some[on], projections[on], normals[on]
 
     def _hits(self, unit: np.ndarray) -> _Hits:
-        solid, surface, (low, high) = self.solid, self.surface, self._window
+        solid, surface = self.solid, self.surface
+        low, high = self._window
         unit = low + unit * (high - low)
         drawn = surface.draw(unit, self._around)
         unit = unit[drawn.rows]
         points = self._fill(unit[:, surface.parameters :])
         normals = np.zeros_like(points)
         points[:, surface.axes], normals[:, surface.axes] = drawn.points, drawn.normals
-        kept = np.flatnonzero(signs := solid.leaving(solid.shape, points, normals))
+        signs = solid.leaving(solid.shape, points, normals)
+        kept = np.flatnonzero(signs)
         kept = kept[solid.leaving(self.owner, points[kept], normals[kept]) != 0]
         for shape in self.earlier:
             kept = kept[solid.leaving(shape, points[kept], normals[kept]) == 0]
-        if solid.time in surface.axes and surface.axes[1:]:  # a shape's first or last moment
+        if solid.time in surface.axes and len(surface.axes) > 1:  # drop a shape's ends in time
             kept = kept[np.abs(normals[kept, solid.time]) < 1]
         if self.shift is not None:
             inward = signs[kept, None] * solid.steps(normals[kept])
@@ -153,26 +175,27 @@ class Wall:
 
 
 def measured(walls: Sequence[Wall]) -> list[Wall]:
-    """Those that have an area. A wall gets closer looks while what it may hide could matter."""
+    """Measure `walls`, refining each while its error could matter, and keep those with an area."""
     walls = [wall for wall in walls if wall.possible]
     for wall in walls:
-        wall.look(_FIRST_LOOK, 0)
-    for look in range(1, _CLOSER_LOOKS + 1):
+        wall.measure(_FIRST_CANDIDATES, 0)
+    for refinement in range(1, _REFINEMENTS + 1):
         total = sum(wall.area for wall in walls)
-        needy = [w for w in walls if w.doubt > total / 1000 or (w.doubt and w.area)]
-        for wall in needy:
-            work = _WORK // (len(needy) * len(wall.solid.sides))
+        unsure = [w for w in walls if w.uncertainty > total / 1000 or (w.uncertainty and w.area)]
+        for wall in unsure:
+            if not wall.area and refinement >= 3:
+                continue  # it was never hit, and is taken to be absent
+            work = _WORK // (len(unsure) * len(wall.solid.sides))
             cost = max(wall.surface.cost // 4, wall.solid.shape.cost)
-            wanted = 16 * _FIRST_LOOK if wall.area else _FIRST_LOOK * 32**look * (look < 3)
-            if wanted:
-                wall.look(max(min(wanted, work // cost), _FIRST_LOOK), look)
+            wanted = _FIRST_CANDIDATES * (16 if wall.area else 32**refinement)
+            wall.measure(max(min(wanted, work // cost), _FIRST_CANDIDATES), refinement)
     return [wall for wall in walls if wall.area]
 
 
 def on_walls(
     walls: Sequence[Wall], count: int, method: str, random: np.random.Generator
 ) -> tuple[Points, Points]:
-    """`count` points, shared by area, and their outward normals."""
+    """Draw `count` points on `walls` in proportion to their areas, with their outward normals."""
     shares = spreading.shares(count, [wall.area for wall in walls])
     drawn = [wall.draw(n, method, random) for wall, n in zip(walls, shares, strict=True) if n]
     points, normals = map(np.concatenate, zip(*drawn, strict=True))

@@ -27,7 +27,7 @@ from pinntk.util.memory import require_memory
 from pinntk.util.precision import full_precision_products
 from pinntk.util.pytrees import pytree
 
-COPIES = 6  # of a matrix that are alive at once
+COPIES = 6  # of the kernel matrix that are alive at once
 _BLOCK_ENTRIES = 2**24
 _JITTER_MARGIN = 4  # over the least with which Cholesky succeeds
 _MOST_JITTER = 1e4  # in units of round-off; beyond it the matrix is indefinite, not merely rounded
@@ -35,10 +35,10 @@ _MOST_JITTER = 1e4  # in units of round-off; beyond it the matrix is indefinite,
 
 @pytree
 @dataclasses.dataclass(frozen=True)
-class Factor:
-    """A = S (C Cᵀ − diag(jitter)) S, where S = diag(`scales`) leaves a unit diagonal.
+class CholeskyFactor:
+    """A covariance A = S (C Cᵀ − diag(jitter)) S, with C = `lower` and S = diag(`scales`).
 
-    The scaling lets one `jitter` suit rows whose variances are many orders apart.
+    S leaves a unit diagonal, so that one `jitter` suits rows whose variances are orders apart.
     """
 
     lower: Float[Array, "rows rows"]
@@ -46,7 +46,7 @@ class Factor:
     jitter: ArrayLike
 
     def whiten(self, columns: Float[Array, "rows n"]) -> Float[Array, "rows n"]:
-        """(S C)⁻¹ columns."""
+        """Solve (S C) z = `columns`, which turns covariance A into the identity."""
         return solve_triangular(self.lower, columns / self.scales[:, None], lower=True)
 
     @jax.jit
@@ -55,7 +55,7 @@ class Factor:
 
     @jax.jit
     def log_density(self, deviations: Float[Array, " rows"]) -> Float[Array, ""]:
-        """Of N(0, A) at `deviations`."""
+        """The log density of the normal distribution N(0, A) at `deviations`."""
         half_log_determinant = jnp.log(jnp.diagonal(self.lower) * self.scales).sum()
         square = jnp.sum(self.whiten(deviations[:, None]) ** 2)
         return -square / 2 - half_log_determinant - len(deviations) * math.log(2 * math.pi) / 2
@@ -75,32 +75,36 @@ def _cholesky(matrix: Array, shift: ArrayLike) -> Array:
     )
 
 
-def factorise(matrix: Float[Array, "rows rows"], jitter: ArrayLike | None = None) -> Factor:
-    """With `jitter`, or else with as little as serves. Let ρ = max(rows, 100) · ε.
+def factorise(matrix: Float[Array, "rows rows"], jitter: ArrayLike | None = None) -> CholeskyFactor:
+    """Factor a covariance by Cholesky's method, with `jitter`, or else with as little as serves.
 
-    A pivot under ρ is round-off, which the solve would magnify even where Cholesky succeeds. So
-    the jitter is 0 if no pivot is, and otherwise ρ or what more is needed. Under `jit` it is 10 ρ.
+    A pivot under ρ = max(rows, 100) · ε is round-off, which a solve would magnify even where
+    Cholesky succeeds. So the jitter is 0 if there is no such pivot, and otherwise ρ or what more is
+    needed. Under `jit` it is 10 ρ.
     """
     scaled, scales = _unit_diagonal(matrix)
     round_off = max(len(matrix), 100) * float(jnp.finfo(matrix.dtype).eps)
 
-    def attempt(shift: ArrayLike) -> Factor:
-        return Factor(_cholesky(scaled, shift), scales, shift)
+    def attempt(shift: ArrayLike) -> CholeskyFactor:
+        return CholeskyFactor(_cholesky(scaled, shift), scales, shift)
 
     if is_traced(matrix):
         return attempt(10 * round_off if jitter is None else jitter)
     if not np.isfinite(scaled).all():
         raise InputError(f"the kernel matrix has entries that are not finite in {matrix.dtype}")
     if jitter is not None:
-        if not np.isfinite((factor := attempt(jitter)).lower).all():
+        factor = attempt(jitter)
+        if not np.isfinite(factor.lower).all():
             raise InputError("jitter: Cholesky fails with it; leave it out to have it found")
         return factor
-    if (np.diagonal((factor := attempt(0.0)).lower) ** 2 > round_off).all():
+    factor = attempt(0.0)
+    if (np.diagonal(factor.lower) ** 2 > round_off).all():
         return factor
     shift = max(round_off, _JITTER_MARGIN * least_jitter(scaled))
     while shift <= min(_MOST_JITTER * round_off, 0.1):
         # An accelerator rounds otherwise than LAPACK, so it may need more.
-        if np.isfinite((factor := attempt(shift)).lower).all():
+        factor = attempt(shift)
+        if np.isfinite(factor.lower).all():
             return factor
         shift *= 2
     raise InputError(
@@ -112,7 +116,7 @@ def factorise(matrix: Float[Array, "rows rows"], jitter: ArrayLike | None = None
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Observed:
-    """`values` of `rows`, under independent Gaussian noise of standard deviation `noise`."""
+    """Observed `values` of `rows`, with independent Gaussian errors of deviation `noise`."""
 
     rows: Functionals
     values: Float[Array, " rows"]
@@ -120,7 +124,7 @@ class Observed:
 
 
 def observed(rows: Functionals, values: ArrayLike, noise: ArrayLike = 0.0) -> Observed:
-    """`values` and `noise` are each one number, or one for each row."""
+    """Check observations of `rows`. `values` and `noise` are one number, or one for each row."""
     arrays = []
     for name, given in (("values", values), ("noise", noise)):
         require_unmasked(given, f"{name}: entry")
@@ -140,22 +144,24 @@ def observed(rows: Functionals, values: ArrayLike, noise: ArrayLike = 0.0) -> Ob
 @pytree
 @dataclasses.dataclass(frozen=True)
 class GaussianProcess:
-    """A prior with a `kernel` and a `prior_mean`, or the posterior that `condition` makes of it.
+    """A Gaussian process: a prior, or the posterior that `condition` makes of it.
 
-    The kernel may be any function k(x, y). Fields are independent under the prior.
+    Args:
+        kernel: The prior covariance, as a kernel object or a function k(x, y). Fields are
+            independent under the prior.
+        prior_mean: A number, or a JAX function of the point. By default it is 0.
+        data, factor: The observations and their factored covariance, which `condition` sets.
 
-    >>> from pinntk.kernels.classical import SquaredExponential
-    >>> from pinntk.operators.functions import functionals
-    >>> value, slope = lambda u, x: u(x), lambda u, x: jax.grad(u)(x)
-    >>> process = GaussianProcess(SquaredExponential()).condition(functionals(slope, [0.0]), 1.0)
-    >>> round(float(process.mean(functionals(value, [0.1]))[0]), 2)
+    >>> slope = pinntk.functionals(lambda u, x: jax.grad(u)(x), [0.0])
+    >>> posterior = pinntk.GaussianProcess(pinntk.SquaredExponential()).condition(slope, 1.0)
+    >>> round(float(posterior.mean(pinntk.functionals(lambda u, x: u(x), [0.1]))[0]), 2)
     0.1
     """
 
     kernel: Kernel
     prior_mean: Mean = dataclasses.field(default=None, metadata={"static": True})
     data: Observed | None = None
-    factor: Factor | None = None
+    factor: CholeskyFactor | None = None
 
     def __post_init__(self) -> None:
         kernel: Any = self.kernel
@@ -170,7 +176,7 @@ class GaussianProcess:
         *,
         jitter: ArrayLike | None = None,
     ) -> "GaussianProcess":
-        """The posterior given `values` of `rows` as well; `noise` is their standard deviation.
+        """The posterior after also observing `values` of `rows`, with standard deviation `noise`.
 
         `jitter`, one number or one for each row, raises each diagonal entry by that fraction of
         itself. By default it is 0, unless the matrix is singular to working precision.
@@ -191,7 +197,7 @@ class GaussianProcess:
 
     @property
     def jitter(self) -> ArrayLike:
-        """What was added to each diagonal entry, as a fraction of it."""
+        """The jitter that was added to each diagonal entry of A, as a fraction of that entry."""
         return 0.0 if self.factor is None else self.factor.jitter
 
     def log_marginal_likelihood(self) -> Float[Array, ""]:
@@ -201,7 +207,7 @@ class GaussianProcess:
         return self.factor.log_density(self._deviations(self.data))
 
     def residuals(self) -> Float[Array, " rows"]:
-        """The mean minus the observed values."""
+        """The posterior mean of the observed rows, minus their observed values."""
         if self.data is None or self.factor is None:
             raise InputError("residuals need observations; call condition first")
         deviations = self._deviations(self.data)
@@ -209,20 +215,22 @@ class GaussianProcess:
             return self.kernel.matrix(self.data.rows) @ self.factor.solve(deviations) - deviations
 
     def mean(self, rows: Functionals) -> Float[Array, " rows"]:
+        """The mean of each of the functionals `rows`."""
         prior = apply_mean(self.prior_mean, rows)
         return prior + self._updates(rows, with_variance=False)[0]
 
     def variance(self, rows: Functionals) -> Float[Array, " rows"]:
-        """Of the rows themselves, without the noise of an observation."""
+        """The variance of each of the functionals `rows`, without the noise of an observation."""
         return self.marginals(rows)[1]
 
     def marginals(self, rows: Functionals) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
-        """The mean and the variance, for the price of one of them."""
+        """The mean and the variance of each of `rows`, at the cost of the variance alone."""
         shift, explained = self._updates(rows, with_variance=True)
         variance = jnp.maximum(self.kernel.diagonal(rows) - explained, 0)
         return apply_mean(self.prior_mean, rows) + shift, variance
 
     def covariance(self, rows: Functionals) -> Float[Array, "rows rows"]:
+        """The covariance matrix of the functionals `rows`."""
         _require_square(rows, "the covariance of")
         prior = self.kernel.matrix(rows)
         if self.data is None or self.factor is None:
@@ -234,7 +242,7 @@ class GaussianProcess:
     def samples(
         self, rows: Functionals, count: int = 1, seed: int = 0
     ) -> Float[Array, "count rows"]:
-        """Joint draws. They need no jitter: eigenvalues that round below 0 are taken as 0."""
+        """Draw `count` joint samples of `rows`. Eigenvalues that round below 0 are taken as 0."""
         if count < 1:
             raise InputError(f"count: expected at least one sample, not {count}")
         eigenvalues, vectors = jnp.linalg.eigh(self.covariance(rows))
@@ -254,19 +262,19 @@ class GaussianProcess:
         """What the data add to the mean and take from the variance, in blocks of bounded size."""
         if self.data is None or self.factor is None:
             return 0.0, 0.0
-        anchors, weights = self._expansion()
+        support, weights = self._expansion()
         count = math.ceil(len(rows) * len(weights) / _BLOCK_ENTRIES)
         blocks = [rows]
         if count > 1 and not is_traced(rows):
             blocks = [rows.take(at) for at in np.array_split(np.arange(len(rows)), count)]
         factor = self.factor if with_variance else None
         with full_precision_products():
-            parts = [_update(self.kernel.matrix(anchors, b), weights, factor) for b in blocks]
+            parts = [_update(self.kernel.matrix(support, b), weights, factor) for b in blocks]
         return tuple(jnp.concatenate(column) for column in zip(*parts, strict=True))
 
 
 @jax.jit
-def _update(cross: Array, weights: Array, factor: Factor | None) -> tuple[Array, ...]:
+def _update(cross: Array, weights: Array, factor: CholeskyFactor | None) -> tuple[Array, ...]:
     explained = () if factor is None else (jnp.sum(factor.whiten(cross) ** 2, axis=0),)
     return weights @ cross, *explained
 

@@ -1,4 +1,4 @@
-"""A Gaussian process's hyperparameters by maximum marginal likelihood."""
+"""The fit of a Gaussian process's hyperparameters, by maximum marginal likelihood."""
 
 import dataclasses
 import math
@@ -27,8 +27,8 @@ _COPIES = 12  # of the matrix in the backward pass, besides those for each pair 
 
 
 @dataclasses.dataclass(frozen=True)
-class Fit:
-    """The posterior at the best hyperparameters met, and the log marginal likelihood by step.
+class HyperparameterFit:
+    """The posterior at the best hyperparameters of a fit, and its log marginal likelihood by step.
 
     In `history`, no row's noise variance is below `floor` times its prior variance, which keeps
     the gradient above round-off. It stops early at a step whose likelihood is not finite.
@@ -39,17 +39,32 @@ class Fit:
     floor: float
 
 
-def fit(posterior: GaussianProcess, steps: int = 500, rate: float = 0.1) -> Fit:
-    """Adam on the logarithms of the hyperparameters, starting from those of `posterior`.
+def fit(posterior: GaussianProcess, steps: int = 500, rate: float = 0.1) -> HyperparameterFit:
+    """Fit a Gaussian process's hyperparameters by maximising the marginal likelihood.
 
-    They are a classical kernel's array fields, or one overall variance for any other kernel.
+    They are a classical kernel's array fields, or one overall variance for any other kernel. The
+    result has the best `posterior`, and the `history` of the log marginal likelihood.
+
+    Args:
+        posterior: A conditioned `GaussianProcess`, whose hyperparameters are the start.
+        steps: The number of Adam steps on their logarithms.
+        rate: Adam's learning rate.
+
+    >>> rows = pinntk.functionals(lambda u, x: u(x), [0.0, 2.0])
+    >>> posterior = pinntk.GaussianProcess(pinntk.SquaredExponential()).condition(rows, 3.0)
+    >>> pinntk.fit(posterior, steps=5).posterior.kernel.variance > 1
+    True
     """
-    if (data := posterior.data) is None:
+    data = posterior.data
+    if data is None:
         raise InputError("a fit needs observations; call condition first")
     if steps < 1 or not 0 < rate < math.inf:
         raise InputError(f"a fit needs positive steps and rate, not {steps} and {rate}")
-    rows, dtype = data.rows, data.values.dtype
-    copies = _COPIES + len(rows.atoms.indices) ** 2 * isinstance(posterior.kernel, Classical)
+    rows = data.rows
+    dtype = data.values.dtype
+    copies = _COPIES
+    if isinstance(posterior.kernel, Classical):
+        copies += len(rows.atoms.indices) ** 2
     needed = copies * len(rows) ** 2 * dtype.itemsize
     require_memory(needed, f"a fit on {len(rows):,} rows", "use fewer points")
     eps = float(jnp.finfo(dtype).eps)
@@ -79,7 +94,8 @@ def fit(posterior: GaussianProcess, steps: int = 500, rate: float = 0.1) -> Fit:
 
     length = min(math.ceil((steps + 1) / _CHUNKS), 1000)
     best = jax.tree.map(jnp.zeros_like, start)
-    state, history = (best, optimiser.init(best)), np.zeros(0)
+    state = best, optimiser.init(best)
+    history = np.zeros(0)
     with full_precision_products():
         for done in track(range(0, steps + 1, length), "Fitting hyperparameters"):
             state, (values, visited) = run(state, fixed)
@@ -97,7 +113,7 @@ def fit(posterior: GaussianProcess, steps: int = 500, rate: float = 0.1) -> Fit:
     # Plain numbers, like those that the user gave, reuse the compiled kernel.
     found = jax.tree.map(lambda leaf: leaf if leaf.ndim else float(leaf), moved(best))
     prior = GaussianProcess(build(found), posterior.prior_mean)
-    return Fit(prior.condition(rows, data.values, data.noise), history, floor)
+    return HyperparameterFit(prior.condition(rows, data.values, data.noise), history, floor)
 
 
 def _free_parameters(kernel: Kernel, rows: Any) -> tuple[Any, Any, Array | None]:
@@ -109,7 +125,7 @@ def _free_parameters(kernel: Kernel, rows: Any) -> tuple[Any, Any, Array | None]
 
 
 def hyperparameters(kernel: Kernel) -> dict[str, Any]:
-    """What a fit moves, by name; the parts of a sum or product are `first` and `second`."""
+    """The hyperparameters that `fit` moves, by name. A sum's parts are `first` and `second`."""
     if isinstance(kernel, Scaled):
         return {"variance": float(np.asarray(kernel.variance))}
     if not isinstance(kernel, Classical):

@@ -1,8 +1,8 @@
 """A Gaussian process conditioned on more rows than K can be formed for.
 
 With pivoted Cholesky's K = Fᵀ F + E, the rows are Fᵀ w for standard normal w, and each row's entry
-on the diagonal of E joins its noise. This is the FITC approximation, with the pivots as inducing
-rows. It becomes exact as E vanishes.
+on the diagonal of E joins its noise. This is the FITC approximation (Snelson and Ghahramani, 2006),
+with the pivots as inducing rows. It becomes exact as E vanishes.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import Array, ArrayLike, Float
 
-from pinntk.gp.gaussian_process import Factor, GaussianProcess, Observed
+from pinntk.gp.gaussian_process import CholeskyFactor, GaussianProcess, Observed
 from pinntk.gp.means import Mean, apply_mean
 from pinntk.linalg.low_rank import LowRank
 from pinntk.operators.functionals import Functionals
@@ -28,19 +28,21 @@ _CHUNK = 8192
 
 @pytree
 @dataclasses.dataclass(frozen=True)
-class _Pivots(Factor):
-    """`lower` factors K on the pivots, and `learnt` is the root of I − covariance(w | data)."""
+class _PivotFactor(CholeskyFactor):
+    """The Cholesky factor of K on the pivots, with `learnt`, a root of I − cov(w | data)."""
 
     learnt: Float[Array, "rank rank"]
 
     def whiten(self, columns: Float[Array, "rank n"]) -> Float[Array, "rank n"]:
-        return self.learnt @ Factor.whiten(self, columns)
+        return self.learnt @ CholeskyFactor.whiten(self, columns)
 
 
 @pytree
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class InducedProcess(GaussianProcess):
-    anchors: Functionals
+    """A posterior in the FITC approximation, whose mean is k Lᵀ `weights` for L = `inducing`."""
+
+    inducing: Functionals
     weights: Float[Array, " rank"]
     misfit: Float[Array, " rows"]
     log_density: Float[Array, ""]
@@ -63,14 +65,16 @@ class InducedProcess(GaussianProcess):
         return self.misfit
 
     def _expansion(self) -> tuple[Functionals, Array]:
-        return self.anchors, self.weights
+        return self.inducing, self.weights
 
 
 def induced(gram: Gram, mean: Mean, data: Observed) -> InducedProcess:
     """The posterior given `data`, from the pivoted Cholesky factor of its rows."""
-    found, pivots = gram.matrix, gram.pivots
+    found = gram.matrix
+    pivots = gram.pivots
     assert isinstance(found, LowRank) and pivots is not None
-    jitter, rank = _JITTER * found.epsilon, len(pivots)
+    jitter = _JITTER * found.epsilon
+    rank = len(pivots)
     variances = np.asarray(data.noise) ** 2 + np.abs(found.remainder) + jitter * found.diagonal
     root = np.sqrt(np.where(variances > 0, variances, 1))
     deviations = np.asarray(data.values - apply_mean(mean, data.rows), np.float64)
@@ -84,15 +88,16 @@ def induced(gram: Gram, mean: Mean, data: Observed) -> InducedProcess:
     _, singular, directions = np.linalg.svd(upper[:rank, :rank])
     learnt = np.sqrt(np.maximum(1 - singular**-2.0, 0))[:, None] * directions
     half_log_determinant = np.log(singular).sum() + np.log(root).sum()
-    corner, dtype = np.triu(found.factor[:, pivots]), data.values.dtype
+    corner = np.triu(found.factor[:, pivots])
+    dtype = data.values.dtype
     return InducedProcess(
         gram.kernel,
         mean,
         data,
-        _Pivots(
+        _PivotFactor(
             jnp.asarray(corner.T, dtype), jnp.ones(rank, dtype), jitter, jnp.asarray(learnt, dtype)
         ),
-        anchors=data.rows.take(pivots),
+        inducing=data.rows.take(pivots),
         weights=jnp.asarray(scipy.linalg.solve_triangular(corner, w), dtype),
         misfit=jnp.asarray(w @ found.factor - deviations, dtype),
         log_density=jnp.asarray(

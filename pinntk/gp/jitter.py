@@ -25,7 +25,7 @@ _ANCHOR = 1e4  # the extra weight of a smaller group, whose miss would shift the
 def relax(
     posterior: GaussianProcess, groups: Sequence[slice], weights: np.ndarray
 ) -> GaussianProcess:
-    """`posterior`, which needed jitter, with each group's chosen to minimise Σ weights · r².
+    """Condition `posterior` again, with the jitter of each group that minimises Σ weights · r².
 
     r is a row's residual when that row is left out; in a small group, such as the two ends of an
     interval, it is the plain residual, weighted up. The candidates are the powers of ten between
@@ -45,7 +45,8 @@ def relax(
     weights = np.where(left_out, weights, _ANCHOR * weights)
 
     def loss(jitter: np.ndarray) -> float:
-        if (lower := cholesky(matrix, jitter)) is None:
+        lower = cholesky(matrix, jitter)
+        if lower is None:
             return math.inf
         inverse = scipy.linalg.get_lapack_funcs("trtri", [lower])(lower, lower=True)[0]
         solved = scipy.linalg.cho_solve((lower, True), deviations)

@@ -22,7 +22,7 @@ from pinntk.util.precision import full_precision_products
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FieldMeans:
-    """One mean for each field: a SymPy expression in `scope`, or a JAX function of the point."""
+    """A prior mean for each field, as a SymPy expression in `scope` or as a JAX function."""
 
     scope: Scope
     means: tuple[Any, ...]
@@ -42,11 +42,11 @@ class FieldMeans:
 
 
 Mean = FieldMeans | Callable[[Array], Any] | float | None
-"""A function gives one number for all fields, or one for each."""
+"""A prior mean. A function gives one number for all fields, or one for each."""
 
 
 def read_mean(given: Any, scope: Scope) -> Mean:
-    """The mean that `kernel.mean` describes. A field that its table leaves out has mean 0."""
+    """Read the `mean` of a `[kernel]` table. A field that it leaves out has mean 0."""
     if callable(given):
         return given
     table = given if isinstance(given, Mapping) else dict.fromkeys(scope.fields, given)
@@ -66,7 +66,7 @@ def _expression(formula: Any, scope: Scope) -> Any:
 
 @full_precision_products()
 def apply_mean(mean: Mean, rows: Functionals) -> Float[Array, " rows"]:
-    """Each row's value on `mean`."""
+    """The value of each of the functionals `rows` on the function `mean`."""
     atoms = rows.atoms
     if mean is None:
         return jnp.zeros(len(rows), atoms.points.dtype)

@@ -1,4 +1,8 @@
-"""A kernel's matrix, columns and diagonal on rows, from its tiles on their atoms."""
+"""The assembly of a kernel's matrix, columns and diagonal from square tiles.
+
+Tiles are computed between atoms, which are functionals of one point. `fold` then sums them into
+rows, and the rows' derivatives G in any unknowns add G Gᵀ.
+"""
 
 import functools
 import math
@@ -17,10 +21,11 @@ from pinntk.util.devices import is_repeated, is_traced, on_cpu
 from pinntk.util.precision import full_precision_products
 
 _TINY_BLOCK, _SMALL_BLOCK = 2**15, 2**18  # entries
-_MOST_BORROWED = 64  # tiles
+_MOST_BORROWED = 64  # tiles, for a block that borrows the code of another
 
 
 def matrix(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
+    """The kernel between the rows of `a` and those of `b`, or of `a` again if `b` is None."""
     if is_repeated() and kernel.prepares_much and len(a) * len(b or a) <= _TINY_BLOCK:
         with full_precision_products():
             return _at_once(kernel, a, b)
@@ -31,14 +36,17 @@ def _by_tiles(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
     symmetric = b is None
     b = a if b is None else b
     eager = not (kernel.worth_compiling(a.atoms, b.atoms) or is_traced((kernel, a, b)))
-    host, first, second = not eager and tiles.on_host(kernel, a, b), a.atoms, b.atoms
+    host = not eager and tiles.on_host(kernel, a, b)
+    first, second = a.atoms, b.atoms
     # A small block to the rows of a K borrows the code that was compiled for K.
     small = len(first) * len(second) <= _SMALL_BLOCK * (8 if kernel.prepares_much else 1)
     borrows = host and small and set(first.indices) < set(second.indices)
     borrows &= len(first) <= _MOST_BORROWED * len(second)
-    first = jax.device_get(first).over(second.indices) if borrows else first
+    if borrows:
+        first = jax.device_get(first).over(second.indices)
     largest = kernel.tile_size(first, second)
     if symmetric and not host and kernel.prepares_much and largest >= tiles.WIDE and on_cpu():
+        # Up to twice the size, if that leaves few enough tiles to write them out with no loop.
         largest = min(max(largest, 8 * math.ceil(len(first) / tiles.FEW / 8) + 4), 2 * largest)
 
     def side(atoms: Atoms, partner: Atoms) -> tiles.Side:
@@ -47,7 +55,8 @@ def _by_tiles(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
 
     with full_precision_products():
         with jax.disable_jit(eager):
-            left, right = side(first, second), None if symmetric else side(second, first)
+            left = side(first, second)
+            right = None if symmetric else side(second, first)
             whole = tiles.block(kernel, left, right, host, "Kernel tiles")
         if len(a.owners) or len(b.owners) or (a.sensitivities.size and b.sensitivities.size):
             return _folded(whole, a, b, symmetric)
@@ -66,13 +75,16 @@ def _folded(whole: Array, a: Functionals, b: Functionals, symmetric: bool) -> Ar
 
 
 def columns(kernel: Tiled, a: Functionals) -> Callable[[np.ndarray], Array]:
-    atoms, largest = a.atoms, kernel.tile_size(a.atoms, a.atoms)
+    """A function from row numbers to those columns of the kernel matrix on `a`."""
+    atoms = a.atoms
+    largest = kernel.tile_size(atoms, atoms)
     eager = not kernel.worth_compiling(atoms, atoms)
-    host, size = not eager and tiles.on_host(kernel, a), tiles.equal_size(len(atoms), largest)
+    host = not eager and tiles.on_host(kernel, a)
+    size = tiles.equal_size(len(atoms), largest)
     with full_precision_products(), jax.disable_jit(eager):
         left = tiles.side(kernel, atoms, size, atoms.indices, host)
     known = jax.tree.map(np.asarray, a)
-    second = np.full(len(a), -1)
+    second = np.full(len(a), -1)  # the number of each row's second atom, if it has one
     second[known.owners] = np.arange(len(a), len(atoms))
 
     def of_atoms(which: np.ndarray) -> Array:
@@ -103,8 +115,10 @@ def _folded_columns(
 
 
 def diagonal(kernel: Tiled, a: Functionals) -> Array:
+    """The diagonal of the kernel matrix on `a`."""
     eager = not (kernel.worth_compiling(a.atoms, a.atoms) or is_traced((kernel, a)))
-    host, largest = not eager and tiles.on_host(kernel, a), 2 * kernel.tile_size(a.atoms, a.atoms)
+    host = not eager and tiles.on_host(kernel, a)
+    largest = 2 * kernel.tile_size(a.atoms, a.atoms)
     atoms, owners = jax.tree.map(np.asarray, (a.atoms, a.owners)) if host else (a.atoms, a.owners)
 
     def entries(*sides: Atoms) -> Array:
@@ -121,7 +135,8 @@ def diagonal(kernel: Tiled, a: Functionals) -> Array:
 
     with full_precision_products():
         with jax.disable_jit(eager):
-            own, cross = entries(atoms), None
+            own = entries(atoms)
+            cross = None
             if len(owners):
                 cross = entries(atoms.take(owners), atoms.take(np.arange(len(a), len(atoms))))
         return _folded_diagonal(a, own, cross) if len(owners) or a.sensitivities.size else own

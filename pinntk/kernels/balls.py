@@ -19,10 +19,11 @@ from pinntk.operators.indices import Index
 
 Point = tuple[float, ...]
 Row = dict[Point, list[tuple[int, Index, float]]]
-"""At each of a row's points, the (field, α, coefficient) whose coefficient is not 0."""
+"""A row's nonzero terms (field, α, coefficient) at each of its points."""
 
 
 def sparse_rows(rows: Functionals) -> list[Row]:
+    """Each row as its nonzero coefficients, grouped by point."""
     points, coefficients = np.asarray(rows.atoms.points), np.asarray(rows.atoms.coefficients)
     owners = [*range(len(rows)), *np.asarray(rows.owners).tolist()]
     result: list[Row] = [defaultdict(list) for _ in range(len(rows))]
@@ -33,7 +34,7 @@ def sparse_rows(rows: Functionals) -> list[Row]:
 
 
 def ball_entries(kernel: SquaredExponential, rows: Functionals) -> Entries:
-    """Balls around the entries of `kernel.matrix(rows)`, at python-flint's current precision."""
+    """Enclose the entries of `kernel.matrix(rows)` in balls, at python-flint's precision."""
     dimension = rows.atoms.points.shape[1]
     scales = [1 / arb(float(s)) for s in np.broadcast_to(kernel.lengthscale, dimension)]
     variance = arb(float(np.asarray(kernel.variance)))
@@ -43,7 +44,7 @@ def ball_entries(kernel: SquaredExponential, rows: Functionals) -> Entries:
 
     @functools.lru_cache(maxsize=4096)
     def tables(x: Point, y: Point) -> tuple[arb, list[list[arb]]]:
-        """k₀(x, y), and He_n(z) / lⁿ for each coordinate."""
+        """The base kernel k₀(x, y), and He_n(z) / lⁿ for each coordinate."""
         square, hermite = arb(0), []
         for a, b, scale, degree in zip(x, y, scales, degrees, strict=True):
             z = (arb(a) - b) * scale

@@ -1,4 +1,4 @@
-"""What every kernel is: the block between two batches of functionals."""
+"""The interface of all kernels, whose one job is the block between two batches of functionals."""
 
 import abc
 import dataclasses
@@ -22,7 +22,10 @@ from pinntk.util.precision import full_precision_products
 
 @dataclasses.dataclass(frozen=True)
 class Smoothness:
-    """A kernel called `name` is C^{order,order}. If not `proven`, a numerical probe says so."""
+    """How smooth a kernel is: C^{m,m}, with m = `order` derivatives in each of its arguments.
+
+    If that is not `proven`, a numerical probe says so.
+    """
 
     name: str
     order: float = math.inf
@@ -35,7 +38,7 @@ class Smoothness:
         return f"C^{{{self.order:g},{self.order:g}}}" if self.order else "continuous"
 
     def shortfall(self, order: int) -> str:
-        """Why this kernel cannot take an operator of `order`."""
+        """A message that says why this kernel cannot take an operator of `order`."""
         verb = "is" if self.proven else "appears, by a numerical probe, to be"
         return (
             f"{self.name} {verb} only {self.describe()}, and an operator of order {order} needs "
@@ -64,7 +67,7 @@ class Kernel(abc.ABC):
     """
 
     def matrix(self, a: Functionals, b: Functionals | None = None) -> Float[Array, "a b"]:
-        """K = L k₀ L′ᵀ between the rows of `a` and those of `b`, or of `a` again."""
+        """The matrix K = L k₀ L′ᵀ between the rows L of `a` and L′ of `b`, by default `a`."""
         self.check(a)
         if b is not None:
             self.check(b)
@@ -75,7 +78,7 @@ class Kernel(abc.ABC):
         return _finite(assembly.matrix(self, a, b), a, a if b is None else b)
 
     def diagonal(self, a: Functionals) -> Float[Array, " a"]:
-        """The diagonal of `matrix(a)`, without the rest."""
+        """The diagonal of `matrix(a)`, computed without the rest of it."""
         self.check(a)
         return _finite(assembly.diagonal(self, a), a)
 
@@ -103,19 +106,19 @@ class Kernel(abc.ABC):
 
     @abc.abstractmethod
     def smoothness(self, atoms: Atoms) -> Smoothness:
-        """How smooth k₀ is. A black box is probed near `atoms`, up to their order."""
+        """How smooth k₀ is. A user's own kernel is probed near `atoms`, up to their order."""
 
     @abc.abstractmethod
     def tile_size(self, a: Atoms, b: Atoms) -> int:
-        """Rows on a side of the largest tile that is fast and fits in memory."""
+        """The number of rows on a side of the largest tile that is fast and fits in memory."""
 
     def prepare(self, atoms: Atoms, partner: Indices) -> Any:
-        """Work done once for each row, before it meets rows with the `partner` indices."""
+        """Do the work that concerns one row alone, for tiles against the `partner` indices."""
         return atoms
 
     @abc.abstractmethod
     def tile(self, left: Any, right: Any) -> Array:
-        """The block between two prepared batches."""
+        """The block of the kernel between two results of `prepare`."""
 
     def entries(self, *sides: Atoms) -> Float[Array, " atoms"]:
         """The kernel between each atom and itself, or its counterpart on a second side."""
@@ -138,10 +141,12 @@ class Kernel(abc.ABC):
         return False
 
     def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
+        """Whether compiling the tiles between `a` and `b` is quicker than running them eagerly."""
         return True
 
 
 def _finite(values: Array, *sides: Functionals) -> Array:
+    """Return a kernel's `values`, or raise an error that names a row that is not finite."""
     if any(side.atoms.coefficients.dtype.itemsize < values.dtype.itemsize for side in sides):
         raise InputError(f"these rows were made in float32, {MIXED_PRECISION}")
     if is_traced(values):

@@ -27,7 +27,7 @@ from pinntk.util.pytrees import pytree, static
 
 @dataclasses.dataclass(frozen=True)
 class Classical(DifferentiatedKernel):
-    """`k + k`, `k * k` and `number * k` are kernels too."""
+    """A kernel with a closed form k(x, y). `k + k`, `k * k` and `number * k` are kernels too."""
 
     @abc.abstractmethod
     def __call__(self, x: Float[Array, " dim"], y: Float[Array, " dim"]) -> Float[Array, ""]: ...
@@ -74,6 +74,8 @@ def _scaled_square(x: Array, y: Array, lengthscale: ArrayLike) -> Array:
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Constant(Classical):
+    """The kernel k(x, y) = variance."""
+
     variance: ArrayLike = 1.0
 
     def __call__(self, x: Array, y: Array) -> Array:
@@ -86,7 +88,15 @@ class Constant(Classical):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class SquaredExponential(Classical):
-    """variance · exp(−r² / 2), with r = |(x − y) / lengthscale|."""
+    """The squared-exponential kernel, variance · exp(−r² / 2) for r = |(x − y) / lengthscale|.
+
+    Args:
+        variance: The value at x = y.
+        lengthscale: One length, or one for each coordinate.
+
+    >>> round(float(pinntk.SquaredExponential(lengthscale=2.0)(jnp.zeros(1), jnp.ones(1))), 4)
+    0.8825
+    """
 
     variance: ArrayLike = 1.0
     lengthscale: ArrayLike = 1.0
@@ -101,7 +111,19 @@ class SquaredExponential(Classical):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Matern(Classical):
-    """variance · P_ν(s) exp(−s), with s = √(2ν) |(x − y) / lengthscale|, for ν = ½, 3/2, … 9/2."""
+    """The Matérn kernel, variance · P_ν(s) exp(−s) for s = √(2ν) |(x − y) / lengthscale|.
+
+    P_ν is the polynomial in Rasmussen and Williams, "Gaussian Processes for Machine Learning",
+    section 4.2: 1 + s for ν = 3/2, and 1 + s + s²/3 for ν = 5/2.
+
+    Args:
+        variance: The value at x = y.
+        lengthscale: One length, or one for each coordinate.
+        nu: The smoothness ν, one of 0.5, 1.5, … 4.5. Operators may have order ν − ½ at most.
+
+    >>> round(float(pinntk.Matern(nu=0.5)(jnp.zeros(1), jnp.ones(1))), 4)
+    0.3679
+    """
 
     variance: ArrayLike = 1.0
     lengthscale: ArrayLike = 1.0
@@ -116,20 +138,20 @@ class Matern(Classical):
 
     def smoothness(self, atoms: Atoms) -> Smoothness:
         enough = atoms.order + 0.5
-        choice = f"Matérn {2 * enough:g}/2 (kernel.nu={enough})" if enough <= 4.5 else ""
-        alternative = (
-            f"{choice}{(choice and ' or t') or 'T'}he squared exponential would be covered."
-        )
+        alternative = "The squared exponential would be covered."
+        if enough <= 4.5:
+            smoother = f"Matérn {2 * enough:g}/2 (kernel.nu={enough})"
+            alternative = f"{smoother} or the squared exponential would be covered."
         return Smoothness(f"Matérn {2 * self.nu:g}/2", int(self.nu), alternative)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _radial(p: int, square: Array) -> Array:
-    """F_p = √(2/π) s^(p+½) K_(p+½)(s) at s² = `square`. In s², its derivative is −F_(p−1) / 2.
+    """The Matérn profile F_p = √(2/π) s^(p+½) K_(p+½)(s), as a function of s² = `square`.
 
-    Differentiating in s² avoids the square root that ruins the textbook formula at s = 0. For
-    p < 0, F_p is singular there, but in a C^{m,m} kernel it only meets powers of x − y that vanish
-    faster, so 0 is its right value.
+    Its derivative in s² is −F_(p−1) / 2, which avoids the square root that ruins the textbook
+    formula at s = 0. For p < 0, F_p is singular there, but in a C^{m,m} kernel it only meets powers
+    of x − y that vanish faster, so 0 is its right value.
     """
     n = p if p >= 0 else -p - 1
     tiny = jnp.finfo(square.dtype).eps ** 2 if p < 0 else 0
@@ -150,7 +172,16 @@ def _radial_jvp(p: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Periodic(Classical):
-    """variance · exp(−2 Σ sin²(π (x − y) / period) / lengthscale²)."""
+    """The periodic kernel, variance · exp(−2 Σ sin²(π (x − y) / period) / lengthscale²).
+
+    Args:
+        variance: The value at x = y.
+        lengthscale: One scale of the sines, or one for each coordinate.
+        period: One period, or one for each coordinate.
+
+    >>> round(float(pinntk.Periodic(period=0.5)(jnp.zeros(1), jnp.ones(1))), 4)
+    1.0
+    """
 
     variance: ArrayLike = 1.0
     lengthscale: ArrayLike = 1.0
@@ -167,7 +198,17 @@ class Periodic(Classical):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Polynomial(Classical):
-    """variance · (offset + x·y / lengthscale²)^degree."""
+    """The polynomial kernel, variance · (offset + x·y / lengthscale²)^degree.
+
+    Args:
+        variance: An overall factor.
+        lengthscale: One length, or one for each coordinate.
+        offset: The constant that brings in the lower degrees.
+        degree: The highest degree of the polynomials that the kernel spans.
+
+    >>> float(pinntk.Polynomial(degree=3)(jnp.ones(1), jnp.ones(1)))
+    8.0
+    """
 
     variance: ArrayLike = 1.0
     lengthscale: ArrayLike = 1.0
@@ -185,9 +226,18 @@ class Polynomial(Classical):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class RandomFourier(Classical):
-    """variance · mean cos(ω·(x − y) / lengthscale) over `features` standard normal ω.
+    """The random Fourier feature kernel, variance · mean cos(ω·(x − y) / lengthscale).
 
-    It tends to the squared exponential, and its rank is at most twice `features`.
+    With more frequencies ω it tends to the squared exponential (Rahimi and Recht, 2007).
+
+    Args:
+        variance: The value at x = y.
+        lengthscale: One length, or one for each coordinate.
+        features: The number of standard normal ω. The kernel's rank is at most twice that.
+        seed: The seed from which they are drawn.
+
+    >>> round(float(pinntk.RandomFourier(variance=2.0, features=8)(jnp.ones(1), jnp.ones(1))), 4)
+    2.0
     """
 
     variance: ArrayLike = 1.0
@@ -214,9 +264,15 @@ class RandomFourier(Classical):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Function(Classical):
-    """Any JAX function k(x, y) of two points. Its smoothness is probed numerically.
+    """A kernel that is given as a JAX function. Its smoothness is probed numerically.
 
-    With `params`, a tree of positive hyperparameters, it is called as k(x, y, params).
+    Args:
+        function: k(x, y) for two points of shape [dim], or k(x, y, params) if there are `params`.
+        params: A pytree of positive hyperparameters, which `fit` can adjust.
+
+    >>> cauchy = pinntk.Function(lambda x, y: 1 / (1 + jnp.sum((x - y) ** 2)))
+    >>> float(cauchy(jnp.zeros(1), jnp.ones(1)))
+    0.5
     """
 
     function: Callable[..., ArrayLike] = static()
@@ -224,7 +280,8 @@ class Function(Classical):
 
     @full_precision_products()
     def __call__(self, x: Array, y: Array) -> Array:
-        value = jnp.asarray(self.function(x, y, *(() if self.params is None else (self.params,))))
+        arguments = (x, y) if self.params is None else (x, y, self.params)
+        value = jnp.asarray(self.function(*arguments))
         if value.size != 1 or jnp.iscomplexobj(value):
             raise InputError(
                 f"k(x, y) must be one real number, not {value.dtype}{list(value.shape)}"
@@ -238,6 +295,8 @@ class Function(Classical):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Combination(Classical):
+    """The sum or the product of two kernels."""
+
     first: Classical
     second: Classical
     product: bool = static()

@@ -1,4 +1,4 @@
-"""The `[kernel]` table."""
+"""The `[kernel]` table of a study, which describes a kernel and a Gaussian process's mean."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
@@ -32,11 +32,20 @@ def _is_kernel(given: Any) -> bool:
 
 
 class Prior(Settings):
-    """A base kernel and the mean of its Gaussian process.
+    """The `[kernel]` table of a study: a base kernel, and the mean of its Gaussian process.
 
-    From Python, `function` stands in for `name`: a `Kernel`, or any function k(x, y). `mean` is a
-    number, a formula, a table of them by field, or a JAX function of the point. With `fit`, the
-    hyperparameters are the start of `steps` Adam steps of size `rate` on their logarithms.
+    Args:
+        name: A classical kernel, a "sum" or "product" of `parts`, or the infinite-width "nngp" or
+            "ntk" of the study's network.
+        function: A kernel object or any function k(x, y), in place of `name`.
+        variance, lengthscale, nu, period, degree, offset, features: The hyperparameters, as in
+            `SquaredExponential`, `Matern`, `Periodic`, `Polynomial` and `RandomFourier`.
+        parts: Two or more kernels, for a sum or a product.
+        mean: A number, a formula, a table of them by field, or a JAX function of the point.
+        fit: Whether to `fit` the hyperparameters, by `steps` Adam steps of size `rate`.
+
+    >>> pinntk.Prior(name="matern", nu=3.5, lengthscale=0.2).lengthscale
+    (0.2,)
     """
 
     name: Literal[
@@ -106,7 +115,8 @@ class Prior(Settings):
     def _uses_its_keys(self) -> Self:
         own = self.function is not None
         used = ("variance",) if own else ("name", *_KEYS[self.name])
-        if unused := sorted(self._given() - {*used, *_PROCESS_KEYS, "function"}):
+        unused = sorted(self._given() - {*used, *_PROCESS_KEYS, "function"})
+        if unused:
             raise ValueError(
                 f"{'a kernel function' if own else self.name} does not use {', '.join(unused)}; "
                 f"it takes {', '.join(key for key in used if key != 'name')}"
@@ -114,13 +124,14 @@ class Prior(Settings):
         if "parts" in used and len(self.parts) < 2:
             raise ValueError(f"a {self.name} needs parts, a list of two or more kernel tables")
         for part in self.parts:
-            if misplaced := sorted(part._given() & set(_PROCESS_KEYS)):
+            misplaced = sorted(part._given() & set(_PROCESS_KEYS))
+            if misplaced:
                 raise ValueError(f"{misplaced[0]} belongs to the whole kernel, not to a part")
             if part.from_network:
                 raise ValueError(f"{part.name} cannot be part of a {self.name}")
         return self
 
     def _given(self) -> set[str]:
-        """Keys that are not at their defaults, so that a dumped table can be read back."""
+        """The keys that are not at their defaults. A dumped table sets all, yet must load."""
         fields = type(self).model_fields
         return {key for key in self.model_fields_set if getattr(self, key) != fields[key].default}

@@ -15,15 +15,16 @@ from pinntk.util.devices import on_cpu
 
 @dataclasses.dataclass(frozen=True)
 class DifferentiatedKernel(Kernel):
+    """A kernel that is known by its `values`, and is differentiated by nested `jax.jvp`."""
+
     @abc.abstractmethod
     def values(self, x: Float[Array, "a dim"], y: Float[Array, "b dim"]) -> Float[Array, "a b"]:
-        """k₀ between each point of `x` and each of `y`."""
+        """The base kernel k₀ between each point of `x` and each of `y`."""
 
     def tile_size(self, a: Atoms, b: Atoms) -> int:
         copies = len(a.indices) * len(b.indices) * 2 ** (a.order + b.order)
-        return square_tile(
-            max(4, min(2048, math.isqrt((2**21 if on_cpu() else 2**26) // copies))), 4 * copies, a
-        )
+        most_entries = (2**21 if on_cpu() else 2**26) // copies
+        return square_tile(max(4, min(2048, math.isqrt(most_entries))), 4 * copies, a)
 
     def tile(self, left: Atoms, right: Atoms) -> Array:
         # Entry (i, j) depends on points i and j alone, so one shift of a whole side differentiates

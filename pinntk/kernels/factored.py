@@ -45,11 +45,14 @@ _COST_OF_A_PAIR = 72
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Factors:
+    """The rows' gradients: `pairs` (a, δ) for the factored layers, and the rest `explicit`."""
+
     pairs: list[Pair]
     explicit: Float[Array, "rows parameters"]
 
 
 def contract(left: Factors, right: Factors) -> Array:
+    """The block J J′ᵀ between two batches of rows, from the factors of their gradients."""
     total = left.explicit @ right.explicit.T
     for (a, delta), (b, epsilon) in zip(left.pairs, right.pairs, strict=True):
         inputs, outputs = (jnp.einsum("sik,tjk->sitj", *p) for p in ((a, b), (delta, epsilon)))
@@ -60,14 +63,14 @@ def contract(left: Factors, right: Factors) -> Array:
 
 
 def factors(model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.Indices) -> Factors:
-    """The rows' gradients, each layer's in whichever form is cheaper to contract."""
+    """Compute the rows' gradients, each layer's in whichever form is cheaper to contract."""
     layers, explicit = _gradients(model, paths, atoms)
     own, other = (
         stream_count(model, keys, atoms.coefficients.shape[1]) for keys in (atoms.indices, partner)
     )
     kept = []
     for a, delta in layers:
-        if _pays(own * other * (len(a) // own) ** 2, a[0].shape[1], delta[0].shape[1]):
+        if _factoring_pays(own * other * (len(a) // own) ** 2, a[0].shape[1], delta[0].shape[1]):
             kept.append((jnp.stack(a), jnp.stack(delta)))
         elif len(a) > 8:
             explicit.append(jnp.einsum("sni,sno->nio", jnp.stack(a), jnp.stack(delta)))
@@ -79,7 +82,7 @@ def factors(model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.
 
 
 def entries(model: Model, paths: tuple[Path, ...], *sides: Atoms) -> Float[Array, " atoms"]:
-    """The diagonal of `contract`, for one side with itself or with a second."""
+    """The diagonal of the kernel between one batch of atoms and itself, or a second batch."""
     found = [_gradients(model, paths, atoms) for atoms in sides]
     (layers, explicit), (layers_right, explicit_right) = found[0], found[-1]
 
@@ -95,19 +98,21 @@ def entries(model: Model, paths: tuple[Path, ...], *sides: Atoms) -> Float[Array
 
 
 def _gradients(model: Model, paths: tuple[Path, ...], atoms: Atoms) -> tuple[Layers, list[Any]]:
-    """Each layer's a_s and δ_s, then the gradients in all other parameters, with rows first."""
+    """Each layer's a_s and δ_s, and the gradients in all other parameters, with rows first."""
 
     def by_streams(point: Array, coefficients: Array) -> tuple[Layers, list[Array]]:
         def row(module: Any) -> Array:
             streams = functools.partial(propagate, module)
             return combinations.combined(streams, point, atoms.indices, coefficients[None])[0]
 
-        inputs, signals, others = _tapped(model, paths, row)
+        inputs, signals, others = _observe_layers(model, paths, row)
         return list(zip(inputs, signals, strict=True)), others
 
     def by_leibniz(point: Array, coefficients: Array) -> tuple[Layers, list[Array]]:
         keys = multi.lower_set(atoms.indices)
-        inputs, signals, others = derivatives(functools.partial(_taps, model, paths), point, keys)
+        inputs, signals, others = derivatives(
+            functools.partial(_layers_at, model, paths), point, keys
+        )
         mix_inputs, mix_signals = _leibniz(atoms.indices, coefficients)
         layers = [
             (
@@ -124,6 +129,7 @@ def _gradients(model: Model, paths: tuple[Path, ...], atoms: Atoms) -> tuple[Lay
 
 
 def stream_count(model: Model, indices: multi.Indices, fields: int) -> int:
+    """The number of outer products a_s ⊗ δ_s in a layer's gradient, for these derivatives."""
     if combinations.streamed(model, indices):
         return combinations.stream_count(indices, fields)
     lower, top = _split_at_top(indices)
@@ -132,15 +138,16 @@ def stream_count(model: Model, indices: multi.Indices, fields: int) -> int:
 
 def numbers_per_row(model: Model, paths: tuple[Path, ...], streams: list[int]) -> int:
     """The most numbers in a row's `Factors` on either side, if each layer is called once."""
-    flat, total = dict(nnx.to_flat_state(model.params)), model.size
+    flat = dict(nnx.to_flat_state(model.params))
+    total = model.size
     for path in paths:
         fan_in, fan_out = flat[*path, "kernel"].shape
-        if _pays(math.prod(streams), fan_in, fan_out):
+        if _factoring_pays(math.prod(streams), fan_in, fan_out):
             total += max(streams) * (fan_in + fan_out) - fan_in * fan_out
     return total
 
 
-def _pays(products: int, fan_in: int, fan_out: int) -> bool:
+def _factoring_pays(products: int, fan_in: int, fan_out: int) -> bool:
     """Whether `products` pairs of streams are cheaper to contract than two whole gradients."""
     return products * (fan_in + fan_out + _COST_OF_A_PAIR) < fan_in * fan_out
 
@@ -154,13 +161,14 @@ def _split_at_top(indices: multi.Indices) -> tuple[multi.Indices, multi.Indices]
 def _leibniz(
     indices: multi.Indices, coefficients: Float[Array, "fields indices"]
 ) -> tuple[Float[Array, "streams keys"], Float[Array, "streams fields keys"]]:
-    """How the streams a_s and δ_s combine the derivatives of a and of g.
+    """The matrices that combine the derivatives of a and of g into the streams a_s and δ_s.
 
     The derivatives of a of the highest order all meet g itself, so they collapse into one stream
     for each field: d + 2 streams for a Laplacian.
     """
     keys = multi.lower_set(indices)
-    fields, dtype = len(coefficients), coefficients.dtype
+    fields = len(coefficients)
+    dtype = coefficients.dtype
     place = {key: i for i, key in enumerate(keys)}
     source, weight = np.zeros((len(keys),) * 2, int), np.zeros((len(keys),) * 2, dtype)
     for k, alpha in enumerate(indices):
@@ -177,13 +185,18 @@ def _leibniz(
     return jnp.concatenate([inputs[:lower], collapsed]), jnp.concatenate([signals[:lower], plain])
 
 
-def _taps(
+def _layers_at(
     model: Model, paths: tuple[Path, ...], x: Array
 ) -> tuple[list[Array], list[Array], list[Array]]:
-    """At x: each layer's inputs as [calls, fan_in], ∂u/∂y as [fields, calls, fan_out], and the
-    Jacobians of u in all other parameters."""
+    """Observe the dense layers at `paths` as the model is evaluated at x.
+
+    Returns each layer's inputs as [calls, fan_in], its ∂u/∂y as [fields, calls, fan_out], and the
+    Jacobians of u in all other parameters.
+    """
     graph: Any = model.apply
-    inputs, signals, others = _tapped(model, paths, lambda module: jnp.ravel(graph.run(module, x)))
+    inputs, signals, others = _observe_layers(
+        model, paths, lambda module: jnp.ravel(graph.run(module, x))
+    )
     return (
         [jnp.concatenate([a.reshape(-1, a.shape[-1]) for a in calls]) for calls in inputs],
         [
@@ -194,11 +207,14 @@ def _taps(
     )
 
 
-def _tapped(
+def _observe_layers(
     model: Model, paths: tuple[Path, ...], output: Callable[[Any], Array]
 ) -> tuple[list[list[Array]], list[list[Array]], list[Array]]:
-    """For each call of each layer while the module gives its `output`: the input, and the
-    Jacobian of `output` in the product. Then its Jacobians in all other parameters."""
+    """Observe the dense layers at `paths` as `output(module)` is computed.
+
+    Returns the input a of each call of each layer, the Jacobian of the output in that call's y = a
+    W, and the output's Jacobians in all other parameters.
+    """
     graph: Any = model.apply
     flat = dict(nnx.to_flat_state(model.params))
     weights = {(*path, "kernel"): flat.pop((*path, "kernel")) for path in paths}
@@ -207,14 +223,14 @@ def _tapped(
         module = graph.module(nnx.from_flat_state(others | weights), model.frozen)
         seen: list[list[Any]] = [[] for _ in paths]
 
-        def tap(number: int, a: Array, kernel: Array, *args: Any, **options: Any) -> Array:
+        def observe(number: int, a: Array, kernel: Array, *args: Any, **options: Any) -> Array:
             y = jax.lax.dot_general(a, kernel, *args, **options)
             seen[number].append(y if nudges is None else a)
             return y if nudges is None else y + nudges[number][len(seen[number]) - 1]
 
         layers = {path: node for path, node in nnx.iter_graph(module) if path in paths}
         for number, path in enumerate(paths):
-            layers[path].dot_general = functools.partial(tap, number)
+            layers[path].dot_general = functools.partial(observe, number)
         return output(module), seen
 
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(run, flat, None)[1])
@@ -223,7 +239,7 @@ def _tapped(
 
 
 def usable_layers(model: Model, dimension: int) -> tuple[Path, ...]:
-    """The layers to factor: none if the model uses their weights in a way that taps would miss."""
+    """The paths of the layers to factor, or none if the model uses their weights elsewhere too."""
     graph = model.apply
     if not isinstance(graph, Graph) or not graph.linears:
         return ()
@@ -231,25 +247,25 @@ def usable_layers(model: Model, dimension: int) -> tuple[Path, ...]:
         return graph.linears
     flat = dict(nnx.to_flat_state(model.params))
     paths = tuple(path for path in graph.linears if (*path, "kernel") in flat)
-    tapped = sum(flat[*path, "kernel"].size for path in paths)
-    if model.size - tapped > _MOST_OTHER_PARAMETERS:
+    factored = sum(flat[*path, "kernel"].size for path in paths)
+    if model.size - factored > _MOST_OTHER_PARAMETERS:
         return ()
     try:
-        return paths if _taps_agree(model, paths, dimension) else ()
+        return paths if _factors_are_exact(model, paths, dimension) else ()
     except Exception:  # such as a layer inside the model's own vmap or scan, or one never called
         return ()
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
-def _taps_agree(model: Model, paths: tuple[Path, ...], dimension: int) -> Array:
-    """Whether the taps give the true gradients, at a point and parameters in general position."""
+def _factors_are_exact(model: Model, paths: tuple[Path, ...], dimension: int) -> Array:
+    """Whether the factors give the true gradients, at a random point and random parameters."""
     random = np.random.default_rng(0)
     x = jnp.asarray(random.uniform(0.1, 0.9, dimension))
     # Moved off the start, where a zero-initialised layer would hide the paths behind it.
     model = model.with_params(
         jax.tree.map(lambda p: p + jnp.asarray(random.normal(0, 0.01, p.shape)), model.params)
     )
-    inputs, signals, _ = _taps(model, paths, x)
+    inputs, signals, _ = _layers_at(model, paths, x)
     true = dict(nnx.to_flat_state(jax.jacrev(lambda p: model.with_params(p)(x))(model.params)))
     agree = []
     for path, a, g in zip(paths, inputs, signals, strict=True):

@@ -1,9 +1,11 @@
 """The finite-width NTK, K = J Jᵀ, with J the Jacobian of the rows in the parameters."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
@@ -19,12 +21,18 @@ from pinntk.util.pytrees import pytree, static
 
 
 def apply_rows(model: Model, atoms: Atoms) -> Float[Array, " atoms"]:
-    """Each atom, applied to `model`."""
+    """The value of each of the functionals `atoms` on `model`."""
 
     def row(point: Array, coefficients: Array) -> Array:
         return combinations.apply(model, point, atoms.indices, coefficients[None])[0]
 
     return jax.vmap(row)(atoms.points, atoms.coefficients)
+
+
+def row_gradient(model: Model, *atoms: Atoms) -> Any:
+    """The gradient in the parameters of one row, which is the sum of these single `atoms`."""
+    stacked = jax.tree.map(lambda *parts: jnp.stack(parts), *atoms)
+    return jax.grad(lambda p: apply_rows(model.with_params(p), stacked).sum())(model.params)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +57,7 @@ class FiniteKernel(Kernel):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class JacobianKernel(FiniteKernel):
-    """Contracts Jacobians, which exist for one tile at a time. It serves any model."""
+    """The NTK of any model, from its Jacobians, which are formed for one tile at a time."""
 
     @property
     def engine(self) -> str:
@@ -59,13 +67,8 @@ class JacobianKernel(FiniteKernel):
         return self._rows_that_fit(3 * self.model.size, a, 1024)
 
     def tile(self, left: Atoms, right: Atoms) -> Array:
-        def gradient(atom: Atoms) -> Any:
-            alone = jax.tree.map(lambda x: x[None], atom)
-            return jax.grad(lambda p: apply_rows(self.model.with_params(p), alone)[0])(
-                self.model.params
-            )
-
-        a, b = (jax.tree.leaves(jax.vmap(gradient)(atoms)) for atoms in (left, right))
+        gradients = jax.vmap(functools.partial(row_gradient, self.model))
+        a, b = (jax.tree.leaves(gradients(atoms)) for atoms in (left, right))
         pairs = zip(a, b, strict=True)
         return sum(u.reshape(len(u), -1) @ v.reshape(len(v), -1).T for u, v in pairs)  # type: ignore[return-value]
 
@@ -73,7 +76,7 @@ class JacobianKernel(FiniteKernel):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class FactoredKernel(FiniteKernel):
-    """Never forms the gradients of the `nnx.Linear` layers at `paths`; see `factored`."""
+    """The NTK of a model whose dense layers at `paths` have their gradients in `factored` form."""
 
     paths: tuple[Path, ...] = static()
 
@@ -111,7 +114,19 @@ class FactoredKernel(FiniteKernel):
 
 @full_precision_products()
 def finite_kernel(model: Model, dimension: int, engine: str = "auto") -> FiniteKernel:
-    """The fastest kernel that is right for `model`, or the "jacobian" one if asked for."""
+    """The neural tangent kernel J Jᵀ of a network of finite width, at its present parameters.
+
+    Args:
+        model: The network, as `as_model` gives it.
+        dimension: The number of coordinates that it takes.
+        engine: "auto" for the fastest method that is right for the model, or "jacobian" to form
+            whole gradients.
+
+    >>> line = pinntk.as_model((lambda p, x: p[0] + p[1] * x[0], jnp.ones(2)), 1)
+    >>> rows = pinntk.functionals(lambda u, x: u(x), [0.0, 2.0])
+    >>> pinntk.finite_kernel(line, 1).matrix(rows).tolist()
+    [[1.0, 1.0], [1.0, 5.0]]
+    """
     if engine not in ("auto", "jacobian"):
         raise InputError(f"engine: expected auto or jacobian at finite width, not {engine!r}")
     paths = () if engine == "jacobian" else factored.usable_layers(model, dimension)

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def stored(tree: T) -> T:
-    """The same arrays, each computed once.
+    """Make XLA compute each array of `tree` once and store it. The values are unchanged.
 
     On a CPU, XLA gives each result its own loop and repeats in it all the cheap arithmetic behind
     that result. It drops optimisation barriers before it decides, but it never repeats a division.

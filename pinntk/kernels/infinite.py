@@ -21,10 +21,19 @@ def infinite_kernel(
     engine: str = "auto",
     seed: int = 0,
 ) -> Kernel:
-    """The "ntk" or "nngp" kernel of a `Network`, or of a `stax` model or its `kernel_fn`.
+    """The neural tangent kernel, or the NNGP kernel, of a network in the limit of infinite width.
 
-    `domain` is the number of coordinates, or their bounds by name. `seed` fixes the frequencies of
-    Fourier features, on which the kernel is conditional.
+    Args:
+        network: A `Network`, a `stax` model, or the `kernel_fn` of one.
+        domain: The number of coordinates, or their bounds by name.
+        fields: The number of the network's outputs.
+        kind: "ntk", or "nngp" for the covariance of the outputs at initialisation.
+        engine: "taylor" or "neural-tangents". "auto" takes the first for a `Network`.
+        seed: The seed of any Fourier features' frequencies, on which the kernel is conditional.
+
+    >>> kernel = pinntk.infinite_kernel(pinntk.Network(depth=1, activation="erf"))
+    >>> kernel.matrix(pinntk.functionals(lambda u, x: u(x), [0.0, 2.0])).shape
+    (2, 2)
     """
     if kind not in ("ntk", "nngp"):
         raise InputError(f"kind: expected ntk or nngp, not {kind!r}")

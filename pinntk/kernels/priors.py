@@ -19,7 +19,7 @@ from pinntk.networks.embedding import Bounds
 def prior_kernel(
     prior: Prior, network: Any, bounds: Bounds, fields: int, engine: str = "auto", seed: int = 0
 ) -> Kernel:
-    """The kernel of `prior`. Only "nngp" and "ntk" read `network` and `engine`."""
+    """Build the kernel of `prior`. Only "nngp" and "ntk" read `network` and `engine`."""
     if prior.from_network:
         network = Network() if network is None else network
         kernel = infinite_kernel(network, bounds, fields, kind=prior.name, engine=engine, seed=seed)
@@ -48,10 +48,10 @@ def _classical(prior: Prior, coordinates: list[str], seed: int) -> Kernel:
                 f"{key} has {len(values[key])} numbers; give one, or one for each of the "
                 f"coordinates {', '.join(coordinates)}"
             )
-        values[key] = jnp.asarray(values[key]) if values[key][1:] else values[key][0]
-    return getattr(classical, name)(
-        **values, **({"seed": seed} if prior.name == "random_fourier" else {})
-    )
+        values[key] = jnp.asarray(values[key]) if len(values[key]) > 1 else values[key][0]
+    if prior.name == "random_fourier":
+        values["seed"] = seed
+    return getattr(classical, name)(**values)
 
 
 def _scaled(kernel: Kernel, prior: Prior) -> Kernel:

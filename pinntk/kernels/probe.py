@@ -1,4 +1,4 @@
-"""Numerical evidence of a black-box kernel's smoothness.
+"""A numerical test of the smoothness of a kernel that is known by its values alone.
 
 With G = ∂ₓᵐ ∂ᵧᵐ⁻¹ k along a direction, a C^{m,m} kernel has [G(x, x + h) − G(x, x − h)] / 2h close
 to the diagonal's (m, m) derivative for some h. Comparing values near the diagonal would miss
@@ -21,7 +21,7 @@ _STEPS = 10.0 ** -np.arange(1, 9)
 
 
 def probe(values: Callable[[Array, Array], Array], atoms: Atoms, name: str) -> Smoothness:
-    """The highest order, up to that of `atoms`, at which the kernel `values` passes."""
+    """Find the highest order, up to that of `atoms`, at which the kernel `values` seems smooth."""
     advice = (
         "If it is smooth in theory, its formula differentiates wrongly on the diagonal, as a "
         "textbook Matérn does; use a built-in kernel, or a smoother one."
@@ -35,7 +35,9 @@ def probe(values: Callable[[Array, Array], Array], atoms: Atoms, name: str) -> S
 
 def _highest_order(values: Callable[[Array, Array], Array], atoms: Atoms) -> int:
     random = np.random.default_rng(0)
-    dimension, order, dtype = atoms.points.shape[1], atoms.order, atoms.points.dtype
+    dimension = atoms.points.shape[1]
+    order = atoms.order
+    dtype = atoms.points.dtype
     if is_traced(atoms.points):
         points = random.uniform(0, 1, (3, dimension))
     else:
@@ -60,7 +62,8 @@ def _highest_order(values: Callable[[Array, Array], Array], atoms: Atoms) -> int
     tolerance = 1e-3 if dtype == np.float64 else 3e-2
     for m in range(1, order + 1):
         ahead, behind = np.split(table[m, m - 1, :, 1:], 2, axis=1)
-        secants, diagonal = (ahead - behind) / (2 * steps), table[m, m, :, :1]
+        secants = (ahead - behind) / (2 * steps)
+        diagonal = table[m, m, :, :1]
         noise = 100 * np.finfo(dtype).eps * np.abs(table[m - 1, m - 1, :, :1]) / steps[0] ** 2
         agree = np.abs(secants - diagonal) <= tolerance * np.abs(diagonal) + noise
         # Far from the diagonal any decaying kernel has secant 0, and a crossing can be chance.

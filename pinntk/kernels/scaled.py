@@ -14,7 +14,7 @@ from pinntk.util.pytrees import pytree
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Scaled(Kernel):
-    """variance · base."""
+    """The kernel `base`, multiplied by a `variance`."""
 
     base: Kernel
     variance: ArrayLike = 1.0

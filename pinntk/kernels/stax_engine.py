@@ -1,4 +1,4 @@
-"""The neural-tangents engine: any `stax` kernel, differentiated. It is the definition."""
+"""The neural-tangents engine, which differentiates a `stax` kernel and is the reference."""
 
 import dataclasses
 import functools
@@ -27,7 +27,10 @@ from pinntk.util.pytrees import pytree, static
 @pytree
 @dataclasses.dataclass(frozen=True)
 class StaxKernel(DifferentiatedKernel):
-    """`activation` is None for a user's own `kernel_fn`, whose smoothness has to be probed."""
+    """The infinite-width kernel that a neural-tangents `kernel_fn` computes.
+
+    `activation` is None for a user's own `kernel_fn`, whose smoothness has to be probed.
+    """
 
     embedding: Embedding | None
     kernel_fn: Callable[..., Array] = static()
@@ -47,10 +50,10 @@ class StaxKernel(DifferentiatedKernel):
     def smoothness(self, atoms: Atoms) -> Smoothness:
         if self.activation:
             return network_smoothness(self.activation, self.kind)
-        known = not is_traced(atoms.points)
-        points = (
-            np.asarray(atoms.points) if known else np.zeros(atoms.points.shape, atoms.points.dtype)
-        )
+        if is_traced(atoms.points):
+            points = np.zeros(atoms.points.shape, atoms.points.dtype)
+        else:
+            points = np.asarray(atoms.points)
         # Without jit, since a cached trace of the user's function would not reach its layers.
         with stax_guards.hazards() as found, jax.ensure_compile_time_eval(), jax.disable_jit():
             nearest_origin = jnp.asarray(points[None, np.abs(points).sum(axis=1).argmin()])
@@ -73,14 +76,18 @@ class StaxKernel(DifferentiatedKernel):
 @functools.cache
 def kernel_function(network: Network, inputs: int, fields: int) -> Any:
     """The `stax` kernel of `network`, on its embedded inputs."""
-    layers, stax = network.design.limit(inputs, fields), stax_loader.load()
-    stack, gain = list[Any](), 1.0
+    layers = network.design.limit(inputs, fields)
+    stax = stax_loader.load()
+    stack: list[Any] = []
+    gain = 1.0
     for layer in layers:
         # A standard stax layer has no gain, so the activation after it has to apply that.
         activation = stax.Sin(b=gain) if gain != 1 else stax_layers.activation(network.nonlinearity)
-        w_std, gain = layer.w_init * math.sqrt(layer.fan_in), layer.w_gain
+        w_std = layer.w_init * math.sqrt(layer.fan_in)
+        gain = layer.w_gain
         if layer.w_init == layer.b_init == 1:
-            dense, gain = stax.Dense(layer.fan_out, w_std * gain, layer.b_gain), 1
+            dense = stax.Dense(layer.fan_out, w_std * gain, layer.b_gain)
+            gain = 1
         elif gain == layer.b_gain and (gain == 1 or network.nonlinearity == "sin"):
             dense = stax.Dense(layer.fan_out, w_std, layer.b_init, parameterization="standard")
         else:

@@ -1,4 +1,4 @@
-"""Marks the `stax` layers whose kernels are silently wrong, so that using one is refused.
+"""Guards that refuse the `stax` layers whose kernels are silently wrong.
 
 A `kernel_fn` is a black box. A marked layer therefore reports itself whenever its kernel is
 evaluated, and is otherwise unchanged.
@@ -17,6 +17,8 @@ from pinntk.util.devices import is_traced
 
 @dataclasses.dataclass(frozen=True)
 class Hazard:
+    """A way in which a layer's kernel is wrong."""
+
     from_order: int  # the lowest order of derivative at which the kernel is wrong
     reason: str
     below_variance: float | None = None  # if it arises only where the layer's input is this small
@@ -68,7 +70,7 @@ MARKED: dict[str, Callable[[dict[str, Any]], Hazard | None]] = {
 
 @contextlib.contextmanager
 def hazards() -> Iterator[list[Hazard]]:
-    """Collects the hazards of the layers whose kernels are evaluated inside."""
+    """Collect the hazards of the layers whose kernels are evaluated inside this context."""
     found: list[Hazard] = []
     token = _found.set(found)
     try:
@@ -87,7 +89,7 @@ def _arises(hazard: Hazard, inputs: Any) -> bool:
 
 
 def marked(name: str, make: Callable[..., Any]) -> Callable[..., Any]:
-    """The layer constructor `make`, with layers that report their hazard."""
+    """Wrap the layer constructor `make`, so that its layers report their hazard."""
 
     @functools.wraps(make)
     def make_marked(*args: Any, **options: Any) -> Any:
@@ -98,7 +100,8 @@ def marked(name: str, make: Callable[..., Any]) -> Callable[..., Any]:
 
         @functools.wraps(kernel_fn)
         def reporting(inputs: Any, *others: Any, **keywords: Any) -> Any:
-            if hazard and (found := _found.get()) is not None and _arises(hazard, inputs):
+            found = _found.get()
+            if hazard and found is not None and _arises(hazard, inputs):
                 found.append(hazard)
             return kernel_fn(inputs, *others, **keywords)
 

@@ -20,7 +20,7 @@ StaxLayer = tuple[Any, Any, Any]
 
 
 def activation(name: str) -> StaxLayer:
-    """A `stax` layer for any of pinntk's activations, right under differentiation."""
+    """A `stax` layer for any of pinntk's activations, whose kernel differentiates correctly."""
     stax = stax_loader.load()
     own = {"erf": stax.Erf, "sin": stax.Sin, "gelu": stax.Gelu}
     if name in own:
@@ -35,7 +35,7 @@ def activation(name: str) -> StaxLayer:
 
 
 def _mixed(name: str, derivative: int, c: Array, q: Array, q_other: Array) -> Array:
-    """E[φ(u) φ(v)], or E[φ′(u) φ′(v)], as a double sum over the mixture.
+    """The expectation E[φ(u) φ(v)], or E[φ′(u) φ′(v)], as a double sum over φ's `Mixture`.
 
     Each term is a function of its correlation ρ, times powers of its two deviations.
     """
@@ -98,6 +98,7 @@ def _correlation(c: Array, q: Array, q_other: Array) -> Array:
 
 
 def _relu(c: Array, q: Array, q_other: Array) -> Array:
+    """The expectation E[relu(u) relu(v)], which is the arc-cosine kernel (Cho and Saul, 2009)."""
     return jnp.sqrt(q * q_other) * _arc_cosine(_correlation(c, q, q_other))
 
 

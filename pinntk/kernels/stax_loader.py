@@ -1,4 +1,4 @@
-"""Loads `neural_tangents.stax` on current JAX, without TensorFlow."""
+"""The loading of `neural_tangents.stax` on current JAX, without TensorFlow."""
 
 import functools
 import importlib
@@ -11,8 +11,11 @@ from pinntk.kernels import stax_guards
 
 @functools.cache
 def load() -> ModuleType:
-    """The package's own `__init__` imports TensorFlow, then fails in a module that `stax` does not
-    need. So the package is registered without running it, unless it is there already."""
+    """Import `neural_tangents.stax`, with guards on the layers whose kernels are wrong.
+
+    The package's own `__init__` imports TensorFlow, then fails in a module that `stax` does not
+    need. So the package is registered without running it, unless it is there already.
+    """
     if "neural_tangents" in sys.modules:
         return importlib.import_module("neural_tangents.stax")
     spec = importlib.util.find_spec("neural_tangents")

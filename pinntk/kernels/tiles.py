@@ -1,4 +1,4 @@
-"""Runs a kernel's tiles: on all of a processor's cores, on all local devices, or under a trace."""
+"""The evaluation of a kernel tile by tile: on a processor's cores, on devices, or in a trace."""
 
 import concurrent.futures
 import dataclasses
@@ -23,10 +23,13 @@ from pinntk.util.precision import float_type, full_precision_products
 from pinntk.util.progress import track
 from pinntk.util.pytrees import pytree, static
 
-FEW, WIDE = 8, 200  # tiles on a side, and rows of a tile that is a single product
+FEW = 8  # the most tiles on a side that are written out with no loop
+WIDE = 200  # the fewest rows of a tile for which that pays
 
 
 class Tiled(Protocol):
+    """What this module needs of a `Kernel`, whose methods of these names explain them."""
+
     @property
     def uses_one_core(self) -> bool: ...
     @property
@@ -41,9 +44,10 @@ class Tiled(Protocol):
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Side:
-    """`rows` rows in tiles of `size`. With a `partner` they are still to be prepared for it.
+    """One side of a block of a kernel: `rows` rows, cut into tiles of `size`.
 
-    The tiles are stacked on a first axis, or in a list where each gets a call of its own.
+    The tiles are stacked on a first axis, or in a list where each gets a call of its own. If there
+    is a `partner`, they are still to be prepared for rows with those multi-indices.
     """
 
     tiles: Any
@@ -81,6 +85,12 @@ def places(rows: int, size: int) -> np.ndarray:
     return np.minimum(np.arange(math.ceil(rows / size) * size), rows - 1).reshape(-1, size)
 
 
+def equal_places(rows: int, largest: int) -> np.ndarray:
+    """Row numbers as `places` gives them, in the fewest equal tiles of at most `largest` rows."""
+    count = math.ceil(rows / largest)
+    return places(rows, math.ceil(rows / count))
+
+
 def on_host(*trees: Any) -> bool:
     """Whether work on `trees` is compiled but not traced, and a processor is the only device."""
     alone = on_cpu() and jax.local_device_count() == 1
@@ -89,18 +99,19 @@ def on_host(*trees: Any) -> bool:
 
 @jax.jit
 def _probe() -> Array:
-    """Traced inside any running `jit`, even one to which the kernel and the rows are constants."""
+    """An array that is traced inside any `jit`, even one whose kernel and rows are constants."""
     return jnp.zeros(())
 
 
 def side(
     kernel: Tiled, atoms: Atoms, size: int, partner: Indices, host: bool, few: bool = False
 ) -> Side:
-    """`atoms`, prepared now if the result fits the budget, and otherwise at each use.
+    """Cut `atoms` into tiles, prepared now if the result fits the budget, or else at each use.
 
     Tiles that are `few` get a call each, whose compilation does not depend on their number.
     """
-    where, kept = places(len(atoms), size), functools.partial(Side, rows=len(atoms), size=size)
+    where = places(len(atoms), size)
+    as_side = functools.partial(Side, rows=len(atoms), size=size)
     tile = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), atoms)
     with jax.disable_jit(False):
         shapes = jax.tree.leaves(_prepare.eval_shape(kernel, tile, partner))
@@ -108,13 +119,15 @@ def side(
     if not (host and (few or kernel.prepares_much)):
         if fits:
             prepare = _prepare_few if host and len(atoms) <= 4096 else _prepare_many
-            return kept(prepare(kernel, atoms, size, partner))
-        return kept(atoms.take(where), partner=partner)
+            return as_side(prepare(kernel, atoms, size, partner))
+        return as_side(atoms.take(where), partner=partner)
     pieces = list(map(jax.tree.map(np.asarray, atoms).take, where))
     if fits:
         prepare = _prepare if kernel.prepares_much else _prepare_roughly
-        return kept(on_cores(lambda piece: prepare(kernel, piece, partner), pieces, kernel, None))
-    return kept(pieces, partner=partner)
+        return as_side(
+            on_cores(lambda piece: prepare(kernel, piece, partner), pieces, kernel, None)
+        )
+    return as_side(pieces, partner=partner)
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -136,7 +149,8 @@ _prepare_roughly = jax.jit(_prepare, static_argnums=2, compiler_options=_ROUGHLY
 
 def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str | None) -> Array:
     """The block between two sides, or between `left` and itself. A `label` shows its progress."""
-    symmetric, right = right is None, right or left
+    symmetric = right is None
+    right = right or left
     grid = np.triu_indices(left.count) if symmetric else np.indices((left.count, right.count))
     pairs = np.stack([axis.ravel() for axis in grid], axis=1)
     if host:
@@ -159,7 +173,7 @@ def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str 
 
 @jax.jit
 def _written_out(kernel: Tiled, side: Side) -> Array:
-    """A loop would copy both of its prepared tiles out of the stack for each pair."""
+    """A symmetric block with no loop, which would copy two prepared tiles for each pair."""
     numbers = range(side.count)
     tiles = [jax.tree.map(lambda x, i=i: x[i], side.tiles) for i in numbers]
     upper = {(i, j): kernel.tile(tiles[i], tiles[j]) for i in numbers for j in numbers[i:]}
@@ -191,14 +205,14 @@ def _tile(kernel: Tiled, left: Any, right: Any) -> Array:
 
 
 def _batches(pairs: np.ndarray, length: int) -> list[np.ndarray]:
-    """Short enough for a progress bar and for Ctrl-C. The first pairs fill the last batch."""
+    """Cut pairs of tiles into batches of `length`. The first pairs fill the last batch."""
     return list(np.resize(pairs, (math.ceil(len(pairs) / length), length, 2)))
 
 
 def _on_host(
     kernel: Tiled, left: Side, right: Side, pairs: np.ndarray, symmetric: bool, label: str | None
 ) -> Array:
-    """Each tile goes straight to its place, so the matrix is in memory once."""
+    """Compute a block on the processor, writing each tile in place, with no second copy."""
     listed = isinstance(left.tiles, list)
     length = 1 if listed else min(2**15 // (left.size * right.size), len(pairs) // 64)
     batches = _batches(pairs, max(1, length))
@@ -240,7 +254,7 @@ def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
 def on_cores(
     work: Callable[[Any], Any], items: Sequence[Any], kernel: Tiled, label: str | None
 ) -> list[Any]:
-    """JAX runs one thread's calls in order, so it takes several threads to fill several cores."""
+    """Map `work` over `items`, with a thread for each core: JAX runs a thread's calls in turn."""
     if not kernel.uses_one_core or len(items) == 1:
         return [work(item) for item in _shown(items, label)]
     double = float_type() == np.float64
@@ -265,7 +279,7 @@ def _shown(items: Sequence[Any], label: str | None) -> Iterable[Any]:
 def _on_devices(
     kernel: Tiled, left: Side, right: Side, pairs: np.ndarray, label: str | None
 ) -> list[Array]:
-    """No tile leaves the devices. The host only waits for the batch before the one it has sent."""
+    """Compute the tiles on all local devices, sending each batch while the last one runs."""
     devices = jax.local_devices()[: len(pairs)]
     entries = len(pairs) * left.size * right.size
     calls = math.ceil(entries / (2**18 if on_cpu() else 2**25) / len(devices))
@@ -305,4 +319,5 @@ def _joined(batches: list[Array], rows: int, columns: int, symmetric: bool) -> A
 
 
 def mirrored(upper: Array) -> Array:
+    """The symmetric matrix that has this upper triangle."""
     return jnp.where(jnp.tri(len(upper), dtype=bool), upper.T, upper)

@@ -1,4 +1,4 @@
-"""The finite-width NTK of one network for each window of time. No two windows share a parameter."""
+"""The finite-width NTK of a model that has a network for each window of time."""
 
 import dataclasses
 from typing import Any
@@ -19,7 +19,10 @@ from pinntk.util.pytrees import pytree, static
 @pytree
 @dataclasses.dataclass(frozen=True)
 class WindowedKernel(FiniteKernel):
-    """Its model is `Windowed` and not joined. The layers at `paths` of each one are factored."""
+    """The NTK of a `Windowed` model whose windows are not joined, and so share no parameter.
+
+    It is 0 between rows in different windows. The layers at `paths` of each network are factored.
+    """
 
     paths: tuple[Path, ...] = static()
 

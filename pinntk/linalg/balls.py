@@ -27,7 +27,7 @@ _WINDOW = 100  # bits of scale beyond which columns of L no longer affect a sing
 
 @dataclasses.dataclass(frozen=True)
 class Certificate:
-    """The outcome at `bits` of precision, where `pivots` were found to be positive.
+    """The outcome of an attempt at the proof, with `bits` of precision and `pivots` positive.
 
     `log10_eigenvalues`, descending, is None unless the matrix was proven positive definite.
     """
@@ -60,7 +60,7 @@ def certify(entries: Callable[[], Entries], size: int, most_bits: int = MOST_BIT
 
 
 def _cholesky(entry: Entries, size: int, bits: int) -> tuple[list[list[arb]], arb]:
-    """The rows of L in pivot order, as far as the pivots are positive, and a bound on ‖E‖₂."""
+    """Pivoted Cholesky: the rows of L while the pivots are positive, and a bound on ‖E‖₂."""
     rest = {i: entry(i, i) for i in range(size)}  # the diagonal of the Schur complement
     rows = [arb_mat(1, size) for _ in range(size)]
     factor: list[list[arb]] = []
@@ -98,11 +98,11 @@ def _log2(value: arb) -> float:
 
 
 def _log10_eigenvalues(factor: list[list[arb]]) -> np.ndarray:
-    """Those of L Lᵀ, each to high relative accuracy, however small.
+    """The logarithms of the eigenvalues of L Lᵀ, each to high relative accuracy, however small.
 
     Pivoting makes L a well-conditioned matrix times a diagonal one, and one-sided Jacobi finds
-    every singular value of such a product in double precision. The diagonal can span more than a
-    double's range, so it is taken in overlapping windows.
+    every singular value of such a product in double precision (Demmel and Veselić, 1992). The
+    diagonal can span more than a double's range, so it is taken in overlapping windows.
     """
     size = len(factor)
     powers = np.array([round(_log2(row[-1])) for row in factor])

@@ -1,4 +1,4 @@
-"""Where the algebra on kernel matrices runs: beside them.
+"""Dense linear algebra that runs where the kernel matrices are, on a GPU or on the host.
 
 On a GPU matrices stay JAX arrays, and only vectors come to the host. On a CPU they are NumPy's,
 which shares JAX's memory and compiles nothing. A TPU lacks the float64 that the algebra needs, so
@@ -18,7 +18,7 @@ import scipy.linalg
 from pinntk.util.precision import full_precision_products
 
 Matrix = np.ndarray | jax.Array
-"""It may be float64 in a float32 job, so only `algebra` should compute with it."""
+"""A matrix where its algebra runs. It may be float64 in a float32 job, so use it in `algebra`."""
 
 
 def on_device() -> bool:
@@ -26,7 +26,7 @@ def on_device() -> bool:
 
 
 def kept(matrix: Any) -> Matrix:
-    """`matrix`, where its algebra will run."""
+    """Move `matrix` to where its algebra will run: the GPU if there is one, or else the host."""
     if not on_device():
         return np.asarray(matrix)
     with jax.enable_x64(True):
@@ -34,9 +34,9 @@ def kept(matrix: Any) -> Matrix:
 
 
 def algebra(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives `function` NumPy as its first argument, or on a GPU compiles it with JAX's.
+    """Decorate `function(xp, ...)` to run with NumPy as `xp`, or on a GPU compiled with JAX's.
 
-    Arguments that are given by keyword are no arrays, and each value of them compiles anew.
+    Arguments that are given by keyword must not be arrays, and each value of them compiles anew.
     """
 
     @functools.cache
@@ -58,13 +58,13 @@ def algebra(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def solvers(xp: ModuleType) -> Any:
-    """The `scipy.linalg` that goes with this NumPy."""
+    """The `scipy.linalg` module that goes with `xp`, which is NumPy or `jax.numpy`."""
     return scipy.linalg if xp is np else jax.scipy.linalg
 
 
 def triangle(xp: ModuleType, tall: Any) -> Any:
-    """The R of a QR factorisation. LAPACK's recursive routine is the quicker one by far."""
+    """The R of a tall matrix's QR factorisation. On the host it may overwrite the matrix."""
     if xp is not np:
         return xp.linalg.qr(tall, mode="r")
-    factored = scipy.linalg.get_lapack_funcs("geqrt", [tall])
+    factored = scipy.linalg.get_lapack_funcs("geqrt", [tall])  # recursive, and far the quickest
     return np.triu(factored(min(96, *tall.shape), tall, overwrite_a=True)[0][: tall.shape[1]])

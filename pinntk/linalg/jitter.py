@@ -1,4 +1,4 @@
-"""The least diagonal shift with which a Cholesky factorisation succeeds."""
+"""Jitter: the least shift of the diagonal with which a Cholesky factorisation succeeds."""
 
 import math
 from typing import Any
@@ -13,7 +13,7 @@ from pinntk.linalg.matrices import diagonal
 
 
 def cholesky(matrix: np.ndarray, jitter: float | np.ndarray = 0.0) -> np.ndarray | None:
-    """The lower factor of matrix + diag(jitter), computed in the matrix's own dtype, or None."""
+    """The lower Cholesky factor of matrix + diag(jitter) in its own dtype, or None on failure."""
     shifted = np.array(matrix, order="F")
     shifted[np.diag_indices_from(shifted)] += jitter
     try:
@@ -30,7 +30,8 @@ def least_jitter(matrix: Float[ArrayLike, "rows rows"], guess: float = 0.0) -> f
     matrix = kept(matrix)
     if not matrix.size:
         return 0.0
-    if not np.isfinite(largest := float(_largest(matrix))):
+    largest = float(_largest(matrix))
+    if not np.isfinite(largest):
         raise InputError("the matrix has entries that are not finite, so no jitter can help")
     if _accepts(matrix, 0.0):
         return 0.0
@@ -45,7 +46,10 @@ def least_jitter(matrix: Float[ArrayLike, "rows rows"], guess: float = 0.0) -> f
     near = [round(math.log2(guess)) + k for k in (-1, -2, 0, -4, 2)] if guess > 0 else []
     while high - low > 1:
         middle = next((k for k in near if low < k < high), (low + high) // 2)
-        low, high = (low, middle) if _accepts(matrix, 2.0**middle) else (middle, high)
+        if _accepts(matrix, 2.0**middle):
+            high = middle
+        else:
+            low = middle
     return 2.0**high
 
 

@@ -7,24 +7,29 @@ import numpy as np
 from jaxtyping import Array
 from matfree import decomp
 
-from pinntk.linalg.low_rank import BATCH, Factor, Progress
+from pinntk.linalg.low_rank import BATCH, Factor, FactorState
 
 Product = Callable[[Array], Array]  # a pytree, such as a `jax.tree_util.Partial`
 
 
 class Krylov:
-    """The `Step` that takes a Krylov space Q of the remainder E, and gives (QᵀEQ)^-½ QᵀE."""
+    """A `Step` that extends the factor by the rows (QᵀEQ)^-½ QᵀE.
+
+    E is the remainder K − Fᵀ F, and Q the basis of a Krylov space of E with a random start.
+    """
 
     def __init__(self, product: Product, dtype: np.dtype) -> None:
-        self._product, self._dtype, self._random = product, dtype, np.random.default_rng(0)
+        self._product = product
+        self._dtype = dtype
+        self._random = np.random.default_rng(0)
 
-    def __call__(self, state: Progress) -> Factor:
+    def __call__(self, state: FactorState) -> Factor:
         root = np.sqrt(state.importance)
         # Padded to a power of two, so that a growing factor seldom compiles again.
         height = 2 ** max(8, len(state.factor).bit_length())
         known = np.zeros((height, len(root)), self._dtype)
         known[: len(state.factor)] = state.factor
-        start = np.sqrt(state.need) * self._random.standard_normal(len(root))
+        start = np.sqrt(state.unmet) * self._random.standard_normal(len(root))
         found = _tridiagonal(self._product, known, *np.array([root, start], self._dtype))
         basis, small, beyond = (np.nan_to_num(np.asarray(part, np.float64)) for part in found)
         applied = small @ basis  # QᵀE, by the Lanczos relation

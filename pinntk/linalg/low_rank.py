@@ -1,4 +1,4 @@
-"""K ≈ Fᵀ F from below, for a positive semi-definite K that is too large to form.
+"""A low-rank approximation K ≈ Fᵀ F of a positive semi-definite K that is too large to form.
 
 Each step subtracts a Nyström approximation from what remains, so the remainder E = K − Fᵀ F is
 positive semi-definite too. Its diagonal is known, and no eigenvalue is short by more than tr E.
@@ -20,22 +20,29 @@ BATCH = 32
 
 
 @dataclasses.dataclass(frozen=True)
-class Progress:
-    """`need` is the diagonal of E, where it is above round-off, times each row's `importance`."""
+class FactorState:
+    """A factor F that is being built, as a `Step` sees it.
+
+    `importance` is 1 / λmax of each row's block, and `unmet` is the diagonal of E times that, or 0
+    where it is round-off.
+    """
 
     factor: Factor
-    need: Vector
+    unmet: Vector
     importance: Vector
     epsilon: float
 
 
-Step = Callable[[Progress], Factor]
-"""Gives at most `BATCH` further rows of F."""
+Step = Callable[[FactorState], Factor]
+"""A function that gives at most `BATCH` further rows of F."""
 
 
 @dataclasses.dataclass(frozen=True)
 class LowRank:
-    """`remainder` is the diagonal of E. `epsilon` is that of the precision of K's entries."""
+    """The approximation Fᵀ F of K, with the `diagonal` of K and that of the `remainder` E.
+
+    `epsilon` is the machine epsilon of K's entries.
+    """
 
     factor: Factor
     diagonal: Vector
@@ -63,11 +70,11 @@ class LowRank:
         return LowRank(*parts, self.epsilon, self.converged)
 
     def eigenvalues(self) -> Float[np.ndarray, " rank"]:
-        """Those that can be above zero, largest first."""
+        """The eigenvalues of Fᵀ F that can be above zero, largest first."""
         return np.linalg.eigvalsh(self.factor @ self.factor.T)[::-1][: len(self)]
 
     def eigenpairs(self, scale: Vector) -> tuple[np.ndarray, Float[np.ndarray, "rows rank"]]:
-        """Of diag(scale) Fᵀ F diag(scale), as far as they are above round-off."""
+        """The eigenpairs of diag(scale) Fᵀ F diag(scale) that are above round-off."""
         scaled = self.factor * scale
         values, vectors = np.linalg.eigh(scaled @ scaled.T)
         count = max(int((values > 16 * np.finfo(float).eps * values[-1]).sum()), 1)
@@ -88,60 +95,74 @@ def approximate(
     That is asked of every block on its own, so it holds however the blocks are weighted. `sizes`
     are the diagonal before any cancellation within a row, which its round-off is relative to.
     """
-    epsilon, diagonal = float(np.finfo(diagonal.dtype).eps), diagonal.astype(np.float64)
-    factor, rank = np.zeros((most, len(diagonal))), 0  # pages that stay zero cost no memory
-    remainder, importance = diagonal.copy(), np.zeros(len(diagonal))
+    epsilon = float(np.finfo(diagonal.dtype).eps)
+    diagonal = diagonal.astype(np.float64)
+    factor = np.zeros((most, len(diagonal)))  # pages that stay zero cost no memory
+    rank = 0
+    remainder = diagonal.copy()
+    importance = np.zeros(len(diagonal))
     noise = 64 * epsilon * (diagonal if sizes is None else sizes)
     # Lower bounds on each block's λmax.
     largest = np.array([np.where(diagonal > noise, diagonal, 0)[at].max() for at in blocks])
     alive = largest > epsilon**2 * largest.max()
 
-    def need() -> Vector:
+    def unmet() -> Vector:
         for at, top, counts in zip(blocks, largest, alive, strict=True):
             importance[at] = 1 / top if counts else 0
         return np.where(remainder > noise, remainder * importance, 0)
 
     stuck = False  # once all that remains is round-off
     for goal in track(np.geomspace(1, tolerance / 2, 12).tolist(), "Low-rank factor"):
-        while not stuck and rank < most and (needed := need()).sum() > goal:
-            added = step(Progress(factor[:rank], needed, importance, epsilon))[: most - rank]
+        while not stuck and rank < most:
+            needed = unmet()
+            if not needed.sum() > goal:
+                break
+            added = step(FactorState(factor[:rank], needed, importance, epsilon))[: most - rank]
             factor[rank : rank + len(added)] = added
-            rank, stuck = rank + len(added), not len(added)
+            rank += len(added)
+            stuck = not len(added)
             remainder -= np.einsum("kn,kn->n", added, added)
             tops = [
                 np.linalg.eigvalsh(added[:, at] @ added[:, at].T).max(initial=0) for at in blocks
             ]
             largest = np.maximum(largest, tops)
-    converged = bool(need().sum() <= max(tolerance / 2, 1e3 * epsilon))
+    converged = bool(unmet().sum() <= max(tolerance / 2, 1e3 * epsilon))
     return LowRank(factor[: max(rank, 1)], diagonal, remainder, epsilon, converged)
 
 
 class Pivoting:
-    """The `Step` of pivoted Cholesky, for `columns(which)` = K[:, which].
+    """The `Step` of randomly pivoted Cholesky, for `columns(which)` = K[:, which].
 
-    A batch of the largest diagonal entries would be neighbours that say the same, so it is drawn in
-    proportion to them. F[:, pivots] is upper triangular.
+    The largest diagonal entries would be neighbours that say the same, so a batch is drawn in
+    proportion to them (Chen, Epperly, Tropp and Webber, "Randomly pivoted Cholesky"). F[:, pivots]
+    is upper triangular.
     """
 
     def __init__(self, columns: Callable[[Int[np.ndarray, " batch"]], ArrayLike]) -> None:
-        self._columns, self._random = columns, np.random.default_rng(0)
+        self._columns = columns
+        self._random = np.random.default_rng(0)
         self.pivots: list[int] = []
 
-    def __call__(self, state: Progress) -> Factor:
-        waits = self._random.exponential(size=len(state.need))
+    def __call__(self, state: FactorState) -> Factor:
+        waits = self._random.exponential(size=len(state.unmet))
         size = min(BATCH, len(waits))
-        drawn = np.argpartition(-state.need / waits, size - 1)[:size]
+        drawn = np.argpartition(-state.unmet / waits, size - 1)[:size]
         left = np.asarray(self._columns(drawn), np.float64).T
         left = left - state.factor[:, drawn].T @ state.factor
-        # A pivot far below what others still need would magnify its round-off in their rows.
-        least = 1e-5 * state.need.max()
-        weights = state.importance[drawn] * (state.need[drawn] > 0)
-        corner, order, lower = left[:, drawn], [], []
-        while (sizes := np.diagonal(corner) * weights).max() > least:
+        # A pivot far below what remains in other rows would magnify its round-off there.
+        least = 1e-5 * state.unmet.max()
+        weights = state.importance[drawn] * (state.unmet[drawn] > 0)
+        corner = left[:, drawn]
+        order, lower = [], []
+        while True:
+            sizes = np.diagonal(corner) * weights
+            if not sizes.max() > least:
+                break
             best = int(sizes.argmax())
             order.append(best)
             lower.append(corner[best] / np.sqrt(corner[best, best]))
-            corner, weights[best] = corner - np.outer(lower[-1], lower[-1]), 0
+            corner = corner - np.outer(lower[-1], lower[-1])
+            weights[best] = 0
         if not order:
             return left[:0]
         self.pivots += drawn[order].tolist()

@@ -1,4 +1,4 @@
-"""Small operations on a `Matrix`. Those that give NumPy arrays are for small results."""
+"""Basic operations on a `Matrix`. Those that return NumPy arrays are for small results."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from pinntk.linalg.device import Matrix, algebra
 
 
 def times(left: Any, right: Any) -> np.ndarray:
+    """The product `left @ right`, brought to the host."""
     return np.asarray(product(left, right))
 
 
@@ -17,12 +18,12 @@ def diagonal(matrix: Matrix) -> np.ndarray:
 
 
 def columns(matrix: Matrix, count: int) -> np.ndarray:
-    """A copy of the first `count`."""
+    """A copy, on the host, of the first `count` columns of `matrix`."""
     return np.array(part(matrix, slice(None), slice(count)))
 
 
 def part(matrix: Matrix, rows: Any, columns: Any = None) -> Matrix:
-    """By slices or by numbers. The columns are by default the same as the rows."""
+    """The submatrix with these `rows` and `columns`, which by default are the same as the rows."""
     columns = rows if columns is None else columns
     if isinstance(matrix, np.ndarray):
         return matrix[rows][:, columns]
@@ -32,7 +33,7 @@ def part(matrix: Matrix, rows: Any, columns: Any = None) -> Matrix:
 
 
 def relative_distance(matrix: ArrayLike, reference: ArrayLike) -> float:
-    """‖matrix − reference‖ / ‖reference‖ in the Frobenius norm; NaN if the reference is zero."""
+    """The distance ‖matrix − reference‖ / ‖reference‖ (Frobenius), or NaN for a zero reference."""
     hosted = isinstance(matrix, np.ndarray) and isinstance(reference, np.ndarray)
     gap, size = _norms(np, matrix, reference) if hosted else _kept_norms(matrix, reference)
     return float(gap) / (float(size) or np.nan)
@@ -45,7 +46,7 @@ def product(xp: Any, left: Any, right: Any) -> Any:
 
 @algebra
 def scaled(xp: Any, matrix: Any, factors: Any) -> Any:
-    """diag(factors) · matrix · diag(factors), in the matrix's own precision."""
+    """The product diag(factors) · matrix · diag(factors), in the matrix's own precision."""
     return (factors[:, None] * matrix * factors).astype(matrix.dtype, copy=False)
 
 

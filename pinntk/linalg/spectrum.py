@@ -12,20 +12,20 @@ from pinntk.linalg.device import Matrix, algebra, kept, solvers
 
 @dataclasses.dataclass(frozen=True)
 class Spectrum:
-    """Signed eigenvalues, largest first, computed with the unit round-off u of their type."""
+    """A symmetric matrix's eigenvalues, largest first, and how far round-off u affects them."""
 
     eigenvalues: Float[np.ndarray, " rows"]
 
     @property
     def unit(self) -> float:
-        """u · λmax."""
+        """The unit round-off u of the eigenvalues' type, times the largest of them in size."""
         return (
             float(np.finfo(self.eigenvalues.dtype).eps) / 2 * float(np.abs(self.eigenvalues).max())
         )
 
     @property
     def round_off_bound(self) -> float:
-        """rows · u · λmax: how negative round-off can make an eigenvalue.
+        """How negative round-off can make an eigenvalue: rows · u · λmax.
 
         A few rows count as 32, since the entries carry rounding errors of their own.
         """
@@ -35,8 +35,8 @@ class Spectrum:
     def noise_floor(self) -> float:
         """The size below which an eigenvalue is noise.
 
-        The bound would hide real eigenvalues of a large float32 matrix. Noise spreads to both
-        sides of zero, so the most negative eigenvalue measures it.
+        `round_off_bound` would hide real eigenvalues of a large float32 matrix. Noise spreads to
+        both sides of zero, so the most negative eigenvalue measures it.
         """
         return min(max(8 * self.unit, -2 * float(self.eigenvalues[-1])), self.round_off_bound)
 
@@ -46,19 +46,21 @@ class Spectrum:
 
     @property
     def verdict(self) -> str:
+        """Whether the matrix is "positive", singular within "round-off", or "indefinite"."""
         if self.rank == len(self.eigenvalues):
             return "positive"
         return "round-off" if self.eigenvalues[-1] >= -self.round_off_bound else "indefinite"
 
 
 def spectrum(matrix: Float[ArrayLike, "rows rows"]) -> Spectrum:
-    """With the round-off as it is, of either sign."""
+    """All the eigenvalues of a symmetric matrix, with their round-off of either sign."""
     return Spectrum(np.asarray(_eigenvalues(kept(matrix)))[::-1])
 
 
 def eigenvalues(matrix: Matrix) -> Float[np.ndarray, " rows"]:
-    """The same more quickly, but those below the round-off of the largest may be given as 0."""
-    found = thin.thin_factor(matrix := kept(matrix))
+    """A symmetric matrix's eigenvalues, quickly: those within round-off of 0 may be given as 0."""
+    matrix = kept(matrix)
+    found = thin.thin_factor(matrix)
     return spectrum(matrix).eigenvalues if found is None else thin.eigenvalues(found.factor)
 
 
@@ -67,25 +69,26 @@ def largest_eigenvalue(matrix: Matrix) -> float:
 
 
 def eigenpairs(matrix: Matrix) -> tuple[Float[np.ndarray, " rows"], Matrix]:
-    """The `eigenvalues`, and the eigenvectors as columns in the same order."""
-    found = thin.thin_factor(matrix := kept(matrix))
+    """The `eigenvalues` of a symmetric matrix, and its eigenvectors as columns in that order."""
+    matrix = kept(matrix)
+    found = thin.thin_factor(matrix)
     values, vectors = _eigenpairs(matrix) if found is None else thin.eigenpairs(found.factor)
     return np.asarray(values), vectors
 
 
 @algebra
 def _eigenvalues(xp: Any, matrix: Any) -> Any:
-    return _solved(xp, matrix, eigvals_only=True)
+    return _eigh(xp, matrix, eigvals_only=True)
 
 
 @algebra
 def _eigenpairs(xp: Any, matrix: Any) -> Any:
-    values, vectors = _solved(xp, matrix)
+    values, vectors = _eigh(xp, matrix)
     return values[::-1], xp.asarray(vectors[:, ::-1], order="K", copy=True)
 
 
-def _solved(xp: Any, matrix: Any, eigvals_only: bool = False) -> Any:
-    """In the matrix's own precision, where NumPy's solver would take float32 in double."""
+def _eigh(xp: Any, matrix: Any, eigvals_only: bool = False) -> Any:
+    """Call `eigh` in the matrix's own precision. NumPy's would take float32 in double."""
     if xp is not np:
         return solvers(xp).eigh(matrix, eigvals_only=eigvals_only)
     if np.isfinite(matrix).all():

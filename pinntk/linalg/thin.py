@@ -1,4 +1,4 @@
-"""K = F Fᵀ to round-off, with a thin F.
+"""A factorisation K = F Fᵀ that is exact to round-off, where F has few columns.
 
 The kernel of a smooth problem has few eigenvalues above round-off, however many rows it has. A CPU
 finds them several times faster from F than from K.
@@ -15,18 +15,20 @@ _MOST_RANK = 0.6  # of the rows
 
 
 class Thin(NamedTuple):
-    """`factor[pivots]` is lower triangular."""
+    """A pivoted Cholesky factor F of K = F Fᵀ. `factor[pivots]` is lower triangular."""
 
     factor: Float[np.ndarray, "rows rank"]
     pivots: np.ndarray
 
 
 def thin_factor(matrix: Any) -> Thin | None:
-    """None if it would not pay, or if K is not positive semi-definite to round-off."""
-    count, unit = len(matrix), np.finfo(matrix.dtype).eps / 2
+    """Factor K by LAPACK's pivoted Cholesky, or give None if K is indefinite or it won't pay."""
+    count = len(matrix)
+    unit = np.finfo(matrix.dtype).eps / 2
     if count < _FEWEST_ROWS or not isinstance(matrix, np.ndarray):
         return None
-    if not 0 < (trace := float(np.trace(matrix))) < np.inf:
+    trace = float(np.trace(matrix))
+    if not 0 < trace < np.inf:
         return None
     pivoted = scipy.linalg.get_lapack_funcs("pstrf", [matrix])
     lower, order, rank, _ = pivoted(matrix.T, tol=unit * trace / 16, lower=True)
@@ -35,6 +37,7 @@ def thin_factor(matrix: Any) -> Thin | None:
     factor = np.empty((count, rank), matrix.dtype)
     factor[order - 1] = np.tril(lower[:, :rank])
     # Pivoting stops at a small diagonal, which bounds the rest only if that is not indefinite.
+    # So power iteration estimates the norms of K − F Fᵀ, in `left`, and of F Fᵀ, in `top`.
     left = top = np.random.default_rng(0).standard_normal(count).astype(matrix.dtype)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         for _ in range(4):
@@ -49,16 +52,17 @@ def _norm(vector: np.ndarray) -> float:
 
 
 def eigenvalues(factor: np.ndarray) -> Float[np.ndarray, " rows"]:
-    """Of F Fᵀ, largest first."""
+    """The eigenvalues of F Fᵀ, largest first."""
     return _filled(scipy.linalg.eigvalsh(factor.T @ factor, driver="evd"), len(factor))
 
 
 def eigenpairs(factor: np.ndarray) -> tuple[np.ndarray, Float[np.ndarray, "rows rows"]]:
-    """The same, with a whole orthonormal basis."""
+    """The eigenvalues of F Fᵀ, largest first, and a whole orthonormal basis of eigenvectors."""
     count, rank = factor.shape
     factored, reflected = scipy.linalg.get_lapack_funcs(["geqrt", "gemqrt"], [factor])
     reflectors, blocks, _ = factored(min(rank, 96), factor)
-    upper, basis = np.triu(reflectors[:rank]), np.eye(count, dtype=factor.dtype, order="F")
+    upper = np.triu(reflectors[:rank])
+    basis = np.eye(count, dtype=factor.dtype, order="F")
     values, vectors = scipy.linalg.eigh(upper @ upper.T, driver="evd")
     basis[:rank, :rank] = vectors[:, ::-1]
     basis = reflected(reflectors, blocks, basis, overwrite_c=True)[0]

@@ -1,4 +1,8 @@
-"""Hard constraints u = A(x) + B(x) · net, carried into any residual by Leibniz's rule."""
+"""Hard constraints u = A(x) + B(x) · net, which a network meets whatever its parameters.
+
+A residual of u becomes one of the network by Leibniz's rule:
+D^α u = D^α A + Σ_{β ≤ α} binom(α, β) · D^(α−β) B · D^β net.
+"""
 
 import dataclasses
 import math
@@ -38,11 +42,11 @@ def constrained(
     scope: Scope,
     points: Float[np.ndarray, "points dim"],
 ) -> Pointwise:
-    """`rule`, as a function of the network's derivatives and no longer of the fields'."""
+    """Rewrite the residuals `rule` in terms of the network's derivatives, under `ansatz`."""
     keys = multi.lower_set(rule.indices)
     a, b = _parts(ansatz, scope, points, keys)
     offset = a[..., [keys.index(alpha) for alpha in rule.indices]]
-    mix = np.zeros((*offset.shape, len(keys)))
+    mix = np.zeros((*offset.shape, len(keys)))  # D^α u = offset[α] + Σ mix[α, β] · D^β net
     for i, alpha in enumerate(rule.indices):
         for beta in multi.below(alpha):
             factor = b[..., keys.index(multi.subtract(alpha, beta))]
@@ -56,28 +60,28 @@ def constrained(
 
 
 def gains(ansatz: Mapping[str, Any], scope: Scope, points: np.ndarray) -> Array:
-    """B, as [points, fields]."""
+    """The factor B that multiplies the network at each point, as [points, fields]."""
     return placed(_parts(ansatz, scope, points, ((0,) * points.shape[1],))[1, :, :, 0])
 
 
 def _parts(
     ansatz: Mapping[str, Any], scope: Scope, points: np.ndarray, keys: multi.Indices
 ) -> Float[np.ndarray, "2 points fields keys"]:
-    """The derivatives of A and of B."""
+    """The derivatives `keys` of A and of B. A field with no ansatz has A = 0 and B = 1."""
     parts = np.zeros((2, len(points), len(scope.fields), len(keys)))
     parts[1, :, :, 0] = 1
     for name, given in ansatz.items():
         with located(f"ansatz.{name}"):
             parts[:, :, scope.fields.index(name)] = (
-                _of_function(given, points, keys)
+                _parts_of_function(given, points, keys)
                 if callable(given)
-                else _of_formula(given, scope, points, keys)
+                else _parts_of_formula(given, scope, points, keys)
             )
     return parts
 
 
 def as_function(ansatz: Mapping[str, Any], scope: Scope) -> Callable[[Array, Array], Array]:
-    """The fields as a JAX function of the point and of the network's outputs there."""
+    """The ansatz as a JAX function from a point and the network's outputs there to the fields."""
 
     def field(given: Any, x: Array, net: Array) -> Array:
         if callable(given):
@@ -92,27 +96,30 @@ def as_function(ansatz: Mapping[str, Any], scope: Scope) -> Callable[[Array, Arr
     return fields
 
 
-_FORM = "it must have the form A + B*net, with A and B depending on the coordinates only"
+_WRONG_FORM = "it must have the form A + B*net, with A and B depending on the coordinates only"
 
 
-def _of_formula(formula: Any, scope: Scope, points: np.ndarray, keys: multi.Indices) -> list[Any]:
+def _parts_of_formula(
+    formula: Any, scope: Scope, points: np.ndarray, keys: multi.Indices
+) -> list[Any]:
     whole = scope.scalar_with(formula, "net", NET)
     parts = whole.xreplace({NET: sympy.S.Zero}), differentiate(whole, {NET: sympy.S.One})
     stray = set().union(*(part.free_symbols for part in parts)) - set(scope.coordinates.values())
     if stray or parts[1] == 0 or any(switch.has(NET) for switch in whole.atoms(Switch)):
-        raise InputError(_FORM)
+        raise InputError(_WRONG_FORM)
     derived = ([scope.derivative(part, multi.to_axes(key)) for key in keys] for part in parts)
     return [tabulate(scope, expressions, points) for expressions in derived]
 
 
-def _of_function(
+def _parts_of_function(
     function: Callable[..., Any], points: np.ndarray, keys: multi.Indices
 ) -> list[Any]:
     def at_trials(x: Array) -> Array:
         return jnp.stack([jnp.reshape(function(x, jnp.asarray(n)), ()) for n in (0.0, 1.0, -3.0)])
 
+    # Two values of net give A and B, and the third checks that the function is affine in net.
     table = jax.jit(jax.vmap(lambda x: derivatives(at_trials, x, keys)))(placed(points))
     zero, one, other = np.moveaxis(np.asarray(table), -1, 0)
     if np.abs(other - (4 * zero - 3 * one)).max() > 1e-4 * np.abs(table).max():
-        raise InputError(_FORM)
+        raise InputError(_WRONG_FORM)
     return [zero, one - zero]

@@ -1,4 +1,4 @@
-"""Derivatives of formulas.
+"""Symbolic derivatives of formulas.
 
 SymPy's `diff` walks a shared part once for each use, and asks at every node whether the result is
 zero, which can take minutes. This visits each part once, and stops at the limit on size.
@@ -17,7 +17,7 @@ ZERO = sympy.S.Zero
 
 
 def differentiate(expression: sympy.Expr, rates: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
-    """Σ rate · ∂expression/∂symbol, over the symbols of `rates`."""
+    """The derivative of `expression` by the chain rule: Σ rates[s] · ∂expression/∂s."""
 
     @functools.cache
     def rate(node: sympy.Expr) -> sympy.Expr:
@@ -27,12 +27,13 @@ def differentiate(expression: sympy.Expr, rates: Mapping[sympy.Symbol, sympy.Exp
             return ZERO
         if isinstance(node, Where):
             return Where(node.args[0], rate(node.args[1]), rate(node.args[2]))
-        terms, parts = [], 0
+        terms = []
+        parts = 0
         for place, inner in enumerate(map(rate, node.args)):
             if inner is not ZERO:
                 terms.append(inner if node.is_Add else sympy.Mul(*_outer(node, place), inner))
-                # Like terms still have to be gathered, which may well halve the size.
-                require_size((parts := parts + size(terms[-1])) // 4)
+                parts += size(terms[-1])
+                require_size(parts // 4)  # like terms are still to be gathered, which shrinks it
         return sympy.Add(*terms)
 
     return rate(expression)
@@ -41,7 +42,7 @@ def differentiate(expression: sympy.Expr, rates: Mapping[sympy.Symbol, sympy.Exp
 def slopes(
     expression: sympy.Expr, symbols: Collection[sympy.Symbol]
 ) -> dict[sympy.Symbol, sympy.Expr]:
-    """The partial derivative in each of `symbols` that occurs in `expression`."""
+    """The partial derivatives of `expression` in those of `symbols` that occur in it."""
     terms = collections.defaultdict(list)
     for term in sympy.Add.make_args(expression):
         for symbol in filter(symbols.__contains__, symbols_of(term)):

@@ -1,4 +1,4 @@
-"""Which column of a table a name means."""
+"""The matching of names in formulas to the column headers of a user's table."""
 
 import re
 import unicodedata
@@ -10,11 +10,12 @@ _UNIT = re.compile(r"(?<=\S)\s*[(\[（［][^()\[\]（）［］]*[)\]）］]$")
 
 
 def as_name(header: str) -> str:
-    """The header as a formula would spell it: "Heat flux (W)" is Heat_flux."""
+    """A header as a formula would spell it: "Heat flux (W)" is Heat_flux."""
     return "_".join(_UNIT.sub("", " ".join(header.split())).split())
 
 
 def loosely(header: str) -> str:
+    """A header without its unit or its case, for the loosest comparison with a name."""
     return unicodedata.normalize("NFC", as_name(header)).casefold()
 
 
@@ -22,7 +23,7 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (str, as_name, loosely)
 
 
 def matched(names: Iterable[str], headers: Sequence[str]) -> dict[str, str]:
-    """The header of each of `names` that has one.
+    """Map each of `names` to the header that it means, leaving out those that match none.
 
     Closer matches go first and take their column, so `t` never falls back on a `T` that is in use.
     """
@@ -37,11 +38,11 @@ def matched(names: Iterable[str], headers: Sequence[str]) -> dict[str, str]:
         for name in wanted:
             fitting = free[spelling(name)]
             rivals = [other for other in wanted if spelling(other) == spelling(name)]
-            if fitting[1:]:
+            if len(fitting) > 1:
                 raise InputError(
                     f"{name!r} could mean the column {fitting[0]!r} or {fitting[1]!r}; rename one"
                 )
-            if rivals[1:]:
+            if len(rivals) > 1:
                 raise InputError(
                     f"the column {fitting[0]!r} could be {rivals[0]!r} or {rivals[1]!r}; rename it"
                 )
@@ -52,7 +53,7 @@ def matched(names: Iterable[str], headers: Sequence[str]) -> dict[str, str]:
 def matched_beside(
     fields: Sequence[str], names: Sequence[str], headers: Sequence[str]
 ) -> dict[str, str]:
-    """The header of each of `names` that has one, in a study with these `fields`.
+    """Map `names` to headers as `matched` does, but keep the columns of `fields` for the fields.
 
     The column of a field `T` is not taken for `t`, unless every header in use is capitalised.
     """

@@ -1,6 +1,8 @@
 """Weighted sums of a model's derivatives at one point, by the cheapest route that it offers.
 
-A model that is `streamed` also takes many points, along a last axis of every array.
+Any function can be differentiated by nested `jax.jvp`. A built-in network can instead carry
+*streams* through its layers: its value, first derivatives and sums of second derivatives, as in the
+forward Laplacian. It then also takes many points, along a last axis of every array.
 """
 
 from collections.abc import Callable
@@ -18,20 +20,20 @@ _MOST_STREAMED = 24
 
 
 def streamed(u: Any, indices: Indices) -> bool:
-    """Whether `u` can carry these derivatives through its layers itself; see `Model.streams`."""
+    """Whether the model `u` can carry these derivatives through its layers; see `Model.streams`."""
     small = multi.order(indices) <= 2 and len(indices) <= _MOST_STREAMED
     return small and getattr(u, "has_streams", False)
 
 
 def stream_count(indices: Indices, sums: int) -> int:
-    """How many streams `combined` carries for this many sums of a single field each."""
-    return 1 + len(_curved_axes(indices)) + min(sums, len(_alone(indices)))
+    """How many streams `combined` carries for a number of `sums`, each over a single field."""
+    return 1 + len(_second_order_axes(indices)) + min(sums, len(_own_streams(indices)))
 
 
 def table(
     u: Callable[[Array], Array], x: Array, indices: Indices
 ) -> Float[Array, "fields indices"]:
-    """D^α u_field(x)."""
+    """The derivatives D^α u_field(x), for every field and each α of `indices`."""
     if not streamed(u, indices):
         return derivatives(u, x, indices).T
     return _table(u.streams, x, indices)  # type: ignore[attr-defined]
@@ -43,16 +45,16 @@ def apply(
     indices: Indices,
     coefficients: Float[Array, "rows fields indices"],
 ) -> Float[Array, " rows"]:
-    """Σ coefficients[row, field, α] · D^α u_field(x)."""
+    """Apply rows of coefficients to `u` at x: Σ coefficients[row, field, α] · D^α u_field(x)."""
     if not streamed(u, indices):
         return (coefficients * derivatives(u, x, indices).T).sum(axis=(1, 2))
     return combined(u.streams, x, indices, coefficients)  # type: ignore[attr-defined]
 
 
 def combined(streams: Callable[..., Any], x: Array, indices: Indices, coefficients: Array) -> Array:
-    """`apply`, given the model's `streams`. Each row and field has a stream, if that is fewer."""
+    """Compute `apply` from a model's `streams`, with one for each sum if that takes fewer."""
     rows, fields = coefficients.shape[:2]
-    if rows * fields >= len(_alone(indices)):
+    if rows * fields >= len(_own_streams(indices)):
         return (coefficients * _table(streams, x, indices)).sum(axis=(1, 2))
     sums = [
         {multi.to_axes(index): weights[i] for i, index in enumerate(indices) if any(index)}
@@ -68,18 +70,19 @@ def combined(streams: Callable[..., Any], x: Array, indices: Indices, coefficien
 
 
 def _table(streams: Callable[..., Any], x: Array, indices: Indices) -> Array:
-    alone = _alone(indices)
-    value, slopes, totals = streams(x, [{axes: 1.0} for axes in alone])
+    separate = _own_streams(indices)
+    value, slopes, totals = streams(x, [{axes: 1.0} for axes in separate])
     found = {(): value, **{(axis,): slope for axis, slope in slopes.items()}}
-    found |= dict(zip(alone, totals, strict=True))
+    found |= dict(zip(separate, totals, strict=True))
     return jnp.stack([found[multi.to_axes(index)] for index in indices], axis=1)
 
 
-def _curved_axes(indices: Indices) -> set[int]:
+def _second_order_axes(indices: Indices) -> set[int]:
+    """The coordinates that occur in some second derivative."""
     return {axis for index in indices if sum(index) == 2 for axis in multi.to_axes(index)}
 
 
-def _alone(indices: Indices) -> list[tuple[int, ...]]:
-    """The derivatives that do not come free with a second derivative."""
-    free = {(), *((axis,) for axis in _curved_axes(indices))}
+def _own_streams(indices: Indices) -> list[tuple[int, ...]]:
+    """The derivatives that need a stream of their own, not being by-products of a second one."""
+    free = {(), *((axis,) for axis in _second_order_axes(indices))}
     return [axes for axes in map(multi.to_axes, indices) if axes not in free]

@@ -15,13 +15,13 @@ from pinntk.operators.indices import Indices, order, to_axes
 def derivatives(
     f: Callable[[Array], Any], x: Float[Array, " dim"], indices: Indices, *, one_trace: bool = False
 ) -> Any:
-    """D^α f(x) for each α of `indices`, stacked on a new first axis of every output of `f`.
+    """The derivatives D^α f(x) for each α of `indices`, on a new first axis of every output.
 
     Derivatives of one length and kind share a `vmap`, so the graph does not grow with the
     dimension. `one_trace` pads them all to one length: more arithmetic, but `f` is traced once.
     """
     wanted = [to_axes(index) for index in indices]
-    prefixes = {axes[:n] for axes in wanted for n in range(len(axes))}
+    prefixes = {axes[:n] for axes in wanted for n in range(len(axes))}  # these come for free
     groups = defaultdict(list)
     for axes in wanted:
         if axes not in prefixes:
@@ -42,7 +42,7 @@ def derivatives(
 def _along_chains(
     f: Callable[[Array], Any], x: Array, chains: Sequence[tuple[int, ...]]
 ) -> tuple[Any, list[Any]]:
-    """f(x), and for n = 1, 2, … its derivative along the first n axes of each chain."""
+    """Return f(x) and, for n = 1, 2, …, its derivative along the first n axes of each chain."""
     if not chains[0]:
         return f(x), []
     columns = list(zip(*chains, strict=True))

@@ -22,21 +22,21 @@ from pinntk.util import limits
 
 
 class Switch(sympy.Function):
-    """Piecewise constant, so its derivative is 0 wherever it has one."""
+    """A piecewise constant function, whose derivative is 0 wherever it has one."""
 
     is_real = True
 
 
 class Step(Switch):
-    """1 where the argument is positive, else 0."""
+    """The unit step: 1 where the argument is positive, and 0 elsewhere."""
 
 
 class Floor(Switch):
-    pass
+    """The largest whole number that is not above the argument."""
 
 
 class Where(sympy.Function):
-    """The second argument where the first is not 0, else the third. The other may be undefined."""
+    """Where(c, a, b) is a where c is not 0, and else b. The branch not taken may be undefined."""
 
     @classmethod
     def eval(cls, condition: sympy.Expr, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:
@@ -86,7 +86,7 @@ FUNCTIONS: dict[str, tuple[range, Callable[..., sympy.Expr]]] = {
 }
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
 
-_RENAMED = {"Floor": "floor", "Power": "power", "besselj": "jv", "bessely": "yv"}
+_NUMPY_NAMES = {"Floor": "floor", "Power": "power", "besselj": "jv", "bessely": "yv"}
 
 
 def evaluate(
@@ -104,7 +104,7 @@ def evaluate(
         if node.is_Atom:
             return float(node) if node.is_real else math.nan
         arguments = [value(argument) for argument in node.args]
-        name = _RENAMED.get(type(node).__name__, type(node).__name__)
+        name = _NUMPY_NAMES.get(type(node).__name__, type(node).__name__)
         if node.is_Add or node.is_Mul:
             return functools.reduce(operator.add if node.is_Add else operator.mul, arguments)
         if node.is_Pow:
@@ -127,7 +127,7 @@ def evaluate(
 
 
 def checked(expression: sympy.Expr) -> sympy.Expr:
-    """`expression` with a constant folded to one double, unless it is too large or not finite."""
+    """Fold a constant `expression` to one double, and refuse one too large or not finite."""
     if not expression.is_Atom and not symbols_of(expression):
         expression = number(evaluate(expression, {}))
     if not _is_real(expression) or not math.isfinite(expression.as_coeff_Mul()[0]):
@@ -144,6 +144,7 @@ def checked(expression: sympy.Expr) -> sympy.Expr:
 
 
 def require_size(parts: int) -> None:
+    """Refuse a formula with more `parts` than the limit."""
     if parts > limits.FORMULA_NODES:
         raise InputError(
             f"with its definitions and derivatives written out, it has more than "
@@ -152,12 +153,14 @@ def require_size(parts: int) -> None:
 
 
 def number(value: float) -> sympy.Expr:
+    """A finite float as a SymPy number. Zero is exact, so that products with it vanish."""
     if not math.isfinite(value):
         raise InputError("a constant in it is not a finite real number")
     return sympy.Float(float(value)) if value else sympy.S.Zero
 
 
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    """The expression base^exponent, refusing an exponent beyond the limit."""
     if not exponent.is_Number:
         return Power(base, exponent)
     if base.is_Number:
@@ -173,25 +176,27 @@ def _require_exponent(exponent: sympy.Expr, room: int = 0) -> None:
 
 
 # Parts are shared, so each of these would take exponential time without its cache.
-_remembered = functools.lru_cache(maxsize=100_000)
+_cached = functools.lru_cache(maxsize=100_000)
 
 
-@_remembered
+@_cached
 def size(expression: sympy.Expr) -> int:
+    """The number of nodes in `expression`, counting a shared part at each use."""
     return 1 + sum(map(size, expression.args))
 
 
-@_remembered
+@_cached
 def symbols_of(expression: sympy.Expr) -> frozenset[sympy.Symbol]:
+    """The free symbols of `expression`."""
     own = [expression] if expression.is_Symbol else []
     return frozenset(own).union(*map(symbols_of, expression.args))
 
 
-@_remembered
+@_cached
 def _depth(expression: sympy.Expr) -> int:
     return 1 + max(map(_depth, expression.args), default=0)
 
 
-@_remembered
+@_cached
 def _is_real(expression: sympy.Expr) -> bool:
     return expression not in (sympy.I, sympy.zoo, sympy.nan) and all(map(_is_real, expression.args))

@@ -7,6 +7,7 @@ is tabulated once, and any other is called back.
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ _BYTES_AT_ONCE = 90_000
 
 
 class Tangent(NamedTuple):
-    """The unknowns are in the order of their names."""
+    """An equation's residuals, and their slopes in the fields and in the unknowns (sorted)."""
 
     residuals: Float[np.ndarray, "points equations"]
     slopes: Float[np.ndarray, "points equations fields indices"]
@@ -32,7 +33,10 @@ class Tangent(NamedTuple):
 
 
 class Foreign(abc.ABC):
-    """The equation of a term. One that is `local` holds only near the network as it stands."""
+    """A loss term's equation, written in another framework such as PyTorch.
+
+    If it is `local`, only its linearisation around the present network is known.
+    """
 
     indices: Indices
     fields: int
@@ -47,9 +51,10 @@ class Foreign(abc.ABC):
     def tangent(
         self, points: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float]
     ) -> Tangent:
-        """`values` are the fields' derivatives, as [points, fields, indices]."""
+        """Linearise the equation at the fields' derivatives `values` [points, fields, indices]."""
 
     def at(self, points: np.ndarray, unknowns: Unknowns) -> Pointwise:
+        """The equation's residuals at `points`, in a form that JAX can trace."""
         if not (self.linear or self.local):
             return Pointwise(placed(points), _Callback(self), *self._shape)
         zero = np.zeros((len(points), self.fields, len(self.indices)))
@@ -63,17 +68,19 @@ class Foreign(abc.ABC):
 
 
 class OnHost:
-    """One column of a NumPy function of many points, as an exact solution."""
+    """An exact solution that is one column of a NumPy function of many points."""
 
     def __init__(self, function: Callable[[np.ndarray], Any], column: int) -> None:
-        self.function, self.column, self.__qualname__ = function, column, "solution"
+        self.function = function
+        self.column = column
+        self.__qualname__ = "solution"
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return np.reshape(self.function(points), (len(points), -1))[:, self.column]
 
 
 def _first_order(data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
-    """The rule of a linear term, under another name so that no one takes it for one."""
+    """Evaluate a `local` equation. It is not `affine_rule` itself, which marks a linear term."""
     return affine_rule(data, values, unknowns)
 
 
@@ -87,11 +94,15 @@ class _Callback:
         return _residuals(self.operator, names, x, values, known)
 
 
-def _called(operator: Foreign, names: tuple[str, ...], *given: Array) -> list[Array]:
-    """Numbers travel as their bits, since the host's thread may have JAX set to float32."""
-    dtype, (fields, indices), count = given[1].dtype, given[1].shape, operator.equations
-    cuts = np.cumsum([part.size for part in given[:2]])
+def _tangent_on_host(operator: Foreign, names: tuple[str, ...], *given: Array) -> list[Array]:
+    """The operator's `Tangent` at one point, computed on the host, for (x, values, unknowns).
 
+    Numbers travel as their bits, since the host's thread may have JAX set to float32.
+    """
+    dtype = given[1].dtype
+    fields, indices = given[1].shape
+    count = operator.equations
+    cuts = np.cumsum([part.size for part in given[:2]])
     ends = count * np.cumsum([1, fields * indices, len(names)])
 
     def host(bits: Any) -> np.ndarray:
@@ -103,13 +114,13 @@ def _called(operator: Foreign, names: tuple[str, ...], *given: Array) -> list[Ar
         return flat.view(np.uint16).reshape(len(x), ends[-1], -1)
 
     bits = jax.lax.bitcast_convert_type(jnp.concatenate([a.ravel() for a in given]), np.uint16)
-    found = _by_rows(host, int(ends[-1]))(bits[None])[0]
+    found = _chunked_callback(host, int(ends[-1]))(bits[None])[0]
     parts = jnp.split(jax.lax.bitcast_convert_type(found, dtype), ends[:2])
     return [parts[0], parts[1].reshape(count, fields, indices), parts[2].reshape(count, len(names))]
 
 
-def _by_rows(host: Callable[[Any], np.ndarray], numbers: int) -> Callable[[Array], Array]:
-    """`host` on any rows, also under `vmap`, a few at a time.
+def _chunked_callback(host: Callable[[Any], np.ndarray], numbers: int) -> Callable[[Array], Array]:
+    """Wrap `host` as a callback that takes a few rows at a time, also under `vmap`.
 
     JAX copies a large argument of a callback on its own threads, which may all be waiting for it.
     """
@@ -117,7 +128,7 @@ def _by_rows(host: Callable[[Any], np.ndarray], numbers: int) -> Callable[[Array
     @jax.custom_batching.custom_vmap
     def at_all(bits: Array) -> Array:
         size = min(max(_BYTES_AT_ONCE // (2 * bits[0].size), 1), len(bits))
-        chunks = np.resize(np.arange(len(bits)), (-(-len(bits) // size), size))
+        chunks = np.resize(np.arange(len(bits)), (math.ceil(len(bits) / size), size))
         shape = jax.ShapeDtypeStruct((size, numbers, bits.shape[-1]), np.uint16)
         found = jax.lax.map(lambda some: jax.pure_callback(host, shape, some), bits[chunks])
         return found.reshape(-1, *shape.shape[1:])[: len(bits)]  # type: ignore[no-any-return]
@@ -134,10 +145,12 @@ def _by_rows(host: Callable[[Any], np.ndarray], numbers: int) -> Callable[[Array
 def _residuals(
     operator: Foreign, names: tuple[str, ...], x: Array, values: Array, known: Array
 ) -> Array:
-    return _called(operator, names, x, values, known)[0]
+    return _tangent_on_host(operator, names, x, values, known)[0]
 
 
 @_residuals.defjvp
-def _moved(operator: Foreign, names: tuple[str, ...], at: Any, by: Any) -> tuple[Array, Array]:
-    residuals, slopes, by_unknown = _called(operator, names, *at)
+def _residuals_jvp(
+    operator: Foreign, names: tuple[str, ...], at: Any, by: Any
+) -> tuple[Array, Array]:
+    residuals, slopes, by_unknown = _tangent_on_host(operator, names, *at)
     return residuals, (slopes * by[1]).sum(axis=(1, 2)) + by_unknown @ by[2]

@@ -44,7 +44,7 @@ _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": ope
 
 
 class Scope:
-    """Everything that a study's formulas can name. Definitions are expanded on first use.
+    """The names that a study's formulas can use, and the translation of formulas into SymPy.
 
     `headers` are those of all terms' tables. A name that fits one, and means nothing else, becomes
     a symbol in `columns`, which each term fills from its own table.
@@ -67,8 +67,8 @@ class Scope:
         self.unknowns = {name: sympy.Symbol(name) for name in unknowns}
         self.fields = list(fields)
         self.box: dict[sympy.Symbol, tuple[float, float]] = {}
-        self.encloses: Callable[[Any], Any] | None = None  # points, if the region is not the box
-        self.seeks_cuts = True  # under derivatives, such as the branch cut of atan2
+        self.encloses: Callable[[Any], Any] | None = None  # tests points, if not in a plain box
+        self.seeks_cuts = True  # whether to refuse a branch cut, as of atan2, under a derivative
         self.field_symbols: dict[sympy.Symbol, tuple[int, multi.Index]] = {}
         self.columns: dict[sympy.Symbol, str] = {}
         self._headers = {loosely(header): as_name(header) for header in headers}
@@ -83,7 +83,7 @@ class Scope:
         }
 
     def field(self, field: int, index: multi.Index) -> sympy.Symbol:
-        """The symbol of D^index u_field."""
+        """The symbol that stands for the derivative D^index of field number `field`."""
         if sum(index) > limits.ORDER:
             raise InputError(f"derivatives above order {limits.ORDER} are not supported")
         symbol = sympy.Symbol(f"{self.fields[field]} {multi.to_axes(index)}")
@@ -96,7 +96,7 @@ class Scope:
         return name in self._names or name in self._definitions
 
     def value(self, formula: Formula | Interpolant) -> Value:
-        """A formula that is not an equation."""
+        """The expression, or tuple of them for a vector, of a formula that is not an equation."""
         if isinstance(formula, Interpolant):
             return formula.expression()
         if not isinstance(formula, str):
@@ -110,7 +110,7 @@ class Scope:
         return _scalar(self.value(formula), "here")
 
     def scalar_with(self, formula: Formula, name: str, symbol: sympy.Symbol) -> sympy.Expr:
-        """A formula in which `name` stands for `symbol`."""
+        """The expression of a scalar formula in which `name` stands for `symbol`."""
         if self.knows(name):
             raise InputError(f"the name {name!r} is needed here, but the study uses it otherwise")
         self._names[name] = symbol
@@ -123,7 +123,7 @@ class Scope:
         return list(_vector(self.value(formula)))
 
     def parts(self, tree: Node) -> list[sympy.Expr]:
-        """The components of a part of a formula that has been parsed."""
+        """The components of an expression that is given as a parsed tree."""
         return list(_vector(self._meaning(tree)))
 
     def definitions_in(self, name: str) -> list[str]:
@@ -138,7 +138,7 @@ class Scope:
         return float(value)
 
     def residuals(self, equation: str) -> list[sympy.Expr]:
-        """Left side minus right side; one expression, or one for each component of a vector."""
+        """An equation's left side minus its right side, as one expression for each component."""
         tree = parse(equation)
         if tree.text != "=":
             raise InputError(
@@ -159,11 +159,8 @@ class Scope:
         if name in CONSTANTS:
             return number(CONSTANTS[name])
         is_column = loosely(name) in self._headers
-        if (
-            not is_column
-            and (plain := unicodedata.normalize("NFKC", name)) != name
-            and is_name(plain)
-        ):
+        plain = unicodedata.normalize("NFKC", name)
+        if not is_column and plain != name and is_name(plain):
             return self.named(plain)  # a typeset 𝑥 or 𝜋
         for at in reversed([i for i, letter in enumerate(name[:200]) if letter == "_"]):
             base, suffix = name[:at], name[at + 1 :]
@@ -184,7 +181,8 @@ class Scope:
             return tuple(self.normal_names.values())
         if name in FUNCTIONS or name in _CALCULUS:
             raise InputError(f"{name} is a function; write {name}(...)")
-        if (joined := name.replace("normal", "n").replace("_", "")) in self.normal_names:
+        joined = name.replace("normal", "n").replace("_", "")
+        if joined in self.normal_names:
             raise InputError(f"unknown name {name!r}; that component of the normal is {joined}")
         headers = list(self._headers.values())
         hint = self._hint(name, [*self._names, *self._definitions, *headers, *CONSTANTS])
@@ -199,15 +197,15 @@ class Scope:
             rates = {symbol: rate for symbol, rate in rates.items() if rate != 0}
             if jump := find_jump(expression, set(rates), self.box, self.encloses):
                 raise InputError(self._jump_message(jump, axis))
-            if self.seeks_cuts and (
-                cut := find_cut(expression, set(rates), self.box, self.encloses)
-            ):
-                raise InputError(self._cut_message(cut, axis))
+            if self.seeks_cuts:
+                cut = find_cut(expression, set(rates), self.box, self.encloses)
+                if cut:
+                    raise InputError(self._cut_message(cut, axis))
             expression = checked(differentiate(expression, rates))
         return expression
 
     def substitute(self, expression: sympy.Expr, field_value: Callable[[int], Any]) -> sympy.Expr:
-        """`expression` with each field replaced by `field_value(field)`, derivatives included."""
+        """Replace each field in `expression`, and its derivatives, by `field_value(field)`."""
         used = {
             s: self.field_symbols[s] for s in expression.free_symbols if s in self.field_symbols
         }
@@ -218,6 +216,7 @@ class Scope:
         return checked(expression.xreplace(replacements))
 
     def exact(self, field: int) -> sympy.Expr:
+        """The expression of a field's exact solution."""
         name = self.fields[field]
         if name not in self._exact:
             raise InputError(f"exact(...) needs a formula for {name} in [exact]")
@@ -249,6 +248,7 @@ class Scope:
         return self._names[name]
 
     def _expanding(self, name: str, expand: Callable[[], Value]) -> Value:
+        """Call `expand` for the definition `name`, refusing a circular definition."""
         if name in self._pending:
             cycle = " → ".join([*self._pending[self._pending.index(name) :], name])
             raise InputError(f"definitions refer to each other: {cycle}")
@@ -259,6 +259,7 @@ class Scope:
             self._pending.pop()
 
     def _rate(self, symbol: sympy.Symbol, axis: int) -> sympy.Expr:
+        """The derivative of `symbol` along the coordinate `axis`."""
         if symbol in self.columns:
             raise InputError(
                 f"the column {self.columns[symbol]!r} is known at its own points only, so it "
@@ -275,7 +276,7 @@ class Scope:
         return sympy.Integer(symbol == [*self.coordinates.values()][axis])
 
     def place(self, point: Mapping[sympy.Symbol, float]) -> str:
-        """The coordinates among these values, such as "x = 0.5, y = 0"."""
+        """The coordinates of `point` as text for a message, such as "x = 0.5, y = 0"."""
         return ", ".join(f"{x} = {round(point[x], 12) + 0:.6g}" for x in self.box if x in point)
 
     def _cut_message(self, cut: Mapping[sympy.Symbol, float], axis: int) -> str:
@@ -289,10 +290,10 @@ class Scope:
 
     def _jump_message(self, jump: Mapping[sympy.Symbol, float], axis: int) -> str:
         place = self.place(jump)
+        where = f" at {place}" if place else ""
         x = list(self.coordinates)[axis]
         return (
-            f"a coefficient that is discontinuous{place and ' at '}{place} stands under a "
-            "derivative "
+            f"a coefficient that is discontinuous{where} stands under a derivative "
             f"in {x}. Its derivative has a delta function at the interface, which no set of points "
             "can see, and the theorem does not cover it. Use the first-order flux form, with the "
             f'flux as one more field: fields = ["u", "q"] and equation = ["q = kappa*u_{x}", '
@@ -300,11 +301,11 @@ class Scope:
         )
 
     def _axes(self, name: str, suffix: str) -> list[int]:
-        """The coordinates that `suffix` spells, if any."""
+        """The coordinates that `suffix` spells, as "xxt" does in u_xxt. It is empty if none."""
 
         @functools.cache
         def spellings(rest: str, room: int) -> list[tuple[int, ...]]:
-            """Two at most, which is enough to tell that there are several."""
+            """The ways to read `rest` as at most `room` coordinates. Two are enough to tell."""
             if not rest or not room:
                 return [] if rest else [()]
             starts = ((i, c) for i, c in enumerate(self.coordinates) if rest.startswith(c))
@@ -352,22 +353,25 @@ class Scope:
             return checked(power(*values))
         if node.text == "&":
             return checked(sympy.Mul(*values))
-        return checked(1 - (values[0] if node.text == "~" else sympy.Mul(*(1 - v for v in values))))
+        if node.text == "~":
+            return checked(1 - values[0])
+        return checked(1 - sympy.Mul(*(1 - v for v in values)))  # "|"
 
     def _call(self, node: Node) -> Value:
-        name, count = node.text, len(node.operands)
+        name = node.text
+        count = len(node.operands)
         if name == "diff":
             return self._diff(node)
         if name not in FUNCTIONS and name not in _CALCULUS:
             if self.knows(name) or name in CONSTANTS:
-                place = '; a condition at one place is a term with on = "x = 0"'
-                raise InputError(
-                    f"{name} is not a function; write {name}, or {name}*(...)"
-                    + place * (name in self.fields)
-                )
+                message = f"{name} is not a function; write {name}, or {name}*(...)"
+                if name in self.fields:
+                    message += '; a condition at one place is a term with on = "x = 0"'
+                raise InputError(message)
             if name.lower() in ("integral", "integrate", "int", "quad"):
                 raise InputError(f"{name}(...): {hints.INTEGRALS}")
-            if (plain := unicodedata.normalize("NFKC", name)) != name:
+            plain = unicodedata.normalize("NFKC", name)
+            if plain != name:
                 return self._call(dataclasses.replace(node, text=plain))
             raise InputError(
                 f"unknown function {name!r}{self._hint(name, [*FUNCTIONS, *_CALCULUS])}"
@@ -402,10 +406,10 @@ class Scope:
         if name == "dn":
             return sum(n * self.derivative(f, [axis]) for axis, n in enumerate(self.normals))
         gradient = tuple(self.derivative(f, [axis]) for axis in self._space)
-        return gradient if gradient[1:] else gradient[0]
+        return gradient if len(gradient) > 1 else gradient[0]
 
     def _diff(self, node: Node) -> Value:
-        """diff(f, x), diff(f, x, 2), diff(f, x, y) and so on."""
+        """The value of a call such as diff(f, x), diff(f, x, 2) or diff(f, x, y)."""
         axes: list[int] = []
         counted = True
         for operand in node.operands[1:]:

@@ -1,4 +1,4 @@
-"""Batches of linear functionals, the only thing that a kernel ever sees of a problem."""
+"""Batches of linear functionals, such as u ↦ Δu(x), which are the rows of a kernel matrix."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ MIXED_PRECISION = (
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Atoms:
-    """Functionals of one point each: Σ coefficients[field, α] · D^α u_field(point)."""
+    """Linear functionals of one point each: u ↦ Σ coefficients[field, α] · D^α u_field(point)."""
 
     points: Float[Array, "atoms dim"]
     coefficients: Float[Array, "atoms fields indices"]
@@ -41,7 +41,7 @@ class Atoms:
         return Atoms(self.points[which], self.coefficients[which], self.indices)
 
     def over(self, indices: multi.Indices) -> "Atoms":
-        """The same functionals, written over a larger set of multi-indices."""
+        """Rewrite these functionals over a larger set of multi-indices, padding with zeros."""
         if indices == self.indices:
             return self
         own = {index: k for k, index in enumerate(self.indices)}
@@ -54,7 +54,7 @@ class Atoms:
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Functionals:
-    """The rows of a kernel matrix.
+    """A batch of linear functionals of the fields, which are the rows of a kernel matrix.
 
     Row i is atom i. A row that involves a second point, such as a periodic pair, also has one of
     the atoms that follow the last row, and `owners` says whose each of those is. `sensitivities`
@@ -87,36 +87,41 @@ class Functionals:
         return own + jnp.take(values, second, axis, fill_value=0)
 
     def with_unknowns(self, count: int) -> "Functionals":
-        """With a slope of zero in so many unknowns, unless it has slopes of its own."""
-        own = self.sensitivities
-        return (
-            self
-            if own.size
-            else Functionals(
-                self.atoms, self.owners, placed(np.zeros((len(self), count), own.dtype))
-            )
-        )
+        """Give the rows zero derivatives in `count` unknowns, unless they have derivatives."""
+        if self.sensitivities.size:
+            return self
+        zeros = np.zeros((len(self), count), self.sensitivities.dtype)
+        return Functionals(self.atoms, self.owners, placed(zeros))
 
     def take(self, rows: np.ndarray) -> "Functionals":
-        """The given rows, each at most once. Not for use under `jit`."""
+        """Select `rows` by number, each at most once. It cannot be used under `jit`."""
         place = np.full(len(self), -1)
         place[rows] = np.arange(len(rows))
         owners = place[np.asarray(self.owners)]
         extra = np.flatnonzero(owners >= 0)
-        known = jax.device_get(self)  # where indexing compiles nothing
-        atoms = known.atoms.take(np.concatenate([rows, len(self) + extra]))
-        return jax.device_put(Functionals(atoms, owners[extra], known.sensitivities[rows]))
+        on_host = jax.device_get(self)  # where indexing compiles nothing
+        atoms = on_host.atoms.take(np.concatenate([rows, len(self) + extra]))
+        return jax.device_put(Functionals(atoms, owners[extra], on_host.sensitivities[rows]))
 
 
 def single_point(atoms: Atoms, unknowns: int = 0) -> Functionals:
-    """One row for each atom."""
+    """Functionals with one row for each atom, and zero derivatives in a number of `unknowns`."""
     return Functionals(
         atoms, jnp.zeros(0, int), jnp.zeros((len(atoms), unknowns), atoms.points.dtype)
     )
 
 
 def concatenate(batches: Sequence[Functionals]) -> Functionals:
-    """All rows of `batches`, in order."""
+    """Join batches of functionals into one, which has all their rows in order.
+
+    Args:
+        batches: Results of `functionals`, with the same dimension, fields and precision.
+
+    >>> interior = pinntk.functionals(pinntk.diffusion(), [0.25, 0.5, 0.75])
+    >>> boundary = pinntk.functionals(lambda u, x: u(x), [0.0, 1.0])
+    >>> len(pinntk.concatenate([interior, boundary]))
+    5
+    """
     if len({(b.atoms.points.shape[1], b.atoms.coefficients.shape[1]) for b in batches}) != 1:
         raise InputError("the batches must agree in their dimension and their number of fields")
     if len({batch.atoms.coefficients.dtype for batch in batches}) != 1:

@@ -38,13 +38,15 @@ axis of t, or None). It returns one number for each equation.
 
 @full_precision_products()
 def functionals(operator: Operator, points: ArrayLike, fields: int = 1) -> Functionals:
-    """The rows (L u)(x) of a linear `operator` at `points`, by equation and then by point.
+    """The linear functionals u ↦ (L u)(x) of an operator L at points, as rows for a kernel.
 
-    `points` has shape [count, dim], or [count] in one dimension. A forcing term inside the
-    operator has no effect on kernels and is dropped.
+    Args:
+        operator: A JAX function `operator(u, x)` that is linear in u. A forcing term is dropped.
+        points: An array of shape [count, dim], or [count] in one dimension.
+        fields: The number of components of u. The rows are ordered by equation, then by point.
 
     >>> laplacian = lambda u, x: jnp.trace(jax.hessian(u)(x))
-    >>> len(functionals(laplacian, jnp.ones((5, 2))))
+    >>> len(pinntk.functionals(laplacian, jnp.ones((5, 2))))
     5
     """
     require_unmasked(points)
@@ -78,7 +80,7 @@ def require_finite(data: Any, points: Any, names: tuple[str, ...] | None = None)
 
 
 def call(operator: Operator, u: Field, x: Array, **offered: Any) -> Array:
-    """`operator(u, x)` as a vector, with those of the `offered` keywords that it asks for."""
+    """Call `operator(u, x)` with the `offered` keywords that it takes, and flatten the result."""
     asked = inspect.signature(operator).parameters
     result = operator(u, x, **{key: value for key, value in offered.items() if key in asked})
     if result is None:
@@ -93,13 +95,16 @@ def call(operator: Operator, u: Field, x: Array, **offered: Any) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class _FunctionRule:
+    """A `Rule` that applies `operator` to the Taylor polynomial Σ D^α u(x) (y − x)^α / α!."""
+
     operator: Operator
     indices: multi.Indices
     time: int | None
 
     def __call__(self, data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
         x, normal = data
-        degree, dimension = max(multi.order(self.indices), 1), len(x)
+        degree = max(multi.order(self.indices), 1)
+        dimension = len(x)
         axes = [multi.to_axes(key) + (dimension,) * (degree - sum(key)) for key in self.indices]
         taylor = values / np.array([multi.factorial(key) for key in self.indices], values.dtype)
 
@@ -125,9 +130,11 @@ def from_function(
     unknowns: Unknowns | None = None,
     time: int | None = None,
 ) -> Pointwise:
-    """`operator` at `points`. Under `jit` its linearity and locality are taken on trust."""
-    points, unknowns = jnp.asarray(points), unknowns or {}
-    data = points, jnp.full_like(points, jnp.nan) if normals is None else jnp.asarray(normals)
+    """The residuals of `operator` at `points`. Under `jit` it is assumed linear and local."""
+    points = jnp.asarray(points)
+    unknowns = unknowns or {}
+    normals = jnp.full_like(points, jnp.nan) if normals is None else jnp.asarray(normals)
+    data = points, normals
     dimension = points.shape[1]
     order, equations = _order(_FunctionRule(operator, (), time), data, fields, unknowns)
     if order > limits.ORDER or math.comb(dimension + order, order) > limits.DERIVATIVES:
@@ -176,7 +183,11 @@ def _order(rule: _FunctionRule, data: Any, fields: int, unknowns: Unknowns) -> t
 
 
 def _examine(general: Pointwise, unknowns: Unknowns) -> tuple[Array, ...]:
-    """Slopes, offsets, the indices in use at each point, and whether it is linear and local."""
+    """Probe an operator with trial values of the fields' derivatives.
+
+    Returns its slopes and its value at u = 0, the derivatives that it uses at each point, whether
+    it is linear, and whether it is local, which is to say that it reads u at x alone.
+    """
     points, normals = general.data
     rule: Any = general.rule
     random = np.random.default_rng(0)

@@ -38,12 +38,13 @@ _PATTERNS = {
 
 
 def for_syntax(text: str) -> str:
+    """Advice on a syntax error in the stretch of formula `text`, or "" if there is none."""
     matches = ((re.search(pattern, text), hint) for pattern, hint in _PATTERNS.items())
     return next((match.expand(hint) for match, hint in matches if match), "")
 
 
 def for_name(name: str, known: Collection[str], coordinates: Sequence[str]) -> str:
-    """A clause on an unknown `name` that is more than a misspelling, or nothing."""
+    """Advice to append to the error for an unknown `name`, or "" if it is only misspelt."""
     plain = unicodedata.normalize("NFKC", name)
     if "⁄" in plain:
         return f"; write ({plain.replace('⁄', '/')})"
@@ -69,6 +70,6 @@ def for_name(name: str, known: Collection[str], coordinates: Sequence[str]) -> s
 
 
 def _spelled(name: str) -> str:
-    """κ as kappa."""
+    """A small Greek letter spelt out, so that κ is kappa. Any other name is unchanged."""
     words = unicodedata.name(name, "").split() if len(name) == 1 else []
     return words[-1].lower().replace("lamda", "lambda") if words[:2] == ["GREEK", "SMALL"] else name

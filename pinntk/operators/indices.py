@@ -10,26 +10,28 @@ Indices = tuple[Index, ...]
 
 
 def ordered(indices: Iterable[Index]) -> Indices:
-    """Without repeats, by degree, and within a degree with earlier coordinates first."""
+    """Sort multi-indices by degree, then with earlier coordinates first, and drop repeats."""
     return tuple(sorted(set(indices), key=lambda index: (sum(index), [-n for n in index])))
 
 
 def order(indices: Indices) -> int:
+    """The highest order of derivative among `indices`."""
     return max(map(sum, indices))
 
 
 def below(index: Index) -> Iterable[Index]:
-    """Every β ≤ `index`."""
+    """Every multi-index β with β ≤ `index` in each coordinate."""
     return itertools.product(*(range(n + 1) for n in index))
 
 
 @functools.cache
 def lower_set(indices: Indices) -> Indices:
-    """Every index that the product rule can reach from `indices`."""
+    """Every multi-index that the product rule can reach from `indices`, in order."""
     return ordered(lower for index in indices for lower in below(index))
 
 
 def up_to(degree: int, dimension: int) -> Indices:
+    """Every multi-index of at most `degree` in `dimension` coordinates, in order."""
     return ordered(
         from_axes(axes, dimension)
         for n in range(degree + 1)
@@ -38,6 +40,7 @@ def up_to(degree: int, dimension: int) -> Indices:
 
 
 def from_axes(axes: Iterable[int], dimension: int) -> Index:
+    """The multi-index that differentiates once along each of `axes`: (0, 0, 2) → (2, 0, 1)."""
     counts = [0] * dimension
     for axis in axes:
         counts[axis] += 1
@@ -45,7 +48,7 @@ def from_axes(axes: Iterable[int], dimension: int) -> Index:
 
 
 def to_axes(index: Index) -> tuple[int, ...]:
-    """(2, 0, 1) → (0, 0, 2): the coordinate of each differentiation."""
+    """The coordinate of each differentiation in a multi-index: (2, 0, 1) → (0, 0, 2)."""
     return tuple(axis for axis, n in enumerate(index) for _ in range(n))
 
 

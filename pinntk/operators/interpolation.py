@@ -25,9 +25,9 @@ Points = Float[np.ndarray, "points dim"]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Interpolant:
-    """A function of the coordinates `names`, which is NaN where the table does not reach.
+    """A function of the coordinates `names` that interpolates a table, and is NaN outside it.
 
-    With no `method` it reaches its own `points` only.
+    With no `method`, it is defined at the table's own `points` only.
     """
 
     label: str
@@ -49,6 +49,7 @@ class Interpolant:
         return _near(scipy.spatial.KDTree(self.points / scale), points / scale)
 
     def require_smooth(self, order: int, name: str) -> None:
+        """Refuse a derivative of `order` in the coordinate `name` that the method cannot give."""
         if self.method is None:
             raise self.not_interpolated(f"is differentiated in {name}")
         if order < DEGREES[self.method]:
@@ -66,7 +67,9 @@ class Interpolant:
         )
 
     def require_reach(self, points: Points) -> None:
-        if (beyond := np.isnan(self.function(points))).any():
+        """Refuse `points` at which the function is not defined."""
+        beyond = np.isnan(self.function(points))
+        if beyond.any():
             need = f"is needed at {_place(self.names, points[beyond.argmax()])}"
             if self.method is None:
                 raise self.not_interpolated(need)
@@ -88,7 +91,7 @@ class Interpolant:
 
 
 class Tabulated(sympy.Function):
-    """A derivative of an interpolant, applied to its coordinates."""
+    """An interpolant in a SymPy expression, differentiated `orders` times in each coordinate."""
 
     interpolant: ClassVar[Interpolant]
     orders: ClassVar[tuple[int, ...]]
@@ -121,10 +124,11 @@ def _tabulated(interpolant: Interpolant, orders: tuple[int, ...]) -> Any:
 def interpolant(
     label: str, method: str | None, names: Sequence[str], points: Points, values: np.ndarray
 ) -> Interpolant:
-    """A spline through a full grid, in any order of rows; on scattered points, over triangles."""
-    lines, places = zip(*map(_levels, points.T), strict=True)
+    """Interpolate a table: by a spline if its rows fill a grid, and otherwise over triangles."""
+    lines, places = zip(*map(_grid_line, points.T), strict=True)
     for name, line in zip(names, lines, strict=True):
-        if method and len(line) < (least := max(DEGREES[method] + 1, 2)):
+        least = max(DEGREES[method] + 1, 2) if method else 0
+        if len(line) < least:
             raise InputError(
                 f"{method} interpolation needs at least {least} values of {name}, and the table "
                 f"has {len(line)}"
@@ -134,17 +138,19 @@ def interpolant(
     )
     # A mesh lists a node once for each part that has it, with values that differ by rounding.
     slack = ROUNDING * np.ptp(values) + 1e-12 * np.abs(values)
-    if (clash := np.abs(values - values[first][cell]) > slack).any():
-        row = clash.argmax()
+    conflicting = np.abs(values - values[first][cell]) > slack
+    if conflicting.any():
+        row = conflicting.argmax()
         raise InputError(
             f"the table has two values at {_place(names, points[row])}, "
             f"{values[first][cell[row]]:g} and {values[row]:g}; keep one, or add the column of "
             "the coordinate that differs"
         )
-    points, values, shape = points[first], values[first], [len(line) for line in lines]
+    points, values = points[first], values[first]
+    shape = [len(line) for line in lines]
     function: Callable[..., np.ndarray]
     if method is None:
-        function = _looked_up(points, values)
+        function = _lookup(points, values)
     elif len(cells) == math.prod(shape):
         function = _spline(lines, values.reshape(shape), DEGREES[method])
     elif DEGREES[method] > 1:
@@ -158,7 +164,7 @@ def interpolant(
     return Interpolant(label, method, tuple(names), points, function)
 
 
-def _levels(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _grid_line(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values of `x`, with 0.1 + 0.2 the same as 0.3, and the place of each entry."""
     exact, place = np.unique(x, return_inverse=True)
     new = np.append(True, np.diff(exact) > 1e-12 * np.ptp(exact))
@@ -185,7 +191,8 @@ class _Spline:
             axis = int(np.flatnonzero(orders)[0])
             lower = tuple(n - (a == axis) for a, n in enumerate(orders))
             return jax.jacfwd(self.traceable)(x, lower)[axis]
-        k, value = self.degree, jnp.asarray(self.coefficients)
+        k = self.degree
+        value = jnp.asarray(self.coefficients)
         for y, t in zip(x, map(jnp.asarray, self.knots), strict=True):
             span = jnp.clip(jnp.searchsorted(t, y, side="right") - 1, k, len(value) - 1)
             parts = [value[span - k + j] for j in range(k + 1)]
@@ -210,8 +217,9 @@ def _spline(lines: Sequence[np.ndarray], values: np.ndarray, degree: int) -> _Sp
     return _Spline(tuple(knots), np.ascontiguousarray(values), degree)
 
 
-def _looked_up(points: Points, values: np.ndarray) -> Callable[[Points], np.ndarray]:
-    scale, padded = _extent(points), np.append(values, np.nan)
+def _lookup(points: Points, values: np.ndarray) -> Callable[[Points], np.ndarray]:
+    scale = _extent(points)
+    padded = np.append(values, np.nan)  # the tree gives the number after the last for no match
     tree = scipy.spatial.KDTree(points / scale)
 
     def function(where: Points) -> np.ndarray:
@@ -221,7 +229,7 @@ def _looked_up(points: Points, values: np.ndarray) -> Callable[[Points], np.ndar
 
 
 def _extent(points: Points) -> np.ndarray:
-    """Along each coordinate. One that has a single value is measured by that value."""
+    """The table's length along each coordinate, or the size of a coordinate that is constant."""
     extent = np.ptp(points, axis=0)
     extent = np.where(extent > 1e-12 * np.abs(points[0]), extent, np.abs(points[0]))
     return np.where(extent > 0, extent, 1)

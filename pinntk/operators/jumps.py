@@ -1,4 +1,4 @@
-"""Finds jumps in a formula, which SymPy and JAX would both differentiate to 0 without a word."""
+"""The search for jumps in a formula, which SymPy and JAX would silently differentiate to 0."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -10,9 +10,9 @@ from scipy.stats import qmc
 from pinntk.operators.expressions import Step, Switch, Where, evaluate
 
 _SAMPLES = 512
-_NEAR, _NEARER = 1e-5, 1e-7  # of the box, the distances from which a cut is approached
+_NEAR, _NEARER = 1e-5, 1e-7  # the distances from which a cut is approached, relative to the box
 
-At = Callable[[sympy.Expr, np.ndarray], np.ndarray]
+Evaluator = Callable[[sympy.Expr, np.ndarray], np.ndarray]  # gives a formula's values at samples
 
 
 @np.errstate(all="ignore")  # a formula need not be defined at every sample
@@ -116,10 +116,10 @@ def _cut_levels(expression: sympy.Expr) -> Iterator[sympy.Expr]:
 
 def _sampled(
     expression: sympy.Expr, box: Mapping[sympy.Symbol, tuple[float, float]], whole: bool
-) -> tuple[list[sympy.Symbol], np.ndarray, scipy.optimize.Bounds, At]:
-    """Symbols, samples of them, their bounds, and a function for a formula's values at samples.
+) -> tuple[list[sympy.Symbol], np.ndarray, scipy.optimize.Bounds, Evaluator]:
+    """Sample the symbols of `expression`, and all the coordinates too if `whole` is set.
 
-    The symbols are those of `expression`, and all the coordinates if the box is needed `whole`.
+    Returns the symbols, the samples, their bounds, and a function that evaluates formulas at them.
     """
     symbols = sorted(expression.free_symbols | set(box if whole else ()), key=str)
     # Values of fields have no bounds, so they are tried over a range that is typical of a network.
@@ -137,7 +137,7 @@ def _sampled(
 
 def _crossings(
     switch: sympy.Expr,
-    at: At,
+    at: Evaluator,
     samples: np.ndarray,
     bounds: scipy.optimize.Bounds,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +145,8 @@ def _crossings(
     a, b = samples, np.roll(samples, 1, axis=0)
     if not np.ptp(at(switch, samples)) > 0:
         # The other side may be too small to be hit by chance: search for the extremes.
-        argument, extremes = switch.args[0], []
+        argument = switch.args[0]
+        extremes = []
         for sign in (1, -1):
             start = samples[np.argmin(np.nan_to_num(sign * at(argument, samples), nan=np.inf))]
             found = scipy.optimize.minimize(
@@ -162,9 +163,9 @@ def _crossings(
 
 
 def _bisected(
-    switch: sympy.Expr, at: At, a: np.ndarray, b: np.ndarray
+    switch: sympy.Expr, at: Evaluator, a: np.ndarray, b: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of points between which `switch` changes, moved up to where it does."""
+    """Narrow pairs of points (a, b), between which `switch` changes, by bisection."""
     first = at(switch, a)
     for _ in range(60):
         middle = (a + b) / 2

@@ -19,7 +19,16 @@ Coefficient = ArrayLike | Callable[[Array], ArrayLike]
 
 
 def schroedinger(potential: Coefficient = 0.0, *, hbar: float = 1.0, mass: float = 0.5) -> Operator:
-    """−ħ²/2m Δu + V u. By default ħ²/2m = 1."""
+    """The Schrödinger operator −ħ²/2m Δu + V u, as a function `operator(u, x)`.
+
+    Args:
+        potential: V, a number or a JAX function of the point.
+        hbar: The reduced Planck constant ħ.
+        mass: The particle's mass m. With the defaults, ħ²/2m = 1.
+
+    >>> float(pinntk.schroedinger(potential=3.0)(lambda x: x[0] ** 2, jnp.ones(1)))
+    1.0
+    """
 
     def operator(u: Field, x: Array, time: int | None = None) -> Array:
         return -(hbar**2) / (2 * mass) * _laplacian(u, x, time) + _scalar(potential, x) * u(x)
@@ -28,7 +37,15 @@ def schroedinger(potential: Coefficient = 0.0, *, hbar: float = 1.0, mass: float
 
 
 def diffusion(kappa: Coefficient = 1.0) -> Operator:
-    """−∇·(κ ∇u), for a scalar or matrix κ. κ must be C¹: JAX differentiates a step to 0."""
+    """The diffusion operator −∇·(κ ∇u), as a function `operator(u, x)`.
+
+    Args:
+        kappa: κ, a number, a matrix, or a JAX function of the point that gives either. It must be
+            continuously differentiable, since JAX differentiates a step to 0.
+
+    >>> float(pinntk.diffusion(kappa=3.0)(lambda x: x[0] ** 2, jnp.ones(1)))
+    -6.0
+    """
 
     def operator(u: Field, x: Array, time: int | None = None) -> Array:
         def flux(y: Array) -> Array:
@@ -41,7 +58,14 @@ def diffusion(kappa: Coefficient = 1.0) -> Operator:
 
 
 def wave(speed: Coefficient = 1.0) -> Operator:
-    """c⁻² ∂tt u − Δu. Time is the coordinate `t` of a domain, or else the last."""
+    """The wave operator c⁻² ∂tt u − Δu. Time is a domain's coordinate `t`, or else the last.
+
+    Args:
+        speed: The wave speed c, a number or a JAX function of the point.
+
+    >>> float(pinntk.wave(speed=2.0)(lambda x: (x[0] - 2 * x[1]) ** 2, jnp.ones(2)))
+    0.0
+    """
 
     def operator(u: Field, x: Array, time: int | None = None) -> Array:
         time = len(x) - 1 if time is None else time
@@ -52,7 +76,15 @@ def wave(speed: Coefficient = 1.0) -> Operator:
 
 
 def helmholtz(speed: Coefficient = 1.0, omega: float = 1.0) -> Operator:
-    """−Δu − ω²/c² u."""
+    """The Helmholtz operator −Δu − ω²/c² u, as a function `operator(u, x)`.
+
+    Args:
+        speed: The wave speed c, a number or a JAX function of the point.
+        omega: The angular frequency ω.
+
+    >>> float(pinntk.helmholtz(omega=3.0)(lambda x: x[0] ** 2, jnp.ones(1)))
+    -11.0
+    """
 
     def operator(u: Field, x: Array, time: int | None = None) -> Array:
         return -_laplacian(u, x, time) - (omega / _scalar(speed, x)) ** 2 * u(x)
@@ -61,12 +93,20 @@ def helmholtz(speed: Coefficient = 1.0, omega: float = 1.0) -> Operator:
 
 
 def bessel(order: float = 1.0) -> Operator:
-    """x² u″ + x u′ + (x² − n²) u, in one dimension."""
+    """Bessel's operator x² u″ + x u′ + (x² − n²) u in one dimension, as `operator(u, x)`.
+
+    Args:
+        order: The order n of the Bessel functions that it maps to zero.
+
+    >>> float(pinntk.bessel(order=1)(lambda x: x[0] ** 2, jnp.ones(1)))
+    4.0
+    """
 
     def operator(u: Field, x: Array) -> Array:
         if len(x) != 1:
             raise InputError(f"Bessel's operator takes one coordinate, not {len(x)}")
-        r, slope = x[0], jax.jacfwd(u)(x)[..., 0]
+        r = x[0]
+        slope = jax.jacfwd(u)(x)[..., 0]
         return r**2 * _laplacian(u, x, None) + r * slope + (r**2 - order**2) * u(x)
 
     return operator
@@ -78,10 +118,18 @@ def elasticity(
     *,
     stiffness: Coefficient | None = None,
 ) -> Operator:
-    """−∇·(C : ∇ˢu), with one field for each spatial coordinate.
+    """The operator −∇·(C : ∇ˢu) of linear elasticity, with a field for each spatial coordinate.
 
-    Give the Lamé fields, for C_ijkl = λ δ_ij δ_kl + μ (δ_ik δ_jl + δ_il δ_jk), or `stiffness`,
-    of shape [d, d, d, d]. They must be C¹. In two dimensions the Lamé form is plane strain.
+    Each coefficient is a constant or a continuously differentiable JAX function of the point.
+
+    Args:
+        lam: Lamé's λ, in C_ijkl = λ δ_ij δ_kl + μ (δ_ik δ_jl + δ_il δ_jk). In two dimensions this
+            is plane strain.
+        mu: Lamé's μ, the shear modulus.
+        stiffness: The tensor C itself, of shape [d, d, d, d], in place of `lam` and `mu`.
+
+    >>> pinntk.elasticity(lam=1.0, mu=2.0)(lambda x: x**2, jnp.ones(2)).tolist()
+    [-10.0, -10.0]
     """
     if (lam is None) != (mu is None) or (lam is None) == (stiffness is None):
         raise InputError("elasticity takes either lam and mu, or stiffness")

@@ -33,7 +33,10 @@ _VALUES_AT_ONCE = 20_000_000
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Pointwise:
-    """The residuals at point i are rule(data[i], D, unknowns), where D[f, α] = D^α u_f there."""
+    """A term's residuals at its points, as a function of the fields' derivatives there.
+
+    Those at point i are rule(data[i], D, unknowns), where D[f, α] = D^α u_f at that point.
+    """
 
     data: Any
     rule: Rule = static()
@@ -59,12 +62,13 @@ class Pointwise:
 
 
 def affine_rule(data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
+    """The `Rule` of every linear term: Σ coefficients · values + offsets."""
     coefficients, offsets = data
     return (coefficients * values).sum(axis=(1, 2)) + offsets
 
 
 def affine(coefficients: Any, offsets: Any, indices: multi.Indices) -> Pointwise:
-    """From `coefficients` as [points, equations, fields, indices] and `offsets` at u = 0."""
+    """Linear residuals with `coefficients` [points, equations, fields, indices] and `offsets`."""
     _, equations, fields, _ = coefficients.shape
     data = placed(coefficients), placed(offsets)
     return Pointwise(data, affine_rule, indices, fields, equations)
@@ -79,7 +83,7 @@ class _ShiftedRule:
 
 
 def minus(rule: Pointwise, right: Float[np.ndarray, "points equations"]) -> Pointwise:
-    """`rule`, with a right side that is known at each point."""
+    """Subtract from the residuals `rule` a right side that is known at each point."""
     if rule.linear:
         return affine(rule.data[0], np.asarray(rule.data[1]) - right, rule.indices)
     data = rule.data, placed(right)
@@ -96,7 +100,7 @@ class _StretchedRule:
 
 
 def stretched(rule: Pointwise, axis: int, speed: float) -> Pointwise:
-    """`rule`, for fields of a coordinate that runs `speed` times as fast along `axis`."""
+    """Rewrite `rule` for fields of a coordinate that runs `speed` times as fast along `axis`."""
     factors = tuple(float(speed) ** index[axis] for index in rule.indices)
     if rule.linear:
         return affine(np.asarray(rule.data[0]) * factors, rule.data[1], rule.indices)
@@ -124,7 +128,7 @@ def tabulate(
     columns: Columns | None = None,
     state: Mapping[sympy.Symbol, Float[np.ndarray, " points"]] | None = None,
 ) -> Float[np.ndarray, "points expressions"]:
-    """Values of expressions in double precision. `state` has those of any fields and unknowns."""
+    """Evaluate expressions at `points` in float64. `state` gives any fields and unknowns."""
     symbols = set().union(*map(symbols_of, expressions))
     known = dict(zip(scope.coordinates.values(), points.T, strict=True)) | dict(state or {})
     if symbols & set(scope.normals):
@@ -135,7 +139,8 @@ def tabulate(
             )
         known |= dict(zip(scope.normals, normals.T, strict=True))
     for symbol in symbols & set(scope.columns):
-        if (name := scope.columns[symbol]) not in (columns or {}):
+        name = scope.columns[symbol]
+        if name not in (columns or {}):
             if name in scope.normal_names and normals is not None:  # another term's column
                 known[symbol] = normals[:, scope.normals.index(scope.normal_names[name])]
                 continue
@@ -149,7 +154,8 @@ def tabulate(
         for start in range(0, len(points), batch):
             some = {s: known[s][start : start + batch] for s in symbols_of(expression)}
             table[start : start + batch, column] = evaluate(expression, some)
-        if (undefined := np.isnan(table[:, column])).any():
+        undefined = np.isnan(table[:, column])
+        if undefined.any():
             for part in sorted(expression.atoms(Tabulated), key=str):
                 where = np.column_stack([known[x][undefined] for x in part.args])
                 part.interpolant.require_reach(where)
@@ -163,16 +169,17 @@ def from_expressions(
     normals: Float[np.ndarray, "points dim"] | None = None,
     columns: Columns | None = None,
 ) -> Pointwise:
+    """The residuals that SymPy `expressions` define at `points`, tabulated if they are linear."""
     symbols = set().union(*map(symbols_of, expressions))
     used = {s: scope.field_symbols[s] for s in sorted(symbols & set(scope.field_symbols), key=str)}
     indices = multi.ordered(index for _, index in used.values()) or ((0,) * points.shape[1],)
     position = {index: place for place, index in enumerate(indices)}
     places = tuple((s, field, position[index]) for s, (field, index) in used.items())
-    live = {*used, *scope.unknowns.values()}
+    variables = {*used, *scope.unknowns.values()}
     slopes = [calculus.slopes(e, used) for e in expressions]
-    if symbols & set(scope.unknowns.values()) or not _affine_in(live, expressions, slopes):
+    if symbols & set(scope.unknowns.values()) or not _affine_in(variables, expressions, slopes):
         data: list[sympy.Expr] = []
-        skeletons = tuple(_skeleton(e, live, data) for e in expressions)
+        skeletons = tuple(_skeleton(e, variables, data) for e in expressions)
         rule = _SymbolicRule(skeletons, tuple(map(_slot, range(len(data)))), places)
         values = placed(tabulate(scope, data, points, normals, columns))
         return Pointwise(values, rule, indices, len(scope.fields), len(expressions))
@@ -187,12 +194,12 @@ def from_expressions(
 
 
 def _affine_in(
-    live: set[sympy.Symbol], expressions: list[sympy.Expr], slopes: list[dict[Any, sympy.Expr]]
+    variables: set[sympy.Symbol], expressions: list[sympy.Expr], slopes: list[dict[Any, sympy.Expr]]
 ) -> bool:
     # A step in a field has slope 0, so the slopes alone would call it affine.
     switches = (s for e in expressions for s in e.atoms(Switch))
     rates = (slope for row in slopes for slope in row.values())
-    return not any(symbols_of(e) & live for e in (*switches, *rates))
+    return not any(symbols_of(e) & variables for e in (*switches, *rates))
 
 
 def _slot(number: int) -> sympy.Symbol:
@@ -200,19 +207,22 @@ def _slot(number: int) -> sympy.Symbol:
 
 
 def _skeleton(
-    expression: sympy.Expr, live: set[sympy.Symbol], data: list[sympy.Expr]
+    expression: sympy.Expr, variables: set[sympy.Symbol], data: list[sympy.Expr]
 ) -> sympy.Expr:
-    """`expression` with each largest part that is free of `live` symbols moved into `data`."""
-    if not symbols_of(expression) & live:
+    """Move each largest part of `expression` without a `variables` symbol into `data`.
+
+    What remains has a slot in the place of each, so it is the same for any coefficients.
+    """
+    if not symbols_of(expression) & variables:
         data.append(expression)
         return _slot(len(data) - 1)
     if expression.is_Atom:
         return expression
     if expression.is_Pow and expression.exp.is_Number:
-        return _skeleton(expression.base, live, data) ** expression.exp
+        return _skeleton(expression.base, variables, data) ** expression.exp
     parts = list(expression.args)
     if expression.is_Add or expression.is_Mul:
-        fixed = [part for part in parts if not symbols_of(part) & live]
+        fixed = [part for part in parts if not symbols_of(part) & variables]
         # Always one factor or summand of data, so that 1·u and 2·u have the same skeleton.
-        parts = [expression.func(*fixed), *(part for part in parts if symbols_of(part) & live)]
-    return expression.func(*(_skeleton(part, live, data) for part in parts))
+        parts = [expression.func(*fixed), *(part for part in parts if symbols_of(part) & variables)]
+    return expression.func(*(_skeleton(part, variables, data) for part in parts))

@@ -11,8 +11,9 @@ from pinntk.util import limits
 
 @dataclasses.dataclass(frozen=True)
 class Node:
-    """`kind` is "number", "name", "call", "list", "prefix", "infix", "sum", "product" or "compare".
+    """A node of a parsed formula.
 
+    `kind` is "number", "name", "call", "list", "prefix", "infix", "sum", "product" or "compare".
     The last three join any number of `operands`, with one of `signs` before each but the first.
     """
 
@@ -48,8 +49,10 @@ _TYPESET = {
     }.items()
     for sign in signs
 }
-_RAISED = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "+-0123456789")
-_SEVERAL = 'several equations go in a list, as in ["u = 0", "u_x = 0"], and a condition uses =='
+_SUPERSCRIPTS = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "+-0123456789")
+_SEVERAL_EQUATIONS = (
+    'several equations go in a list, as in ["u = 0", "u_x = 0"], and a condition uses =='
+)
 _CHAINS = {"compare": ("<", "<=", ">", ">=", "==", "!="), "sum": ("+", "-"), "product": ("*", "/")}
 
 
@@ -59,17 +62,17 @@ def is_name(text: str) -> bool:
 
 
 def parse(text: str) -> Node:
-    """The tree of `text`. An equation has the infix "=" at its root."""
+    """Parse a formula into a tree. An equation has the infix "=" at its root."""
     if len(text) > limits.FORMULA_LENGTH:
         raise InputError(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
     return _Parser(text).formula()
 
 
 def spelt(node: Node) -> str:
-    """The text of a tree, for a message."""
+    """Write a tree as text again, for a message."""
 
     def bracketed(operand: Node) -> str:
-        tighter = _binding(operand) > _binding(node)
+        tighter = _precedence(operand) > _precedence(node)
         return spelt(operand) if tighter else f"({spelt(operand)})"
 
     if node.kind in ("number", "name"):
@@ -85,15 +88,15 @@ def spelt(node: Node) -> str:
     return first + "".join(sign + other for sign, other in zip(spaced, others, strict=True))
 
 
-def _binding(node: Node) -> int:
-    """How tightly a node holds its operands. What needs no brackets holds them most tightly."""
+def _precedence(node: Node) -> int:
+    """The precedence of a node's operator. It is highest for what never needs brackets."""
     loosest_first = ("=", "|", "&", "compare", "sum", "product", "prefix", "^")
     key = node.text if node.kind == "infix" else node.kind
     return loosest_first.index(key) if key in loosest_first else len(loosest_first)
 
 
 class _Parser:
-    """Recursive descent. From loosest to tightest: =, |, &, comparisons, + -, * /, signs, ^."""
+    """A recursive descent parser. From loosest to tightest: =, |, &, <, + -, * /, signs, ^."""
 
     def __init__(self, text: str) -> None:
         self.text = text.translate(_TYPESET)
@@ -128,12 +131,11 @@ class _Parser:
                 hint = "write a complex field as two real fields"
         elif not hint and token == ",":
             decimal = re.fullmatch("[0-9],[0-9]", self.text[column - 1 : column + 2])
-            hint = "a decimal is written with a point, as in 0.5" if decimal else _SEVERAL
+            hint = "a decimal is written with a point, as in 0.5" if decimal else _SEVERAL_EQUATIONS
         elif not hint and token in ("=", ";"):
-            hint = _SEVERAL
-        return InputError(
-            f"expected {expected} but found {found} in {shown!r}" + (hint and f"; {hint}")
-        )
+            hint = _SEVERAL_EQUATIONS
+        message = f"expected {expected} but found {found} in {shown!r}"
+        return InputError(f"{message}; {hint}" if hint else message)
 
     def formula(self) -> Node:
         node = self.logic("|")
@@ -151,7 +153,7 @@ class _Parser:
         while self.next == sign:
             self.take()
             operands.append(operand())
-        return Node("infix", sign, tuple(operands)) if operands[1:] else operands[0]
+        return Node("infix", sign, tuple(operands)) if len(operands) > 1 else operands[0]
 
     def chain(self, kind: str) -> Node:
         def operand() -> Node:
@@ -173,7 +175,9 @@ class _Parser:
         else:
             node = self.atom()
             if self.tokens[self.position][0] == "raised":
-                node = Node("infix", "^", (node, Node("number", self.take().translate(_RAISED))))
+                node = Node(
+                    "infix", "^", (node, Node("number", self.take().translate(_SUPERSCRIPTS)))
+                )
             elif self.next in ("^", "**"):
                 self.take()
                 node = Node("infix", "^", (node, self.signed()))

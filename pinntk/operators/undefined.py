@@ -1,4 +1,4 @@
-"""Finds the operations in a formula that have no finite value or slope, in the user's own words."""
+"""The search for operations in a formula whose value or derivative is not finite."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from pinntk.operators.formulas import Scope
 from pinntk.operators.syntax import Node, parse, spelt
 
 Values = Callable[[list[sympy.Expr]], np.ndarray]
-"""Gives the values of expressions, as [points, expressions]."""
+"""A function that gives the values of expressions, as [points, expressions]."""
 
 
 class Operation(NamedTuple):
@@ -28,7 +28,7 @@ class Operation(NamedTuple):
 
 
 class Undefined(NamedTuple):
-    """An operation that fails at these `points`. If it `has_a_value` there, its slope fails."""
+    """An operation that is not finite at `points`, or whose derivative is if it `has_a_value`."""
 
     operation: Operation
     points: np.ndarray
@@ -42,15 +42,16 @@ def operations(scope: Scope, formulas: Sequence[str]) -> list[Operation]:
         for text, result, operands in _steps(node):
             inputs = [part for operand in operands for part in scope.parts(operand)]
             live = {*scope.field_symbols, *scope.unknowns.values()}
-            if variables := sorted(live & set().union(*map(symbols_of, inputs)), key=str):
+            variables = sorted(live & set().union(*map(symbols_of, inputs)), key=str)
+            if variables:
                 found.append(Operation(text, scope.parts(result)[0], inputs, variables))
     return found
 
 
 def undefined(listed: Sequence[Operation], values: Values, order: int) -> list[Undefined]:
-    """The operations that turn finite inputs into a value that is not finite.
+    """Find the `listed` operations that turn finite inputs into a value that is not finite.
 
-    If there is none, they are those with such a derivative, of the lowest order up to `order`.
+    If there is none, find those that do so in a derivative, of the lowest order up to `order`.
     """
     inputs = [operation.inputs for operation in listed]
     results = [[operation.expression] for operation in listed]

@@ -1,1 +1,1 @@
-"""K on a problem's rows: the route to it, its modes and its validity."""
+"""The kernel matrix K of a problem: how it is held, its modes of training, and its validity."""

@@ -25,8 +25,8 @@ class Dynamics:
     """The modes of training for a kernel matrix K and the row weights S. Made by `dynamics`.
 
     In each method, `times` are step counts if a `learning_rate` is given, and times of gradient
-    flow if not. `initial` holds the residuals at the start. Each step is `decay` times the
-    one before. If there are fewer modes than rows, the others have the rate 0.
+    flow if not. `initial` holds the residuals at the start. Each step is `decay` times the one
+    before. If there are fewer modes than rows, the others have the rate 0.
     """
 
     rates: Float[np.ndarray, " modes"]
@@ -45,11 +45,11 @@ class Dynamics:
         learning_rate: float | None = None,
         decay: float = 1.0,
     ) -> Curves:
+        """The residuals at each of `times`."""
         with np.errstate(over="ignore", invalid="ignore"):
             left = self._factors(times, learning_rate, decay)[0] * self.components(initial)
-            return (
-                np.asarray(_mixed(self.modes, left)) + self._beyond(initial)
-            ) / self.root_weights
+            weighted = np.asarray(_mixed(self.modes, left)) + self._outside_modes(initial)
+            return weighted / self.root_weights
 
     def change(
         self,
@@ -65,8 +65,9 @@ class Dynamics:
         """
         with np.errstate(over="ignore", invalid="ignore"):
             _, integrals, elapsed = self._factors(times, learning_rate, decay)
-            along, beyond = integrals * self.components(initial), elapsed * self._beyond(initial)
-            summed = _summed(self.modes, along, beyond, self.root_weights)
+            along = integrals * self.components(initial)
+            outside = elapsed * self._outside_modes(initial)
+            summed = _summed(self.modes, along, outside, self.root_weights)
             if isinstance(cross_kernel, LinearOperator):
                 return -2 * (cross_kernel @ np.asarray(summed)).T
             return -2 * matrices.times(kept(cross_kernel), summed).T
@@ -75,7 +76,7 @@ class Dynamics:
         """The weighted residuals along each mode. Over all modes, their squares sum to the loss."""
         return matrices.times(self.root_weights * np.asarray(residuals), self.modes)
 
-    def _beyond(self, residuals: ArrayLike) -> np.ndarray | float:
+    def _outside_modes(self, residuals: ArrayLike) -> np.ndarray | float:
         """The part of the weighted residuals that lies in none of the modes."""
         if len(self.rates) == len(self.modes):
             return 0.0
@@ -110,13 +111,15 @@ def _mixed(xp: Any, modes: Any, shares: Any) -> Any:
 
 
 @algebra
-def _summed(xp: Any, modes: Any, along: Any, beyond: Any, root_weights: Any) -> Any:
-    return ((along @ modes.T + beyond) * root_weights).T
+def _summed(xp: Any, modes: Any, along: Any, outside: Any, root_weights: Any) -> Any:
+    return ((along @ modes.T + outside) * root_weights).T
 
 
 def _decaying(first: np.ndarray, steps: np.ndarray, decay: float) -> tuple[Curves, Curves]:
-    """f = Π (1 − decayᵏ · first) over k < steps, and 1 − f, summed to keep its small values."""
-    left, gone, curves = np.ones_like(first), np.zeros_like(first), {}
+    """The share f = Π_{k < steps} (1 − decayᵏ · first) of each mode that is left, and 1 − f."""
+    left = np.ones_like(first)
+    gone = np.zeros_like(first)  # summed on its own, since 1 − f would lose its small values
+    curves = {}
     wanted = set(steps.astype(int).tolist())
     for k in range(max(wanted) + 1):
         if k in wanted:
@@ -128,13 +131,23 @@ def _decaying(first: np.ndarray, steps: np.ndarray, decay: float) -> tuple[Curve
 
 
 def dynamics(matrix: Float[ArrayLike, "rows rows"], row_weights: ArrayLike) -> Dynamics:
-    """The dynamics for the loss Σ row_weights · r², which for a term is weight / rows."""
+    """The modes and rates of gradient descent under a frozen kernel, which forecast training.
+
+    Args:
+        matrix: The kernel matrix K on the training rows.
+        row_weights: The weights in the loss Σ row_weights · r², as one number or one for each row.
+            For a loss term, that is its weight divided by its number of rows.
+
+    >>> modes = pinntk.dynamics(np.diag([4.0, 1.0]), row_weights=0.25)
+    >>> modes.residuals([1.0, 1.0], times=[1], learning_rate=0.25).round(3).tolist()
+    [[0.5, 0.875]]
+    """
     found = modes_of(matrix, row_weights)
     return dataclasses.replace(found, modes=np.asarray(found.modes))
 
 
 def modes_of(matrix: Float[ArrayLike, "rows rows"], row_weights: ArrayLike) -> Dynamics:
-    """The same, with the modes left on the device."""
+    """Compute `dynamics`, but leave the modes on the device that holds the matrix."""
     matrix = kept(matrix)
     root = np.sqrt(np.broadcast_to(np.asarray(row_weights, np.float64), len(matrix)))
     if not (root > 0).all():

@@ -1,4 +1,4 @@
-"""Proves a squared-exponential kernel matrix positive definite, and gives its true spectrum."""
+"""A proof that a squared-exponential kernel matrix is positive definite, and its true spectrum."""
 
 import math
 import sys
@@ -20,16 +20,26 @@ MOST_ROWS = 400
 
 
 def prove(kernel: Kernel, rows: Functionals, *, most_bits: int = MOST_BITS) -> dict[str, Any]:
-    """Whether `kernel.matrix(rows)` is positive definite in exact arithmetic, as JSON data.
+    """Try to prove, in ball arithmetic, that `kernel.matrix(rows)` is positive definite.
 
-    The points, coefficients and hyperparameters, as floats, count as exact. `status` is
-    "positive-definite" or "inconclusive", and `bits` the last precision tried. `eigenvalues` are
-    descending, with None for one that no double can hold; `log10_eigenvalues` and
-    `smallest_decimal` have no such limit.
+    Args:
+        kernel: A `SquaredExponential`. Its hyperparameters, as floats, count as exact.
+        rows: At most 400 functionals, whose points and coefficients count as exact too.
+        most_bits: The highest precision to try.
+
+    Returns:
+        JSON data. `status` is "positive-definite" or "inconclusive", and `bits` the last precision
+            tried. `eigenvalues` are descending, with None for one that no double can hold;
+            `log10_eigenvalues` and `smallest_decimal` have no such limit.
+
+    >>> rows = pinntk.functionals(lambda u, x: u(x), [0.0, 2.0])
+    >>> pinntk.prove(pinntk.SquaredExponential(), rows)["status"]
+    'positive-definite'
     """
     _require_provable(kernel, rows)
     assert isinstance(kernel, SquaredExponential)
-    if cause := _dependence(rows):
+    cause = _dependence(rows)
+    if cause:
         reason = f"{cause}, so K has an eigenvalue of exactly 0"
         if rows.atoms.points.dtype == np.float32:
             return _inconclusive(0, f"{reason}; float32 may have merged points, so use float64")
@@ -94,7 +104,7 @@ def _decimal(log10: float) -> str:
 
 
 def _dependence(rows: Functionals) -> str | None:
-    """Which rows, counted from 0, are linearly dependent in exact arithmetic, if any.
+    """Describe rows that are linearly dependent in exact arithmetic, if there are any.
 
     No precision could prove such a matrix, and none other is singular: the squared exponential is
     strictly positive definite on derivatives at distinct points.
@@ -125,7 +135,8 @@ def _dependence(rows: Functionals) -> str | None:
 
 
 def _add(vector: dict[Any, flint.fmpq], other: dict[Any, flint.fmpq], factor: flint.fmpq) -> None:
-    """vector += factor · other, dropping zeros."""
+    """Add factor · other to the sparse `vector`, in place, dropping zeros."""
     for key, value in other.items():
-        if total := vector.pop(key, 0) + factor * value:
+        total = vector.pop(key, 0) + factor * value
+        if total:
             vector[key] = total

@@ -1,4 +1,4 @@
-"""Chooses between forming K and a low-rank factor of it, and hides which was chosen."""
+"""The kernel matrix behind one interface, whether it is formed or held as a low-rank factor."""
 
 import dataclasses
 import math
@@ -28,7 +28,7 @@ from pinntk.util.precision import float_type
 
 DENSE_ROWS = 4096  # up to here K is formed if it fits
 DENSE_COPIES = 14  # of K alive at once: both kernels, their modes, and the eigensolver's workspace
-_FACTOR_COPIES = 5  # the same for a factor
+_FACTOR_COPIES = 5  # of a low-rank factor alive at once
 _LEAST_RANK = 128
 _MOST_RANK = 3072
 _LARGE_BLOCK = 2**21  # entries
@@ -36,7 +36,10 @@ _LARGE_BLOCK = 2**21  # entries
 
 @dataclasses.dataclass(frozen=True)
 class Gram:
-    """K, of `kernel` on `rows`. `route` is "dense", "pivoted-cholesky" or "lanczos"."""
+    """The matrix K of `kernel` on `rows`, either whole or as a low-rank factor.
+
+    `route` is "dense", "pivoted-cholesky", which also gives the `pivots`, or "lanczos".
+    """
 
     kernel: Kernel
     rows: Functionals
@@ -45,42 +48,45 @@ class Gram:
     pivots: np.ndarray | None = None
 
     def dynamics(self, row_weights: np.ndarray) -> Dynamics:
+        """The modes of training for the loss Σ row_weights · r²."""
         if not isinstance(self.matrix, LowRank):
             return modes_of(self.matrix, row_weights)
         return Dynamics(*self.matrix.eigenpairs(np.sqrt(2 * row_weights)), np.sqrt(row_weights))
 
     def rate_error(self, modes: Dynamics) -> float:
-        """The most by which a factor moves any rate."""
+        """The most by which the low-rank approximation can move any rate of `modes`."""
         if not isinstance(self.matrix, LowRank):
             return 0.0
         return 2 * float(modes.root_weights**2 @ np.abs(self.matrix.remainder))
 
     def part(self, rows: np.ndarray) -> Matrix:
-        """K on the given rows, exactly."""
+        """The submatrix of K on the given rows, with no low-rank approximation."""
         if isinstance(self.matrix, LowRank):
             return kept(self.kernel.matrix(self.rows.take(rows)))
         return self.matrix if len(rows) == len(self.matrix) else matrices.part(self.matrix, rows)
 
     def cross(self, others: Functionals) -> Float[Matrix, "others rows"] | LinearOperator:
-        """The kernel from `others` to the rows."""
+        """The kernel from the functionals `others` to the rows, as a matrix or an operator."""
         if not isinstance(self.matrix, LowRank):
             if len(others) * len(self.rows) > _LARGE_BLOCK:
                 roots = np.sqrt(np.maximum(matrices.diagonal(self.matrix), 0))
-                if roots.all() and (thin := thin_factor(matrices.scaled(self.matrix, 1 / roots))):
-                    return self._through(thin.factor.T * roots, thin.pivots, others)
+                thin = thin_factor(matrices.scaled(self.matrix, 1 / roots)) if roots.all() else None
+                if thin:
+                    return self._nystrom(thin.factor.T * roots, thin.pivots, others)
             return kept(self.kernel.matrix(others, self.rows))
         if self.pivots is not None:
-            return self._through(self.matrix.factor, self.pivots, others)
+            return self._nystrom(self.matrix.factor, self.pivots, others)
         assert isinstance(self.kernel, FiniteKernel)
-        model, dtype = self.kernel.model, float_type()
+        model = self.kernel.model
+        dtype = float_type()
         return LinearOperator(
             (len(others), len(self.rows)),
             lambda v: np.asarray(product(model, others, self.rows, jnp.asarray(v.ravel(), dtype))),
             dtype=dtype,
         )
 
-    def _through(self, factor: np.ndarray, pivots: np.ndarray, others: Functionals) -> Any:
-        """The `pivots` span the rows, so the kernel is needed at them alone."""
+    def _nystrom(self, factor: np.ndarray, pivots: np.ndarray, others: Functionals) -> Any:
+        """The Nyström extension of `factor` to `others`, from the kernel at the `pivots` alone."""
         at_pivots = np.asarray(self.kernel.matrix(others, self.rows.take(pivots))).T
         extended = scipy.linalg.solve_triangular(
             factor[:, pivots], at_pivots, trans="T", check_finite=False
@@ -88,7 +94,7 @@ class Gram:
         return aslinearoperator(extended.T) @ aslinearoperator(factor)
 
     def distance_from(self, reference: "Gram") -> float:
-        """‖K − K_reference‖ / ‖K_reference‖ in the Frobenius norm."""
+        """The relative distance ‖K − K_reference‖ / ‖K_reference‖, in the Frobenius norm."""
         a, b = self.matrix, reference.matrix
         if isinstance(a, LowRank) and isinstance(b, LowRank):
             aa, ab, bb = (np.sum((x.factor @ y.factor.T) ** 2) for x, y in ((a, a), (a, b), (b, b)))
@@ -104,7 +110,8 @@ def dense_rows(copies: int = DENSE_COPIES) -> int:
 
 def require_room(rows: int, copies: int = DENSE_COPIES) -> None:
     """Refuse `rows` for which neither K nor a factor of a useful rank would fit."""
-    if rows > (dense := dense_rows(copies)):
+    dense = dense_rows(copies)
+    if rows > dense:
         per_row = 8 * _FACTOR_COPIES * _LEAST_RANK
         needed = min(per_row * rows, copies * float_type().itemsize * rows**2)
         fitting = f"use at most {max(dense, memory_budget() // per_row):,} rows"
@@ -118,7 +125,7 @@ def gram(
     tolerance: float,
     dense_up_to: int = DENSE_ROWS,
 ) -> Gram:
-    """K itself if it is small, and otherwise a factor that is right to `tolerance` · λmax."""
+    """Form K if it is small, and otherwise a factor that is right to `tolerance` · λmax."""
     found = low_rank(kernel, rows, blocks, tolerance, dense_up_to)
     return found or Gram(kernel, rows, kept(kernel.matrix(rows)))
 
@@ -131,7 +138,10 @@ def low_rank(
     dense_up_to: int = DENSE_ROWS,
     copies: int = DENSE_COPIES,
 ) -> Gram | None:
-    """None if `copies` of K fit and it is better formed: it is small, or its rank is not low."""
+    """Compute a low-rank factor of K, or give None if K is better formed whole.
+
+    That is so if `copies` of it fit in memory, and it is small or its rank is not low.
+    """
     require_room(len(rows), copies)
     fits = len(rows) <= dense_rows(copies)
     if fits and len(rows) <= dense_up_to:

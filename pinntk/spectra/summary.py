@@ -1,4 +1,4 @@
-"""Everything that is reported about one kernel matrix."""
+"""The figures that a result reports about a kernel matrix: eigenvalues, rates and noise floors."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,24 +25,26 @@ def describe(
     tolerance: float | None = None,
     double: Spectrum | None = None,
 ) -> dict[str, Any]:
-    """The spectra of the whole and of each block, listed down to `tolerance` · λmax."""
+    """Describe a dense K and each term's block, with eigenvalues down to `tolerance` · λmax.
+
+    `zeros` is from `zeros_by_cause`, and `double` is the spectrum in float64 of a float32 `matrix`.
+    """
     whole = spectrum(matrix)
     described = _blocks(matrix, modes, blocks, tolerance)
+    remedies = None if whole.verdict == "positive" else validity.remedies(matrix, whole, double)
     return _listed(whole, modes.rates, tolerance) | {
         "route": "dense",
         "error_bound": whole.round_off_bound,
         "stability_limit": modes.stability_limit,
         "explanation": validity.explanation(whole, zeros, guaranteed),
         "harmless_zeros": {cause: count for cause, count in zeros.items() if cause != "merged"},
-        "remedies": None
-        if whole.verdict == "positive"
-        else validity.remedies(matrix, whole, double),
+        "remedies": remedies,
         "blocks": described,
     }
 
 
 def describe_rates(matrix: Matrix, modes: Dynamics, blocks: Mapping[str, slice]) -> dict[str, Any]:
-    """For a kernel whose validity is not in question."""
+    """Describe a dense K as `describe` does, but without examining its validity."""
     found = {"route": "dense", "remedies": None, "blocks": _blocks(matrix, modes, blocks, None)}
     return _listed(Spectrum(eigenvalues(matrix)), modes.rates, None) | found
 
@@ -52,7 +54,8 @@ def _blocks(
 ) -> dict[str, Any]:
     described = {}
     for name, rows in blocks.items():
-        own, root = matrices.part(matrix, rows), modes.root_weights[rows]
+        own = matrices.part(matrix, rows)
+        root = modes.root_weights[rows]
         block = Spectrum(eigenvalues(own))
         if np.ptp(root):  # as under causal weights
             rates = 2 * eigenvalues(matrices.scaled(own, root))
@@ -65,13 +68,15 @@ def _blocks(
 def describe_low_rank(
     found: LowRank, route: str, modes: Dynamics, blocks: Mapping[str, slice], tolerance: float
 ) -> dict[str, Any]:
-    """The same keys, with nothing listed that the error bound leaves in doubt."""
-    weights, described = 2 * modes.root_weights**2, {}
+    """Describe a low-rank K with the keys of `describe`, down to the factor's error bound."""
+    weights = 2 * modes.root_weights**2
+    described = {}
     for name, rows in blocks.items():
         block = _leading(found.block(rows), tolerance)
         rates = weights[rows.start] * block["eigenvalues"]
         described[name] = block | {"rates": rates, "trace": found.diagonal[rows].sum()}
-    whole, rate_bound = _leading(found, tolerance), float(weights @ np.abs(found.remainder))
+    whole = _leading(found, tolerance)
+    rate_bound = float(weights @ np.abs(found.remainder))
     share = whole["error_bound"] / whole["eigenvalues"][0]
     explanation = (
         f"K was not formed: {_ROUTES[route]} gave a factor of rank {len(found.factor)}, and no "

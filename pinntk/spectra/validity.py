@@ -1,4 +1,4 @@
-"""Two separate verdicts: whether the theorem covers the model, and what the numbers show."""
+"""Whether K is positive semi-definite, by the theorem and, separately, by its eigenvalues."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ from pinntk.operators.functionals import Functionals
 def validity(
     kernel: Kernel | Smoothness, rows: Functionals, assumed: bool = False
 ) -> dict[str, Any]:
-    """Whether K is positive semi-definite by the theorem: k₀ is, and is C^{m,m} at order m.
+    """Whether K must be positive semi-definite, as it is if k₀ is, and is C^{m,m} at order m.
 
     `assumed` says that some coefficients are Python functions, whose smoothness is unchecked.
     """
@@ -65,8 +65,11 @@ def zeros_by_cause(rows: Functionals, sites: np.ndarray) -> dict[str, int]:
 
 
 def _zeros(rows: Functionals, sites: np.ndarray) -> dict[str, int]:
-    """A row is a vector of coefficients over (point, field, derivative), so these follow from the
-    rank of those vectors, with no kernel involved."""
+    """Count the rows that vanish, repeat or depend on others.
+
+    A row is a vector of coefficients over (point, field, derivative), so the counts follow from the
+    rank of those vectors, with no kernel involved.
+    """
     atoms = rows.atoms
     coefficients = np.asarray(atoms.coefficients, np.float64).reshape(len(atoms), -1)
     owners = np.concatenate([np.arange(len(rows)), np.asarray(rows.owners)])
@@ -96,7 +99,7 @@ def _zeros(rows: Functionals, sites: np.ndarray) -> dict[str, int]:
 def remedies(
     matrix: Float[Matrix, "rows rows"], own: Spectrum, double: Spectrum | None = None
 ) -> dict[str, Any]:
-    """The measured effect of each remedy for negative eigenvalues, given the matrix's `own`.
+    """Measure the effect of each remedy for negative eigenvalues on the matrix's `own` spectrum.
 
     `double` is the spectrum of the same kernel in float64, if `matrix` is in float32.
     """
@@ -123,8 +126,9 @@ def _effect(found: Spectrum) -> dict[str, Any]:
 
 
 def explanation(found: Spectrum, zeros: Mapping[str, int], guaranteed: bool) -> str:
-    """The verdict on the numbers, in words."""
-    smallest, negative = found.eigenvalues[-1], int((found.eigenvalues < 0).sum())
+    """Say in words what the eigenvalues show about K's being positive semi-definite."""
+    smallest = found.eigenvalues[-1]
+    negative = int((found.eigenvalues < 0).sum())
     if found.verdict == "positive":
         return "Every eigenvalue is above the noise floor."
     if found.verdict == "indefinite":
@@ -147,7 +151,8 @@ def explanation(found: Spectrum, zeros: Mapping[str, int], guaranteed: bool) -> 
         "vanishing": "vanishing coefficients",
         "dependent": "dependent rows",
     }
-    if named := [f"{zeros[key]} from {cause}" for key, cause in causes.items() if zeros[key]]:
+    named = [f"{zeros[key]} from {cause}" for key, cause in causes.items() if zeros[key]]
+    if named:
         text += f" Zero by construction, and harmless: {', '.join(named)}."
     if zeros["merged"]:
         text += (

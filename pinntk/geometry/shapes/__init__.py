@@ -1,1 +1,1 @@
-"""Sets of points, a file for each kind."""
+"""The shapes that a region is made of, with a file for each kind."""

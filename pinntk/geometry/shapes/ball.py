@@ -8,22 +8,24 @@ import scipy.special
 
 from pinntk.geometry.shapes.base import (
     Bounds,
-    Drawn,
     Mask,
     Points,
     Surface,
+    SurfaceSample,
     bounds_along,
     unit_length,
 )
 
 
 class Ball(Surface):
+    """The points within `radius` of `centre`, measured in the coordinates `axes`."""
+
     def __init__(
         self, axes: Sequence[int], centre: np.ndarray, radius: float, dimension: int
     ) -> None:
         self.axes, self.centre, self.radius = list(axes), centre, radius
         self.bounds = bounds_along(axes, np.array([centre - radius, centre + radius]), dimension)
-        self.parameters = len(axes) - (len(axes) in (2, 3))
+        self.parameters = len(axes) - 1 if len(axes) in (2, 3) else len(axes)  # see `directions`
 
     @property
     def volume(self) -> float:
@@ -36,21 +38,24 @@ class Ball(Surface):
         squares = sum((points[:, a] - c) ** 2 for a, c in zip(self.axes, self.centre, strict=True))
         return np.asarray(squares <= self.radius**2)
 
-    def draw(self, unit: np.ndarray, within: Bounds) -> Drawn:
-        normals, area = directions(unit, len(self.axes)), len(self.axes) * self.volume / self.radius
-        return Drawn(self.centre + self.radius * normals, normals, np.arange(len(unit)), area)
+    def draw(self, unit: np.ndarray, within: Bounds) -> SurfaceSample:
+        normals = directions(unit, len(self.axes))
+        area = len(self.axes) * self.volume / self.radius
+        return SurfaceSample(
+            self.centre + self.radius * normals, normals, np.arange(len(unit)), area
+        )
 
     def nearest(self, points: Points, reach: float) -> tuple[Points, Points]:
         normals = unit_length(points - self.centre)
         return self.centre + self.radius * normals, normals
 
     def filled(self, unit: np.ndarray) -> Points:
-        """Points that are uniform within it, from one column more than its surface needs."""
+        """Map a unit cube, of one more dimension than `draw` needs, uniformly into the ball."""
         radii = self.radius * unit[:, :1] ** (1 / len(self.axes))
         return self.centre + radii * directions(unit[:, 1:], len(self.axes))
 
     def section(self, axis: int, position: float) -> "Ball | None":
-        """The ball in which a plane cuts it, if it does."""
+        """The ball in which the plane at `position` along `axis` cuts this one, if it does."""
         kept = np.array(self.axes) != axis
         square = self.radius**2 - float(((position - self.centre[~kept]) ** 2).sum())
         if square <= 1e-12 * self.radius**2:
@@ -60,7 +65,7 @@ class Ball(Surface):
 
 
 def directions(unit: np.ndarray, count: int) -> Points:
-    """Unit vectors of `count` components, by a map that keeps areas."""
+    """Map points of a unit cube uniformly onto the unit sphere in `count` dimensions."""
     if count not in (2, 3):
         return unit_length(scipy.special.ndtri(np.clip(unit[:, :count], 1e-16, 1 - 1e-16)) + 1e-300)
     angle = 2 * np.pi * unit[:, 0]

@@ -1,4 +1,4 @@
-"""What every shape can do. Its points have all the domain's coordinates, of which it reads some."""
+"""The interface of shapes and their surfaces, and helpers for bounds and normals."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,15 +10,18 @@ Points = Float[np.ndarray, "points dim"]
 Mask = Bool[np.ndarray, " points"]
 Bounds = Float[np.ndarray, "2 dim"]
 
-_ONE_WAY = 0.94  # the mean of two unit normals that are 40° apart
+_SAME_DIRECTION = 0.94  # the mean of two unit normals that are 40° apart
 
 
 class Shape:
-    """It extends along all but its `axes`, lies within `bounds`, and ends only on `surfaces`."""
+    """A set of points, which lies within `bounds` and whose boundary lies on its `surfaces`.
+
+    It depends on the coordinates `axes` alone, and extends along all the others.
+    """
 
     axes: list[int]
     bounds: Bounds
-    cost = 1  # of its work on a point, against that of a ball
+    cost = 1  # of testing a point, relative to that for a ball
 
     @property
     def surfaces(self) -> Sequence["Surface"]:
@@ -28,8 +31,11 @@ class Shape:
         raise NotImplementedError
 
 
-class Drawn(NamedTuple):
-    """Points in a surface's own axes, from these `rows` of n, each standing for `area` / n."""
+class SurfaceSample(NamedTuple):
+    """Points and normals that were drawn on a surface, in the surface's own axes.
+
+    Each came from one of these `rows` of the n that were offered, and stands for `area` / n.
+    """
 
     points: Points
     normals: Points
@@ -38,7 +44,7 @@ class Drawn(NamedTuple):
 
 
 class Surface(Shape):
-    """A shape that is not made of others. Its normals have unit length, and point either way."""
+    """A shape that is not made of others. Its normals have unit length and either sign."""
 
     parameters: int  # the columns that `draw` reads
     ordered = True  # whether well-spread rows give well-spread points
@@ -47,12 +53,12 @@ class Surface(Shape):
     def surfaces(self) -> Sequence["Surface"]:
         return [self]
 
-    def draw(self, unit: Float[np.ndarray, "rows parameters"], within: Bounds) -> Drawn:
-        """Points that are uniform by area if `unit` is in its cube. They cover all `within`."""
+    def draw(self, unit: Float[np.ndarray, "rows parameters"], within: Bounds) -> SurfaceSample:
+        """Map points of the unit cube uniformly onto the surface, or its part `within` bounds."""
         raise NotImplementedError
 
     def nearest(self, points: Points, reach: float) -> tuple[Points, Points]:
-        """In its own axes, the nearest points on it, and their normals, which are NaN at a corner.
+        """The nearest points of the surface, in its own axes, and their normals (NaN at a corner).
 
         A point that is further away than `reach` may be given as NaN.
         """
@@ -60,26 +66,27 @@ class Surface(Shape):
 
 
 def bounds_along(axes: Sequence[int], ends: Float[np.ndarray, "2 axes"], dimension: int) -> Bounds:
+    """Bounds that are `ends` along `axes`, and infinite along the other coordinates."""
     bounds = np.repeat([[-np.inf], [np.inf]], dimension, axis=1)
     bounds[:, axes] = ends
     return bounds
 
 
 def overlap(*bounds: Bounds) -> Bounds:
-    """Its low end is above its high end if there is none."""
+    """The intersection of boxes. If it is empty, some low end is above its high end."""
     return np.array([np.max(bounds, axis=0)[0], np.min(bounds, axis=0)[1]])
 
 
 def unit_length(vectors: Points) -> Points:
-    """NaN in place of a zero vector."""
+    """Scale each of `vectors` to length 1. A zero vector gives NaN."""
     with np.errstate(all="ignore"):
         scaled = vectors / np.abs(vectors).max(axis=1, keepdims=True)
         return scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
 
 
 def common_normals(owners: np.ndarray, normals: Points, count: int) -> Points:
-    """For each of `count` points the mean of its `normals`; NaN if they differ, as at a corner."""
+    """The mean of each point's `normals`, or NaN where they differ, as at a corner."""
     sums = np.zeros((count, normals.shape[1]))
     np.add.at(sums, owners, normals)
-    agree = np.linalg.norm(sums, axis=1) > _ONE_WAY * np.bincount(owners, minlength=count)
+    agree = np.linalg.norm(sums, axis=1) > _SAME_DIRECTION * np.bincount(owners, minlength=count)
     return np.where(agree[:, None], unit_length(sums), np.nan)

@@ -1,4 +1,4 @@
-"""Unions, intersections and complements."""
+"""Unions, intersections and complements of shapes."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,10 @@ from pinntk.geometry.shapes.base import Mask, Points, Shape, Surface, bounds_alo
 
 class _Combined(Shape):
     def __init__(self, *parts: Shape) -> None:
-        self.parts, self.cost = parts, max(part.cost for part in parts)
+        self.parts = parts
+        self.cost = max(part.cost for part in parts)
         self.axes = sorted({axis for part in parts for axis in part.axes})
-        self._each = np.array([part.bounds for part in parts])
+        self._part_bounds = np.array([part.bounds for part in parts])
 
     @property
     def surfaces(self) -> Sequence[Surface]:
@@ -22,7 +23,7 @@ class Intersection(_Combined):
     def __init__(self, *parts: Shape) -> None:
         nested = (p.parts if isinstance(p, Intersection) else [p] for p in parts)
         super().__init__(*(part for some in nested for part in some))
-        self.bounds = overlap(*self._each)
+        self.bounds = overlap(*self._part_bounds)
 
     def contains(self, points: Points) -> Mask:
         inside = np.ones(len(points), bool)
@@ -37,13 +38,17 @@ class Intersection(_Combined):
 class Union(_Combined):
     def __init__(self, *parts: Shape) -> None:
         super().__init__(*parts)
-        self.bounds = np.array([self._each[:, 0].min(axis=0), self._each[:, 1].max(axis=0)])
+        self.bounds = np.array(
+            [self._part_bounds[:, 0].min(axis=0), self._part_bounds[:, 1].max(axis=0)]
+        )
 
     def contains(self, points: Points) -> Mask:
-        """Only the parts near the points are asked, since a plate may have hundreds of holes."""
+        # Only the parts near the points are tested, since a plate may have hundreds of holes.
         low, high = points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
         inside = np.zeros(len(points), bool)
-        for k in np.flatnonzero(((self._each[:, 0] <= high) & (self._each[:, 1] >= low)).all(1)):
+        for k in np.flatnonzero(
+            ((self._part_bounds[:, 0] <= high) & (self._part_bounds[:, 1] >= low)).all(1)
+        ):
             inside |= self.parts[k].contains(points)
         return inside
 

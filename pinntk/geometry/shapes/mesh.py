@@ -14,11 +14,13 @@ from pinntk.util.sampling import sample
 
 # Rays run along an odd direction, so that none meets an edge. trimesh's own rays cannot tell the
 # two sides of a wall within 1e-6 of it.
-_TURN = Rotation.from_rotvec([0.0137, 0.0291, 0.0173]).as_matrix()
+_ROTATION = Rotation.from_rotvec([0.0137, 0.0291, 0.0173]).as_matrix()
 _AT_ONCE = 2**15
 
 
 class Mesh(Faceted):
+    """The inside of a closed mesh: the points whose rays cross it an odd number of times."""
+
     cost = 16
 
     def __init__(
@@ -26,7 +28,8 @@ class Mesh(Faceted):
     ) -> None:
         mesh = trimesh.Trimesh(vertices, triangles, process=False)
         edges, uses = np.unique(mesh.edges_sorted, axis=0, return_counts=True)
-        if len(loose := edges[(uses % 2 == 1) & (edges[:, 0] != edges[:, 1])]):
+        loose = edges[(uses % 2 == 1) & (edges[:, 0] != edges[:, 1])]
+        if len(loose):
             start, end = (_place(vertices[k]) for k in loose[0])
             raise InputError(
                 f"the mesh is not closed: {len(loose):,} of its edges lack a triangle on one side, "
@@ -35,7 +38,7 @@ class Mesh(Faceted):
         if not mesh.area > 0:
             raise InputError("the mesh has no triangle with an area")
         super().__init__(axes, mesh.triangles, mesh.triangles_cross / 2, dimension)
-        self._turned = self.corners @ _TURN
+        self._turned = self.corners @ _ROTATION
         self._shadows = shapely.STRtree(shapely.polygons(self._turned[:, :, :2]))
         if mesh.is_winding_consistent:
             self._require_one_body_at_a_place(1e-6 * mesh.scale)
@@ -46,9 +49,10 @@ class Mesh(Faceted):
         return self._windings(points[:, self.axes]) % 2 == 1
 
     def _windings(self, points: Points) -> np.ndarray:
-        """The crossings of a ray from each point, each counted with the sign of its facet."""
-        counts, turned = np.zeros(len(points), int), points @ _TURN
-        normals = self._normals @ _TURN
+        """Count the crossings of a ray from each point, each with the sign of its facet."""
+        counts = np.zeros(len(points), int)
+        turned = points @ _ROTATION
+        normals = self._normals @ _ROTATION
         for start in range(0, len(points), _AT_ONCE):
             some = turned[start : start + _AT_ONCE]
             owners, facets = self._shadows.query(shapely.points(some[:, :2]), "intersects")
@@ -58,29 +62,32 @@ class Mesh(Faceted):
         return counts
 
     def _sides(self, step: float) -> np.ndarray:
-        """1 for each facet whose normal points out of the solid, and else -1."""
+        """Give 1 for each facet whose normal points out of the solid, and -1 for the others."""
         return 1 - 2 * (self._windings(self.corners.mean(axis=1) + step * self._normals) % 2)
 
     def _require_one_body_at_a_place(self, step: float) -> None:
         some = sample(len(self.corners), 4096)
         centres, steps = self.corners[some].mean(axis=1), step * self._normals[some]
         points = np.vstack([centres + steps, centres - steps])
-        if (twice := np.abs(self._windings(points)) > 1).any():
+        twice = np.abs(self._windings(points)) > 1
+        if twice.any():
             raise InputError(
                 f"the mesh encloses {_place(points[twice.argmax()])} twice: its bodies overlap, or "
                 "a cavity's triangles face the solid. Give each as a shape, and join them in "
                 "`region`"
             )
 
-    def _feet(self, points: Points, reach: float) -> tuple[np.ndarray, np.ndarray, Points]:
+    def _projections(self, points: Points, reach: float) -> tuple[np.ndarray, np.ndarray, Points]:
         owners, near = self._shadows.query(
-            shapely.points((points @ _TURN)[:, :2]), "dwithin", reach
+            shapely.points((points @ _ROTATION)[:, :2]), "dwithin", reach
         )
         # In units of each triangle, since trimesh's tolerances are absolute.
-        origins, sizes = self.corners[near, :1], np.sqrt(self._sizes[near])[:, None, None]
-        given = ((a - origins) / sizes for a in (self.corners[near], points[owners, None]))
-        feet = trimesh.triangles.closest_point(next(given), next(given)[:, 0])
-        return owners, near, origins[:, 0] + sizes[:, 0] * feet
+        origins = self.corners[near, :1]
+        sizes = np.sqrt(self._sizes[near])[:, None, None]
+        triangles = (self.corners[near] - origins) / sizes
+        targets = (points[owners, None] - origins) / sizes
+        projections = trimesh.triangles.closest_point(triangles, targets[:, 0])
+        return owners, near, origins[:, 0] + sizes[:, 0] * projections
 
 
 def _place(point: np.ndarray) -> str:

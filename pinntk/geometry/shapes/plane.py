@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pinntk.geometry.shapes.base import Bounds, Drawn, Mask, Points, Surface, bounds_along
+from pinntk.geometry.shapes.base import Bounds, Mask, Points, Surface, SurfaceSample, bounds_along
 from pinntk.geometry.shapes.combined import Intersection
 
 
 class Plane(Surface):
-    """All below `position` if it is the `high` end, and else all above."""
+    """The half-space below `position` along `axis` if that is its `high` end, or else above."""
 
     parameters = 0
 
@@ -22,15 +22,15 @@ class Plane(Surface):
         along = points[:, self.axes[0]]
         return along <= self.position if self.high else along >= self.position
 
-    def draw(self, unit: np.ndarray, within: Bounds) -> Drawn:
-        return Drawn(*self.nearest(unit, 0), np.arange(len(unit)), 1.0)
+    def draw(self, unit: np.ndarray, within: Bounds) -> SurfaceSample:
+        return SurfaceSample(*self.nearest(unit, 0), np.arange(len(unit)), 1.0)
 
     def nearest(self, points: Points, reach: float) -> tuple[Points, Points]:
         return np.full((len(points), 1), self.position), np.ones((len(points), 1))
 
 
 def box(ends: Mapping[int, tuple[float, float]], dimension: int) -> Intersection:
-    """Its parts are the low and then the high face of each axis."""
+    """A box as an intersection, whose parts are the low and then the high face of each axis."""
     return Intersection(
         *(Plane(a, ends[a][high], bool(high), dimension) for a in ends for high in (0, 1))
     )

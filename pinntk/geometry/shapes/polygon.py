@@ -12,7 +12,7 @@ from pinntk.geometry.shapes.facets import Faceted
 
 
 class Polygon(Faceted):
-    """Its vertices may run either way round, and the last may repeat the first."""
+    """A polygon, whose vertices may run either way round. The last may repeat the first."""
 
     cost = 2
 
@@ -36,7 +36,7 @@ class Polygon(Faceted):
     def contains(self, points: Points) -> Mask:
         return shapely.intersects_xy(self._polygon, points[:, self.axes])
 
-    def _feet(self, points: Points, reach: float) -> tuple[np.ndarray, np.ndarray, Points]:
+    def _projections(self, points: Points, reach: float) -> tuple[np.ndarray, np.ndarray, Points]:
         edges, places = shapely.linestrings(self.corners), shapely.points(points)
         owners, near = shapely.STRtree(edges).query(places, "dwithin", reach)
         lines = shapely.shortest_line(edges[near], places[owners])

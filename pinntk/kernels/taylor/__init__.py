@@ -1,1 +1,1 @@
-"""The tuned engine: truncated Taylor series carried through the layers of a perceptron."""
+"""The Taylor engine: infinite-width kernels by truncated Taylor series through the layers."""

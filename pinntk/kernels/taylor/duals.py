@@ -1,4 +1,4 @@
-"""One activation layer of the kernel recursion, on Taylor series.
+"""One activation layer of the infinite-width kernel's recursion, on Taylor series.
 
 For (u, v) Gaussian with variances q, q′ and covariance c, a layer needs E[φ(u) φ(v)] and
 E[φ′(u) φ′(v)]. `side` does the work that depends on one variance, once for each row, and `pair`
@@ -21,20 +21,21 @@ from pinntk.kernels.taylor.mehler import Feature, Wanted
 from pinntk.kernels.taylor.moments import moments
 from pinntk.networks.activations import Mixture, mixture
 
-Side = dict[str, Any]  # its leaves are Jets
+RowSeries = dict[str, Any]  # what `side` gives; its leaves are Jets
 
 
 def dual(activation: str, dtype: np.dtype) -> "SineDual | MixtureDual":
+    """The dual activation, which computes E[φ φ] and E[φ′ φ′] for the φ of this name."""
     return SineDual() if activation == "sin" else MixtureDual(mixture(activation, dtype))
 
 
 class SineDual:
-    """The two expectations are (exp(c − m) ∓ exp(−c − m)) / 2, with m = (q + q′) / 2."""
+    """The dual of sin: the expectations are (exp(c − m) ∓ exp(−c − m)) / 2, m = (q + q′) / 2."""
 
-    def side(self, q: Jet) -> Side:
+    def side(self, q: Jet) -> RowSeries:
         return {"half": q.scaled(-0.5)}
 
-    def pair(self, left: Side, c: Jet, right: Side) -> tuple[Jet, Jet]:
+    def pair(self, left: RowSeries, c: Jet, right: RowSeries) -> tuple[Jet, Jet]:
         mean = left["half"] + right["half"]
         near, far = (_half_exp(mean + signed) for signed in (c, c.scaled(-1.0)))
         return near + far.scaled(-1.0), near + far
@@ -48,9 +49,9 @@ def _half_exp(jet: Jet) -> Jet:
 
 @dataclasses.dataclass(frozen=True)
 class MixtureDual:
-    """The expectations of a `Mixture`, expanded in ν = 1 / (q + s₀) and ρ = c √(ν ν′).
+    """The dual of a `Mixture`, as a series in ν = 1 / (q + s₀) and ρ = c √(ν ν′).
 
-    The moments are homogeneous, so with κ = s − s₀,
+    The `moments` R are homogeneous, so with κ = s − s₀,
 
         R_pr(q + s, q′ + t, c) = ν^((p−1)/2) ν′^((r−1)/2) R_pr(1 + κ ν, 1 + κ′ ν′, ρ).
 
@@ -61,7 +62,7 @@ class MixtureDual:
 
     mixture: Mixture
 
-    def side(self, q: Jet) -> Side:
+    def side(self, q: Jet) -> RowSeries:
         total = q.shifted(self.mixture.reference)
         alive = None
         if self.mixture.reference == 0 and q.algebra.degree == 0:
@@ -78,11 +79,12 @@ class MixtureDual:
             factors |= {(p, u): _times(scale, step) for u, step in enumerate(steps, start=1)}
         return {"root": raised(total, -0.5, powers), "factors": factors}
 
-    def pair(self, left: Side, c: Jet, right: Side) -> tuple[Jet, Jet]:
+    def pair(self, left: RowSeries, c: Jet, right: RowSeries) -> tuple[Jet, Jet]:
         rho = left["root"] * (c * right["root"])
         if rho.constant.ndim > 1:  # a tile; for rows alone, more loops only take longer to compile
             rho = rho.stored()
-        degree, powers = c.algebra.degree, rho.powers()
+        degree = c.algebra.degree
+        powers = rho.powers()
         wanted = tuple(
             (f, g, n)
             for f in left["factors"]
@@ -113,7 +115,7 @@ class MixtureDual:
     def _sums(
         self, wanted: tuple[Wanted, ...], nu: Array, rho: Array, nu_right: Array
     ) -> dict[Wanted, Array]:
-        """See `mehler.sums`. A mixture of one term has them in closed form."""
+        """The sums over the mixture, as in `mehler.sums`, or in closed form for a single term."""
         parts = self.mixture
         if len(parts.variances) > 1:
             return dict(

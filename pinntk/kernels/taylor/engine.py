@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness, square_tile
 from pinntk.kernels.fusion import stored
-from pinntk.kernels.taylor.duals import Side, dual
+from pinntk.kernels.taylor.duals import RowSeries, dual
 from pinntk.kernels.taylor.frames import frame
 from pinntk.kernels.taylor.jets import Jet, product_cost
 from pinntk.networks.description import Network
@@ -24,9 +24,9 @@ from pinntk.util.pytrees import pytree, static
 
 @pytree
 @dataclasses.dataclass(frozen=True)
-class _Rows:
+class _PreparedRows:
     geometry: Any
-    sides: Side  # stacked over the hidden layers
+    sides: RowSeries  # stacked over the hidden layers
     indices: Indices = static()
     fields: int = static()
 
@@ -34,11 +34,14 @@ class _Rows:
 @pytree
 @dataclasses.dataclass(frozen=True)
 class TaylorKernel(Kernel):
-    """With E = E[φ φ] and Ė = E[φ′ φ′] under the previous layer's covariance c, each layer is
+    """The NNGP covariance c or the NTK Θ of a perceptron (Jacot, Gabriel and Hongler, 2018).
+
+    With E = E[φ φ] and Ė = E[φ′ φ′] under the previous layer's covariance c, each layer is
 
         c ← w E + b + skip · c,        Θ ← w̄ E + b̄ + (w Ė + skip) · Θ,
 
-    and a row of `table` holds its (w, b, w̄, b̄, skip). The first layer has E = e·e′, summed.
+    and a row of `table` holds its (w, b, w̄, b̄, skip). The first layer has E = e·e′, for the
+    embedded inputs e and e′.
     """
 
     embedding: Embedding
@@ -67,26 +70,28 @@ class TaylorKernel(Kernel):
         fastest = (44 if size <= 64 else 12) if on_cpu() else 4096
         return square_tile(fastest, numbers, a)
 
-    def prepare(self, atoms: Atoms, partner: Indices) -> _Rows:
+    def prepare(self, atoms: Atoms, partner: Indices) -> _PreparedRows:
         fields = atoms.coefficients.shape[1]
         chosen = frame(atoms.indices, partner, self.embedding.affine, fields)
         square, geometry = chosen.rows(self.embedding, atoms)
         activation = dual(self.activation, atoms.points.dtype)
 
-        def layer(q: Jet, row: Array) -> tuple[Jet, Side]:
+        def layer(q: Jet, row: Array) -> tuple[Jet, RowSeries]:
             side = activation.side(q)
             value, _ = activation.pair(side, q, side)
             return self._affine(value, row[0], row[1], row[4], q), _each(side, Jet.bare)
 
         first = square.scaled(self.table[0, 0]).shifted(self.table[0, 1]).filled((len(atoms),))
-        return _Rows(geometry, lax.scan(layer, first, self.table[1:])[1], atoms.indices, fields)
+        return _PreparedRows(
+            geometry, lax.scan(layer, first, self.table[1:])[1], atoms.indices, fields
+        )
 
-    def tile(self, left: _Rows, right: _Rows) -> Array:
+    def tile(self, left: _PreparedRows, right: _PreparedRows) -> Array:
         chosen = frame(left.indices, right.indices, self.embedding.affine, left.fields)
         product = chosen.product(left.geometry, right.geometry)
         activation = dual(self.activation, product.constant.dtype)
 
-        def lifted(side: Side, rename: Any, axis: int) -> Side:
+        def lifted(side: RowSeries, rename: Any, axis: int) -> RowSeries:
             return _each(side, lambda jet: jet.moved(product.algebra, rename, axis))
 
         def layer(state: tuple[Jet, ...], inputs: Any) -> tuple[tuple[Jet, ...], None]:
@@ -115,7 +120,7 @@ class TaylorKernel(Kernel):
         return result + previous.scaled(skip) if self.skips else result
 
 
-def _each(side: Side, change: Callable[[Jet], Jet]) -> Side:
+def _each(side: RowSeries, change: Callable[[Jet], Jet]) -> RowSeries:
     return jax.tree.map(change, side, is_leaf=lambda node: isinstance(node, Jet))
 
 

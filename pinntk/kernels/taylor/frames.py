@@ -45,7 +45,7 @@ def frame(
 
 @dataclasses.dataclass(frozen=True)
 class Coordinates:
-    """Series in δx and δx′, with just the monomials that the two operators reach."""
+    """The frame of series in δx and δx′, with just the monomials that the two operators reach."""
 
     left: Indices
     right: Indices
@@ -85,7 +85,7 @@ class Coordinates:
 
 
 def _inner(u: Array, v: Array) -> Array:
-    """u vᵀ. A short sum is written out, so that it fuses with its neighbours."""
+    """The product u vᵀ. A short sum is written out, so that it fuses with its neighbours."""
     if u.shape[1] > 3:
         return u @ v.T
     return sum(u[:, k, None] * v[None, :, k] for k in range(u.shape[1]))  # type: ignore[return-value]
@@ -93,7 +93,7 @@ def _inner(u: Array, v: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class Collapsed:
-    """For operators up to order 2: each row's own sum of derivatives is a single term.
+    """A frame for operators up to order 2, in which a row's sum of derivatives is a single term.
 
     Beside it a side carries only the first derivatives that its product rule needs: d + 2 terms
     for a Laplacian, and 3 for u_t − u_xx. A side's variables are δx, then one for each field's sum.
@@ -105,7 +105,7 @@ class Collapsed:
 
     @functools.cached_property
     def algebra(self) -> Algebra:
-        """Without its weights, which come with the rows."""
+        """The algebra of the series, without the weights of its folds, which the rows supply."""
         left, right = self._side(self.left), self._side(self.right)
 
         def pairs(first: Indices, second: Indices) -> Indices:
@@ -123,7 +123,7 @@ class Collapsed:
 
     @property
     def cost(self) -> int:
-        """Multiplications in a product. Those of a sum are repeated for each field."""
+        """The number of multiplications in a product. Those of a sum recur for each field."""
         lower, sums = [], []
         for keys in (self.left, self.right):
             seconds = [key for key in keys if sum(key) == 2]
@@ -151,14 +151,15 @@ class Collapsed:
         return (0,) * len(key) + key
 
     def rows(self, embedding: Embedding, atoms: Atoms) -> tuple[Jet, Any]:
-        """As `Coordinates.rows`, with the weights of the folds too."""
+        """The series of |e|² for rows on the left, and their streams, values and folds' weights."""
         keys, sums = self.left, self._sums(self.left)
         table = jax.vmap(lambda x: derivatives(embedding, x, keys))(atoms.points)
         coefficients = atoms.over(keys).coefficients.astype(table.dtype)
         weights = tuple(
             coefficients[:, f, i] * multi.factorial(key)
             for i, key in enumerate(keys)
-            for f in range(self.fields * (sum(key) == 2))
+            if sum(key) == 2
+            for f in range(self.fields)
         )
         side = dataclasses.replace(self._side(keys), weights=weights)
         streams = {
@@ -202,7 +203,7 @@ class Collapsed:
 
 @dataclasses.dataclass(frozen=True)
 class Invariants:
-    """Series in the changes of q = |z|², c = z·z′ and q′ = |z′|², for z affine in x.
+    """The frame of series in the changes of q = |z|², c = z·z′ and q′ = |z′|², for z affine in x.
 
     Their size depends on the operators' orders but not on the dimension: 27 terms at order 2.
     """
@@ -223,7 +224,7 @@ class Invariants:
         return (0, 0, *key)
 
     def rows(self, embedding: Embedding, atoms: Atoms) -> tuple[Jet, Any]:
-        """The series of q, then z, its monomials, and the moments L[δqⁱ δz^γ] for i = 0, 1, …"""
+        """The series of q, with z, its monomials, and the moments L[δqⁱ δz^γ] for i = 0, 1, …"""
         z = jax.vmap(embedding)(atoms.points)
         order = multi.order(self.left)
         factorials = np.array([multi.factorial(key) for key in self.left], z.dtype)
@@ -247,13 +248,13 @@ class Invariants:
         return self.algebra.jet({(0, 0, 0): c, (0, 1, 0): jnp.ones_like(c)})
 
     def apply(self, series: Jet, left: Any, right: Any) -> Array:
-        """Expands δc = z′·δz + z·δz′ + δz·δz′, with powers a, b and n of its three parts."""
+        """Apply the rows, by expanding δc = z′·δz + z·δz′ + δz·δz′ in powers a, b and n."""
         (_, monomials, moments), (_, monomials_right, moments_right) = left, right
         orders = multi.order(self.left), multi.order(self.right)
 
         @functools.cache
         def unshared(on_left: bool, i: int, a: int) -> Array:
-            """L[δqⁱ (z′·δz)ᵃ] for each field, as [fields, left rows, right rows]."""
+            """The values L[δqⁱ (z′·δz)ᵃ], as [fields, left rows, right rows]."""
             keys = self.left if on_left else self.right
             (moment, monomial), weights = _splits(keys, self._both, a)
             if on_left:
@@ -289,15 +290,16 @@ class Invariants:
 
 
 def _monomials(z: Array, keys: Indices) -> Array:
-    """z^γ for each γ of `keys`, as [rows, keys]."""
-    degree, ones = max(multi.order(keys), 1), z.shape[1]
+    """The monomials z^γ for each γ of `keys`, as [rows, keys]."""
+    degree = max(multi.order(keys), 1)
+    ones = z.shape[1]  # the number of a column of ones, which pads the lower degrees
     axes = np.array([multi.to_axes(key) + (ones,) * (degree - sum(key)) for key in keys])
     padded = jnp.concatenate([z, jnp.ones_like(z[:, :1])], axis=1)
     return math.prod(padded[:, column] for column in axes.T)  # type: ignore[return-value]
 
 
 def _times_square(moments: Array, z: Array, keys: Indices) -> Array:
-    """From L[f δz^γ] to L[f δq δz^γ], with δq = Σ (2 z_e δz_e + δz_e²)."""
+    """Turn the moments L[f δz^γ] into L[f δq δz^γ], where δq = Σ (2 z_e δz_e + δz_e²)."""
     place = {key: i for i, key in enumerate(keys)}
     factors = jnp.concatenate([2 * z, jnp.ones_like(z)], axis=1)
     steps = [
@@ -328,15 +330,17 @@ def _splits(keys: Indices, both: Indices, a: int) -> tuple[np.ndarray, np.ndarra
 def _shared_splits(
     left: Indices, right: Indices, both: Indices, a: int, b: int, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The terms δz^(μ+γ) z^ν δz′^(ν+γ) z′^μ of (z′·δz)ᵃ (z·δz′)ᵇ (δz·δz′)ⁿ, likewise."""
+    """The terms δz^(μ+γ) z^ν δz′^(ν+γ) z′^μ of (z′·δz)ᵃ (z·δz′)ᵇ (δz·δz′)ⁿ, as in `_splits`."""
     in_right, in_both = ({key: i for i, key in enumerate(keys)} for keys in (right, both))
     tails = [key for key in right if sum(key) == b]
     places, weights = [], []
     for i, key in enumerate(left):
-        for gamma in multi.below(key) if sum(key) == a + n else ():
-            mu = multi.subtract(key, gamma)
-            for nu in tails if sum(gamma) == n else ():
-                if (j := in_right.get(multi.add(nu, gamma))) is not None:
-                    places.append((i, in_both[nu], j, in_both[mu]))
-                    weights.append(_multinomial(mu) * _multinomial(nu) * _multinomial(gamma))
+        if sum(key) != a + n:
+            continue
+        for gamma, nu in itertools.product(multi.below(key), tails):
+            j = in_right.get(multi.add(nu, gamma))
+            if sum(gamma) == n and j is not None:
+                mu = multi.subtract(key, gamma)
+                places.append((i, in_both[nu], j, in_both[mu]))
+                weights.append(_multinomial(mu) * _multinomial(nu) * _multinomial(gamma))
     return np.array(places, int).reshape(-1, 4).T, np.array(weights)

@@ -28,7 +28,7 @@ _LARGEST_UNROLLED = 200  # multiplications in one product
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Algebra:
-    """Polynomials modulo every monomial outside `keys`, an ordered set of exponents.
+    """An algebra of truncated series, which keep only the monomials with exponents in `keys`.
 
     Where only a weighted sum of some monomials matters, one key holds that sum: `folds` has pairs
     of such a monomial and its key, and `weights` follows them. A product then first has any of
@@ -41,7 +41,7 @@ class Algebra:
     weights: tuple[Array, ...] = ()
 
     @property
-    def reach(self) -> Indices:
+    def product_keys(self) -> Indices:
         return self.unfolded or self.keys
 
     @functools.cached_property
@@ -58,24 +58,26 @@ class Algebra:
         return Jet(jnp.stack(jnp.broadcast_arrays(*values)) if self.packed else values, keys, self)
 
     def folded(self, terms: dict[Index, Array]) -> "Jet":
+        """The series with these `terms`, after each folded monomial is added to its sum."""
         for (monomial, total), weight in zip(self.folds, self.weights, strict=True):
             for key, value in list(terms.items()):
                 rest = multi.subtract(key, monomial)
-                if min(rest) >= 0 and (target := multi.add(rest, total)) in self.unfolded:
+                target = multi.add(rest, total)
+                if min(rest) >= 0 and target in self.unfolded:
                     term = lax.mul(weight, value)
                     terms[target] = lax.add(terms[target], term) if target in terms else term
         return self.jet({key: terms[key] for key in self.keys if key in terms})
 
 
 def product_cost(keys: Indices) -> int:
-    """Multiplications in the product of two full series."""
+    """The number of multiplications in the product of two full series."""
     return sum(math.prod(n + 1 for n in key) for key in keys)
 
 
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Jet:
-    """Σ values[i] · ε^keys[i]. Absent keys are zero, and all values have the same rank."""
+    """A truncated series Σ values[i] · ε^keys[i], whose values all have the same rank."""
 
     values: Any
     keys: Indices = dataclasses.field(metadata={"static": True})
@@ -95,7 +97,7 @@ class Jet:
         return self if self.algebra.packed else Jet(stored(self.values), self.keys, self.algebra)
 
     def bare(self) -> "Jet":
-        """Without the arrays of its algebra, to be kept until it is `moved`."""
+        """This series without the arrays of its algebra, to be kept until it is `moved`."""
         return Jet(self.values, self.keys, Algebra(self.algebra.keys))
 
     def scaled(self, factor: Array | float) -> "Jet":
@@ -115,7 +117,7 @@ class Jet:
         return algebra.jet({rename(key): lax.expand_dims(value, [axis]) for key, value in terms})
 
     def filled(self, shape: tuple[int, ...]) -> "Jet":
-        """With every key and one shape, as the carry of a `scan` must be."""
+        """This series with every key and one shape, as the carry of a `scan` must have."""
         zero = jnp.zeros(shape, self.constant.dtype)
         keys = self.algebra.keys
         if self.algebra.packed:
@@ -140,7 +142,7 @@ class Jet:
         return padded[np.array([place.get(key, len(place)) for key in keys])]
 
     def __mul__(self, other: "Jet") -> "Jet":
-        keys, table = _product_table(self.algebra.reach, self.keys, other.keys)
+        keys, table = _product_table(self.algebra.product_keys, self.keys, other.keys)
         if self.algebra.packed:
             out, left, right = np.array(table).T
             terms = self.values[left] * other.values[right]
@@ -153,20 +155,20 @@ class Jet:
         return self.algebra.folded(dict(zip(keys, values.values(), strict=True)))
 
     def powers(self) -> list["Jet"]:
-        """δ, δ², … up to the algebra's degree, where δ is this series without its constant."""
+        """The powers δ, δ², … up to the algebra's degree, of this series less its constant."""
         if len(self.keys) == 1:
             return []
         powers = [Jet(self.values[1:], self.keys[1:], self.algebra)]
         for n in range(2, self.algebra.degree + 1):
             a, b = powers[n // 2 - 1], powers[(n + 1) // 2 - 1]
-            if not _product_table(self.algebra.reach, a.keys, b.keys)[0]:
+            if not _product_table(self.algebra.product_keys, a.keys, b.keys)[0]:
                 break
             powers.append(a * b)
         return powers
 
 
 def compose(algebra: Algebra, derivatives: Sequence[Array], powers: Sequence[Jet]) -> Jet:
-    """f(a + δ) = Σ f⁽ⁿ⁾(a) δⁿ / n!, from `derivatives` at a and the `powers` of δ."""
+    """The series f(a + δ) = Σ f⁽ⁿ⁾(a) δⁿ / n!, from `derivatives` at a and `powers` of δ."""
     total = algebra.jet({algebra.keys[0]: derivatives[0]})
     for n, (derivative, power) in enumerate(zip(derivatives[1:], powers, strict=False), start=1):
         total += power.scaled(derivative / math.factorial(n))
@@ -174,7 +176,7 @@ def compose(algebra: Algebra, derivatives: Sequence[Array], powers: Sequence[Jet
 
 
 def raised(jet: Jet, exponent: float, powers: Sequence[Jet]) -> Jet:
-    """`jet` to a half-integer `exponent`, given its `powers()`."""
+    """Raise `jet` to a half-integer `exponent`, given its `powers()`."""
     inverse_root = lax.rsqrt(jet.constant)
     derivatives = [lax.integer_pow(inverse_root, round(-2 * exponent))]
     for n in range(len(powers)):
@@ -192,7 +194,8 @@ def _product_table(
     table = []
     for key in kept:
         splits = ((a, multi.subtract(key, a)) for a in multi.below(key) if a in in_left)
-        if pairs := [(len(keys), in_left[a], in_right[b]) for a, b in splits if b in in_right]:
+        pairs = [(len(keys), in_left[a], in_right[b]) for a, b in splits if b in in_right]
+        if pairs:
             keys.append(key)
             table += pairs
     return tuple(keys), table

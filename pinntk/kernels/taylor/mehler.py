@@ -1,4 +1,4 @@
-"""The double sum of moments over a mixture, as a short single sum.
+"""The double sum of Gaussian moments over an activation's mixture, as a short single sum.
 
 With a_i = 1 + κ_i ν and K_m the m-th derivative of ψ₁ at 0, Mehler's formula separates the rows:
 
@@ -35,8 +35,11 @@ _GROUP = 8  # terms added in one pass over the sums
 def sums(
     mixture: Mixture, wanted: tuple[Wanted, ...], nu: Array, rho: Array, nu_right: Array
 ) -> list[Array]:
-    """Σ_ij w_i w_j (κ_i/2)ᵘ (κ_j/2)ᵛ R_{p+2u+n, r+2v+n} / (u! v!) at each (p, u), (r, v), n."""
-    nodes, table, reaches = _series(mixture, wanted, rho.dtype)
+    """The sums over `mixture` for each ((p, u), (r, v), n) that is `wanted`.
+
+    They are Σ_ij w_i w_j (κ_i/2)ᵘ (κ_j/2)ᵛ R_{p+2u+n, r+2v+n} / (u! v!), with R from `moments`.
+    """
+    nodes, table, cutoffs = _series(mixture, wanted, rho.dtype)
     features = sorted({feature for f, g, _ in wanted for feature in (f, g)})
     places = np.array([(features.index(f), features.index(g)) for f, g, _ in wanted]).T
     both = jnp.concatenate([nu.ravel(), nu_right.ravel()])
@@ -52,7 +55,8 @@ def sums(
     t = rho * root
     # Below this floor only the leading term counts, and its power of t is restored at the end.
     size = jnp.clip(jnp.abs(t), math.sqrt(jnp.finfo(t.dtype).eps) / 4, 1)
-    logarithm, middle = jnp.log(size), max(n for _, _, n in wanted) // 2
+    logarithm = jnp.log(size)
+    middle = max(n for _, _, n in wanted) // 2
     trailing = (1,) * t.ndim
 
     def add(group: Array, total: Array) -> Array:
@@ -69,7 +73,7 @@ def sums(
         return sum((left[k] * right[k] * powers[k] for k in range(_GROUP)), total)
 
     # The largest variance of any row sets the number of terms.
-    groups = 1 + (both.min() < reaches).sum()
+    groups = 1 + (both.min() < cutoffs).sum()
     totals = lax.fori_loop(0, groups, add, jnp.zeros((len(wanted), *t.shape), t.dtype))
 
     @functools.cache
@@ -89,7 +93,7 @@ def sums(
 def _sums_jvp(
     mixture: Mixture, wanted: tuple[Wanted, ...], primals: tuple, tangents: tuple
 ) -> tuple[list[Array], list[Array]]:
-    """A sum's derivatives are its neighbours. A loop of varying length cannot be reversed."""
+    """Differentiate `sums` by its neighbouring sums, as its loop cannot run in reverse mode."""
     slopes = [
         {((p, u + 1), (r, v), n): u + 1, ((p, u), (r, v), n + 1): 1, ((p, u), (r, v + 1), n): v + 1}
         for (p, u), (r, v), n in wanted
@@ -104,7 +108,7 @@ def _sums_jvp(
 
 
 def _rows(mixture: Mixture, features: Sequence[Feature], nu: Array) -> tuple[Array, Array, Array]:
-    """a^(−½) for the least a_i of each row, then rates and amplitudes as [i, (features,) rows].
+    """Each row's a^(−½) for its least a_i, and its rates and amplitudes as [i, (features,) rows].
 
     A row's factor in term N is a^(−N/2) Σ_i amplitude_i exp(N rate_i), and no rate is positive.
     """
@@ -123,8 +127,11 @@ def _rows(mixture: Mixture, features: Sequence[Feature], nu: Array) -> tuple[Arr
 def _series(
     mixture: Mixture, wanted: tuple[Wanted, ...], dtype: np.dtype
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In groups: the exponents N, and each sum's constant, split in two lest it overflow. Then,
-    for each group but the last, the ν below which it is not the end."""
+    """The constants of the thinned series, in groups of `_GROUP` terms.
+
+    Returns the exponents N, each sum's constant split in two lest it overflow, and for each group
+    but the last, the ν below which more terms are needed.
+    """
     lowest = min(mixture.weights)
     order = max(max(n, (p + r) // 2 + u + v + n - 1) for (p, u), (r, v), n in wanted)
     nodes, weights = _thinned(lowest, order, dtype)
@@ -146,12 +153,12 @@ def _series(
         ]
         table = np.reshape(sides, (2, len(wanted), -1, _GROUP)).transpose(2, 0, 3, 1).astype(dtype)
     sizes = np.log(weights) + order * np.log1p(nodes)
-    reaches = _reaches(mixture, nodes, sizes, order // 2 + 1, dtype)
-    return nodes.reshape(-1, _GROUP).astype(dtype), table, reaches.astype(dtype)
+    cutoffs = _cutoffs(mixture, nodes, sizes, order // 2 + 1, dtype)
+    return nodes.reshape(-1, _GROUP).astype(dtype), table, cutoffs.astype(dtype)
 
 
 def _thinned(first: int, order: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """A rule for the sum over N = first, first + 2, … of terms like N^order · exp(−τ N), any τ.
+    """Nodes and weights for a sum over N = first, first + 2, … of terms like N^order · exp(−τ N).
 
     Up to `order` its nodes are exact, since there a derivative in ρ must remove the term. It ends
     where the variance is so large that ρ rounds to 1.
@@ -166,7 +173,7 @@ def _thinned(first: int, order: int, dtype: np.dtype) -> tuple[np.ndarray, np.nd
     return first + 2 * (j + extra), 1 + extra * (growth + onset * damping)
 
 
-def _reaches(
+def _cutoffs(
     mixture: Mixture, nodes: np.ndarray, sizes: np.ndarray, start: int, dtype: np.dtype
 ) -> np.ndarray:
     """The least ν at which the terms after each group are negligible on the diagonal.

@@ -23,7 +23,7 @@ Monomials = dict[tuple[int, int, int, int], float]  # (i, j, k, n) → factor of
 def moments(
     orders: Iterable[tuple[int, int]], a: Array, b: Array, c: Array, *, centred: bool, rough: bool
 ) -> dict[tuple[int, int], Array]:
-    """R_pr for each (p, r) of `orders`.
+    """The Gaussian moment R_pr for each (p, r) of `orders`.
 
     `centred` takes ψ′ as Φ − ½. `rough` is for the ReLU itself, whose D vanishes on the diagonal.
     """
@@ -57,7 +57,7 @@ def moments(
 
 @functools.cache
 def _monomials(p: int, r: int) -> Monomials:
-    """2π R_pr. Differentiating in c first and then in a alone gives terms of a single sign."""
+    """The terms of 2π R_pr. Differentiating in c first, then in a alone, gives them one sign."""
     if p < r:
         return {(j, i, k, n): factor for (i, j, k, n), factor in _monomials(r, p).items()}
     seeds = {
@@ -80,7 +80,7 @@ def _monomials(p: int, r: int) -> Monomials:
 
 
 def _arctan(t: Array) -> Array:
-    """arctan on [−1, 1] as a polynomial. XLA's own is a scalar library call on the CPU."""
+    """The arctangent on [−1, 1] as a polynomial. On a CPU, XLA's own is a scalar library call."""
     square = t * t
     total: Array | float
     *lower, total = _arctan_coefficients(22 if t.dtype == jnp.float64 else 10)
@@ -91,7 +91,10 @@ def _arctan(t: Array) -> Array:
 
 @functools.cache
 def _arctan_coefficients(terms: int) -> list[float]:
-    """Powers of t² in 2 Σ (−1)ᵏ (√2 − 1)²ᵏ⁺¹ T₂ₖ₊₁(t) / ((2k + 1) t), expanded exactly."""
+    """The coefficients of arctan(t) / t in powers of t², exactly from its Chebyshev series.
+
+    That is arctan t = 2 Σ (−1)ᵏ (√2 − 1)²ᵏ⁺¹ T₂ₖ₊₁(t) / (2k + 1).
+    """
     ratio = Fraction(math.isqrt(2 * 10**60), 10**30) - 1
     series = [n % 2 * 2 * (-1) ** (n // 2) * ratio**n / max(n, 1) for n in range(2 * terms)]
     return [float(c) for c in np.polynomial.chebyshev.cheb2poly(np.array(series, object))[1::2]]
