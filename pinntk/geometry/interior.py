@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pinntk.errors import InputError
-from pinntk.geometry import spreading
+from pinntk.geometry import candidates
 from pinntk.geometry.shapes.base import Points, unit_length
 from pinntk.geometry.solid import Solid
 from pinntk.geometry.walls import Wall, on_walls
@@ -32,14 +32,14 @@ class Interior:
     @functools.cached_property
     def _envelope(self) -> tuple[Callable[[np.ndarray], Points], float, int]:
         solid = self.solid
-        return spreading.envelope(solid.shape.bounds, list(range(len(solid.sides))), solid.ball)
+        return candidates.envelope(solid.shape.bounds, list(range(len(solid.sides))), solid.ball)
 
     @functools.cached_property
     def _share_inside(self) -> float:
         if (np.diff(self.solid.shape.bounds, axis=0) <= 0).any():
             return 0.0
         fill, _, columns = self._envelope
-        unit = next(spreading.unit_rows(columns, _PROBES, "sobol", np.random.default_rng(0)))
+        unit = next(candidates.unit_rows(columns, _PROBES, "sobol", np.random.default_rng(0)))
         return float(self.solid.shape.contains(fill(unit)).mean())
 
     @property
@@ -51,7 +51,7 @@ class Interior:
             return self._on_chords(count, method, random)
         fill, _, columns = self._envelope
         found, have = [], 0
-        rows = spreading.unit_rows(columns, 1.1 * count / self._share_inside, method, random)
+        rows = candidates.unit_rows(columns, 1.1 * count / self._share_inside, method, random)
         while have < count:
             points = fill(next(rows))
             found.append(points[self.solid.shape.contains(points)])
@@ -76,7 +76,7 @@ class Interior:
         if method == "random":
             kept = random.choice(chords, count, p=weights / weights.sum())
         else:
-            kept = spreading.stratified(points / solid.sides, weights, count)
+            kept = candidates.stratified(points / solid.sides, weights, count)
         # A chord with much weight is taken several times, each at a place of its own.
         anew = starts[kept] + (random.random(count) * lengths[kept])[:, None] * directions[kept]
         again = solid.shape.contains(anew)

@@ -9,8 +9,8 @@ from scipy.stats import qmc
 
 from pinntk.errors import InputError
 from pinntk.geometry.box import Box, Face
+from pinntk.geometry.candidates import shares
 from pinntk.geometry.shapes.base import Mask, Points
-from pinntk.geometry.spreading import shares
 
 Count = int | Mapping[str, int] | None
 

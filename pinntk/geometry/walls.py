@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinntk.errors import InputError
-from pinntk.geometry import spreading
+from pinntk.geometry import candidates
 from pinntk.geometry.shapes.base import Points, Shape, Surface, overlap
 from pinntk.geometry.shapes.plane import Plane
 from pinntk.geometry.solid import Solid
@@ -64,7 +64,7 @@ class Wall:
                 ball = ball.section(axis, surface.position)
                 self.possible &= ball is not None
         others = [axis for axis in range(len(solid.sides)) if axis not in surface.axes]
-        self._fill, self._length, columns = spreading.envelope(self._bounds, others, ball)
+        self._fill, self._length, columns = candidates.envelope(self._bounds, others, ball)
         # The part of the unit cube that candidates come from. It closes in on a wall that is short.
         self._window = np.repeat([[0.0], [1.0]], max(surface.parameters + columns, 1), axis=1)
         touching = (overlap(extent, shape.bounds + margins * solid.gaps) for shape in self.earlier)
@@ -74,7 +74,7 @@ class Wall:
 
     def measure(self, count: int, seed: int) -> None:
         """Estimate the area from about `count` candidates, and narrow the window if few hit."""
-        rows = spreading.unit_rows(
+        rows = candidates.unit_rows(
             self._window.shape[1], count, "sobol", np.random.default_rng(seed)
         )
         tried, found = 0, []
@@ -109,7 +109,7 @@ class Wall:
                 kept = ((np.arange(count) + 0.5) * len(points) / count).astype(int)
                 return points[kept], normals[kept]
         wanted = count if ordered or method == "random" else min(_POOL * count, count + 2**14)
-        rows = spreading.unit_rows(columns, 1.1 * wanted / self.rate, method, random)
+        rows = candidates.unit_rows(columns, 1.1 * wanted / self.rate, method, random)
         left = 4 * _WORK // self.surface.cost + 64 * count  # candidates that may still be tried
         found, have = [], 0
         while have < wanted and left > 0:
@@ -126,7 +126,7 @@ class Wall:
         points, normals = map(np.concatenate, zip(*found, strict=True))
         if wanted == count:
             return points[:count], normals[:count]
-        kept = spreading.stratified(points / self.solid.sides, np.ones(len(points)), count)
+        kept = candidates.stratified(points / self.solid.sides, np.ones(len(points)), count)
         return points[kept], normals[kept]
 
     def near(self, points: Points) -> tuple[np.ndarray, Points, Points]:
@@ -196,7 +196,7 @@ def on_walls(
     walls: Sequence[Wall], count: int, method: str, random: np.random.Generator
 ) -> tuple[Points, Points]:
     """Draw `count` points on `walls` in proportion to their areas, with their outward normals."""
-    shares = spreading.shares(count, [wall.area for wall in walls])
+    shares = candidates.shares(count, [wall.area for wall in walls])
     drawn = [wall.draw(n, method, random) for wall, n in zip(walls, shares, strict=True) if n]
     points, normals = map(np.concatenate, zip(*drawn, strict=True))
     return points, normals

@@ -17,6 +17,7 @@ from jaxtyping import Array
 
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
+from pinntk.util.deadline import check_deadline
 from pinntk.util.devices import is_traced, on_cpu
 from pinntk.util.memory import device_budget
 from pinntk.util.precision import float_type, full_precision_products
@@ -273,7 +274,12 @@ def on_cores(
 
 
 def _shown(items: Sequence[Any], label: str | None) -> Iterable[Any]:
-    return track(items, label) if label and len(items) > 1 else items
+    if not label or len(items) <= 1:
+        yield from items
+        return
+    for item in track(items, label):
+        check_deadline()
+        yield item
 
 
 def _on_devices(

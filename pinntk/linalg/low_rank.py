@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import ArrayLike, Float, Int
 
+from pinntk.util.deadline import check_deadline
 from pinntk.util.progress import track
 
 Factor = Float[np.ndarray, "rank rows"]
@@ -113,6 +114,7 @@ def approximate(
 
     stuck = False  # once all that remains is round-off
     for goal in track(np.geomspace(1, tolerance / 2, 12).tolist(), "Low-rank factor"):
+        check_deadline()
         while not stuck and rank < most:
             needed = unmet()
             if not needed.sum() > goal:
