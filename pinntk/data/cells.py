@@ -122,6 +122,11 @@ def _without_unit(texts: list[str]) -> list[str]:
     return [text.removesuffix(unit).strip() for text in texts]
 
 
+def unit_after(cell: Any) -> str | None:
+    """The unit that follows the number in a cell such as "3.5 kPa"."""
+    return _unit_of(_tidy(cell))
+
+
 def _unit_of(text: str) -> str | None:
     quantity = _QUANTITY.fullmatch(text)
     return quantity[2] if quantity and is_unit(quantity[2]) else None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.data.cells import as_numbers
+from pinntk.data.cells import as_numbers, unit_after
 from pinntk.data.totals import require_no_summary_rows
 from pinntk.errors import InputError
 from pinntk.util import limits
@@ -48,6 +48,14 @@ def from_memory(value: Any) -> Columns:
     require_no_summary_rows(labels, cells, _row)
     numbers = (as_numbers(column, _row) for column in cells)
     return named_columns((key, c if isinstance(c, str) else next(numbers)) for key, c in pairs)
+
+
+def units_in_memory(value: Any) -> dict[str, str]:
+    """The unit that follows the numbers in each column of text, for a table in memory."""
+    is_records = isinstance(value, np.ndarray)
+    pairs = [(name, value[name]) for name in value.dtype.names] if is_records else value.items()
+    found = {str(header).strip(): unit_after(next(iter(column))) for header, column in pairs}
+    return {header: unit for header, unit in found.items() if unit}
 
 
 def _row(index: int) -> str:

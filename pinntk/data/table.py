@@ -11,7 +11,7 @@ import numpy as np
 import pydantic
 
 from pinntk.data import columns as reading
-from pinntk.data import formats, misnamed
+from pinntk.data import formats, misnamed, units
 from pinntk.data.formats.source import Gaps, Source, Use
 from pinntk.errors import InputError, located, suggestion
 from pinntk.operators.columns import as_name, loosely, matched_beside
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pinntk.operators.interpolation import Interpolant
 
 _READING_KEYS = ("rename", "sheet", "axes", "parameters")
-_DUMPED_IF_SET = ("commas", "gaps", "scale", *_READING_KEYS)
+_DUMPED_IF_SET = ("commas", "gaps", "units", "scale", *_READING_KEYS)
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?!\.\.\.")(?:[^"\\]|\\.)*")""")
 
 
@@ -44,14 +44,16 @@ class DecimalCommas(Settings):
 
 
 class DataTable(Settings):
-    """`columns` maps each header to its numbers, or to the reason why it has none to use.
+    """A table of numbers in a study: where its file is, how to read it, and its columns.
 
-    So a column of remarks does no harm until a formula names it. A study fills `columns` from
-    `file`, and opens it again only for a column that its dump left out. `names` stand in for a
-    file's header, and `rename` maps its names to the study's. `sheet` is a workbook's, `axes` is
-    the order of a grid's coordinates, and `parameters` choose among the solutions in a COMSOL
-    export. `scale` has the factors that convert its coordinates to the domain's units. `gaps` has
-    the columns that are NaN in holes, which serve as functions but not as a term's data.
+    `columns` maps each header to its numbers, or to the reason why it has none, so a column of
+    remarks does no harm until a formula names it. A study fills `columns` from `file`, and opens
+    that again only for a column that its dump left out.
+
+    `names` stand in for a file's header, and `rename` maps its names to the study's. `sheet` is a
+    workbook's, `axes` is the order of a grid's coordinates, and `parameters` choose among the
+    solutions in a COMSOL export. `scale` converts coordinates to the domain's units. `commas`,
+    `gaps` and `units` are what the reader found; see `Content`.
     """
 
     file: Annotated[str | None, pydantic.BeforeValidator(_path)] = None
@@ -65,6 +67,7 @@ class DataTable(Settings):
     columns: Annotated[Any, pydantic.PlainValidator(_columns)] = pydantic.Field(None, repr=False)
     commas: DecimalCommas | None = pydantic.Field(None, repr=False)
     gaps: Gaps | None = pydantic.Field(None, repr=False)
+    units: dict[str, str] | None = pydantic.Field(None, repr=False)
 
     @pydantic.model_serializer(mode="wrap")
     def _dump(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -117,6 +120,8 @@ class DataTable(Settings):
                 raise error.quoting(*_QUOTED.findall(str(error))) from None
         commas = content.commas and DecimalCommas(**content.commas)
         read = {"columns": content.columns, "commas": commas, "gaps": content.gaps}
+        if content.units:
+            read["units"] = content.units
         return self.model_copy(update=read)
 
     def completed(
@@ -146,8 +151,13 @@ class DataTable(Settings):
                 "columns": {header: kept[header] for header in self.columns if header in kept},
                 "commas": None,
                 "gaps": {h: column for h, column in (self.gaps or {}).items() if h in kept} or None,
+                "units": {h: unit for h, unit in (self.units or {}).items() if h in kept} or None,
             }
         )
+
+    def unit_of(self, header: str) -> str | None:
+        """The unit that the table states for a column, if it states any."""
+        return (self.units or {}).get(header) or units.in_header(header)
 
     def without_gaps(self, header: str) -> "DataTable":
         """The rows at which this column has a value."""
@@ -225,7 +235,9 @@ def as_table(value: Any) -> DataTable:
         {"file", "columns"} & set(value) or any(isinstance(v, str) for v in value.values())
     ):
         return DataTable.model_validate(value)
-    return DataTable(columns=value)
+    table = DataTable(columns=value)
+    found = reading.units_in_memory(value)
+    return table.model_copy(update={"units": found}) if found else table
 
 
 class Sample(NamedTuple):

@@ -27,11 +27,12 @@ from pinntk.problem.exact import ExactSolution, reference_notes
 from pinntk.problem.layers import layer_notes
 from pinntk.problem.normals import own_normals
 from pinntk.problem.rounding import rounding_notes, sites
-from pinntk.problem.shape_checks import require_sound_shapes
+from pinntk.problem.shape_checks import require_sound_shapes, tiny_shape_notes
 from pinntk.problem.space import SPACE_TABLES, Space
 from pinntk.problem.statement import read_term, require_within_limits
 from pinntk.problem.table_checks import require_fitting_tables, table_notes
 from pinntk.problem.terms import Fields, LossTerm
+from pinntk.problem.value_units import require_agreeing_units, unit_notes, units_in_use
 
 _HELD_OUT_DRAW = 2**31  # a number that no draw of training points reaches
 # Held-out points of a term: in a problem of one coordinate, on a curve, and on anything larger.
@@ -91,12 +92,15 @@ class Problem:
             name: read_term(name, term, self.scope, self.region, space.define)
             for name, term in stated.items()
         }
-        self._require_sound_shapes()
+        if shapes := self._shapes_to_check():
+            require_sound_shapes(*shapes)
         counted = [(self.statements[name], term.points) for name, term in stated.items()]
         require_within_limits(counted, self.scope, self.box, bool(space.ansatz))
         places = {name: self.placed(name, term) for name, term in stated.items()}
         self.terms = [self.term_at(name, *where) for name, where in places.items()]
         self.exact_points = [points for points, _, _ in places.values()]  # in double precision
+        self._units = units_in_use(space, stated, self.statements)
+        require_agreeing_units(self._units)
 
     @classmethod
     def of(cls, study: Any) -> "Problem":
@@ -104,12 +108,13 @@ class Problem:
         tables = {key: getattr(study, key) for key in SPACE_TABLES}
         return cls(study.domain, study.terms, sampling_seed=study.sampling_seed, **tables)
 
-    def _require_sound_shapes(self) -> None:
-        """Checks the shapes, unless they come from another framework's own geometry."""
+    def _shapes_to_check(self) -> tuple[Carved, set[str]] | None:
+        """The region and the shapes that terms name, unless another framework made the region."""
         foreign = any(isinstance(term.equation, Foreign) for term in self.stated.values())
-        if isinstance(self.region, Carved) and self.stated and not foreign:
-            parts = (part for one in self.statements.values() for part in one.parts or ())
-            require_sound_shapes(self.region, {part for part in parts if isinstance(part, str)})
+        if foreign or not self.stated or not isinstance(self.region, Carved):
+            return None
+        parts = (part for one in self.statements.values() for part in one.parts or ())
+        return self.region, {part for part in parts if isinstance(part, str)}
 
     @property
     def unknowns(self) -> dict[str, Array]:
@@ -132,6 +137,9 @@ class Problem:
         trained = np.concatenate(self.exact_points)
         notes = self.layer_notes + rounding_notes(trained, self.box)
         notes += table_notes(self.space.define, self.space.exact, self.box.bounds, self.fields)
+        notes += unit_notes(self._units)
+        if shapes := self._shapes_to_check():
+            notes += tiny_shape_notes(*shapes, max(term.count for term in self.terms))
         if self.exact.scattered:
             notes += reference_notes(self.exact.scattered, self.test_points(), trained, self.box)
         return notes

@@ -11,6 +11,7 @@ from pinntk.geometry.seams import THIN
 from pinntk.geometry.shapes.base import Bounds, Shape
 
 _SPECK = 0.011  # of the domain, which a shape in metres stays under if that is in centimetres
+_SMALL = 0.05  # of the domain; a larger shape gets no note, however few the points are
 _FAR_LARGER = 5.0  # times the domain's side
 _UNITS = "state the shape and [domain] in the same units"
 
@@ -33,6 +34,24 @@ def require_sound_shapes(region: Carved, named: Collection[str]) -> None:
             )
     _require_size(region)
     _require_no_seam(region)
+
+
+def tiny_shape_notes(region: Carved, named: Collection[str], points: int) -> list[str]:
+    """A note for each shape that no term names, and that so many `points` cannot resolve."""
+    box = region.box
+    spacing = np.clip(points ** (-1 / len(box.names)), _SPECK, _SMALL)
+    notes = []
+    for name in region.shape_names:
+        shape = region.shapes[name]
+        axes = [axis for axis in shape.axes if axis != box.time]
+        sizes = np.ptp(shape.bounds[:, axes], axis=0) / (box.high - box.low)[axes]
+        if axes and name not in named and sizes.max() < spacing:
+            notes.append(
+                f"shapes.{name} is too small for the training points to resolve"
+                f"{_extents(shape, box)}, and no term names it. Check that it is in the units of "
+                f'[domain]. If it is meant, give its wall a term of its own, with on = "{name}".'
+            )
+    return notes
 
 
 def _require_a_use_on_the_faces(region: Carved, name: str, named: bool, others_cut: bool) -> None:

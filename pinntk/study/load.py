@@ -22,7 +22,7 @@ from pinntk.util.text_files import decoded
 Source = Study | Mapping[str, Any] | str | os.PathLike[str]
 
 _FILE_KEYS = ("points", "table", "polygon", "mesh")
-_READ_KEYS = ("columns", "commas", "gaps", "vertices", "faces")
+_READ_KEYS = ("columns", "commas", "gaps", "units", "vertices", "faces")
 _ENDLESS_KEY = re.compile(r"(?:\.[\w-]+){50}")
 _QUOTED_TERM = re.compile(
     r"""\s*terms\.("(?:[^"\\]|\\.)*"|'[^']*')(\.[\w.-]+)\s*=(.*)""", re.DOTALL

@@ -95,7 +95,7 @@ def _tables() -> dict[str, list[str]]:
 def _right_key(path: Sequence[str]) -> str:
     tables, key = _tables(), path[-1]
     if len(path) == 4 and path[2] in ("points", "table", "polygon"):
-        keys = [name for name in DataTable.model_fields if name not in ("commas", "gaps")]
+        keys = [name for name in DataTable.model_fields if name not in ("commas", "gaps", "units")]
     elif path[0] == "shapes":
         keys, tables = list((MeshTable if path[3:] else ShapeTable).model_fields), {}
     elif path[0] in ("define", "exact"):

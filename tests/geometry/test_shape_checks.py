@@ -8,6 +8,7 @@ import trimesh
 
 from pinntk.errors import InputError
 from pinntk.jobs import stored_model
+from pinntk.problem.problem import Problem
 from pinntk.problem.space import Space
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
@@ -147,3 +148,18 @@ def test_a_mesh_that_was_stored_without_axes_stays_where_it_was_trained():
     stored = stored_model._study({"study": dump}, {})
     points = Space.of(stored).region.test_points(None)
     np.testing.assert_allclose(np.ptp(points, axis=0), [0.4, 1, 1.6], rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("radius", "on", "noted"),
+    [(3e-4, "boundary", True), (3e-4, "hole", False), (0.3, "boundary", False)],
+)
+def test_a_tiny_hole_that_no_term_names_gets_a_note(radius, on, noted):
+    stated = {
+        "domain": dict.fromkeys("xy", (-1, 1)),
+        "shapes": {"hole": {"ball": {"x": 0, "y": 0}, "radius": radius}},
+        "region": "domain - hole",
+        "terms": {"wall": {"equation": "u = 0", "on": on, "points": 16}},
+    }
+    notes = Problem.of(load_study(stated)).notes
+    assert any("shapes.hole is too small" in note for note in notes) == noted

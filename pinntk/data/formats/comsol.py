@@ -10,13 +10,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pinntk.data import units
 from pinntk.data.cells import is_number, number_in
 from pinntk.data.columns import listed, require_size
 from pinntk.data.formats.source import Source
 from pinntk.data.layout import SPACES, Layout, Readings, Row, filled_width, split
 from pinntk.data.misnamed import is_time
 from pinntk.errors import InputError
-from pinntk.operators.columns import loosely
+from pinntk.operators.columns import loosely, matched
 
 OUTSIDE = "NaN"  # an expression's value at a point outside its domain
 
@@ -168,6 +169,14 @@ def rows(
     if not inside.any():
         raise InputError(f"every value in it is {OUTSIDE}")
     return names, np.repeat(lines, len(times))[inside], table[inside], faults
+
+
+def renamed_units(headers: Sequence[str], source: Source) -> dict[str, str]:
+    """The unit of each expression whose header `rename` replaces, under its new name."""
+    expressions = list(dict.fromkeys(_parsed(header)[0] for header in headers))
+    rename = source.rename or {}
+    found = {rename[old]: units.in_header(own) for old, own in matched(rename, expressions).items()}
+    return {name: unit for name, unit in found.items() if unit}
 
 
 def _time_parameter(

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinntk.data import misnamed
-from pinntk.data.cells import as_numbers, has_decimal_commas, is_number, is_value
+from pinntk.data import misnamed, units
+from pinntk.data.cells import as_numbers, has_decimal_commas, is_number, is_value, unit_after
 from pinntk.data.columns import named_columns
 from pinntk.data.formats import comsol
 from pinntk.data.formats.source import Content, Source, with_gaps
@@ -48,14 +48,45 @@ def from_sheet(sheet: Sheet, source: Source, is_export: bool) -> Content:
     """The columns of a sheet, under the study's names for them."""
     comsol.require_whole(sheet.above, sheet.cells)
     if is_export:
-        return _from_export(sheet, source)
+        content = _from_export(sheet, source)
+        return content._replace(units=comsol.renamed_units(sheet.headers, source) or None)
     _require_no_hidden_rows(sheet, source)
     headers, cells = source.renamed(sheet.headers), sheet.cells
     if source.use.all_coordinates:
         for name, value in _stated_coordinates(sheet, headers, source).items():
             headers = [*headers, name]
             cells = np.column_stack([cells, np.full(len(cells), value, cells.dtype)])
-    return _content(headers, sheet.lines, cells, source.decimal)
+    content = _content(headers, sheet.lines, cells, source.decimal)
+    return content._replace(units=_units(sheet, headers) or None)
+
+
+def _units(sheet: Sheet, headers: Sequence[str]) -> dict[str, str]:
+    """The units that `headers` do not show: after the numbers, or in a row above them.
+
+    That row is one of units, or is the file's own header, which `names` or `rename` has replaced.
+    """
+    width = len(sheet.headers)
+    labels = [row.cells for row in sheet.above[-4:] if filled_width(row.cells) <= width]
+    labels = [cells for cells in labels if len(cells) >= width]
+    unit_rows = [cells for cells in labels if cells[:width] != sheet.headers and _has_units(cells)]
+    found = {}
+    for column, header in enumerate(headers[:width]):
+        stated = [
+            unit_after(sheet.cells[0, column]),
+            *(units.in_cell(cells[column]) for cells in reversed(unit_rows)),
+            units.in_header(sheet.headers[column]),
+            *(units.in_header(cells[column]) for cells in reversed(labels)),
+        ]
+        unit = next(filter(None, stated), None)
+        if unit and not units.in_header(header):
+            found[header] = unit
+    return found
+
+
+def _has_units(cells: Sequence[str]) -> bool:
+    """Whether a line is a row of units. One letter, such as the y of x,y,u, may be a name."""
+    known = [cell for cell in cells if cell and units.states_a_unit(cell)]
+    return len(known) == sum(map(bool, cells)) or any(len(cell) > 1 for cell in known)
 
 
 def _from_export(sheet: Sheet, source: Source) -> Content:

@@ -25,14 +25,17 @@ _MEANT_FOR = {
 
 
 class Content(NamedTuple):
-    """`commas` has the keys of `DecimalCommas`, where the reading of a column depends on another.
+    """The `columns` that a reader found in a file.
 
-    `gaps` has the columns whose only fault is NaN at points outside a solver's geometry.
+    `commas` has the keys of `DecimalCommas`, where the reading of one column depends on another.
+    `gaps` has the columns whose only fault is NaN at points outside a solver's geometry. `units`
+    has those that the file states apart from a column's header.
     """
 
     columns: Columns
     commas: dict[str, Any] | None = None
     gaps: Gaps | None = None
+    units: dict[str, str] | None = None
 
 
 class Use(NamedTuple):
