@@ -1,1 +1,1 @@
-"""Real training, with Optax under `jit` and `scan`."""
+"""The training of networks: optimisers, stages and the compiled loop that runs them."""

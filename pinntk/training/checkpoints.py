@@ -1,4 +1,4 @@
-"""Runs on the disk, so that training goes on after an interruption."""
+"""Checkpoints on the disk, so that training can go on after an interruption."""
 
 import logging
 import math
@@ -14,10 +14,11 @@ from pinntk.util import named_arrays
 _log = logging.getLogger(__name__)
 
 
-class Journal(NamedTuple):
-    """One file for each try of one training. `key` covers all that its numbers depend on.
+class CheckpointFiles(NamedTuple):
+    """The saved runs of one training, with one file for each attempt of its step search.
 
-    A search for the step is deterministic, so it is replayed over the tries that were saved.
+    `key` is a digest of all that the numbers depend on. The search is deterministic, so after an
+    interruption it is replayed over the attempts that were saved.
     """
 
     folder: Path
@@ -30,9 +31,10 @@ class Journal(NamedTuple):
         return self._path(attempt).exists()
 
     def save(self, attempt: int, run: Run) -> None:
-        """A checkpoint that cannot be written is no reason to end the training."""
+        """Write `run`. A checkpoint that cannot be written is no reason to end the training."""
         tree = {"states": run.states[1:], "last": _parts(run.last)}
-        tree |= {"pilot": _parts(run.pilot)} if run.pilot else {}
+        if run.pilot:
+            tree["pilot"] = _parts(run.pilot)
         facts = {"status": run.status.value, "rate": run.learning_rate or 0.0}
         facts |= {"step": run.last.step, "has_pilot": bool(run.pilot)}
         facts |= {"stops": run.stops, "factors": run.factors, "history": run.history}
@@ -43,8 +45,9 @@ class Journal(NamedTuple):
             _log.warning("No checkpoint could be saved in %s: %s.", self.folder, error.strerror)
 
     def restore(self, attempt: int, run: Run) -> None:
-        """Moves a new `run` on to where this try was saved, if it was."""
-        if not (path := self._path(attempt)).exists():
+        """Move a new `run` on to where this attempt was saved, if it was."""
+        path = self._path(attempt)
+        if not path.exists():
             return
         try:
             _restore(run, files.read_arrays(path))
@@ -53,26 +56,38 @@ class Journal(NamedTuple):
             path.unlink(missing_ok=True)
 
 
+Journal = CheckpointFiles
+
+
 def _restore(run: Run, arrays: dict[str, np.ndarray]) -> None:
     # The automatic step comes from eigenvalues, which another machine rounds differently.
     if not math.isclose(arrays["rate"], run.learning_rate or 0.0, rel_tol=1e-6):
         raise ValueError(f"it was made with a step of {arrays['rate']:g}")
-    step, status, stops = int(arrays["step"]), Status(str(arrays["status"])), arrays["stops"]
-    first, steps = run.start.state, {"pilot": run.pilot_step} if arrays["has_pilot"] else {}
-    if remembers := step > run.start.step and status != Status.diverged:
-        steps["last"] = step
-    stages = {name: run.stage_at(at - 1)[0] for name, at in steps.items()}
+    status = Status(str(arrays["status"]))
+    steps = {}  # of the checkpoints that were saved with their optimiser's state
+    if arrays["has_pilot"]:
+        steps["pilot"] = run.pilot_step
+    if arrays["step"] > run.start.step and status != Status.diverged:
+        steps["last"] = int(arrays["step"])
+    stages = {name: run.stage_at(step - 1)[0] for name, step in steps.items()}
+
+    first = run.start.state
+    stops = arrays["stops"].tolist()
     like: dict[str, Any] = {"states": [first] * (len(stops) - 1), "last": _parts(run.start)}
     for name, stage in stages.items():
         like[name] = [first, stage.optimizer.init(first), *run.begin(stage, first)]
     tree = named_arrays.filled("run", like, arrays)
-    run.losses, run.factors = [arrays["history"]], list(arrays["factors"])
-    run.status, run.stops, run.states = status, stops.tolist(), [first, *tree["states"]]
+
+    run.status = status
+    run.losses = [arrays["history"]]
+    run.stops = stops
+    run.states = [first, *tree["states"]]
+    run.factors = list(arrays["factors"])
     for name, stage in stages.items():
-        state, memory, kept, controls = tree[name]
-        objective = run.objective(stage, kept, controls)
-        setattr(run, name, Checkpoint(steps[name], state, objective, memory, kept))
-    if not remembers:
+        state, opt_state, control_states, step_controls = tree[name]
+        objective = run.objective(stage, control_states, step_controls)
+        setattr(run, name, Checkpoint(steps[name], state, objective, opt_state, control_states))
+    if "last" not in steps:
         run.fall_back()
 
 

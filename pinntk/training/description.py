@@ -1,7 +1,6 @@
 """The `[training]` table, and its later stages."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import pydantic
@@ -31,28 +30,40 @@ def _optimizer(value: Any, named: pydantic.ValidatorFunctionWrapHandler) -> Any:
 
 
 def _switch(value: Any) -> Any:
-    if not isinstance(value, bool | Mapping | Settings | None):
+    """Read `true` as a table with every default, and `false` as no table."""
+    if isinstance(value, bool):
+        return {} if value else None
+    if not isinstance(value, Mapping | Settings | None):
         raise ValueError(f"expected true, false or a table of its constants, not {value!r}")
-    return {} if value is True else None if value is False else value
+    return value
 
 
 _Switch = pydantic.BeforeValidator(_switch)
 
 
 class CausalTable(Settings):
+    """The constants of causal weights, which hold back later times until earlier ones are met."""
+
     epsilon: Positive = 1.0
     chunks: Integer = pydantic.Field(default=16, ge=2, le=1024)
 
 
 class PseudoTimeTable(Settings):
-    """`every` is by default a hundredth of the stage, from 10 to 1,000 steps. At 0, ω stays."""
+    """The constants of pseudo-time stepping, which damps each step by ω times its change.
+
+    ω adapts once in `every` steps, or never if that is 0. The default is a hundredth of the stage,
+    from 10 to 1,000 steps.
+    """
 
     omega: Positive = 1.0
     every: Integer | None = pydantic.Field(default=None, ge=0)
 
 
 class AdaptiveTable(Settings):
-    """`every` is by default a tenth of the stage, and at most 1,000 steps."""
+    """The constants of adaptive sampling, which moves points to where the residual is large.
+
+    `every` is by default a tenth of the stage, and at most 1,000 steps.
+    """
 
     every: Integer | None = pydantic.Field(default=None, ge=1)
     pool: Integer = pydantic.Field(default=8, ge=2, le=1000)
@@ -85,34 +96,34 @@ class StageTable(Settings):
 
     @pydantic.model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        scheduled = self.warmup or self.schedule == "cosine"
-        if not (
-            scheduled or self.batch or self.causal or self.pseudo_time or self.weight_smoothing
-        ):
-            return self  # without the optimiser's class, which imports JAX
-        method = self.method
-        steady = f"{method.label} needs the same loss from one step to the next"
-        faults = {
-            "warmup" if self.warmup else "schedule": scheduled
-            and method.finds_its_steps
-            and f"{method.label} sets its own steps, so it has no learning rate to schedule",
-            "batch": self.batch and method.needs_a_steady_loss and steady,
-            "causal": self.causal and method.needs_a_steady_loss and steady,
-            "pseudo_time": self.pseudo_time
-            and (method.needs_a_steady_loss or method.kernel_copies)
-            and f"it damps small steps, and {method.label} solves for large ones",
-            "weight_smoothing": self.weight_smoothing
-            and self.weighting == "none"
-            and "there are no weights to smooth; state a weighting too",
-        }
-        if self.warmup > self.steps:
-            faults["warmup"] = (
-                f"{self.warmup:,} steps are more than the {self.steps:,} of the stage"
-            )
-        for key, fault in faults.items():
-            if fault:
-                raise fault_at((key,), ValueError(fault))
+        for key, fault in self._faults():
+            raise fault_at((key,), ValueError(fault))
         return self
+
+    def _faults(self) -> Iterator[tuple[str, str]]:
+        """Each key that contradicts the others, with the reason.
+
+        `method` imports JAX, so it is asked only about keys that were given.
+        """
+        if self.warmup > self.steps:
+            yield "warmup", f"{self.warmup:,} steps are more than the {self.steps:,} of the stage"
+        if (self.warmup or self.schedule == "cosine") and self.method.finds_its_steps:
+            fault = (
+                f"{self.method.label} sets its own steps, so it has no learning rate to schedule"
+            )
+            yield "warmup" if self.warmup else "schedule", fault
+        for key in ("batch", "causal"):
+            if getattr(self, key) and self.method.needs_a_steady_loss:
+                yield key, f"{self.method.label} needs the same loss from one step to the next"
+        if self.pseudo_time:
+            method = self.method
+            if method.needs_a_steady_loss or method.has_curvature_matrix():
+                yield (
+                    "pseudo_time",
+                    f"it damps small steps, and {method.label} solves for large ones",
+                )
+        if self.weight_smoothing and self.weighting == "none":
+            yield "weight_smoothing", "there are no weights to smooth; state a weighting too"
 
     @property
     def method(self) -> Any:
@@ -123,16 +134,23 @@ class StageTable(Settings):
 
     @property
     def name(self) -> str:
+        """The optimiser's name in a study file, or "optax" for a user's own."""
         return self.optimizer if isinstance(self.optimizer, str) else "optax"
 
     @property
     def stated_rate(self) -> float | None:
-        """None if the optimiser has no learning rate, or if it has to be sought."""
+        """The learning rate, or None if the optimiser has none or if it has to be sought."""
         automatic = self.learning_rate == "auto" or self.method.finds_its_steps
         return self.method.automatic_step if automatic else self.learning_rate
 
     @property
+    def seeks_its_rate(self) -> bool:
+        """Whether the learning rate has to be found by a search."""
+        return not (self.stated_rate or self.method.finds_its_steps)
+
+    @property
     def profile(self) -> "Schedule":
+        """The schedule of the learning rate."""
         from pinntk.training.schedules import Schedule
 
         steps = max(self.steps - self.warmup, 1)
@@ -146,23 +164,35 @@ class StageTable(Settings):
 
     @property
     def weights(self) -> Any:
-        """The control of the weighting, or None."""
+        """The control that adapts the terms' weights, or None if they stay as stated."""
         if self.weighting == "none":
             return None
         return WEIGHTINGS.load(self.weighting)(self.weight_every, self.weight_smoothing)
 
     def factors(self, objective: Any, state: Any) -> Any:
-        """What the weighting aims at for each term, at `state`."""
+        """The factor on each term's weight that the weighting aims at, at `state`."""
         return self.weights.aims(objective, state) if self.weights else objective.factors
 
 
 class Training(StageTable):
-    """The first stage, the stages that `then` follow it, and what holds for them all.
+    """The `[training]` table: the first stage, the stages that follow it, and what they share.
 
-    `learning_rate="auto"` is 1e-3 for Adam, SOAP and Muon, and for gd comes from the kernel.
-    From Python, `optimizer` may be an Optax transformation, or a function from a learning rate to
-    one. Each of the `windows` in time runs every stage. `checkpoints` is the most times that the
-    kernel and the error are measured, besides the ends of stages.
+    docs/training.md describes every key.
+
+    Args:
+        optimizer: "gd", "adam", "soap", "muon", "lbfgs" or "gauss-newton". From Python it may also
+            be an Optax transformation, or a function from a learning rate to one.
+        learning_rate: A number, or "auto". That is 1e-3 for Adam, SOAP and Muon, and for gradient
+            descent it comes from the kernel.
+        steps: The number of steps of the first stage.
+        then: The later stages, each a table of the same keys.
+        windows: The number of windows in time. Each has its own network, and runs every stage.
+        checkpoints: The most times that the kernel and the error are measured, besides the ends
+            of stages.
+
+    Examples:
+        >>> Training(optimizer="adam", steps=900, then=[{"optimizer": "lbfgs", "steps": 100}]).total
+        1000
     """
 
     checkpoints: Integer = pydantic.Field(default=20, ge=2, le=1000)
@@ -178,7 +208,8 @@ class Training(StageTable):
         ):
             return given
         listed = [given["then"]] if isinstance(given["then"], Mapping) else given["then"]
-        optimizer, stages = given.get("optimizer", "gd"), []
+        optimizer = given.get("optimizer", "gd")
+        stages = []
         for number, stage in enumerate(listed):
             if isinstance(stage, Settings):
                 stage = {key: getattr(stage, key) for key in stage.model_fields_set}
@@ -194,7 +225,7 @@ class Training(StageTable):
     @pydantic.model_validator(mode="after")
     def _stages_make_sense(self) -> Self:
         for number, stage in enumerate(self.then):
-            if not (stage.stated_rate or stage.method.finds_its_steps):
+            if stage.seeks_its_rate:
                 sought = ValueError("a step is sought only for the first stage, so state one")
                 raise fault_at(("then", str(number), "learning_rate"), sought)
         if self.total > limits.STEPS:
@@ -204,19 +235,8 @@ class Training(StageTable):
         return self
 
     @property
-    def mean_decay(self) -> float:
-        return self.mean_decay_from(0)
-
-    def mean_decay_from(self, step: int) -> float:
-        """The mean step size under `decay` from `step` to the end, as a share of the first."""
-        first = self.decay_per_step**step
-        if math.isclose(first, self.decay):
-            return self.decay
-        return (first - self.decay) / math.log(first / self.decay)
-
-    @property
     def stages(self) -> dict[str, StageTable]:
-        """By their place in the study."""
+        """Every stage, by its key in the study: "training", "training.then.0" and so on."""
         return {"training": self} | {f"training.then.{k}": s for k, s in enumerate(self.then)}
 
     @property

@@ -12,9 +12,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 @dataclasses.dataclass(frozen=True)
 class Lanes:
-    """Room for `size` runs. Spare lanes repeat the last run, so that any number compiles once.
+    """The layout of `size` runs that train side by side, each in a lane of a `vmap`.
 
-    A single lane is the run itself, with no axis added.
+    Spare lanes repeat the last run, so that any number of runs compiles once. A single lane is the
+    run itself, with no axis added.
     """
 
     size: int = 1
@@ -25,6 +26,7 @@ class Lanes:
         return Mesh(np.array(devices), "runs") if len(devices) > 1 else None
 
     def stack(self, trees: Sequence[Any]) -> Any:
+        """One tree for all runs, whose arrays have a first axis of lanes."""
         if self.size == 1:
             return trees[0]
         devices = self.mesh.size if self.mesh else 1
@@ -42,14 +44,14 @@ class Lanes:
         return [jax.tree.unflatten(structure, [x[lane] for x in leaves]) for lane in range(count)]
 
     def apply(self, function: Callable[..., Any], *stacked: Any, **common: Any) -> Any:
-        """`function` in every lane. No lane sees another, so none can spoil another."""
+        """Call `function` in every lane. No lane sees another, so none can spoil another."""
         if self.size == 1:
             return function(*stacked, **common)
         return _mapped(function, self.mesh, stacked, common)
 
 
 def shape_of(tree: Any) -> Any:
-    """Equal for trees that can be stacked."""
+    """The structure, shapes and types of a tree. Trees can be stacked if these are equal."""
     leaves, structure = jax.tree.flatten(tree)
     return structure, [(leaf.shape, leaf.dtype) for leaf in leaves]
 

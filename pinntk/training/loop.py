@@ -1,4 +1,4 @@
-"""Training of one run or several at once, in compiled stretches between looks from the host."""
+"""The training loop. It runs compiled stretches of steps, and the host looks in between them."""
 
 import dataclasses
 import itertools
@@ -16,6 +16,7 @@ from pinntk.training.lanes import Lanes
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Run, Stage, Status
+from pinntk.util.deadline import check_deadline
 from pinntk.util.progress import track
 
 _STRETCH = 50  # steps
@@ -24,65 +25,78 @@ _SAVING_SHARE = 0.05
 
 
 def stops(steps: int, count: int) -> list[int]:
-    """At most `count` steps at which to measure, from 0 and evenly spaced on a log scale."""
+    """At most `count` steps at which to measure a run: 0, and then evenly spaced on a log scale."""
     return sorted({0, *map(round, np.geomspace(steps, 1, count - 1))}) if steps else [0]
 
 
-def train(
+def advance(
     runs: Sequence[Run],
     stops: Sequence[int],
     label: str = "Training",
     lanes: Lanes = Lanes(),
     save: Callable[[], None] | None = None,
 ) -> None:
-    """Take `runs` on to the last of `stops`. Divergence is a status, not an error.
+    """Take `runs` on to the last of `stops`, in place. Divergence is a status, not an error.
 
-    They are at the same step, and differ only in the values of arrays, learning rate and decay.
+    The runs are at the same step, and differ only in the values of arrays, learning rate and decay.
     `save` is called now and then, when each run can go on from its `last` checkpoint.
     """
-    count, first, changes = len(runs), runs[0].last.step, set(_changes(runs[0].stages))
+    first = runs[0].last.step
+    changes = set(_changes(runs[0].stages))
+    last_change = max(changes, default=0)  # before it, a new objective can end a stall
     looks = {*stops, *changes, runs[0].pilot_step}
     ends = {first, *looks, *range(0, stops[-1], _STRETCH)}
     ends_ahead = sorted(end for end in ends if first <= end <= stops[-1])
-    settled = max(changes, default=0)  # before it, a change of the objective can end a stall
     next_save = time.monotonic() + _SAVE_EVERY
     if not runs[0].losses:
-        starts = lanes.stack([(run.last.objective, run.last.state) for run in runs])
-        loss = lanes.apply(_loss, *starts, step=0)
-        for run, each in zip(runs, lanes.split(loss, count), strict=True):
-            run.record(np.atleast_1d(each))
+        _record_first_losses(runs, lanes)
     for start, end in track(list(itertools.pairwise(ends_ahead)), label):
+        check_deadline()
         if not any(run.running for run in runs):
             break
         if start == first or start in changes:
-            optimizer, objective, state, memory = lanes.stack([run.prepare(start) for run in runs])
-        taken, steps = runs[0].stage_at(start)[1], end - start
-        arguments = optimizer, objective, state, memory
-        (state, memory, controls), trace = lanes.apply(
-            _advance, *arguments, taken=taken, steps=steps
+            prepared = [run.prepare(start) for run in runs]
+            optimizer, objective, state, opt_state = lanes.stack(prepared)
+        taken = runs[0].stage_at(start)[1]
+        steps = end - start
+        (state, opt_state, controls), trace = lanes.apply(
+            _stretch, optimizer, objective, state, opt_state, taken=taken, steps=steps
         )
         objective = dataclasses.replace(objective, controls=controls)
-        ended = lanes.apply(_loss, objective, state, step=taken + steps)
-        traces, stalls = lanes.split((*trace, ended), count), {}
-        for k, (before, stalled, last) in enumerate(traces):
+        final_loss = lanes.apply(_loss, objective, state, step=taken + steps)
+
+        stalls = {}  # the step at which each stalled run ends
+        for k, (before, stalled, last) in enumerate(lanes.split((*trace, final_loss), len(runs))):
             # Each is the loss before its step, so the first repeats the last stretch's end.
             losses = np.append(np.asarray(before)[1:steps], last)
-            if start >= settled and runs[k].running and np.any(stalled := np.asarray(stalled)):
-                losses = losses[: stalled.argmax() + 1]
+            if start >= last_change and runs[k].running and np.asarray(stalled).any():
+                losses = losses[: np.asarray(stalled).argmax() + 1]
                 stalls[k] = start + len(losses)
             runs[k].record(losses)
-        due = save and time.monotonic() >= next_save
-        if end in looks or stalls or due:
-            for k, (now, kept, own) in enumerate(lanes.split((state, memory, controls), count)):
-                runs[k].reach(stalls.get(k, end), now, kept, own, end in stops or k in stalls)
+
+        save_is_due = save is not None and time.monotonic() >= next_save
+        if end in looks or stalls or save_is_due:
+            for k, reached in enumerate(lanes.split((state, opt_state, controls), len(runs))):
+                runs[k].reach(stalls.get(k, end), *reached, end in stops or k in stalls)
                 if k in stalls and runs[k].running:
                     runs[k].status = Status.stalled
-        if save and due:
+        if save and save_is_due:
             began = time.monotonic()
             save()
             next_save = began + max(_SAVE_EVERY, (time.monotonic() - began) / _SAVING_SHARE)
     for run in runs:
-        run.status = Status.finished if run.running else run.status
+        if run.running:
+            run.status = Status.finished
+
+
+train = advance
+
+
+def _record_first_losses(runs: Sequence[Run], lanes: Lanes) -> None:
+    starts = lanes.stack([(run.last.objective, run.last.state) for run in runs])
+    losses = lanes.apply(_loss, *starts, step=0)
+    for run, loss in zip(runs, lanes.split(losses, len(runs)), strict=True):
+        run.record(np.atleast_1d(loss))
 
 
 def _changes(stages: Sequence[Stage]) -> Iterator[int]:
@@ -100,20 +114,23 @@ def _loss(objective: Objective, state: Trainable, step: int) -> Array:
 
 
 @jax.jit
-def _advance(
+def _stretch(
     optimizer: Optimizer,
     objective: Objective,
     state: Trainable,
-    memory: Any,
+    opt_state: Any,
     taken: int,
     steps: int,
 ) -> tuple[Any, tuple[Array, Array]]:
-    """With each step's loss, and whether it stalled. The scan's fixed length compiles once."""
+    """Take `steps` steps. Return the new states, each step's loss, and whether it stalled.
 
-    def step(number: Array, state: Trainable, memory: Any, controls: Any) -> tuple[Any, Array]:
+    The scan always has the same length and skips its spare steps, so that it compiles once.
+    """
+
+    def step(number: Array, state: Trainable, opt_state: Any, controls: Any) -> tuple[Any, Array]:
         now = dataclasses.replace(objective, controls=controls).at(taken + number)
-        moved, memory, loss = optimizer.step(now, state, memory)
-        return (moved, memory, tuple(control.after(now, state) for control in controls)), loss
+        moved, opt_state, loss = optimizer.step(now, state, opt_state)
+        return (moved, opt_state, tuple(control.after(now, state) for control in controls)), loss
 
     def maybe(carry: Any, number: Array) -> tuple[Any, Any]:
         carry, loss = lax.cond(
@@ -121,4 +138,4 @@ def _advance(
         )
         return carry, (loss, optimizer.stalled(carry[1]))
 
-    return lax.scan(maybe, (state, memory, objective.controls), jnp.arange(_STRETCH))
+    return lax.scan(maybe, (state, opt_state, objective.controls), jnp.arange(_STRETCH))

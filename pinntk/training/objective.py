@@ -21,9 +21,13 @@ Trainable = tuple[Any, Unknowns]  # a model's parameters, and the unknowns
 
 
 class StepControl:
-    """Acts in every step, on the device. It is a pytree, and its leaves are its whole memory."""
+    """A change to the objective that acts in every step, on the device.
+
+    It is a pytree, whose leaves are its whole state. By default each hook changes nothing.
+    """
 
     def started(self, state: Trainable) -> Self:
+        """This control at the start of its stage."""
         return self
 
     def draw(self, objective: "Objective") -> "Objective":
@@ -39,15 +43,16 @@ class StepControl:
         return [1] * len(rows)
 
     def after(self, objective: "Objective", state: Trainable) -> Self:
-        """Itself, once a step has been taken from `state`."""
+        """This control after a step has been taken from `state`."""
         return self
 
 
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    """Σ_terms factor · weight · mean(row factor · r²), for the model of `kernel`.
+    """The loss Σ_terms factor · weight · mean(row factor · r²) of the model of `kernel`.
 
+    A term's weight is stated in the study, and its factor is set by an adaptive weighting.
     `step` counts from the start of the stage. Under batches, `spare` is a second batch.
     """
 
@@ -63,22 +68,24 @@ class Objective:
         return cls(kernel, terms, np.ones(len(terms), float_type()))
 
     def __call__(self, state: Trainable) -> tuple[Array, Array]:
-        """Its value, and the loss as the study states it."""
+        """The value that is minimised, and the loss as the study states it."""
         if not self.controls:
             stated = _losses(self.kernel.model, self.terms, state)
             return (self.factors * stated).sum(), stated.sum()
-        rows, weights = self.residuals(state), jnp.stack([term.weight for term in self.terms])
+        rows = self.residuals(state)
+        weights = jnp.stack([term.weight for term in self.terms])
         stated = weights @ jnp.stack([jnp.mean(r**2) for r in rows])
         return (self.factors * weights) @ self.mean_squares(state, rows), stated
 
     def at(self, step: Any) -> "Objective":
+        """The objective of one step, on that step's batch of points."""
         objective = dataclasses.replace(self, step=step)
         for control in self.controls:
             objective = control.draw(objective)
         return objective
 
     def with_terms(self, new: Sequence[LossTerm]) -> "Objective":
-        """With `new` terms in place of those of their names."""
+        """This objective with `new` terms in place of those that have their names."""
         named = {term.name: term for term in new}
         return dataclasses.replace(self, terms=[named.get(t.name, t) for t in self.terms])
 
@@ -93,24 +100,27 @@ class Objective:
         return jnp.stack([jnp.mean(factor * r**2) for factor, r in pairs])
 
     def row_factors(self, rows: list[Array]) -> list[Any]:
+        """The product of the controls' factors, for the rows of each term."""
         factors: list[Any] = [1] * len(rows)
         for control in self.controls:
             factors = [a * b for a, b in zip(factors, control.weigh(self, rows), strict=True)]
         return factors
 
     def row_weights(self, state: Trainable) -> Float[Array, " rows"]:
-        """The diagonal of S."""
+        """The weight of each squared residual in the objective: the diagonal of S in rᵀ S r."""
         own = self.row_factors(self.residuals(state)) if self.controls else [1] * len(self.terms)
         parts = zip(self.terms, self.factors, own, strict=True)
         return jnp.concatenate([jnp.full(len(t), t.weight * f / len(t)) * w for t, f, w in parts])
 
     def linearised(self, state: Trainable) -> tuple[FiniteKernel, Functionals]:
+        """The network's kernel at `state`, and the terms' rows linearised there."""
         model = self.kernel.model.with_params(state[0])
         return self.kernel.at(model), linearise(self.terms, model, state[1])[0]
 
 
 @jax.jit
 def residuals(model: Model, terms: Sequence[LossTerm], state: Trainable) -> list[Array]:
+    """The residuals of each term, with the parameters and unknowns of `state`."""
     return [term.residuals(model.with_params(state[0]), state[1]) for term in terms]
 
 

@@ -22,12 +22,15 @@ from pinntk.training.description import StageTable, Training
 from pinntk.training.objective import StepControl
 from pinntk.training.run import Checkpoint, Run, Stage
 
-# Pseudo-time needs new points in every step. Without a batch, they come from so many times more.
+# Pseudo-time needs new points in every step. Without a batch, they come from a pool that
+# is so many times larger, and is drawn again after so many steps.
 _POOL, _POOL_EVERY = 8, 200
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """The `[training]` table applied to one problem, from which stages and runs are made."""
+
     settings: Training
     problem: Problem
 
@@ -41,35 +44,38 @@ class Plan:
         return self.settings.windows > 1 and runs_backwards(self.roles)
 
     def draws(self, window: int) -> Draws:
-        """The terms of the window that is trained in this place."""
+        """The source of points for the window of time that is trained as number `window`."""
         return Draws(self.problem, window, self.settings.windows, self.backwards)
 
     def run(self, start: Checkpoint, rate: float | None) -> Run:
-        """`rate` is the first stage's, which may have been sought."""
+        """A new run. `rate` is the first stage's learning rate, which may have been sought."""
         run = Run(start, self.stages(rate), self.pilot_steps)
         if window := run.stages[0].controls.get("window"):
             start = start._replace(objective=window.apply(start.objective, start.state))
         return dataclasses.replace(run, start=start)
 
     def stages(self, rate: float | None) -> list[Stage]:
-        found: list[Stage] = []
+        """Every stage of every window in order, with `rate` as the first stage's learning rate."""
+        stages: list[Stage] = []
         for window in range(self.settings.windows):
-            draws, before = self.draws(window), None
+            draws = self.draws(window)
+            before = None
             for table in self.settings.stages.values():
-                own = rate if table is self.settings else table.stated_rate
-                found.append(self._stage(table, own, draws, before, len(found)))
-                before = found[-1] if table.steps else before
-        return found
+                own_rate = rate if table is self.settings else table.stated_rate
+                stages.append(self._stage(table, own_rate, draws, before, len(stages)))
+                if table.steps:
+                    before = stages[-1]
+        return stages
 
     @property
     def pilot_steps(self) -> int:
-        """A tenth of one window's steps, but no fewer than 200."""
+        """The length of the pilot: the first tenth of one window's steps, but at least 200."""
         steps = self.settings.total // self.settings.windows
         return min(steps, max(200, steps // 10))
 
     @property
     def ends(self) -> list[int]:
-        """Of each stage, in each window."""
+        """The step at which each stage ends, in each window."""
         steps = [table.steps for table in self.settings.stages.values()]
         return list(itertools.accumulate(steps * self.settings.windows))
 
@@ -88,23 +94,26 @@ class Plan:
 
     @property
     def is_steady(self) -> bool:
-        """Whether it is one optimiser on one loss, with a step that never rises."""
+        """Whether training is one optimiser on one loss, with a step that never rises."""
         return not (self.moves or self.settings.then or self.settings.warmup)
 
     def batches(self, table: StageTable) -> dict[str, int]:
-        """The points in a step, for each term that has more than those."""
-        found = {}
-        for term in self.problem.terms if table.batch or table is self.settings else ():
+        """The number of points in a step, for each term that is trained on mini-batches."""
+        if not table.batch and table is not self.settings:
+            return {}
+        sizes = {}
+        for term in self.problem.terms:
             rows = self.problem.stated[term.name].batch or table.batch or len(term)
-            if (points := math.ceil(rows / term.pointwise.equations)) < term.count:
-                found[term.name] = points
-        return found
+            points = math.ceil(rows / term.pointwise.equations)
+            if points < term.count:
+                sizes[term.name] = points
+        return sizes
 
     def rows_in_a_step(self, table: StageTable) -> int:
-        """With both ends of a pair."""
+        """The number of rows that a step evaluates, counting both ends of a periodic pair."""
         sizes = self.batches(table)
         return sum(
-            sizes.get(t.name, t.count) * t.pointwise.equations * (1 + t.paired)
+            sizes.get(t.name, t.count) * t.pointwise.equations * (2 if t.paired else 1)
             for t in self.problem.terms
         )
 
@@ -114,12 +123,14 @@ class Plan:
         batches = self.batches(table)
         pooled = [n for n in self.roles.equations if n not in batches] if table.pseudo_time else []
         own = self._points(table, draws, pooled)
-        own |= {"weights": table.weights} if table.weights else {}
+        moves_points = bool(own)
+        if table.weights:
+            own["weights"] = table.weights
         # A later stage keeps the window, the weights and the points that it finds.
         held = {
             name: dataclasses.replace(control, every=0)
             for name, control in (before.controls if before else {}).items()
-            if name in ("window", "weights") or (not set(own) - {"weights"} and "pool" not in name)
+            if name in ("window", "weights") or (not moves_points and "pool" not in name)
         }
         window = {"window": Window(0, draws)} if draws.windows > 1 else {}
         optimizer = table.method(rate, table.profile)
@@ -127,8 +138,9 @@ class Plan:
         return Stage(optimizer, table.steps, window | held | own, each_step, frozenset(held))
 
     def _points(self, table: StageTable, draws: Draws, pooled: list[str]) -> dict[str, Control]:
-        """No two of these controls move the same term."""
-        roles, found = self.roles, dict[str, Control]()
+        """The controls that move a stage's points. No two of them move the same term."""
+        roles = self.roles
+        found: dict[str, Control] = {}
         adapted = roles.drawn(roles.interior) if table.adaptive else []
         handed = roles.at_end(high=draws.backwards) if draws.windows > 1 else []
         if table.resample_every:
@@ -139,7 +151,8 @@ class Plan:
             every = given.every or min(1000, max(table.steps // 10, 1))
             constants = given.pool, given.power, given.floor
             for key, scale in (("adaptive", 1), ("adaptive pool", _POOL)):
-                if names := [name for name in adapted if (name in pooled) == (scale > 1)]:
+                names = [name for name in adapted if (name in pooled) == (scale == _POOL)]
+                if names:
                     found[key] = Adaptive(every, draws, names, scale, *constants)
         elif pooled:
             found["pool"] = Resampling(table.resample_every or _POOL_EVERY, draws, pooled, _POOL)
@@ -148,7 +161,8 @@ class Plan:
     def _step_controls(
         self, table: StageTable, batches: dict[str, int], pooled: list[str], number: int
     ) -> tuple[StepControl, ...]:
-        problem, found = self.problem, list[StepControl]()
+        problem = self.problem
+        found: list[StepControl] = []
         if batches or pooled:
             seed = np.random.SeedSequence([problem.sampling_seed, number]).generate_state(2)
             sizes = tuple(batches.get(term.name, term.count) for term in problem.terms)

@@ -1,23 +1,46 @@
-"""Methods of training that make no sense for a problem, refused before anything is computed."""
+"""Checks that refuse a method of training that cannot suit a problem, before any work is done."""
+
+import bisect
 
 from pinntk.errors import InputError
 from pinntk.training.description import StageTable
+from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.plan import Plan
+from pinntk.util.memory import memory_budget, require_memory
 
 _NO_TIME = "it follows time, and the domain has no coordinate named t"
 _NO_EQUATION = "no term is a differential equation inside the domain"
 
 
+def require_room(method: type[Optimizer], rows: int, parameters: int, place: str) -> None:
+    """Refuse an optimiser whose matrix would not fit in memory. `place` is its stage's key."""
+    needed, budget = method.memory_bytes(rows, parameters), memory_budget()
+    if needed <= budget:
+        return
+    sizes = range(1, max(rows, parameters) + 1)
+    most = bisect.bisect_right(sizes, budget, key=lambda n: method.memory_bytes(n, n))
+    if method.memory_bytes(most, parameters) <= budget:
+        remedy = f"use at most {most:,} of either, as {place}.batch can"
+    else:
+        remedy = f"use at most {most:,} parameters"
+    work = f"{place}.optimizer: {method.label} on {rows:,} rows and {parameters:,} parameters"
+    require_memory(needed, work, remedy)
+
+
 def require_sense(plan: Plan, periodic: tuple[str, ...]) -> None:
-    """`periodic` are the coordinates in which the network is periodic."""
+    """Refuse a plan that does not suit its problem, or a network with `periodic` coordinates.
+
+    Each check below returns the fault in words, or None.
+    """
     for place, table in plan.settings.stages.items():
         for key, check in (("causal", _causal), ("pseudo_time", _pseudo), ("adaptive", _adaptive)):
-            if getattr(table, key) and (fault := check(plan, table)):
+            fault = check(plan, table) if getattr(table, key) else None
+            if fault:
                 raise InputError(f"{place}.{key}: {fault}")
-        if table.method.needs_a_steady_loss and (batched := plan.batches(table)):
+        if table.method.needs_a_steady_loss and plan.batches(table):
             raise InputError(
-                f"terms.{next(iter(batched))}.batch: {table.method.label} needs the same loss from "
-                "one step to the next"
+                f"terms.{next(iter(plan.batches(table)))}.batch: {table.method.label} needs the "
+                "same loss from one step to the next"
             )
     if plan.settings.windows > 1:
         if fault := _windows(plan, periodic):
@@ -39,9 +62,9 @@ def _causal(plan: Plan, table: StageTable) -> str | None:
 
 
 def _pseudo(plan: Plan, table: StageTable) -> str | None:
-    if not (equations := plan.roles.equations):
+    if not plan.roles.equations:
         return _NO_EQUATION
-    for name in equations:
+    for name in plan.roles.equations:
         if plan.problem.stated[name].has_own_points and name not in plan.batches(table):
             return (
                 f"it needs new points in every step, and terms.{name} has your own; state a batch "
@@ -71,11 +94,12 @@ def _windows(plan: Plan, periodic: tuple[str, ...]) -> str | None:
     )
     if final := roles.at_end(high=not plan.backwards):
         return f"terms.{final[0]} holds at the {far} time, and windows only pass values {way}"
-    if not (orders := {pair for pair in roles.time_orders(roles.equations) if pair[1]}):
+    orders = {(field, order) for field, order in roles.time_orders(roles.equations) if order}
+    if not orders:
         return "no equation has a derivative in t, so a window has nothing to hand on"
     needed = {(field, lower) for field, order in orders for lower in range(order)}
     for field, order in sorted(needed - roles.time_orders(roles.at_end(high=plan.backwards))):
-        name = problem.fields[field] + "_" * bool(order) + "t" * order
+        name = f"{problem.fields[field]}_{'t' * order}" if order else problem.fields[field]
         return (
             f"each window takes {name} from the one before, through the term that states it at the "
             f"{near} time, and there is none; an ansatz cannot stand in for it"

@@ -1,4 +1,4 @@
-"""A plan of training, a moment of it, and the account of a whole run."""
+"""A run of training: its stages, its checkpoints and its history."""
 
 import dataclasses
 import enum
@@ -18,7 +18,10 @@ Status = enum.StrEnum("Status", "running finished stalled diverged failed")
 
 
 class Stage(NamedTuple):
-    """The controls that are `carried` go on with the memory that the stage before left them."""
+    """A number of steps with one optimiser and one set of controls.
+
+    The controls that are `carried` go on from the state in which the stage before left them.
+    """
 
     optimizer: Optimizer
     steps: int
@@ -28,7 +31,7 @@ class Stage(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
-    """All that training needs to go on. Without the last two, it starts them afresh."""
+    """All that training needs to go on from `step`. States that are None start afresh."""
 
     step: int
     state: Trainable
@@ -38,7 +41,7 @@ class Checkpoint(NamedTuple):
 
 
 def stage_at(stages: Sequence[Stage], step: int) -> tuple[int, int]:
-    """The number of the stage that takes this step, and how many it has taken before."""
+    """The number of the stage that takes this step, and how many steps it has taken before."""
     for number, stage in enumerate(stages[:-1]):
         if step < stage.steps:
             return number, step
@@ -48,9 +51,11 @@ def stage_at(stages: Sequence[Stage], step: int) -> tuple[int, int]:
 
 @dataclasses.dataclass
 class Run:
-    """Kept on the host. `states` and the terms' `factors` follow the `stops` that were reached.
+    """The account of one network's training, which is kept on the host and grows as it trains.
 
-    `pilot` is its checkpoint at `pilot_step`, from which the rest is forecast.
+    `stops` are the steps at which it has been measured, and `states` and the terms' `factors` have
+    an entry for each. `last` is its newest checkpoint. `pilot` is the one at `pilot_step`, the end
+    of the first part of the run, from which the rest is forecast.
     """
 
     start: Checkpoint
@@ -58,10 +63,13 @@ class Run:
     pilot_step: int = 0
 
     def __post_init__(self) -> None:
-        self.last, self.status, self.losses = self.start, Status.running, list[np.ndarray]()
-        self.stops, self.states = [self.start.step], [self.start.state]
-        self.factors = [self.start.objective.factors]
+        self.status = Status.running
+        self.last = self.start
         self.pilot: Checkpoint | None = None
+        self.losses: list[np.ndarray] = []
+        self.stops = [self.start.step]
+        self.states = [self.start.state]
+        self.factors = [self.start.objective.factors]
 
     @property
     def running(self) -> bool:
@@ -69,11 +77,12 @@ class Run:
 
     @property
     def outcome(self) -> str:
-        """The status in a result. An optimiser that has stalled has finished all it can do."""
+        """The status that a result shows, in which a stalled run counts as finished."""
         return "finished" if self.status == Status.stalled else self.status.value
 
     @property
     def learning_rate(self) -> float | None:
+        """The learning rate of the first stage."""
         return self.stages[0].optimizer.learning_rate
 
     @property
@@ -82,40 +91,48 @@ class Run:
         return np.concatenate(self.losses)
 
     def stage_at(self, step: int) -> tuple[Stage, int]:
+        """The stage that takes this step, and how many steps it has taken before."""
         number, taken = stage_at(self.stages, step)
         return self.stages[number], taken
 
     def begin(self, stage: Stage, state: Trainable) -> tuple[dict[str, Any], tuple[Any, ...]]:
-        """The first memories of a stage's controls, of both kinds."""
-        kept = {name: c.init(self.start.objective, state) for name, c in stage.controls.items()}
-        return kept, _plain(tuple(control.started(state) for control in stage.step_controls))
+        """The first states of a stage's controls by name, and its step controls as they start."""
+        states = {name: c.init(self.start.objective, state) for name, c in stage.controls.items()}
+        return states, _plain(tuple(control.started(state) for control in stage.step_controls))
 
-    def objective(self, stage: Stage, kept: dict[str, Any], controls: tuple[Any, ...]) -> Objective:
-        objective = dataclasses.replace(self.start.objective, controls=controls)
+    def objective(self, stage: Stage, states: dict[str, Any], step_controls: Any) -> Objective:
+        """The objective of `stage` when its controls have these `states`."""
+        objective = dataclasses.replace(self.start.objective, controls=step_controls)
         for name, control in stage.controls.items():
-            objective = control.apply(objective, kept[name])
+            objective = control.apply(objective, states[name])
         return objective
 
     def prepare(self, step: int) -> tuple[Optimizer, Objective, Trainable, Any]:
-        """What the optimiser needs at `step`, once the controls that are due have acted."""
-        (stage, taken), (_, state, objective, memory, kept) = self.stage_at(step), self.last
-        if kept is None or not taken:
-            new, controls = self.begin(stage, state)
-            kept = new | {name: m for name, m in (kept or {}).items() if name in stage.carried}
-            objective, memory = self.objective(stage, kept, controls), None
+        """Let the controls that are due at `step` act, and return what the optimiser needs."""
+        stage, taken = self.stage_at(step)
+        _, state, objective, opt_state, control_states = self.last
+        if control_states is None or not taken:
+            carried = {n: s for n, s in (control_states or {}).items() if n in stage.carried}
+            fresh, step_controls = self.begin(stage, state)
+            control_states = fresh | carried
+            objective = self.objective(stage, control_states, step_controls)
+            opt_state = None
         for name, control in stage.controls.items():
             if self.running and control.is_due(taken):
                 now = dataclasses.replace(objective, step=taken)
-                kept = kept | {name: control.update(now, state, kept[name])}
-                objective = control.apply(objective, kept[name])
-                memory = None if stage.optimizer.forgets_when_the_objective_changes else memory
-        if memory is None:
-            memory = _plain(_first_memory(stage.optimizer, state))
+                updated = control.update(now, state, control_states[name])
+                control_states = control_states | {name: updated}
+                objective = control.apply(objective, updated)
+                if stage.optimizer.forgets_when_the_objective_changes:
+                    opt_state = None
+        if opt_state is None:
+            opt_state = _plain(_first_opt_state(stage.optimizer, state))
         if self.running:
-            self.last = Checkpoint(step, state, objective, memory, kept)
-        return stage.optimizer, objective, state, memory
+            self.last = Checkpoint(step, state, objective, opt_state, control_states)
+        return stage.optimizer, objective, state, opt_state
 
     def record(self, losses: np.ndarray) -> None:
+        """Add `losses` to the history, up to the first that shows the run to have diverged."""
         if not self.losses:
             self.losses = [losses]
             self.status = Status.running if np.isfinite(losses[0]) else Status.failed
@@ -127,24 +144,27 @@ class Run:
                 self.fall_back()
 
     def fall_back(self) -> None:
-        """To the last stop, as a run that diverges does."""
+        """Go back to the last stop, as a run that diverges does."""
         objective = dataclasses.replace(self.start.objective, factors=self.factors[-1])
         self.last = Checkpoint(self.stops[-1], self.states[-1], objective)
 
-    def reach(self, step: int, state: Trainable, memory: Any, controls: Any, stop: bool) -> None:
-        if self.running:
-            objective = dataclasses.replace(self.last.objective, controls=controls)
-            self.last = Checkpoint(step, state, objective, memory, self.last.control_states)
-            self.pilot = self.last if step == self.pilot_step else self.pilot
-            if stop:
-                self.stops.append(step)
-                self.states.append(state)
-                self.factors.append(objective.factors)
+    def reach(self, step: int, state: Trainable, opt_state: Any, controls: Any, stop: bool) -> None:
+        """Make `step` the last checkpoint, and keep its state for measurement if it is a `stop`."""
+        if not self.running:
+            return
+        objective = dataclasses.replace(self.last.objective, controls=controls)
+        self.last = Checkpoint(step, state, objective, opt_state, self.last.control_states)
+        if step == self.pilot_step:
+            self.pilot = self.last
+        if stop:
+            self.stops.append(step)
+            self.states.append(state)
+            self.factors.append(objective.factors)
 
 
 def _plain(tree: Any) -> Any:
-    """Through NumPy, to drop weak types that would cost a second compilation."""
+    """A tree as NumPy arrays, without the weak types that would cost a second compilation."""
     return jax.tree.map(np.asarray, tree)
 
 
-_first_memory = jax.jit(lambda optimizer, state: optimizer.init(state))
+_first_opt_state = jax.jit(lambda optimizer, state: optimizer.init(state))

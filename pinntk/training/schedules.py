@@ -1,4 +1,4 @@
-"""How the learning rate moves over a stage."""
+"""The schedule of a learning rate over one stage of training."""
 
 import dataclasses
 from typing import Any
@@ -11,7 +11,7 @@ from pinntk.util.pytrees import pytree, static
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """A linear rise from 0 over `warmup` steps, and then a fall over `steps` more.
+    """A learning rate's linear rise from 0 over `warmup` steps, and its fall over `steps` more.
 
     An exponential fall is by `decay` in each step. A `cosine` ends at the share `decay`.
     """
@@ -22,7 +22,7 @@ class Schedule:
     cosine: bool = static(default=False)
 
     def share(self, step: Any, xp: Any = jnp) -> Any:
-        """Of the stated learning rate. `xp` is JAX's NumPy, or NumPy itself."""
+        """The share of the stated learning rate at `step`. `xp` is `jax.numpy` or `numpy`."""
         since = xp.maximum(step - self.warmup, 0)
         if self.cosine:
             wave = (1 + xp.cos(xp.pi * xp.minimum(since / self.steps, 1))) / 2

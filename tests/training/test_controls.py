@@ -56,7 +56,7 @@ def test_every_point_is_as_likely_to_be_in_a_batch_and_none_is_there_twice():
 
 def test_causal_weights_fall_with_the_loss_at_earlier_times():
     run = begun(problem := decay(), causal={"epsilon": 0.7, "chunks": 3})
-    loop.train([run], [0, 2])
+    loop.advance([run], [0, 2])
     vector, rows = START, slopes(np.sort(problem.terms[0].points[:, 0]))[1]
     for _ in range(2):
         r = rows @ vector
@@ -69,7 +69,7 @@ def test_causal_weights_fall_with_the_loss_at_earlier_times():
 
 def test_pseudo_time_pulls_towards_the_step_before_and_adapts_its_omega():
     keys = {"batch": 5, "pseudo_time": {"omega": 3, "every": 2}}
-    loop.train([run := begun(decay(), **keys)], [0, 4])
+    loop.advance([run := begun(decay(), **keys)], [0, 4])
     vector, before, omega = START, START, 3
     for step, times in enumerate(drawn(begun(decay(), **keys), 4)):
         values, rows = slopes(times)
@@ -113,9 +113,9 @@ def test_a_batch_of_runs_with_every_method_equals_its_runs_alone():
     keys |= {"then": [{"optimizer": "muon", "steps": 2}]}
     starts = [(0.01, START), (0.03, -START)]
     together, alone = ([begun(decay(), *each, **keys) for each in starts] for _ in range(2))
-    loop.train(together, [0, 14], "", Lanes(2))
+    loop.advance(together, [0, 14], "", Lanes(2))
     for batched, run in zip(together, alone, strict=True):
-        loop.train([run], [0, 14])
+        loop.advance([run], [0, 14])
         assert run.status == "finished"
         np.testing.assert_allclose(batched.history, run.history, rtol=1e-7)
 

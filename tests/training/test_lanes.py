@@ -37,10 +37,10 @@ def test_a_batch_equals_its_runs_with_new_points_and_weights(optimizer, rate):
         optimizer=optimizer, weighting="gradient-norm", weight_every=2, resample_every=3
     )
     together = [begun(slope, settings, rate) for slope in (0.5, jnp.nan, 2.0)]
-    loop.train(together, [0, 2, 4], "", Lanes(4))
+    loop.advance(together, [0, 2, 4], "", Lanes(4))
     assert [run.status for run in together] == ["finished", "failed", "finished"]
     for slope, batched in zip((0.5, 2.0), together[::2], strict=True):
-        loop.train([alone := begun(slope, settings, rate)], [0, 2, 4])
+        loop.advance([alone := begun(slope, settings, rate)], [0, 2, 4])
         assert alone.history[-1] < alone.history[0]
         np.testing.assert_allclose(batched.history, alone.history, rtol=1e-8)
         np.testing.assert_allclose(batched.factors, alone.factors, rtol=1e-8)

@@ -1,4 +1,4 @@
-"""What changes the objective during training, and the values of `training.weighting`."""
+"""Controls, which change the objective during training, and the names of the weightings."""
 
 from pinntk.util.settings import Catalogue
 

@@ -15,10 +15,11 @@ from pinntk.training.objective import Objective, Trainable, residuals
 
 @dataclasses.dataclass(frozen=True)
 class Adaptive(Control):
-    """Replaces all points of the terms `names` by some of `pool` times as many new ones.
+    """A control that moves the points of the terms `names` to where the residual r is large.
 
-    A candidate's chance is in proportion to |r|^power / mean(|r|^power) + floor. Its memory is the
-    number of the draw, and the places of the chosen points among the candidates.
+    It draws `pool` times as many candidates, and keeps each with a chance in proportion to
+    |r|^power / mean(|r|^power) + floor. Its state is the number of the draw, and the places of the
+    chosen points among the candidates. A term has `scale` times its stated points.
     """
 
     draws: Draws
@@ -43,8 +44,9 @@ class Adaptive(Control):
     def init(self, objective: Objective, state: Trainable) -> Any:
         return 0, [np.arange(term.count) for term in self._first]
 
-    def update(self, objective: Objective, state: Trainable, memory: Any) -> Any:
-        draw, chosen = int(memory[0]) + 1, []
+    def update(self, objective: Objective, state: Trainable, control_state: Any) -> Any:
+        draw = int(control_state[0]) + 1
+        chosen = []
         random = np.random.default_rng([self.draws.problem.sampling_seed, draw])
         found = residuals(objective.kernel.model, self._candidates(draw), state)
         for term, rows in zip(self._first, found, strict=True):
@@ -55,8 +57,9 @@ class Adaptive(Control):
             chosen.append(random.choice(len(sizes), term.count, False, chances / chances.sum()))
         return draw, chosen
 
-    def apply(self, objective: Objective, memory: Any) -> Objective:
-        if not (draw := int(memory[0])):
+    def apply(self, objective: Objective, control_state: Any) -> Objective:
+        draw = int(control_state[0])
+        if not draw:
             return objective.with_terms(self._first)
-        pairs = zip(self._candidates(draw), memory[1], strict=True)
+        pairs = zip(self._candidates(draw), control_state[1], strict=True)
         return objective.with_terms([term.take(chosen) for term, chosen in pairs])

@@ -1,4 +1,4 @@
-"""What a control states. A weighting needs only the `sizes` of the terms."""
+"""The base classes of controls and of weightings. A new weighting needs only its `sizes`."""
 
 import abc
 import dataclasses
@@ -15,37 +15,44 @@ _NOTHING = 1e-30  # the square of a coefficient that is round-off, as sin(πx) i
 
 @dataclasses.dataclass(frozen=True)
 class Control(abc.ABC):
-    """Acts on the host once in `every` steps of its stage, or never if that is 0.
+    """A change to the objective, which is made on the host once in `every` steps (never, if 0).
 
-    Its whole effect follows from its memory, a tree of arrays, so a saved run needs no objective.
+    Its whole effect follows from its `control_state`, a tree of arrays. So a checkpoint stores
+    that, and not the objective.
     """
 
     every: int
 
     def is_due(self, taken: int) -> bool:
+        """Whether it acts once its stage has `taken` so many steps."""
         return bool(self.every and taken) and not taken % self.every
 
     @abc.abstractmethod
-    def init(self, objective: Objective, state: Trainable) -> Any: ...
+    def init(self, objective: Objective, state: Trainable) -> Any:
+        """The control's state at the start of its stage."""
 
-    def update(self, objective: Objective, state: Trainable, memory: Any) -> Any:
-        return memory
+    def update(self, objective: Objective, state: Trainable, control_state: Any) -> Any:
+        """The control's state after it has acted."""
+        return control_state
 
     @abc.abstractmethod
-    def apply(self, objective: Objective, memory: Any) -> Objective: ...
+    def apply(self, objective: Objective, control_state: Any) -> Objective:
+        """The objective as the control makes it in this state."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Weighting(Control):
-    """Aims each term at the factor Σ sizes / size. One of size zero, up to round-off, gets 1.
+    """A control that balances the terms, by the factor Σ sizes / size on each one's weight.
 
-    An update keeps the share `smoothing` of the factors before it.
+    A term whose size is zero, up to round-off, gets the factor 1. The factors are its state, and
+    an update keeps the share `smoothing` of the old ones.
     """
 
     smoothing: float = 0.0
 
     @abc.abstractmethod
-    def sizes(self, objective: Objective, state: Trainable) -> Float[ArrayLike, " terms"]: ...
+    def sizes(self, objective: Objective, state: Trainable) -> Float[ArrayLike, " terms"]:
+        """The size of each term, by the measure that the factors are to make equal."""
 
     def is_due(self, taken: int) -> bool:
         return bool(self.every) and not taken % self.every
@@ -53,24 +60,26 @@ class Weighting(Control):
     def init(self, objective: Objective, state: Trainable) -> Any:
         return objective.factors
 
-    def update(self, objective: Objective, state: Trainable, memory: Any) -> np.ndarray:
+    def update(self, objective: Objective, state: Trainable, control_state: Any) -> np.ndarray:
         aims = self.aims(_drawn(objective) if objective.controls else objective, state)
-        return (self.smoothing * memory + (1 - self.smoothing) * aims).astype(aims.dtype)
+        return (self.smoothing * control_state + (1 - self.smoothing) * aims).astype(aims.dtype)
 
     def aims(self, objective: Objective, state: Trainable) -> np.ndarray:
+        """The factors that balance the terms at `state`, before any smoothing."""
         sizes = np.asarray(self.sizes(objective, state))
-        total, epsilon = sizes.sum(dtype=np.float64), np.finfo(sizes.dtype).eps
+        total = sizes.sum(dtype=np.float64)
+        epsilon = np.finfo(sizes.dtype).eps
         alive = sizes > epsilon * total
         if not alive.all():  # small beside the others is not yet zero
             alive |= (sizes > _NOTHING * total) & ~_is_met(objective, state, epsilon)
         return np.where(alive, total / np.where(alive, sizes, 1), 1).astype(sizes.dtype)
 
-    def apply(self, objective: Objective, memory: Any) -> Objective:
-        return dataclasses.replace(objective, factors=memory)
+    def apply(self, objective: Objective, control_state: Any) -> Objective:
+        return dataclasses.replace(objective, factors=control_state)
 
 
 def _is_met(objective: Objective, state: Trainable, epsilon: float) -> np.ndarray:
-    """Whether each term's residuals are round-off beside the outputs, also for other weights."""
+    """Whether each term is met by construction: its residuals are round-off at other weights."""
     state = jax.tree.map(
         lambda p: p + np.cos(np.arange(p.size, dtype=p.dtype)).reshape(p.shape) / 9, state
     )

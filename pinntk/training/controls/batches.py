@@ -16,7 +16,10 @@ from pinntk.util.pytrees import pytree, static
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Batches(StepControl):
-    """`points` is the size of each term's batch. A batch depends on `seed` and the step alone."""
+    """A step control that trains on a new mini-batch in each step.
+
+    `points` is the size of each term's batch. A batch depends on `seed` and the step alone.
+    """
 
     seed: Any  # the two words of a random key
     points: tuple[int, ...] = static()
@@ -36,9 +39,9 @@ class Batches(StepControl):
 
 
 def _chosen(count: int, size: int, key: Array) -> Array:
-    """One place from each of `size` runs of places, at a cost that does not grow with `count`.
+    """A stratified sample of `size` indices below `count`, at a cost that depends on `size` alone.
 
-    The runs start at a random offset, so each place has the same chance, and none comes twice.
+    The strata start at a random offset, so each index has the same chance, and none comes twice.
     """
     edges = (np.arange(size + 1) * count // size).astype(np.uint32)
     bits = jax.random.bits(key, (size + 1,), np.uint32)

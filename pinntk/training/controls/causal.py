@@ -17,11 +17,12 @@ from pinntk.util.pytrees import pytree, static
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Causal(StepControl):
-    """The points of each equation are cut by time into `chunks` equal parts.
+    """A step control that lowers the weight of later times until earlier ones are learnt.
 
-    Part k has the weight exp(−epsilon · Σ_j ℓ_j), where ℓ is a part's mean-square residual, and j
-    runs over the parts between k and the conditions. `directions` says, by term and then by
-    equation, where those lie. A term's equations of one direction share the least of their weights.
+    The points of each equation are cut by time into `chunks` equal parts. Part k has the weight
+    exp(−epsilon · Σ_j ℓ_j), where ℓ is a part's mean-square residual, and j runs over the parts
+    between k and the conditions. `directions` says, by term and then by equation, where those lie.
+    A term's equations of one direction share the least of their weights.
     """
 
     epsilon: Any
@@ -34,12 +35,14 @@ class Causal(StepControl):
         return [self._weights(t, r) if t.name in dict(self.directions) else 1 for t, r in pairs]
 
     def _weights(self, term: LossTerm, rows: Array) -> Array:
-        times, chunks = jnp.asarray(term.points)[:, self.time], min(self.chunks, term.count)
+        times = jnp.asarray(term.points)[:, self.time]
+        chunks = min(self.chunks, term.count)
         # Points of one time, as a grid has, fall into one part.
         lasts = jnp.sort(times)[(jnp.arange(1, chunks) * term.count - 1) // chunks]
         inside = (times[:, None] > lasts).sum(axis=1)[:, None] == jnp.arange(chunks)
         losses = rows.reshape(-1, term.count) ** 2 @ inside / jnp.maximum(inside.sum(axis=0), 1)
-        ways, weights = dict(self.directions)[term.name], {}
+        ways = dict(self.directions)[term.name]
+        weights = {}
         for way in dict.fromkeys(ways):
             alike = np.flatnonzero([other is way for other in ways])
             weights[way] = inside @ jnp.exp(-self.epsilon * _between(losses[alike], way))

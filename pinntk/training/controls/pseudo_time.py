@@ -23,10 +23,11 @@ _TINY = 1e-8
 @pytree
 @dataclasses.dataclass(frozen=True)
 class PseudoTime(StepControl):
-    """By term and then by equation: its `omega`, the `sign` of that, and its `initial` loss.
+    """A step control that damps each equation by ω times the last step's change in its field.
 
-    `fields` pairs each equation with one. Once in `every` steps, unless that is 0, ω moves towards
-    how fast the residual changes with its field.
+    `omega`, its `sign` and the `initial` loss are held by term and then by equation, and `fields`
+    gives each equation's field. Once in `every` steps, unless that is 0, ω moves towards
+    ‖Δr‖ / ‖Δu‖, which is how fast the residual changes with its field.
     """
 
     omega: dict[str, Any]
@@ -41,8 +42,9 @@ class PseudoTime(StepControl):
         pairs = paired(roles)
         signs = {name: np.array([s for _, s in rows], float_type()) for name, rows in pairs.items()}
         fields = tuple((name, tuple(f for f, _ in rows)) for name, rows in pairs.items())
-        filled = ({n: np.full_like(s, value) for n, s in signs.items()} for value in (omega, 0))
-        return cls(next(filled), signs, next(filled), None, fields, every)
+        omegas = {name: np.full_like(sign, omega) for name, sign in signs.items()}
+        losses = {name: np.zeros_like(sign) for name, sign in signs.items()}
+        return cls(omegas, signs, losses, None, fields, every)
 
     def started(self, state: Trainable) -> Self:
         return dataclasses.replace(self, previous=state)
@@ -56,14 +58,15 @@ class PseudoTime(StepControl):
         return [shifted(term, r) if term.name in self.omega else r for term, r in pairs]
 
     def after(self, objective: Objective, state: Trainable) -> Self:
-        step, found = objective.step, (self.omega, self.initial)
+        step = objective.step
+        found = self.omega, self.initial
         if self.every:
             due = (step == _FIRST_UPDATE) | (step % self.every == 0)
             found = jax.lax.cond(due, lambda: self._updated(objective, state), lambda: found)
         return dataclasses.replace(self, omega=found[0], initial=found[1], previous=state)
 
     def _moved(self, objective: Objective, term: LossTerm, state: Trainable) -> Array:
-        """u − u⁻, by equation and then by point."""
+        """The change in each equation's field since the last step, as [equations, points]."""
         model = objective.kernel.model
         now, before = (
             jax.vmap(model.with_params(s[0]))(term.points) for s in (state, self.previous)
@@ -72,11 +75,15 @@ class PseudoTime(StepControl):
         return change.T[np.array(dict(self.fields)[term.name])]
 
     def _updated(self, objective: Objective, state: Trainable) -> tuple[Any, Any]:
-        terms, omega, initial = [t for t in objective.terms if t.name in self.omega], {}, {}
+        """The next `omega` and `initial`. The aim for ω shrinks by γ as the loss falls."""
+        terms = [term for term in objective.terms if term.name in self.omega]
+        omega, initial = {}, {}
         both = (residuals(objective.kernel.model, terms, s) for s in (state, self.previous))
         for term, *rows in zip(terms, *both, strict=True):
-            name, (now, before) = term.name, (r.reshape(-1, term.count) for r in rows)
-            loss, first = jnp.mean(now**2, axis=1), objective.step == 0
+            name = term.name
+            now, before = (r.reshape(-1, term.count) for r in rows)
+            loss = jnp.mean(now**2, axis=1)
+            first = objective.step == 0
             initial[name] = jnp.where(first, loss, self.initial[name])
             decades = jnp.log10((initial[name] + _TINY) / (loss + _TINY))
             gamma = 0.1 + 0.45 * (1 + jnp.cos(jnp.pi * jnp.clip((decades - 2) / 4, 0, 1)))
@@ -94,20 +101,24 @@ def paired(roles: Roles) -> dict[str, list[tuple[int, float]]]:
     A field goes to the equation that has its time derivative, or else its highest derivative. One
     that is left over goes to an equation that is, as pressure does to continuity.
     """
-    time, count = roles.problem.box.time, len(roles.problem.fields)
+    time = roles.problem.box.time
+    count = len(roles.problem.fields)
     rows = [(name, row) for name in roles.equations for row in roles.slopes(name)]
     scores, signs = np.zeros((len(rows), count)), np.ones((len(rows), count))
     ways = directions(roles)
     for e, (_, row) in enumerate(rows):
         for (f, index), slope in row.items():
-            in_time, order = 0 if time is None else index[time], sum(index)
-            if (score := 1e6 * in_time + 4**order) > scores[e, f]:
+            in_time = 0 if time is None else index[time]
+            order = sum(index)
+            score = 1e6 * in_time + 4**order
+            if score > scores[e, f]:
                 # So that u_t − u_xx, −u_xx and u_xxxx count as positive, and −u_t backwards.
                 if not in_time or ways[f] is Direction.inwards:
                     flips = order // 2
                 else:
                     flips = in_time if ways[f] is Direction.backwards else 0
-                scores[e, f], signs[e, f] = score, np.sign(slope) * (-1) ** flips
+                scores[e, f] = score
+                signs[e, f] = np.sign(slope) * (-1) ** flips
     fields = scores.argmax(axis=1)
     if len(rows) <= count:
         fields = scipy.optimize.linear_sum_assignment(scores, maximize=True)[1]

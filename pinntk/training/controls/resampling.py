@@ -1,4 +1,4 @@
-"""New collocation points."""
+"""Resampling of the collocation points during training."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,7 +10,10 @@ from pinntk.training.objective import Objective, Trainable
 
 @dataclasses.dataclass(frozen=True)
 class Resampling(Control):
-    """Draws the terms `names` at `scale` times their points. Its memory is the draw's number."""
+    """A control that draws the terms `names` anew, with `scale` times their stated points.
+
+    Its state is the number of the draw.
+    """
 
     draws: Draws
     names: Sequence[str]
@@ -19,10 +22,10 @@ class Resampling(Control):
     def init(self, objective: Objective, state: Trainable) -> int:
         return 0
 
-    def update(self, objective: Objective, state: Trainable, memory: int) -> int:
-        return int(memory) + 1
+    def update(self, objective: Objective, state: Trainable, control_state: int) -> int:
+        return int(control_state) + 1
 
-    def apply(self, objective: Objective, memory: int) -> Objective:
+    def apply(self, objective: Objective, control_state: int) -> Objective:
         return objective.with_terms(
-            [self.draws.term(n, int(memory), self.scale) for n in self.names]
+            [self.draws.term(n, int(control_state), self.scale) for n in self.names]
         )

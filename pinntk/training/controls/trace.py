@@ -1,4 +1,4 @@
-"""The two published "NTK weights", whose sizes are tr K and tr K / rows of each term's block."""
+"""The "NTK weights", which balance the terms by the traces of their blocks of the kernel."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from pinntk.training.objective import Objective, Trainable
 
 
 class Trace(Weighting):
+    """A weighting whose size for a term is tr K (Wang, Yu and Perdikaris, arXiv:2007.14527)."""
+
     size = staticmethod(np.sum)
 
     def sizes(self, objective: Objective, state: Trainable) -> np.ndarray:
@@ -23,4 +25,6 @@ class Trace(Weighting):
 
 
 class MeanDiagonal(Trace):
+    """A weighting whose size for a term is tr K / rows, the mean of its block's diagonal."""
+
     size = staticmethod(np.mean)  # type: ignore[assignment]

@@ -17,10 +17,11 @@ from pinntk.training.objective import Objective, Trainable, residuals
 
 @dataclasses.dataclass(frozen=True)
 class Window(Control):
-    """Its memory is the state at its start, which is the trained network of the window before.
+    """A control that restricts the problem to one window of time.
 
-    An initial condition keeps its left side, and asks for the value that this has there. So does
-    a terminal condition, where the windows run backwards.
+    Its state is the trained network of the window before. An initial condition keeps its left
+    side, and asks for the value that this side has at the end of that window. So does a terminal
+    condition, where the windows run backwards.
     """
 
     draws: Draws
@@ -32,16 +33,18 @@ class Window(Control):
     def init(self, objective: Objective, state: Trainable) -> Any:
         return state
 
-    def apply(self, objective: Objective, memory: Any) -> Objective:
-        roles, box = Roles(self.draws.problem), self.draws.problem.box
-        backwards, time = self.draws.backwards, box.axis("t")
-        initial, far_end = roles.at_end(high=backwards), (box.low if backwards else box.high)[time]
+    def apply(self, objective: Objective, control_state: Any) -> Objective:
+        problem, backwards = self.draws.problem, self.draws.backwards
+        roles = Roles(problem)
+        initial = roles.at_end(high=backwards)
+        time = problem.box.axis("t")
+        far_end = problem.box.low[time] if backwards else problem.box.high[time]
 
         def handed_over(term: LossTerm) -> LossTerm:
             right = np.zeros((term.count, term.pointwise.equations))
             if self.draws.window:
                 end = dataclasses.replace(term, points=term.points.at[:, time].set(far_end))
-                (rows,) = residuals(objective.kernel.model, [end], memory)
+                (rows,) = residuals(objective.kernel.model, [end], control_state)
                 at_start = roles.on_end(term.points, high=backwards)[:, None]
                 right = np.where(at_start, jnp.reshape(rows, (-1, term.count)).T, 0)
             return dataclasses.replace(term, pointwise=pointwise.minus(term.pointwise, right))

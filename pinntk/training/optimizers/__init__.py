@@ -1,4 +1,4 @@
-"""The values of `training.optimizer`."""
+"""The optimisers, by the names that `training.optimizer` takes. A new one needs one line here."""
 
 from pinntk.util.settings import Catalogue
 

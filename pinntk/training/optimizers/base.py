@@ -1,11 +1,13 @@
-"""What an optimiser states. One that Optax has needs only a `label` and its `transformation`.
+"""The base class of optimisers. One from Optax needs only a `label` and its `transformation`.
 
-A step θ ← θ − η P ∇loss moves the residuals by the kernel J P Jᵀ. To be forecast, an optimiser also
-states P: by `precondition` if its memory holds it, or by `gains` if it is a function of J Jᵀ.
+A step θ ← θ − η P ∇loss, with learning rate η and preconditioner P, moves the residuals by the
+kernel J P Jᵀ. To be forecast, an optimiser states P: by `precondition` if its state holds P, or by
+`gains` if P is a function of J Jᵀ. One that works with a large matrix also states `memory_bytes`
+and `step_cost`. Throughout, `state` is what is trained, and `opt_state` is the optimiser's state.
 """
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -14,75 +16,120 @@ from jaxtyping import Array
 
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.schedules import Schedule
+from pinntk.util.precision import float_type
 from pinntk.util.pytrees import pytree
+
+
+class StepCost(NamedTuple):
+    """The arithmetic of one step: evaluations of the gradient, and operations besides those."""
+
+    gradients: float
+    large: float = 0.0  # operations in products and factorisations of large matrices
+    small: float = 0.0  # operations in factorisations of small ones, which run far more slowly
 
 
 @dataclasses.dataclass(frozen=True)
 class Optimizer:
-    """Its fields are the leaves of a pytree, so new values share a batch and a compilation."""
+    """An optimiser at one learning rate and schedule.
+
+    These two are the leaves of a pytree, so runs that differ in them share a compilation.
+    """
 
     learning_rate: Any = None
     profile: Schedule = dataclasses.field(default_factory=Schedule)
 
     label: ClassVar[str]
-    automatic_step: ClassVar[float | None] = None  # without one, it is sought from the kernel
-    finds_its_steps: ClassVar[bool] = False  # so that it has no learning rate
-    is_descent: ClassVar[bool] = False  # so that the closed form describes it
-    needs_a_steady_loss: ClassVar[bool] = False
-    forgets_when_the_objective_changes: ClassVar[bool] = False
-    kernel_copies: ClassVar[int] = 0  # of its matrix, held during a step
-    parameter_copies: ClassVar[int] = 6
+    automatic_step: ClassVar[float | None] = None  # the learning rate that "auto" stands for
+    finds_its_steps: ClassVar[bool] = False  # whether it has no learning rate
+    is_descent: ClassVar[bool] = False  # whether P = I, so that training has a closed form
 
-    # The kernel under which a forecast runs: J P Jᵀ from a "pilot", the "plain" J Jᵀ, or none.
+    # The kernel of a forecast: J P Jᵀ with the P that a "pilot" run ends with, or the "plain" J Jᵀ.
     forecast_by: ClassVar[str | None] = None
-    edge: ClassVar[float] = 2.0  # the largest η · rate at which it is stable
+    edge: ClassVar[float] = 2.0  # the largest η · (decay rate of a mode) at which it is stable
+
+    # Only the training package reads these.
+    needs_a_steady_loss: ClassVar[bool] = False  # whether batches would mislead it
+    forgets_when_the_objective_changes: ClassVar[bool] = False  # whether its state is then reset
+    parameter_copies: ClassVar[int] = 6  # arrays of the parameters' size that a step holds
+
+    kernel_copies: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
         pytree(cls)
 
     def schedule(self, step: Any) -> Array:
+        """The learning rate at a step of the stage."""
         return self.learning_rate * self.profile.share(step)
 
     def transformation(self) -> optax.GradientTransformationExtraArgs:
+        """The Optax transformation that the default `init` and `step` use."""
         raise NotImplementedError
 
     def init(self, state: Trainable) -> Any:
+        """The optimiser's state before its first step."""
         return self.transformation().init(state)
 
     def work(self, state: Trainable) -> float:
-        """Multiplications in a step besides the gradient's, if they are many."""
-        return 0.0
+        return self.step_cost(1, state[0]).small
 
-    def stalled(self, memory: Any) -> Any:
+    @classmethod
+    def step_cost(cls, rows: int, params: Any) -> StepCost:
+        """The cost of a step on so many `rows`, for a model whose parameters are `params`."""
+        return StepCost(gradients=3 if cls.finds_its_steps else 1)  # a line search takes several
+
+    @classmethod
+    def memory_bytes(cls, rows: int, parameters: int) -> int:
+        """The bytes of its curvature matrix, such as J Jᵀ or a Hessian, with working copies."""
+        return 0
+
+    @classmethod
+    def has_curvature_matrix(cls) -> bool:
+        """Whether it solves with a whole matrix, and so reaches every mode above round-off."""
+        return cls.memory_bytes(1, 1) > 0
+
+    @classmethod
+    def batch_bytes(cls, rows: int, parameters: int) -> int:
+        """The bytes that it adds to each of several runs that train side by side."""
+        copies = cls.parameter_copies * parameters * float_type().itemsize
+        return copies + cls.memory_bytes(rows, parameters)
+
+    def stalled(self, opt_state: Any) -> Any:
         """Whether no further step on this objective can change anything."""
         return False
 
-    def step(self, objective: Objective, state: Trainable, memory: Any) -> tuple[Any, Any, Array]:
-        """The next state and memory, and the stated loss before the step."""
-        (value, loss), slope = jax.value_and_grad(objective, has_aux=True)(state)
-        updates, memory = self.transformation().update(
-            slope, memory, state, value=value, grad=slope, value_fn=lambda at: objective(at)[0]
+    def step(
+        self, objective: Objective, state: Trainable, opt_state: Any
+    ) -> tuple[Any, Any, Array]:
+        """Take one step. Return the new `state` and `opt_state`, and the stated loss before it."""
+        (value, loss), gradient = jax.value_and_grad(objective, has_aux=True)(state)
+        updates, opt_state = self.transformation().update(
+            gradient,
+            opt_state,
+            state,
+            value=value,
+            grad=gradient,
+            value_fn=lambda at: objective(at)[0],
         )
-        return optax.apply_updates(state, updates), memory, loss
+        return optax.apply_updates(state, updates), opt_state, loss
 
     @staticmethod
-    def precondition(memory: Any, tangent: Trainable) -> Trainable:
-        """P · tangent."""
+    def precondition(opt_state: Any, tangent: Trainable) -> Trainable:
+        """The product P · tangent, for the P that `opt_state` holds."""
         raise NotImplementedError
 
-    def gains(self, rates: np.ndarray, memory: Any) -> np.ndarray | None:
-        """P along the modes of J Jᵀ that have these `rates`."""
+    def gains(self, rates: np.ndarray, opt_state: Any) -> np.ndarray | None:
+        """The eigenvalues of P along the modes of J Jᵀ that decay at these `rates`."""
         return None
 
     def step_sizes(self, steps: np.ndarray) -> np.ndarray:
-        """η at these steps of its stage, which is 1 if it has no learning rate."""
+        """The learning rate η at these steps of the stage, or 1 if there is none."""
         return (self.learning_rate or 1.0) * self.profile.share(steps, np)
 
-    def times(self, rates: np.ndarray, loads: np.ndarray, memory: Any, steps: np.ndarray) -> Any:
-        """How long gradient flow runs from the first of `steps` to each.
+    def times(self, rates: np.ndarray, loads: np.ndarray, opt_state: Any, steps: np.ndarray) -> Any:
+        """The time of gradient flow that training covers from the first of `steps` to each.
 
-        The flow has these `rates`, whose modes hold the losses `loads` at first. A step beyond the
-        edge of stability counts as one at it, since the kernel or P then shrinks until it is.
+        The flow's modes decay at `rates`, and at first each holds the loss in `loads`. A step
+        beyond the edge of stability counts as one at it, since the kernel or P then shrinks.
         Without a learning rate, a step is 1 / (the largest rate).
         """
         sizes = self.step_sizes((steps[1:] + steps[:-1] - 1) / 2)

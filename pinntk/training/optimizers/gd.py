@@ -9,11 +9,14 @@ from pinntk.training.optimizers.base import Optimizer
 
 
 class GradientDescent(Optimizer):
+    """Gradient descent, θ ← θ − η ∇loss, whose P is the identity."""
+
     label = "gradient descent"
-    is_descent, forecast_by = True, "plain"
+    is_descent = True
+    forecast_by = "plain"
 
     def transformation(self) -> optax.GradientTransformationExtraArgs:
         return optax.sgd(self.schedule)
 
-    def gains(self, rates: np.ndarray, memory: Any) -> np.ndarray:
+    def gains(self, rates: np.ndarray, opt_state: Any) -> np.ndarray:
         return np.ones_like(rates)

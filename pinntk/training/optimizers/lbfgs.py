@@ -11,29 +11,33 @@ from jax.flatten_util import ravel_pytree
 from pinntk.training.objective import Trainable
 from pinntk.training.optimizers.base import Optimizer
 
-_REACH = 10.0
+_SPEED_UP = 10.0  # n steps count as 10 n² steps of gradient descent
 
 
 class LBFGS(Optimizer):
-    """P changes in every step, so a forecast runs under J Jᵀ, as conjugate gradients would."""
+    """L-BFGS. Its P changes in every step, so it is forecast as conjugate gradients on J Jᵀ."""
 
     label = "L-BFGS"
     finds_its_steps = forgets_when_the_objective_changes = needs_a_steady_loss = True
-    parameter_copies, forecast_by = 30, "plain"
+    forecast_by = "plain"
+    parameter_copies = 30
 
     def transformation(self) -> optax.GradientTransformationExtraArgs:
         return optax.lbfgs()
 
     @staticmethod
-    def precondition(memory: Any, tangent: Trainable) -> Trainable:
-        kept, (q, unravel) = memory[0], ravel_pytree(tangent)
-        size = len(kept.weights_memory)
-        newest_first = (kept.count - 2 - jnp.arange(size)) % size
+    def precondition(opt_state: Any, tangent: Trainable) -> Trainable:
+        """P · tangent, by the two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
+        history = opt_state[0]
+        q, unravel = ravel_pytree(tangent)
+        size = len(history.weights_memory)
+        newest_first = (history.count - 2 - jnp.arange(size)) % size
         moves, changes = (
             jax.vmap(lambda one: ravel_pytree(one)[0])(part)[newest_first]
-            for part in (kept.diff_params_memory, kept.diff_updates_memory)
+            for part in (history.diff_params_memory, history.diff_updates_memory)
         )
-        weights, shares = jnp.asarray(kept.weights_memory)[newest_first], []
+        weights = jnp.asarray(history.weights_memory)[newest_first]
+        shares = []
         for k in range(size):
             shares.append(weights[k] * moves[k] @ q)
             q -= shares[k] * changes[k]
@@ -43,5 +47,5 @@ class LBFGS(Optimizer):
             q += (shares[k] - weights[k] * changes[k] @ q) * moves[k]
         return unravel(q)
 
-    def times(self, rates: np.ndarray, loads: np.ndarray, memory: Any, steps: np.ndarray) -> Any:
-        return _REACH * (steps**2 - steps[0] ** 2) / rates[0]
+    def times(self, rates: np.ndarray, loads: np.ndarray, opt_state: Any, steps: np.ndarray) -> Any:
+        return _SPEED_UP * (steps**2 - steps[0] ** 2) / rates[0]

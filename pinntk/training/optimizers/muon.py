@@ -12,24 +12,25 @@ from pinntk.training.optimizers.adam import scaled
 from pinntk.training.optimizers.base import Optimizer
 
 _BETA = 0.95
-_ITERATION = (3.4445, -4.775, 2.0315)  # of Newton and Schulz
+_ITERATION = (3.4445, -4.775, 2.0315)  # a, b and c of X ← (a + b X Xᵀ + c (X Xᵀ)²) X
 _ITERATIONS = 5
 
 
 class Muon(Optimizer):
-    """P is the linear map that the iteration applies to the present momentum."""
+    """Muon, whose P is the linear map by which Newton–Schulz iteration changes the momentum."""
 
     label = "Muon"
     automatic_step = 1e-3
-    forecast_by, edge = "pilot", 2 * (1 + _BETA) / ((1 - _BETA) * (1 + 2 * _BETA))  # Nesterov's
+    forecast_by = "pilot"
+    edge = 2 * (1 + _BETA) / ((1 - _BETA) * (1 + 2 * _BETA))  # that of Nesterov's momentum
 
     def transformation(self) -> optax.GradientTransformationExtraArgs:
         muon = optax.contrib.muon(self.schedule, _ITERATION, _ITERATIONS, _BETA)
         return optax.with_extra_args_support(muon)
 
     @staticmethod
-    def precondition(memory: Any, tangent: Trainable) -> Trainable:
-        muon, adam = (memory.inner_states[name].inner_state[0] for name in ("muon", "adam"))
+    def precondition(opt_state: Any, tangent: Trainable) -> Trainable:
+        muon, adam = (opt_state.inner_states[name].inner_state[0] for name in ("muon", "adam"))
         means, squares = iter(jax.tree.leaves(muon.mu)), iter(jax.tree.leaves(adam.nu))
 
         def leaf(g: Array) -> Array:
@@ -45,7 +46,8 @@ class Muon(Optimizer):
 
 def _gain(wide: Array) -> Array:
     """The symmetric matrix G for which the iteration turns `wide` into G · wide."""
-    (a, b, c), eye = _ITERATION, jnp.eye(len(wide), dtype=wide.dtype)
+    a, b, c = _ITERATION
+    eye = jnp.eye(len(wide), dtype=wide.dtype)
     gain = eye / (jnp.linalg.norm(wide) + 1e-8)
     for _ in range(_ITERATIONS):
         square = (gain @ wide) @ (gain @ wide).T

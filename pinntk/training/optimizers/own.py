@@ -9,7 +9,10 @@ from pinntk.training.optimizers.base import Optimizer
 
 
 def optimizer_of(given: Any) -> type[Optimizer] | None:
-    """From a transformation, or from a function that makes one of a schedule, as `optax.adamw`."""
+    """The optimiser class for what a user gave, or None if that is no optimiser.
+
+    They may give a transformation, or a function from a schedule to one, such as `optax.adamw`.
+    """
     if isinstance(given, type) and issubclass(given, Optimizer):
         return given
     built = isinstance(given, optax.GradientTransformation)
@@ -31,7 +34,8 @@ def _subclass(given: Any, built: bool) -> type[Optimizer]:
         label = (
             "your Optax transformation" if built else getattr(given, "__name__", "your optimiser")
         )
-        finds_its_steps, automatic_step = built, None if built else 1e-3
+        finds_its_steps = built
+        automatic_step = None if built else 1e-3
         parameter_copies = 30
 
         def transformation(self) -> optax.GradientTransformationExtraArgs:

@@ -13,22 +13,23 @@ from jaxtyping import Array
 
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.adam import BETA_1, BETA_2, EPSILON, Adam
+from pinntk.training.optimizers.base import StepCost
 
 _REFRESH_EVERY = 2
 _LONGEST_AXIS = 10_000
 
 
 class _Leaf(NamedTuple):
-    """`squares` are in the rotated basis. The last two have an entry for each rotated axis."""
+    """SOAP's state for one array G of the gradient."""
 
-    mean: Array
-    squares: Array
-    products: dict[int, Array]
-    bases: dict[int, Array]
+    mean: Array  # the running mean of G
+    squares: Array  # that of its squares, in the rotated basis
+    products: dict[int, Array]  # that of G Gᵀ, along each axis that is rotated
+    bases: dict[int, Array]  # the eigenvectors of `products`
 
 
 class SOAP(Adam):
-    """Its memory is the number of updates, and a `_Leaf` for each array of the state."""
+    """SOAP. Its state is the number of updates, and a `_Leaf` for each trained array."""
 
     label = "SOAP"
     parameter_copies = 14
@@ -46,32 +47,39 @@ class SOAP(Adam):
 
         return jnp.zeros((), jnp.int32), [leaf(p) for p in jax.tree.leaves(state)]
 
-    def work(self, state: Trainable) -> float:
-        sides = (n for p in jax.tree.leaves(state) for n in p.shape if n <= _LONGEST_AXIS)
-        return sum(3.0 * n**3 for n in sides) / _REFRESH_EVERY
+    @classmethod
+    def step_cost(cls, rows: int, params: Any) -> StepCost:
+        sides = (n for p in jax.tree.leaves(params) for n in p.shape if n <= _LONGEST_AXIS)
+        return StepCost(gradients=1, small=sum(3.0 * n**3 for n in sides) / _REFRESH_EVERY)
 
-    def step(self, objective: Objective, state: Trainable, memory: Any) -> tuple[Any, Any, Array]:
-        slope, loss = jax.grad(objective, has_aux=True)(state)
+    def step(
+        self, objective: Objective, state: Trainable, opt_state: Any
+    ) -> tuple[Any, Any, Array]:
+        gradient, loss = jax.grad(objective, has_aux=True)(state)
         # The first step only finds the bases. The objective's count is the same in every run of a
-        # batch, so a branch on it is taken, where a branch on the memory would compute all sides.
-        count, (slopes, structure) = objective.step, jax.tree.flatten(slope)
-        leaves = [_moved(leaf, g, count > 0) for leaf, g in zip(memory[1], slopes, strict=True)]
+        # batch, so a branch on it is taken, where a branch on `opt_state` would compute all sides.
+        count = objective.step
+        gradients, structure = jax.tree.flatten(gradient)
+        leaves = [
+            _moved(leaf, g, count > 0) for leaf, g in zip(opt_state[1], gradients, strict=True)
+        ]
         size = self.schedule(count) * (count > 0) / (1 - BETA_1 ** jnp.maximum(count, 1))
         updates = [-size * _scaled(leaf, leaf.mean, count) for leaf in leaves]
         due = jnp.where(count == 0, 2, count % _REFRESH_EVERY == 0)
         renewals = [lambda same: same, _each(_refreshed), _each(_exact)]
-        memory = count.astype(jnp.int32), lax.switch(due, renewals, leaves)
-        return optax.apply_updates(state, jax.tree.unflatten(structure, updates)), memory, loss
+        opt_state = count.astype(jnp.int32), lax.switch(due, renewals, leaves)
+        return optax.apply_updates(state, jax.tree.unflatten(structure, updates)), opt_state, loss
 
     @staticmethod
-    def precondition(memory: Any, tangent: Trainable) -> Trainable:
-        (count, leaves), (slopes, structure) = memory, jax.tree.flatten(tangent)
-        pairs = zip(leaves, slopes, strict=True)
+    def precondition(opt_state: Any, tangent: Trainable) -> Trainable:
+        count, leaves = opt_state
+        gradients, structure = jax.tree.flatten(tangent)
+        pairs = zip(leaves, gradients, strict=True)
         return jax.tree.unflatten(structure, [_scaled(leaf, g, count) for leaf, g in pairs])
 
     @staticmethod
-    def squares(memory: Any) -> tuple[Any, Any]:
-        return [leaf.squares for leaf in memory[1]], max(memory[0], 1)
+    def squares(opt_state: Any) -> tuple[Any, Any]:
+        return [leaf.squares for leaf in opt_state[1]], max(opt_state[0], 1)
 
 
 def _each(function: Any) -> Any:
@@ -85,17 +93,20 @@ def _rotated(array: Array, bases: dict[int, Array], back: bool = False) -> Array
 
 
 def _scaled(leaf: _Leaf, array: Array, count: Array) -> Array:
+    """P · array: rotate it, divide it as Adam does, and rotate it back."""
     correction = jnp.sqrt(1 - BETA_2 ** jnp.maximum(count, 1))
     rotated = _rotated(array, leaf.bases) / (jnp.sqrt(leaf.squares) + EPSILON)
     return (correction * _rotated(rotated, leaf.bases, back=True)).astype(array.dtype)
 
 
-def _moved(leaf: _Leaf, slope: Array, counts: Array) -> _Leaf:
-    def product(axis: int) -> Array:
-        others = [k for k in range(slope.ndim) if k != axis]
-        return jnp.tensordot(slope, slope, (others, others))
+def _moved(leaf: _Leaf, gradient: Array, counts: Array) -> _Leaf:
+    """Add a gradient to the running means. Unless it `counts`, only `products` take it."""
 
-    counted = jnp.where(counts, slope, 0)
+    def product(axis: int) -> Array:
+        others = [k for k in range(gradient.ndim) if k != axis]
+        return jnp.tensordot(gradient, gradient, (others, others))
+
+    counted = jnp.where(counts, gradient, 0)
     return _Leaf(
         BETA_1 * leaf.mean + (1 - BETA_1) * counted,
         BETA_2 * leaf.squares + (1 - BETA_2) * _rotated(counted, leaf.bases) ** 2,
@@ -111,10 +122,11 @@ def _exact(leaf: _Leaf) -> _Leaf:
 
 
 def _refreshed(leaf: _Leaf) -> _Leaf:
-    """By one step of orthogonal iteration, with the columns in falling order."""
+    """Update the bases by one step of orthogonal iteration, with eigenvalues in falling order."""
     squares, bases = leaf.squares, {}
     for axis, basis in leaf.bases.items():
         image = leaf.products[axis] @ basis
         order = jnp.argsort(-(basis * image).sum(axis=0))
-        squares, bases[axis] = jnp.take(squares, order, axis), jnp.linalg.qr(image[:, order])[0]
+        squares = jnp.take(squares, order, axis)
+        bases[axis] = jnp.linalg.qr(image[:, order])[0]
     return leaf._replace(squares=squares, bases=bases)
