@@ -1,22 +1,37 @@
 """One description of a network, from which both its module and its kernels are built."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import pydantic
 
 from pinntk.networks.architectures import ARCHITECTURES
 from pinntk.networks.architectures.base import Architecture
 from pinntk.util import limits
-from pinntk.util.settings import Integer, OneOrMore, Positive, Real, Settings
+from pinntk.util.settings import Integer, OneOrMore, Positive, Real, Settings, fault_at
 
 
 class Network(Settings):
-    """The `[network]` table. `depth` counts hidden layers.
+    """The description of a built-in network: the `[network]` table of a study.
 
-    With `parameterization="ntk"` every layer is w_std · W h / √fan_in + b_std · b, with standard
-    normal W and b. With "standard" it is W h + b, with Gaussian Glorot or LeCun weights and zero
-    biases. A "siren" has its own activation and initialisation, set by `omega` alone. Each block
-    of a "piratenet" starts with the share `alpha`. `factorized` trains each W as V diag(g).
+    Args:
+        architecture: "mlp", "residual", "modified", "piratenet" or "siren".
+        depth: The number of hidden layers, or of a PirateNet's blocks.
+        width: The number of units in a hidden layer.
+        activation: The nonlinearity. A SIREN always has "sin".
+        parameterization: With "ntk", a layer is w_std · W h / √fan_in + b_std · b, with standard
+            normal W and b. With "standard" it is W h + b, with zero biases.
+        init: The variance of the Gaussian weights under "standard": Glorot's or LeCun's.
+        omega: The frequency of a SIREN, which alone sets its initialisation.
+        alpha: The share with which each block of a PirateNet starts.
+        factorized: Whether each W is trained as V diag(g).
+        scale_inputs: Whether the domain is first mapped to [−1, 1].
+        periodic: The coordinates in which the network is periodic over the domain.
+        fourier_scales: The deviations of random Fourier features, in cycles per unit of input.
+        fourier_features: The number of frequencies of each scale.
+
+    Examples:
+        >>> Network(architecture="siren", width=64).nonlinearity
+        'sin'
     """
 
     architecture: Annotated[str, ARCHITECTURES.one_of()] = "mlp"
@@ -37,8 +52,16 @@ class Network(Settings):
     fourier_scales: Annotated[tuple[Positive, ...], OneOrMore] = ()
     fourier_features: Integer = pydantic.Field(default=64, ge=1, le=limits.WIDTH)
 
+    @pydantic.model_validator(mode="after")
+    def _has_few_enough_features(self) -> Self:
+        if len(self.fourier_scales) * self.fourier_features > limits.WIDTH:
+            many = ValueError(f"over all scales, there may be at most {limits.WIDTH:,}")
+            raise fault_at(("fourier_features",), many)
+        return self
+
     @property
     def design(self) -> Architecture:
+        """The architecture, with this table's sizes and scales."""
         return ARCHITECTURES.load(self.architecture)(self)
 
     @property

@@ -134,7 +134,7 @@ def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -
     narrower type than the precision in force.
     """
     if isinstance(model, Network):
-        return all_placed(_from_nnx(Perceptron(model, domain, fields, seed)))
+        return all_placed(_from_nnx(model.design.module(domain, fields, seed)))
     dimension = domain if isinstance(domain, int) else len(domain)
     model = _from_user(adapted(model, domain, seed), dimension, seed)
     model = jax.tree.map(_in_working_precision, model)

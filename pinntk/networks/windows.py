@@ -1,7 +1,7 @@
-"""One network for each window of time, as a single model."""
+"""The networks of several windows of time, joined into a single model."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -9,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from pinntk.networks.embedding import Bounds
 from pinntk.networks.model import Model
 
 
 @dataclasses.dataclass(frozen=True)
 class Windowed:
-    """The `apply` of `count` networks, whose parameters are stacked.
+    """The `apply` of `count` networks, one for each window, whose parameters are stacked.
 
     Each sees its own window stretched over the whole `span` of coordinate `time`. Where windows
-    meet, the later one counts. If `joined` is 1, its jump in value fades over the window, and if it
-    is more, so does its jump in slope.
+    meet, the later one counts. If `joined` is 1, a cubic Hermite polynomial fades its jump in value
+    over the window, and if it is more, another fades its jump in slope.
     """
 
     inner: Callable[[Any, Any, Array], Array]
@@ -36,6 +37,7 @@ class Windowed:
         return window.astype(jnp.int32), position - window
 
     def local(self, points: Array, share: Any) -> Array:
+        """The `points` as a window's network sees them: at this `share` of the whole span."""
         low, high = self.span
         times = jnp.asarray(low + (high - low) * share)[..., None]
         return jnp.where(np.arange(points.shape[-1]) == self.time, times, points)
@@ -60,3 +62,35 @@ class Windowed:
 def windowed(model: Model, time: int, span: tuple[float, float], params: Sequence[Any]) -> Model:
     stacked = jax.tree.map(lambda *parts: np.stack(parts), *params)
     return Model(stacked, model.frozen, Windowed(model.apply, time, span, len(params)))
+
+
+def join_windows(
+    model: Model, bounds: Bounds, count: int, trained: Sequence[Any] = (), backwards: bool = False
+) -> Model:
+    """One model over `count` windows of the coordinate t, each with a copy of `model`.
+
+    `trained` are the windows' parameters in the order of training, which may run `backwards` in
+    time. Windows yet to come repeat the last of them, or the model's own if there are none.
+    """
+    params = list(trained) or [model.params]
+    params += params[-1:] * (count - len(params))
+    if count == 1:
+        return model.with_params(params[0])
+    if backwards:
+        params.reverse()
+    stacked = jax.tree.map(lambda *parts: np.stack(parts), *params)
+    apply = Windowed(model.apply, list(bounds).index("t"), bounds["t"], count)
+    return Model(stacked, model.frozen, apply)
+
+
+def without_jumps(model: Model, derivatives: Iterable[tuple[int, ...]]) -> Model | None:
+    """A model whose jumps between windows are faded out, or None if `model` has none.
+
+    `derivatives` are the multi-indices in the problem's terms. A kink is no error under a first
+    derivative in time, and fading it would add a large residual, so there it stays.
+    """
+    windows = model.apply
+    if not isinstance(windows, Windowed) or windows.joined:
+        return None
+    order = max(index[windows.time] for index in derivatives)
+    return dataclasses.replace(model, apply=dataclasses.replace(windows, joined=order))

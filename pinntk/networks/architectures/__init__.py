@@ -1,4 +1,4 @@
-"""The values of `network.architecture`."""
+"""The architectures, by the names that `network.architecture` takes. A new one needs one line."""
 
 from pinntk.util.settings import Catalogue
 

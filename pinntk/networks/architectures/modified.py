@@ -7,6 +7,11 @@ from pinntk.networks.architectures.base import Architecture, Layer, Map
 
 
 class Modified(Architecture):
+    """A perceptron whose hidden layers give u + φ(z) · (v − u), for encodings u and v of the input.
+
+    It is that of Wang, Teng and Perdikaris (arXiv:2001.04536).
+    """
+
     why_no_limit = (
         "its gates multiply branches that share layers, which the Gaussian recursion does not cover"
     )

@@ -7,7 +7,11 @@ from pinntk.networks.architectures.base import Architecture, Layer, Map, Scalar
 
 
 class PirateNet(Architecture):
-    """`depth` counts blocks of three layers. One more layer brings other inputs to `width`."""
+    """A chain of `depth` blocks h ← h + α (f(h) − h), where f has three layers and two gates.
+
+    The layers are two encoders, one that lifts the input unless it has `width` entries already,
+    the blocks' own, the output layer, and last each block's α.
+    """
 
     why_no_limit = (
         "its gates multiply branches that share layers, and the gradient in each block's α stays "
@@ -20,7 +24,7 @@ class PirateNet(Architecture):
 
     def layers(self, inputs: int, outputs: int) -> list[Layer]:
         width = self.network.width
-        fans = [(inputs, width)] * (2 + (inputs != width))
+        fans = [(inputs, width)] * (2 if inputs == width else 3)
         fans += [(width, width)] * 3 * self.network.depth + [(width, outputs)]
         return [Layer(*pair, *self.scales(number, *pair)) for number, pair in enumerate(fans)]
 
@@ -31,7 +35,9 @@ class PirateNet(Architecture):
     def forward(layers: Sequence[Map], activate: Map, h: Any) -> Any:
         blocks, lifts = divmod(len(layers) - 3, 4)
         u, v = (activate(encoder(h)) for encoder in layers[:2])
-        h, gap = activate(layers[2](h)) if lifts else h, u - v
+        if lifts:
+            h = activate(layers[2](h))
+        gap = u - v
         dense, alphas = layers[2 + lifts : -blocks], layers[-blocks:]
         for k, alpha in enumerate(alphas):
             z = h

@@ -7,6 +7,8 @@ from pinntk.networks.architectures.base import Architecture, Layer, Map
 
 
 class Residual(Architecture):
+    """A perceptron whose hidden layers are z ← z + W φ(z) + b."""
+
     @staticmethod
     def forward(layers: Sequence[Map], activate: Map, h: Any) -> Any:
         z = layers[0](h)

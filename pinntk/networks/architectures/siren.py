@@ -1,4 +1,4 @@
-"""Sine units, with an initialisation that `omega` alone sets."""
+"""SIREN (Sitzmann et al., arXiv:2006.09661)."""
 
 import math
 
@@ -6,6 +6,8 @@ from pinntk.networks.architectures.base import Architecture, Layer
 
 
 class Siren(Architecture):
+    """A perceptron of sine units, sin(ω (W h + b)), whose initialisation `omega` alone sets."""
+
     activation = "sin"
     unused_keys = frozenset({"activation", "parameterization", "w_std", "b_std", "init", "alpha"})
 

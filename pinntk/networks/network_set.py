@@ -1,0 +1,134 @@
+"""The built-in networks of a study, as the rest of pinntk sees them.
+
+Code outside this package asks a `NetworkSet` its questions, and never reads a `[network]` table
+or spells one of its keys. So it need not know how many networks there are.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pinntk.networks.description import Network
+from pinntk.util import limits
+
+Overrides = dict[str, Any]  # dotted keys of a study, and their new values
+
+# These change only the values in arrays, so runs that differ in them share a compilation.
+_VALUES_ONLY = {"w_std", "b_std", "omega", "alpha", "init", "parameterization", "fourier_scales"}
+
+
+def is_network_key(key: str) -> bool:
+    """Whether a dotted key of a study describes a built-in network."""
+    return key.partition(".")[0] == "network"
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkSet:
+    """Networks by their keys in the study. A method named `with_...` returns `Overrides`.
+
+    An empty set stands for a user's own model, which no override can change.
+    """
+
+    tables: Mapping[str, Network]
+
+    @property
+    def description(self) -> Network:
+        """What `as_model` and `infinite_kernel` take to build the model of all fields."""
+        (network,) = self.tables.values()
+        return network
+
+    @property
+    def periodic(self) -> tuple[str, ...]:
+        """The coordinates in which any network is periodic."""
+        return tuple(dict.fromkeys(name for n in self.tables.values() for name in n.periodic))
+
+    @property
+    def roughest_activation(self) -> str:
+        """The activation with the fewest derivatives, which limits the order of an operator."""
+        from pinntk.networks.activations import smoothness  # which imports JAX
+
+        activations = [network.nonlinearity for network in self.tables.values()]
+        return min(activations, key=lambda name: smoothness(name, "ntk"))
+
+    @property
+    def width(self) -> int | None:
+        """The least width, which bounds how near the kernel is to its infinite-width limit."""
+        return min((network.width for network in self.tables.values()), default=None)
+
+    @property
+    def limit_depends_on_seed(self) -> bool:
+        """Whether the infinite-width kernel is random, as it is under Fourier features."""
+        return any(network.fourier_scales for network in self.tables.values())
+
+    @property
+    def structure(self) -> list[Any]:
+        """A value that is equal for sets whose models have the same code and shapes."""
+        return [
+            (place, network.model_dump(exclude=_VALUES_ONLY), len(network.fourier_scales))
+            for place, network in self.tables.items()
+        ]
+
+    @property
+    def unused_keys(self) -> list[str]:
+        """The dotted keys that were given but have no effect on their kind of network."""
+        return [f"{place}.{key}" for place, n in self.tables.items() for key in n.unused_keys()]
+
+    def with_more_width(self, factor: float, least: int = 1) -> Overrides:
+        """Make each network `factor` times as wide, and at `least` so wide."""
+        return {
+            f"{place}.width": min(max(int(factor * network.width), least), limits.WIDTH)
+            for place, network in self.tables.items()
+        }
+
+    def with_least_depth(self, least: int) -> Overrides:
+        """Give each network at `least` so many hidden layers."""
+        return {f"{place}.depth": max(n.depth, least) for place, n in self.tables.items()}
+
+    def with_activation(self, name: str) -> Overrides:
+        """Give each network this activation."""
+        return {f"{place}.activation": name for place in self.tables}
+
+    def with_scaled_inputs(self) -> Overrides:
+        """Map the domain to [−1, 1], except where that would change what a Fourier scale means."""
+        return {
+            f"{place}.scale_inputs": True
+            for place, network in self.tables.items()
+            if not (network.scale_inputs or network.fourier_scales)
+        }
+
+    def with_fourier_features(self, cycles: float, side: float) -> Overrides:
+        """Add Fourier features of about so many `cycles` across a domain whose size is `side`."""
+        overrides = {}
+        for place, network in self.tables.items():
+            scale = cycles / (2.0 if network.scale_inputs else side)
+            overrides[f"{place}.fourier_scales"] = [float(f"{scale:.2g}")]
+        return overrides
+
+    def raises_fourier_scales(self, overrides: Overrides) -> bool:
+        """Whether `overrides` give each network a larger Fourier scale than any that it has."""
+        return all(
+            max(overrides[f"{place}.fourier_scales"]) > max(network.fourier_scales, default=0)
+            for place, network in self.tables.items()
+        )
+
+    def with_small_sine_networks(self, width: int, periodic: Iterable[str]) -> Overrides:
+        """Replace each network by a small SIREN, which is also `periodic` in these coordinates."""
+        siren = {"architecture": "siren", "omega": 4.0, "depth": 3, "scale_inputs": True}
+        return {
+            place: siren
+            | {"periodic": list(dict.fromkeys([*n.periodic, *periodic])), "width": width}
+            for place, n in self.tables.items()
+        }
+
+    def with_faster_sines(self, factor: float) -> Overrides:
+        """Multiply the frequency of each SIREN by `factor`."""
+        return {f"{place}.omega": factor * network.omega for place, network in self._sirens.items()}
+
+    def with_tanh_for_sines(self) -> Overrides:
+        """Turn each SIREN into a multilayer perceptron of the same size."""
+        plain = {"architecture": "mlp", "omega": 30.0, "parameterization": "standard"}
+        return {f"{place}.{key}": value for place in self._sirens for key, value in plain.items()}
+
+    @property
+    def _sirens(self) -> dict[str, Network]:
+        return {place: n for place, n in self.tables.items() if n.architecture == "siren"}
