@@ -103,6 +103,8 @@ def sweep():
 
 
 def own_code():
+    with computing():
+        assert len(pinntk.functionals(pinntk.diffusion(lambda x: 1 + x[0]), [0.0, 1.0])) == 2
     study = LINE | {"ansatz": {"u": lambda x, net: x[0] * net}}
     study["terms"] = {"pde": {"equation": lambda u, x: jax.grad(u)(x)[0] - 1, "points": 4}}
     study["training"] = {"optimizer": optax.lion(0.01), "steps": 1, "checkpoints": 2}

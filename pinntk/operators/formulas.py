@@ -24,7 +24,7 @@ from pinntk.operators.expressions import (
     symbols_of,
 )
 from pinntk.operators.interpolation import Interpolant
-from pinntk.operators.jumps import find_cut, find_jump
+from pinntk.operators.jumps import find_cut, find_jump, jump_message
 from pinntk.operators.syntax import Node, is_name, parse
 from pinntk.util import limits
 
@@ -196,7 +196,7 @@ class Scope:
             rates = {s: self._rate(s, axis) for s in symbols_of(expression)}
             rates = {symbol: rate for symbol, rate in rates.items() if rate != 0}
             if jump := find_jump(expression, set(rates), self.box, self.encloses):
-                raise InputError(self._jump_message(jump, axis))
+                raise InputError(jump_message(self.place(jump), list(self.coordinates)[axis]))
             if self.seeks_cuts:
                 cut = find_cut(expression, set(rates), self.box, self.encloses)
                 if cut:
@@ -286,18 +286,6 @@ class Scope:
             "y = 0, x < 0, or as atan(y/x) and x/sqrt(x^2) do at x = 0. Its derivative has a delta "
             "function, which no set of points can see. Turn the cut out of the domain, as "
             "atan2(-y, -x) does for a domain with x < 0, or write the derivative out yourself"
-        )
-
-    def _jump_message(self, jump: Mapping[sympy.Symbol, float], axis: int) -> str:
-        place = self.place(jump)
-        where = f" at {place}" if place else ""
-        x = list(self.coordinates)[axis]
-        return (
-            f"a coefficient that is discontinuous{where} stands under a derivative "
-            f"in {x}. Its derivative has a delta function at the interface, which no set of points "
-            "can see, and the theorem does not cover it. Use the first-order flux form, with the "
-            f'flux as one more field: fields = ["u", "q"] and equation = ["q = kappa*u_{x}", '
-            f'"-q_{x} = f"]; or smooth the step with tanh'
         )
 
     def _axes(self, name: str, suffix: str) -> list[int]:

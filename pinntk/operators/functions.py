@@ -18,8 +18,11 @@ from jaxtyping import Array, ArrayLike, Float
 
 from pinntk.errors import InputError
 from pinntk.operators import indices as multi
+from pinntk.operators.coefficients import declarations, find_step
 from pinntk.operators.derivatives import derivatives
+from pinntk.operators.formulas import Scope
 from pinntk.operators.functionals import Atoms, Functionals, single_point
+from pinntk.operators.jumps import jump_message
 from pinntk.operators.pointwise import Pointwise, Unknowns, affine
 from pinntk.util import limits
 from pinntk.util.devices import is_traced
@@ -129,14 +132,19 @@ def from_function(
     normals: Float[ArrayLike, "points dim"] | None = None,
     unknowns: Unknowns | None = None,
     time: int | None = None,
+    scope: Scope | None = None,
 ) -> Pointwise:
-    """The residuals of `operator` at `points`. Under `jit` it is assumed linear and local."""
+    """The residuals of `operator` at `points`. Under `jit` it is assumed linear and local.
+
+    Steps in its coefficients are sought in the region of `scope`, or else among the points.
+    """
     points = jnp.asarray(points)
     unknowns = unknowns or {}
     normals = jnp.full_like(points, jnp.nan) if normals is None else jnp.asarray(normals)
     data = points, normals
     dimension = points.shape[1]
-    order, equations = _order(_FunctionRule(operator, (), time), data, fields, unknowns)
+    with declarations() as declared:
+        order, equations = _order(_FunctionRule(operator, (), time), data, fields, unknowns)
     if order > limits.ORDER or math.comb(dimension + order, order) > limits.DERIVATIVES:
         raise InputError(
             f"order {order} in {dimension} dimensions is too high; write it as a formula"
@@ -155,11 +163,30 @@ def from_function(
             "the function must use u and its derivatives at x only, and in the precision of x; "
             "use a periodic term to tie two points together"
         )
+    if declared:
+        _require_no_step(rule, np.asarray(points), fields, unknowns, scope)
     kept = np.flatnonzero(np.asarray(used).any(axis=0)).tolist() or [0]
     indices = tuple(rule.indices[i] for i in kept)
     if linear:
         return affine(np.asarray(coefficients)[..., kept], offsets, indices)
     return Pointwise(data, _FunctionRule(operator, indices, time), indices, fields, equations)
+
+
+def _require_no_step(
+    rule: _FunctionRule, points: np.ndarray, fields: int, unknowns: Unknowns, scope: Scope | None
+) -> None:
+    """Refuse a named operator whose coefficient jumps under its derivative."""
+    if scope is None:
+        names = [f"x{axis}" for axis in range(points.shape[1])]
+        bounds = np.array([points.min(axis=0), points.max(axis=0)])
+    else:
+        names = list(scope.coordinates)
+        bounds = np.array(list(scope.box.values()), points.dtype).T
+    jump = find_step(rule, fields, unknowns, bounds, scope.encloses if scope else None)
+    if jump:
+        values = zip(names, jump.point.tolist(), strict=True)
+        place = ", ".join(f"{name} = {round(x, 12) + 0:.5g}" for name, x in values)
+        raise InputError(jump_message(place, names[jump.axis]))
 
 
 def _order(rule: _FunctionRule, data: Any, fields: int, unknowns: Unknowns) -> tuple[int, int]:

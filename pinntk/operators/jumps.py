@@ -54,6 +54,18 @@ def find_jump(
     return None
 
 
+def jump_message(place: str, x: str) -> str:
+    """The refusal of a coefficient that jumps at `place`, under a derivative in `x`."""
+    where = f" at {place}" if place else ""
+    return (
+        f"a coefficient that is discontinuous{where} stands under a derivative in {x}. Its "
+        "derivative has a delta function at the interface, which no set of points can see, and the "
+        "theorem does not cover it. Use the first-order flux form, with the flux as one more "
+        f'field: fields = ["u", "q"] and equation = ["q = kappa*u_{x}", "-q_{x} = f"]; or smooth '
+        "the step with tanh"
+    )
+
+
 @np.errstate(all="ignore")
 def find_cut(
     expression: sympy.Expr,

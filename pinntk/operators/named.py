@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from pinntk.errors import InputError
+from pinntk.operators.coefficients import declare
 from pinntk.operators.functions import Field, Operator
 
 Coefficient = ArrayLike | Callable[[Array], ArrayLike]
@@ -40,14 +41,16 @@ def diffusion(kappa: Coefficient = 1.0) -> Operator:
     """The diffusion operator −∇·(κ ∇u), as a function `operator(u, x)`.
 
     Args:
-        kappa: κ, a number, a matrix, or a JAX function of the point that gives either. It must be
-            continuously differentiable, since JAX differentiates a step to 0.
+        kappa: κ, a number, a matrix, or a JAX function of the point that gives either. A step in it
+            is refused, since its derivative would be a delta function.
 
     >>> float(pinntk.diffusion(kappa=3.0)(lambda x: x[0] ** 2, jnp.ones(1)))
     -6.0
     """
 
     def operator(u: Field, x: Array, time: int | None = None) -> Array:
+        declare(kappa, x, time)
+
         def flux(y: Array) -> Array:
             k, gradient = _value(kappa, y), _gradient(u, y, time)
             return gradient @ k.T if k.ndim == 2 else _scalar(k, y) * gradient
@@ -120,7 +123,7 @@ def elasticity(
 ) -> Operator:
     """The operator −∇·(C : ∇ˢu) of linear elasticity, with a field for each spatial coordinate.
 
-    Each coefficient is a constant or a continuously differentiable JAX function of the point.
+    Each coefficient is a constant or a JAX function of the point. A step in one is refused.
 
     Args:
         lam: Lamé's λ, in C_ijkl = λ δ_ij δ_kl + μ (δ_ik δ_jl + δ_il δ_jk). In two dimensions this
@@ -135,6 +138,10 @@ def elasticity(
         raise InputError("elasticity takes either lam and mu, or stiffness")
 
     def operator(u: Field, x: Array, time: int | None = None) -> Array:
+        declare(lam, x, time)
+        declare(mu, x, time)
+        declare(stiffness, x, time, axis=1)
+
         def stress(y: Array) -> Array:
             gradient = _gradient(u, y, time)
             d = gradient.shape[-1]
