@@ -111,7 +111,7 @@ def trained_for(experiment: Experiment, seconds: float) -> Callable[..., Any]:
     """Its last stage goes on until the time is up. Compiling counts, as it does in a cure."""
     jax.clear_caches()
     end, place = time.monotonic() + seconds, list(experiment.study.training.stages)[-1]
-    experiment = experiment.changed({f"{place}.steps": _ENDLESS})
+    experiment = experiment.replace({f"{place}.steps": _ENDLESS})
     run = experiment.plan.run(experiment.start, experiment.study.training.stated_rate)
     with contextlib.suppress(OutOfTime), until(end):
         loop.train([run], [0, experiment.study.training.total], save=lambda: None)
@@ -127,7 +127,7 @@ def measure(case: str, folder: Path, minutes: float, target: float, out: Path) -
         if method != "cure":
             seconds = pd.read_json(out / f"{name}, cure.json").seconds[0]
             if method == "recipe":
-                experiment = experiment.changed(
+                experiment = experiment.replace(
                     overrides.permitted(moves.recipe(experiment).overrides, experiment)
                 )
             return [{"error": errors(trained_for(experiment, seconds), known)[0]}]

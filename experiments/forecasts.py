@@ -12,10 +12,11 @@ import pandas as pd
 from set_ups import CALIBRATION, SCORED
 
 import pinntk
-from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.assessment import assess
+from pinntk.error.exact import solution_error
 from pinntk.jobs.forecasting import forecast
 from pinntk.study.experiment import Experiment
-from pinntk.study.snapshot import Inspection, solution_error
+from pinntk.study.snapshot import Snapshot
 from pinntk.training import loop
 from pinntk.training.run import Run, Status
 from pinntk.util.precision import computing
@@ -27,7 +28,7 @@ SUCCESS = 0.1
 
 def true_error(experiment: Experiment, run: Run) -> float:
     exact = experiment.problem.exact(experiment.test_points)
-    return solution_error(Inspection.of(experiment, run.last).fields, exact)["relative_l2"]
+    return solution_error(Snapshot.after(experiment, run).network.fields, exact)["relative_l2"]
 
 
 def measure(name: str) -> list[cases.Row]:
@@ -43,7 +44,7 @@ def measure(name: str) -> list[cases.Row]:
             )
             for share in SHARES:
                 loop.train([run], [round(share * steps)])
-                found = forecast(Evidence.of(experiment, run))
+                found = forecast(assess(Snapshot.after(experiment, run), forecast=True))
                 low, high = found["error_range"]
                 made.append(
                     {"share": share, "forecast": found["estimated_error"], "low": low, "high": high}

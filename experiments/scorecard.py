@@ -16,11 +16,12 @@ import pandas as pd
 import scored_runs
 
 import pinntk
-from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
+from pinntk.error.exact import solution_error
 from pinntk.study import runs as running
 from pinntk.study.experiment import Experiment
-from pinntk.study.snapshot import solution_error
+from pinntk.study.snapshot import Snapshot
 from pinntk.util.precision import computing
 
 TARGET = 0.1
@@ -36,14 +37,18 @@ def score(name: str, calibration: bool, folder: Path | None, out: Path) -> list[
     with computing(case.precision):
         experiment = Experiment(pinntk.load_study(case.study), checkpoints=out / "checkpoints")
         run, began = running.train(experiment), time.monotonic()
-        end = Evidence.of(experiment, run)
-        said, findings, _ = diagnose(end)
+        end = Snapshot.after(experiment, run)
+        said, findings, _ = diagnose(assess(end))
         seconds, exact = time.monotonic() - began, experiment.problem.exact(experiment.test_points)
-        error = np.inf if exact is None else solution_error(end.now.fields, exact)["relative_l2"]
+        error = (
+            np.inf
+            if exact is None
+            else solution_error(end.last_sound.network.fields, exact)["relative_l2"]
+        )
         foreseen = (
             experiment.study.training.windows == 1 and run.pilot and run.pilot is not run.last
         )
-        early = diagnose(end.earlier(run.pilot))[0] if foreseen else None
+        early = diagnose(assess(end.earlier(run.pilot), forecast=True))[0] if foreseen else None
         rates = np.maximum(end.modes.rates, 0)
     unknowns = [(said.unknowns[n], true) for n, true in case.truth.items()]
     low, high = said.error_range
@@ -64,7 +69,7 @@ def score(name: str, calibration: bool, folder: Path | None, out: Path) -> list[
             if unknowns
             else None,
             "findings": " ".join(finding.kind for finding in findings),
-            "held_out_loss": sum(end.held_out.values()),
+            "held_out_loss": sum(end.last_sound.network.held_out_losses.values()),
             "effective_rank": rates.sum() / rates[0],
             "seconds": seconds,
         }

@@ -11,6 +11,7 @@ import pytest
 from flax import nnx
 
 import pinntk
+from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.rules import not_finite
 from pinntk.error import face_constraints, fourier_gp, gauss_newton
@@ -21,7 +22,7 @@ from pinntk.problem.forcing import of_constants
 from pinntk.spectra import routes
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import train
-from pinntk.study.snapshot import at_start
+from pinntk.study.snapshot import Snapshot
 from pinntk.util.precision import computing
 
 LINE = {
@@ -60,7 +61,7 @@ def analysis():
 def estimates():
     with computing():
         experiment = _experiment(LINE)
-        probes = at_start(experiment).probes.thinned(20)
+        probes = Snapshot.at_start(experiment).accuracy.posed.probes.thinned(20)
         for found in (
             fourier_gp.by_process(probes),
             gauss_newton.by_tangent(probes, experiment.finite_kernel),
@@ -71,8 +72,11 @@ def estimates():
         even = (lambda p, x: p @ jnp.cos(x * np.arange(12.0))), jnp.ones(12)
         terms = {"pde": {"equation": "u_xx = 1", "points": 4}}
         study = pinntk.load_study({"domain": {"x": [-1, 1]}, "terms": terms})
-        assert at_start(Experiment(study, own_model=even)).posed.norm.forbidden is not None
-        assert next(at_start(_experiment(WAVE)).ladder.levels()).worst < 1
+        assert (
+            Snapshot.at_start(Experiment(study, own_model=even)).accuracy.posed.norm.forbidden
+            is not None
+        )
+        assert next(Snapshot.at_start(_experiment(WAVE)).accuracy.ladder.levels()).worst < 1
 
 
 def training():
@@ -85,16 +89,16 @@ def training():
     with computing():
         assert train(_experiment(WAVE, training=settings)).outcome == "finished"
         met = {"network.periodic": "x", "training.weighting": "trace", "training.optimizer": "adam"}
-        assert train(_experiment(WAVE).changed(met | {"training.steps": 1})).outcome == "finished"
+        assert train(_experiment(WAVE).replace(met | {"training.steps": 1})).outcome == "finished"
         many = {"terms.pde.points": 1100, "training.optimizer": "gauss-newton"}
-        assert train(_experiment(LINE).changed(many)).outcome == "finished"
+        assert train(_experiment(LINE).replace(many)).outcome == "finished"
 
 
 def not_finite_at_start():
     study = LINE | {"terms": {"pde": {"equation": "u_x = log(u - 9)", "points": 4}}}
     with computing():
         experiment = _experiment(study)
-        assert not_finite.finding(Evidence.before_training(experiment)).overrides
+        assert not_finite.finding(Evidence(assess(Snapshot.at_start(experiment)))).overrides
         assert not np.any(of_constants(experiment.problem.terms, {}, np.array([10.0])))
 
 
@@ -166,7 +170,7 @@ def host_tiles():
     """What only a processor calls, in float32 so that a TPU takes it too."""
     with computing("float32"), mock.patch.object(jax, "local_device_count", lambda: 1):
         for points in (10, 600):
-            experiment = _experiment(LINE).changed(
+            experiment = _experiment(LINE).replace(
                 {"terms.pde.points": points, "network.activation": "erf"}
             )
             for kernel in experiment.infinite_kernel(), experiment.finite_kernel:

@@ -45,7 +45,7 @@ from pinntk.diagnosis.rule import Remedy, Rule
 
 class Haste(Rule):
     def check(self, evidence):
-        if evidence.failing and evidence.checkpoint.step < 10:
+        if evidence.failing and evidence.snapshot.checkpoint.step < 10:
             return self.finding("Hardly a step was taken.", Remedy({"training.steps": 1000}))
 """,
 }

@@ -30,12 +30,13 @@ import numpy as np
 
 from pinntk.api.result import Result
 from pinntk.errors import InputError
-from pinntk.interop.observer import Follower, record_of
+from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
 from pinntk.interop.residuals import Residuals
 from pinntk.interop.subject import Subject
 from pinntk.jobs import arguments
 from pinntk.jobs.analyse import run_analysis
+from pinntk.jobs.diagnose import run_diagnosis
 from pinntk.jobs.posterior import Posterior
 from pinntk.jobs.solve import solve_study
 from pinntk.jobs.spectrum import run_spectrum
@@ -99,7 +100,7 @@ def _folder_for(
     needed: Sequence[str] = names.RUN_FILES,
 ) -> RunFolder:
     """A job's folder, checked before any computing."""
-    _ = experiment.problem  # first, so that a study at fault leaves no empty folder behind
+    experiment.checked()  # first, so that a study at fault leaves no empty folder behind
     folder = RunFolder(out, input_files(source, experiment.study))
     folder.prepare(needed)
     return folder
@@ -148,7 +149,7 @@ def analyse(
         folder = _folder_for(experiment, study, out)
         key = "" if out is None else digest.of_analysis(experiment, train)
         if checkpoints := folder.checkpoints(key):
-            experiment = experiment.saving_in(checkpoints)
+            experiment = experiment.replace(checkpoints=checkpoints)
         record = run_analysis(
             experiment,
             train,
@@ -221,11 +222,11 @@ def diagnose(
         subject = subject if optimizer_state is None else with_state(subject, optimizer_state)
         changed = load_study(subject.study, _with_target(overrides, target))
         subject = dataclasses.replace(subject, study=changed)
-        evidence = Follower(seed=seed, engine=engine).look(subject)[0]
-        folder = _folder_for(evidence.experiment, study, out)
+        snapshot = Observer(seed, engine).observe(subject)[0]
+        folder = _folder_for(snapshot.experiment, study, out)
         ahead = optimizer_state is not None or changed.training.steps > max(subject.step, 1) > 1
-        record = record_of(evidence, subject, ahead)
-    result = Result.of(record)._with_code(evidence.experiment.model, changed.ansatz)
+        record = run_diagnosis(snapshot, subject, ahead)
+    result = Result.of(record)._with_code(snapshot.experiment.model, changed.ansatz)
     result._keep(folder)
     return result
 

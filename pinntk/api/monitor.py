@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 
 from pinntk.api.result import Result
-from pinntk.diagnosis.evidence import Evidence
 from pinntk.errors import InputError
-from pinntk.interop.observer import Follower, forecast_of, judged, record_of
+from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
 from pinntk.interop.optimizer_facts import OptimizerFacts
 from pinntk.interop.residuals import Residuals
 from pinntk.interop.subject import Subject
 from pinntk.jobs.arguments import found_unknowns, notes_on_stated_unknowns
+from pinntk.jobs.diagnose import forecast_of, judged, run_diagnosis
 from pinntk.linalg.spectrum import eigenvalues
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
 from pinntk.results.record import Finding, Json, plain
 from pinntk.study.load import Source, load_study
+from pinntk.study.snapshot import Snapshot
 from pinntk.util.precision import computing, float_type
 
 _SAME_POINTS, _OTHER_POINTS = 1.5, 10.0  # factors by which the user's loss may differ from ours
@@ -33,42 +34,42 @@ class _Watcher:
     """`records` keeps what each look found."""
 
     def __init__(self, precision: str | None) -> None:
-        self._precision, self._follower = precision, Follower()
-        self._last: tuple[Evidence, Subject, list[Finding]] | None = None
+        self._precision, self._observer = precision, Observer()
+        self._last: tuple[Snapshot, Subject, list[Finding]] | None = None
         self.records: list[dict[str, Any]] = []
 
     def report(self, out: str | os.PathLike[str] | None = None) -> Result:
         """The whole result for the latest call, which is saved in `out` if that is given."""
         if self._last is None:
             raise InputError("the monitor has not been called yet, so it has nothing to report")
-        evidence, subject, first = self._last
+        snapshot, subject, first = self._last
         with computing(self._precision):
-            record = record_of(evidence, subject, ahead=True)
+            record = run_diagnosis(snapshot, subject, ahead=True)
         record = record.changed(findings=[*first, *record.findings])
-        result = Result.of(record)._with_code(evidence.experiment.model, subject.study.ansatz)
+        result = Result.of(record)._with_code(snapshot.experiment.model, subject.study.ansatz)
         if out is not None:
             result.save(out)
         return result
 
     def _look(self, subject: Subject, theirs: float | None = None) -> dict[str, Any]:
-        evidence, loss = self._follower.look(subject)
-        diagnosis, findings, _ = judged(evidence, subject)
-        sound = evidence.status == "finished"
-        other = _other_loss(evidence, loss, theirs, bool(subject.points)) if sound else []
-        self._last, drift, values = (evidence, subject, other), None, None
+        snapshot, loss = self._observer.observe(subject)
+        diagnosis, findings, _ = judged(snapshot, subject)
+        sound = snapshot.status == "finished"
+        other = _other_loss(snapshot, loss, theirs, bool(subject.points)) if sound else []
+        self._last, drift, values = (snapshot, subject, other), None, None
         if sound:
-            drift, values = self._follower.drift(), eigenvalues(evidence.now.scaled_matrix)
+            drift, values = self._observer.drift(), eigenvalues(snapshot.scaled_matrix)
         record = {
             "step": subject.step,
             "precision": float_type().name,
-            "status": evidence.status.value,
+            "status": snapshot.status.value,
             "loss": loss,
             "drift": drift,
             "eigenvalues": values,
             "diagnosis": diagnosis.to_json(),
-            "forecast": forecast_of(evidence, subject),
+            "forecast": forecast_of(snapshot, subject),
             "findings": [finding.to_json() for finding in [*other, *findings]],
-            "notes": [*evidence.experiment.notes, *evidence.experiment.problem.held_out.notes],
+            "notes": [*snapshot.experiment.notes, *snapshot.experiment.problem.held_out.notes],
         }
         self.records.append(plain(record))
         self.records[-1]["scalars"] = _scalars(self.records[-1])
@@ -190,14 +191,17 @@ class DeepXDEMonitor(_Watcher):
 
 
 def _other_loss(
-    evidence: Evidence, loss: Mapping[str, float], theirs: float | None, same_points: bool
+    snapshot: Snapshot, loss: Mapping[str, float], theirs: float | None, same_points: bool
 ) -> list[Finding]:
     if theirs is None:
         return []
-    objective = evidence.checkpoint.objective
+    objective = snapshot.checkpoint.objective
     loss = {term.name: loss[term.name] for term in objective.terms}  # those that are switched on
     ours = float(np.dot(objective.factors, list(loss.values())))
-    floor, allowed = 1e-10 * evidence.history[0], _SAME_POINTS if same_points else _OTHER_POINTS
+    floor, allowed = (
+        1e-10 * snapshot.history.losses[0],
+        _SAME_POINTS if same_points else _OTHER_POINTS,
+    )
     if 1 / allowed <= (theirs + floor) / (ours + floor or 1) <= allowed or ours == theirs:
         return []
     worst = max(loss, key=loss.__getitem__)

@@ -41,7 +41,7 @@ def scaled(experiment: Experiment, factor: float, last_only: bool = False) -> Ex
     stages = list(experiment.study.training.stages.items())[-1 if last_only else 0 :]
     changes = {f"{place}.steps": math.ceil(factor * table.steps) for place, table in stages}
     changes |= {f"{place}.warmup": int(factor * t.warmup) for place, t in stages if t.warmup}
-    return experiment.changed(changes)
+    return experiment.replace(changes)
 
 
 def within(experiment: Experiment, allowed: float) -> Experiment:

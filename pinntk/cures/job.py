@@ -1,7 +1,6 @@
 """The `cure` job: the search within its time, and the files that it leaves."""
 
 import contextlib
-import dataclasses
 import math
 import tempfile
 import time
@@ -15,15 +14,14 @@ from pinntk.cures import overrides as changes
 from pinntk.cures.search import Search, Trial
 from pinntk.cures.trial import Bench
 from pinntk.errors import InputError, cause_of
-from pinntk.jobs import analyse, standing
+from pinntk.jobs import analyse
+from pinntk.jobs.record import error_of, of_network, with_forecast, with_slices
 from pinntk.results.folder import RunFolder
 from pinntk.results.record import Json, Record, plain
 from pinntk.results.succession import UNFINISHED_CURE
 from pinntk.study import digest
 from pinntk.study.experiment import Experiment
-from pinntk.study.load import load_study
-from pinntk.study.runs import spanning
-from pinntk.study.snapshot import Inspection
+from pinntk.study.snapshot import Snapshot
 from pinntk.util.deadline import OutOfTime, until
 
 # Stores a result, given the changes to its study and whether it is final.
@@ -47,7 +45,7 @@ def run_cure(
     key = "cure-" + digest.digest([digest.of_training(blind), blind.study.target, seconds])[0]
     with tempfile.TemporaryDirectory() as scratch:
         checkpoints = folder.checkpoints(key) or Path(scratch)
-        bench = Bench(blind.saving_in(checkpoints), began, seconds / 10)
+        bench = Bench(blind.replace(checkpoints=checkpoints), began, seconds / 10)
         record = _searched(experiment, bench, seconds, keep)
     folder.drop_checkpoints(key)
     return record
@@ -79,12 +77,10 @@ def _searched(experiment: Experiment, bench: Bench, seconds: float, keep: Keep) 
 
 def _without_exact(experiment: Experiment) -> Experiment:
     """Formulas that make the problem's own data from `exact(...)` keep what they need."""
-    blind = dataclasses.replace(experiment, study=load_study(experiment.study, {"exact": {}}))
     try:
-        _ = blind.problem
+        return experiment.replace({"exact": {}}).checked()
     except InputError:
         return experiment
-    return blind
 
 
 def _overrides(search: Search, trial: Trial) -> dict[str, Any]:
@@ -94,15 +90,15 @@ def _overrides(search: Search, trial: Trial) -> dict[str, Any]:
 def _brief(search: Search) -> Record:
     """The trained model and its error, which cost next to nothing."""
     assert search.best
-    run, evidence = search.bench.evidence(search.best.experiment)
-    return standing.brief(evidence, spanning(evidence.experiment, run))
+    return of_network(search.bench.assessed(search.best.experiment)[1].snapshot)
 
 
 def _whole(search: Search, end: float) -> Record:
     """What `analyse` gives, as far as the time allows."""
     assert search.best
-    run, evidence = search.bench.evidence(search.best.experiment)
-    experiment, record = evidence.experiment, _brief(search)
+    run, assessment = search.bench.assessed(search.best.experiment)
+    snapshot = assessment.snapshot
+    experiment, record = snapshot.experiment, _brief(search)
     try:
         said, findings, arrays = search.bench.diagnosed(
             experiment, (end - time.monotonic() - _SPECTRA) / 2
@@ -110,27 +106,27 @@ def _whole(search: Search, end: float) -> Record:
         record = record.adding(arrays, diagnosis=said, findings=findings)
     except Exception as error:  # such as the user's own code at new points
         record = record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
-    record = analyse.with_slices(record, evidence)
+    record = with_slices(record, snapshot)
     if end - time.monotonic() < _SPECTRA:
         return record.adding(notes=[_BRIEF])
     with contextlib.suppress(OutOfTime), until(end):
-        whole = analyse.after_training(experiment, analyse.before_training(experiment), run)
+        whole = analyse.after_training(analyse.before_training(experiment), snapshot, run)
         kept = {k: v for k, v in record if k in ("diagnosis", "findings", "slices")}
         record = whole.adding(record.arrays | whole.arrays, **kept)
-        record = analyse.with_forecast(record, evidence, run, beside=False)
+        record = with_forecast(record, snapshot, run.pilot, beside=False)
     return record if record.spectra else record.adding(notes=[_BRIEF])
 
 
 def _told(search: Search, given: Experiment, record: Record) -> Record:
     """With the story of the search, and with the score that the exact solution gives its end."""
     assert search.best
-    best, (run, evidence) = search.best, search.bench.evidence(search.best.experiment)
+    best, (run, assessment) = search.best, search.bench.assessed(search.best.experiment)
     overrides = _overrides(search, best)
-    cured = given.changed(overrides)
+    cured = given.replace(overrides)
     if run.outcome == "finished" and (exact := cured.problem.exact(cured.test_points)) is not None:
-        solution = Inspection.of(cured, evidence.checkpoint).fields
-        record = record.changed(error=analyse.error_of(solution, exact, cured.study.fields))
-        if np.array_equal(cured.test_points, evidence.experiment.test_points):
+        solution = Snapshot(cured, assessment.snapshot.checkpoint, run.stages).network.fields
+        record = record.changed(error=error_of(solution, exact, cured.study.fields))
+        if np.array_equal(cured.test_points, best.experiment.test_points):
             record = record.adding({"solution_exact": exact})
     story = {
         "reached": search.reached and bool(record.diagnosis and record.diagnosis.success),

@@ -125,10 +125,10 @@ class Search:
             stuck = self.best is None or self.best.score > 0.3 or not self._can_go_on()
             room = self._affordable(left if stuck else left - (1 - _EXPLORING) * self.budget)
             try:
-                experiment = parent.experiment.changed(
+                experiment = parent.experiment.replace(
                     overrides.permitted(move.overrides, parent.experiment)
                 )
-                experiment = experiment.changed(moves.redrawn_rarely(experiment))
+                experiment = experiment.replace(moves.redrawn_rarely(experiment))
                 allowed = max(_SHORT * self.budget, 2.5 * costs.seconds(parent.experiment))
                 experiment = costs.within(experiment, allowed)
                 if (key := self.bench.key(experiment)) in self._tried:

@@ -10,14 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pinntk.cures import overrides as changes
+from pinntk.diagnosis.assessment import Assessment, assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose, mistakes
-from pinntk.diagnosis.rules import RULES
-from pinntk.error.estimate import ladder_key
-from pinntk.error.interval import by_unknown, error_range, field_ranges
 from pinntk.errors import cause_of
 from pinntk.networks.model import ignores_seed
 from pinntk.results import disk
@@ -25,13 +21,12 @@ from pinntk.results.record import Diagnosis, Finding, Json, plain
 from pinntk.study import digest
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import lane, stops_of
+from pinntk.study.snapshot import Snapshot
 from pinntk.training import running
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.run import Run, Status
 from pinntk.util.deadline import OutOfTime, seconds_left, until
 from pinntk.util.devices import on_cpu
-
-_DOUBT = 3.0  # by which an estimate that is not confirmed is taken to be too low
 
 
 @dataclasses.dataclass
@@ -49,9 +44,8 @@ class Bench:
         kept = json.loads(self._path.read_bytes()) if self._path.exists() else {}
         self.spent: float = kept.get("seconds", 0.0)
         self._known: Json = kept.get("known", {})
-        self._held: dict[str, tuple[Run, Evidence]] = {}
+        self._held: dict[str, tuple[Run, Assessment]] = {}
         self._said: dict[str, tuple[Diagnosis, list[Finding], Json]] = {}
-        self._solved = self.original.solved
 
     @property
     def _path(self) -> Path:
@@ -81,7 +75,7 @@ class Bench:
         """The findings that no training can mend."""
 
         def find() -> list[Json]:
-            found = mistakes(Evidence.before_training(self.original))
+            found = mistakes(self.original)
             return [one.to_json() for one in found if is_fault(one.to_json())]
 
         return self.once("faults", lambda: self._guarded(find, lambda _: []))
@@ -105,15 +99,11 @@ class Bench:
         """With the causes that are found within so many seconds."""
         if (key := self.key(experiment)) in self._said:
             return self._said[key]
-        evidence = self.evidence(experiment)[1]
-        try:
-            with until(time.monotonic() + min(allowed, seconds_left())):
-                found = diagnose(evidence, quick=allowed <= 0)
-        except OutOfTime:
-            causes = list(evidence.found.values())
-            with until(math.inf):
-                said, _, arrays = diagnose(evidence, quick=True)
-            found = said, causes, arrays
+        assessment = self.assessed(experiment)[1]
+        with until(math.inf):
+            _ = assessment.verdict
+        with until(time.monotonic() + min(allowed, seconds_left())):
+            found = diagnose(assessment, quick=allowed <= 0)
         return self._said.setdefault(key, found)
 
     def diagnosis(self, experiment: Experiment, allowed: float) -> Json:
@@ -126,13 +116,12 @@ class Bench:
             f"diagnosis {self.key(experiment)}", lambda: self._guarded(work, lambda _: failed)
         )
 
-    def evidence(self, experiment: Experiment) -> tuple[Run, Evidence]:
+    def assessed(self, experiment: Experiment) -> tuple[Run, Assessment]:
         """Trained, or else read from its checkpoint. The latest few are held."""
         if (key := self.key(experiment)) not in self._held:
-            experiment.solved.update(self._solved)
             run = self._train(experiment)
             self._held = dict(list(self._held.items())[-2:])
-            self._held[key] = run, Evidence.of(experiment, run)
+            self._held[key] = run, assess(Snapshot.after(experiment, run))
         self._held[key] = self._held.pop(key)
         return self._held[key]
 
@@ -140,7 +129,7 @@ class Bench:
         return (
             None
             if ignores_seed(experiment.given_model)
-            else experiment.reseeded(experiment.seed + 1)
+            else experiment.replace(seed=experiment.seed + 1)
         )
 
     @staticmethod
@@ -165,37 +154,29 @@ class Bench:
     def _judged(self, experiment: Experiment, shorter: Experiment | None) -> Json:
         began, journal = time.monotonic(), lane(experiment, stops_of(experiment)).journal
         if shorter and journal and not journal.holds(0):
-            earlier = copy.copy(self.evidence(shorter)[0])
+            earlier = copy.copy(self.assessed(shorter)[0])
             earlier.status, earlier.pilot = Status.running, None
             journal.save(0, earlier)
-        run, evidence = self.evidence(experiment)
+        run, assessment = self.assessed(experiment)
         found = {"status": run.outcome, "training_seconds": time.monotonic() - began}
         if run.outcome != "finished":
             return found
-        now = evidence.now
-        if not now.ladder.ignores_the_network:  # so that it starts anew in each trial
+        accuracy = assessment.accuracy
+        if not accuracy.ladder.ignores_the_network:  # so that it starts anew in each trial
             limit = time.monotonic() + min(self.estimating, seconds_left())
             with contextlib.suppress(OutOfTime), until(limit):
-                _ = now.correction
-        if now.correction.method == "splines":  # the problem is the same in every trial
-            self._solved.setdefault(ladder_key(now.posed), now.ladder)
-        self._solved.update(experiment.solved)
-        errors, between = now.field_errors, now.correction.between
-        if between is not None:
-            errors = np.fmax(errors, between[0] / np.where(now.scale.zero, np.nan, between[1]))
-        ranges = field_ranges(now)
-        parts = [(errors[k], ranges[k]) for k in np.flatnonzero(now.judged)]
-        parts += [(one["error"], one["error_range"]) for one in by_unknown(now, True).values()]
-        each = [min(error, 1) * (1 if np.isfinite(ends.high) else _DOUBT) for error, ends in parts]
+                _ = accuracy.estimate, assessment.fault
+        accuracy.share_solution()  # the problem is the same in every trial
         return found | {
-            "estimated_error": now.estimated_error(),
-            "error_range": error_range(now),
-            "score": np.nanmax([*each, 0]) if np.isfinite(now.worst(errors)) else None,
-            "bound": max(ends.high for _, ends in parts),
-            "overfitted": evidence.overfitted,
+            "estimated_error": assessment.error,
+            "error_range": assessment.interval,
+            "score": assessment.score,
+            "bound": assessment.bound,
+            "overfitted": Evidence(assessment).overfitted,
             "stalled": run.status == Status.stalled,
         }
 
 
 def is_fault(finding: Json) -> bool:
-    return bool(RULES.load(finding["cause"]).denial)
+    """Whether a finding says that the problem has no one solution, which no training can mend."""
+    return finding["cause"] in ("trivial-solution", "inconsistent", "unidentifiable")

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from pinntk.study.snapshot import Inspection
+from pinntk.error.accuracy import Accuracy
 
 
-def remarks(now: Inspection, field: int) -> str | None:
+def field_note(accuracy: Accuracy, field: int) -> str | None:
     """What a reader of this field's error should know, if anything."""
-    name, posed, said = now.experiment.problem.fields[field], now.posed, []
+    name, posed, said = accuracy.network.problem.fields[field], accuracy.posed, []
     counts = posed.support.counts[field]
     if posed.undetermined[0][field]:
-        return None if now.judged[field] else f"The terms do not determine {name}."
+        return None if accuracy.judged[field] else f"The terms do not determine {name}."
     if posed.levels.shifted[field]:
         level = "a function of time" if posed.levels.drifting[field] else "a constant"
         said.append(
@@ -23,8 +23,8 @@ def remarks(now: Inspection, field: int) -> str | None:
         said.append(
             f"An equation uses {name} in {counts.mean():.0%} of the domain, and it is judged there."
         )
-    if now.scale.zero[field] and now.scale.implied[field]:
-        size = now.scale.implied[field] / np.sqrt(counts.sum())
+    if accuracy.scale.zero[field] and accuracy.scale.implied[field]:
+        size = accuracy.scale.implied[field] / np.sqrt(counts.sum())
         said.append(
             f"The solution for {name} is zero, so its error is relative to {size:.2g}, the size "
             "that the rest of its equations give it."

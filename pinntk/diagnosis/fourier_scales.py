@@ -8,7 +8,8 @@ from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.rule import Remedy
 from pinntk.forecast.flow import removed
 from pinntk.forecast.linearisation import MOST_ROWS
-from pinntk.study.snapshot import at_start
+from pinntk.study.snapshot import Snapshot
+from pinntk.util.deadline import check_deadline
 from pinntk.util.progress import track
 
 _KEY = "network.fourier_scales"
@@ -35,13 +36,14 @@ def fourier_remedy(evidence: Evidence, rival: float) -> Remedy | None:
     """
     tried, screen = list[_Trial](), True
     for cycles in track(_CYCLES, "Fourier scales"):
+        check_deadline()
         trial = _trial(evidence, cycles, screen)
         screen = trial.screened
         scale, stated = trial.overrides[_KEY][0], evidence.experiment.study.network.fourier_scales
         tried += [trial] * (scale > max(stated, default=0))  # so that no remedy undoes another
         if tried and _NEAR * tried[-1].error <= _GOOD:
             break
-    long = evidence.reach >= _SHORT
+    long = evidence.snapshot.reach >= _SHORT
     while tried:
         best = min(tried, key=lambda one: one.error)
         hoped = best.error / (_NEAR if best.screened and long else 1)
@@ -63,16 +65,19 @@ def _trial(evidence: Evidence, cycles: float, screen: bool) -> _Trial:
     )
     overrides: dict[str, Any] = {_KEY: [float(f"{cycles / side:.2g}")]}
     screen = screen and max(map(len, terms)) > 2 * _SCREENED_ROWS
-    frozen = at_start(
-        experiment.with_network(overrides), _SCREENED_ROWS if screen else MOST_ROWS
+    frozen = Snapshot.at_start(
+        experiment.replace(overrides), _SCREENED_ROWS if screen else MOST_ROWS
     ).linearised
     weights = frozen.balanced(stated)
     modes = frozen.modes(weights)
-    reached = removed(modes, evidence.reach / (float(modes.rates[0]) or 1))
-    if screen and _ROWS_PER_MODE * reached > _SCREENED_ROWS and evidence.reach >= _SHORT:
+    reached = removed(modes, evidence.snapshot.reach / (float(modes.rates[0]) or 1))
+    if screen and _ROWS_PER_MODE * reached > _SCREENED_ROWS and evidence.snapshot.reach >= _SHORT:
         return _trial(evidence, cycles, screen=False)
     if not experiment.study.training.weights:
         overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
     return _Trial(
-        cycles, overrides, evidence.now.forecast_error(frozen, modes, evidence.reach), screen
+        cycles,
+        overrides,
+        evidence.now.forecast_error(frozen, modes, evidence.snapshot.reach),
+        screen,
     )

@@ -10,7 +10,6 @@ import numpy as np
 
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.errors import InputError
-from pinntk.problem.directions import runs_backwards
 from pinntk.results.flags import set_flags
 from pinntk.results.record import Finding, plain
 from pinntk.spectra.routes import DENSE_ROWS
@@ -41,7 +40,7 @@ class Rule(abc.ABC):
 
     A finding `hides` the later rules of these causes, or all "slow" ones. The report draws its
     `picture`. That and its `kind` are the `cause` unless stated. A rule `of_statement` is also
-    checked before training. A finding with a `denial` makes the run a failure, for that reason.
+    checked before training.
     """
 
     cause: str
@@ -51,7 +50,6 @@ class Rule(abc.ABC):
     hides: ClassVar[tuple[str, ...]] = ()
     slow: ClassVar[bool] = False
     of_statement: ClassVar[bool] = False
-    denial: ClassVar[str | None] = None
 
     @abc.abstractmethod
     def check(self, evidence: Evidence) -> Finding | None: ...
@@ -73,7 +71,7 @@ class Rule(abc.ABC):
         if not changes:
             return Remedy(advice=remedy.advice or _EXHAUSTED)
         try:
-            _ = Experiment(load_study(self.study, changes)).problem
+            Experiment(load_study(self.study, changes)).checked()
         except InputError as error:
             refused = f"The usual remedy does not go with this study ({error})."
             return Remedy(advice=remedy.advice or refused)
@@ -131,20 +129,10 @@ def descent_step(
     return float(f"{math.floor(step / unit) * unit:.2g}")
 
 
-def ends(evidence: Evidence) -> bool:
-    """Whether the problem evolves backwards, from terminal conditions that are all there."""
-    problem, roles = evidence.experiment.problem, evidence.experiment.plan.roles
-    if problem.box.time is None or problem.unknowns or roles.data or roles.at_end(high=False):
-        return False
-    return runs_backwards(roles) and not evidence.now.posed.missing_at_start
-
-
 def allowed(evidence: Evidence, overrides: dict[str, Any]) -> dict[str, Any]:
     """`overrides`, or none if the problem refuses them."""
     try:
-        changed = evidence.experiment.changed(overrides)
-        _ = changed.problem
-        changed.require_room_to_train()
+        evidence.experiment.replace(overrides).checked().require_room_to_train()
     except InputError:
         return {}
     return overrides

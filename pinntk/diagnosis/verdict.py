@@ -76,7 +76,7 @@ def run_verdict(
         return Verdict("unknown", why, _more(noisy, ahead))
     if len(fields) == 1 and not unknowns:
         return worst
-    subject = "The error" if len(fields) == 1 else "The error of each judged field"
+    subject = "The error of the field" if len(fields) == 1 else "The error of each judged field"
     if unknowns:
         return Verdict(
             "success", f"{subject} and of each unknown is below the target of {target:g}."
@@ -88,3 +88,13 @@ def _more(noisy: bool, ahead: bool) -> str:
     if ahead:
         return "Train in full."
     return "Give more data or less noisy data." if noisy else "Train further, or change the target."
+
+
+def without_a_size(field: str | None) -> Verdict:
+    """The verdict on a field whose solution is zero, and which nothing else gives a size."""
+    if field is None:
+        why = "The solution is zero, so no error is relative to it."
+        return Verdict("unknown", why, "Judge by the absolute error.")
+    why = f"The solution for {field} is zero, and its equations give it no size to compare with."
+    settle = f"Judge {field} by its absolute error, and leave it out of `judge`."
+    return Verdict("unknown", why, settle)

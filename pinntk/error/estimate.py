@@ -36,13 +36,12 @@ def estimate(
     The splines come first where held-out points can miss a spike, and where first order can miss an
     unknown by far.
     """
-    experiment, probes = posed.experiment, posed.dimensionless
-    spiked = any(one.kind == "spike" for one in experiment.features)
+    probes, spiked = posed.dimensionless, bool(posed.spikes)
     splines_first = spiked or (probes.unknowns and len(probes.bounds) <= 3)
 
     def by_splines() -> ErrorEstimate | None:
         found = _by_splines(ladder(), posed)
-        return _trusted(found, posed, False) if found and experiment.problem.local else found
+        return _trusted(found, posed, False) if found and posed.problem.local else found
 
     def dimensionless() -> ErrorEstimate:
         if splines_first and (found := by_splines()):
@@ -87,35 +86,35 @@ def _by_tangent(posed: Formulation, kernel: FiniteKernel) -> ErrorEstimate:
 
 def ladder_key(posed: Formulation) -> Hashable:
     """What a ladder depends on beyond the problem: the model's constraints, and the spikes."""
-    built = posed.experiment.guarantees, posed.constraints, posed.stated.idle - {""}
+    built = posed.built_in.guarantees, posed.constraints, posed.stated.idle - {""}
     free = posed.norm.counts.any(axis=1).tobytes(), posed.norm.forbidden is None
     return built, free, _foci(posed)
 
 
 def _foci(posed: Formulation) -> tuple[tuple[int, float, float], ...]:
-    spikes = [one for one in posed.experiment.features if one.kind == "spike"]
     return tuple(
         (axis, float(one.place[axis]), float(width) / 2)
-        for one in spikes
+        for one in posed.spikes
         for axis, width in enumerate(one.widths)
     )
 
 
 def ladder_for(posed: Formulation) -> Ladder:
     """The splines for this problem. Those that owe nothing to the network serve its others too."""
-    solved, key = posed.experiment.solved, ladder_key(posed)
-    if key in solved and solved[key].posing.units.resembles(posed.units):
-        return solved[key]
+    solutions, key = posed.network.reference.solutions, ladder_key(posed)
+    known = solutions.get(key)
+    if known and known.posing.units.resembles(posed.units):
+        return known
     unknowns = dict(posed.stated.unknowns)
-    found = Ladder(posed.posing, posed.norm, _foci(posed), posed.model, unknowns)
+    found = Ladder(posed.posing, posed.norm, _foci(posed), posed.network.model, unknowns)
     if found.ignores_the_network:
-        solved[key] = found
+        solutions.keep(key, found)
     return found
 
 
 def _trusted(found: ErrorEstimate, posed: Formulation, spiked: bool) -> ErrorEstimate:
     """A linearised problem confirms only a small correction, and less sharply."""
-    if found.margins is None or (posed.experiment.problem.linear and not spiked):
+    if found.margins is None or (posed.problem.linear and not spiked):
         return found
     fields = len(posed.fields)
     network = posed.norm.project((posed.fields / posed.units.fields[:, None]).ravel())
@@ -183,7 +182,7 @@ def _between(ladder: Ladder, level: Level, posed: Formulation) -> np.ndarray | N
         counts = support(posing.roles, points)
     dense = norm.on(counts).without(counts.on_wall | ~norm.counts.any(axis=1))
     error, solution = (
-        gains * (posing.network(points, posed.model) - splines),
+        gains * (posing.network(points, posed.network.model) - splines),
         offsets + gains * splines,
     )
     shares = dense.counts * volumes / np.maximum(dense.counts @ volumes, 1e-300)[:, None]

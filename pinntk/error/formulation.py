@@ -2,51 +2,78 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from pinntk.error.approximation import Approximation
+from pinntk.error.built_in import BuiltIn
+from pinntk.error.consistency import has_a_thin_layer
 from pinntk.error.free_levels import FreeLevels, free_levels
 from pinntk.error.hard_constraints import HardConstraint
-from pinntk.error.identifiability import Freedom, undetermined
+from pinntk.error.identifiability import Freedom, undetermined, weakest_change
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.reachability import forbidden
 from pinntk.error.residuals import Probes
 from pinntk.error.splines.discretisation import Posing
 from pinntk.error.units import Units, dimensionless, units_of
 from pinntk.geometry.box import Face
-from pinntk.networks.model import Model
 from pinntk.operators.indices import from_axes
-from pinntk.problem.conditions import bare_faces, missing_at_start
+from pinntk.problem.conditions import (
+    bare_faces,
+    bare_share,
+    fixed_by_ansatz,
+    missing_at_start,
+    too_few_in_time,
+)
+from pinntk.problem.problem import Problem
+from pinntk.problem.roles import Roles
+from pinntk.problem.singularities import Feature
 from pinntk.problem.support import Support
 from pinntk.problem.terms import LossTerm
-from pinntk.study.experiment import Experiment
 from pinntk.util.devices import placed
+
+_BARE = 0.05  # the share of a curved boundary that counts as a wall of its own
 
 
 @dataclasses.dataclass(frozen=True)
 class Formulation:
-    """A problem as it is linearised about one `model`, in the form that the estimators take.
+    """A problem as it is linearised about one `network`, in the form that the estimators take.
 
-    `stated` has the study's terms at held-out points, and `constraints` are the model's hard
-    constraints that complete them. `fields` are the model's values on the `support`. The rows of
-    the mask `met` are those that an ansatz makes vanish.
+    Attributes:
+        spikes: the narrow sources of the problem, which held-out points can miss.
+        stated: the study's terms at held-out points, with the network's fixed faces.
+        met: the mask of the rows of `stated` that an ansatz makes vanish.
+        fields: the network's values on the `support`.
+        constraints: the other hard constraints of the model, which complete the terms.
     """
 
-    experiment: Experiment
-    model: Model
+    network: Approximation
+    spikes: Sequence[Feature]
     stated: Probes
     met: np.ndarray
     support: Support
     fields: np.ndarray
     constraints: tuple[HardConstraint, ...] = ()
 
+    @property
+    def problem(self) -> Problem:
+        return self.network.problem
+
+    @property
+    def roles(self) -> Roles:
+        return self.network.reference.roles
+
+    @property
+    def built_in(self) -> BuiltIn:
+        return self.network.built_in
+
     @functools.cached_property
     def probes(self) -> Probes:
         """The terms and the hard constraints, in the study's own units."""
-        probes, search = self.stated, self.experiment.hard_constraints
+        probes, search = self.stated, self.built_in.search
         for constraint in self.constraints:
             points = search.points(constraint.wall)
             held, rule = search.rule(constraint, points)
@@ -62,15 +89,22 @@ class Formulation:
         count = len(self.fields)
         plain = ErrorNorm(self.support, FreeLevels.none(count), np.ones(count), None)
         units = units_of(self.probes, plain.sizes(self.fields))
-        return free_levels(self._in(units), self.experiment.problem.box.time, units.fields)
+        return free_levels(self._in(units), self.problem.box.time, units.fields, self._unstarted)
+
+    @property
+    def _unstarted(self) -> set[int]:
+        """The fields that evolve in time and may lack an initial value, which is no free level."""
+        if not self.missing_at_start:
+            return set()
+        rows = (row for name in self.roles.equations for row in self.roles.slopes(name))
+        time = self.problem.box.axis("t")
+        return {field for row in rows for field, index in row if sum(index) == index[time] > 0}
 
     @functools.cached_property
     def units(self) -> Units:
         """The sizes of the fields, which a free level must not enter."""
         each = self.levels._replace(constants=np.eye(len(self.fields))[self.levels.shifted])
-        norm = ErrorNorm(
-            self.support, each, np.ones(len(self.fields)), self.experiment.problem.box.time
-        )
+        norm = ErrorNorm(self.support, each, np.ones(len(self.fields)), self.problem.box.time)
         variations, sizes = norm.sizes(norm.visible(self.fields)), norm.sizes(self.fields)
         return units_of(self.probes, np.where(variations > 1e-12 * sizes, variations, 0))
 
@@ -84,17 +118,13 @@ class Formulation:
 
     @functools.cached_property
     def posing(self) -> Posing:
-        experiment, idle = self.experiment, self.stated.idle - {""}
-        built = experiment.guarantees, experiment.hard_constraints, self.constraints
-        return Posing(
-            experiment.problem, experiment.model, *built, idle, self.units, self._whole_norm
-        )
+        built_in, idle = self.built_in, self.stated.idle - {""}
+        conditions = built_in.guarantees, built_in.search, self.constraints, idle
+        return Posing(self.problem, built_in.model, *conditions, self.units, self._whole_norm)
 
     @functools.cached_property
     def _whole_norm(self) -> ErrorNorm:
-        return ErrorNorm(
-            self.support, self.levels, self.units.fields, self.experiment.problem.box.time
-        )
+        return ErrorNorm(self.support, self.levels, self.units.fields, self.problem.box.time)
 
     @functools.cached_property
     def norm(self) -> ErrorNorm:
@@ -107,29 +137,54 @@ class Formulation:
     @functools.cached_property
     def bare_faces(self) -> list[Face]:
         """The faces across which an equation differentiates, and which have no condition."""
-        if self.experiment.study.ansatz:
+        if self.built_in.ansatz:
             return []
         built = [one.wall for one in self.constraints if isinstance(one.wall, Face)]
-        for one in self.experiment.guarantees:
+        for one in self.built_in.guarantees:
             built += [Face(one.axis, high) for high in (False, True) if one.end in (None, high)]
-        return bare_faces(self.experiment.plan.roles, built)
+        return bare_faces(self.roles, built)
+
+    @functools.cached_property
+    def has_a_bare_wall(self) -> bool:
+        """Whether an equation of second order or more meets a wall that has no condition.
+
+        Data may make up for that, and an equation with a thin boundary layer hardly needs one.
+        """
+        problem, roles, probes = self.problem, self.roles, self.probes
+        rows = (row for name in roles.equations for row in roles.slopes(name))
+        axes = {axis for row in rows for _, index in row for axis, n in enumerate(index) if n > 1}
+        if roles.data or has_a_thin_layer(self.dimensionless):
+            return False
+        if any(face.axis in axes for face in self.bare_faces):
+            return True
+        if not axes & set(problem.region.axes):
+            return False
+        points = np.asarray(probes.rows.atoms.points)
+        held = [points[at] for name, at in probes.blocks.items() if name not in roles.interior]
+        return bare_share(problem, np.vstack([points[len(probes.rows) :], *held])) > _BARE
 
     @functools.cached_property
     def missing_at_start(self) -> list[str]:
         """The initial conditions that are neither stated nor built in, such as "u_t at t = 0"."""
-        experiment, time = self.experiment, self.experiment.problem.box.time
-        if experiment.study.ansatz or any(
-            g.axis == time and g.end is None for g in experiment.guarantees
-        ):
-            return []
-        built = {(one.field, 0) for one in experiment.guarantees if one.axis == time}
+        built = self._built_in_time
+        return [] if built is None else missing_at_start(self.roles, built)
+
+    @functools.cached_property
+    def _built_in_time(self) -> set[tuple[int, int]] | None:
+        """Each (field, order in time) that is built in at an end of time, or None if needless."""
+        guarantees, time = self.built_in.guarantees, self.problem.box.time
+        if time is None or any(one.axis == time and one.end is None for one in guarantees):
+            return None
+        built = {(one.field, 0) for one in guarantees if one.axis == time}
         for one in self.constraints:
             if isinstance(one.wall, Face) and one.wall.axis == time:
-                index = from_axes([time] * one.order, len(experiment.problem.box.names))
+                index = from_axes([time] * one.order, len(self.problem.box.names))
                 for field in range(len(self.fields)):
-                    if experiment.hard_constraints.fixes(one, field, index):
+                    if self.built_in.search.fixes(one, field, index):
                         built.add((field, one.order))
-        return missing_at_start(experiment.plan.roles, built)
+        if self.built_in.ansatz:
+            built |= fixed_by_ansatz(self.roles, self.network.reference.test_points)
+        return built
 
     @property
     def starts(self) -> bool:
@@ -138,36 +193,40 @@ class Formulation:
 
     def shared(self, name: str, find: Callable[[], Any]) -> Any:
         """The value of `find`, which a linear problem keeps for all networks of one kind."""
-        experiment = self.experiment
-        if (
-            not experiment.problem.linear
-            or experiment.own_model is not None
-            or experiment.study.ansatz
-        ):
+        if not self.problem.linear or self.built_in.users or self.built_in.ansatz:
             return find()
-        if (key := (name, experiment.guarantees, self.stated.idle)) not in experiment.solved:
-            experiment.solved[key] = find()
-        return experiment.solved[key]
+        key = name, self.built_in.guarantees, self.stated.idle
+        return self.network.reference.solutions.once(key, find)
 
     @functools.cached_property
     def free_of_terms(self) -> Freedom | None:
         """The changes that neither the terms nor the `constraints` notice, beyond free levels."""
-        return self.shared("freedom", lambda: self._freedom(self._whole_norm, None))
+        found = self.shared("freedom", lambda: self._freedom(self._whole_norm, None))
+        # In three coordinates or more, the polynomials are too few to show that change clearly.
+        if (
+            found is None
+            and self.missing_at_start
+            and too_few_in_time(self.roles, self._built_in_time)
+        ):
+            return weakest_change(self.dimensionless, self._whole_norm)
+        return found
 
     def _freedom(self, norm: ErrorNorm, ignored: np.ndarray | None) -> Freedom | None:
         """A change that merely grows from a tiny start is determined, however faintly."""
-        found = undetermined(self.dimensionless, norm, ignored)
+        found = undetermined(self.dimensionless, norm, ignored, self.has_a_bare_wall)
         if found is None or not self.starts:
             return found
-        steady = self.dimensionless.without_growth(self.experiment.problem.box.axis("t"))
-        still = undetermined(steady, norm, ignored)
-        return found if still and (still.exact or self.bare_faces) else None
+        steady = self.dimensionless.without_growth(self.problem.box.axis("t"))
+        still = undetermined(steady, norm, ignored, self.has_a_bare_wall)
+        return found if still and (still.exact or self.bare_faces or self.has_a_bare_wall) else None
 
     @functools.cached_property
     def _forbidden(self) -> tuple[np.ndarray, np.ndarray] | None:
-        if self.free_of_terms is None or self.experiment.own_model is None:
+        if self.free_of_terms is None or not self.built_in.users:
             return None
-        return forbidden(self.model, self.stated.outputs, self._whole_norm, self.free_of_terms)
+        return forbidden(
+            self.network.model, self.stated.outputs, self._whole_norm, self.free_of_terms
+        )
 
     @property
     def freedom(self) -> Freedom | None:
@@ -194,10 +253,7 @@ class Formulation:
     @property
     def lacks_conditions(self) -> bool:
         """Whether the terms leave something open, which a hard constraint might settle."""
-        problem, roles = self.experiment.problem, self.experiment.plan.roles
-        unwalled = bool(problem.region.axes) and not self.constraints
-        walled = set(problem.stated) - {*roles.interior, *roles.at_end(high=False)}
-        if self.bare_faces or self.missing_at_start or (unwalled and not walled):
+        if self.bare_faces or self.has_a_bare_wall or self.missing_at_start:
             return True
         return self.free_of_terms is not None
 
@@ -212,11 +268,10 @@ def completed(formulation: Formulation) -> Formulation:
     lowest order up, for as long as the problem lacks a condition. So a slope that a model happens
     to fix does not contradict a problem that is complete without it.
     """
-    experiment = formulation.experiment
-    if experiment.own_model is None:
+    if not formulation.built_in.users:
         return formulation
-    search = experiment.hard_constraints
-    if experiment.problem.region.axes and (values := search.found(0, ["boundary"])):
+    search = formulation.built_in.search
+    if formulation.problem.region.axes and (values := search.found(0, ["boundary"])):
         formulation = formulation.with_constraints(values)
     walls, start, end = _walls(formulation)
     for order in range(max(formulation.stated.rows.order, 1)):
@@ -234,7 +289,7 @@ def _with_needed(
     levels = formulation.levels.shifted.sum()
     if not (lacking or (levels and None not in walls)):
         return formulation
-    found = formulation.experiment.hard_constraints.found(order, walls)
+    found = formulation.built_in.search.found(order, walls)
     if not (more := [one for one in found if one not in formulation.constraints]):
         return formulation
     tried = formulation.with_constraints(more)
@@ -243,7 +298,7 @@ def _with_needed(
 
 def _walls(formulation: Formulation) -> tuple[list[Face | str | None], ...]:
     """The walls in space, the face at the first time, and the face at the last."""
-    region, time = formulation.experiment.problem.region, formulation.experiment.problem.box.time
+    region, time = formulation.problem.region, formulation.problem.box.time
     axes = [axis for axis in range(len(region.box.names)) if axis != time]
     walls: list[Face | str | None] = [Face(axis, high) for axis in axes for high in (False, True)]
     if region.axes:

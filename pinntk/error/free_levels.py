@@ -4,6 +4,7 @@ The pressure of an incompressible flow is the common case: only its gradient ent
 may be added to it, and in an unsteady flow any function of time.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -37,13 +38,16 @@ class FreeLevels(NamedTuple):
         return self.constants.any(axis=0) | self.drifting
 
 
-def free_levels(probes: Probes, time: int | None, units: np.ndarray) -> FreeLevels:
-    """The free levels of dimensionless `probes`, whose fields have these `units`."""
+def free_levels(
+    probes: Probes, time: int | None, units: np.ndarray, excluded: Collection[int]
+) -> FreeLevels:
+    """The free levels of dimensionless `probes`, in `units`, without the `excluded` fields."""
     coefficients = np.asarray(probes.rows.atoms.coefficients, np.float64)
     gains = np.asarray(probes.outputs.atoms.coefficients, np.float64)[:, :, 0]
     gains = gains.reshape(probes.fields, -1, probes.fields).sum(axis=2)
     # Under an ansatz whose factor varies, a shift of the network is no shift of the field.
     plain = np.ptp(gains, axis=1) <= 1e-6 * np.abs(gains).max(axis=1)
+    plain[list(excluded)] = False
     used = np.flatnonzero(plain & coefficients.any(axis=(0, 2)))
     responses = _responses(probes, time)
     constants = np.zeros((0, probes.fields))

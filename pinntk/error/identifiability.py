@@ -21,6 +21,8 @@ from pinntk.operators import indices as multi
 _MOST_FUNCTIONS = 160
 _MOST_DEGREE = 20
 _WEAK = 1e-4  # a response that is no response, if it is still falling
+_FALL = 10.0  # of the response, from three quarters of the degree to all of it
+_SUSPECTED = 0.1, 1.5  # the same two, for a problem that seems to lack a condition
 _RESOLVED = 1e-11  # of the largest singular value; weaker polynomials vanish wherever it matters
 _INVOLVED = 0.01  # the share of a free change from which a field or an unknown takes part in it
 _MOST_CHANGES = 64
@@ -47,24 +49,35 @@ class Freedom:
 
 
 def undetermined(
-    probes: Probes, norm: ErrorNorm, ignored: np.ndarray | None = None
+    probes: Probes, norm: ErrorNorm, ignored: np.ndarray | None = None, suspected: bool = False
 ) -> Freedom | None:
     """A polynomial change with no response, or with one that keeps falling as the degree rises.
 
     The weakest response of a problem that is merely stiff levels off. A change counts by its size
-    in `norm` and in the unknowns, without those of the mask `ignored`.
+    in `norm` and in the unknowns, without those of the mask `ignored`. Where a free change is
+    `suspected`, as at a wall with no condition, a larger response and a slower fall will do.
     """
-    dimension, blocks = len(probes.bounds), probes.blocks
-    room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in blocks.values()) // 3)
-    degrees = [n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1)]
     counted = np.ones(len(probes.unknowns), bool) if ignored is None else ~ignored
-    best = _weakest(probes, norm, counted, degrees[-1])
+    best = _weakest(probes, norm, counted, _degree(probes))
     if best.response < _round_off(probes):
         return dataclasses.replace(best, exact=True)
-    if best.response >= _WEAK:
+    weak, fall = _SUSPECTED if suspected else (_WEAK, _FALL)
+    if best.response >= weak:
         return None
-    coarser = _weakest(probes, norm, counted, degrees[-1] * 3 // 4)
-    return best if best.response < coarser.response / 10 else None
+    coarser = _weakest(probes, norm, counted, _degree(probes) * 3 // 4)
+    return best if best.response < coarser.response / fall else None
+
+
+def weakest_change(probes: Probes, norm: ErrorNorm) -> Freedom:
+    """The polynomial change with the weakest response, however strong that is."""
+    return _weakest(probes, norm, np.ones(len(probes.unknowns), bool), _degree(probes))
+
+
+def _degree(probes: Probes) -> int:
+    """The highest degree whose polynomials are at most a third as many as the rows of a term."""
+    dimension = len(probes.bounds)
+    room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in probes.blocks.values()) // 3)
+    return max(n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1))
 
 
 def _round_off(probes: Probes) -> float:

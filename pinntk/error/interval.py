@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinntk.study.snapshot import Inspection
+from pinntk.error.accuracy import Accuracy
 
 _SAMPLED = 0.05  # of an error, by which other test points may change it
 _DIGITS = 1e-3  # of an unknown
@@ -34,19 +34,19 @@ class Range(NamedTuple):
 OPEN = Range(0.0, np.inf)
 
 
-def field_ranges(now: Inspection) -> list[Range]:
+def field_ranges(accuracy: Accuracy) -> list[Range]:
     """The range of each field's own relative error."""
-    return [_range(now, mask) for mask in np.eye(len(now.fields), dtype=bool)]
+    return [_range(accuracy, mask) for mask in np.eye(len(accuracy.fields), dtype=bool)]
 
 
-def error_range(now: Inspection) -> Range:
+def error_range(accuracy: Accuracy) -> Range:
     """The range of the relative error of all judged fields in one norm."""
-    return _range(now, now.judged)
+    return _range(accuracy, accuracy.judged)
 
 
-def _range(now: Inspection, fields: np.ndarray) -> Range:
+def _range(accuracy: Accuracy, fields: np.ndarray) -> Range:
     """The range for the fields of a mask, in one norm."""
-    found, scale = now.correction, now.scale
+    found, scale = accuracy.estimate, accuracy.scale
 
     def norm(by_field: Any) -> float:
         return float(np.linalg.norm(np.broadcast_to(by_field, fields.shape)[fields]))
@@ -66,12 +66,12 @@ def _range(now: Inspection, fields: np.ndarray) -> Range:
     return Range(low, high)
 
 
-def by_unknown(now: Inspection, bounded: bool) -> dict[str, dict[str, Any]]:
+def by_unknown(accuracy: Accuracy, bounded: bool) -> dict[str, dict[str, Any]]:
     """`value` is the trained one, and `estimate` the one that the terms ask for, within `range`."""
     found = {}
-    for name, value in now.probes.unknowns.items():
-        estimate, margin = now.correction.unknowns.get(name, (np.nan, np.inf))
-        margin = margin if bounded and now.correction.confirmed else np.inf
+    for name, value in accuracy.network.unknowns.items():
+        estimate, margin = accuracy.estimate.unknowns.get(name, (np.nan, np.inf))
+        margin = margin if bounded and accuracy.estimate.confirmed else np.inf
         margin = max(margin, min(_DIGITS * abs(estimate), abs(value - estimate) / 4))
         gap, errors = abs(value - estimate), OPEN
         if np.isfinite(margin):

@@ -1,53 +1,78 @@
-"""Whether the terms have one solution, many or none."""
+"""Whether the terms of a problem have one solution, many or none."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from pinntk.error.consistency import Clash, clash, has_a_thin_layer
+from pinntk.error.constant_solution import constant_solution, ends
+from pinntk.error.formulation import Formulation
 from pinntk.error.identifiability import Freedom
+from pinntk.error.splines.refinement import Ladder
 from pinntk.operators.indices import order
 from pinntk.problem.roles import Roles
-from pinntk.study.snapshot import Inspection
 
 _SMALL_HOLE = 0.1  # the share of a clash on curved walls, which a singularity may explain
 
 
 @dataclasses.dataclass(frozen=True)
 class Posedness:
-    """Judged on the problem as linearised about the network `now`."""
+    """The checks of well-posedness, on the problem as it is linearised about one network.
 
-    now: Inspection
+    `judged` is the mask of the fields that matter. `ladder` gives the spline solutions, which start
+    from the network only if that is `trained`.
+    """
+
+    posed: Formulation
+    judged: np.ndarray
+    ladder: Callable[[], Ladder]
+    trained: bool
 
     @property
     def roles(self) -> Roles:
-        return self.now.experiment.plan.roles
+        return self.posed.roles
 
     @property
     def starts(self) -> bool:
-        """Whether it evolves from initial conditions that are all there."""
-        return self.now.posed.starts
+        """Whether the problem evolves from initial conditions that are all there."""
+        return self.posed.starts
+
+    @property
+    def ends(self) -> bool:
+        """Whether the problem evolves backwards, from terminal conditions that are all there."""
+        return ends(self.posed)
+
+    @cached_property
+    def constants(self) -> np.ndarray | None:
+        """The constant that meets every term, if there is one."""
+        return constant_solution(self.posed)
+
+    @property
+    def contradictory(self) -> bool:
+        """Whether no function meets the terms together."""
+        return bool(self.clash or self.misfit)
 
     @property
     def undetermined(self) -> np.ndarray:
         """The mask of the fields that have many solutions."""
-        return self.now.posed.undetermined[0]
+        return self.posed.undetermined[0]
 
     @property
     def freedom(self) -> Freedom | None:
         """A free change, if a judged field or an unknown has many solutions."""
-        fields, unknowns = self.now.posed.undetermined
-        matters = (fields & self.now.judged).any() or unknowns.any()
-        return self.now.posed.freedom if matters else None
+        fields, unknowns = self.posed.undetermined
+        matters = (fields & self.judged).any() or unknowns.any()
+        return self.posed.freedom if matters else None
 
     @cached_property
     def clash(self) -> Clash | None:
-        now, problem = self.now, self.now.experiment.problem
-        probes = now.posed.dimensionless
+        """The smooth residual that no function removes, if there is one."""
+        problem, probes = self.posed.problem, self.posed.dimensionless
         if problem.unknowns or (self.roles.data and not problem.linear):
             return None  # about a wrong network, a nonlinear equation need not fit its data
-        if not (found := now.posed.shared("clash", lambda: clash(probes))):
+        if not (found := self.posed.shared("clash", lambda: clash(probes))):
             return None
         if self.starts and not clash(probes.without_growth(problem.box.axis("t"))):
             return None
@@ -62,17 +87,15 @@ class Posedness:
         if len(problem.box.names) > 3:
             return None if doubtful else found
         # Cells that follow a thin layer or a small hole go on lowering the residual.
-        return found if now.ladder.stagnant() and not (doubtful and self.starts) else None
+        return found if self.ladder().stagnant() and not (doubtful and self.starts) else None
 
     @cached_property
     def misfit(self) -> dict[str, float]:
         """The data that the equations cannot follow, whatever the unknowns, and by how much."""
-        now = self.now
         data = self.roles.data
-        untrained = now.state is now.experiment.start.state and now.experiment.own_model is None
-        if now.experiment.problem.linear or not data or not self.roles.equations or untrained:
+        if self.posed.problem.linear or not (data and self.roles.equations and self.trained):
             return {}  # from a random start, the solver can settle far from the data
-        if not (level := now.ladder.stagnant()):
+        if not (level := self.ladder().stagnant()):
             return {}
         firm = max(share for name, share in level.leftover.items() if name not in data)
         left = {name: share for name, share in level.leftover.items() if name in data}

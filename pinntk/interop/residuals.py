@@ -23,7 +23,7 @@ from pinntk.networks.model import Model, as_model
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.foreign import Foreign, Tangent
-from pinntk.problem.own_points import as_points
+from pinntk.problem.problem import as_points
 from pinntk.study.load import load_study
 from pinntk.study.schema import Study
 from pinntk.util.precision import float_type

@@ -2,28 +2,29 @@
 
 import contextlib
 import dataclasses
-import itertools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.findings import diagnose, mistakes
-from pinntk.errors import InputError, cause_of
+from pinntk.diagnosis.assessment import assess
+from pinntk.diagnosis.findings import mistakes
+from pinntk.error.exact import solution_error
+from pinntk.errors import InputError
 from pinntk.forecast.descent import Descent
 from pinntk.forecast.trust import loss_gap, trust
 from pinntk.jobs import figure_data, trials
-from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
 from pinntk.jobs.measurements import measure
+from pinntk.jobs.record import error_of, of_kernels, training_facts, with_diagnosis, with_forecast
 from pinntk.jobs.stored_model import kept
-from pinntk.results.record import Error, Record, Trained, Trust
+from pinntk.results.record import Record, Trained, Trust
 from pinntk.study.experiment import Experiment
-from pinntk.study.initial_kernels import described, examine, largest_rate, predictors
+from pinntk.study.initial_kernels import examine, largest_rate, predictors
 from pinntk.study.runs import spanning, stops_of, train
-from pinntk.study.snapshot import solution_error
+from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Run, Status
+from pinntk.util.deadline import check_deadline
 from pinntk.util.progress import track
 
 _log = logging.getLogger(__name__)
@@ -55,9 +56,10 @@ def run_analysis(
     if steps > _BRIEF:
         _warn_of_mistakes(experiment)
     run, pilot = train(experiment, stops_of(experiment, steps)), steps < settings.total
-    record = after_training(experiment, record, run, pilot)
+    snapshot = Snapshot.after(experiment, run)
+    record = after_training(record, snapshot, run, pilot)
     keep(record.adding(notes=[_UNFINISHED.format("diagnosed")]))
-    record = diagnosed(experiment, record, run, beside=True)
+    record = diagnosed(record, snapshot, run, beside=True)
     if try_remedies and record.diagnosis:
         keep(record.adding(notes=[_UNFINISHED.format("tried with its remedies")]))
         tried = trials.try_remedies(experiment, record.findings, None if pilot else run)
@@ -74,7 +76,7 @@ def warn_of_steps(experiment: Experiment) -> None:
 def _warn_of_mistakes(experiment: Experiment) -> None:
     """They are findings in the end too, and so is a failure to look for them."""
     with contextlib.suppress(Exception):
-        for finding in mistakes(Evidence.before_training(experiment)):
+        for finding in mistakes(experiment):
             _log.warning("Before training, %s: %s", finding.kind, finding.evidence)
 
 
@@ -84,7 +86,7 @@ def before_training(experiment: Experiment) -> Record:
     experiment.require_room_to_train()
     names = ["prior"] if experiment.study.kernel else []
     names += ["infinite", "finite"] if experiment.has_network else [] if names else ["infinite"]
-    record, examined = described(experiment, "analyse", names), examine(experiment, names)
+    record, examined = of_kernels(experiment, "analyse", names), examine(experiment, names)
     grams = [found.gram for found in predictors(experiment).values()]
     arrays = figure_data.kernel_arrays(experiment.problem, examined)
     arrays |= figure_data.mode_arrays(examined)
@@ -101,12 +103,14 @@ def before_training(experiment: Experiment) -> Record:
 
 def _failed_to_start(experiment: Experiment, record: Record) -> Record:
     """The record of a network whose loss or kernel is not finite, with its verdict and cause."""
-    evidence = dataclasses.replace(Evidence.before_training(experiment), status=Status.failed)
+    snapshot = dataclasses.replace(Snapshot.at_start(experiment), status=Status.failed)
     trust = Trust(reliable=False, reason="The run failed before its first step.")
-    return with_diagnosis(record.changed(trust=trust), evidence)
+    return with_diagnosis(record.changed(trust=trust), assess(snapshot))
 
 
-def after_training(experiment: Experiment, record: Record, run: Run, pilot: bool = False) -> Record:
+def after_training(record: Record, snapshot: Snapshot, run: Run, pilot: bool = False) -> Record:
+    """Adds what was measured along a `run`, beside what the initial kernels predict for it."""
+    experiment = snapshot.experiment
     if not predictors(experiment):  # so the record says already why there is no run
         return record
     problem, error = experiment.problem, None
@@ -120,7 +124,7 @@ def after_training(experiment: Experiment, record: Record, run: Run, pilot: bool
         if run.outcome == "finished":
             error = error_of(arrays["solution"][-1], exact, problem.fields)
     training = Trained(
-        **facts_of(experiment, run, pilot),
+        **training_facts(snapshot, pilot),
         steps=run.stops,
         weight_factors=dict(zip(problem.stated, np.transpose(run.factors), strict=True)),
         unknowns={name: [state[1][name] for state in run.states] for name in problem.unknowns},
@@ -133,81 +137,12 @@ def after_training(experiment: Experiment, record: Record, run: Run, pilot: bool
     return _failed_to_start(experiment, record) if run.outcome == "failed" else record
 
 
-def facts_of(experiment: Experiment, run: Run, pilot: bool = False) -> dict[str, Any]:
-    settings = experiment.study.training
-    return {
-        "status": run.outcome,
-        "stalled": run.status == "stalled",
-        "optimizer": settings.name,
-        "optimizer_label": settings.method.label,
-        "learning_rate": run.learning_rate,
-        "stopped_at": len(run.history) - (run.status != "diverged"),
-        "parameters": experiment.model.size,
-        "pilot": pilot,
-        "stages": [
-            {"optimizer": table.name, "label": table.method.label, "last_step": end}
-            | {"learning_rate": stage.optimizer.learning_rate}
-            for table, stage, end in zip(
-                itertools.cycle(settings.stages.values()), run.stages, experiment.plan.ends
-            )
-        ],
-    }
-
-
-def error_of(solution: np.ndarray, exact: np.ndarray, fields: Sequence[str]) -> Error:
-    each = zip(fields, solution, exact, strict=True)
-    known = {name: solution_error(*pair) for name, *pair in each if np.isfinite(pair[1]).any()}
-    by_field = {name: found["relative_l2"] for name, found in known.items()}
-    return Error(**solution_error(solution, exact), by_field=by_field)
-
-
-def diagnosed(experiment: Experiment, record: Record, run: Run, beside: bool = False) -> Record:
-    """With the optimiser's kernel, `beside` those of others if asked, and the pilot's forecast."""
-    if run.outcome == "failed":  # which `after_training` has diagnosed
+def diagnosed(record: Record, snapshot: Snapshot, run: Run, beside: bool = False) -> Record:
+    """Adds the verdict, its causes and the forecast, with other optimisers `beside` if asked."""
+    if snapshot.status == Status.failed:  # which `after_training` has diagnosed
         return record
-    record = with_diagnosis(record, evidence := Evidence.of(experiment, run))
-    return with_forecast(record, evidence, run, beside) if record.diagnosis else record
-
-
-def with_diagnosis(record: Record, evidence: Evidence) -> Record:
-    try:
-        diagnosis, findings, arrays = diagnose(evidence)
-    except Exception as error:  # such as the user's own code at new points, or a lack of memory
-        return record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
-    return with_slices(record.adding(arrays, diagnosis=diagnosis, findings=findings), evidence)
-
-
-def with_slices(record: Record, evidence: Evidence) -> Record:
-    """The solution at a few times, or at a few values of a third coordinate."""
-    problem = evidence.experiment.problem
-    if evidence.status in ("failed", "diverged") or not (cut := figure_data.slices(problem)):
-        return record
-    (points, facts), arrays = cut, {}
-    inside = problem.region.holds(points)
-
-    def spread(values: Any) -> np.ndarray:
-        found = np.full((len(problem.fields), len(points)), np.nan)
-        found[:, inside] = np.reshape(values, (len(found), -1))
-        return found
-
-    # A reference or an ansatz may be known at its own points only.
-    with contextlib.suppress(InputError):
-        term = problem.solution_term(points[inside])
-        arrays = {"slice_points": points, "slice_solution": spread(*evidence.now.residuals([term]))}
-        if (exact := problem.exact(points[inside])) is not None:
-            arrays["slice_exact"] = spread(exact)
-    return record.adding(arrays, slices=facts) if arrays else record
-
-
-def with_forecast(record: Record, evidence: Evidence, run: Run, beside: bool) -> Record:
-    if run.outcome != "finished" or not run.last.step:
-        return record
-    try:
-        record = with_optimizer_spectrum(record, evidence, beside)
-        earlier = run.pilot if run.pilot is not run.last else None
-        return record.changed(forecast=forecast(evidence.earlier(earlier) if earlier else evidence))
-    except Exception as error:
-        return record.adding(notes=[f"The run could not be forecast: {cause_of(error)}"])
+    record = with_diagnosis(record, assess(snapshot, forecast=True))
+    return with_forecast(record, snapshot, run.pilot, beside) if record.diagnosis else record
 
 
 def _predict(
@@ -218,6 +153,7 @@ def _predict(
     rate = (settings.method.is_descent and run.learning_rate) or 1 / (largest_rate(experiment) or 1)
     descent = Descent(np.array(run.stops), (rate, settings.decay ** (1 / max(settings.total, 1))))
     for name, (_, modes, _, cross) in track(list(predictors(experiment).items()), "Predictions"):
+        check_deadline()
         curves[name] = {"descent": descent.losses(modes, terms, initial)}
         curves[name]["flow"] = descent.flow.losses(modes, terms, initial)
         for label, way in (("predicted", descent), ("flow", descent.flow)):

@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.assessment import Assessment
 from pinntk.forecast import preconditioned
 from pinntk.forecast.flow import UnknownKernelError
 from pinntk.results.record import Json, Record, Spectrum
 from pinntk.spectra.summary import describe_rates
+from pinntk.study.snapshot import Snapshot
 
 _WINDOWS = "Only the first window is forecast, since each later one starts from a trained network."
 
 
-def forecast(evidence: Evidence) -> Json:
-    """From what `evidence` knew at its checkpoint alone."""
-    settings, step = evidence.experiment.study.training, evidence.checkpoint.step
+def forecast(assessment: Assessment) -> Json:
+    """The record of the forecast that is made at one checkpoint, from what was known there."""
+    snapshot = assessment.snapshot
+    settings, step = snapshot.experiment.study.training, snapshot.checkpoint.step
     found: dict[str, Any] = {
         "from_step": step,
         "optimizer": ", ".join(table.name for table in settings.stages.values()),
@@ -25,22 +27,22 @@ def forecast(evidence: Evidence) -> Json:
         "estimated_error": None,
         "error_range": None,
     }
-    if evidence.unknown_kernel:
-        return found | {"assumptions": [f"There is no forecast: {evidence.unknown_kernel}."]}
-    outlook = evidence.outlook
+    if snapshot.unknown_kernel:
+        return found | {"assumptions": [f"There is no forecast: {snapshot.unknown_kernel}."]}
+    outlook = snapshot.outlook
     loss, *ends = outlook.losses()
     found |= {"steps": outlook.course.steps, "loss": loss, "loss_range": ends}
     if settings.windows > 1:
         return found | {"assumptions": [*outlook.assumptions, _WINDOWS]}
-    error, *span = evidence.errors_ahead if outlook.course.legs else [evidence.present_error] * 3
+    error, *span = assessment.forecast if outlook.course.legs else [assessment.present.error] * 3
     doubt = "The pilot's error could not be confirmed, so the true one may lie above the range."
-    assumptions = outlook.assumptions + [doubt] * (not evidence.confirmed)
+    assumptions = outlook.assumptions + [doubt] * (not assessment.confirmed)
     return found | {"estimated_error": error, "error_range": span, "assumptions": assumptions}
 
 
-def with_optimizer_spectrum(record: Record, evidence: Evidence, beside: bool) -> Record:
+def with_optimizer_spectrum(record: Record, snapshot: Snapshot, beside: bool) -> Record:
     """Of the last step's optimiser. `beside` adds the rates of others."""
-    (_, table, stage, taken), pilot = evidence.latest, evidence.pilot
+    (_, table, stage, taken), pilot = snapshot.latest, snapshot.pilot
     optimizer, memory = stage.optimizer, pilot.at.optimizer_state
     size = float(optimizer.step_sizes(np.array(taken - 1)))
     try:
@@ -60,5 +62,5 @@ def with_optimizer_spectrum(record: Record, evidence: Evidence, beside: bool) ->
         "edge": optimizer.edge,
     }
     if beside:
-        found["beside"] = preconditioned.rivals(pilot, stage, evidence.checkpoint.step)
+        found["beside"] = preconditioned.rivals(pilot, stage, snapshot.checkpoint.step)
     return record.changed(spectra=record.spectra | {"optimizer": Spectrum(**found)})

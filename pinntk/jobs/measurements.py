@@ -1,6 +1,5 @@
 """A real run at its stops: its residuals, its solution and its kernel."""
 
-import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -16,9 +15,10 @@ from pinntk.linalg.spectrum import eigenvalues
 from pinntk.problem.terms import LossTerm, term_losses
 from pinntk.study.experiment import Experiment
 from pinntk.study.initial_kernels import examine
-from pinntk.study.snapshot import Inspection
+from pinntk.study.snapshot import Snapshot
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.run import Run
+from pinntk.util.deadline import check_deadline
 from pinntk.util.devices import is_repeated
 from pinntk.util.progress import track
 
@@ -53,16 +53,12 @@ def _largest(experiment: Experiment, spectra: np.ndarray) -> np.ndarray:
 
 
 def _in_turn(experiment: Experiment, run: Run) -> Iterator[Stop]:
-    first = dataclasses.replace(
-        Inspection.of(experiment, run.start), most_rows=_rows(experiment, run)
-    )
+    most_rows = _rows(experiment, run)
     for state in track(run.states, "Kernel along training"):
-        now = dataclasses.replace(first, state=state)
-        yield (
-            np.concatenate(now.residuals(experiment.problem.terms)),
-            now.solution,
-            now.scaled_matrix,
-        )
+        check_deadline()
+        now = Snapshot(experiment, run.start._replace(state=state), run.stages, most_rows=most_rows)
+        residuals = np.concatenate(now.network.training_residuals)
+        yield residuals, now.network.fields.ravel(), now.scaled_matrix
 
 
 def _at_once(experiment: Experiment, run: Run) -> list[Stop]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pinntk.error.exact import solution_error
 from pinntk.errors import InputError, located
 from pinntk.gp import induced
 from pinntk.gp.gaussian_process import COPIES, GaussianProcess, Observed, observed
@@ -10,13 +11,13 @@ from pinntk.gp.jitter import relax
 from pinntk.gp.means import read_mean
 from pinntk.jobs.figure_data import with_problem
 from pinntk.jobs.posterior import Posterior
+from pinntk.jobs.record import header
 from pinntk.linalg.low_rank import LowRank
 from pinntk.problem.problem import Problem
 from pinntk.problem.terms import blocks, linearise, row_weights
 from pinntk.results.record import Error, Record
 from pinntk.spectra import routes
 from pinntk.study.experiment import Experiment
-from pinntk.study.snapshot import solution_error
 from pinntk.util.memory import memory_budget
 from pinntk.util.precision import float_type
 from pinntk.util.sampling import spread_rows
@@ -36,7 +37,7 @@ def solve_study(experiment: Experiment) -> tuple[Record, Posterior]:
         experiment.problem.exact(experiment.test_points),
     )
     process, data = _prior(experiment)
-    record = with_problem(experiment.header("solve"), experiment, exact).changed(
+    record = with_problem(header(experiment, "solve"), experiment, exact).changed(
         validity=experiment.validity, fit=None
     )
     if prior is not None and prior.fit:

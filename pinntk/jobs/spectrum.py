@@ -1,12 +1,11 @@
 """The `spectrum` job: validity and eigenvalues, without training."""
 
-import dataclasses
-
 from pinntk.errors import InputError
 from pinntk.jobs.figure_data import kernel_arrays
+from pinntk.jobs.record import of_kernels
 from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
-from pinntk.study.initial_kernels import described, examine
+from pinntk.study.initial_kernels import examine
 
 
 def run_spectrum(
@@ -16,7 +15,7 @@ def run_spectrum(
     if tolerance is not None and not 0 < tolerance < 1:
         raise InputError(f"tolerance: it must lie between 0 and 1, not {tolerance:g}")
     experiment, proof, names = (
-        dataclasses.replace(experiment, cut=tolerance),
+        experiment.replace(cut=tolerance),
         {},
         [experiment.base_name],
     )
@@ -30,4 +29,4 @@ def run_spectrum(
     if finite or (of_network and not examine(experiment, names)):
         names.append("finite")
     arrays = kernel_arrays(experiment.problem, examine(experiment, names))
-    return described(experiment, "spectrum", names).adding(arrays, **proof)
+    return of_kernels(experiment, "spectrum", names).adding(arrays, **proof)

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pinntk.diagnosis.assessment import assess
+from pinntk.error.exact import solution_error
 from pinntk.errors import cause_of
 from pinntk.networks.model import ignores_seed
 from pinntk.results.record import Finding, Json, Trial
 from pinntk.study.experiment import Experiment
-from pinntk.study.runs import spanning, train
-from pinntk.study.snapshot import Inspection, solution_error
+from pinntk.study.runs import train
+from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Run
 from pinntk.util.progress import track
 
@@ -27,16 +29,16 @@ def outcome(experiment: Experiment, run: Run | None = None, overrides: Json | No
         remedy="none", overrides={}, status="failed", estimated_error=None, error=None, helped=None
     )
     try:
-        experiment = experiment.changed(overrides) if overrides else experiment
+        experiment = experiment.replace(overrides) if overrides else experiment
         run = run or train(experiment)
         if run.outcome != "finished":
             return trial.changed(status=run.outcome)
         end, exact = (
-            Inspection.of(experiment, spanning(experiment, run).last),
+            Snapshot.after(experiment, run),
             experiment.problem.exact(experiment.test_points),
         )
-        error = None if exact is None else solution_error(end.fields, exact)["relative_l2"]
-        return trial.changed(status="finished", estimated_error=end.estimated_error(), error=error)
+        error = None if exact is None else solution_error(end.network.fields, exact)["relative_l2"]
+        return trial.changed(status="finished", estimated_error=assess(end).error, error=error)
     except Exception as failure:  # such as the user's own code, or a lack of memory
         return trial.changed(cause=cause_of(failure))
 
@@ -52,7 +54,9 @@ class _Contender:
     def errors(self, seeds: int) -> list[float]:
         for later in range(len(self.trials), seeds):
             experiment = (
-                self.experiment.reseeded(self.experiment.seed + later) if later else self.experiment
+                self.experiment.replace(seed=self.experiment.seed + later)
+                if later
+                else self.experiment
             )
             self.trials.append(outcome(experiment, overrides=self.overrides))
         return [_badness(trial) for trial in self.trials[:seeds]]

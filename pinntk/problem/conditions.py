@@ -1,11 +1,20 @@
 """The faces and the initial derivatives that an equation could need, and no term states."""
 
+import contextlib
 from collections.abc import Collection
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from pinntk.errors import InputError
 from pinntk.geometry.box import Face
+from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
+from pinntk.problem.statement import expressions
+from pinntk.util.sampling import sample
+
+_TRIED_POINTS, _WALL_POINTS = 32, 256
+_NEAR = 0.1  # of the domain's sides
 
 
 def missing_at_start(roles: Roles, built_in: Collection[tuple[int, int]]) -> list[str]:
@@ -22,7 +31,54 @@ def missing_at_start(roles: Roles, built_in: Collection[tuple[int, int]]) -> lis
     # A condition at the last time may stand in for one at the first.
     lacking = sorted(needed - stated)[len(roles.time_orders(roles.at_end(high=True))) :]
     first = problem.box.bounds["t"][0]
-    return [f"{problem.fields[f]}{'_' * bool(n)}{'t' * n} at t = {first:g}" for f, n in lacking]
+    return [f"{_derivative(problem.fields[f], n)} at t = {first:g}" for f, n in lacking]
+
+
+def too_few_in_time(roles: Roles, built_in: Collection[tuple[int, int]] | None) -> bool:
+    """Whether an evolution has fewer conditions in time than its order, and nothing in their place.
+
+    The conditions are only counted, since one on u_t may stand for one on a second field v = u_t.
+    Data or an algebraic equation may make up for any number of them.
+    """
+    problem = roles.problem
+    stated = roles.at_end(high=False) + roles.at_end(high=True)
+    if roles.data or roles.constraints or set(problem.held_out.tied) - set(stated):
+        return False
+    time = problem.box.axis("t")
+    rows = [row for name in roles.equations for row in roles.slopes(name)]
+    if any(not any(map(sum, (index for _, index in row))) for row in rows):  # an algebraic one
+        return False
+    by_equation = sum(max((index[time] for _, index in row), default=0) for row in rows)
+    orders = roles.time_orders(roles.equations)
+    by_field = len({(field, lower) for field, order in orders for lower in range(order)})
+    given = sum(len(roles.slopes(name)) for name in stated) + len(built_in or ())
+    return given < min(by_equation, by_field)
+
+
+def fixed_by_ansatz(roles: Roles, points: np.ndarray) -> set[tuple[int, int]]:
+    """Each (field, order in time) that an ansatz fixes at the first or at the last time."""
+    problem, found = roles.problem, set()
+    time = problem.box.axis("t")
+    points = points[sample(len(points), _TRIED_POINTS)]
+
+    def response(formula: str, at: np.ndarray) -> float:
+        slopes = problem.space.term_of(expressions([formula], problem.scope), at).pointwise.data[0]
+        return float(np.abs(slopes).max())
+
+    for field, order in roles.time_orders(roles.equations):
+        for lower in range(order):
+            formula = _derivative(problem.fields[field], lower)
+            for end in problem.box.bounds["t"]:
+                moved = np.where(np.arange(points.shape[1]) == time, end, points)
+                with contextlib.suppress(InputError):  # the ansatz is not defined there
+                    if response(formula, moved) <= 1e-9 * response(formula, points):
+                        found.add((field, lower))
+    return found
+
+
+def _derivative(field: str, order: int) -> str:
+    """The name of a field's derivative in time, such as "u_tt"."""
+    return f"{field}_{'t' * order}" if order else field
 
 
 def bare_faces(roles: Roles, built_in: Collection[Face]) -> list[Face]:
@@ -41,3 +97,21 @@ def bare_faces(roles: Roles, built_in: Collection[Face]) -> list[Face]:
             named = face in (problem.statements[term.name].faces or ())
             covered |= {face} if named or on.mean() > 0.1 else set()
     return [face for face in faces if face not in covered]
+
+
+def bare_share(problem: Problem, conditions: np.ndarray) -> float:
+    """The share of a region's boundary that is far from these points of its `conditions`.
+
+    A wall on which an ansatz fixes a field is not bare.
+    """
+    box, random = problem.box, np.random.default_rng(0)
+    wall = problem.region.sample(["boundary"], _WALL_POINTS, "sobol", random)[0]
+    bare = np.ones(len(wall), bool)
+    if box.time is not None:  # an initial condition is none on a wall
+        conditions = conditions[conditions[:, box.time] > box.low[box.time]]
+    if len(conditions):
+        space = np.arange(len(box.names)) != box.time
+        sides = (box.high - box.low)[space]
+        bare = KDTree(conditions[:, space] / sides).query(wall[:, space] / sides)[0] > _NEAR
+    gains = np.abs(np.asarray(problem.solution_term(wall).pointwise.data[0])).sum(axis=(2, 3))
+    return float(np.mean(bare & (gains > 1e-6 * gains.max(axis=0, initial=1e-6)).all(axis=1)))

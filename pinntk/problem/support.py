@@ -8,6 +8,7 @@ import dataclasses
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.spatial import KDTree
 
 from pinntk.errors import InputError
 from pinntk.geometry.sampling import Points, covered
@@ -71,18 +72,37 @@ def support(roles: Roles, points: Points) -> Support:
 def _used_by_equations(roles: Roles, points: Points) -> Bool[np.ndarray, "fields points"]:
     problem = roles.problem
     used = np.zeros((len(problem.fields), len(points)), bool)
-    own_clouds = np.zeros_like(used)
     # A little off each point, so that a coefficient with a zero right there does not hide it.
     nudged = points + 1e-9 * (points.mean(axis=0) - points)
+    clouds = []
     for term in problem.terms:
         if term.name in roles.drawn(roles.interior):
             used |= _uses(problem.term_at(term.name, nudged, None, {}), roles).T
         elif term.name in roles.equations and term.count >= _FEWEST_POINTS:
-            fields = _uses(term, roles).any(axis=0)
-            own_clouds[fields] |= _among(np.asarray(term.points, float), points, roles)
-    # Beyond all of a user's own points, the equations are taken to go on.
-    beyond = ~(used | own_clouds).any(axis=0)
-    return used | own_clouds | np.outer(own_clouds.any(axis=1), beyond)
+            clouds.append(term)
+    for term, reached in zip(clouds, _reached(clouds, points, roles), strict=True):
+        used[_uses(term, roles).any(axis=0)] |= reached
+    return used
+
+
+def _reached(clouds: list[LossTerm], points: Points, roles: Roles) -> list[np.ndarray]:
+    """For equations at the user's own points, the masks of the `points` at which each holds.
+
+    Where the clouds lie side by side, or leave a gap, a point belongs to the nearest of them.
+    """
+    box = roles.problem.box
+    sides, own = box.high - box.low, [np.asarray(term.points, float) for term in clouds]
+    inside = [_among(cloud, points, roles) for cloud in own]
+    distances = [KDTree(cloud / sides).query(points / sides)[0] for cloud in own]
+    found = []
+    for mask, distance in zip(inside, distances, strict=True):
+        nearest, beyond = np.ones(len(points), bool), ~mask
+        for other, its_distance in zip(inside, distances, strict=True):
+            if (mask & other).sum() < min(mask.sum(), other.sum()) / 2:
+                nearest &= distance <= its_distance
+            beyond &= ~other
+        found.append((mask | beyond) & nearest)
+    return found
 
 
 def _uses(term: LossTerm, roles: Roles) -> Bool[np.ndarray, "points fields"]:

@@ -3,17 +3,15 @@
 import copy
 import dataclasses
 import functools
-import importlib.metadata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.error.face_constraints import Guarantee, guarantees
-from pinntk.error.hard_constraints import HardConstraints
+from pinntk.error.built_in import BuiltIn
+from pinntk.error.reference import Reference, Solutions
 from pinntk.errors import InputError, NoKernelError, located
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
@@ -24,10 +22,8 @@ from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import require_finite
 from pinntk.problem import terms
-from pinntk.problem.own_points import trained_at
 from pinntk.problem.problem import Problem
 from pinntk.problem.singularities import Feature, features
-from pinntk.results.record import FORMAT, NUMERICS, Record
 from pinntk.spectra import routes
 from pinntk.spectra.validity import validity, zeros_by_cause
 from pinntk.study.load import load_study
@@ -38,21 +34,41 @@ from pinntk.training.optimizers.gauss_newton import side
 from pinntk.training.plan import Plan
 from pinntk.training.refusals import require_sense
 from pinntk.training.run import Checkpoint
+from pinntk.util.devices import placed
 from pinntk.util.memory import require_memory
 from pinntk.util.precision import float_type
 
-_VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")
-_version = functools.cache(importlib.metadata.version)
+# The keys of a study that state its differential equation, apart from its terms and its unknowns.
+_EQUATION_KEYS = (
+    "domain",
+    "fields",
+    "define",
+    "exact",
+    "ansatz",
+    "shapes",
+    "region",
+    "sampling_seed",
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """Parts are built on first use, in the precision then in force.
+    """A study that is ready to compute, with one network: its problem, its model and its kernels.
 
-    `own_model` stands in for the study's network at finite width, and `stax` at infinite width.
-    Spectra are listed down to `cut` times their largest eigenvalue. Training is saved in the
-    folder `checkpoints`. `given_model` is `own_model` as the user gave it, perhaps as a factory.
-    `points` are those that the user trains some of the terms on.
+    It never changes. Its parts are built on first use, in the precision then in force. To vary it,
+    call `replace`, which keeps the parts that the change does not touch.
+
+    Attributes:
+        own_model: the user's model, which stands in for the study's network at finite width.
+        stax: the user's `stax` model, which stands in for it at infinite width.
+        cut: the share of the largest eigenvalue down to which spectra are listed.
+        checkpoints: the folder in which training is saved.
+        given_model: `own_model` as the user gave it, perhaps as a function of the seed.
+        points: the points at which the user trains some of the terms, by term.
+        unknowns: the present values of some of the unknowns, in place of their starting values.
+        inherited: the reference of an earlier experiment on the same problem.
+        solutions: what is already known of the same differential equation.
+        sibling: an experiment that differs only in its seed, and has the same base kernel.
     """
 
     study: Study
@@ -65,8 +81,11 @@ class Experiment:
     given_model: Any = None
     notes: tuple[str, ...] = ()
     points: Mapping[str, Any] | None = None
-    examined: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
-    solved: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)  # second solvers
+    unknowns: Mapping[str, float] | None = None
+    inherited: Reference | None = None
+    solutions: Solutions = dataclasses.field(default_factory=Solutions)
+    sibling: "Experiment | None" = None
+    _examined: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
@@ -74,53 +93,68 @@ class Experiment:
         if self.seed < 0:
             raise InputError(f"seed: it cannot be negative, as {self.seed} is")
 
-    def changed(self, overrides: Mapping[str, Any]) -> "Experiment":
-        return dataclasses.replace(self, study=load_study(self.study, overrides))
+    def replace(self, overrides: Mapping[str, Any] | None = None, **changes: Any) -> "Experiment":
+        """Another experiment, with these dotted `overrides` of the study or changed attributes.
 
-    def with_network(self, overrides: Mapping[str, Any]) -> "Experiment":
-        """For `overrides` of the network alone."""
-        other = self.changed(overrides)
-        vars(other).update(self.without_network())
-        return other
-
-    def saving_in(self, folder: Path) -> "Experiment":
-        """The same, with all that has been built so far."""
-        same = copy.copy(self)
-        vars(same)["checkpoints"] = folder
-        return same
-
-    def without_network(self) -> dict[str, Any]:
-        """The parts that every network of this study has in common, by name."""
-        names = (
-            "problem",
-            "test_points",
-            "solution_term",
-            "outputs",
-            "solved",
-            *["rows"] * self.problem.linear,
+        A new `seed` also makes the user's model anew. This is the only place that decides what two
+        experiments share.
+        """
+        if not overrides and list(changes) == ["checkpoints"]:  # so all that is built still holds
+            same = copy.copy(self)
+            object.__setattr__(same, "checkpoints", changes["checkpoints"])
+            return same
+        study = changes.pop("study", self.study)
+        if overrides:
+            study = load_study(study, overrides)
+        if "seed" in changes and "own_model" not in changes:
+            changes["own_model"] = made(self.given_model, changes["seed"])
+        same_equation = _equation_of(study) == _equation_of(self.study)
+        same_terms = (study.terms, study.unknowns) == (self.study.terms, self.study.unknowns)
+        only_seed = study is self.study and set(changes) <= {"seed", "own_model", "checkpoints"}
+        return dataclasses.replace(
+            self,
+            study=study,
+            inherited=self.reference if same_equation and same_terms else None,
+            solutions=self.solutions if same_equation else Solutions(),
+            sibling=(self.sibling or self) if only_seed and self.base_kernel_is_fixed else None,
+            **changes,
         )
-        return {name: getattr(self, name) for name in names}
 
-    def reseeded(self, seed: int) -> "Experiment":
-        return dataclasses.replace(self, seed=seed, own_model=made(self.given_model, seed))
+    @property
+    def base_kernel_is_fixed(self) -> bool:
+        """Whether the base kernel is the same for every seed.
+
+        Random features draw their frequencies from the seed even at infinite width, and nonlinear
+        terms are linearised about the initial network.
+        """
+        random = self.study.kernel is not None or self.study.network.fourier_scales
+        return not random and self.problem.linear
+
+    @functools.cached_property
+    def reference(self) -> Reference:
+        """The problem as the study states it, with all that depends on it alone."""
+        if self.inherited is not None:
+            return self.inherited
+        return Reference(Problem.of(self.study), self.solutions)
 
     @functools.cached_property
     def problem(self) -> Problem:
-        s = self.study
-        problem = Problem(
-            s.domain,
-            s.terms,
-            s.fields,
-            s.define,
-            s.exact,
-            s.unknowns,
-            s.sampling_seed,
-            s.ansatz,
-            s.shapes,
-            s.region,
-        )
-        require_sense(Plan(s.training, problem), s.network.periodic)
-        return trained_at(problem, self.points) if self.points else problem
+        """The problem at the points that are trained on, and at the present unknowns."""
+        problem = self.reference.problem
+        require_sense(Plan(self.study.training, problem), self.study.network.periodic)
+        if self.points or self.unknowns:
+            _ = problem.held_out  # computed first, so that the copies below share the stated one
+        if self.points:
+            problem = problem.trained_at(self.points)
+        if self.unknowns:
+            values = {name: placed(np.float64(value)) for name, value in self.unknowns.items()}
+            problem = problem.with_unknowns(values)
+        return problem
+
+    def checked(self) -> "Experiment":
+        """This experiment, once its problem has been built. A fault of the study raises here."""
+        _ = self.problem
+        return self
 
     @functools.cached_property
     def plan(self) -> Plan:
@@ -134,15 +168,10 @@ class Experiment:
         return as_model(given, self.problem.box.bounds, len(self.study.fields), self.seed)
 
     @functools.cached_property
-    def guarantees(self) -> tuple[Guarantee, ...]:
+    def built_in(self) -> BuiltIn:
         """The conditions that the model meets whatever its parameters."""
-        plain = self.own_model is None and not self.study.network.periodic
-        return () if plain else tuple(guarantees(self.model, self.problem.region))
-
-    @functools.cached_property
-    def hard_constraints(self) -> HardConstraints:
-        """The search for the other conditions that a user's own model has built in."""
-        return HardConstraints(self.model, self.problem.region)
+        users, periodic = self.own_model is not None, bool(self.study.network.periodic)
+        return BuiltIn(self.model, self.problem.region, users, periodic, bool(self.study.ansatz))
 
     @functools.cached_property
     def features(self) -> list[Feature]:
@@ -153,9 +182,10 @@ class Experiment:
     def rows(self) -> Functionals:
         """The rows of K. Nonlinear terms are linearised about the initial network."""
         problem = self.problem
-        return terms.linearise(
-            problem.terms, None if problem.linear else self.model, problem.unknowns
-        )[0]
+        if problem.linear and problem is self.reference.problem:
+            return self.reference.linear_rows
+        about = None if problem.linear else self.model
+        return terms.linearise(problem.terms, about, problem.unknowns)[0]
 
     @functools.cached_property
     def base_rows(self) -> Functionals:
@@ -174,18 +204,17 @@ class Experiment:
     def held_out_terms(self) -> list[terms.LossTerm]:
         return self.problem.held_out.terms
 
-    @functools.cached_property
+    @property
     def test_points(self) -> np.ndarray:
-        return self.problem.test_points()
+        return self.reference.test_points
 
-    @functools.cached_property
+    @property
     def solution_term(self) -> terms.LossTerm:
-        return self.problem.solution_term(self.test_points)
+        return self.reference.solution_term
 
-    @functools.cached_property
+    @property
     def outputs(self) -> Functionals:
-        """The rows that give the solution at the test points."""
-        return self.solution_term.linearise()[0]
+        return self.reference.outputs
 
     @property
     def has_network(self) -> bool:
@@ -248,6 +277,8 @@ class Experiment:
     @functools.cached_property
     def validity(self) -> dict[str, Any]:
         """The theorem's verdict on the base kernel."""
+        if self.sibling is not None:
+            return self.sibling.validity
         assumed = any(callable(term.equation) for term in self.study.terms.values())
         try:
             return validity(self.base_kernel(), self.rows, assumed)
@@ -261,6 +292,9 @@ class Experiment:
 
     @functools.cached_property
     def zeros(self) -> dict[str, int]:
+        """The eigenvalues of K that are zero by the structure of its rows, counted by cause."""
+        if self.sibling is not None:
+            return self.sibling.zeros
         return zeros_by_cause(self.rows, self.problem.sites)
 
     def require_room(self, copies: int) -> None:
@@ -304,36 +338,21 @@ class Experiment:
     def initial_gram(self) -> routes.Gram:
         return self.gram(self.finite_kernel)
 
+    @property
+    def initial_gram_if_known(self) -> routes.Gram | None:
+        """The initial finite-width K, if it has been computed already."""
+        return self.__dict__.get("initial_gram")
+
+    def examined(self, name: str, examine: Callable[["Experiment", str], Any]) -> Any:
+        """What `examine` finds of the initial kernel `name`, which it is asked for only once."""
+        if self.sibling is not None and name != "finite":
+            return self.sibling.examined(name, examine)
+        if name not in self._examined:
+            self._examined[name] = examine(self, name)
+        return self._examined[name]
+
     def _rows_under(self, kernel: Kernel) -> Functionals:
         return self.rows if isinstance(kernel, FiniteKernel) else self.base_rows
-
-    def header(self, job: str) -> Record:
-        """What every summary starts with: enough to run the job again."""
-        unused = self.study.network.unused_keys()
-        notes = [f"network.{key} has no effect on this kind of network." for key in unused]
-        for table in self.study.training.stages.values():
-            if table.method.finds_its_steps and (table.decay != 1 or table.learning_rate != "auto"):
-                notes += [f"{table.name} finds its own steps, without learning_rate or decay."]
-        if self.study.about and not self.problem.linear:
-            notes.append(
-                "Nonlinear terms have no fixed infinite-width limit. The kernel shown for it is "
-                "linearised about the solution in [about]."
-            )
-        return Record(
-            format=FORMAT,
-            job=job,
-            numerics=NUMERICS,
-            arrays_checksum=None,
-            study=self.study.model_dump(),
-            seed=self.seed,
-            precision=float_type().name,
-            device=jax.local_devices()[0].device_kind,
-            versions={name: _version(name) for name in _VERSIONED},
-            own_model=self.own_model is not None,
-            has_network=self.has_network,
-            rows={term.name: len(term) for term in self.problem.terms},
-            notes=[*notes, *self.notes, *self.problem.notes],
-        )
 
     def _require_linear(self) -> None:
         names = [term.name for term in self.problem.terms if not term.pointwise.linear]
@@ -344,3 +363,16 @@ class Experiment:
                 "(--finite) is linearised about the initial network, and an [about] table with a "
                 "formula for each field gives this one, linearised about that solution"
             )
+
+
+def _equation_of(study: Study) -> list[Any]:
+    """All of a study that its solution depends on. Weights and numbers of points are left out."""
+    stated = {}
+    for name, term in study.terms.items():
+        drawn = {} if term.has_own_points else {"points": None, "sampling": None}
+        stated[name] = dict(term) | drawn | {"weight": None, "batch": None}
+    return [
+        list(stated.items()),
+        list(study.unknowns),
+        *(getattr(study, k) for k in _EQUATION_KEYS),
+    ]

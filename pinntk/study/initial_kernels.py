@@ -14,11 +14,12 @@ from pinntk.kernels.base import Kernel
 from pinntk.linalg.low_rank import LowRank
 from pinntk.linalg.spectrum import spectrum
 from pinntk.problem.terms import blocks, row_weights
-from pinntk.results.record import Record, Spectrum
+from pinntk.results.record import Spectrum
 from pinntk.spectra import summary
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.spectra.routes import Gram, require_room
 from pinntk.study.experiment import Experiment
+from pinntk.util.deadline import check_deadline
 from pinntk.util.precision import computing
 from pinntk.util.progress import track
 
@@ -41,20 +42,17 @@ class Examined(NamedTuple):
 def examine(experiment: Experiment, names: list[str]) -> dict[str, Examined]:
     """Those of the kernels `names` that exist."""
     require_room(sum(map(len, experiment.problem.terms)))
-    if new := [name for name in names if name not in experiment.examined]:
-        experiment.examined.update(
-            (n, _examined(experiment, n)) for n in track(new, "Kernels and spectra")
-        )
-    return {n: found for n in names if isinstance(found := experiment.examined[n], Examined)}
+    found = {}
+    for name in names:
+        if isinstance(one := experiment.examined(name, _examined), Examined):
+            found[name] = one
+    return found
 
 
-def described(experiment: Experiment, job: str, names: list[str]) -> Record:
-    found = examine(experiment, names)
-    return experiment.header(job).changed(
-        validity=experiment.validity,
-        spectra={name: found[name].spectrum() if name in found else None for name in names},
-        missing={name: experiment.examined[name] for name in names if name not in found},
-    )
+def why_missing(experiment: Experiment, names: list[str]) -> dict[str, str]:
+    """For each of the kernels `names` that does not exist, the reason."""
+    each = {name: experiment.examined(name, _examined) for name in names}
+    return {name: reason for name, reason in each.items() if isinstance(reason, str)}
 
 
 def predictors(experiment: Experiment) -> dict[str, Examined]:
@@ -72,6 +70,12 @@ def largest_rate(experiment: Experiment) -> float:
 
 
 def _examined(experiment: Experiment, name: str) -> Examined | str:
+    check_deadline()
+    (found,) = (_kernel(experiment, one) for one in track([name], "Kernels and spectra"))
+    return found
+
+
+def _kernel(experiment: Experiment, name: str) -> Examined | str:
     try:
         gram = (
             experiment.initial_gram
@@ -94,7 +98,7 @@ def _describe(experiment: Experiment, name: str, gram: Gram, modes: Dynamics) ->
     double, has_float64 = None, jax.default_backend() != "tpu"
     if matrix.dtype == np.float32 and has_float64 and spectrum(matrix).verdict != "positive":
         with computing("float64"), contextlib.suppress(PrecisionError):  # of a model in float32
-            again = dataclasses.replace(experiment)
+            again = dataclasses.replace(experiment, inherited=None, sibling=None)
             double = spectrum(again.matrix(_KERNELS[name](again)))
     guaranteed = name == "finite" or experiment.validity["guaranteed"]
     return summary.describe(

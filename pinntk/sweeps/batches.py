@@ -12,8 +12,8 @@ from pinntk.jobs.analyse import after_training, before_training, diagnosed
 from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
 from pinntk.study.initial_kernels import predictors
-from pinntk.study.runs import lane, spanning, stops_of
-from pinntk.study.snapshot import Inspection
+from pinntk.study.runs import lane, stops_of
+from pinntk.study.snapshot import Snapshot
 from pinntk.sweeps.compare import forecast
 from pinntk.sweeps.grid import Task, Work
 from pinntk.sweeps.judging import Judge
@@ -30,10 +30,6 @@ Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause o
 
 _MOST_LANES = {"cpu": 16, "accelerator": 1024}  # on one device
 _CPU_CACHE = 2**24  # bytes; a batch whose step touches more is slower than its runs in turn
-_VERDICTS = (
-    "validity",
-    "zeros",
-)  # parts of an experiment that only the rows and the base kernel decide
 _BULKY = ("kernel_", "sampled_", "solution_flow_")
 
 
@@ -51,6 +47,7 @@ class Runner:
         self.work = work
         self._content, self._many, self._memory = "", False, work.memory
         self._shared: dict[str, Any] = {}
+        self._sibling: Experiment | None = None
 
     def room(self, tasks: Sequence[Task]) -> tuple[int, int]:
         """How many runs of this shape one device should take at once, and how many devices."""
@@ -93,25 +90,17 @@ class Runner:
                 return cause_of(error)
 
     def _begin(self, task: Task) -> Record | _Begun:
-        experiment, study = task.experiment(self.work), task.study
-        if task.content != self._content:
-            self._content, self._shared = task.content, {"parts": experiment.without_network()}
-        vars(experiment).update(self._shared["parts"])
-        # Random features draw their frequencies from the seed, even at infinite width.
-        fixed = (
-            study.kernel is None and not study.network.fourier_scales and experiment.problem.linear
-        )
-        shared = self._shared if fixed else {}
-        experiment.examined.update(shared.get("examined", {}))
-        vars(experiment).update(shared.get("verdicts", {}))
+        experiment = task.experiment(self.work)
+        if task.content != self._content or self._sibling is None:
+            # It is never trained, so it holds only what the seeds have in common.
+            self._content, self._sibling, self._shared = task.content, experiment, {}
+        own = {"own_model": experiment.own_model, "checkpoints": experiment.checkpoints}
+        experiment = self._sibling.replace(seed=task.seed, **own)
+        shared = self._shared if experiment.base_kernel_is_fixed else {}
         compare = self.work.job == "compare"
         record, judge = (
             forecast(experiment, shared) if compare else (before_training(experiment), None)
         )
-        shared["examined"] = {
-            name: e for name, e in experiment.examined.items() if name != "finite"
-        }
-        shared["verdicts"] = {n: part for n, part in vars(experiment).items() if n in _VERDICTS}
         trains = self.work.pilots and experiment.has_network if compare else predictors(experiment)
         return _Begun(task.key, experiment, record, judge) if trains else record
 
@@ -119,12 +108,12 @@ class Runner:
         experiment, run, held_out = begun.experiment, run or _train([begun], Lanes())[0], None
         if begun.judge:
             return with_pilot(experiment, begun.record, begun.judge, run)
-        record = after_training(experiment, begun.record, run)
-        record = diagnosed(experiment, record, run) if self.work.diagnose else record
+        snapshot = Snapshot.after(experiment, run)
+        record = after_training(begun.record, snapshot, run)
+        if self.work.diagnose:
+            record = diagnosed(record, snapshot, run)
         if run.outcome == "finished":
-            held_out = Inspection.of(experiment, spanning(experiment, run).last).losses(
-                experiment.held_out_terms
-            )
+            held_out = snapshot.network.held_out_losses
         arrays = {name: a for name, a in record.arrays.items() if not name.startswith(_BULKY)}
         return record.changed(held_out_loss=held_out, arrays=arrays)
 

@@ -14,11 +14,12 @@ import numpy as np
 
 from pinntk.errors import NoKernelError
 from pinntk.forecast.flow import flow_times, grid
+from pinntk.jobs.record import of_kernels
 from pinntk.results.record import Record
 from pinntk.results.values import BAND_EDGES
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.study.experiment import Experiment
-from pinntk.study.initial_kernels import described, examine
+from pinntk.study.initial_kernels import examine
 from pinntk.sweeps.judging import Frozen, Judge, State
 from pinntk.training import loop
 from pinntk.training.description import Training
@@ -38,7 +39,7 @@ def forecast(stated: Experiment, shared: dict[str, Any]) -> tuple[Record, Judge]
     if "judge" not in shared:
         shared["judge"] = Judge(experiment)
         shared["kernels"] = shared["judge"].frozen(examine(experiment, base))
-    judge, record = shared["judge"], described(experiment, "spectrum", base + finite)
+    judge, record = shared["judge"], of_kernels(experiment, "spectrum", base + finite)
     if not (kernels := shared["kernels"] | judge.frozen(examine(experiment, finite))):
         raise NoKernelError(["a nonlinear problem needs a [network]", *record.missing.values()][-1])
 
@@ -75,7 +76,7 @@ def _weighted(experiment: Experiment) -> Experiment:
         return experiment
     factors = experiment.study.training.factors(experiment.start.objective, experiment.start.state)
     pairs = zip(experiment.problem.terms, factors, strict=True)
-    return experiment.changed({f"terms.{t.name}.weight": float(t.weight * f) for t, f in pairs})
+    return experiment.replace({f"terms.{t.name}.weight": float(t.weight * f) for t, f in pairs})
 
 
 def _predicted(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pinntk.error.exact import solution_error
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.pointwise import Unknowns
@@ -12,7 +13,7 @@ from pinntk.problem.terms import LossTerm, linearise
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.study.experiment import Experiment
 from pinntk.study.initial_kernels import Examined
-from pinntk.study.snapshot import at_start, solution_error
+from pinntk.study.snapshot import Snapshot
 
 _MOST_JUDGED_ROWS = 1024  # of one term; the first points of a Sobol sequence are even enough
 
@@ -68,7 +69,7 @@ class Judge:
         return linearise(self.terms, model, unknowns)[0].take(self.kept)
 
     def initial(self, experiment: Experiment) -> State:
-        return self._state(experiment, at_start(experiment).residuals)
+        return self._state(experiment, Snapshot.at_start(experiment).network.residuals)
 
     def _state(
         self, experiment: Experiment, residuals: Callable[[list[LossTerm]], list[Any]]

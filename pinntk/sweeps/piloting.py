@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.diagnosis.evidence import Evidence
 from pinntk.forecast.flow import UnknownKernelError, grid
 from pinntk.forecast.interval import Outlook
 from pinntk.forecast.linearisation import Pilot
@@ -13,6 +12,7 @@ from pinntk.operators.functionals import concatenate
 from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
 from pinntk.study.schema import Study
+from pinntk.study.snapshot import Snapshot
 from pinntk.sweeps.compare import of_rates
 from pinntk.sweeps.judging import Judge
 from pinntk.training.run import Run
@@ -51,18 +51,22 @@ def with_pilot(experiment: Experiment, record: Record, judge: Judge, run: Run) -
 
 
 def _predicted(experiment: Experiment, judge: Judge, run: Run) -> dict[str, Any]:
-    evidence, count = Evidence.of(experiment, run), len(judge.kept)
-    now, (_, _, stage, taken) = evidence.now, evidence.latest
-    rows = judge.rows if experiment.problem.linear else judge.rows_about(now.model, now.state[1])
+    now, count = Snapshot.after(experiment, run), len(judge.kept)
+    _, _, stage, taken = now.latest
+    rows = (
+        judge.rows
+        if experiment.problem.linear
+        else judge.rows_about(now.network.model, now.network.state[1])
+    )
     if judge.exact is None:
         rows = concatenate([rows, now.outputs.with_unknowns(rows.sensitivities.shape[1])])
     pilot, stalled = Pilot(run.last, rows), run.status == "stalled"
     outlook = Outlook(pilot, [stage._replace(steps=0)] if stalled else run.stages, run.history)
-    start = np.concatenate(now.residuals(judge.terms))[judge.kept]
+    start = np.concatenate(now.network.residuals(judge.terms))[judge.kept]
 
     def error(move: np.ndarray) -> float:
         known = judge.error(start + move[:count])
-        return now.error_after(move[count:]) if known is None else known
+        return now.accuracy.error_after(move[count:]) if known is None else known
 
     steps = grid(pilot_steps(experiment), experiment.study.training.total)
     squares = judge.mean_squares(start + outlook.moves[:, :count])

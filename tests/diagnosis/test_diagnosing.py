@@ -9,14 +9,14 @@ import pytest
 from flax import nnx
 
 import pinntk
-from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.rule import Remedy
 from pinntk.jobs import trials
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import parse_override
-from pinntk.study.snapshot import at_start
+from pinntk.study.snapshot import Snapshot
 
 # One shape throughout, so that it compiles once. No test gives the diagnosis an exact solution.
 BASE = {
@@ -35,7 +35,7 @@ def diagnosed(**changes):
         pinntk.load_study(BASE, {k.replace("__", "."): v for k, v in changes.items()})
     )
     run = runs.train(experiment, [0, experiment.study.training.steps])
-    summary, findings, _ = diagnose(Evidence.of(experiment, run))
+    summary, findings, _ = diagnose(assess(Snapshot.after(experiment, run), forecast=True))
     return experiment, run, types.SimpleNamespace(summary=summary.to_json(), findings=findings)
 
 
@@ -44,7 +44,7 @@ def kinds(diagnosis):
 
 
 def true_error(experiment, run, solution):
-    return trials.outcome(experiment.changed({"exact.u": solution}), run).error
+    return trials.outcome(experiment.replace({"exact.u": solution}), run).error
 
 
 def test_a_problem_that_trains_well_gets_no_finding():
@@ -70,7 +70,7 @@ def test_spectral_bias_is_located_estimated_and_cured():
     assert bias.numbers["peak_cycles"] == pytest.approx(peak, rel=0.1)
     error = true_error(experiment, run, "sin(12*pi*x)")
     assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
-    known = experiment.changed({"exact.u": "sin(12*pi*x)"})
+    known = experiment.replace({"exact.u": "sin(12*pi*x)"})
     assert trials.outcome(known, overrides=bias.overrides).error < 0.1
 
 
@@ -82,7 +82,7 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
             terms__pde__equation="-1e5*u_xx = 1e5*pi^2*sin(pi*x)",
             terms__ends__equation=f"u = {slope}*x",
         )
-        known = experiment.changed({"exact.u": f"{slope}*x + sin(pi*x)"})
+        known = experiment.replace({"exact.u": f"{slope}*x + sin(pi*x)"})
         original = trials.outcome(known, run)
         assert found.summary["success"] == (original.error < 0.1)
         if original.error > 0.1:
@@ -95,7 +95,7 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
 def test_a_solution_in_small_units_is_rescaled():
     experiment, run, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
     assert kinds(found)[0] == "imbalance" and found.findings[0].overrides["ansatz.u"] == "7e-06*net"
-    known = experiment.changed({"exact.u": "1e-5*sin(pi*x)"})
+    known = experiment.replace({"exact.u": "1e-5*sin(pi*x)"})
     original, tried = trials.try_remedies(known, found.findings[:1], run)
     assert tried.helped and max(tried.by_seed) < 0.05 and original.error > 1
 
@@ -151,7 +151,7 @@ def test_a_periodic_embedding_is_a_condition_and_needs_no_weight():
         error = true_error(experiment, run, "40*sin(2*pi*x)/(1 + 4*pi^2)")
         assert found.summary["estimated_error"] == pytest.approx(error, rel=0.01)
         assert not found.findings
-    frozen = at_start(experiment).linearised
+    frozen = Snapshot.at_start(experiment).linearised
     assert frozen.balanced({"pde": 1, "ends": 1}) == {"pde": 1, "ends": 1}
 
 

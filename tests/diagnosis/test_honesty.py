@@ -12,6 +12,7 @@ from flax import nnx
 
 import pinntk
 from pinntk.diagnosis import rule
+from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose
 from pinntk.jobs import trials
@@ -19,6 +20,7 @@ from pinntk.report import words
 from pinntk.results.record import Finding, Trial
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
 from pinntk.util.precision import computing
 
@@ -36,7 +38,7 @@ def analysed(**changes):
 
 def evidence_of(overrides, study=FIT):
     experiment = Experiment(pinntk.load_study(study, overrides))
-    return Evidence.of(experiment, runs.train(experiment))
+    return Evidence(assess(Snapshot.after(experiment, runs.train(experiment)), forecast=True))
 
 
 def test_a_term_that_is_undefined_between_its_points_is_named_and_never_confirmed():
@@ -69,21 +71,21 @@ def test_a_stalled_run_reports_the_steps_that_it_took_and_forecasts_no_more():
 @pytest.mark.parametrize("optimizer", ["lbfgs", "gauss-newton", "gd"])
 def test_a_divergence_is_an_unstable_step_also_without_a_learning_rate(optimizer):
     evidence = evidence_of({})
-    experiment = evidence.experiment.changed({"training.optimizer": optimizer})
+    experiment = evidence.experiment.replace({"training.optimizer": optimizer})
     stages = experiment.plan.stages(None)
     diverged = dataclasses.replace(
-        evidence, experiment=experiment, stages=stages, status=Status.diverged
+        evidence.snapshot, experiment=experiment, stages=stages, status=Status.diverged
     )
-    (finding,) = diagnose(diverged)[1]
+    (finding,) = diagnose(assess(diverged))[1]
     assert finding.kind == "unstable-step" and rule.changing(finding.overrides, experiment.study)
 
 
 def test_the_training_points_are_those_of_the_last_draw():
     newton = {"training.optimizer": "gauss-newton", "training.resample_every": 40}
     evidence = evidence_of(newton | {"terms.fit.points": 3, "training.steps": 80})
-    assert evidence.now.losses(evidence.experiment.problem.terms)["fit"] > 0.01
-    assert evidence.trained["fit"] == pytest.approx(evidence.history[-1], abs=1e-20)
-    assert "undersampling" in [finding.kind for finding in diagnose(evidence)[1]]
+    assert evidence.now.network.losses(evidence.experiment.problem.terms)["fit"] > 0.01
+    assert evidence.trained["fit"] == pytest.approx(evidence.snapshot.history.losses[-1], abs=1e-20)
+    assert "undersampling" in [finding.kind for finding in diagnose(evidence.assessment)[1]]
 
 
 def test_gauss_newton_is_offered_only_where_it_fits():
@@ -100,7 +102,7 @@ def test_every_remedy_changes_something_also_once_it_is_applied():
     }
     study, seen = pinntk.load_study(FIT | {"domain": {"x": [0, 1e-6]}, "terms": terms}), 0
     for _ in range(2):
-        findings = diagnose(evidence_of({}, study))[1]
+        findings = diagnose(evidence_of({}, study).assessment)[1]
         for key, value in (item for finding in findings for item in finding.overrides.items()):
             assert pinntk.load_study(study, {key: value}).model_dump() != study.model_dump()
             seen += 1

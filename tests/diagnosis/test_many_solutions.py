@@ -235,3 +235,71 @@ def test_a_saturated_network_is_not_taken_for_a_periodic_one():
     )
     assert result["diagnosis"]["verdict"] == "failure" and "inconsistent" not in kinds(result)
     assert result["diagnosis"]["estimated_error"] == pytest.approx(0.97, abs=0.01)
+
+
+def test_a_missing_initial_value_is_no_free_level():
+    terms = interior(["h_t = v", "v_t = -2"]) | {"start": {"equation": "v = 1", "on": "t = 0"}}
+    study = {"domain": TIME, "fields": ["h", "v"], "terms": terms}
+    result = diagnosed(study, lambda net, t: [t - t**2 + net(t), 1 - 2 * t + net(t, output=1)], 2)
+    assert kinds(result) == ["unidentifiable"] and "h at t = 0" in result["findings"][0]["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("ansatz", "missing"), [({}, True), ({"u": "1 + t*net"}, True), ({"u": "1 + t^2*net"}, False)]
+)
+def test_a_missing_initial_speed_is_found_in_three_coordinates(ansatz, missing):
+    terms = interior("u_tt = laplace(u)") | {
+        "edge": {"equation": "u = 1", "on": "boundary", "points": 16}
+    }
+    if not ansatz:
+        terms["start"] = {"equation": "u = 1", "on": "t = 0", "points": 16}
+    study = {"domain": SQUARE | TIME, "terms": terms, "ansatz": ansatz}
+    result = diagnosed(study, lambda net, *point: net(*point) + (0 if ansatz else 1))
+    assert result["diagnosis"]["verdict"] == ("failure" if missing else "success")
+    assert ("u_t at t = 0" in repr(result)) == missing
+
+
+@pytest.mark.parametrize("dimension", [1, 2])
+def test_each_material_may_have_points_of_its_own(dimension):
+    cloud = np.random.default_rng(1).uniform(size=(120, dimension)) * [0.5, 1][:dimension]
+    across = [[0.5, y][:dimension] for y in np.linspace(0, 1, 40 if dimension > 1 else 1)]
+    terms = {
+        "left": {"equation": "a_xx = 0", "points": cloud},
+        "right": {"equation": "b_xx = 0", "points": cloud + [0.5, 0][:dimension]},
+        "cold": {"equation": "a = 1", "on": "x = 0", "points": 16},
+        "hot": {"equation": "b = 2.1", "on": "x = 1", "points": 16},
+        "joint": {"equation": ["a = b", "a_x = 10*b_x"], "points": across},
+    }
+    study = {
+        "domain": dict.fromkeys("xy"[:dimension], (0, 1)),
+        "fields": ["a", "b"],
+        "terms": terms,
+    }
+
+    def build(net, x, *others):
+        return [1 + 2 * x + net(x, *others), 1.9 + 0.2 * x + net(x, *others, output=1)]
+
+    result = diagnosed(study, build, fields=2)
+    assert (result["diagnosis"]["verdict"], result["findings"]) == ("success", [])
+    assert result["diagnosis"]["fields"]["b"]["error"] == pytest.approx(0.02 / 2.05, rel=0.05)
+
+
+def test_a_constant_that_the_conditions_ask_for_is_no_trivial_solution():
+    terms = interior("u_xx = u*u_x") | {"ends": {"equation": "u = 2", "on": "boundary"}}
+    result = diagnosed({"domain": LINE, "terms": terms}, lambda net, x: 2 + net(x) * jnp.sin(3 * x))
+    assert (result["diagnosis"]["verdict"], result["findings"]) == ("success", [])
+
+
+@pytest.mark.parametrize(("walls", "verdict"), [("outer", "failure"), ("boundary", "success")])
+def test_a_hole_needs_a_condition(walls, verdict):
+    balls = {"outer": 1, "hole": 0.4}
+    study = {
+        "domain": SQUARE,
+        "shapes": {name: {"ball": {"x": 0, "y": 0}, "radius": r} for name, r in balls.items()},
+        "region": "outer - hole",
+        "terms": interior("laplace(u) = 0")
+        | {"edge": {"equation": "u = 2 + x", "on": walls, "points": 16}},
+    }
+    result = diagnosed(study, lambda net, x, y: 2 + x + net(x, y))
+    assert result["diagnosis"]["verdict"] == verdict
+    assert kinds(result) == (["unidentifiable"] if verdict == "failure" else [])

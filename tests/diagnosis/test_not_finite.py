@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import pytest
 
 import pinntk
+from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.rules import not_finite
@@ -13,6 +14,7 @@ from pinntk.jobs.analyse import run_analysis
 from pinntk.operators.syntax import parse, spelt
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
 
 
 def set_up(operator, solution, **more):
@@ -33,7 +35,7 @@ def set_up(operator, solution, **more):
 
 
 def cause(experiment):
-    return not_finite.finding(Evidence.before_training(experiment))
+    return not_finite.finding(Evidence(assess(Snapshot.at_start(experiment))))
 
 
 @pytest.mark.parametrize(
@@ -75,10 +77,10 @@ def test_a_remedy_keeps_training_within_a_functions_range():
     }
     adam = {"optimizer": "adam", "learning_rate": 0.01, "steps": 200}
     experiment = set_up("h", "1", terms=terms, training=adam)
-    bare = experiment.changed({"ansatz.h": "1 + 0.3*net"})
-    (midway,) = diagnose(Evidence.of(bare, runs.train(bare)))[1]
+    bare = experiment.replace({"ansatz.h": "1 + 0.3*net"})
+    (midway,) = diagnose(assess(Snapshot.after(bare, runs.train(bare)), forecast=True))[1]
     assert midway.kind == "not-finite" and "sqrt(h) in terms.film" in midway.evidence
-    for mended in (bare.changed(midway.overrides), experiment.changed(cause(experiment).overrides)):
+    for mended in (bare.changed(midway.overrides), experiment.replace(cause(experiment).overrides)):
         assert runs.train(mended).outcome == "finished"
 
 
@@ -92,10 +94,10 @@ def test_a_hard_constraint_is_kept():
     experiment = set_up("log(h - 1) - h_xx", "2 + x*(1 - x)", ansatz={"h": "2 + 900*x*(1 - x)*net"})
     experiment = next(
         one
-        for one in (experiment, experiment.changed({"ansatz.h": "2 - 900*x*(1 - x)*net"}))
+        for one in (experiment, experiment.replace({"ansatz.h": "2 - 900*x*(1 - x)*net"}))
         if runs.train(one, [0]).outcome == "failed"
     )
-    mended = experiment.changed(cause(experiment).overrides)
+    mended = experiment.replace(cause(experiment).overrides)
     assert runs.train(mended, [0]).outcome == "finished"
     assert not mended.start.objective.residuals(mended.start.state)[1].any()
 
@@ -105,7 +107,7 @@ def test_a_python_function_is_named_by_its_term(function):
     experiment = set_up(lambda h, x: function(h(x)) - 1, "3")
     finding = cause(experiment)
     assert "The term film" in finding.evidence
-    assert runs.train(experiment.changed(finding.overrides), [0]).outcome == "finished"
+    assert runs.train(experiment.replace(finding.overrides), [0]).outcome == "finished"
 
 
 @pytest.mark.parametrize("operator", ["h_xx + h/x", "h*h_xx + h*log(x - 0.5)"])

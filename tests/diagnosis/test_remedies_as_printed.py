@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pinntk
+from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.rule import Remedy
@@ -19,6 +20,7 @@ from pinntk.results.flags import set_flags
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_parsed, parse_override
+from pinntk.study.snapshot import Snapshot
 
 DECAY = {
     "domain": {"t": [0, 3]},
@@ -65,7 +67,10 @@ def test_any_value_of_any_term_comes_back_from_its_flag(name, value):
 def test_remedies_with_tables_formulas_and_odd_names_run_as_printed(remedy):
     experiment = Experiment(pinntk.load_study(DECAY))
     rule = RULES.load("causality")("causality", experiment.study)
-    finding = rule.finding("", remedy(Evidence.of(experiment, runs.train(experiment))))
+    finding = rule.finding(
+        "",
+        remedy(Evidence(assess(Snapshot.after(experiment, runs.train(experiment)), forecast=True))),
+    )
     study = load_parsed(DECAY, parsed(finding.remedy))
     assert study == pinntk.load_study(DECAY, finding.overrides) != experiment.study
     assert Experiment(study).plan.stages(1e-3)
@@ -92,10 +97,12 @@ def test_a_remedy_for_gradient_descent_states_a_step_that_trains(rate, cause):
     fit = {"fit": {"equation": "300*u = 300*cos(t)", "points": 16}}
     training = {"optimizer": "gd", "learning_rate": rate, "steps": 300}
     experiment = Experiment(pinntk.load_study(DECAY | {"terms": fit, "training": training}))
-    finding = diagnose(Evidence.of(experiment, runs.train(experiment)))[1][0]
+    finding = diagnose(assess(Snapshot.after(experiment, runs.train(experiment)), forecast=True))[
+        1
+    ][0]
     overrides = parsed(finding.remedy)
     assert finding.cause == cause and isinstance(overrides["training.learning_rate"], float)
-    losses = runs.train(experiment.changed(overrides)).history
+    losses = runs.train(experiment.replace(overrides)).history
     assert losses[-1] < losses[0] / 10
 
 

@@ -4,11 +4,13 @@ import jax.numpy as jnp
 import pytest
 
 import pinntk
+from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import mistakes
 from pinntk.diagnosis.rules import RULES
 from pinntk.problem.forcing import is_homogeneous
 from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
 from pinntk.util.precision import computing
 
 LINE, SQUARE, STRIP = {"x": [0, 1]}, {"x": [0, 1], "y": [0, 1]}, {"x": [0, 1], "t": [0, 1]}
@@ -61,11 +63,16 @@ def test_zero_solves_a_problem_only_if_nothing_forces_it(
 )
 def test_narrow_data_that_the_points_miss_get_more_points(arguments, term):
     experiment = set_up(*arguments)
-    evidence = Evidence.before_training(experiment)
+    evidence = Evidence(assess(Snapshot.at_start(experiment)))
     (finding,) = mistakes(evidence)
-    assert evidence.now.loss_at(0) < 1e-24 and finding.cause == "point-source"
+    assert evidence.accuracy.loss_at(0) < 1e-24 and finding.cause == "point-source"
     assert f"terms.{term}.points" in finding.overrides
-    assert Evidence.before_training(experiment.changed(finding.overrides)).now.loss_at(0) > 1e-4
+    assert (
+        Evidence(assess(Snapshot.at_start(experiment.replace(finding.overrides)))).accuracy.loss_at(
+            0
+        )
+        > 1e-4
+    )
 
 
 def line(p, x):
@@ -104,4 +111,4 @@ def test_the_units_of_one_field_do_not_decide_whether_it_is_constant(unit, slope
         pinntk.load_study(stated), own_model=(fields, jnp.array([2.001, slope]))
     )
     rule = RULES.load("trivial-solution")("trivial-solution", experiment.study)
-    assert (rule.check(Evidence.before_training(experiment)) is not None) == constant
+    assert (rule.check(Evidence(assess(Snapshot.at_start(experiment)))) is not None) == constant

@@ -6,7 +6,7 @@ import pytest
 
 import pinntk
 from pinntk.study.experiment import Experiment
-from pinntk.study.snapshot import at_start
+from pinntk.study.snapshot import Snapshot
 from pinntk.util.deadline import until
 
 
@@ -17,10 +17,10 @@ def estimated(study, function, overrides=None):
 def estimated_for(study, model, overrides=None):
     """The estimate, whether it is resolved, and the true error."""
     experiment = Experiment(pinntk.load_study(study, overrides), own_model=model)
-    now = at_start(experiment)
+    now = Snapshot.at_start(experiment).accuracy
     true = experiment.problem.exact(experiment.test_points).ravel()
-    error = np.linalg.norm(now.solution - true) / np.linalg.norm(true)
-    return now.estimated_error(), now.correction.confirmed, error
+    error = np.linalg.norm(now.fields.ravel() - true) / np.linalg.norm(true)
+    return now.error, now.estimate.confirmed, error
 
 
 def test_a_missing_fast_wave_is_found_though_its_residual_is_small():
@@ -119,9 +119,9 @@ def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed, terms):
 def test_the_splines_go_on_after_a_deadline_has_stopped_them():
     model = (lambda p, x: p * jnp.sqrt((x - 0.4) ** 2 + 0.01)), jnp.ones(())
     experiment = Experiment(pinntk.load_study(KINK), own_model=model)
-    ladder = at_start(experiment).ladder
+    ladder = Snapshot.at_start(experiment).accuracy.ladder
     next(ladder.levels())
     with until(-np.inf):
         assert len(list(ladder.levels())) == 1 and ladder.stagnant() is None
-    now = at_start(experiment)
-    assert now.ladder is ladder and now.correction.method == "splines" and now.correction.confirmed
+    now = Snapshot.at_start(experiment).accuracy
+    assert now.ladder is ladder and now.estimate.method == "splines" and now.estimate.confirmed

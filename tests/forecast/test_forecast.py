@@ -8,12 +8,13 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import pinntk
-from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.assessment import assess
 from pinntk.forecast.preconditioned import kernel_of, rates_of
 from pinntk.jobs.forecasting import forecast
 from pinntk.kernels import jacobians
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
 
 STUDY = {
     "domain": {"x": [0, 1]},
@@ -32,7 +33,7 @@ ADAM = {"optimizer": "adam", "learning_rate": 0.01}
 def trained(training):
     experiment = Experiment(pinntk.load_study(STUDY | {"training": training}), own_model=FEATURES)
     run = runs.train(experiment)
-    return run, Evidence.of(experiment, run)
+    return run, Snapshot.after(experiment, run)
 
 
 @pytest.mark.parametrize(
@@ -51,13 +52,13 @@ def trained(training):
     ids=str,
 )
 def test_a_tenth_of_the_run_forecasts_the_size_of_the_last_residuals(training, factor):
-    run, evidence = trained(training)
-    found = forecast(evidence.earlier(run.pilot))
+    run, snapshot = trained(training)
+    found = forecast(assess(snapshot.earlier(run.pilot), forecast=True))
     real, (low, high) = run.history[-1], np.array(found["loss_range"])[:, -1]
     assert found["steps"][-1] == len(run.history) - 1 >= 10 * found["from_step"] - 9
     assert found["loss"][0] == pytest.approx(run.history[found["from_step"]])
     assert 1 / factor < np.sqrt(found["loss"][-1] / real) < factor and low < real < high
-    assert 1 / factor < found["estimated_error"] / evidence.present_error < factor
+    assert 1 / factor < found["estimated_error"] / snapshot.accuracy.error < factor
 
 
 @pytest.mark.parametrize(
@@ -69,10 +70,10 @@ def test_a_tenth_of_the_run_forecasts_the_size_of_the_last_residuals(training, f
     ids=["adam", "lbfgs"],
 )
 def test_a_stage_whose_p_is_yet_to_be_built_ends_within_the_range(training):
-    run, evidence = trained(training)
-    found, real = forecast(evidence.earlier(run.pilot)), run.history[-1]
+    run, snapshot = trained(training)
+    found, real = forecast(assess(snapshot.earlier(run.pilot), forecast=True)), run.history[-1]
     assert found["loss_range"][0][-1] < real < found["loss_range"][1][-1]
-    assert found["error_range"][0] < evidence.present_error < found["error_range"][1]
+    assert found["error_range"][0] < snapshot.accuracy.error < found["error_range"][1]
     assert abs(np.log(found["loss"][-1] / real)) < np.log(found["loss"][0] / real) / 2
 
 
@@ -80,7 +81,7 @@ def test_a_stage_whose_p_is_yet_to_be_built_ends_within_the_range(training):
 def test_the_optimisers_kernel_is_j_p_j(name, monkeypatch):
     monkeypatch.setattr(jacobians, "_TILE", 8)
     monkeypatch.setattr(jacobians, "_MOST_HELD", 1)
-    run, evidence = trained({"optimizer": name, "steps": 5})
+    run, snapshot = trained({"optimizer": name, "steps": 5})
     (_, state, objective, memory, _), optimizer = run.last, run.stages[0].optimizer
     vector, unravel = ravel_pytree(state)
     j = np.asarray(jax.jacfwd(lambda v: jnp.concatenate(objective.residuals(unravel(v))))(vector))
@@ -90,8 +91,8 @@ def test_the_optimisers_kernel_is_j_p_j(name, monkeypatch):
     else:
         curvature = 2 * j.T @ (s[:, None] * j)
         p = np.linalg.inv(curvature + memory * np.trace(curvature) * np.eye(48))
-    modes = rates_of(evidence.pilot, optimizer, 1e-3, memory)
-    matrix = kernel_of(evidence.pilot, optimizer, 1e-3, modes)
+    modes = rates_of(snapshot.pilot, optimizer, 1e-3, memory)
+    matrix = kernel_of(snapshot.pilot, optimizer, 1e-3, modes)
     expected = j @ p @ j.T
     np.testing.assert_allclose(matrix, expected, atol=1e-9 * np.abs(expected).max())
     rates = np.linalg.eigvalsh(2 * np.sqrt(np.outer(s, s)) * expected)[::-1]

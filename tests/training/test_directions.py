@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import pinntk
+from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.rules.causality import Causality
 from pinntk.jobs import trials
 from pinntk.problem.directions import directions
 from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
 from pinntk.training.controls.pseudo_time import paired
 
 ADAM = {"optimizer": "adam"}
@@ -68,7 +70,7 @@ def test_windows_hand_a_terminal_condition_backwards(listed):
     more["network"] = {"depth": 1, "width": 8, "scale_inputs": True}
     experiment = set_up("u_t = t*u/2", None, "u = 1", **more)
     if listed:
-        experiment = experiment.changed({"terms.last": {"equation": "u = 1", "points": [3.0]}})
+        experiment = experiment.replace({"terms.last": {"equation": "u = 1", "points": [3.0]}})
     found = trials.outcome(experiment)
     assert found.error < 1e-3 and found.estimated_error < 1e-3
 
@@ -79,5 +81,7 @@ def test_a_network_that_leaves_a_terminal_condition_has_a_fault_of_causality():
 
     model = fading, jnp.array([1.0, 2.0])
     experiment = set_up("u_tt = -25*u", None, ["u = 1", "u_t = 0"], model, training=ADAM)
-    finding = Causality("causality", experiment.study).check(Evidence.before_training(experiment))
+    finding = Causality("causality", experiment.study).check(
+        Evidence(assess(Snapshot.at_start(experiment)))
+    )
     assert 2 < finding.numbers["leaves_at"] < 3 and finding.overrides["training.windows"] == 4

@@ -14,7 +14,11 @@ class Capacity(Rule):
     slow, hides = True, ("imbalance", "unmet-conditions", "spectral-bias", "causality")
 
     def check(self, evidence: Evidence) -> Finding | None:
-        modes, size, network = evidence.modes, evidence.experiment.model.size, self.study.network
+        modes, size, network = (
+            evidence.snapshot.modes,
+            evidence.experiment.model.size,
+            self.study.network,
+        )
         residuals, longest = (
             evidence.now.linearised.residuals,
             utmost() / float(modes.rates[0] or 1),

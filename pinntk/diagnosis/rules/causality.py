@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, ends, newton
+from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, newton
 
 # The error's growth from the first span of time to the later half, and its relative size there.
 _SIGNS = ((1.3, 0.85), (3.0, 0.4))
@@ -15,7 +15,7 @@ class Causality(Rule):
     slow, hides = True, ("spectral-bias", "units")
 
     def check(self, evidence: Evidence) -> Finding | None:
-        backwards = ends(evidence)
+        backwards = evidence.posed.ends
         if not (evidence.posed.starts or backwards) or len(evidence.by_time) < 4:
             return None
         times, errors, sizes = (evidence.by_time[::-1] if backwards else evidence.by_time).T

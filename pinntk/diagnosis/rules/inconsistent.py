@@ -9,7 +9,6 @@ _INVOLVED = 1e-3  # of the squared residual that is left
 
 class Inconsistent(Rule):
     hides, of_statement = ("slow", "unidentifiable"), True
-    denial = "The terms contradict one another, so there is no solution to come near."
 
     def check(self, evidence: Evidence) -> Finding | None:
         if clash := evidence.posed.clash:

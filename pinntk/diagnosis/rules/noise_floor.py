@@ -14,7 +14,7 @@ class NoiseFloor(Rule):
     slow, hides = True, ("imbalance", "unmet-conditions", "spectral-bias", "causality")
 
     def check(self, evidence: Evidence) -> Finding | None:
-        place, table, stage, taken = evidence.latest
+        place, table, stage, taken = evidence.snapshot.latest
         rate, batches = stage.optimizer.learning_rate, evidence.experiment.plan.batches(table)
         if (
             not rate
@@ -23,14 +23,17 @@ class NoiseFloor(Rule):
         ):
             return None
         if stage.optimizer.profile.share(np.array(stage.steps), np) < _DECAYED or not (
-            own := evidence.own
+            own := evidence.snapshot.latest_leg
         ):
             return None
         modes: Dynamics = own.frozen.modes
-        steps, residuals = _CALM * taken, evidence.pilot.residuals
+        steps, residuals = _CALM * taken, evidence.snapshot.pilot.residuals
         time = steps * min(rate, stage.optimizer.edge / float(modes.rates[0] or 1))
-        now, move = evidence.now, modes.change(own.frozen.cross(), residuals, time)[0]
-        present, calm = now.worst(now.field_errors), now.worst(now.field_errors_after(move))
+        move = modes.change(own.frozen.cross(), residuals, time)[0]
+        present, calm = (
+            evidence.accuracy.worst(evidence.accuracy.field_errors),
+            evidence.accuracy.worst(evidence.accuracy.field_errors_after(move)),
+        )
         if not calm <= present / _GAIN or evidence.left:
             return None
         source = (

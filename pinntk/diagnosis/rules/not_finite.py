@@ -16,7 +16,7 @@ from pinntk.operators.pointwise import tabulate
 from pinntk.operators.undefined import Undefined, operations, undefined
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import train
-from pinntk.study.snapshot import at_start
+from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
 
 _ADVICE = (
@@ -36,15 +36,19 @@ class NotFinite(Rule):
     hides = ("slow", "unstable-step")
 
     def check(self, evidence: Evidence) -> Finding | None:
-        if evidence.status == Status.failed:
+        if evidence.snapshot.status == Status.failed:
             return self.at_start(evidence)
-        return self._in_training(evidence) if evidence.diverged and not evidence.standing else None
+        return (
+            self._in_training(evidence)
+            if evidence.snapshot.diverged and not evidence.standing
+            else None
+        )
 
     def at_start(self, evidence: Evidence) -> Finding:
         experiment = evidence.experiment
         start = Start(experiment)
         failing = start.failing_terms()
-        if not failing or not np.isfinite(at_start(experiment).fields).all():
+        if not failing or not np.isfinite(Snapshot.at_start(experiment).network.fields).all():
             words = (
                 "The initial network itself, its gradient or the weighted sum of the terms is not "
                 "finite."
@@ -69,7 +73,7 @@ class NotFinite(Rule):
 
     def _in_training(self, evidence: Evidence) -> Finding | None:
         """A loss that falls and then has no value has left a function's range, and not blown up."""
-        experiment, losses = evidence.experiment, evidence.history
+        experiment, losses = evidence.experiment, evidence.snapshot.history.losses
         if len(losses) <= _CALM_STEPS or losses[-1] > min(losses[0], 2 * losses[-_CALM_STEPS]):
             return None
         bounded = [
@@ -110,7 +114,7 @@ def _lasting(evidence: Evidence, overrides: dict[str, Any], steps: int) -> dict[
     for more in ({}, heavier, heavier | newton(evidence)):
         if changing(tried := overrides | more, experiment.study):
             with contextlib.suppress(InputError):
-                changed = experiment.changed(tried)
+                changed = experiment.replace(tried)
                 stops = sorted({0, min(steps, changed.study.training.total)})
                 if train(changed, stops).outcome == "finished":
                     return tried
@@ -136,7 +140,9 @@ def _causes(experiment: Experiment, name: str, state: State) -> list[Undefined]:
 def _initial_state(
     experiment: Experiment, symbols: list[sympy.Symbol], points: np.ndarray
 ) -> np.ndarray:
-    (rows,) = at_start(experiment).residuals([experiment.problem.term_of(symbols, points)])
+    (rows,) = Snapshot.at_start(experiment).network.residuals(
+        [experiment.problem.space.term_of(symbols, points)]
+    )
     return rows.reshape(len(symbols), -1)
 
 

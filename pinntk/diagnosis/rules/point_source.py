@@ -15,7 +15,9 @@ class PointSource(Rule):
 
     def check(self, evidence: Evidence) -> Finding | None:
         spikes = [f for f in evidence.experiment.features if f.kind == "spike" and f.seen < _SEEN]
-        if not spikes or ((evidence.checkpoint.step or evidence.standing) and not evidence.failing):
+        if not spikes or (
+            (evidence.snapshot.checkpoint.step or evidence.standing) and not evidence.failing
+        ):
             return None
         spike, box = spikes[0], evidence.experiment.problem.box
         name = spike.terms[0]
@@ -36,7 +38,7 @@ class PointSource(Rule):
 
 def _more_points(evidence: Evidence, spike: Feature) -> dict[str, Any]:
     """Overrides that put points on the spike, or none if too many would be needed."""
-    name, (place, table, *_) = spike.terms[0], evidence.latest
+    name, (place, table, *_) = spike.terms[0], evidence.snapshot.latest
     term = next(term for term in evidence.experiment.problem.terms if term.name == name)
     count = min(2 ** math.ceil(math.log2(2 * _SEEN / spike.share)), _MOST_POINTS)
     if count * spike.share < 1:

@@ -18,17 +18,18 @@ class Precision(Rule):
     slow, hides = True, ("slow",)
 
     def check(self, evidence: Evidence) -> Finding | None:
-        kind = float_type() if evidence.own_type is None else evidence.own_type
-        if evidence.coarse:
+        own = evidence.snapshot.users_run
+        kind = float_type() if own is None or own.dtype is None else own.dtype
+        if evidence.assessment.round_off:
             return self._coarse(evidence, kind)
-        if kind == np.float64 or evidence.diverged:
+        if kind == np.float64 or evidence.snapshot.diverged:
             return None
         return self._buried(evidence, kind)
 
     def _coarse(self, evidence: Evidence, kind: np.dtype) -> Finding:
         """The round-off of a coordinate or of the model's values is large against the target."""
-        assert evidence.coarse is not None
-        name, gap = evidence.coarse
+        assert evidence.assessment.round_off is not None
+        name, gap = evidence.assessment.round_off
         if name is None:
             words = (
                 f"In {kind.name}, round-off changes the model's values by {gap:.2g} of their size."
@@ -50,11 +51,15 @@ class Precision(Rule):
 
     def _buried(self, evidence: Evidence, kind: np.dtype) -> Finding | None:
         """The loss lies in modes that the optimiser could reach, but for round-off."""
-        method, modes = evidence.latest[1].method, evidence.modes
+        method, modes = evidence.snapshot.latest[1].method, evidence.snapshot.modes
         epsilon = float(jnp.finfo(kind).eps)
         # The user's own L-BFGS is not seen to stall, so it counts once it has had enough steps.
-        spent = evidence.standing and method.finds_its_steps and evidence.reach * epsilon > 0.005
-        if not (method.kernel_copies or evidence.status == "stalled" or spent):
+        spent = (
+            evidence.standing
+            and method.finds_its_steps
+            and evidence.snapshot.reach * epsilon > 0.005
+        )
+        if not (method.kernel_copies or evidence.snapshot.status == "stalled" or spent):
             return None
         loss = modes.components(evidence.now.linearised.residuals) ** 2
         floor = epsilon * modes.rates[0]

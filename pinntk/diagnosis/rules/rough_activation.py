@@ -8,7 +8,7 @@ class RoughActivation(Rule):
     hides = ("slow",)
 
     def check(self, evidence: Evidence) -> Finding | None:
-        experiment, now, order = evidence.experiment, evidence.now, evidence.now.rows.order
+        experiment, order = evidence.experiment, evidence.now.network.rows.order
         if experiment.own_model is None:
             words, smooth = (
                 experiment.roughness(evidence.failing),
@@ -19,7 +19,7 @@ class RoughActivation(Rule):
         if (
             evidence.failing
             and order > 1
-            and is_piecewise_linear(experiment.model, now.probes.bounds)
+            and is_piecewise_linear(experiment.model, evidence.accuracy.posed.probes.bounds)
         ):
             words = f"The operators have order {order}, and your model's second derivative is zero "
             words += "wherever it was tried, as that of a ReLU network is."

@@ -13,15 +13,18 @@ class Saturation(Rule):
     slow, hides = True, ("slow", "unstable-step")
 
     def check(self, evidence: Evidence) -> Finding | None:
-        place, table, stage, _ = evidence.latest
-        rate, weights = stage.optimizer.learning_rate or 0, evidence.weights
-        if evidence.diverged or table.method.is_descent or rate < _BOLD:
+        place, table, stage, _ = evidence.snapshot.latest
+        rate, weights = stage.optimizer.learning_rate or 0, evidence.snapshot.weights
+        if evidence.snapshot.diverged or table.method.is_descent or rate < _BOLD:
             return None
-        before, after = (at.linearised.term_rates(weights) for at in (evidence.first, evidence.now))
+        before, after = (
+            at.linearised.term_rates(weights) for at in (evidence.snapshot.first, evidence.now)
+        )
         name = max(before, key=lambda name: before[name] / max(after[name], 1e-100))
         shrunk = before[name] / max(after[name], 1e-100)
         had, has = (
-            _modes(at.linearised.modes(weights).rates) for at in (evidence.first, evidence.now)
+            _modes(at.linearised.modes(weights).rates)
+            for at in (evidence.snapshot.first, evidence.now)
         )
         words = f"Steps of {rate:.3g} have saturated the units: "
         if shrunk > _SATURATED:

@@ -17,9 +17,13 @@ class Singularity(Rule):
             return self.finding(
                 words, _remedy(evidence), place=stated[0].place, jump=stated[0].size
             )
-        now, steepest = evidence.now, evidence.now.correction.steepest
-        if now.correction.method == "polynomials" and has_a_thin_layer(now.posed.dimensionless):
-            solved = now.ladder.solution(lambda _: True)  # the layer may lie between the probes
+        steepest = evidence.accuracy.estimate.steepest
+        if evidence.accuracy.estimate.method == "polynomials" and has_a_thin_layer(
+            evidence.accuracy.posed.dimensionless
+        ):
+            solved = evidence.accuracy.ladder.solution(
+                lambda _: True
+            )  # the layer may lie between the probes
             steepest = solved.level.steepest if solved else None
         if not steepest:
             return None

@@ -10,10 +10,10 @@ class SmallStep(Rule):
     slow, hides = True, ("slow",)
 
     def check(self, evidence: Evidence) -> Finding | None:
-        place, table, stage, _ = evidence.latest
+        place, table, stage, _ = evidence.snapshot.latest
         rate, usual = stage.optimizer.learning_rate, table.method.automatic_step
         timid = rate and table.stated_rate and (not usual or rate <= _TIMID * usual)
-        if not (timid and (own := evidence.own)):
+        if not (timid and (own := evidence.snapshot.latest_leg)):
             return None
         largest, edge = rate * float(own.frozen.modes.rates[0]), stage.optimizer.edge
         # An adaptive P grows as the gradients fall, until even a small step is at the edge.

@@ -15,7 +15,7 @@ class SpectralBias(Rule):
     slow = True
 
     def check(self, evidence: Evidence) -> Finding | None:
-        modes, starved = evidence.modes, evidence.found.get("imbalance")
+        modes, starved = evidence.snapshot.modes, evidence.found.get("imbalance")
         left, whole = evidence.flow_times
         # What a pilot has still to remove is no cause of the failure that is forecast.
         loss = modes.components(modes.residuals(evidence.now.linearised.residuals, left)[0]) ** 2
@@ -38,9 +38,9 @@ def _remedy(evidence: Evidence) -> Remedy:
     solved = now.forecast_error(frozen, frozen.modes(stated), utmost()) if second else np.inf
     if experiment.own_model is None and (found := fourier_remedy(evidence, solved)):
         return found
-    if evidence.status == "stalled":  # so more steps would change nothing
+    if evidence.snapshot.status == "stalled":  # so more steps would change nothing
         wider = {"network.width": min(2 * experiment.study.network.width, limits.WIDTH)}
         return Remedy(wider if experiment.own_model is None else {}, advice="Widen the network.")
-    place, table, *_ = evidence.latest
+    place, table, *_ = evidence.snapshot.latest
     more = Remedy({f"{place}.steps": 4 * table.steps}, evidence.error_as_is)
     return Remedy(second, solved) if second else more

@@ -9,7 +9,6 @@ from pinntk.geometry.box import Face
 
 class Unidentifiable(Rule):
     hides, of_statement = ("slow",), True
-    denial = "The terms have many solutions, and the network is at best near one of them."
 
     def check(self, evidence: Evidence) -> Finding | None:
         if (freedom := evidence.posed.freedom) is None:
@@ -18,13 +17,18 @@ class Unidentifiable(Rule):
             evidence.experiment.problem.fields,
             sorted(evidence.experiment.problem.unknowns),
         )
-        free = np.concatenate(evidence.now.posed.undetermined)
+        free = np.concatenate(evidence.accuracy.posed.undetermined)
         names = [name for name, is_free in zip([*fields, *unknowns], free, strict=True) if is_free]
         words = f"A change of {' and '.join(names)} moves the scaled residuals by only "
         words += f"{freedom.response:.1g} of its own size, so the terms do not determine it."
         lacking = _lacking(evidence, freedom, [name for name in names if name in fields])
         advice = "Add a boundary or initial condition, or data, that this change would break."
-        if lacking:
+        roles = evidence.posed.roles
+        used = {fields[f] for term in self.study.terms for f in roles.fields_of(term)}
+        if unused := [name for name in names if name in fields and name not in used]:
+            words += f" No term uses {unused[0]}."
+            advice = f"Add an equation for {unused[0]}, or leave it out of `fields`."
+        elif lacking:
             words += f" No term states {', or '.join(lacking)}."
             advice = f"Add a term that states {lacking[0]}, or data there."
         elif set(names) <= set(unknowns):
@@ -36,7 +40,7 @@ class Unidentifiable(Rule):
 def _lacking(evidence: Evidence, freedom: Freedom, names: list[str]) -> list[str]:
     """The conditions that are missing, with the faces on which the change is largest first."""
     box, points = evidence.experiment.problem.box, evidence.experiment.test_points
-    posed = evidence.now.posed
+    posed = evidence.accuracy.posed
     squares = (freedom.changes[:, 0].reshape(-1, len(points)) ** 2).sum(axis=0)
 
     def size_near(face: Face) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, descent_step, newton
 from pinntk.forecast.flow import utmost
-from pinntk.study.snapshot import Inspection, at_start
+from pinntk.study.snapshot import Snapshot
 
 _FAR = 30.0  # a factor from 1
 _MODERATE = 10.0  # a rate whose gradients are well above Adam's epsilon
@@ -20,7 +20,7 @@ class Units(Rule):
         experiment, network, sizes = (
             evidence.experiment,
             evidence.experiment.study.network,
-            _sizes(evidence.now),
+            _sizes(evidence),
         )
         box, rescaled = (
             experiment.problem.box,
@@ -32,7 +32,7 @@ class Units(Rule):
         inputs = {"network.scale_inputs": True} if free else {}
         if not (sizes or (far and free)):
             return None
-        rates = evidence.now.linearised.term_rates(evidence.weights)
+        rates = evidence.now.linearised.term_rates(evidence.snapshot.weights)
         alive = [rate for rate in rates.values() if rate > 0] or [1.0]
         faults = " and ".join(f"{field} is of size {size:.1g}" for field, size in sizes.items())
         words = (
@@ -42,13 +42,15 @@ class Units(Rule):
         return self.finding(words, _remedy(evidence, rescaled | inputs), rates=rates)
 
 
-def _sizes(now: Inspection) -> dict[str, float]:
+def _sizes(evidence: Evidence) -> dict[str, float]:
     """Of the fields that are known to be far from 1."""
-    study, found = now.experiment.study, now.correction
-    if not now.experiment.problem.linear or found.margins is None or study.ansatz:
+    study, found = evidence.experiment.study, evidence.accuracy.estimate
+    if not evidence.experiment.problem.linear or found.margins is None or study.ansatz:
         return {}
-    error = found.total.reshape(now.fields.shape)
-    sizes, doubts = (np.sqrt(np.mean(part**2, axis=1)) for part in (now.fields - error, error))
+    error = found.total.reshape(evidence.accuracy.fields.shape)
+    sizes, doubts = (
+        np.sqrt(np.mean(part**2, axis=1)) for part in (evidence.accuracy.fields - error, error)
+    )
     known = sizes > np.maximum(1e-10 * doubts, 3 * found.margins / np.sqrt(error[0].size))
     if found.method == "polynomials":  # whose margin is a share of a perhaps far larger error
         known = sizes > doubts * max(30 * found.leftover, 1e-10)
@@ -58,18 +60,18 @@ def _sizes(now: Inspection) -> dict[str, float]:
 def _remedy(evidence: Evidence, rescaled: dict[str, Any]) -> Remedy:
     """`rescaled`, with weights that give every term one moderate rate."""
     now, settings = evidence.now, evidence.experiment.study.training
-    frozen = at_start(evidence.experiment.changed(rescaled)).linearised
+    frozen = Snapshot.at_start(evidence.experiment.replace(rescaled)).linearised
     rates = frozen.term_rates(dict.fromkeys(frozen.blocks, 1.0))
     weights = {n: float(f"{_MODERATE / (rate or _MODERATE):.2g}") for n, rate in rates.items()}
     overrides = rescaled | {f"terms.{name}.weight": weight for name, weight in weights.items()}
     modes = frozen.modes(weights)
     for place, table in settings.stages.items():
         if table.method.is_descent and table.stated_rate:  # which suited the old weights
-            changed = evidence.experiment.changed(overrides)
+            changed = evidence.experiment.replace(overrides)
             step = descent_step(evidence, place, modes.stability_limit, changed)
             overrides[f"{place}.learning_rate"] = step
     error, second = (
-        now.forecast_error(frozen, modes, evidence.reach),
+        now.forecast_error(frozen, modes, evidence.snapshot.reach),
         newton(evidence),
     )
     if (

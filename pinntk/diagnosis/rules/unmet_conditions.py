@@ -3,7 +3,7 @@
 import numpy as np
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.study.snapshot import root_mean_square
+from pinntk.error.exact import root_mean_square
 
 _SHARE = 0.8  # of the error
 _MISSED = 0.03  # of the solution's size
@@ -22,10 +22,10 @@ class UnmetConditions(Rule):
             return None
         misses = {name: np.sqrt(evidence.held_out[name] / stated[name]) for name in conditions}
         worst = max(misses, key=misses.__getitem__)
-        miss = misses[worst] / (root_mean_square(now.best) or np.inf)
+        miss = misses[worst] / (root_mean_square(evidence.accuracy.best) or np.inf)
         if miss < _MISSED or evidence.residual_cycles > _SMOOTH:
             return None
-        if (share := now.error_share(conditions)) < _SHARE:
+        if (share := evidence.accuracy.error_share(conditions)) < _SHARE:
             return None
         words = (
             f"The network meets {' and '.join(roles.equations)} at the cost of the other terms: "
@@ -33,8 +33,8 @@ class UnmetConditions(Rule):
         words += f"it misses {worst} by {miss:.0%} of the solution's size, and they cause "
         words += f"{share:.0%} of the estimated error."
         heavier = {
-            f"terms.{name}.weight": float(f"{_FACTOR * evidence.weights[name]:.2g}")
+            f"terms.{name}.weight": float(f"{_FACTOR * evidence.snapshot.weights[name]:.2g}")
             for name in conditions
         }
-        rates = now.linearised.term_rates(evidence.weights)
+        rates = now.linearised.term_rates(evidence.snapshot.weights)
         return self.finding(words, Remedy(heavier), rates=rates, error_share=share)

@@ -11,22 +11,27 @@ class UnstableStep(Rule):
     hides = ("slow",)
 
     def check(self, evidence: Evidence) -> Finding | None:
-        place, settings, stage, _ = evidence.latest
+        place, settings, stage, _ = evidence.snapshot.latest
         rate, key, plan = (
             stage.optimizer.learning_rate,
             f"{place}.learning_rate",
             evidence.experiment.plan,
         )
-        history, steps = evidence.history, evidence.steps
-        diverged, descent, weights = evidence.diverged, settings.method.is_descent, evidence.weights
+        history, steps = evidence.snapshot.history.losses, evidence.snapshot.history.steps
+        diverged, descent, weights = (
+            evidence.snapshot.diverged,
+            settings.method.is_descent,
+            evidence.snapshot.weights,
+        )
         # The automatic step was checked by a pilot; at the edge of stability it still descends.
         sought = settings.stated_rate is None
         if not (
-            diverged or (rate and evidence.failing and evidence.checkpoint.step and not sought)
+            diverged
+            or (rate and evidence.failing and evidence.snapshot.checkpoint.step and not sought)
         ):
             return None
-        first = evidence.first.linearised
-        limit = min(evidence.modes.stability_limit, first.modes(weights).stability_limit)
+        first = evidence.snapshot.first.linearised
+        limit = min(evidence.snapshot.modes.stability_limit, first.modes(weights).stability_limit)
         late = history[steps >= (steps[-1] + 1) * 3 // 4]
         rises = float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0
         numbers = {"learning_rate": rate, "stability_limit": limit, "share_of_rising_steps": rises}

@@ -17,7 +17,7 @@ from pinntk.errors import InputError
 from pinntk.geometry.box import Face
 from pinntk.operators import indices as multi
 from pinntk.operators.foreign import Foreign, Tangent
-from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 
 COUPLED_POINTS = (
     "model: a residual at one point depends on the other points, as a mean, a sum or a slice over "
@@ -43,7 +43,7 @@ class Read(NamedTuple):
 class Reader:
     """`frame` is the problem without its terms. `operator` makes one of the user's function."""
 
-    frame: Problem
+    frame: Space
     model: Any
     backend: Any
     operator: Callable[[Any, np.ndarray], Foreign]

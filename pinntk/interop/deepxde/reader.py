@@ -16,7 +16,7 @@ from pinntk.interop.deepxde.geometry import tables_of
 from pinntk.interop.subject import Subject
 from pinntk.interop.weights import switched_off_note, terms_in_use
 from pinntk.operators.foreign import OnHost
-from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 from pinntk.study.load import load_study
 from pinntk.study.schema import Study
 
@@ -95,9 +95,8 @@ class Reading:
         if self._read[0] is data.train_x:
             return self._read[1]
         frame: Study = load_study(self._tables | {"terms": {"none": {"equation": "0 = 0"}}})
-        empty = Problem(frame.domain, {}, frame.fields, shapes=frame.shapes, region=frame.region)
         operator = functools.partial(self._backend.condition, model, self._names, fields)
-        reader, terms = Reader(empty, model, self._backend, operator), {}
+        reader, terms = Reader(Space.of(frame), model, self._backend, operator), {}
         inside = np.array(data.train_x_all, np.float64)
         equations = self._backend.equations(model, self._names, fields) if data.pde else []
         for number, equation in enumerate(equations, 1):

@@ -1,0 +1,202 @@
+"""How far one network is from the solution of its problem, found without an exact solution."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from pinntk.error.approximation import Approximation
+from pinntk.error.constant_solution import loss_at, zero_solves
+from pinntk.error.estimate import estimate, ladder_for, ladder_key
+from pinntk.error.formulation import Formulation
+from pinntk.error.fourier_gp import by_process
+from pinntk.error.held_out import formulate, linearised
+from pinntk.error.norm import ErrorNorm
+from pinntk.error.residuals import ErrorEstimate
+from pinntk.error.scale import Scale, scale_of
+from pinntk.error.splines.refinement import Ladder
+from pinntk.error.units import Balance
+from pinntk.error.wellposedness import Posedness
+from pinntk.networks.model import Model
+from pinntk.operators.indices import order
+from pinntk.problem.singularities import Feature
+from pinntk.util.devices import placed
+
+_NEARLY_ZERO = 0.1  # of the network's size
+
+
+@dataclasses.dataclass(frozen=True)
+class Accuracy:
+    """The estimated error of a `network`, field by field. Each part is computed on first use.
+
+    Attributes:
+        continuous: the network without its jumps between windows of time, or else itself. A jump is
+            an error that no residual shows, so the estimators are given this one.
+        judged: the mask of the fields that the run's verdict is about.
+        spikes: the narrow sources of the problem.
+        trained: whether the network has been trained at all.
+        forecast_points: the numbers of the test points at which forecasts are made.
+    """
+
+    network: Approximation
+    continuous: Approximation
+    judged: Bool[np.ndarray, " fields"]
+    spikes: Sequence[Feature]
+    trained: bool
+    forecast_points: np.ndarray
+
+    @property
+    def fields(self) -> Float[np.ndarray, "fields points"]:
+        return self.network.fields
+
+    @functools.cached_property
+    def posed(self) -> Formulation:
+        """The problem that the network is judged on."""
+        return formulate(self.continuous, self.spikes)
+
+    @functools.cached_property
+    def posedness(self) -> Posedness:
+        return Posedness(self.posed, self.judged, lambda: self.ladder, self.trained)
+
+    @functools.cached_property
+    def ladder(self) -> Ladder:
+        """The solutions of the problem on ever finer splines."""
+        return ladder_for(self.posed)
+
+    def share_solution(self) -> None:
+        """Lets other networks be judged by the splines that have converged from this one."""
+        if self.estimate.method == "splines":
+            self.network.reference.solutions.keep(ladder_key(self.posed), self.ladder)
+
+    @functools.cached_property
+    def estimate(self) -> ErrorEstimate:
+        """The estimated error at the test points, in the fields' own units."""
+        found = estimate(self.posed, self.continuous.kernel, lambda: self.ladder)
+        if found.confirmed and self._is_unchecked:
+            found = found.unconfirmed(len(self.fields))
+        if self.continuous is self.network:
+            return found
+        jumps = self.posed.norm.visible(self.fields - self.continuous.fields)
+        return dataclasses.replace(found, total=found.total + jumps.ravel())
+
+    @property
+    def _is_unchecked(self) -> bool:
+        """Whether an equation is known at its training points alone, where any error can hide."""
+        problem = self.network.problem
+        orders = {term.name: order(term.pointwise.indices) for term in problem.terms}
+        leading = {name for name in orders if orders[name] == max(orders.values())}
+        return leading <= set(problem.held_out.tied) or bool(problem.held_out.unchecked)
+
+    def loss_at(self, constants: np.ndarray | float) -> float:
+        """The loss of fields that are these constants, or NaN if the model cannot be them."""
+        return loss_at(self.posed, constants)
+
+    @functools.cached_property
+    def errors_by_term(self) -> dict[str, float]:
+        """The part of the judged fields' error that each term's residual causes, to first order."""
+        parts = self.estimate.by_term
+        if not parts:
+            found = self.posed.norm.of(by_process(self.posed.dimensionless))
+            parts = found.in_units(self.posed.units.fields).by_term
+        weights = self.field_weights[:, None]
+        return {
+            name: float(np.linalg.norm(weights * part.reshape(self.fields.shape)))
+            for name, part in parts.items()
+        }
+
+    @property
+    def field_weights(self) -> np.ndarray:
+        """Factors that give each judged field the size of the largest, and the others none."""
+        sizes = self.scale.sizes * self.judged
+        if not sizes.any():
+            return 1.0 * self.judged
+        return np.divide(sizes.max(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+
+    def error_share(self, names: Sequence[str]) -> float:
+        sizes = self.errors_by_term
+        return sum(sizes[name] for name in names) / (sum(sizes.values()) or 1)
+
+    @functools.cached_property
+    def best(self) -> Float[np.ndarray, "fields points"]:
+        """The best estimate of the true solution. If that is zero, no error is relative to it."""
+        on_wall = self.posed.support.on_wall[:, None]
+        network = np.where(on_wall, self.posed.fields, self.fields)
+        best = network - self.estimate.total.reshape(network.shape)
+        small = np.linalg.norm(best) < _NEARLY_ZERO * np.linalg.norm(network)
+        return np.zeros_like(best) if small and zero_solves(self.posed) else best
+
+    @functools.cached_property
+    def scale(self) -> Scale:
+        """The size against which each field's error is taken."""
+
+        def balance(zero: np.ndarray) -> Balance:
+            if self.network.problem.linear:
+                return Balance.of(self.posed.probes)
+            about = jax.tree_util.Partial(_masked, self.network.model, placed(1.0 - zero))
+            return Balance.of(linearised(self.network, about))
+
+        return scale_of(self.best, self.estimate, self.posed.norm, balance)
+
+    @functools.cached_property
+    def field_errors(self) -> np.ndarray:
+        """Each field's estimated relative L2 error, or NaN if it has no size."""
+        errors = np.maximum(self.estimate.sizes(len(self.fields)), self.estimate.scatter)
+        return _relative(errors, self.scale.sizes)
+
+    @property
+    def field_errors_between(self) -> np.ndarray:
+        """Each field's relative error with what lies between the test points, or NaN."""
+        if self.estimate.between is None:
+            return np.full(len(self.fields), np.nan)
+        errors, sizes = self.estimate.between
+        return _relative(errors, np.where(self.scale.zero, 0, sizes))
+
+    @property
+    def error(self) -> float:
+        """The estimated relative L2 error of the judged fields in one norm."""
+        errors = self.estimate.sizes(len(self.fields))
+        scatter = np.broadcast_to(self.estimate.scatter, errors.shape)
+        error = max(np.linalg.norm(errors[self.judged]), np.linalg.norm(scatter[self.judged]))
+        return float(error / (self.scale.size_of(self.judged) or np.nan))
+
+    def worst(self, field_errors: np.ndarray) -> float:
+        """The largest of the judged fields' errors, or NaN if none has one."""
+        return float(np.fmax.reduce(field_errors[self.judged]))
+
+    def field_errors_after(self, move: np.ndarray) -> np.ndarray:
+        """Each field's relative error, once its values at the forecast points have so moved."""
+        return _relative(self._distances_after(move), self._forecast_scale.sizes)
+
+    def error_after(self, move: np.ndarray) -> float:
+        """The relative error of the judged fields in one norm, once they have so moved."""
+        distance = np.linalg.norm(self._distances_after(move)[self.judged])
+        return float(distance / (self._forecast_scale.size_of(self.judged) or np.nan))
+
+    def _distances_after(self, move: np.ndarray) -> np.ndarray:
+        errors = self.estimate.total.reshape(self.fields.shape)[:, self.forecast_points]
+        moves = np.where(self.posed.support.on_wall[:, None], 0, np.reshape(move, errors.shape))
+        return np.linalg.norm(self._forecast_norm.visible(errors + moves), axis=1)
+
+    @functools.cached_property
+    def _forecast_norm(self) -> ErrorNorm:
+        return self.posed.norm.on(self.posed.norm.support.take(self.forecast_points))
+
+    @functools.cached_property
+    def _forecast_scale(self) -> Scale:
+        norm = self._forecast_norm
+        shares = norm.counts.sum(axis=1) / np.maximum(self.posed.norm.counts.sum(axis=1), 1)
+        own = np.linalg.norm(norm.visible(self.best[:, self.forecast_points]), axis=1)
+        return dataclasses.replace(
+            self.scale, own=own, implied=self.scale.implied * np.sqrt(shares)
+        )
+
+
+def _relative(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.divide(errors, sizes, out=np.full(len(sizes), np.nan), where=sizes > 0)
+
+
+def _masked(model: Model, factors: jax.Array, x: jax.Array) -> jax.Array:
+    return factors * model(x)

@@ -1,0 +1,36 @@
+"""The conditions that a model meets by construction."""
+
+import dataclasses
+import functools
+
+from pinntk.error.face_constraints import Guarantee, guarantees
+from pinntk.error.hard_constraints import HardConstraints
+from pinntk.geometry.region import Region
+from pinntk.networks.model import Model
+
+
+@dataclasses.dataclass(frozen=True)
+class BuiltIn:
+    """What is known of the build of `model`, whatever its parameters.
+
+    One of pinntk's own networks can only be `periodic`. A model that is the `users` may have any
+    hard constraint. With an `ansatz`, the study builds conditions into the fields as well.
+    """
+
+    model: Model
+    region: Region
+    users: bool
+    periodic: bool
+    ansatz: bool
+
+    @functools.cached_property
+    def guarantees(self) -> tuple[Guarantee, ...]:
+        """The faces on which a field is fixed, and the axes along which it is periodic."""
+        if not (self.users or self.periodic):
+            return ()
+        return tuple(guarantees(self.model, self.region))
+
+    @functools.cached_property
+    def search(self) -> HardConstraints:
+        """The search for the other hard constraints of a user's model."""
+        return HardConstraints(self.model, self.region)

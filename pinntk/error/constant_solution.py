@@ -1,0 +1,133 @@
+"""Finds a constant that meets every term, so that the terms fix no useful solution."""
+
+import functools
+
+import numpy as np
+import scipy.optimize
+
+from pinntk.error.approximation import Approximation
+from pinntk.error.formulation import Formulation
+from pinntk.problem.directions import runs_backwards
+from pinntk.problem.forcing import is_homogeneous, of_constants
+from pinntk.problem.terms import term_losses
+from pinntk.util.precision import float_type
+
+_FLAT = 0.02  # a field's standard deviation, and its distance from a constant, against its size
+
+
+def loss_at(posed: Formulation, constants: np.ndarray | float) -> float:
+    """The loss of fields that are these constants, or NaN if the model cannot be them."""
+    network, problem = posed.network, posed.problem
+    if posed.built_in.ansatz:
+        offsets = network.reference.solution_term.linearise()[1]
+        if np.any(constants) or np.any(offsets):
+            return np.nan
+    if posed.built_in.users and "" in posed.probes.blocks:
+        fixed = np.abs(posed.probes.targets[posed.probes.blocks[""]]).max()
+        if fixed > 1e-5 * np.abs(network.fields).max():  # a hard constraint is not zero
+            return np.nan
+    fields = constants + np.zeros(len(problem.fields))
+    residuals = of_constants(problem.terms, problem.unknowns, fields)
+    return sum(term_losses(problem.terms, np.concatenate(residuals)).values())
+
+
+def zero_solves(posed: Formulation) -> bool:
+    """Whether fields of zero meet every term, and no narrow source hides between the points."""
+    return not posed.spikes and np.isfinite(loss_at(posed, 0)) and is_homogeneous(posed.problem)
+
+
+def constant_solution(posed: Formulation) -> np.ndarray | None:
+    """Zeros if they solve the problem, or else the constant solution that the network is at.
+
+    A nonlinear equation has constant solutions other than zero, which attract training. One that
+    evolves from complete conditions has only one solution, and a constant that a condition or data
+    state is the one that was asked for. Neither is a fault.
+    """
+    if zero_solves(posed):
+        return np.zeros(len(posed.fields))
+    if posed.problem.linear or posed.spikes or _states_a_value(posed):
+        return None
+    constants = _constants_near(posed.network)
+    if constants is None or posed.starts or ends(posed):
+        return None
+    return constants if np.isfinite(loss_at(posed, constants)) else None
+
+
+def _states_a_value(posed: Formulation) -> bool:
+    """Whether a condition or a term of data gives a field a value other than zero."""
+    roles, terms = posed.roles, posed.problem.terms
+    stating = [
+        t for t in terms if not t.paired and t.name not in roles.equations + roles.constraints
+    ]
+    zeros = np.zeros(len(posed.fields))
+    return bool(stating) and any(
+        r.any() for r in of_constants(stating, posed.problem.unknowns, zeros)
+    )
+
+
+def ends(posed: Formulation) -> bool:
+    """Whether the problem evolves backwards, from terminal conditions that are all there."""
+    problem, roles = posed.problem, posed.roles
+    if problem.box.time is None or problem.unknowns or roles.data or roles.at_end(high=False):
+        return False
+    return runs_backwards(roles) and not posed.missing_at_start
+
+
+def _constants_near(network: Approximation) -> np.ndarray | None:
+    """The constants near the network's fields that meet every equation up to round-off, if any.
+
+    Each field is measured by its own mean, and each equation by its residual when a field is
+    halved, so that no unit matters. A solution that only varies little, as a temperature in kelvin
+    does, has no such constants.
+    """
+    means = network.fields.mean(axis=1)
+    flat = network.fields.std(axis=1) < _FLAT * np.abs(means)
+    if not flat.any():
+        return None
+    residuals = functools.partial(of_constants, network.problem.terms, network.state[1])
+    means = np.where(flat, means, 0)
+    halved = (means * (1 - unit / 2) for unit in np.eye(len(means))[flat])
+    changes = [_sizes(residuals(other), residuals(means)) for other in halved]
+    scales = np.nan_to_num(changes, posinf=0).max(axis=0)
+
+    def scaled(shifts: np.ndarray) -> np.ndarray:
+        pairs = zip(residuals(means * (1 + shifts)), scales, strict=True)
+        return np.concatenate([[0.0], *(rows / scale for rows, scale in pairs if scale)])
+
+    if not np.abs(scaled(0 * means)).max() < 1:
+        return None
+    epsilon = float(np.finfo(float_type()).eps)
+    shifts = (
+        scipy.optimize.least_squares(
+            lambda factors: scaled(factors - 1),
+            np.ones(len(means)),
+            diff_step=epsilon**0.5,
+            bounds=(1 - _FLAT, 1 + _FLAT),
+            gtol=epsilon,
+        ).x
+        - 1
+    )
+    constants = means * (1 + shifts)
+    if not (_sizes(residuals(constants)) <= epsilon**0.5 * scales).all():
+        return None
+    for field in np.flatnonzero(~flat):
+        size = np.eye(len(means))[field] * np.abs(network.fields[field]).max()
+        if not _is_negligible(residuals(constants + size), residuals(constants + 2 * size), scales):
+            return None
+    return constants
+
+
+def _is_negligible(once: list[np.ndarray], twice: list[np.ndarray], scales: np.ndarray) -> bool:
+    """Whether a field is as good as zero, from the residuals at `once` and `twice` its size.
+
+    It must hardly move the equations that have a scale, and move the others in proportion.
+    """
+    bends = _sizes(twice, [2 * rows for rows in once])
+    small = np.where(scales > 0, _sizes(once) <= _FLAT * scales, bends <= _FLAT * _sizes(once))
+    return bool(small.all())
+
+
+def _sizes(equations: list[np.ndarray], others: list[np.ndarray] | None = None) -> np.ndarray:
+    """The largest residual of each equation, or its largest distance from that in `others`."""
+    pairs = zip(equations, others or [np.zeros(1)] * len(equations), strict=True)
+    return np.array([np.abs(rows - other).max() for rows, other in pairs])

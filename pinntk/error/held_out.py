@@ -1,0 +1,99 @@
+"""Linearises a problem about a network at held-out points, which is where every estimate starts."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinntk.error.approximation import Approximation
+from pinntk.error.face_constraints import built_in_conditions
+from pinntk.error.formulation import Formulation, completed
+from pinntk.error.residuals import Probes
+from pinntk.operators.functionals import concatenate
+from pinntk.problem.singularities import Feature
+from pinntk.problem.support import Support, support
+from pinntk.problem.terms import Fields, blocks, linearise
+from pinntk.util.sampling import spread_rows
+
+_MOST_ROWS = 7500  # of one term
+
+
+def formulate(network: Approximation, spikes: Sequence[Feature]) -> Formulation:
+    """The problem that `network` is judged on: its held-out terms and its hard constraints."""
+    probes, fields = linearised(network, network.model), network.fields
+    counted = _support(network, probes)
+    if counted.on_wall.any():
+        probes, fields = _on_walls(network, probes, counted)
+    met = _met_rows(network)[spread_rows(probes.blocks, _MOST_ROWS)[0]]
+    probes, built_in = probes.thinned(_MOST_ROWS), network.built_in
+    faces = built_in_conditions(
+        built_in.model,
+        built_in.region,
+        built_in.guarantees,
+        probes.rows.order,
+        len(probes.unknowns),
+    )
+    if faces:
+        probes = probes.with_met(*faces)
+    return completed(Formulation(network, spikes, probes, met, counted, fields))
+
+
+def linearised(network: Approximation, about: Fields) -> Probes:
+    """The held-out residuals of `network`, with the terms linearised `about` some fields."""
+    problem, reference = network.problem, network.reference
+    terms = problem.held_out.terms
+    rows, targets = linearise(terms, about, network.state[1])
+    counts = [term.count for term in terms for _ in range(term.pointwise.equations)]
+    return Probes(
+        rows,
+        network.held_out_residuals,
+        np.asarray(targets, np.float64),
+        blocks(terms),
+        reference.outputs,
+        network.fields.ravel() + np.asarray(reference.solution_term.linearise()[1]),
+        problem.region.bounds.T,
+        frozenset(problem.held_out.tied),
+        network.met_terms,
+        network.unknowns,
+        np.repeat(np.arange(len(counts)), counts),
+    )
+
+
+def _support(network: Approximation, probes: Probes) -> Support:
+    """Where each field is judged. It is quick to see that all are used everywhere."""
+    reference, count = network.reference, len(network.fields)
+    roles, everywhere = reference.roles, np.zeros(count, bool)
+    used = np.abs(np.asarray(probes.rows.atoms.coefficients)).sum(axis=2) > 0
+    for term in network.problem.held_out.terms:
+        if term.name in roles.drawn(roles.interior):
+            by_point = used[probes.blocks[term.name]].reshape(-1, term.count, count).any(axis=0)
+            everywhere |= by_point.all(axis=0)
+    if everywhere.all():
+        return Support.everywhere(reference.test_points, count)
+    return support(roles, reference.test_points)
+
+
+def _on_walls(
+    network: Approximation, probes: Probes, counted: Support
+) -> tuple[Probes, np.ndarray]:
+    """The probes and the fields, with each field's outputs at the points of its own support."""
+    count = counted.counts.shape[1]
+    outputs, fields, values = [], [], []
+    for field, points in enumerate(counted.points):
+        term = network.problem.solution_term(np.array(points))
+        rows, targets = term.linearise()
+        own = field * count + np.arange(count)
+        outputs.append(rows.take(own))
+        fields.append(network.residuals([term])[0][own])
+        values.append(fields[-1] + np.asarray(targets)[own])
+    moved = dataclasses.replace(probes, outputs=concatenate(outputs), values=np.ravel(values))
+    return moved, np.array(fields)
+
+
+def _met_rows(network: Approximation) -> np.ndarray:
+    """The mask of the held-out rows that an ansatz makes vanish."""
+    masks = []
+    for term in network.problem.held_out.terms:
+        vanishes = not term.paired and term.name not in network.reference.roles.interior
+        masks.append(np.repeat(network.met_equations[term.name] & vanishes, term.count))
+    return np.concatenate(masks)
