@@ -30,15 +30,15 @@ from pinntk import cli, commands
 read = commands._read
 
 def read_and_clock(*arguments):  # by then the command has made its settings for JAX
-    from pinntk.training import running
-    train = running.train
+    from pinntk.training import trainer
+    train = trainer.train_together
 
     def timed(*arguments):
         start, runs = time.perf_counter(), train(*arguments)
         print("training", time.perf_counter() - start, file=sys.stderr)
         return runs
 
-    running.train = timed
+    trainer.train_together = timed
     return read(*arguments)
 
 commands._read = read_and_clock

@@ -114,7 +114,7 @@ def trained_for(experiment: Experiment, seconds: float) -> Callable[..., Any]:
     experiment = experiment.replace({f"{place}.steps": _ENDLESS})
     run = experiment.plan.run(experiment.start, experiment.study.training.stated_rate)
     with contextlib.suppress(OutOfTime), until(end):
-        loop.train([run], [0, experiment.study.training.total], save=lambda: None)
+        loop.advance([run], [0, experiment.study.training.total], save=lambda: None)
     return experiment.model.with_params(run.last.state[0])
 
 

@@ -43,7 +43,7 @@ def measure(name: str) -> list[cases.Row]:
                 [],
             )
             for share in SHARES:
-                loop.train([run], [round(share * steps)])
+                loop.advance([run], [round(share * steps)])
                 found = forecast(assess(Snapshot.after(experiment, run), forecast=True))
                 low, high = found["error_range"]
                 made.append(
@@ -51,7 +51,7 @@ def measure(name: str) -> list[cases.Row]:
                     | {"stays": true_error(experiment, run), "loss_forecast": found["loss"][-1]}
                 )
                 run.status = Status.running
-            loop.train([run], [steps])
+            loop.advance([run], [steps])
             end = {
                 "error": true_error(experiment, run),
                 "loss": run.history[-1],

@@ -46,7 +46,7 @@ def train():
         state = kernel.model.params, problem.unknowns
         start = Checkpoint(0, state, Objective.of(kernel, problem.terms))
         run = Plan(settings, problem).run(start, rate)
-        loop.train([run], stops)
+        loop.advance([run], stops)
         return run
 
     return trained

@@ -5,7 +5,6 @@ import math
 from pinntk.operators.indices import lower_set
 from pinntk.study.experiment import Experiment
 from pinntk.training.description import StageTable
-from pinntk.training.optimizers.gauss_newton import side
 
 # Operations in a second on two CPU cores: in a gradient, and in large products.
 _GRADIENT, _PRODUCTS = 2.5e10, 5e10
@@ -27,13 +26,8 @@ def step_seconds(experiment: Experiment, table: StageTable) -> float:
         for term in experiment.problem.terms
     }
     gradient = 6 * parameters * sum(streams.values()) / _GRADIENT + _STEP
-    if not table.method.kernel_copies:
-        own = table.method(1.0).work(experiment.start.state) * 20 / _GRADIENT
-        return gradient * (3 if table.method.finds_its_steps else 1) + own
-    rows = experiment.plan.rows_in_a_step(table)
-    factored = side(rows, parameters)
-    across = parameters if factored < rows else min(parameters, 30 * math.isqrt(parameters))
-    return 8 * gradient + (2 * rows * factored * across + factored**3 / 3) / _PRODUCTS
+    cost = table.method.step_cost(experiment.plan.rows_in_a_step(table), experiment.model.params)
+    return cost.gradients * gradient + cost.large / _PRODUCTS + cost.small * 20 / _GRADIENT
 
 
 def scaled(experiment: Experiment, factor: float, last_only: bool = False) -> Experiment:

@@ -15,8 +15,6 @@ from pinntk.util import limits
 _CYCLES = 1.5  # across the domain
 _ROWS = {1: 256}  # of the equations, by dimension
 _MANY_ROWS, _EDGE_ROWS, _MOST_ROWS = 1024, 256, 4096
-_NETWORK = {"architecture": "siren", "omega": 4.0, "depth": 3, "scale_inputs": True}
-_TANH = {"architecture": "mlp", "omega": 30.0, "parameterization": "standard"}
 _NEWTON = {"optimizer": "gauss-newton", "steps": 100}
 _SOAP = {
     "optimizer": "soap",
@@ -43,10 +41,9 @@ def recipe(experiment: Experiment) -> Move:
         for term in study.terms.values()
         if term.periodic and set(study.fields) <= set(term.match or study.fields)
     ]
-    network = _NETWORK | {"periodic": list(dict.fromkeys([*study.network.periodic, *periodic]))}
     dimension, data = len(study.domain), data_terms(experiment)
     large = dimension > 2 or len(study.fields) > 1
-    found: dict[str, Any] = {"network": network | {"width": 24 if large else 20}}
+    found = study.networks.with_small_sine_networks(24 if large else 20, periodic)
     for term in problem.terms:
         inside = term.name in roles.interior
         rows = _ROWS.get(dimension, _MANY_ROWS) if inside else _EDGE_ROWS
@@ -83,23 +80,22 @@ def remedies(findings: Sequence[Json]) -> list[Move]:
 
 def usual(experiment: Experiment, error: float, overfitted: Sequence[str]) -> Iterator[Move]:
     """In the order in which they tend to help at this `error`."""
-    settings, network, lost = experiment.study.training, experiment.study.network, error > 0.1
+    settings, networks, lost = experiment.study.training, experiment.study.networks, error > 0.1
     denser = Move(_denser(experiment, overfitted), "The loss is far higher between the points.")
     yield from [denser] * (bool(overfitted) and not lost)
     halved = {f"{place}.steps": -(-table.steps // 2) for place, table in settings.stages.items()}
     if experiment.problem.box.time is not None:
         windows = {"training.windows": 4 * settings.windows}
         yield Move(halved | windows, "Each network has a shorter time to cover.")
-    sines = network.architecture == "siren"
-    if lost and sines:
-        yield Move({"network.omega": 4 * network.omega}, "Faster sines learn finer detail.")
+    faster = networks.with_faster_sines(4)
+    if lost and faster:
+        yield Move(faster, "Faster sines learn finer detail.")
     if lost and experiment.problem.box.time is not None:
         windows = {"training.windows": 16 * settings.windows}
         yield Move(halved | windows, "Each network has a far shorter time to cover.")
     yield from [denser] * (bool(overfitted) and lost)
-    wider = {"network.width": min(network.width * 3 // 2, limits.WIDTH)}
-    if sines:
-        smooth = {f"network.{key}": value for key, value in _TANH.items()}
+    wider = networks.with_more_width(1.5)
+    if smooth := networks.with_tanh_for_sines():
         yield Move(smooth, "Tanh units suit fronts and smooth slopes better than sines.")
     if not settings.adaptive:
         yield Move({"training.adaptive": True}, "Points go where the residual is large.")

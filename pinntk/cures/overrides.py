@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from pinntk.networks.network_set import is_network_key
 from pinntk.results.record import plain
 from pinntk.study.experiment import Experiment
 from pinntk.study.schema import Study
@@ -32,14 +33,14 @@ def permitted(overrides: Mapping[str, Any], experiment: Experiment) -> dict[str,
         if _SET_UP.fullmatch(key)
         and key not in fixed
         and not (redrawn and _REDRAWS.fullmatch(key))
-        and not (experiment.own_model is not None and key.startswith("network"))
+        and not (experiment.own_model is not None and is_network_key(key))
     }
 
 
 def between(original: Study, study: Study) -> dict[str, Any]:
     """The overrides that turn the one into the other."""
     tables: dict[str, tuple[Settings, Settings]] = {
-        "network": (original.network, study.network),
+        **{k: (old, study.networks.tables[k]) for k, old in original.networks.tables.items()},
         "training": (original.training, study.training),
     }
     tables |= {f"terms.{name}": (term, study.terms[name]) for name, term in original.terms.items()}

@@ -265,6 +265,6 @@ def _follows_on(experiment: Experiment) -> bool:
     settings = experiment.study.training
     last = list(settings.stages.values())[-1]
     steady = last.method.finds_its_steps or (last.decay == 1 and last.schedule != "cosine")
-    sought = not (settings.stated_rate or settings.method.finds_its_steps)
+    sought = settings.seeks_its_rate
     timed = last.warmup or last.adaptive or last.pseudo_time
     return bool(steady and not (sought or timed) and settings.windows == 1)

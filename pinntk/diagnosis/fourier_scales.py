@@ -12,7 +12,6 @@ from pinntk.study.snapshot import Snapshot
 from pinntk.util.deadline import check_deadline
 from pinntk.util.progress import track
 
-_KEY = "network.fourier_scales"
 _CYCLES = (0.5, 1.0, 2.0, 3.0, 5.0, 8.0, 13.0, 20.0)  # across the domain
 _NEAR, _GOOD = 1.5, 0.02  # a factor from the best error, and an error that is near in any case
 _SCREENED_ROWS, _ROWS_PER_MODE = 256, 4
@@ -39,8 +38,8 @@ def fourier_remedy(evidence: Evidence, rival: float) -> Remedy | None:
         check_deadline()
         trial = _trial(evidence, cycles, screen)
         screen = trial.screened
-        scale, stated = trial.overrides[_KEY][0], evidence.experiment.study.network.fourier_scales
-        tried += [trial] * (scale > max(stated, default=0))  # so that no remedy undoes another
+        if evidence.experiment.networks.raises_fourier_scales(trial.overrides):
+            tried.append(trial)  # so that no remedy undoes another
         if tried and _NEAR * tried[-1].error <= _GOOD:
             break
     long = evidence.snapshot.reach >= _SHORT
@@ -60,10 +59,8 @@ def _trial(evidence: Evidence, cycles: float, screen: bool) -> _Trial:
     """With the terms balanced."""
     experiment, terms = evidence.experiment, evidence.experiment.problem.terms
     box, stated = experiment.problem.box, {term.name: float(term.weight) for term in terms}
-    side = (
-        2.0 if experiment.study.network.scale_inputs else np.exp(np.log(box.high - box.low).mean())
-    )
-    overrides: dict[str, Any] = {_KEY: [float(f"{cycles / side:.2g}")]}
+    side = np.exp(np.log(box.high - box.low).mean())
+    overrides = experiment.networks.with_fourier_features(cycles, side)
     screen = screen and max(map(len, terms)) > 2 * _SCREENED_ROWS
     frozen = Snapshot.at_start(
         experiment.replace(overrides), _SCREENED_ROWS if screen else MOST_ROWS

@@ -118,7 +118,7 @@ class Pilot:
                 0, self.at.state, dataclasses.replace(self.at.objective, controls=())
             )
             run = Run(start, [Stage(stage.optimizer, stage.steps, {}, stage.step_controls)])
-            loop.train([run], [0, stage.steps], f"Pilot of {stage.optimizer.label}")
+            loop.advance([run], [0, stage.steps], f"Pilot of {stage.optimizer.label}")
             self._after[key] = Pilot(run.last, self.outputs) if run.outcome == "finished" else None
         return self._after[key]
 

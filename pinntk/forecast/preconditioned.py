@@ -97,7 +97,7 @@ def rivals(pilot: Pilot, ran: Stage, steps: int) -> dict[str, dict[str, Any]]:
 def _affordable(pilot: Pilot, optimizer: Optimizer, steps: int) -> bool:
     """Whether its own arithmetic in so many steps is small, or less than the gradients'."""
     rows, size = sum(map(len, pilot.at.objective.terms)), pilot.at.objective.kernel.model.size
-    own = steps * optimizer.work(pilot.at.state)
+    own = steps * optimizer.step_cost(rows, pilot.at.state[0]).small
     return steps >= _RIVAL_STEPS[0] and own <= max(_LITTLE_WORK, 12 * steps * rows * size)
 
 

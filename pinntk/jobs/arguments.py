@@ -10,6 +10,7 @@ from typing import Any
 
 from pinntk.errors import InputError
 from pinntk.networks.model import ignores_seed
+from pinntk.networks.network_set import is_network_key
 from pinntk.networks.trained import TrainedModel
 from pinntk.study.experiment import Experiment
 from pinntk.study.schema import Study
@@ -48,7 +49,7 @@ def warn_of_idle_engine(engine: str) -> None:
 
 def warn_of_idle_overrides(overrides: Mapping[str, Any], model: Any) -> None:
     for key in overrides:
-        if model is not None and key.partition(".")[0] == "network":
+        if model is not None and is_network_key(key):
             _log.warning("%s has no effect on your own model.", key)
 
 

@@ -31,8 +31,8 @@ _version = functools.cache(importlib.metadata.version)
 def header(experiment: Experiment, job: str) -> Record:
     """The part that every summary starts with, which is enough to run the job again."""
     study, problem = experiment.study, experiment.problem
-    unused = study.network.unused_keys()
-    notes = [f"network.{key} has no effect on this kind of network." for key in unused]
+    unused = study.networks.unused_keys
+    notes = [f"{key} has no effect on this kind of network." for key in unused]
     for table in study.training.stages.values():
         if table.method.finds_its_steps and (table.decay != 1 or table.learning_rate != "auto"):
             notes.append(f"{table.name} finds its own steps, without learning_rate or decay.")

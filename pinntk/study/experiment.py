@@ -18,6 +18,7 @@ from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.kernels.infinite import ENGINES, infinite_kernel
 from pinntk.kernels.priors import prior_kernel
 from pinntk.networks.model import Model, as_model, made
+from pinntk.networks.network_set import NetworkSet
 from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import require_finite
@@ -30,9 +31,8 @@ from pinntk.study.load import load_study
 from pinntk.study.schema import Study
 from pinntk.training.description import StageTable
 from pinntk.training.objective import Objective
-from pinntk.training.optimizers.gauss_newton import side
 from pinntk.training.plan import Plan
-from pinntk.training.refusals import require_sense
+from pinntk.training.refusals import require_room, require_sense
 from pinntk.training.run import Checkpoint
 from pinntk.util.devices import placed
 from pinntk.util.memory import require_memory
@@ -127,7 +127,7 @@ class Experiment:
         Random features draw their frequencies from the seed even at infinite width, and nonlinear
         terms are linearised about the initial network.
         """
-        random = self.study.kernel is not None or self.study.network.fourier_scales
+        random = self.study.kernel is not None or self.study.networks.limit_depends_on_seed
         return not random and self.problem.linear
 
     @functools.cached_property
@@ -141,7 +141,7 @@ class Experiment:
     def problem(self) -> Problem:
         """The problem at the points that are trained on, and at the present unknowns."""
         problem = self.reference.problem
-        require_sense(Plan(self.study.training, problem), self.study.network.periodic)
+        require_sense(Plan(self.study.training, problem), self.study.networks.periodic)
         if self.points or self.unknowns:
             _ = problem.held_out  # computed first, so that the copies below share the stated one
         if self.points:
@@ -162,7 +162,7 @@ class Experiment:
 
     @functools.cached_property
     def model(self) -> Model:
-        given = self.study.network if self.own_model is None else self.own_model
+        given = self.study.networks.description if self.own_model is None else self.own_model
         if isinstance(given, TrainedModel) and self.study.ansatz:  # which is then applied anew
             given = given.network
         return as_model(given, self.problem.box.bounds, len(self.study.fields), self.seed)
@@ -170,7 +170,7 @@ class Experiment:
     @functools.cached_property
     def built_in(self) -> BuiltIn:
         """The conditions that the model meets whatever its parameters."""
-        users, periodic = self.own_model is not None, bool(self.study.network.periodic)
+        users, periodic = self.own_model is not None, bool(self.study.networks.periodic)
         return BuiltIn(self.model, self.problem.region, users, periodic, bool(self.study.ansatz))
 
     @functools.cached_property
@@ -217,6 +217,11 @@ class Experiment:
         return self.reference.outputs
 
     @property
+    def networks(self) -> NetworkSet:
+        """The built-in networks in use: none, if the model is the user's own."""
+        return self.study.networks if self.own_model is None else NetworkSet({})
+
+    @property
     def has_network(self) -> bool:
         """Whether there is a finite network, and not a `[kernel]` table or a `stax` model alone."""
         if self.own_model is not None or "network" in self.study.model_fields_set:
@@ -250,7 +255,7 @@ class Experiment:
             raise NoKernelError(
                 "your own model has no infinite-width kernel, unless you give its stax twin"
             )
-        return self.study.network if self.stax is None else self.stax
+        return self.study.networks.description if self.stax is None else self.stax
 
     @functools.cached_property
     def finite_kernel(self) -> FiniteKernel:
@@ -266,7 +271,7 @@ class Experiment:
         return Checkpoint(0, (self.model.params, self.problem.unknowns), objective)
 
     def network_smoothness(self) -> Smoothness:
-        return network_smoothness(self.study.network.nonlinearity, "ntk")
+        return network_smoothness(self.study.networks.roughest_activation, "ntk")
 
     def roughness(self, strict: bool) -> str | None:
         """Why the network is too rough. Unless `strict`, a slope almost everywhere will do."""
@@ -284,7 +289,7 @@ class Experiment:
             return validity(self.base_kernel(), self.rows, assumed)
         except NoKernelError as error:
             if self.own_model is None and self.stax is None and self.study.kernel is None:
-                units = f"the NTK of a network of {self.study.network.nonlinearity} units"
+                units = f"the NTK of a network of {self.study.networks.roughest_activation} units"
                 smooth = dataclasses.replace(self.network_smoothness(), name=units)
                 return validity(smooth, self.rows, assumed)
             reason = f"Not guaranteed: {error}. A finite network's J Jᵀ is positive semi-definite."
@@ -310,13 +315,7 @@ class Experiment:
 
     def require_room_for(self, method: Any, table: StageTable, place: str) -> None:
         """Refuse an optimiser whose matrix would not fit in memory, on the rows of this stage."""
-        if copies := method.kernel_copies:
-            rows, parameters = self.plan.rows_in_a_step(table), self.model.size
-            require_memory(
-                copies * float_type().itemsize * side(rows, parameters) ** 2,
-                f"{place}.optimizer: {method.label} on {rows:,} rows and {parameters:,} parameters",
-                f"use at most {routes.dense_rows(copies):,} of either, as {place}.batch can",
-            )
+        require_room(method, self.plan.rows_in_a_step(table), self.model.size, place)
 
     def matrix(self, kernel: Kernel) -> Float[np.ndarray, "rows rows"]:
         """K, refused beforehand if assembling it would not fit in memory."""

@@ -6,16 +6,16 @@ import jax
 import numpy as np
 
 from pinntk.kernels.windows import WindowedKernel
-from pinntk.networks.windows import windowed
+from pinntk.networks.windows import join_windows
 from pinntk.study import digest
 from pinntk.study.experiment import Experiment
 from pinntk.study.initial_kernels import largest_rate
-from pinntk.training import loop, running
-from pinntk.training.checkpoints import Journal
+from pinntk.training import loop, trainer
+from pinntk.training.checkpoints import CheckpointFiles
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.plan import Plan
 from pinntk.training.run import Checkpoint, Run
-from pinntk.training.step_size import PILOT_STEPS
+from pinntk.training.step_size import PROBE_STEPS
 
 
 def stops_of(experiment: Experiment, steps: int | None = None) -> list[int]:
@@ -25,14 +25,14 @@ def stops_of(experiment: Experiment, steps: int | None = None) -> list[int]:
     return sorted({*loop.stops(steps, experiment.study.training.checkpoints), *ends})
 
 
-def lane(experiment: Experiment, stops: list[int]) -> running.Lane:
+def lane(experiment: Experiment, stops: list[int]) -> trainer.Trainer:
     experiment.require_room_to_train()
     journal = None
     if experiment.checkpoints:
-        journal = Journal(
+        journal = CheckpointFiles(
             experiment.checkpoints, digest.digest([digest.of_training(experiment), stops])[0]
         )
-    return running.Lane(
+    return trainer.Trainer(
         experiment.start,
         experiment.plan,
         lambda: (experiment.initial_gram, largest_rate(experiment)),
@@ -51,16 +51,16 @@ def _has_finite_slopes(experiment: Experiment) -> bool:
 def train(experiment: Experiment, stops: list[int] | None = None) -> Run:
     """By default the whole budget, measured at the ends of its stages alone."""
     stops = stops or sorted({0, *experiment.plan.ends})
-    return running.train([lane(experiment, stops)], stops)[0]
+    return trainer.train_together([lane(experiment, stops)], stops)[0]
 
 
 def sought_step(experiment: Experiment, largest: float) -> float:
     """The step of gradient descent, up to `largest`, at which a pilot run descends."""
     settings = experiment.study.training.model_copy(update={"learning_rate": "auto"})
     plan = Plan(settings, experiment.problem)
-    pilot = running.Lane(experiment.start, plan, lambda: (experiment.initial_gram, 1 / largest))
-    stops = sorted({0, min(settings.steps, PILOT_STEPS)})
-    return running.train([pilot], stops)[0].learning_rate or largest
+    pilot = trainer.Trainer(experiment.start, plan, lambda: (experiment.initial_gram, 1 / largest))
+    stops = sorted({0, min(settings.steps, PROBE_STEPS)})
+    return trainer.train_together([pilot], stops)[0].learning_rate or largest
 
 
 def spanning(experiment: Experiment, run: Run) -> Run:
@@ -75,16 +75,13 @@ def spanning(experiment: Experiment, run: Run) -> Run:
 
     def whole(step: int, state: Trainable) -> Trainable:
         ends = [length * (k + 1) for k in range(settings.windows)]
-        params = [states[end][0] if end < step else state[0] for end in ends]
-        params = params[::-1] if experiment.plan.backwards else params
-        return windowed(experiment.model, box.axis("t"), box.bounds["t"], params).params, state[1]
+        trained = [*(states[end][0] for end in ends[:-1] if end < step), state[0]]
+        joined = join_windows(
+            experiment.model, box.bounds, settings.windows, trained, experiment.plan.backwards
+        )
+        return joined.params, state[1]
 
-    model = windowed(
-        experiment.model,
-        box.axis("t"),
-        box.bounds["t"],
-        [experiment.model.params] * settings.windows,
-    )
+    model = join_windows(experiment.model, box.bounds, settings.windows)
     kernel = WindowedKernel(model, getattr(experiment.finite_kernel, "paths", ()))
     found, last = copy.copy(run), run.last
     found.states = [whole(*pair) for pair in states.items()]

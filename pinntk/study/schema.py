@@ -12,6 +12,7 @@ from pinntk.data.table import DataTable, Interpolated
 from pinntk.errors import InputError, suggestion
 from pinntk.kernels.description import Prior
 from pinntk.networks.description import Network
+from pinntk.networks.network_set import NetworkSet
 from pinntk.operators.columns import loosely
 from pinntk.problem.description import Definition, FormulaOrFunction, Solution, Term
 from pinntk.problem.shapes import Interval, ShapeTable
@@ -144,10 +145,12 @@ class Study(Settings):
         lengths = (min(len(f), limits.FORMULA_LENGTH) for f in formulas if isinstance(f, str))
         if sum(lengths) > limits.STUDY_FORMULAS:
             raise ValueError(f"its formulas have over {limits.STUDY_FORMULAS:,} characters in all")
-        if len(self.network.fourier_scales) * self.network.fourier_features > limits.WIDTH:
-            many = ValueError(f"over all scales, there may be at most {limits.WIDTH:,}")
-            raise fault_at(("network", "fourier_features"), many)
         return self
+
+    @property
+    def networks(self) -> NetworkSet:
+        """The study's built-in networks. All code above `networks/` reaches them here."""
+        return NetworkSet({"network": self.network})
 
     @pydantic.model_validator(mode="after")
     def _judges_its_own_fields(self) -> Self:

@@ -18,9 +18,8 @@ from pinntk.sweeps.compare import forecast
 from pinntk.sweeps.grid import Task, Work
 from pinntk.sweeps.judging import Judge
 from pinntk.sweeps.piloting import pilot_steps, with_pilot
-from pinntk.training import running
+from pinntk.training import trainer
 from pinntk.training.lanes import Lanes, shape_of
-from pinntk.training.optimizers.gauss_newton import side
 from pinntk.training.run import Run
 from pinntk.util.devices import on_cpu, repeating
 from pinntk.util.memory import device_budget, memory_budget
@@ -121,7 +120,7 @@ class Runner:
 def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
     first = group[0].experiment
     stops = sorted({0, pilot_steps(first)}) if group[0].judge else stops_of(first)
-    return running.train([lane(one.experiment, stops) for one in group], stops, lanes)
+    return trainer.train_together([lane(one.experiment, stops) for one in group], stops, lanes)
 
 
 def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
@@ -144,9 +143,9 @@ def _room(experiment: Experiment) -> tuple[int, int]:
         now = dataclasses.replace(objective, controls=stage.step_controls)
         # The leaves of a pull-back are what the forward pass keeps for the gradient.
         kept = jax.eval_shape(lambda at, o=now: jax.vjp(o.at(0).residuals, at)[1], state)
-        factored = side(experiment.plan.rows_in_a_step(table), model.size)
-        slots = table.method.parameter_copies + table.method.kernel_copies // 2 * factored
-        step = max(step, 3 * sum(leaf.size for leaf in jax.tree.leaves(kept)) + slots * model.size)
+        own = table.method.batch_bytes(experiment.plan.rows_in_a_step(table), model.size)
+        forward = sum(leaf.size for leaf in jax.tree.leaves(kept))
+        step = max(step, 3 * forward + own // float_type().itemsize)
     # The best run so far and the present one, and two kernels with their modes and cross blocks.
     held = 2 * settings.checkpoints * model.size + 8 * rows * (rows + len(experiment.solution_term))
     entry = float_type().itemsize

@@ -56,7 +56,7 @@ def forecast(stated: Experiment, shared: dict[str, Any]) -> tuple[Record, Judge]
         "reference": reference,
         "points": zlib.crc32(b"".join(np.asarray(t.points).tobytes() for t in problem.terms)),
         "listed_points": problem.held_out.tied,
-        "width": experiment.study.network.width if built_in else None,
+        "width": experiment.networks.width if built_in else None,
         "objection": f"{fault} The loss cannot see its kinks." if fault else None,
         "kernels": {
             name: _predicted(experiment.study.training, judge, kernel, start, initial)

@@ -40,7 +40,7 @@ _VALUES_ONLY: Any = {
     **dict.fromkeys(["title", "define", "domain", "exact", "unknowns", "sampling_seed"], True),
     **dict.fromkeys(["shapes", "region"], True),
     "terms": {"__all__": {"weight"}},
-    "network": {"w_std", "b_std", "omega", "alpha", "init", "parameterization", "fourier_scales"},
+    "network": True,  # compared by `NetworkSet.structure`
     "training": _STAGE_VALUES | {"then": {"__all__": _STAGE_VALUES}},
 }
 
@@ -247,7 +247,7 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
     memory = work.memory and in_bytes(work.memory)
     how = work.job, work.precision, work.engine, work.diagnose, memory, work.pilots
     content = identity.stated(study), how, model, work.stax
-    shape = study.model_dump(exclude=_VALUES_ONLY), len(study.network.fourier_scales), id(model)
+    shape = study.model_dump(exclude=_VALUES_ONLY), study.networks.structure, id(model)
     digest, reusable = identity.digest(content)
     # What a Python object will compute cannot be read from it, so such a run matches no other.
     return Task(

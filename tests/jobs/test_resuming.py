@@ -15,7 +15,7 @@ from pinntk.jobs import analyse, trials
 from pinntk.results import names
 from pinntk.results.record import Diagnosis
 from pinntk.training import loop
-from pinntk.training.checkpoints import Journal
+from pinntk.training.checkpoints import CheckpointFiles
 
 STUDY = {
     "domain": {"x": [0, 1]},
@@ -43,7 +43,7 @@ def interrupt(monkeypatch):
     """Runs a job, with Ctrl-C once a checkpoint has reached `step`."""
 
     def run(job, *arguments, step=150, **options):
-        save = Journal.save
+        save = CheckpointFiles.save
 
         def saving(self, attempt, run):
             save(self, attempt, run)
@@ -51,7 +51,7 @@ def interrupt(monkeypatch):
                 raise KeyboardInterrupt
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Journal, "save", saving)
+            patch.setattr(CheckpointFiles, "save", saving)
             job(*arguments, **options)
 
     return run

@@ -4,7 +4,6 @@ import numpy as np
 
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
 from pinntk.forecast.flow import removed, utmost
-from pinntk.util import limits
 
 _IN_USE = 0.4  # of the parameters, each with a mode that an optimiser can reach
 _OUTSIDE = 0.5  # of the loss
@@ -14,11 +13,7 @@ class Capacity(Rule):
     slow, hides = True, ("imbalance", "unmet-conditions", "spectral-bias", "causality")
 
     def check(self, evidence: Evidence) -> Finding | None:
-        modes, size, network = (
-            evidence.snapshot.modes,
-            evidence.experiment.model.size,
-            self.study.network,
-        )
+        modes, size = evidence.snapshot.modes, evidence.experiment.model.size
         residuals, longest = (
             evidence.now.linearised.residuals,
             utmost() / float(modes.rates[0] or 1),
@@ -33,11 +28,7 @@ class Capacity(Rule):
             return None
         words = f"The network's {size:,} parameters give its kernel only {used:.0f} modes, and "
         words += f"{share:.0%} of the loss lies outside them all, where no optimiser can reach."
-        wider = {
-            "network.width": min(max(4 * network.width, 24), limits.WIDTH),
-            "network.depth": max(network.depth, 2),
-        }
-        remedy = Remedy(
-            wider if evidence.experiment.own_model is None else {}, advice="Widen the network."
-        )
+        networks = evidence.experiment.networks
+        larger = networks.with_more_width(4, least=24) | networks.with_least_depth(2)
+        remedy = Remedy(larger, advice="Widen the network.")
         return self.finding(words, remedy, modes=used, parameters=size, share_outside=share)

@@ -59,7 +59,7 @@ class Precision(Rule):
             and method.finds_its_steps
             and evidence.snapshot.reach * epsilon > 0.005
         )
-        if not (method.kernel_copies or evidence.snapshot.status == "stalled" or spent):
+        if not (method.has_curvature_matrix() or evidence.snapshot.status == "stalled" or spent):
             return None
         loss = modes.components(evidence.now.linearised.residuals) ** 2
         floor = epsilon * modes.rates[0]

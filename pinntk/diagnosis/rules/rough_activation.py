@@ -14,7 +14,7 @@ class RoughActivation(Rule):
                 experiment.roughness(evidence.failing),
                 experiment.network_smoothness().order,
             )
-            tanh = Remedy({"network.activation": "tanh"})
+            tanh = Remedy(experiment.networks.with_activation("tanh"))
             return self.finding(words, tanh, order=order, smoothness=smooth) if words else None
         if (
             evidence.failing

@@ -5,7 +5,6 @@ import numpy as np
 from pinntk.diagnosis.fourier_scales import fourier_remedy
 from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton, place_of
 from pinntk.forecast.flow import utmost
-from pinntk.util import limits
 
 _MOST = 0.5
 _WAVY = 1.4  # cycles across the domain
@@ -39,8 +38,7 @@ def _remedy(evidence: Evidence) -> Remedy:
     if experiment.own_model is None and (found := fourier_remedy(evidence, solved)):
         return found
     if evidence.snapshot.status == "stalled":  # so more steps would change nothing
-        wider = {"network.width": min(2 * experiment.study.network.width, limits.WIDTH)}
-        return Remedy(wider if experiment.own_model is None else {}, advice="Widen the network.")
+        return Remedy(experiment.networks.with_more_width(2), advice="Widen the network.")
     place, table, *_ = evidence.snapshot.latest
     more = Remedy({f"{place}.steps": 4 * table.steps}, evidence.error_as_is)
     return Remedy(second, solved) if second else more

@@ -17,20 +17,15 @@ class Units(Rule):
     hides = ("imbalance", "unmet-conditions", "spectral-bias")  # in bad units they cannot be judged
 
     def check(self, evidence: Evidence) -> Finding | None:
-        experiment, network, sizes = (
-            evidence.experiment,
-            evidence.experiment.study.network,
-            _sizes(evidence),
-        )
+        experiment = evidence.experiment
+        sizes = _sizes(evidence.now)
         box, rescaled = (
             experiment.problem.box,
             {f"ansatz.{f}": f"{s:.1g}*net" for f, s in sizes.items()},
         )
         far = max(np.abs([box.low, box.high]).max(), 1 / (box.high - box.low).min()) > _FAR / 3
-        # Fourier scales are in cycles per unit of input, and would change their meaning.
-        free = not (network.scale_inputs or network.fourier_scales) and experiment.own_model is None
-        inputs = {"network.scale_inputs": True} if free else {}
-        if not (sizes or (far and free)):
+        inputs = experiment.networks.with_scaled_inputs()
+        if not (sizes or (far and inputs)):
             return None
         rates = evidence.now.linearised.term_rates(evidence.snapshot.weights)
         alive = [rate for rate in rates.values() if rate > 0] or [1.0]
