@@ -61,22 +61,29 @@ def analysis():
 def estimates():
     with computing():
         experiment = _experiment(LINE)
-        probes = Snapshot.at_start(experiment).accuracy.posed.probes.thinned(20)
+        system = Snapshot.at_start(experiment).accuracy.formulation.system.thinned(20)
         for found in (
-            fourier_gp.by_process(probes),
-            gauss_newton.by_tangent(probes, experiment.finite_kernel),
+            fourier_gp.by_process(system),
+            gauss_newton.by_tangent(system, experiment.finite_kernel),
         ):
             assert np.isfinite(found.total).all()
-        assert not face_constraints.is_piecewise_linear(experiment.model, probes.bounds)
-        assert not face_constraints.guarantees(experiment.model, experiment.problem.region)
+        assert not face_constraints.is_piecewise_linear(experiment.model, system.bounds)
+        assert not face_constraints.find_face_constraints(
+            experiment.model, experiment.problem.region
+        )
         even = (lambda p, x: p @ jnp.cos(x * np.arange(12.0))), jnp.ones(12)
         terms = {"pde": {"equation": "u_xx = 1", "points": 4}}
         study = pinntk.load_study({"domain": {"x": [-1, 1]}, "terms": terms})
         assert (
-            Snapshot.at_start(Experiment(study, own_model=even)).accuracy.posed.norm.forbidden
+            Snapshot.at_start(Experiment(study, own_model=even)).accuracy.formulation.norm.forbidden
             is not None
         )
-        assert next(Snapshot.at_start(_experiment(WAVE)).accuracy.ladder.levels()).worst < 1
+        assert (
+            next(
+                Snapshot.at_start(_experiment(WAVE)).accuracy.spline_solver.levels()
+            ).largest_residual
+            < 1
+        )
 
 
 def training():

@@ -162,7 +162,7 @@ class Bench:
         if run.outcome != "finished":
             return found
         accuracy = assessment.accuracy
-        if not accuracy.ladder.ignores_the_network:  # so that it starts anew in each trial
+        if not accuracy.spline_solver.ignores_the_network:  # so that it starts anew in each trial
             limit = time.monotonic() + min(self.estimating, seconds_left())
             with contextlib.suppress(OutOfTime), until(limit):
                 _ = accuracy.estimate, assessment.fault

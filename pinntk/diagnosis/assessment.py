@@ -69,19 +69,19 @@ class Assessment:
     @cached_property
     def fault(self) -> str | None:
         """Why the problem has no one useful solution, if it has none."""
-        posedness = self.accuracy.posedness
-        if posedness.constants is not None:
+        well_posedness = self.accuracy.well_posedness
+        if well_posedness.constants is not None:
             return _CONSTANT
-        if posedness.contradictory:
+        if well_posedness.contradictory:
             return _CONTRADICTION
-        return _MANY if posedness.freedom else None
+        return _MANY if well_posedness.null_space else None
 
     @cached_property
     def faulty_fields(self) -> np.ndarray:
         """The mask of the fields that have no one solution. Many solutions may spare some."""
         if self.fault in (_CONSTANT, _CONTRADICTION):
             return np.ones(len(self.accuracy.fields), bool)
-        return self.accuracy.posedness.undetermined
+        return self.accuracy.well_posedness.undetermined
 
     @property
     def round_off(self) -> tuple[str | None, float] | None:
@@ -218,7 +218,7 @@ class Assessment:
         estimate = self.accuracy.estimate
         if estimate.margins is None:
             return np.zeros(len(self.accuracy.fields), bool)
-        return estimate.scatter > _NOISY * estimate.margins
+        return estimate.noise_std > _NOISY * estimate.margins
 
     @cached_property
     def score(self) -> float:

@@ -9,7 +9,7 @@ from pinntk.diagnosis.assessment import Assessment
 from pinntk.error.accuracy import Accuracy
 from pinntk.error.fourier_gp import frequency_profile
 from pinntk.error.residuals import FEWEST_ROWS
-from pinntk.error.wellposedness import Posedness
+from pinntk.error.wellposedness import WellPosedness
 from pinntk.results.record import Finding
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
@@ -48,8 +48,8 @@ class Evidence:
         return self.assessment.accuracy
 
     @property
-    def posed(self) -> Posedness:
-        return self.accuracy.posedness
+    def posed(self) -> WellPosedness:
+        return self.accuracy.well_posedness
 
     @property
     def left(self) -> int:
@@ -141,7 +141,7 @@ class Evidence:
         spans = np.minimum(
             (times - times.min()) / (np.ptp(times) or 1) * _SPANS, _SPANS - 1
         ).astype(int)
-        parts = accuracy.estimate.total, accuracy.posed.norm.visible(accuracy.best)
+        parts = accuracy.estimate.total, accuracy.formulation.norm.visible(accuracy.best)
         squares = [
             accuracy.field_weights**2 @ part.reshape(accuracy.fields.shape) ** 2 for part in parts
         ]
@@ -164,10 +164,10 @@ class Evidence:
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
         """What the findings' pictures show."""
-        accuracy, at = self.accuracy, self.accuracy.posed.probes.blocks[self.largest_term]
+        accuracy, at = self.accuracy, self.accuracy.formulation.system.blocks[self.largest_term]
         points, residuals = (
-            np.asarray(accuracy.posed.probes.rows.atoms.points)[at],
-            accuracy.posed.probes.residuals[at],
+            np.asarray(accuracy.formulation.system.rows.atoms.points)[at],
+            accuracy.formulation.system.residuals[at],
         )
         # A system has a row for each equation at a point, and the largest of them is shown.
         order = np.argsort(-np.abs(residuals), kind="stable")
@@ -175,18 +175,24 @@ class Evidence:
         points, residuals, sides = (
             points[shown],
             residuals[shown],
-            np.ptp(accuracy.posed.probes.bounds, 1),
+            np.ptp(accuracy.formulation.system.bounds, 1),
         )
         loss = self.snapshot.modes.components(self.now.linearised.residuals) ** 2
-        freedom, clash = self.posed.freedom, self.posed.clash
+        null_space, incompatibility = self.posed.null_space, self.posed.incompatibility
         more = (
-            {"undetermined": freedom.changes[:, 0].reshape(accuracy.fields.shape)}
-            if freedom
+            {"undetermined": null_space.changes[:, 0].reshape(accuracy.fields.shape)}
+            if null_space
             else {}
         )
-        more |= {"clash": np.column_stack([clash.points, clash.left])} if clash else {}
+        more |= (
+            {"clash": np.column_stack([incompatibility.points, incompatibility.left])}
+            if incompatibility
+            else {}
+        )
         more |= {"error_by_time": self.by_time} if "t" in self.experiment.study.domain else {}
-        shown = ~accuracy.posed.support.on_wall  # the others' errors are not at the test points
+        shown = (
+            ~accuracy.formulation.support.on_wall
+        )  # the others' errors are not at the test points
         return more | {
             "held_out_residual": np.column_stack([points, residuals]),
             "residual_by_frequency": frequency_profile(points, residuals, sides),

@@ -7,7 +7,7 @@ from pinntk.error.accuracy import Accuracy
 
 def field_note(accuracy: Accuracy, field: int) -> str | None:
     """What a reader of this field's error should know, if anything."""
-    name, posed, said = accuracy.network.problem.fields[field], accuracy.posed, []
+    name, posed, said = accuracy.network.problem.fields[field], accuracy.formulation, []
     counts = posed.support.counts[field]
     if posed.undetermined[0][field]:
         return None if accuracy.judged[field] else f"The terms do not determine {name}."

@@ -70,8 +70,10 @@ def _by_field(assessment: Assessment) -> dict[str, dict[str, Any]]:
         if assessment.is_broken:
             continue
         accuracy = assessment.accuracy
-        absolute = accuracy.posed.norm.sizes(accuracy.estimate.total)[k]
-        found[name]["absolute_error"] = absolute if accuracy.posed.norm.counts[k].any() else None
+        absolute = accuracy.formulation.norm.sizes(accuracy.estimate.total)[k]
+        found[name]["absolute_error"] = (
+            absolute if accuracy.formulation.norm.counts[k].any() else None
+        )
         found[name]["note"] = field_note(accuracy, k)
         if assessment.steps_ahead:
             found[name]["forecast_error"] = assessment.field_errors[k]

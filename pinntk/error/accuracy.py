@@ -10,16 +10,16 @@ from jaxtyping import Bool, Float
 
 from pinntk.error.approximation import Approximation
 from pinntk.error.constant_solution import loss_at, zero_solves
-from pinntk.error.estimate import estimate, ladder_for, ladder_key
+from pinntk.error.estimate import estimate, spline_key, spline_solver_for
 from pinntk.error.formulation import Formulation
 from pinntk.error.fourier_gp import by_process
 from pinntk.error.held_out import formulate, linearised
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.residuals import ErrorEstimate
 from pinntk.error.scale import Scale, scale_of
-from pinntk.error.splines.refinement import Ladder
+from pinntk.error.splines.refinement import SplineSolver
 from pinntk.error.units import Balance
-from pinntk.error.wellposedness import Posedness
+from pinntk.error.wellposedness import WellPosedness
 from pinntk.networks.model import Model
 from pinntk.operators.indices import order
 from pinntk.problem.singularities import Feature
@@ -53,33 +53,35 @@ class Accuracy:
         return self.network.fields
 
     @functools.cached_property
-    def posed(self) -> Formulation:
+    def formulation(self) -> Formulation:
         """The problem that the network is judged on."""
         return formulate(self.continuous, self.spikes)
 
     @functools.cached_property
-    def posedness(self) -> Posedness:
-        return Posedness(self.posed, self.judged, lambda: self.ladder, self.trained)
+    def well_posedness(self) -> WellPosedness:
+        return WellPosedness(
+            self.formulation, self.judged, lambda: self.spline_solver, self.trained
+        )
 
     @functools.cached_property
-    def ladder(self) -> Ladder:
+    def spline_solver(self) -> SplineSolver:
         """The solutions of the problem on ever finer splines."""
-        return ladder_for(self.posed)
+        return spline_solver_for(self.formulation)
 
     def share_solution(self) -> None:
         """Lets other networks be judged by the splines that have converged from this one."""
         if self.estimate.method == "splines":
-            self.network.reference.solutions.keep(ladder_key(self.posed), self.ladder)
+            self.network.reference.solutions.keep(spline_key(self.formulation), self.spline_solver)
 
     @functools.cached_property
     def estimate(self) -> ErrorEstimate:
         """The estimated error at the test points, in the fields' own units."""
-        found = estimate(self.posed, self.continuous.kernel, lambda: self.ladder)
+        found = estimate(self.formulation, self.continuous.kernel, lambda: self.spline_solver)
         if found.confirmed and self._is_unchecked:
             found = found.unconfirmed(len(self.fields))
         if self.continuous is self.network:
             return found
-        jumps = self.posed.norm.visible(self.fields - self.continuous.fields)
+        jumps = self.formulation.norm.visible(self.fields - self.continuous.fields)
         return dataclasses.replace(found, total=found.total + jumps.ravel())
 
     @property
@@ -92,15 +94,15 @@ class Accuracy:
 
     def loss_at(self, constants: np.ndarray | float) -> float:
         """The loss of fields that are these constants, or NaN if the model cannot be them."""
-        return loss_at(self.posed, constants)
+        return loss_at(self.formulation, constants)
 
     @functools.cached_property
     def errors_by_term(self) -> dict[str, float]:
         """The part of the judged fields' error that each term's residual causes, to first order."""
         parts = self.estimate.by_term
         if not parts:
-            found = self.posed.norm.of(by_process(self.posed.dimensionless))
-            parts = found.in_units(self.posed.units.fields).by_term
+            found = self.formulation.norm.of(by_process(self.formulation.dimensionless))
+            parts = found.in_units(self.formulation.units.fields).by_term
         weights = self.field_weights[:, None]
         return {
             name: float(np.linalg.norm(weights * part.reshape(self.fields.shape)))
@@ -122,11 +124,11 @@ class Accuracy:
     @functools.cached_property
     def best(self) -> Float[np.ndarray, "fields points"]:
         """The best estimate of the true solution. If that is zero, no error is relative to it."""
-        on_wall = self.posed.support.on_wall[:, None]
-        network = np.where(on_wall, self.posed.fields, self.fields)
+        on_wall = self.formulation.support.on_wall[:, None]
+        network = np.where(on_wall, self.formulation.fields, self.fields)
         best = network - self.estimate.total.reshape(network.shape)
         small = np.linalg.norm(best) < _NEARLY_ZERO * np.linalg.norm(network)
-        return np.zeros_like(best) if small and zero_solves(self.posed) else best
+        return np.zeros_like(best) if small and zero_solves(self.formulation) else best
 
     @functools.cached_property
     def scale(self) -> Scale:
@@ -134,16 +136,16 @@ class Accuracy:
 
         def balance(zero: np.ndarray) -> Balance:
             if self.network.problem.linear:
-                return Balance.of(self.posed.probes)
+                return Balance.of(self.formulation.system)
             about = jax.tree_util.Partial(_masked, self.network.model, placed(1.0 - zero))
             return Balance.of(linearised(self.network, about))
 
-        return scale_of(self.best, self.estimate, self.posed.norm, balance)
+        return scale_of(self.best, self.estimate, self.formulation.norm, balance)
 
     @functools.cached_property
     def field_errors(self) -> np.ndarray:
         """Each field's estimated relative L2 error, or NaN if it has no size."""
-        errors = np.maximum(self.estimate.sizes(len(self.fields)), self.estimate.scatter)
+        errors = np.maximum(self.estimate.sizes(len(self.fields)), self.estimate.noise_std)
         return _relative(errors, self.scale.sizes)
 
     @property
@@ -158,8 +160,8 @@ class Accuracy:
     def error(self) -> float:
         """The estimated relative L2 error of the judged fields in one norm."""
         errors = self.estimate.sizes(len(self.fields))
-        scatter = np.broadcast_to(self.estimate.scatter, errors.shape)
-        error = max(np.linalg.norm(errors[self.judged]), np.linalg.norm(scatter[self.judged]))
+        noise_std = np.broadcast_to(self.estimate.noise_std, errors.shape)
+        error = max(np.linalg.norm(errors[self.judged]), np.linalg.norm(noise_std[self.judged]))
         return float(error / (self.scale.size_of(self.judged) or np.nan))
 
     def worst(self, field_errors: np.ndarray) -> float:
@@ -177,17 +179,19 @@ class Accuracy:
 
     def _distances_after(self, move: np.ndarray) -> np.ndarray:
         errors = self.estimate.total.reshape(self.fields.shape)[:, self.forecast_points]
-        moves = np.where(self.posed.support.on_wall[:, None], 0, np.reshape(move, errors.shape))
+        moves = np.where(
+            self.formulation.support.on_wall[:, None], 0, np.reshape(move, errors.shape)
+        )
         return np.linalg.norm(self._forecast_norm.visible(errors + moves), axis=1)
 
     @functools.cached_property
     def _forecast_norm(self) -> ErrorNorm:
-        return self.posed.norm.on(self.posed.norm.support.take(self.forecast_points))
+        return self.formulation.norm.on(self.formulation.norm.support.take(self.forecast_points))
 
     @functools.cached_property
     def _forecast_scale(self) -> Scale:
         norm = self._forecast_norm
-        shares = norm.counts.sum(axis=1) / np.maximum(self.posed.norm.counts.sum(axis=1), 1)
+        shares = norm.counts.sum(axis=1) / np.maximum(self.formulation.norm.counts.sum(axis=1), 1)
         own = np.linalg.norm(norm.visible(self.best[:, self.forecast_points]), axis=1)
         return dataclasses.replace(
             self.scale, own=own, implied=self.scale.implied * np.sqrt(shares)

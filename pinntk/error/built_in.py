@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 
-from pinntk.error.face_constraints import Guarantee, guarantees
+from pinntk.error.face_constraints import FaceConstraint, find_face_constraints
 from pinntk.error.hard_constraints import HardConstraints
 from pinntk.geometry.region import Region
 from pinntk.networks.model import Model
@@ -24,11 +24,11 @@ class BuiltIn:
     ansatz: bool
 
     @functools.cached_property
-    def guarantees(self) -> tuple[Guarantee, ...]:
+    def face_constraints(self) -> tuple[FaceConstraint, ...]:
         """The faces on which a field is fixed, and the axes along which it is periodic."""
         if not (self.users or self.periodic):
             return ()
-        return tuple(guarantees(self.model, self.region))
+        return tuple(find_face_constraints(self.model, self.region))
 
     @functools.cached_property
     def search(self) -> HardConstraints:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.legendre import fits_of
-from pinntk.error.residuals import FEWEST_ROWS, Probes
+from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
 from pinntk.operators import indices as multi
 
 _MET = 2e-3  # of the right sides
@@ -22,7 +22,7 @@ _THIN = 0.02  # the highest derivatives' share of a row, below which they make a
 
 
 @dataclasses.dataclass(frozen=True)
-class Clash:
+class Incompatibility:
     """The `share` of the right sides that is left, and its parts by term and by row."""
 
     share: float
@@ -32,44 +32,44 @@ class Clash:
     blocks: dict[str, slice]
 
 
-def clash(probes: Probes) -> Clash | None:
+def find_incompatibility(system: LinearisedSystem) -> Incompatibility | None:
     # A fine basis can hide a clash in a corner between the rows, so a coarse pair is tried too.
     counts = {1: (12, 24, 64), 2: (48, 120, 560), 3: (48, 120, 560)}.get(
-        len(probes.bounds), (120, 560)
+        len(system.bounds), (120, 560)
     )
-    probes, coarse = probes.fitting(5 * counts[-1]), None
-    points = np.asarray(probes.rows.atoms.points, np.float64)[: len(probes.rows)]
-    for fine in fits_of(probes, counts):
+    system, coarse = system.fitting(5 * counts[-1]), None
+    points = np.asarray(system.rows.atoms.points, np.float64)[: len(system.rows)]
+    for fine in fits_of(system, counts):
         if fine.share < _MET:
             return None
         change = np.linalg.norm(fine.left - coarse.left) if coarse else np.inf
         settled = change < _CHANGE * np.linalg.norm(fine.left)
-        if settled and _smooth_share(probes, points, fine.left) >= _SMOOTH:
+        if settled and _smooth_share(system, points, fine.left) >= _SMOOTH:
             break
         coarse = fine
     else:
         return None
     squares = fine.left**2 / (fine.left @ fine.left)
-    by_term = {name: float(squares[at].sum()) for name, at in probes.blocks.items()}
-    return Clash(fine.share, by_term, points, fine.left, dict(probes.blocks))
+    by_term = {name: float(squares[at].sum()) for name, at in system.blocks.items()}
+    return Incompatibility(fine.share, by_term, points, fine.left, dict(system.blocks))
 
 
-def has_a_thin_layer(probes: Probes) -> bool:
+def has_a_thin_layer(system: LinearisedSystem) -> bool:
     """Whether an equation's highest derivatives hardly count on the scale of the domain."""
-    indices = np.array(probes.rows.atoms.indices)
-    sizes = np.abs(np.asarray(probes.rows.atoms.coefficients, np.float64)).sum(axis=1)
-    sizes = sizes * np.prod((8 / np.ptp(probes.bounds, axis=1)) ** indices, axis=1)
+    indices = np.array(system.rows.atoms.indices)
+    sizes = np.abs(np.asarray(system.rows.atoms.coefficients, np.float64)).sum(axis=1)
+    sizes = sizes * np.prod((8 / np.ptp(system.bounds, axis=1)) ** indices, axis=1)
     orders = np.where(sizes > 0, indices.sum(axis=1), -1)
     highest = (sizes * (orders == orders.max(axis=1, keepdims=True))).sum(axis=1)
     return bool(np.mean(highest < _THIN * sizes.sum(axis=1)) > 0.1)
 
 
-def _smooth_share(probes: Probes, points: np.ndarray, left: np.ndarray) -> float:
+def _smooth_share(system: LinearisedSystem, points: np.ndarray, left: np.ndarray) -> float:
     """Each equation of each term on each face is fitted apart."""
-    unit = 2 * (points - probes.bounds[:, 0]) / np.ptp(probes.bounds, axis=1) - 1
-    used = np.asarray(probes.rows.atoms.coefficients)[: len(left)].reshape(len(left), -1) != 0
+    unit = 2 * (points - system.bounds[:, 0]) / np.ptp(system.bounds, axis=1) - 1
+    used = np.asarray(system.rows.atoms.coefficients)[: len(left)].reshape(len(left), -1) != 0
     terms = np.repeat(
-        np.arange(len(probes.blocks)), [a.stop - a.start for a in probes.blocks.values()]
+        np.arange(len(system.blocks)), [a.stop - a.start for a in system.blocks.values()]
     )
     kinds = np.column_stack([terms, np.trunc(unit * (1 + 1e-6)), used])
     groups, held = np.unique(kinds, axis=0, return_inverse=True)[1], 0.0
@@ -81,7 +81,7 @@ def _smooth_share(probes: Probes, points: np.ndarray, left: np.ndarray) -> float
             lowest = powers[varying][np.argsort(powers[varying].sum(axis=1))][: len(y) // 5]
             table = np.prod(x[:, None] ** lowest, axis=2)
             y = table @ np.linalg.lstsq(table, y)[0]
-        elif list(probes.blocks)[terms[groups == group][0]] in probes.tied and len(y) > 2:
+        elif list(system.blocks)[terms[groups == group][0]] in system.data_terms and len(y) > 2:
             y = 0 * y  # a few measurements may just be noisy
         held += y @ y
     return held / (left @ left)

@@ -15,15 +15,15 @@ from pinntk.util.precision import float_type
 _FLAT = 0.02  # a field's standard deviation, and its distance from a constant, against its size
 
 
-def loss_at(posed: Formulation, constants: np.ndarray | float) -> float:
+def loss_at(formulation: Formulation, constants: np.ndarray | float) -> float:
     """The loss of fields that are these constants, or NaN if the model cannot be them."""
-    network, problem = posed.network, posed.problem
-    if posed.built_in.ansatz:
+    network, problem = formulation.network, formulation.problem
+    if formulation.built_in.ansatz:
         offsets = network.reference.solution_term.linearise()[1]
         if np.any(constants) or np.any(offsets):
             return np.nan
-    if posed.built_in.users and "" in posed.probes.blocks:
-        fixed = np.abs(posed.probes.targets[posed.probes.blocks[""]]).max()
+    if formulation.built_in.users and "" in formulation.system.blocks:
+        fixed = np.abs(formulation.system.targets[formulation.system.blocks[""]]).max()
         if fixed > 1e-5 * np.abs(network.fields).max():  # a hard constraint is not zero
             return np.nan
     fields = constants + np.zeros(len(problem.fields))
@@ -31,46 +31,50 @@ def loss_at(posed: Formulation, constants: np.ndarray | float) -> float:
     return sum(term_losses(problem.terms, np.concatenate(residuals)).values())
 
 
-def zero_solves(posed: Formulation) -> bool:
+def zero_solves(formulation: Formulation) -> bool:
     """Whether fields of zero meet every term, and no narrow source hides between the points."""
-    return not posed.spikes and np.isfinite(loss_at(posed, 0)) and is_homogeneous(posed.problem)
+    return (
+        not formulation.spikes
+        and np.isfinite(loss_at(formulation, 0))
+        and is_homogeneous(formulation.problem)
+    )
 
 
-def constant_solution(posed: Formulation) -> np.ndarray | None:
+def constant_solution(formulation: Formulation) -> np.ndarray | None:
     """Zeros if they solve the problem, or else the constant solution that the network is at.
 
     A nonlinear equation has constant solutions other than zero, which attract training. One that
     evolves from complete conditions has only one solution, and a constant that a condition or data
     state is the one that was asked for. Neither is a fault.
     """
-    if zero_solves(posed):
-        return np.zeros(len(posed.fields))
-    if posed.problem.linear or posed.spikes or _states_a_value(posed):
+    if zero_solves(formulation):
+        return np.zeros(len(formulation.fields))
+    if formulation.problem.linear or formulation.spikes or _states_a_value(formulation):
         return None
-    constants = _constants_near(posed.network)
-    if constants is None or posed.starts or ends(posed):
+    constants = _constants_near(formulation.network)
+    if constants is None or formulation.starts or ends(formulation):
         return None
-    return constants if np.isfinite(loss_at(posed, constants)) else None
+    return constants if np.isfinite(loss_at(formulation, constants)) else None
 
 
-def _states_a_value(posed: Formulation) -> bool:
+def _states_a_value(formulation: Formulation) -> bool:
     """Whether a condition or a term of data gives a field a value other than zero."""
-    roles, terms = posed.roles, posed.problem.terms
+    roles, terms = formulation.roles, formulation.problem.terms
     stating = [
         t for t in terms if not t.paired and t.name not in roles.equations + roles.constraints
     ]
-    zeros = np.zeros(len(posed.fields))
+    zeros = np.zeros(len(formulation.fields))
     return bool(stating) and any(
-        r.any() for r in of_constants(stating, posed.problem.unknowns, zeros)
+        r.any() for r in of_constants(stating, formulation.problem.unknowns, zeros)
     )
 
 
-def ends(posed: Formulation) -> bool:
+def ends(formulation: Formulation) -> bool:
     """Whether the problem evolves backwards, from terminal conditions that are all there."""
-    problem, roles = posed.problem, posed.roles
+    problem, roles = formulation.problem, formulation.roles
     if problem.box.time is None or problem.unknowns or roles.data or roles.at_end(high=False):
         return False
-    return runs_backwards(roles) and not posed.missing_at_start
+    return runs_backwards(roles) and not formulation.missing_at_start
 
 
 def _constants_near(network: Approximation) -> np.ndarray | None:

@@ -18,7 +18,7 @@ _POINTS, _MOST_POINTS = {1: 4, 2: 96, 3: 96}, 512  # on a face, by the number of
 _STEP = 1e-3  # of an axis, for finite differences
 
 
-class Guarantee(NamedTuple):
+class FaceConstraint(NamedTuple):
     """A field is fixed at the low (0) or high (1) `end` of an axis, or else periodic along it."""
 
     field: int
@@ -26,7 +26,7 @@ class Guarantee(NamedTuple):
     end: int | None
 
 
-def guarantees(model: Model, region: Region) -> list[Guarantee]:
+def find_face_constraints(model: Model, region: Region) -> list[FaceConstraint]:
     """The faces on which a field's value is fixed, and the axes along which it is periodic."""
     moved, found = perturbed(model, np.random.default_rng(0)), []
     inside = [np.asarray(values_of(m, _inside(region))) for m in (model, moved)]
@@ -38,12 +38,12 @@ def guarantees(model: Model, region: Region) -> list[Guarantee]:
         now, later = (np.array([values_of(m, face) for face in faces]) for m in (model, moved))
         for field in map(int, movable):
             fixed = np.abs(now - later)[:, :, field].max(axis=1) <= slack[field]
-            found += [Guarantee(field, axis, int(end)) for end in np.flatnonzero(fixed)]
+            found += [FaceConstraint(field, axis, int(end)) for end in np.flatnonzero(fixed)]
             matches = np.abs(later[0] - later[1])[:, field].max() <= slack[field]
             # A saturated network matches at both ends too, but only by being flat.
             varies = np.abs(later[0] - inside[1])[:, field].max() > slack[field]
             if matches and varies and not fixed.any() and _slopes_match(moved, region, axis, field):
-                found.append(Guarantee(field, axis, None))
+                found.append(FaceConstraint(field, axis, None))
     return found
 
 
@@ -63,7 +63,7 @@ def _slopes_match(model: Model, region: Region, axis: int, field: int) -> bool:
 
 
 def built_in_conditions(
-    model: Model, region: Region, known: Sequence[Guarantee], order: int, unknowns: int
+    model: Model, region: Region, known: Sequence[FaceConstraint], order: int, unknowns: int
 ) -> tuple[Functionals, Float[np.ndarray, " rows"]] | None:
     """Rows L and values y with L u = y for any parameters.
 

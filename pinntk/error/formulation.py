@@ -13,11 +13,11 @@ from pinntk.error.built_in import BuiltIn
 from pinntk.error.consistency import has_a_thin_layer
 from pinntk.error.free_levels import FreeLevels, free_levels
 from pinntk.error.hard_constraints import HardConstraint
-from pinntk.error.identifiability import Freedom, undetermined, weakest_change
+from pinntk.error.identifiability import NullSpace, undetermined, weakest_change
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.reachability import forbidden
-from pinntk.error.residuals import Probes
-from pinntk.error.splines.discretisation import Posing
+from pinntk.error.residuals import LinearisedSystem
+from pinntk.error.splines.discretisation import SplineProblem
 from pinntk.error.units import Units, dimensionless, units_of
 from pinntk.geometry.box import Face
 from pinntk.operators.indices import from_axes
@@ -52,7 +52,7 @@ class Formulation:
 
     network: Approximation
     spikes: Sequence[Feature]
-    stated: Probes
+    stated: LinearisedSystem
     met: np.ndarray
     support: Support
     fields: np.ndarray
@@ -71,24 +71,24 @@ class Formulation:
         return self.network.built_in
 
     @functools.cached_property
-    def probes(self) -> Probes:
+    def system(self) -> LinearisedSystem:
         """The terms and the hard constraints, in the study's own units."""
-        probes, search = self.stated, self.built_in.search
+        system, search = self.stated, self.built_in.search
         for constraint in self.constraints:
             points = search.points(constraint.wall)
             held, rule = search.rule(constraint, points)
             term = LossTerm(placed(points[held]), jax.tree.map(placed, rule), placed(1.0), "")
             rows, targets = term.linearise()
             alive = np.flatnonzero(np.asarray(rows.atoms.coefficients).any(axis=(1, 2)))
-            rows = rows.take(alive).with_unknowns(len(probes.unknowns))
-            probes = probes.with_met(rows, np.asarray(targets, np.float64)[alive])
-        return probes
+            rows = rows.take(alive).with_unknowns(len(system.unknowns))
+            system = system.with_met(rows, np.asarray(targets, np.float64)[alive])
+        return system
 
     @functools.cached_property
     def levels(self) -> FreeLevels:
         count = len(self.fields)
         plain = ErrorNorm(self.support, FreeLevels.none(count), np.ones(count), None)
-        units = units_of(self.probes, plain.sizes(self.fields))
+        units = units_of(self.system, plain.sizes(self.fields))
         return free_levels(self._in(units), self.problem.box.time, units.fields, self._unstarted)
 
     @property
@@ -106,21 +106,23 @@ class Formulation:
         each = self.levels._replace(constants=np.eye(len(self.fields))[self.levels.shifted])
         norm = ErrorNorm(self.support, each, np.ones(len(self.fields)), self.problem.box.time)
         variations, sizes = norm.sizes(norm.visible(self.fields)), norm.sizes(self.fields)
-        return units_of(self.probes, np.where(variations > 1e-12 * sizes, variations, 0))
+        return units_of(self.system, np.where(variations > 1e-12 * sizes, variations, 0))
 
     @functools.cached_property
-    def dimensionless(self) -> Probes:
+    def dimensionless(self) -> LinearisedSystem:
         return self._in(self.units)
 
-    def _in(self, units: Units) -> Probes:
-        met = np.pad(self.met, (0, len(self.probes.rows) - len(self.met)))
-        return dimensionless(self.probes, units, met)
+    def _in(self, units: Units) -> LinearisedSystem:
+        met = np.pad(self.met, (0, len(self.system.rows) - len(self.met)))
+        return dimensionless(self.system, units, met)
 
     @functools.cached_property
-    def posing(self) -> Posing:
-        built_in, idle = self.built_in, self.stated.idle - {""}
-        conditions = built_in.guarantees, built_in.search, self.constraints, idle
-        return Posing(self.problem, built_in.model, *conditions, self.units, self._whole_norm)
+    def spline_problem(self) -> SplineProblem:
+        built_in, met_terms = self.built_in, self.stated.met_terms - {""}
+        conditions = built_in.face_constraints, built_in.search, self.constraints, met_terms
+        return SplineProblem(
+            self.problem, built_in.model, *conditions, self.units, self._whole_norm
+        )
 
     @functools.cached_property
     def _whole_norm(self) -> ErrorNorm:
@@ -140,7 +142,7 @@ class Formulation:
         if self.built_in.ansatz:
             return []
         built = [one.wall for one in self.constraints if isinstance(one.wall, Face)]
-        for one in self.built_in.guarantees:
+        for one in self.built_in.face_constraints:
             built += [Face(one.axis, high) for high in (False, True) if one.end in (None, high)]
         return bare_faces(self.roles, built)
 
@@ -150,7 +152,7 @@ class Formulation:
 
         Data may make up for that, and an equation with a thin boundary layer hardly needs one.
         """
-        problem, roles, probes = self.problem, self.roles, self.probes
+        problem, roles, system = self.problem, self.roles, self.system
         rows = (row for name in roles.equations for row in roles.slopes(name))
         axes = {axis for row in rows for _, index in row for axis, n in enumerate(index) if n > 1}
         if roles.data or has_a_thin_layer(self.dimensionless):
@@ -159,9 +161,9 @@ class Formulation:
             return True
         if not axes & set(problem.region.axes):
             return False
-        points = np.asarray(probes.rows.atoms.points)
-        held = [points[at] for name, at in probes.blocks.items() if name not in roles.interior]
-        return bare_share(problem, np.vstack([points[len(probes.rows) :], *held])) > _BARE
+        points = np.asarray(system.rows.atoms.points)
+        held = [points[at] for name, at in system.blocks.items() if name not in roles.interior]
+        return bare_share(problem, np.vstack([points[len(system.rows) :], *held])) > _BARE
 
     @functools.cached_property
     def missing_at_start(self) -> list[str]:
@@ -172,10 +174,10 @@ class Formulation:
     @functools.cached_property
     def _built_in_time(self) -> set[tuple[int, int]] | None:
         """Each (field, order in time) that is built in at an end of time, or None if needless."""
-        guarantees, time = self.built_in.guarantees, self.problem.box.time
-        if time is None or any(one.axis == time and one.end is None for one in guarantees):
+        face_constraints, time = self.built_in.find_face_constraints, self.problem.box.time
+        if time is None or any(one.axis == time and one.end is None for one in face_constraints):
             return None
-        built = {(one.field, 0) for one in guarantees if one.axis == time}
+        built = {(one.field, 0) for one in face_constraints if one.axis == time}
         for one in self.constraints:
             if isinstance(one.wall, Face) and one.wall.axis == time:
                 index = from_axes([time] * one.order, len(self.problem.box.names))
@@ -189,19 +191,19 @@ class Formulation:
     @property
     def starts(self) -> bool:
         """Whether the problem evolves from initial conditions that are all there."""
-        return self.posing.evolves and not self.missing_at_start
+        return self.spline_problem.evolves and not self.missing_at_start
 
     def shared(self, name: str, find: Callable[[], Any]) -> Any:
         """The value of `find`, which a linear problem keeps for all networks of one kind."""
         if not self.problem.linear or self.built_in.users or self.built_in.ansatz:
             return find()
-        key = name, self.built_in.guarantees, self.stated.idle
+        key = name, self.built_in.find_face_constraints, self.stated.met_terms
         return self.network.reference.solutions.once(key, find)
 
     @functools.cached_property
-    def free_of_terms(self) -> Freedom | None:
+    def null_space_of_terms(self) -> NullSpace | None:
         """The changes that neither the terms nor the `constraints` notice, beyond free levels."""
-        found = self.shared("freedom", lambda: self._freedom(self._whole_norm, None))
+        found = self.shared("freedom", lambda: self._null_space(self._whole_norm, None))
         # In three coordinates or more, the polynomials are too few to show that change clearly.
         if (
             found is None
@@ -211,7 +213,7 @@ class Formulation:
             return weakest_change(self.dimensionless, self._whole_norm)
         return found
 
-    def _freedom(self, norm: ErrorNorm, ignored: np.ndarray | None) -> Freedom | None:
+    def _null_space(self, norm: ErrorNorm, ignored: np.ndarray | None) -> NullSpace | None:
         """A change that merely grows from a tiny start is determined, however faintly."""
         found = undetermined(self.dimensionless, norm, ignored, self.has_a_bare_wall)
         if found is None or not self.starts:
@@ -222,32 +224,32 @@ class Formulation:
 
     @functools.cached_property
     def _forbidden(self) -> tuple[np.ndarray, np.ndarray] | None:
-        if self.free_of_terms is None or not self.built_in.users:
+        if self.null_space_of_terms is None or not self.built_in.users:
             return None
         return forbidden(
-            self.network.model, self.stated.outputs, self._whole_norm, self.free_of_terms
+            self.network.model, self.stated.outputs, self._whole_norm, self.null_space_of_terms
         )
 
     @property
-    def freedom(self) -> Freedom | None:
+    def null_space(self) -> NullSpace | None:
         """The changes that no term notices and that the model can make, if there are any."""
-        return self.free_of_terms if self._forbidden is None else None
+        return self.null_space_of_terms if self._forbidden is None else None
 
     @functools.cached_property
     def undetermined(self) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the fields and of the unknowns, in sorted order, that have many solutions."""
         fields = np.zeros(len(self.fields), bool)
         unknowns = np.zeros(len(self.stated.unknowns), bool)
-        freedom = self.freedom
-        while freedom is not None:
-            more_fields, more_unknowns = freedom.involves(len(fields))
+        null_space = self.null_space
+        while null_space is not None:
+            more_fields, more_unknowns = null_space.involves(len(fields))
             if not (more_fields & ~fields).any() and not (more_unknowns & ~unknowns).any():
                 break
             fields, unknowns = fields | more_fields, unknowns | more_unknowns
             if fields.all() and unknowns.all():
                 break
             # A weaker freedom of the others may hide behind the one that was found.
-            freedom = self._freedom(self._whole_norm.without(fields), unknowns)
+            null_space = self._null_space(self._whole_norm.without(fields), unknowns)
         return fields, unknowns
 
     @property
@@ -255,7 +257,7 @@ class Formulation:
         """Whether the terms leave something open, which a hard constraint might settle."""
         if self.bare_faces or self.has_a_bare_wall or self.missing_at_start:
             return True
-        return self.free_of_terms is not None
+        return self.null_space_of_terms is not None
 
     def with_constraints(self, more: list[HardConstraint]) -> "Formulation":
         return dataclasses.replace(self, constraints=(*self.constraints, *more))
@@ -278,8 +280,10 @@ def completed(formulation: Formulation) -> Formulation:
         formulation = _with_needed(formulation, order, start + walls, formulation.lacks_conditions)
     # A model may fix anything at the last time or inside by chance, so only a free change counts.
     for order in range(max(formulation.stated.rows.order, 1)):
-        formulation = _with_needed(formulation, order, end, formulation.free_of_terms is not None)
-    return _with_needed(formulation, 1, [None], formulation.free_of_terms is not None)
+        formulation = _with_needed(
+            formulation, order, end, formulation.null_space_of_terms is not None
+        )
+    return _with_needed(formulation, 1, [None], formulation.null_space_of_terms is not None)
 
 
 def _with_needed(

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.basis import cosines, design, pieces
-from pinntk.error.residuals import FEWEST_ROWS, ErrorEstimate, Probes
+from pinntk.error.residuals import FEWEST_ROWS, ErrorEstimate, LinearisedSystem
 from pinntk.linalg.device import Matrix, algebra
 from pinntk.linalg.matrices import times
 
@@ -21,24 +21,27 @@ _TOP_FREQUENCY = {1: 600.0, 2: 120.0}  # radians across the domain; 30 in more d
 _NOISES = 10.0 ** np.arange(-12, -2)
 
 
-def by_process(probes: Probes) -> ErrorEstimate:
+def by_process(system: LinearisedSystem) -> ErrorEstimate:
     """Its leftover is that of rows which are left out one at a time."""
-    probes = probes.thinned(_MOST_ROWS).fitting(4 * probes.fields * _FEATURES, squares=4)
-    radii, waves, phases = _waves(np.ptp(probes.bounds, axis=1))
-    crowding = min(len(probes.bounds), 3) / 2
+    system = system.thinned(_MOST_ROWS).fitting(4 * system.fields * _FEATURES, squares=4)
+    radii, waves, phases = _waves(np.ptp(system.bounds, axis=1))
+    crowding = min(len(system.bounds), 3) / 2
 
     basis = cosines(waves, phases)
-    features, fits = design(probes.rows, basis), []
-    tail = probes.rows.order + 1.5 + crowding
+    features, fits = design(system.rows, basis), []
+    tail = system.rows.order + 1.5 + crowding
     for corner in np.geomspace(3, radii[-1] / 3, 4):
         amplitudes = np.sqrt(radii**crowding / (1 + (radii / corner) ** 2) ** tail)
         amplitudes = np.tile(amplitudes, features.shape[1] // _FEATURES)
-        fits.append(_fit(features, amplitudes, probes))
-    _, weights, leftover = max(fits, key=lambda fit: fit[0])
-    parts = (probes.outputs.take(np.r_[at]) for at in pieces(len(probes.outputs)))
+        fits.append(_fit(features, amplitudes, system))
+    _, weights, relative_residual = max(fits, key=lambda fit: fit[0])
+    parts = (system.outputs.take(np.r_[at]) for at in pieces(len(system.outputs)))
     errors = np.vstack([times(design(part, basis), weights) for part in parts]).T
     return ErrorEstimate(
-        errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), leftover, "process"
+        errors.sum(axis=0),
+        dict(zip(system.blocks, errors, strict=True)),
+        relative_residual,
+        "process",
     )
 
 
@@ -72,25 +75,27 @@ def _waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _fit(
-    features: Matrix, amplitudes: np.ndarray, probes: Probes
+    features: Matrix, amplitudes: np.ndarray, system: LinearisedSystem
 ) -> tuple[float, Float[np.ndarray, "features terms"], float]:
     """The log evidence at the best noise, each term's share of the weights, and the leftover."""
-    slopes = np.asarray(probes.rows.sensitivities)
+    slopes = np.asarray(system.rows.sensitivities)
     table, norms = _table(features, amplitudes, slopes)
     norms, count = np.asarray(norms), len(amplitudes)
     scale, crowded = np.ones(len(norms)), np.zeros(len(norms), bool)
-    for rows in probes.blocks.values():
+    for rows in system.blocks.values():
         scale[rows] = np.maximum(norms[rows], 1e-3 * norms[rows].max())
         crowded[rows] = rows.stop - rows.start >= FEWEST_ROWS
     # Rows that an ansatz or an embedding makes vanish say nothing.
     alive = np.flatnonzero(norms > 1e-12 * norms.max())
-    if not probes.residuals[alive].any():
-        return 0.0, np.zeros((count, len(probes.blocks))), 0.0
-    sides = probes.by_term()[alive] / scale[alive, None]
+    if not system.residuals[alive].any():
+        return 0.0, np.zeros((count, len(system.blocks))), 0.0
+    sides = system.by_term()[alive] / scale[alive, None]
     evidence, weights, left_out = map(np.asarray, _regressed(table, alive, scale[alive], sides))
-    leftover = float(np.linalg.norm(left_out[crowded[alive]]) / np.linalg.norm(sides.sum(axis=1)))
+    relative_residual = float(
+        np.linalg.norm(left_out[crowded[alive]]) / np.linalg.norm(sides.sum(axis=1))
+    )
     weights = weights[:count] * amplitudes[:, None]
-    return float(evidence - np.log(scale[alive]).sum()), weights, leftover
+    return float(evidence - np.log(scale[alive]).sum()), weights, relative_residual
 
 
 @algebra

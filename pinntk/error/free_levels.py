@@ -12,7 +12,7 @@ import scipy.linalg
 from jaxtyping import Bool, Float
 from numpy.polynomial import legendre
 
-from pinntk.error.residuals import Probes
+from pinntk.error.residuals import LinearisedSystem
 
 _UNNOTICED = 1e-10  # the response of dimensionless rows that counts as none
 _DEGREE = 8  # of the polynomials in time that are tried
@@ -39,44 +39,46 @@ class FreeLevels(NamedTuple):
 
 
 def free_levels(
-    probes: Probes, time: int | None, units: np.ndarray, excluded: Collection[int]
+    system: LinearisedSystem, time: int | None, units: np.ndarray, excluded: Collection[int]
 ) -> FreeLevels:
     """The free levels of dimensionless `probes`, in `units`, without the `excluded` fields."""
-    coefficients = np.asarray(probes.rows.atoms.coefficients, np.float64)
-    gains = np.asarray(probes.outputs.atoms.coefficients, np.float64)[:, :, 0]
-    gains = gains.reshape(probes.fields, -1, probes.fields).sum(axis=2)
+    coefficients = np.asarray(system.rows.atoms.coefficients, np.float64)
+    gains = np.asarray(system.outputs.atoms.coefficients, np.float64)[:, :, 0]
+    gains = gains.reshape(system.fields, -1, system.fields).sum(axis=2)
     # Under an ansatz whose factor varies, a shift of the network is no shift of the field.
     plain = np.ptp(gains, axis=1) <= 1e-6 * np.abs(gains).max(axis=1)
     plain[list(excluded)] = False
     used = np.flatnonzero(plain & coefficients.any(axis=(0, 2)))
-    responses = _responses(probes, time)
-    constants = np.zeros((0, probes.fields))
+    responses = _responses(system, time)
+    constants = np.zeros((0, system.fields))
     if len(used):
         null = _echelon(_null_space(responses[:, used, 0]))
-        constants = np.zeros((null.shape[1], probes.fields))
+        constants = np.zeros((null.shape[1], system.fields))
         constants[:, used] = np.where(np.abs(null.T) > 1e-8, null.T, 0) * gains[used, 0]
-    drifting = np.zeros(probes.fields, bool)
-    if time is not None and len(probes.bounds) > 1:
+    drifting = np.zeros(system.fields, bool)
+    if time is not None and len(system.bounds) > 1:
         # Conditions at a moment or two, such as an initial pressure, leave the other times free.
         drifting[used] = [_null_space(responses[:, f]).shape[1] > _DEGREE // 2 for f in used]
     return FreeLevels(constants * units, drifting)
 
 
-def _responses(probes: Probes, time: int | None) -> Float[np.ndarray, "rows fields degrees"]:
+def _responses(
+    system: LinearisedSystem, time: int | None
+) -> Float[np.ndarray, "rows fields degrees"]:
     """Each row applied to Legendre polynomials in time, or to the constant if there is no time."""
-    atoms = probes.rows.atoms
+    atoms = system.rows.atoms
     coefficients = np.asarray(atoms.coefficients, np.float64)
-    table = np.zeros((len(atoms), probes.fields, 1 if time is None else _DEGREE + 1))
+    table = np.zeros((len(atoms), system.fields, 1 if time is None else _DEGREE + 1))
     for k, index in enumerate(atoms.indices):
         if time is None and not any(index):
             table += coefficients[:, :, k, None]
         elif time is not None and sum(index) == index[time]:
-            low, high = probes.bounds[time]
+            low, high = system.bounds[time]
             share = 2 * (np.asarray(atoms.points, np.float64)[:, time] - low) / (high - low) - 1
             derived = legendre.legder(np.eye(_DEGREE + 1), index[time], 2 / (high - low))
             table += coefficients[:, :, k, None] * legendre.legval(share, derived).T[:, None]
-    rows, partners = np.split(table, [len(probes.rows)])
-    rows[np.asarray(probes.rows.owners)] += partners
+    rows, partners = np.split(table, [len(system.rows)])
+    rows[np.asarray(system.rows.owners)] += partners
     return rows
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.error.residuals import ErrorEstimate, Probes
+from pinntk.error.residuals import ErrorEstimate, LinearisedSystem
 from pinntk.kernels.finite import FiniteKernel, JacobianKernel
 from pinntk.kernels.products import product
 from pinntk.linalg.device import algebra, kept, solvers
@@ -21,25 +21,25 @@ _MOST_WORK = 10**12  # rows² · parameters, where whole Jacobians are contracte
 _RIDGE = 1e-12  # against a trace of 1 for each term
 
 
-def by_tangent(probes: Probes, kernel: FiniteKernel) -> ErrorEstimate:
+def by_tangent(system: LinearisedSystem, kernel: FiniteKernel) -> ErrorEstimate:
     room = min(_MOST_ROWS, dense_rows())
     if isinstance(kernel, JacobianKernel):
         room = min(room, math.isqrt(_MOST_WORK // kernel.model.size))
-    probes = probes.within(room)
-    matrix = kept(kernel.matrix(probes.rows))
+    system = system.within(room)
+    matrix = kept(kernel.matrix(system.rows))
     ridge = max(_RIDGE, 10 * float(np.finfo(matrix.dtype).eps))
-    scale = _scales(probes, diagonal(matrix))
-    sides = scale[:, None] * probes.by_term()
+    scale = _scales(system, diagonal(matrix))
+    sides = scale[:, None] * system.by_term()
     solved = _without_noise(
-        probes, sides, *_solved(matrix, scale, ridge, sides, data=probes.tied_spans)
+        system, sides, *_solved(matrix, scale, ridge, sides, data=system.data_spans)
     )
     steps = (scale * solved.T).astype(matrix.dtype)
     errors = np.array(
-        [product(kernel.model, probes.outputs, probes.rows, step) for step in steps], np.float64
+        [product(kernel.model, system.outputs, system.rows, step) for step in steps], np.float64
     )
     left = ridge * np.linalg.norm(solved.sum(axis=1)) / (np.linalg.norm(sides) or 1)
     return ErrorEstimate(
-        errors.sum(axis=0), dict(zip(probes.blocks, errors, strict=True)), float(left), "tangent"
+        errors.sum(axis=0), dict(zip(system.blocks, errors, strict=True)), float(left), "tangent"
     )
 
 
@@ -54,25 +54,27 @@ def _solved(
     return solve(factors, sides), [(solve(factors, unit) * unit).sum(axis=0) for unit in units]
 
 
-def _without_noise(probes: Probes, sides: np.ndarray, solved: Any, inverses: Any) -> np.ndarray:
+def _without_noise(
+    system: LinearisedSystem, sides: np.ndarray, solved: Any, inverses: Any
+) -> np.ndarray:
     """No step for data that the other rows predict worse than no step does.
 
     Their residuals are noise, and a step that interpolates it swings far between the points.
     """
     solved, inverses = np.array(solved), iter(inverses)
     total = solved.sum(axis=1)
-    for column, (name, at) in enumerate(probes.blocks.items()):
-        if name in probes.tied:
+    for column, (name, at) in enumerate(system.blocks.items()):
+        if name in system.data_terms:
             left_out = total[at] / np.asarray(next(inverses))
             if np.linalg.norm(left_out) > np.linalg.norm(sides[at]):
                 solved[:, column] = 0
     return solved
 
 
-def _scales(probes: Probes, sizes: np.ndarray) -> np.ndarray:
+def _scales(system: LinearisedSystem, sizes: np.ndarray) -> np.ndarray:
     """Factors that give every term the same say, and none to one that the model has built in."""
     scale = np.zeros(len(sizes))
-    for name, at in probes.blocks.items():
-        if name not in probes.idle and (trace := float(sizes[at].sum())) > 0:
+    for name, at in system.blocks.items():
+        if name not in system.met_terms and (trace := float(sizes[at].sum())) > 0:
             scale[at] = trace**-0.5
     return scale

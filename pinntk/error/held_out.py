@@ -8,7 +8,7 @@ import numpy as np
 from pinntk.error.approximation import Approximation
 from pinntk.error.face_constraints import built_in_conditions
 from pinntk.error.formulation import Formulation, completed
-from pinntk.error.residuals import Probes
+from pinntk.error.residuals import LinearisedSystem
 from pinntk.operators.functionals import concatenate
 from pinntk.problem.singularities import Feature
 from pinntk.problem.support import Support, support
@@ -20,31 +20,31 @@ _MOST_ROWS = 7500  # of one term
 
 def formulate(network: Approximation, spikes: Sequence[Feature]) -> Formulation:
     """The problem that `network` is judged on: its held-out terms and its hard constraints."""
-    probes, fields = linearised(network, network.model), network.fields
-    counted = _support(network, probes)
+    system, fields = linearised(network, network.model), network.fields
+    counted = _support(network, system)
     if counted.on_wall.any():
-        probes, fields = _on_walls(network, probes, counted)
-    met = _met_rows(network)[spread_rows(probes.blocks, _MOST_ROWS)[0]]
-    probes, built_in = probes.thinned(_MOST_ROWS), network.built_in
+        system, fields = _on_walls(network, system, counted)
+    met = _met_rows(network)[spread_rows(system.blocks, _MOST_ROWS)[0]]
+    system, built_in = system.thinned(_MOST_ROWS), network.built_in
     faces = built_in_conditions(
         built_in.model,
         built_in.region,
-        built_in.guarantees,
-        probes.rows.order,
-        len(probes.unknowns),
+        built_in.face_constraints,
+        system.rows.order,
+        len(system.unknowns),
     )
     if faces:
-        probes = probes.with_met(*faces)
-    return completed(Formulation(network, spikes, probes, met, counted, fields))
+        system = system.with_met(*faces)
+    return completed(Formulation(network, spikes, system, met, counted, fields))
 
 
-def linearised(network: Approximation, about: Fields) -> Probes:
+def linearised(network: Approximation, about: Fields) -> LinearisedSystem:
     """The held-out residuals of `network`, with the terms linearised `about` some fields."""
     problem, reference = network.problem, network.reference
     terms = problem.held_out.terms
     rows, targets = linearise(terms, about, network.state[1])
     counts = [term.count for term in terms for _ in range(term.pointwise.equations)]
-    return Probes(
+    return LinearisedSystem(
         rows,
         network.held_out_residuals,
         np.asarray(targets, np.float64),
@@ -59,14 +59,14 @@ def linearised(network: Approximation, about: Fields) -> Probes:
     )
 
 
-def _support(network: Approximation, probes: Probes) -> Support:
+def _support(network: Approximation, system: LinearisedSystem) -> Support:
     """Where each field is judged. It is quick to see that all are used everywhere."""
     reference, count = network.reference, len(network.fields)
     roles, everywhere = reference.roles, np.zeros(count, bool)
-    used = np.abs(np.asarray(probes.rows.atoms.coefficients)).sum(axis=2) > 0
+    used = np.abs(np.asarray(system.rows.atoms.coefficients)).sum(axis=2) > 0
     for term in network.problem.held_out.terms:
         if term.name in roles.drawn(roles.interior):
-            by_point = used[probes.blocks[term.name]].reshape(-1, term.count, count).any(axis=0)
+            by_point = used[system.blocks[term.name]].reshape(-1, term.count, count).any(axis=0)
             everywhere |= by_point.all(axis=0)
     if everywhere.all():
         return Support.everywhere(reference.test_points, count)
@@ -74,8 +74,8 @@ def _support(network: Approximation, probes: Probes) -> Support:
 
 
 def _on_walls(
-    network: Approximation, probes: Probes, counted: Support
-) -> tuple[Probes, np.ndarray]:
+    network: Approximation, system: LinearisedSystem, counted: Support
+) -> tuple[LinearisedSystem, np.ndarray]:
     """The probes and the fields, with each field's outputs at the points of its own support."""
     count = counted.counts.shape[1]
     outputs, fields, values = [], [], []
@@ -86,7 +86,7 @@ def _on_walls(
         outputs.append(rows.take(own))
         fields.append(network.residuals([term])[0][own])
         values.append(fields[-1] + np.asarray(targets)[own])
-    moved = dataclasses.replace(probes, outputs=concatenate(outputs), values=np.ravel(values))
+    moved = dataclasses.replace(system, outputs=concatenate(outputs), values=np.ravel(values))
     return moved, np.array(fields)
 
 

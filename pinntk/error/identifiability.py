@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from pinntk.error.basis import design, polynomials, row_sizes
 from pinntk.error.norm import ErrorNorm
-from pinntk.error.residuals import Probes
+from pinntk.error.residuals import LinearisedSystem
 from pinntk.linalg.device import algebra, triangle
 from pinntk.operators import indices as multi
 
@@ -29,7 +29,7 @@ _MOST_CHANGES = 64
 
 
 @dataclasses.dataclass(frozen=True)
-class Freedom:
+class NullSpace:
     """Changes that move the scaled residuals by about `response` times their own size.
 
     Each column of `changes` is one of them at the outputs, and the same column of `shifts` is its
@@ -49,56 +49,61 @@ class Freedom:
 
 
 def undetermined(
-    probes: Probes, norm: ErrorNorm, ignored: np.ndarray | None = None, suspected: bool = False
-) -> Freedom | None:
+    system: LinearisedSystem,
+    norm: ErrorNorm,
+    ignored: np.ndarray | None = None,
+    suspected: bool = False,
+) -> NullSpace | None:
     """A polynomial change with no response, or with one that keeps falling as the degree rises.
 
     The weakest response of a problem that is merely stiff levels off. A change counts by its size
     in `norm` and in the unknowns, without those of the mask `ignored`. Where a free change is
     `suspected`, as at a wall with no condition, a larger response and a slower fall will do.
     """
-    counted = np.ones(len(probes.unknowns), bool) if ignored is None else ~ignored
-    best = _weakest(probes, norm, counted, _degree(probes))
-    if best.response < _round_off(probes):
+    counted = np.ones(len(system.unknowns), bool) if ignored is None else ~ignored
+    best = _weakest(system, norm, counted, _degree(system))
+    if best.response < _round_off(system):
         return dataclasses.replace(best, exact=True)
     weak, fall = _SUSPECTED if suspected else (_WEAK, _FALL)
     if best.response >= weak:
         return None
-    coarser = _weakest(probes, norm, counted, _degree(probes) * 3 // 4)
+    coarser = _weakest(system, norm, counted, _degree(system) * 3 // 4)
     return best if best.response < coarser.response / fall else None
 
 
-def weakest_change(probes: Probes, norm: ErrorNorm) -> Freedom:
+def weakest_change(system: LinearisedSystem, norm: ErrorNorm) -> NullSpace:
     """The polynomial change with the weakest response, however strong that is."""
-    return _weakest(probes, norm, np.ones(len(probes.unknowns), bool), _degree(probes))
+    return _weakest(system, norm, np.ones(len(system.unknowns), bool), _degree(system))
 
 
-def _degree(probes: Probes) -> int:
+def _degree(system: LinearisedSystem) -> int:
     """The highest degree whose polynomials are at most a third as many as the rows of a term."""
-    dimension = len(probes.bounds)
-    room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in probes.blocks.values()) // 3)
+    dimension = len(system.bounds)
+    room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in system.blocks.values()) // 3)
     return max(n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1))
 
 
-def _round_off(probes: Probes) -> float:
-    return max(1e-9, 10 * float(np.finfo(probes.rows.atoms.points.dtype).eps))
+def _round_off(system: LinearisedSystem) -> float:
+    return max(1e-9, 10 * float(np.finfo(system.rows.atoms.points.dtype).eps))
 
 
-def _weakest(probes: Probes, norm: ErrorNorm, counted: np.ndarray, degree: int) -> Freedom:
-    rows, bounds = probes.rows, probes.bounds
+def _weakest(
+    system: LinearisedSystem, norm: ErrorNorm, counted: np.ndarray, degree: int
+) -> NullSpace:
+    rows, bounds = system.rows, system.bounds
     basis = polynomials(np.array(multi.up_to(degree, len(bounds))), bounds)
     sizes = row_sizes(rows, 2 / np.ptp(bounds, axis=1))
     scale = np.where(sizes.any(axis=1), sizes.sum(axis=1), 1)
-    for at in probes.blocks.values():
+    for at in system.blocks.values():
         scale[at] *= math.sqrt(at.stop - at.start)
     slopes = np.asarray(rows.sensitivities, np.float64) / scale[:, None]
     slopes /= np.where(slopes.any(axis=0), np.linalg.norm(slopes, axis=0), 1)
-    tables = design(rows, basis), scale, slopes, design(probes.outputs, basis)
+    tables = design(rows, basis), scale, slopes, design(system.outputs, basis)
     responses, changes, shifts = map(
         np.asarray, _least(*tables, norm.counts.ravel(), norm.shifts, counted)
     )
-    weak = responses <= max(min(100 * responses[0], _WEAK), _round_off(probes), responses[0])
-    return Freedom(float(responses[0]), changes[:, weak], shifts[:, weak])
+    weak = responses <= max(min(100 * responses[0], _WEAK), _round_off(system), responses[0])
+    return NullSpace(float(responses[0]), changes[:, weak], shifts[:, weak])
 
 
 @algebra

@@ -15,7 +15,7 @@ from jaxtyping import Float
 
 from pinntk.error.basis import design, polynomials, row_sizes
 from pinntk.error.norm import ErrorNorm
-from pinntk.error.residuals import FEWEST_ROWS, ErrorEstimate, Probes
+from pinntk.error.residuals import FEWEST_ROWS, ErrorEstimate, LinearisedSystem
 from pinntk.linalg.device import algebra, solvers, triangle
 from pinntk.operators import indices as multi
 from pinntk.util.sampling import sample
@@ -29,7 +29,7 @@ _PULL = 1e-9  # towards the network, which decides whatever the terms leave open
 _RIDGE = 1e-11
 
 
-class Fit(NamedTuple):
+class PolynomialFit(NamedTuple):
     """Both the error and the solution itself are fitted, since either may be the smoother one.
 
     `left` is what the latter leaves of each scaled row, and `share` that against the right sides.
@@ -42,41 +42,41 @@ class Fit(NamedTuple):
 
     @property
     def best(self) -> ErrorEstimate:
-        return min(self.as_error, self.as_solution, key=lambda fit: fit.leftover)
+        return min(self.as_error, self.as_solution, key=lambda fit: fit.relative_residual)
 
 
-def by_polynomials(probes: Probes, norm: ErrorNorm) -> ErrorEstimate | None:
+def by_polynomials(system: LinearisedSystem, norm: ErrorNorm) -> ErrorEstimate | None:
     """At the lowest degree that solves the problem, or else the best tried.
 
     Beyond three dimensions two degrees that agree confirm it too, as no splines can.
     """
-    dimension, fits = len(probes.bounds), []
-    for fit in fits_of(probes, (32, 64) if dimension == 1 else (280, 560, 1000)):
+    dimension, fits = len(system.bounds), []
+    for fit in fits_of(system, (32, 64) if dimension == 1 else (280, 560, 1000)):
         fit = fit._replace(as_error=norm.of(fit.as_error), as_solution=norm.of(fit.as_solution))
         fits.append(fit)
-        if fit.best.leftover < _SOLVED:
-            return fit.best.within(max(25 * fit.best.leftover, _ROUND_OFF), probes.fields)
-    if dimension > 3 and fits[1:] and (agreed := _agreed(fits[0], fits[-1], probes.fields)):
+        if fit.best.relative_residual < _SOLVED:
+            return fit.best.within(max(25 * fit.best.relative_residual, _ROUND_OFF), system.fields)
+    if dimension > 3 and fits[1:] and (agreed := _agreed(fits[0], fits[-1], system.fields)):
         return agreed
-    return min((fit.best for fit in fits), key=lambda fit: fit.leftover, default=None)
+    return min((fit.best for fit in fits), key=lambda fit: fit.relative_residual, default=None)
 
 
-def fits_of(probes: Probes, counts: Sequence[int]) -> Iterator[Fit]:
+def fits_of(system: LinearisedSystem, counts: Sequence[int]) -> Iterator[PolynomialFit]:
     """With so many functions in all, or as many as the rows allow. They share their rows."""
-    dimension, probes = len(probes.bounds), probes.fitting(5 * counts[-1])
-    room = int(max(at.stop - at.start for at in probes.blocks.values()) / _ROWS_PER_FUNCTION)
-    if dimension <= _MOST_DIMENSIONS and room >= 4 * probes.fields:
+    dimension, system = len(system.bounds), system.fitting(5 * counts[-1])
+    room = int(max(at.stop - at.start for at in system.blocks.values()) / _ROWS_PER_FUNCTION)
+    if dimension <= _MOST_DIMENSIONS and room >= 4 * system.fields:
         for count in sorted({min(n, room) for n in counts}):
-            yield _fit(probes, _lowest_degrees(max(count // probes.fields, 1), dimension))
+            yield _fit(system, _lowest_degrees(max(count // system.fields, 1), dimension))
 
 
-def _agreed(coarse: Fit, fine: Fit, fields: int) -> ErrorEstimate | None:
+def _agreed(coarse: PolynomialFit, fine: PolynomialFit, fields: int) -> ErrorEstimate | None:
     """The error of a fit is taken to fall as its leftover does, with a factor of 3 to spare."""
     found = []
     for before, after in zip(coarse[:2], fine[:2], strict=True):
-        fall = after.leftover / before.leftover
+        fall = after.relative_residual / before.relative_residual
         if fall < 0.5 and (
-            after.leftover < 0.3 or (after is fine.as_solution and fine.share < _MET)
+            after.relative_residual < 0.3 or (after is fine.as_solution and fine.share < _MET)
         ):
             gaps = np.linalg.norm((after.total - before.total).reshape(fields, -1), axis=1)
             found.append(dataclasses.replace(after, margins=gaps * 3 * fall))
@@ -97,36 +97,36 @@ def _lowest_degrees(count: int, dimension: int) -> np.ndarray:
     return degrees[np.argsort((degrees**2).sum(axis=1), kind="stable")[:count]]
 
 
-def _fit(probes: Probes, degrees: np.ndarray) -> Fit:
-    basis, scale = polynomials(degrees, probes.bounds), _scales(probes)
-    sides = np.column_stack([probes.by_term(), probes.targets]) / scale[:, None]
-    slopes = np.asarray(probes.rows.sensitivities, np.float64)
-    tables = design(probes.rows, basis), slopes, scale, design(probes.outputs, basis)
-    data = tuple(at for at in probes.tied_spans if at[1] - at[0] >= FEWEST_ROWS)
-    some = sample(len(probes.outputs), 800)
-    left, fitted, shifts = map(np.asarray, _solved(*tables, sides, probes.values, some, data=data))
+def _fit(system: LinearisedSystem, degrees: np.ndarray) -> PolynomialFit:
+    basis, scale = polynomials(degrees, system.bounds), _scales(system)
+    sides = np.column_stack([system.by_term(), system.targets]) / scale[:, None]
+    slopes = np.asarray(system.rows.sensitivities, np.float64)
+    tables = design(system.rows, basis), slopes, scale, design(system.outputs, basis)
+    data = tuple(at for at in system.data_spans if at[1] - at[0] >= FEWEST_ROWS)
+    some = sample(len(system.outputs), 800)
+    left, fitted, shifts = map(np.asarray, _solved(*tables, sides, system.values, some, data=data))
     # A network that is right to round-off leaves nothing that a fit could reduce.
     given = float(np.linalg.norm(sides[:, -1]))
     size = np.linalg.norm(sides[:, :-1].sum(axis=1)) + 1e-7 * given or 1
 
     def unknowns(moves: np.ndarray) -> dict[str, tuple[float, float]]:
-        pairs = zip(probes.unknowns.items(), moves, strict=True)
+        pairs = zip(system.unknowns.items(), moves, strict=True)
         return {name: (value + move, abs(move) / 2) for (name, value), move in pairs}
 
     as_error = ErrorEstimate(
         fitted[:, :-1].sum(axis=1),
-        dict(zip(probes.blocks, fitted.T, strict=False)),
+        dict(zip(system.blocks, fitted.T, strict=False)),
         float(np.linalg.norm(left[:, :-1].sum(axis=1)) / size),
         "polynomials",
         unknowns=unknowns(-shifts[:, :-1].sum(axis=1)),
     )
     as_solution = dataclasses.replace(
         as_error,
-        total=probes.values - fitted[:, -1],
-        leftover=float(np.linalg.norm(left[:, -1]) / size),
+        total=system.values - fitted[:, -1],
+        relative_residual=float(np.linalg.norm(left[:, -1]) / size),
         unknowns=unknowns(shifts[:, -1]),
     )
-    return Fit(
+    return PolynomialFit(
         as_error, as_solution, left[:, -1], float(np.linalg.norm(left[:, -1])) / (given or 1)
     )
 
@@ -172,11 +172,11 @@ def _solved(
     return left, values @ weights, (weights / norms[:, None])[count - slopes.shape[1] :]
 
 
-def _scales(probes: Probes) -> Float[np.ndarray, " rows"]:
+def _scales(system: LinearisedSystem) -> Float[np.ndarray, " rows"]:
     """Divisors that give every term the same say, whatever its units and its number of rows."""
-    sizes = row_sizes(probes.rows, 8 / np.ptp(probes.bounds, axis=1)).sum(axis=1)
+    sizes = row_sizes(system.rows, 8 / np.ptp(system.bounds, axis=1)).sum(axis=1)
     scale = np.full(len(sizes), np.inf)  # rows that an ansatz makes vanish say nothing
-    for at in probes.blocks.values():
+    for at in system.blocks.values():
         if (largest := sizes[at].max()) > 1e-14 * sizes.max():
             scale[at] = np.maximum(sizes[at], 1e-3 * largest) * math.sqrt(at.stop - at.start)
     return scale

@@ -14,7 +14,7 @@ import scipy.linalg
 from jax import lax
 from jaxtyping import Array, Float
 
-from pinntk.error.identifiability import Freedom
+from pinntk.error.identifiability import NullSpace
 from pinntk.error.norm import ErrorNorm
 from pinntk.kernels.finite import apply_rows
 from pinntk.networks.model import Model
@@ -31,21 +31,21 @@ _SMOOTH_DEGREE, _SMOOTH_SHARE = 3, 0.9
 
 
 def forbidden(
-    model: Model, outputs: Functionals, norm: ErrorNorm, freedom: Freedom
+    model: Model, outputs: Functionals, norm: ErrorNorm, null_space: NullSpace
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The pair (N, W) of `ErrorNorm.forbidden`, or None if the model can make a free change.
 
     N has the free changes. W is the part of each that lies outside the tangent space, so no move
     of the parameters changes Wᵀ u.
     """
-    if freedom.involves(len(norm.units))[1].any():  # an unknown can always move
+    if null_space.involves(len(norm.units))[1].any():  # an unknown can always move
         return None
     tangents = norm.project(_tangents(model, outputs, norm))
     spanning, fresh = np.split(tangents, [_DIRECTIONS], axis=1)
     span = scipy.linalg.orth(spanning, rcond=1e3 * float(np.finfo(float_type()).eps))
     if span.shape[1] < _FEWEST_DIRECTIONS:
         return None
-    changes = scipy.linalg.orth(freedom.changes)
+    changes = scipy.linalg.orth(null_space.changes)
     missed = changes - span @ (span.T @ changes)
     nearest = np.linalg.svd(missed, full_matrices=False)[2][-1]
     if np.abs(missed @ nearest).max() < _MISSED * np.abs(changes @ nearest).max():

@@ -17,7 +17,7 @@ _TOO_HIGH = 3.0  # the factor by which an estimate that is not confirmed may exc
 
 
 @dataclasses.dataclass(frozen=True)
-class Probes:
+class LinearisedSystem:
     """The terms at held-out points, linearised about a network u: `residuals` = L u − `targets`.
 
     The error is wanted at the `outputs`, which give `values` for u. The `tied` terms are at their
@@ -32,8 +32,8 @@ class Probes:
     outputs: Functionals
     values: Float[np.ndarray, " outputs"]
     bounds: Float[np.ndarray, "dim 2"]
-    tied: frozenset[str]
-    idle: frozenset[str]
+    data_terms: frozenset[str]
+    met_terms: frozenset[str]
     unknowns: Mapping[str, float]  # in the order of the rows' sensitivities
     equations: Int[np.ndarray, " rows"]
 
@@ -42,8 +42,10 @@ class Probes:
         return self.rows.atoms.coefficients.shape[1]
 
     @property
-    def tied_spans(self) -> tuple[tuple[int, int], ...]:
-        return tuple((at.start, at.stop) for name, at in self.blocks.items() if name in self.tied)
+    def data_spans(self) -> tuple[tuple[int, int], ...]:
+        return tuple(
+            (at.start, at.stop) for name, at in self.blocks.items() if name in self.data_terms
+        )
 
     def by_term(self) -> Float[np.ndarray, "rows terms"]:
         """Each term's residuals, with zeros in the rows of the others."""
@@ -52,7 +54,9 @@ class Probes:
             split[at, column] = self.residuals[at]
         return split
 
-    def with_met(self, rows: Functionals, targets: Float[np.ndarray, " more"]) -> "Probes":
+    def with_met(
+        self, rows: Functionals, targets: Float[np.ndarray, " more"]
+    ) -> "LinearisedSystem":
         """With further rows that u meets exactly, in a last block with an empty name."""
         start = self.blocks[""].start if "" in self.blocks else len(self.rows)
         return dataclasses.replace(
@@ -62,10 +66,10 @@ class Probes:
             targets=np.append(self.targets, targets),
             blocks={**self.blocks, "": slice(start, len(self.rows) + len(rows))},
             equations=np.append(self.equations, self.equations.max() + 1 + np.arange(len(rows))),
-            idle=self.idle | {""},
+            met_terms=self.met_terms | {""},
         )
 
-    def without_growth(self, time: int) -> "Probes":
+    def without_growth(self, time: int) -> "LinearisedSystem":
         """With no term of order zero in a row that has a derivative in time.
 
         Such terms make a solution grow or decay, but decide nothing of which conditions it needs.
@@ -77,18 +81,18 @@ class Probes:
         atoms = dataclasses.replace(atoms, coefficients=jax.device_put(slopes))
         return dataclasses.replace(self, rows=dataclasses.replace(rows, atoms=atoms))
 
-    def within(self, room: int) -> "Probes":
+    def within(self, room: int) -> "LinearisedSystem":
         """With the longest terms thinned until there are at most `room` rows in all."""
         counts = np.sort([at.stop - at.start for at in self.blocks.values()])
         shares = (room - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
         return self.thinned(max(int(shares.max()), 1))
 
-    def fitting(self, columns: int, squares: int = 0) -> "Probes":
+    def fitting(self, columns: int, squares: int = 0) -> "LinearisedSystem":
         """With so few rows that `columns` numbers for each, and `squares` square matrices, fit."""
         room = max(ESTIMATE, memory_budget() // 2) / 8
         return self.within(int(2 * room / (columns + math.sqrt(columns**2 + 4 * squares * room))))
 
-    def thinned(self, most: int) -> "Probes":
+    def thinned(self, most: int) -> "LinearisedSystem":
         """With at most `most` rows of each term."""
         kept, blocks = spread_rows(self.blocks, most)
         return dataclasses.replace(
@@ -116,13 +120,13 @@ class ErrorEstimate:
 
     total: Float[np.ndarray, " outputs"]
     by_term: dict[str, Float[np.ndarray, " outputs"]]
-    leftover: float
+    relative_residual: float
     method: str
     margins: Float[np.ndarray, " fields"] | None = None
     at_least: Float[np.ndarray, " fields"] | float = 0.0
     unknowns: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
     noise: dict[str, float] = dataclasses.field(default_factory=dict)
-    scatter: Float[np.ndarray, " fields"] | float = 0.0
+    noise_std: Float[np.ndarray, " fields"] | float = 0.0
     steepest: tuple[np.ndarray, float, float] | None = None  # as in a level of splines
     between: Float[np.ndarray, "2 fields"] | None = None
 
@@ -155,6 +159,6 @@ class ErrorEstimate:
             by_term={name: by_output * part for name, part in self.by_term.items()},
             margins=None if self.margins is None else units * self.margins,
             at_least=units * self.at_least,
-            scatter=units * self.scatter,
+            noise_std=units * self.noise_std,
             between=None if self.between is None else units * self.between,
         )

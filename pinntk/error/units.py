@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from pinntk.error.basis import row_sizes
-from pinntk.error.residuals import FEWEST_ROWS, Probes
+from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
 from pinntk.operators.functionals import Functionals
 
 _ROUND_OFF = 1e-12  # of the largest of its kind, below which a row or a source counts as zero
@@ -44,23 +44,23 @@ class Balance:
     sources: Float[np.ndarray, " equations"]
 
     @classmethod
-    def of(cls, probes: Probes) -> "Balance":
-        atoms, gains = probes.rows.atoms, _gains(probes)
-        waves = np.prod((np.pi / np.ptp(probes.bounds, axis=1)) ** np.array(atoms.indices), axis=1)
-        parts = np.abs(np.asarray(atoms.coefficients, np.float64))[: len(probes.rows)] * waves
+    def of(cls, system: LinearisedSystem) -> "Balance":
+        atoms, gains = system.rows.atoms, _gains(system)
+        waves = np.prod((np.pi / np.ptp(system.bounds, axis=1)) ** np.array(atoms.indices), axis=1)
+        parts = np.abs(np.asarray(atoms.coefficients, np.float64))[: len(system.rows)] * waves
         derived = np.array(atoms.indices).any(axis=1)
-        stated = np.ones(len(probes.rows), bool)
-        for name, at in probes.blocks.items():
-            measured = name in probes.tied and at.stop - at.start >= FEWEST_ROWS
+        stated = np.ones(len(system.rows), bool)
+        for name, at in system.blocks.items():
+            measured = name in system.data_terms and at.stop - at.start >= FEWEST_ROWS
             if measured and not parts[at][:, :, derived].any():
                 stated[at] = False
         tables = (
             parts[:, :, ~derived].sum(axis=2) / gains,
             parts[:, :, derived].sum(axis=2) / gains,
-            probes.targets[:, None],
+            system.targets[:, None],
         )
         of_value, of_derivatives, sources = (
-            _by_equation(table[stated], probes.equations[stated]) for table in tables
+            _by_equation(table[stated], system.equations[stated]) for table in tables
         )
         return cls(of_value, of_derivatives, sources[:, 0])
 
@@ -86,39 +86,41 @@ class Balance:
         return (alone & forced & (sizes > 0)).any(axis=0)
 
 
-def units_of(probes: Probes, sizes: Float[np.ndarray, " fields"]) -> Units:
+def units_of(system: LinearisedSystem, sizes: Float[np.ndarray, " fields"]) -> Units:
     """The units for a network whose fields have these `sizes`.
 
     A field whose solution may be zero is noise in the network, so it gets at least the size that
     its equations imply.
     """
-    balance, units = Balance.of(probes), sizes.copy()
-    if probes.fields > 1:
+    balance, units = Balance.of(system), sizes.copy()
+    if system.fields > 1:
         for field in np.flatnonzero(~balance.driven(sizes)).tolist():
             units[field] = max(sizes[field], balance.implied_size(field, sizes, sizes))
     units[~(units > 0)] = 1.0
-    return Units(units, units / _gains(probes))
+    return Units(units, units / _gains(system))
 
 
-def dimensionless(probes: Probes, units: Units, met: Bool[np.ndarray, " rows"]) -> Probes:
+def dimensionless(
+    system: LinearisedSystem, units: Units, met: Bool[np.ndarray, " rows"]
+) -> LinearisedSystem:
     """The same problem in `units`, with each equation scaled to a typical response of 1.
 
     The rows that are `met` by an ansatz are round-off, which must not be scaled up.
     """
-    wavenumbers = np.pi / np.ptp(probes.bounds, axis=1)
-    responses = row_sizes(probes.rows, wavenumbers) @ units.network
-    labels = np.unique(probes.equations, return_inverse=True)[1]
+    wavenumbers = np.pi / np.ptp(system.bounds, axis=1)
+    responses = row_sizes(system.rows, wavenumbers) @ units.network
+    labels = np.unique(system.equations, return_inverse=True)[1]
     typical = _by_equation(responses[:, None], labels)[labels, 0]
     alive = (responses > _ROUND_OFF * typical) & ~met
     factors = np.divide(1, typical, out=np.zeros(len(typical)), where=alive)
-    by_output = np.repeat(1 / units.fields, len(probes.outputs) // probes.fields)
+    by_output = np.repeat(1 / units.fields, len(system.outputs) // system.fields)
     return dataclasses.replace(
-        probes,
-        rows=rescaled(probes.rows, factors, units.network),
-        residuals=factors * probes.residuals,
-        targets=factors * probes.targets,
-        outputs=rescaled(probes.outputs, by_output, units.network),
-        values=by_output * probes.values,
+        system,
+        rows=rescaled(system.rows, factors, units.network),
+        residuals=factors * system.residuals,
+        targets=factors * system.targets,
+        outputs=rescaled(system.outputs, by_output, units.network),
+        values=by_output * system.values,
     )
 
 
@@ -133,10 +135,10 @@ def rescaled(rows: Functionals, by_row: np.ndarray, by_field: np.ndarray) -> Fun
     return jax.device_put(Functionals(atoms, known.owners, sensitivities))
 
 
-def _gains(probes: Probes) -> Float[np.ndarray, " fields"]:
+def _gains(system: LinearisedSystem) -> Float[np.ndarray, " fields"]:
     """The typical factor by which an ansatz multiplies each output of the network, or 1."""
-    squares = np.asarray(probes.outputs.atoms.coefficients, np.float64)[:, :, 0] ** 2
-    gains = np.sqrt(squares.mean(axis=0) * probes.fields)
+    squares = np.asarray(system.outputs.atoms.coefficients, np.float64)[:, :, 0] ** 2
+    gains = np.sqrt(squares.mean(axis=0) * system.fields)
     return np.where(gains > 0, gains, 1.0)
 
 

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pinntk.error.consistency import Clash, clash, has_a_thin_layer
+from pinntk.error.consistency import Incompatibility, find_incompatibility, has_a_thin_layer
 from pinntk.error.constant_solution import constant_solution, ends
 from pinntk.error.formulation import Formulation
-from pinntk.error.identifiability import Freedom
-from pinntk.error.splines.refinement import Ladder
+from pinntk.error.identifiability import NullSpace
+from pinntk.error.splines.refinement import SplineSolver
 from pinntk.operators.indices import order
 from pinntk.problem.roles import Roles
 
@@ -18,63 +18,63 @@ _SMALL_HOLE = 0.1  # the share of a clash on curved walls, which a singularity m
 
 
 @dataclasses.dataclass(frozen=True)
-class Posedness:
+class WellPosedness:
     """The checks of well-posedness, on the problem as it is linearised about one network.
 
     `judged` is the mask of the fields that matter. `ladder` gives the spline solutions, which start
     from the network only if that is `trained`.
     """
 
-    posed: Formulation
+    formulation: Formulation
     judged: np.ndarray
-    ladder: Callable[[], Ladder]
+    spline_solver: Callable[[], SplineSolver]
     trained: bool
 
     @property
     def roles(self) -> Roles:
-        return self.posed.roles
+        return self.formulation.roles
 
     @property
     def starts(self) -> bool:
         """Whether the problem evolves from initial conditions that are all there."""
-        return self.posed.starts
+        return self.formulation.starts
 
     @property
     def ends(self) -> bool:
         """Whether the problem evolves backwards, from terminal conditions that are all there."""
-        return ends(self.posed)
+        return ends(self.formulation)
 
     @cached_property
     def constants(self) -> np.ndarray | None:
         """The constant that meets every term, if there is one."""
-        return constant_solution(self.posed)
+        return constant_solution(self.formulation)
 
     @property
     def contradictory(self) -> bool:
         """Whether no function meets the terms together."""
-        return bool(self.clash or self.misfit)
+        return bool(self.incompatibility or self.misfit)
 
     @property
     def undetermined(self) -> np.ndarray:
         """The mask of the fields that have many solutions."""
-        return self.posed.undetermined[0]
+        return self.formulation.undetermined[0]
 
     @property
-    def freedom(self) -> Freedom | None:
+    def null_space(self) -> NullSpace | None:
         """A free change, if a judged field or an unknown has many solutions."""
-        fields, unknowns = self.posed.undetermined
+        fields, unknowns = self.formulation.undetermined
         matters = (fields & self.judged).any() or unknowns.any()
-        return self.posed.freedom if matters else None
+        return self.formulation.null_space if matters else None
 
     @cached_property
-    def clash(self) -> Clash | None:
+    def incompatibility(self) -> Incompatibility | None:
         """The smooth residual that no function removes, if there is one."""
-        problem, probes = self.posed.problem, self.posed.dimensionless
+        problem, system = self.formulation.problem, self.formulation.dimensionless
         if problem.unknowns or (self.roles.data and not problem.linear):
             return None  # about a wrong network, a nonlinear equation need not fit its data
-        if not (found := self.posed.shared("clash", lambda: clash(probes))):
+        if not (found := self.formulation.shared("clash", lambda: find_incompatibility(system))):
             return None
-        if self.starts and not clash(probes.without_growth(problem.box.axis("t"))):
+        if self.starts and not find_incompatibility(system.without_growth(problem.box.axis("t"))):
             return None
         walls = [
             term.name
@@ -83,20 +83,20 @@ class Posedness:
             and term.name not in self.roles.interior
             and not order(term.pointwise.indices)
         ]
-        doubtful = has_a_thin_layer(probes) or sum(found.by_term[n] for n in walls) > _SMALL_HOLE
+        doubtful = has_a_thin_layer(system) or sum(found.by_term[n] for n in walls) > _SMALL_HOLE
         if len(problem.box.names) > 3:
             return None if doubtful else found
         # Cells that follow a thin layer or a small hole go on lowering the residual.
-        return found if self.ladder().stagnant() and not (doubtful and self.starts) else None
+        return found if self.spline_solver().stagnant() and not (doubtful and self.starts) else None
 
     @cached_property
     def misfit(self) -> dict[str, float]:
         """The data that the equations cannot follow, whatever the unknowns, and by how much."""
         data = self.roles.data
-        if self.posed.problem.linear or not (data and self.roles.equations and self.trained):
+        if self.formulation.problem.linear or not (data and self.roles.equations and self.trained):
             return {}  # from a random start, the solver can settle far from the data
-        if not (level := self.ladder().stagnant()):
+        if not (level := self.spline_solver().stagnant()):
             return {}
-        firm = max(share for name, share in level.leftover.items() if name not in data)
-        left = {name: share for name, share in level.leftover.items() if name in data}
+        firm = max(share for name, share in level.relative_residual.items() if name not in data)
+        left = {name: share for name, share in level.relative_residual.items() if name in data}
         return {name: share for name, share in left.items() if share > np.maximum(0.02, 3 * firm)}

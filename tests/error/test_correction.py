@@ -119,9 +119,13 @@ def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed, terms):
 def test_the_splines_go_on_after_a_deadline_has_stopped_them():
     model = (lambda p, x: p * jnp.sqrt((x - 0.4) ** 2 + 0.01)), jnp.ones(())
     experiment = Experiment(pinntk.load_study(KINK), own_model=model)
-    ladder = Snapshot.at_start(experiment).accuracy.ladder
-    next(ladder.levels())
+    spline_solver = Snapshot.at_start(experiment).accuracy.spline_solver
+    next(spline_solver.levels())
     with until(-np.inf):
-        assert len(list(ladder.levels())) == 1 and ladder.stagnant() is None
+        assert len(list(spline_solver.levels())) == 1 and spline_solver.stagnant() is None
     now = Snapshot.at_start(experiment).accuracy
-    assert now.ladder is ladder and now.estimate.method == "splines" and now.estimate.confirmed
+    assert (
+        now.spline_solver is spline_solver
+        and now.estimate.method == "splines"
+        and now.estimate.confirmed
+    )

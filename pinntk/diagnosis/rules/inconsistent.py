@@ -11,11 +11,11 @@ class Inconsistent(Rule):
     hides, of_statement = ("slow", "unidentifiable"), True
 
     def check(self, evidence: Evidence) -> Finding | None:
-        if clash := evidence.posed.clash:
-            shares = {name: share for name, share in clash.by_term.items() if name}
+        if incompatibility := evidence.posed.incompatibility:
+            shares = {name: share for name, share in incompatibility.by_term.items() if name}
             names = [n for n in sorted(shares, key=lambda n: -shares[n]) if shares[n] > _INVOLVED]
-            at = clash.blocks[names[0] if names else ""]
-            points, left = clash.points[at], np.abs(clash.left[at])
+            at = incompatibility.blocks[names[0] if names else ""]
+            points, left = incompatibility.points[at], np.abs(incompatibility.left[at])
             where = f"most near {place_of(evidence, points[left.argmax()])}"
             if len(left) > 2 and left.min() > 0.3 * left.max():
                 where = f"all over {names[0]}"
@@ -24,7 +24,7 @@ class Inconsistent(Rule):
             advice = f"Check the signs and values in {' and '.join(names)}, and drop a condition "
             advice += "that is one too many. No optimiser, weight or network can help."
             return self.finding(
-                words, Remedy(advice=advice), terms=names, shares=shares, left=clash.share
+                words, Remedy(advice=advice), terms=names, shares=shares, left=incompatibility.share
             )
         if not (misfit := evidence.posed.misfit):
             return None

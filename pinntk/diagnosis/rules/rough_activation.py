@@ -19,7 +19,7 @@ class RoughActivation(Rule):
         if (
             evidence.failing
             and order > 1
-            and is_piecewise_linear(experiment.model, evidence.accuracy.posed.probes.bounds)
+            and is_piecewise_linear(experiment.model, evidence.accuracy.formulation.system.bounds)
         ):
             words = f"The operators have order {order}, and your model's second derivative is zero "
             words += "wherever it was tried, as that of a ReLU network is."

@@ -19,9 +19,9 @@ class Singularity(Rule):
             )
         steepest = evidence.accuracy.estimate.steepest
         if evidence.accuracy.estimate.method == "polynomials" and has_a_thin_layer(
-            evidence.accuracy.posed.dimensionless
+            evidence.accuracy.formulation.dimensionless
         ):
-            solved = evidence.accuracy.ladder.solution(
+            solved = evidence.accuracy.spline_solver.solution(
                 lambda _: True
             )  # the layer may lie between the probes
             steepest = solved.level.steepest if solved else None

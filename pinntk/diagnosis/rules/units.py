@@ -48,7 +48,7 @@ def _sizes(evidence: Evidence) -> dict[str, float]:
     )
     known = sizes > np.maximum(1e-10 * doubts, 3 * found.margins / np.sqrt(error[0].size))
     if found.method == "polynomials":  # whose margin is a share of a perhaps far larger error
-        known = sizes > doubts * max(30 * found.leftover, 1e-10)
+        known = sizes > doubts * max(30 * found.relative_residual, 1e-10)
     return {study.fields[k]: sizes[k] for k in known.nonzero()[0] if not 1 / _FAR < sizes[k] < _FAR}
 
 

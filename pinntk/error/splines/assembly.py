@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Array, Float
 
-from pinntk.error.splines.space import Local, Space
+from pinntk.error.splines.space import LocalBasis, SplineSpace
 from pinntk.operators.pointwise import Pointwise
 
 _CHUNK = 2048  # points, so that one size is compiled
@@ -25,7 +25,7 @@ def in_chunks(function: Callable[[np.ndarray], Any], count: int) -> Any:
     return jax.tree.map(lambda *each: np.concatenate(each, dtype=np.float64)[:count], *parts)
 
 
-class Tangent(NamedTuple):
+class TermValues(NamedTuple):
     """The fields' derivatives at each point, and the residuals there with their slopes."""
 
     values: Float[np.ndarray, "points fields indices"]
@@ -35,7 +35,7 @@ class Tangent(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Rows:
+class CollocatedTerm:
     """They run by point, then by equation. Each point stands for one of the `volumes`.
 
     `paired` is as in a `LossTerm`. The `soft` ones give way to the others, as data do to an
@@ -45,7 +45,7 @@ class Rows:
     """
 
     name: str
-    space: Space
+    space: SplineSpace
     points: Float[np.ndarray, "points dim"]
     volumes: Float[np.ndarray, " points"]
     rule: Pointwise
@@ -56,7 +56,7 @@ class Rows:
     gauge: bool = False
 
     @functools.cached_property
-    def local(self) -> Local:
+    def local(self) -> LocalBasis:
         return self.space.at(self.points, self.rule.indices)
 
     @property
@@ -70,7 +70,7 @@ class Rows:
         shares = (times[: len(times) // (1 + self.paired)] - edges[0]) / np.ptp(edges)
         return np.repeat(_AT_THE_END**shares, self.rule.equations)
 
-    def where(self, kept: np.ndarray) -> "Rows":
+    def where(self, kept: np.ndarray) -> "CollocatedTerm":
         points, volumes, rule = jax.tree.map(
             lambda x: np.asarray(x)[kept], (self.points, self.volumes, self.rule)
         )
@@ -80,19 +80,19 @@ class Rows:
         half = by_point.shape[0] // 2
         return by_point[:half] + sign * by_point[half:] if self.paired else by_point
 
-    def tangent(self, weights: np.ndarray, unknowns: Mapping[str, float]) -> Tangent:
+    def tangent(self, weights: np.ndarray, unknowns: Mapping[str, float]) -> TermValues:
         values = self.local.values(weights, self.rule.indices)
         if self.rule.linear:
             slopes, offsets = (np.asarray(part, np.float64) for part in self.rule.data)
             residuals = np.einsum("pefi,pfi->pe", slopes, values) + offsets
-            return Tangent(values, residuals, slopes, np.zeros((*offsets.shape, len(unknowns))))
+            return TermValues(values, residuals, slopes, np.zeros((*offsets.shape, len(unknowns))))
         rule, known = jax.device_get(self.rule), {k: np.float64(v) for k, v in unknowns.items()}
         residuals, slopes, by_name = in_chunks(
             lambda some: _tangent(jax.tree.map(lambda x: x[some], rule), values[some], known),
             len(values),
         )
         by_unknown = np.reshape([by_name[name] for name in unknowns], (-1, *residuals.shape))
-        return Tangent(values, residuals, slopes, np.moveaxis(by_unknown, 0, -1))
+        return TermValues(values, residuals, slopes, np.moveaxis(by_unknown, 0, -1))
 
     def matrix(self, slopes: np.ndarray) -> scipy.sparse.csr_array:
         local = self.local

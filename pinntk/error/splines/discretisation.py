@@ -10,11 +10,11 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from pinntk.error.face_constraints import Guarantee, values_of
+from pinntk.error.face_constraints import FaceConstraint, values_of
 from pinntk.error.hard_constraints import HardConstraint, HardConstraints
 from pinntk.error.norm import ErrorNorm
-from pinntk.error.splines.assembly import Rows, in_chunks
-from pinntk.error.splines.space import Space
+from pinntk.error.splines.assembly import CollocatedTerm, in_chunks
+from pinntk.error.splines.space import SplineSpace
 from pinntk.error.units import Units
 from pinntk.geometry.box import Face
 from pinntk.geometry.sampling import covered
@@ -28,7 +28,7 @@ _ON_WALLS = 12  # points for each cell that a wall is likely to cross
 
 
 @dataclasses.dataclass(frozen=True)
-class Posing:
+class SplineProblem:
     """A problem in the form that the splines solve, with fields that are measured in `units`.
 
     The `guarantees` of the `model` are conditions too, and stand in for the `idle` terms. So are
@@ -37,10 +37,10 @@ class Posing:
 
     problem: Problem
     model: Model
-    guarantees: Sequence[Guarantee]
+    face_constraints: Sequence[FaceConstraint]
     search: HardConstraints
     constraints: Sequence[HardConstraint]
-    idle: frozenset[str]
+    met_terms: frozenset[str]
     units: Units
     norm: ErrorNorm
 
@@ -55,7 +55,9 @@ class Posing:
         if problem.box.time in (None, *self.folded) or problem.unknowns or roles.at_end(high=True):
             return False
         spread = [name for name in roles.interior if len(problem.bare(name).points) > 1]
-        built = [one for one in self.guarantees if (one.axis, one.end) == (problem.box.time, 0)]
+        built = [
+            one for one in self.face_constraints if (one.axis, one.end) == (problem.box.time, 0)
+        ]
         return not set(spread) & set(roles.data) and bool(roles.at_end(high=False) or built)
 
     @property
@@ -65,14 +67,14 @@ class Posing:
     @property
     def folded(self) -> frozenset[int]:
         stated = (term.periodic for term in self.problem.stated.values() if term.periodic)
-        built = (one.axis for one in self.guarantees if one.end is None)
+        built = (one.axis for one in self.face_constraints if one.end is None)
         return frozenset([*map(self.problem.box.axis, stated), *built])
 
-    def rows(self, space: Space) -> list[Rows]:
+    def rows(self, space: SplineSpace) -> list[CollocatedTerm]:
         """Raises `InputError` if a term is not defined at its new points."""
-        names = [name for name in self.problem.stated if name not in self.idle]
+        names = [name for name in self.problem.stated if name not in self.met_terms]
         found = [self._term(name, space) for name in names]
-        found += [rows for one in self.guarantees if (rows := self._built_in(one, space))]
+        found += [rows for one in self.face_constraints if (rows := self._built_in(one, space))]
         found += [rows for one in self.constraints if (rows := self._constrained(one, space))]
         time = self.problem.box.time if self.evolves else None
         return self._gauges(space) + [
@@ -80,12 +82,12 @@ class Posing:
             for rows in found
         ]
 
-    def outputs(self, space: Space) -> Rows:
+    def outputs(self, space: SplineSpace) -> CollocatedTerm:
         """The rows that give each dimensionless field at the points where it is judged."""
         points, slopes, offsets = self._outputs
         index = ((0,) * points.shape[1],)
         rule = Pointwise((slopes, offsets), affine_rule, index, space.fields, 1)
-        return Rows("", space, points, np.ones(len(points)), rule)
+        return CollocatedTerm("", space, points, np.ones(len(points)), rule)
 
     @functools.cached_property
     def _outputs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -107,13 +109,15 @@ class Posing:
         values = in_chunks(lambda some: values_of(model, points[some]), len(points))
         return values / self.units.network
 
-    def _term(self, name: str, space: Space) -> Rows:
+    def _term(self, name: str, space: SplineSpace) -> CollocatedTerm:
         problem, stated = self.problem, self.problem.stated[name]
         own = problem.terms[list(problem.stated).index(name)]
         if name in problem.held_out.tied or (stated.has_own_points and stated.periodic):
             points = np.asarray(own.points, np.float64)
             volumes = np.ones(len(points))
-            return Rows(name, space, points, volumes, own.pointwise, own.paired, True, True)
+            return CollocatedTerm(
+                name, space, points, volumes, own.pointwise, own.paired, True, True
+            )
         parts, normals = problem.statements[name].parts, None
         if stated.periodic:
             points, volumes = self._pairs(space, problem.box.axis(stated.periodic))
@@ -127,9 +131,9 @@ class Posing:
                 points, volumes = points[kept], volumes[kept]
         rule = problem.term_at(name, points, normals, {}).pointwise
         soft = name in self.roles.data and self.order > 0
-        return Rows(name, space, points, volumes, rule, own.paired, soft)
+        return CollocatedTerm(name, space, points, volumes, rule, own.paired, soft)
 
-    def _inside(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    def _inside(self, space: SplineSpace) -> tuple[np.ndarray, np.ndarray]:
         """With points just inside curved walls, where a cell's sliver may have none of its own."""
         region, (points, volumes) = self.problem.region, space.quadrature({})
         if not region.axes:
@@ -141,7 +145,9 @@ class Posing:
         near = near[((near > box.low) & (near < box.high)).all(axis=1) & region.holds(near)]
         return np.vstack([points[kept], near]), np.append(volumes[kept], np.zeros(len(near)))
 
-    def _on(self, part: Face | str, space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _on(
+        self, part: Face | str, space: SplineSpace
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         region, box = self.problem.region, self.problem.box
         if isinstance(part, Face):
             points, volumes = space.quadrature({part.axis: box.position(part)})
@@ -154,14 +160,14 @@ class Posing:
         area = np.prod(box.high - box.low) / (box.high - box.low).mean()
         return points, np.full(len(points), area / len(points)), normals
 
-    def _pairs(self, space: Space, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    def _pairs(self, space: SplineSpace, axis: int) -> tuple[np.ndarray, np.ndarray]:
         (low, volumes), (high, _) = (
             space.quadrature({axis: x}) for x in space.breaks[axis][[0, -1]]
         )
         kept = self.problem.region.holds(low) & self.problem.region.holds(high)
         return np.vstack([low[kept], high[kept]]), np.tile(volumes[kept], 2)
 
-    def _built_in(self, one: Guarantee, space: Space) -> Rows | None:
+    def _built_in(self, one: FaceConstraint, space: SplineSpace) -> CollocatedTerm | None:
         if paired := one.end is None:
             points, volumes = self._pairs(space, one.axis)
         else:
@@ -178,14 +184,14 @@ class Posing:
         if not paired:
             offsets -= (self.network(points, self.model) * self.units.network)[:, [one.field]]
         rule = Pointwise((slopes, offsets), affine_rule, indices, space.fields, count)
-        return Rows("", space, points, volumes, rule, paired)
+        return CollocatedTerm("", space, points, volumes, rule, paired)
 
-    def _constrained(self, one: HardConstraint, space: Space) -> Rows | None:
+    def _constrained(self, one: HardConstraint, space: SplineSpace) -> CollocatedTerm | None:
         points, volumes = self._inside(space) if one.wall is None else self._on(one.wall, space)[:2]
         held, rule = self.search.rule(one, points)
-        return Rows("", space, points[held], volumes[held], rule) if held.any() else None
+        return CollocatedTerm("", space, points[held], volumes[held], rule) if held.any() else None
 
-    def _gauges(self, space: Space) -> list[Rows]:
+    def _gauges(self, space: SplineSpace) -> list[CollocatedTerm]:
         """Rows that choose among the free levels, by the fields' values at one place.
 
         A level that drifts is chosen so that the field is steady there.
@@ -193,13 +199,13 @@ class Posing:
         levels, support, found = self.norm.levels, self.norm.support, []
         dimension, time = len(space.shape), self.problem.box.time
 
-        def gauge(points: np.ndarray, weights: np.ndarray, axes: list[int]) -> Rows:
+        def gauge(points: np.ndarray, weights: np.ndarray, axes: list[int]) -> CollocatedTerm:
             slopes = np.tile(weights[:, None], (len(points), 1, 1, 1))
             data = slopes, np.zeros((len(points), 1))
             rule = Pointwise(
                 data, affine_rule, (multi.from_axes(axes, dimension),), len(weights), 1
             )
-            return Rows("", space, points, np.ones(len(points)), rule, gauge=True)
+            return CollocatedTerm("", space, points, np.ones(len(points)), rule, gauge=True)
 
         def anchor(field: int) -> np.ndarray:
             points = support.points[field, support.counts[field]]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pinntk.error.splines.space import Space, grid
+from pinntk.error.splines.space import SplineSpace, grid
 
 Focus = tuple[int, float, float]
 """An axis, a place on it, and the length of the cell that is wanted there."""
@@ -16,12 +16,12 @@ _FEWEST = 3
 
 
 def refined(
-    space: Space,
+    space: SplineSpace,
     weights: np.ndarray | None,
     cells: float,
     inside: Callable[[np.ndarray], np.ndarray],
     foci: Sequence[Focus],
-) -> Space:
+) -> SplineSpace:
     """About so many `cells`, and more around the `foci`."""
     densities = [np.ones(len(edges)) / np.ptp(edges) for edges in space.breaks]
     if weights is not None:
@@ -40,7 +40,7 @@ def refined(
 
 
 def _roughness(
-    space: Space, weights: np.ndarray, inside: Callable[[np.ndarray], np.ndarray]
+    space: SplineSpace, weights: np.ndarray, inside: Callable[[np.ndarray], np.ndarray]
 ) -> list[np.ndarray]:
     """At each axis's edges, de Boor's density: a root of the jumps of the highest derivative."""
     dimension, shape = len(space.breaks), [len(edges) - 1 for edges in space.breaks]

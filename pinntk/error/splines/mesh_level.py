@@ -9,8 +9,8 @@ from jaxtyping import Float
 from scipy.spatial import KDTree
 
 from pinntk.error.norm import ErrorNorm
-from pinntk.error.splines.assembly import Rows, Tangent
-from pinntk.error.splines.solve import Fit, State
+from pinntk.error.splines.assembly import CollocatedTerm, TermValues
+from pinntk.error.splines.solve import Iterate, SplineFit
 
 _DRAWS = 32  # of the noise
 _COVERAGE = 0.99
@@ -19,7 +19,7 @@ _ENOUGH_DATA = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Level:
+class MeshLevel:
     """`leftover` has each term's residual, against the size of the parts that should cancel in it.
 
     `noise` is each term of data's own, and `scatter` the spread that it gives each field, in the
@@ -33,25 +33,29 @@ class Level:
     values: Float[np.ndarray, "fields points"]
     sizes: Float[np.ndarray, " fields"]  # the norm of each field's `values`
     unknowns: dict[str, float]
-    leftover: dict[str, float]
+    relative_residual: dict[str, float]
     noise: dict[str, float]
-    scatter: Float[np.ndarray, " fields+unknowns"]
-    reach: float
+    noise_std: Float[np.ndarray, " fields+unknowns"]
+    quantile: float
     free: float
     steepest: tuple[np.ndarray, float, float]
     dense: tuple[np.ndarray, np.ndarray, np.ndarray] | None
 
     @property
-    def worst(self) -> float:
-        return max(self.leftover.values())
+    def largest_residual(self) -> float:
+        return max(self.relative_residual.values())
 
-    def distances(self, other: "Level", norm: ErrorNorm) -> Float[np.ndarray, " fields+unknowns"]:
+    def distances(
+        self, other: "MeshLevel", norm: ErrorNorm
+    ) -> Float[np.ndarray, " fields+unknowns"]:
         gaps = norm.project_error((self.values - other.values).ravel()).reshape(self.values.shape)
         shifts = [abs(value - other.unknowns[name]) for name, value in self.unknowns.items()]
         return np.append(np.linalg.norm(gaps, axis=1), shifts)
 
 
-def level_of(fit: Fit, outputs: Rows, norm: ErrorNorm, stated_noise: Mapping[str, float]) -> Level:
+def level_of(
+    fit: SplineFit, outputs: CollocatedTerm, norm: ErrorNorm, stated_noise: Mapping[str, float]
+) -> MeshLevel:
     """`outputs` give one field at each of their points, by field and then by point."""
     shown, fields = outputs.tangent(*fit.state), len(norm.units)
     own = shown.values[:, :, 0].reshape(fields, -1, fields).diagonal(axis1=0, axis2=2).T
@@ -67,12 +71,14 @@ def level_of(fit: Fit, outputs: Rows, norm: ErrorNorm, stated_noise: Mapping[str
         )
         return np.sqrt(np.vstack([by_field, shifts**2]).mean(axis=1))
 
-    leftover, noise = dict[str, float](), dict[str, float]()
+    relative_residual, noise = dict[str, float](), dict[str, float]()
     variance, fewest = np.zeros(fields + len(fit.state.unknowns)), np.inf
     ends = np.cumsum([0, *map(len, fit.scales)])
     for k, (rows, tangent) in enumerate(zip(fit.rows, fit.tangents, strict=True)):
         if not rows.gauge and (not rows.measured or _is_structured(rows, tangent)):
-            leftover[rows.name] = max(_leftover(rows, tangent, sizes), leftover.get(rows.name, 0))
+            relative_residual[rows.name] = max(
+                _leftover(rows, tangent, sizes), relative_residual.get(rows.name, 0)
+            )
         if rows.measured:
             steps, noise[rows.name], spare = _noisy(fit, slice(*ends[k : k + 2]), k, stated_noise)
             variance += (own := moves(steps) ** 2)
@@ -81,25 +87,25 @@ def level_of(fit: Fit, outputs: Rows, norm: ErrorNorm, stated_noise: Mapping[str
     lost = moves(fit.solver.solve(fit.solver.times(change)) - change) / np.maximum(
         moves(change), 1e-300
     )
-    reach = scipy.special.stdtrit(max(min(fewest, 1e6), 1), (1 + _COVERAGE) / 2)
+    quantile = scipy.special.stdtrit(max(min(fewest, 1e6), 1), (1 + _COVERAGE) / 2)
     values, unknowns = shown.residuals.reshape(fields, -1), fit.state.unknowns
     inside = max(fit.rows, key=lambda one: (not one.measured, len(one.points)))
     there = _with_slopes(inside, fit.state.weights)
-    return Level(
+    return MeshLevel(
         values,
         np.linalg.norm(norm.project(values.ravel()).reshape(values.shape), axis=1),
         unknowns,
-        leftover or {"": 0},
+        relative_residual or {"": 0},
         noise,
         np.sqrt(variance),
-        reach,
+        quantile,
         lost.max(),
         _steepest(inside, there),
         None if inside.measured else (inside.points, inside.volumes, there[:, :, -1].copy()),
     )
 
 
-def _leftover(rows: Rows, tangent: Tangent, sizes: np.ndarray) -> float:
+def _leftover(rows: CollocatedTerm, tangent: TermValues, sizes: np.ndarray) -> float:
     """In the 1-norm, in which a corner or a jump counts for no more than its cell."""
     parts = tangent.slopes * tangent.values[:, None]
     given = np.abs(tangent.residuals - parts.sum(axis=(2, 3)))
@@ -110,7 +116,7 @@ def _leftover(rows: Rows, tangent: Tangent, sizes: np.ndarray) -> float:
     return float((left / np.maximum(volumes @ whole, 1e-300)).max())
 
 
-def _is_structured(rows: Rows, tangent: Tangent) -> bool:
+def _is_structured(rows: CollocatedTerm, tangent: TermValues) -> bool:
     misfits = rows.fold(tangent.residuals)
     if len(misfits) < _ENOUGH_DATA or not misfits.any():
         return False
@@ -122,7 +128,7 @@ def _is_structured(rows: Rows, tangent: Tangent) -> bool:
 
 
 def _noisy(
-    fit: Fit, at: slice, number: int, stated: Mapping[str, float]
+    fit: SplineFit, at: slice, number: int, stated: Mapping[str, float]
 ) -> tuple[np.ndarray, float, float]:
     """Steps that new noise in one term would cause, its size, and the spare rows.
 
@@ -142,24 +148,26 @@ def _noisy(
     return fit.solver.solve(sides), max(float(size), given), np.inf if given >= size else spare
 
 
-def _smooth(fit: Fit, sizes: np.ndarray) -> np.ndarray:
+def _smooth(fit: SplineFit, sizes: np.ndarray) -> np.ndarray:
     """A step that changes every field and unknown smoothly, by about its own size."""
     space, random = fit.rows[0].space, np.random.default_rng(0)
     places = np.stack(np.meshgrid(*(np.linspace(0, 1, n) for n in space.shape), indexing="ij"), -1)
     waves = random.uniform(2, 5, (len(space.shape), space.fields))
-    state = State(np.zeros(space.size), fit.state.unknowns)
+    state = Iterate(np.zeros(space.size), fit.state.unknowns)
     state.weights[space.numbers] = np.where(sizes > 0, sizes, 1) * np.cos(places @ waves + 1)
     return np.append(state.weights, [value or 1.0 for value in state.unknowns.values()])
 
 
-def _with_slopes(rows: Rows, weights: np.ndarray) -> Float[np.ndarray, "points fields dim+1"]:
+def _with_slopes(
+    rows: CollocatedTerm, weights: np.ndarray
+) -> Float[np.ndarray, "points fields dim+1"]:
     """The slope along each axis, and then the value."""
     dimension = len(rows.space.shape)
     indices = tuple(map(tuple, np.eye(dimension + 1, dimension, dtype=int).tolist()))
     return rows.space.at(rows.points, indices).values(weights, indices)
 
 
-def _steepest(rows: Rows, table: np.ndarray) -> tuple[np.ndarray, float, float]:
+def _steepest(rows: CollocatedTerm, table: np.ndarray) -> tuple[np.ndarray, float, float]:
     sides = [np.ptp(edges) for edges in rows.space.breaks]
     squares = ((table[:, :, :-1] * sides) ** 2).sum(axis=(1, 2)) * (rows.volumes > 0)
     order = np.argsort(-squares)

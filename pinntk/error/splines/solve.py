@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from pinntk.error.splines.assembly import Rows, Tangent
+from pinntk.error.splines.assembly import CollocatedTerm, TermValues
 from pinntk.error.splines.least_squares import LeastSquares
-from pinntk.error.splines.space import Space
+from pinntk.error.splines.space import SplineSpace
 from pinntk.operators.pointwise import Pointwise, affine_rule
 
 _SOFT = 0.05  # how strongly soft rows answer a smooth change, against the others
@@ -17,23 +17,23 @@ _SETTLED = 0.01  # the share of the squared residual that a step is still expect
 _HALVINGS = 8
 
 
-class State(NamedTuple):
+class Iterate(NamedTuple):
     weights: np.ndarray
     unknowns: dict[str, float]
 
-    def moved(self, step: np.ndarray) -> "State":
+    def moved(self, step: np.ndarray) -> "Iterate":
         weights, shifts = np.split(step, [len(self.weights)])
         pairs = zip(self.unknowns.items(), shifts, strict=True)
-        return State(self.weights + weights, {name: value + by for (name, value), by in pairs})
+        return Iterate(self.weights + weights, {name: value + by for (name, value), by in pairs})
 
 
 @dataclasses.dataclass(frozen=True)
-class Fit:
+class SplineFit:
     """`solver` is that of the last step, on rows that have been multiplied by `scales`."""
 
-    rows: Sequence[Rows]
-    state: State
-    tangents: list[Tangent]
+    rows: Sequence[CollocatedTerm]
+    state: Iterate
+    tangents: list[TermValues]
     scales: list[np.ndarray]
     solver: LeastSquares
 
@@ -45,7 +45,7 @@ class Fit:
         )
 
 
-def fitted(rows: Sequence[Rows], state: State, steps: int) -> Fit:
+def fitted(rows: Sequence[CollocatedTerm], state: Iterate, steps: int) -> SplineFit:
     """Raises `LinAlgError` where the terms are not finite at `state`."""
     tangents, linear = [one.tangent(*state) for one in rows], all(one.rule.linear for one in rows)
     for _ in range(1 if linear else steps):
@@ -71,7 +71,9 @@ def fitted(rows: Sequence[Rows], state: State, steps: int) -> Fit:
     return fit
 
 
-def _linearised(rows: Sequence[Rows], state: State, tangents: list[Tangent]) -> Fit:
+def _linearised(
+    rows: Sequence[CollocatedTerm], state: Iterate, tangents: list[TermValues]
+) -> SplineFit:
     """Each row gets a norm of 1, which weighs a cell by its size as finite elements do."""
     matrices, scales, answers = [], [], []
     for one, tangent in zip(rows, tangents, strict=True):
@@ -100,14 +102,16 @@ def _linearised(rows: Sequence[Rows], state: State, tangents: list[Tangent]) -> 
     sparse.data *= np.repeat(scale, np.diff(sparse.indptr))
     parts = zip(rows, tangents, scales, strict=True)
     dense = np.vstack([one.fold(t.by_unknown).reshape(len(s), count) for one, t, s in parts])
-    return Fit(rows, state, tangents, scales, LeastSquares(sparse, scale[:, None] * dense))
+    return SplineFit(rows, state, tangents, scales, LeastSquares(sparse, scale[:, None] * dense))
 
 
-def projected(space: Space, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+def projected(space: SplineSpace, points: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The weights of the spline that is nearest to `values` at `points`."""
     index = ((0,) * points.shape[1],)
     one = dataclasses.replace(space, fields=1)
-    rows = Rows("", one, points, np.ones(len(points)), Pointwise((), affine_rule, index, 1, 1))
+    rows = CollocatedTerm(
+        "", one, points, np.ones(len(points)), Pointwise((), affine_rule, index, 1, 1)
+    )
     sparse = scipy.sparse.vstack(
         [rows.matrix(np.ones((len(points), 1, 1, 1))), 1e-4 * scipy.sparse.eye_array(one.size)],
         "csr",
@@ -116,14 +120,14 @@ def projected(space: Space, points: np.ndarray, values: np.ndarray) -> np.ndarra
     return LeastSquares(sparse, np.zeros((len(sides), 0))).solve(sides).ravel()
 
 
-def marched(rows: Sequence[Rows], state: State, time: int, stages: int) -> State:
+def marched(rows: Sequence[CollocatedTerm], state: Iterate, time: int, stages: int) -> Iterate:
     """Solved up to ever later times, so that Newton's method stays on the right branch."""
     space, weights = rows[0].space, state.weights
     edges, numbers = space.breaks[time], np.moveaxis(space.numbers, time, 0)
     for end in np.unique(np.linspace(0, len(edges) - 1, stages + 1).round().astype(int))[1:-1]:
         kept = ((one, one.points[:, time] <= edges[end]) for one in rows)
         early = [one.where(mask) for one, mask in kept if mask.any()]
-        weights = fitted(early, State(weights, {}), 5).state.weights
+        weights = fitted(early, Iterate(weights, {}), 5).state.weights
         held = end + (space.degree - 1) // 2  # the function whose middle is at that time
         weights[numbers[held + 1 :]] = weights[numbers[held]]
-    return State(weights, {})
+    return Iterate(weights, {})

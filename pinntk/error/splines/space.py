@@ -16,7 +16,7 @@ _OVERSAMPLING = 1.6  # points for each function, along an axis
 
 
 @dataclasses.dataclass(frozen=True)
-class Local:
+class LocalBasis:
     """The functions that reach some points: their `columns`, and tables by axis and order."""
 
     columns: Int[np.ndarray, "points fields local"]
@@ -35,7 +35,7 @@ def _outer(left: np.ndarray, right: np.ndarray, how: np.ufunc = np.multiply) -> 
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Space:
+class SplineSpace:
     """`breaks` are the cells' edges along each axis. Rows tie the two ends of a `folded` axis."""
 
     breaks: tuple[np.ndarray, ...]
@@ -83,14 +83,16 @@ class Space:
             for edges, n in zip(self.breaks, self.shape, strict=True)
         ]
 
-    def at(self, points: Float[np.ndarray, "points dim"], indices: Indices) -> Local:
+    def at(self, points: Float[np.ndarray, "points dim"], indices: Indices) -> LocalBasis:
         side, columns, tables = self.degree + 1, [], []
         for axis, (x, edges) in enumerate(zip(points.T, self.breaks, strict=True)):
             cell = np.clip(np.searchsorted(edges, x, "right") - 1, 0, len(edges) - 2)[:, None]
             columns.append(self._places[axis][cell + (np.arange(side) - cell) % side])
             tables.append({n: self._splines[axis](x, n) for n in {i[axis] for i in indices}})
         first = functools.reduce(functools.partial(_outer, how=np.add), columns)
-        return Local((first[:, None] + np.arange(self.fields)[:, None]).astype(np.int32), tables)
+        return LocalBasis(
+            (first[:, None] + np.arange(self.fields)[:, None]).astype(np.int32), tables
+        )
 
     def quadrature(self, fixed: dict[int, float]) -> tuple[np.ndarray, np.ndarray]:
         """Gauss points in every cell, or on a face, and the volume that each stands for."""
