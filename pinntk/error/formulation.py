@@ -174,7 +174,7 @@ class Formulation:
     @functools.cached_property
     def _built_in_time(self) -> set[tuple[int, int]] | None:
         """Each (field, order in time) that is built in at an end of time, or None if needless."""
-        face_constraints, time = self.built_in.find_face_constraints, self.problem.box.time
+        face_constraints, time = self.built_in.face_constraints, self.problem.box.time
         if time is None or any(one.axis == time and one.end is None for one in face_constraints):
             return None
         built = {(one.field, 0) for one in face_constraints if one.axis == time}
@@ -197,7 +197,7 @@ class Formulation:
         """The value of `find`, which a linear problem keeps for all networks of one kind."""
         if not self.problem.linear or self.built_in.users or self.built_in.ansatz:
             return find()
-        key = name, self.built_in.find_face_constraints, self.stated.met_terms
+        key = name, self.built_in.face_constraints, self.stated.met_terms
         return self.network.reference.solutions.once(key, find)
 
     @functools.cached_property
