@@ -215,12 +215,23 @@ class Formulation:
 
     def _null_space(self, norm: ErrorNorm, ignored: np.ndarray | None) -> NullSpace | None:
         """A change that merely grows from a tiny start is determined, however faintly."""
+        norm = self._where_probed(norm)
         found = undetermined(self.dimensionless, norm, ignored, self.has_a_bare_wall)
         if found is None or not self.starts:
             return found
         steady = self.dimensionless.without_growth(self.problem.box.axis("t"))
         still = undetermined(steady, norm, ignored, self.has_a_bare_wall)
         return found if still and (still.exact or self.bare_faces or self.has_a_bare_wall) else None
+
+    def _where_probed(self, norm: ErrorNorm) -> ErrorNorm:
+        """`norm` without the gaps around a user's own points, where the equations go unseen."""
+        equations, probes = self.roles.equations, self.stated
+        if self.roles.drawn(equations) == equations or norm.support.is_whole:
+            return norm
+        rows = np.concatenate([np.r_[probes.blocks[name]] for name in equations])
+        points = np.asarray(probes.rows.atoms.points)[rows]
+        used = np.abs(np.asarray(probes.rows.atoms.coefficients))[rows].sum(axis=2) > 0
+        return norm.on(norm.support.near([points[mask] for mask in used.T]))
 
     @functools.cached_property
     def _forbidden(self) -> tuple[np.ndarray, np.ndarray] | None:

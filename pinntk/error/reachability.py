@@ -25,6 +25,7 @@ from pinntk.util.precision import float_type
 
 _DIRECTIONS, _FRESH_DIRECTIONS = 128, 8
 _FEWEST_DIRECTIONS = 8  # with fewer, a constraint cannot be told from a lack of capacity
+_CLEAR = 1e-4  # a response under which the free changes are known well enough to be removed
 _MISSED = 0.3  # of a change's largest value, by which the nearest move of the model misses it
 _ORTHOGONAL = 1e-3  # the cosine between a fresh move and what no move can make
 _SMOOTH_DEGREE, _SMOOTH_SHARE = 3, 0.9
@@ -40,10 +41,12 @@ def forbidden(
     """
     if null_space.involves(len(norm.units))[1].any():  # an unknown can always move
         return None
+    if freedom.response > _CLEAR:
+        return None
     tangents = norm.project(_tangents(model, outputs, norm))
     spanning, fresh = np.split(tangents, [_DIRECTIONS], axis=1)
     span = scipy.linalg.orth(spanning, rcond=1e3 * float(np.finfo(float_type()).eps))
-    if span.shape[1] < _FEWEST_DIRECTIONS:
+    if not _FEWEST_DIRECTIONS <= span.shape[1] < model.size:  # it may only lack the capacity
         return None
     changes = scipy.linalg.orth(null_space.changes)
     missed = changes - span @ (span.T @ changes)

@@ -43,6 +43,16 @@ class Support:
     def is_whole(self) -> bool:
         return bool(self.counts.all() and not self.on_wall.any())
 
+    def near(self, clouds: list[Points]) -> "Support":
+        """The part in which each field has points of its cloud close by, if it has a cloud."""
+        counts = self.counts.copy()
+        for field, (cloud, points) in enumerate(zip(clouds, self.points, strict=True)):
+            if len(cloud) and counts[field].any():
+                sides = np.maximum(np.ptp(points, axis=0), 1e-300)
+                distances = KDTree(cloud / sides).query(points / sides)[0]
+                counts[field] &= distances <= 2 * np.median(distances[counts[field]])
+        return dataclasses.replace(self, counts=counts)
+
     def take(self, which: np.ndarray) -> "Support":
         """The same at some of the points."""
         return Support(self.points[:, which], self.counts[:, which], self.on_wall)

@@ -18,7 +18,7 @@ class Units(Rule):
 
     def check(self, evidence: Evidence) -> Finding | None:
         experiment = evidence.experiment
-        sizes = _sizes(evidence.now)
+        sizes = _sizes(evidence)
         box, rescaled = (
             experiment.problem.box,
             {f"ansatz.{f}": f"{s:.1g}*net" for f, s in sizes.items()},
