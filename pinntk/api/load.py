@@ -1,4 +1,4 @@
-"""Reads a result from its folder again. It needs no JAX."""
+"""Opening a stored result: to use it, to draw it again, or to evaluate its model."""
 
 import logging
 import os
@@ -23,8 +23,19 @@ def load(
 ) -> "Result | Table":
     """The `Result` of the run in `folder`, or the `Table` of its comparison or sweep.
 
-    Code is never stored. To evaluate a run of your own `model`, or with Python functions in its
-    `ansatz`, give them again.
+    Args:
+        folder: A folder that a job or `save` wrote.
+        model: Your own network, trained or not, if the run trained one. Code is never stored, so
+            it is needed again to evaluate the stored weights.
+        ansatz: Likewise the Python functions in the study's ansatz, by field.
+
+    Example:
+        >>> import pinntk, tempfile
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report = pinntk.spectrum(study).save(folder)
+        ...     pinntk.load(folder)["rows"]
+        {'fit': 4}
     """
     return _opened(RunFolder(folder), model, ansatz)
 
@@ -35,7 +46,7 @@ def _opened(folder: RunFolder, model: Any = None, ansatz: Any = None) -> "Result
         from pinntk.api.table import Table
 
         return Table.of(found.summary, Store(folder.path), model, ansatz)
-    return Result(found.summary, found.arrays)._with_code(model, ansatz)
+    return Result(found.summary, found.arrays, own_model=model, ansatz=ansatz)
 
 
 def redraw(path: Path, kinds: Sequence[str] = ()) -> "Result | Table":
@@ -63,7 +74,8 @@ def evaluate(folder: Path, points: Path, out: Path, of: list[str], model: Any) -
     """Write the trained fields, or formulas `of` them, at `points`. Gives the command's JSON."""
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out: the file's name must end in .csv, unlike {out}")
-    if not isinstance(result := load(folder, model=model), Result):
+    result = load(folder, model=model)
+    if not isinstance(result, Result):
         raise InputError(
             f"{folder}: it holds a table of runs, and no trained model of its own; name one run, "
             f"as {folder / 'runs' / 'RUN'} with RUN from the `run` column of results.csv"

@@ -1,4 +1,4 @@
-"""What the jobs give back. It needs no JAX until its model is asked for."""
+"""The result that a job gives back. It needs no JAX until its model is asked for."""
 
 import dataclasses
 import functools
@@ -26,10 +26,23 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Result(files.Stored):
-    """`summary` is the content of summary.json, and `arrays` that of arrays.npz.
+    """The outcome of one job: its numbers, its report, and any model that it trained.
 
-    `result["trust"]` is short for `result.summary["trust"]`.
+    Args:
+        summary: The content of summary.json. `result["seed"]` is `result.summary["seed"]`.
+        arrays: The content of arrays.npz, by name.
+        own_model: The user's own network, if that was trained. Code is never stored.
+        ansatz: The study's ansatz, for those of its fields that are Python functions.
+
+    Example:
+        >>> import pinntk
+        >>> result = pinntk.Result({"seed": 0}, {})
+        >>> result["seed"]
+        0
     """
+
+    own_model: Any = dataclasses.field(default=None, kw_only=True, compare=False)
+    ansatz: Mapping[str, Any] | None = dataclasses.field(default=None, kw_only=True, compare=False)
 
     @property
     def model(self) -> "TrainedModel":
@@ -46,12 +59,12 @@ class Result(files.Stored):
         return self._evaluator.predict(points, of)
 
     def _with_code(self, model: Any, ansatz: Mapping[str, Any] | None) -> Self:
-        """The user's own parts of the model, which are no part of the result's data."""
-        vars(self)["_code"] = model, ansatz
-        return self
+        return dataclasses.replace(self, own_model=model, ansatz=ansatz)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        """The result's data for a pickle, without the user's code or anything compiled."""
+        names = (field.name for field in dataclasses.fields(self) if field.compare)
+        return {name: getattr(self, name) for name in names}
 
     @functools.cached_property
     def _evaluator(self) -> "Evaluator":
@@ -59,7 +72,7 @@ class Result(files.Stored):
             raise InputError(f"this result holds no trained model: {_why_no_model(self.summary)}")
         from pinntk.jobs.stored_model import restored
 
-        evaluator = restored(self, *vars(self).get("_code", ()))
+        evaluator = restored(self, self.own_model, self.ansatz)
         if stage := unfinished_stage(self.summary):
             _log.warning("These values are those of %s.", stage)
         return evaluator
@@ -91,7 +104,10 @@ class Result(files.Stored):
 
         Another result in that folder is moved to a subfolder, `earlier-1` or the next such.
         """
-        self._keep(RunFolder(folder))
+        from pinntk.study.used_columns import without_unused_columns
+
+        summary = self.summary | {"study": without_unused_columns(self["study"])}
+        Result(summary, self.arrays)._keep(RunFolder(folder))
         return Path(folder, names.REPORT)
 
     def _keep(self, folder: RunFolder) -> None:
@@ -102,7 +118,7 @@ def unfinished_stage(summary: Mapping[str, Any]) -> str | None:
     """What a result's model is, in words, if it is not the end of the work that was asked for."""
     training = summary["training"]
     step = training["steps"][-1]
-    planned = training["stages"][-1]["last_step"] if training.get("stages") else step
+    planned = training["stages"][-1]["last_step"]
     if training.get("pilot"):
         of_planned = f" of {planned:,}" if planned > step else ""
         return f"a pilot, at step {step:,}{of_planned}"
@@ -118,7 +134,8 @@ def unfinished_stage(summary: Mapping[str, Any]) -> str | None:
 def _why_no_model(summary: Mapping[str, Any]) -> str:
     if summary["job"] == "solve":
         return "`solve` trains no network; in Python, query its `posterior`"
-    if not (training := summary.get("training")):
+    training = summary.get("training")
+    if not training:
         return "no network was trained for it"
     if training["status"] != "finished":
         return f"its run {training['status']}"

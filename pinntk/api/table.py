@@ -1,6 +1,7 @@
 """The pandas table of a comparison or a sweep, with its report and its runs."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from pinntk.api.result import Result
 from pinntk.errors import InputError
 from pinntk.results import files, names
 from pinntk.results.folder import RunFolder
-from pinntk.results.record import as_json
+from pinntk.results.record import Json, as_json
 from pinntk.results.store import Store
 
 if TYPE_CHECKING:
@@ -20,9 +21,16 @@ _TEXT_COLUMNS = ("cause", "ranked_by", "findings", "reliable", "success", "verdi
 
 
 class Table(pd.DataFrame):
-    """A DataFrame with the rows of results.csv. `summary` is the content of summary.json.
+    """The outcome of `compare` or `sweep`: a DataFrame with the rows of results.csv.
 
-    What pandas derives from it, such as a selection of rows, is a plain DataFrame.
+    Those two functions and `load` make it. Its `summary` is the content of summary.json, and
+    `result(row)` gives the whole result of a run. What pandas derives from it, such as a selection
+    of rows, is a plain DataFrame.
+
+    Example:
+        >>> import pinntk
+        >>> table = pinntk.load("pinntk-out/wave-sweep")  # doctest: +SKIP
+        >>> best = table.result(table["final_loss"].idxmin())  # doctest: +SKIP
     """
 
     _metadata = ["summary", "_store", "_code"]  # noqa: RUF012 (pandas declares attributes so)
@@ -31,6 +39,8 @@ class Table(pd.DataFrame):
     def of(
         cls, summary: dict[str, Any], store: Store, model: Any = None, ansatz: Any = None
     ) -> "Table":
+        """The table of a summary whose runs are in `store`. The other arguments are as in `load`.
+        """
         frame = pd.DataFrame(summary["table"])
         empty = [key for key in frame if frame[key].isna().all() and key not in _TEXT_COLUMNS]
         table = cls(frame.astype(dict.fromkeys(empty, float)))
@@ -44,15 +54,17 @@ class Table(pd.DataFrame):
         `model` and `ansatz` are those of `load`, and by default what was given to that.
         """
         key = row if isinstance(row, str) else self.at[row, "run"]
-        if not (found := isinstance(key, str) and self._store.find(key)):
+        found = self._store.find(key) if isinstance(key, str) else None
+        if found is None:
             raise InputError(f"row {row}: it has no stored run")
-        if model is None and getattr(found, "own_model", False):
+        if model is None and found.own_model:
             model = self._code["model"]
         if ansatz is None:
             ansatz = self._code["ansatz"]
-        return Result.of(found)._with_code(model, ansatz)
+        return Result.of(found, own_model=model, ansatz=ansatz)
 
     def json(self) -> str:
+        """The summary as the text of summary.json."""
         return as_json(self.summary)
 
     def figures(self) -> "dict[str, Figure]":
@@ -76,16 +88,22 @@ class Table(pd.DataFrame):
 
         Another result in that folder is moved to a subfolder, `earlier-1` or the next such.
         """
-        self._keep(RunFolder(folder))
+        from pinntk.study.used_columns import without_unused_columns
+
+        self._keep(RunFolder(folder), without_unused_columns)
         return Path(folder, names.REPORT)
 
-    def _keep(self, folder: RunFolder) -> None:
+    def _keep(
+        self, folder: RunFolder, edited: Callable[[Json], Json] = lambda study: study
+    ) -> None:
+        """Writes the table and its runs, with each of their studies `edited`."""
         if folder.path is None:
             return
         folder.prepare(names.TABLE_FILES)
-        Store(folder.path).take(files.run_keys(self.summary), self._store)
-        texts = {names.TABLE: _as_csv(self.summary), names.REPORT: self.html()}
-        folder.write(files.Stored(self.summary, {}), final=True, extra=lambda: texts)
+        Store(folder.path).take(files.run_keys(self.summary), self._store, edited)
+        summary = self.summary | {"study": edited(self.summary["study"])}
+        texts = {names.TABLE: _as_csv(summary), names.REPORT: self.html()}
+        folder.write(files.Stored(summary, {}), final=True, extra=lambda: texts)
 
 
 def keep_so_far(folder: RunFolder, summary: dict[str, Any]) -> None:

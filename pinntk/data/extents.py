@@ -1,8 +1,9 @@
 """Whether a table's coordinates are in the units of the domain, as far as their extents tell.
 
 A change of units scales a coordinate about zero. So a table is in other units if a usual factor
-lays it over the domain, or if it is far nearer to zero than the domain reaches, or far further.
-A table that merely covers a part of the domain, or more than it, is neither.
+lays it over the domain, or if it is far nearer to zero than the domain reaches, or far further. A
+table that merely covers a part of the domain, or more than it, is neither. Measurements often cover
+only a small part, so they need more evidence than a function's table does.
 """
 
 import dataclasses
@@ -18,7 +19,13 @@ Bounds = Mapping[str, tuple[float, float]]
 
 _SPACE_FACTORS = (1e3, 1e2, 1e4, 1e6, 1e9, 25.4, 1 / 0.0254, 180 / math.pi)
 _TIME_FACTORS = (1e3, 1e6, 1e9, 60, 3600, 86400)
+_ODD_FACTORS = (1 / 0.3048, 2.54, 304.8, 30.48)  # of feet and inches; only a close fit counts
 _CENTIMETRE = 10  # millimetres; also an everyday ratio of a part to the whole
+_PREFIXES = (10, 1e2, 1e3, 1e6, 1e9)
+_METRES = {"km": 1e3, "m": 1, "cm": 1e-2, "mm": 1e-3, "ft": 0.3048, "in": 0.0254}
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "yr": 365 * 86400}
+_OTHER_SPELLINGS = {"sec": "s", "hr": "h", "hour": "h", "day": "d", "year": "yr", "inch": "in"}
+_CLOSE_FIT = 0.002  # of a side's length
 _ROUNDING = 1e-5  # of a side's length
 _NOISE = 1e-7  # of the domain's reach: float32's round-off about zero
 _MARGIN = 1.05
@@ -26,26 +33,26 @@ _MARGIN = 1.05
 
 @dataclasses.dataclass(frozen=True)
 class Extent:
-    """A table's distinct `values` of one coordinate, in order, and the domain's two ends."""
+    """The range that a table covers in one coordinate, beside the range of the domain.
+
+    `values` are the column's distinct values in order, and `unit` is the one that it states.
+    """
 
     name: str
     header: str
     values: np.ndarray
     low: float
     high: float
-
-    @classmethod
-    def of(cls, name: str, header: str, column: np.ndarray, bounds: Bounds) -> "Extent":
-        return cls(name, header, np.unique(column), *bounds[name])
+    unit: str | None = None
 
     def __str__(self) -> str:
         first, last = self.values[[0, -1]]
-        own = f"from {first:.6g} to {last:.6g}" if self.values[1:].size else f"= {first:.6g}"
+        own = f"from {first:.6g} to {last:.6g}" if self.varies else f"= {first:.6g}"
         return f"{self.header} {own}, where the domain's is from {self.low:.6g} to {self.high:.6g}"
 
     @property
     def reach(self) -> float:
-        """How far the table gets from zero, over how far the domain does."""
+        """The table's greatest distance from zero, as a multiple of the domain's."""
         return np.abs(self.values).max() / max(abs(self.low), abs(self.high))
 
     @property
@@ -60,54 +67,108 @@ class Extent:
 
     @property
     def is_outside(self) -> bool:
+        """Whether no part of the table lies in the domain."""
         slack = _ROUNDING * (self.high - self.low)
         return bool(self.values[-1] < self.low - slack or self.values[0] > self.high + slack)
 
-    def conversion(self, factors: Sequence[float]) -> float | None:
-        """One of `factors`, or its inverse, that takes the table's ends to the domain's."""
-        if not self.varies:
+    def scaled(self, factor: float) -> "Extent":
+        return dataclasses.replace(self, values=factor * self.values)
+
+    def conversion(self, factors: Sequence[float], tolerance: float | None = None) -> float | None:
+        """The one of `factors` that takes the table's ends to the domain's, if any does."""
+        if not (self.varies and factors):
             return None
-        # Cell centres and scattered points stop short of the ends.
-        tolerance = min(0.02 + 2 / len(self.values), 0.15) * (self.high - self.low)
+        if tolerance is None:  # cell centres and scattered points stop short of the ends
+            tolerance = min(0.02 + 2 / len(self.values), 0.15)
         ends = self.values[[0, -1]]
-        misses = {
-            factor: np.abs(factor * ends - [self.low, self.high]).max()
-            for usual in factors
-            for factor in (usual, 1 / usual)
-        }
+        misses = {factor: np.abs(factor * ends - [self.low, self.high]).max() for factor in factors}
         best = min(misses, key=lambda factor: misses[factor])
-        return best if misses[best] <= tolerance else None
+        return best if misses[best] <= tolerance * (self.high - self.low) else None
+
+    @property
+    def stated_factors(self) -> list[float]:
+        """The factors from the unit that the column states to the other usual ones."""
+        sizes = _SECONDS if is_time(self.name) else _METRES
+        unit = self.unit or ""
+        unit = _OTHER_SPELLINGS.get(unit.lower().removesuffix("s"), unit)
+        if unit not in sizes:
+            return []
+        return [sizes[unit] / size for other, size in sizes.items() if other != unit]
 
     @property
     def usual_conversion(self) -> float | None:
-        return self.conversion(_TIME_FACTORS if is_time(self.name) else _SPACE_FACTORS)
+        """The factor of a usual change of units that lays the table over the domain, if any."""
+        if is_time(self.name):
+            return self.conversion([*self.stated_factors, *_both_ways(_TIME_FACTORS)])
+        usual = self.conversion([*self.stated_factors, *_both_ways(_SPACE_FACTORS)])
+        return usual or self.conversion(_both_ways(_ODD_FACTORS), _CLOSE_FIT)
+
+    @property
+    def is_converted_by_its_unit(self) -> bool:
+        """Whether it covers little of the domain, and would cover most in another usual unit."""
+        converted = map(self.scaled, self.stated_factors)
+        return self.covered < 0.05 and any(e.covered > 0.75 and e.reach <= 1 for e in converted)
 
     @property
     def is_huddled(self) -> bool:
-        """Whether it would still fit in the domain after the smallest usual change of prefix."""
+        """Whether the table would still fit in the domain after a change of prefix."""
         return self.reach * (1e3 if is_time(self.name) else 1e2) <= _MARGIN
 
     @property
     def is_sprawling(self) -> bool:
-        """Whether it dwarfs the domain, or is ten times as large and does not resolve it."""
+        """Whether the table dwarfs the domain, or is tenfold and too coarse to resolve it."""
         if self.reach >= (500 if is_time(self.name) else 50) and len(self.values) > 2:
             return True
         inside = len(self.values[(self.low <= self.values) & (self.values <= self.high)])
         return self.reach * _MARGIN >= _CENTIMETRE and inside <= 2 and len(self.values) > 4
 
 
-def require_same_units(extents: Sequence[Extent]) -> None:
-    """Refuses a table in other units than the domain's, with the two extents."""
+def require_same_units(extents: Sequence[Extent], is_measured: bool = False) -> None:
+    """Refuses a table in other units than the domain's. One that `is_measured` is a term's data."""
     space = [extent for extent in extents if not is_time(extent.name)]
     time = [extent for extent in extents if is_time(extent.name)]
-    suspects = [e for e in extents if e.is_outside or e.is_sprawling or e.usual_conversion]
-    suspects = suspects or _huddled(space) or _huddled(time) or _in_centimetres(space)
+    suspects = [extent for extent in extents if extent.is_outside or extent.is_sprawling]
+    if is_measured:
+        suspects += _clearly_converted(space) + _clearly_converted(time)
+    else:
+        converted = (e for e in extents if e.usual_conversion or e.is_converted_by_its_unit)
+        suspects += [e for e in converted if not (e.is_outside or e.is_sprawling)]
+    suspects = suspects or _huddled(space) or _huddled(time)
+    if not (suspects or is_measured):
+        suspects = _in_centimetres(space)
     if suspects:
         raise InputError(
             f"it seems to be in other units than the domain: it has {described(suspects)}. "
             f"To convert it, {_conversion_remedy(suspects)}; a factor of 1 says that the "
             "units are right"
         )
+
+
+def possibly_converted(extents: Sequence[Extent]) -> list[Extent]:
+    """The extents that some change of units would lay over the domain, though none is certain."""
+    return [e for e in extents if e.usual_conversion or e.conversion(_both_ways([_CENTIMETRE]))]
+
+
+def _clearly_converted(extents: list[Extent]) -> list[Extent]:
+    """The coordinates of space, or of time, of measurements that cannot be in the right units.
+
+    A small factor fits a part of the domain by chance. So it counts only if the column states a
+    unit that it converts, or if it fits several coordinates.
+    """
+    varying = [extent for extent in extents if extent.varies]
+    factors = [extent.usual_conversion for extent in varying]
+    for extent, factor in zip(varying, factors, strict=True):
+        if factor is None:  # all coordinates of space share one unit
+            return []
+        is_stated = extent.conversion(extent.stated_factors, 0.02) is not None
+        is_large = factor >= (1e3 if is_time(extent.name) else 1e2)
+        if not (is_stated or is_large or factors.count(factor) > 1):
+            return []
+    return varying
+
+
+def _both_ways(factors: Sequence[float]) -> list[float]:
+    return [each for factor in factors for each in (factor, 1 / factor)]
 
 
 def is_miniature(extents: Sequence[Extent]) -> bool:
@@ -117,22 +178,22 @@ def is_miniature(extents: Sequence[Extent]) -> bool:
 
 
 def _huddled(extents: list[Extent]) -> list[Extent]:
-    """All coordinates of space share a unit, so a probe across a thin layer is no suspect."""
+    """The extents if all crowd near zero. A probe across a thin layer does so in only one."""
     if all(extent.is_huddled for extent in extents):
         return [extent for extent in extents if extent.varies and extent.reach > _NOISE]
     return []
 
 
 def _in_centimetres(space: list[Extent]) -> list[Extent]:
-    """A factor of ten needs a second sign: a second coordinate, or a unit in the header."""
-    tenfold = [extent for extent in space if extent.conversion([_CENTIMETRE])]
+    """The extents that a factor of ten fits, if a second coordinate or the header confirms it."""
+    tenfold = [extent for extent in space if extent.conversion(_both_ways([_CENTIMETRE]))]
     if len(tenfold) > 1:
         return tenfold
     return [e for e in tenfold if ("cm" if e.reach < 1 else "mm") in e.header.removeprefix(e.name)]
 
 
 def excess_of(extents: Sequence[Extent]) -> str:
-    """For the message about a point outside the domain: the extents that pass the domain's."""
+    """A clause for a message, with the extents that pass the domain's."""
     beyond = [e for e in extents if e.values[0] < e.low or e.values[-1] > e.high]
     if not beyond:
         return ""
@@ -146,10 +207,24 @@ def described(extents: Sequence[Extent]) -> str:
 
 
 def _conversion_remedy(extents: Sequence[Extent]) -> str:
-    """The key `scale`, with the factors that fit, or else with the nearest power of a thousand."""
-    factors = []
-    for extent in extents:
-        nearest = 1e3 ** -round(math.log(extent.reach or 1, 1e3))
-        factor = extent.usual_conversion or extent.conversion([_CENTIMETRE]) or nearest
-        factors.append(f"{extent.name} = {factor:.10g}")
-    return f'give factors such as scale = {{{", ".join(factors)}}} beside file = "..."'
+    """The key `scale` with the factors that fit. No factor is made up where none does."""
+    factors = {extent.name: _likeliest_factor(extent) for extent in extents}
+    if None in factors.values():
+        names = ", ".join(f"{name} = ..." for name in factors)
+        return f'shift it in the file, or give your own scale = {{{names}}} beside file = "..."'
+    listed = ", ".join(f"{name} = {factor:.10g}" for name, factor in factors.items())
+    return f'give factors such as scale = {{{listed}}} beside file = "..."'
+
+
+def _likeliest_factor(extent: Extent) -> float | None:
+    """The usual factor that brings a table into the domain, and nearest to filling it."""
+    if fitting := extent.usual_conversion:
+        return fitting
+    usual = _both_ways(_TIME_FACTORS if is_time(extent.name) else _PREFIXES)
+    reaches = {}
+    for factor in extent.stated_factors or usual:
+        scaled = extent.scaled(factor)
+        overlaps = scaled.covered > 0 if extent.varies else not scaled.is_outside
+        if overlaps and 0.1 <= scaled.reach <= _MARGIN:
+            reaches[factor] = scaled.reach
+    return max(reaches, key=lambda factor: reaches[factor], default=None)

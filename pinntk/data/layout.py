@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from pinntk.data.cells import is_number, is_value
 from pinntk.data.units import is_unit, states_a_unit
 from pinntk.errors import InputError
@@ -18,6 +20,7 @@ HEAD = 200  # lines among which the header is sought
 # A remark's sign is followed by a space, unlike that of a spreadsheet's #N/A.
 REMARK = re.compile(r"\s*[#%](?: |$)")
 SIGN = re.compile(r"^\s*[#%]+ *")
+_BRACKETS = re.compile(r"(?<!\S)[(\[][^()\[\]]*[)\]](?!\S)")
 _PRINTED = re.compile(r"[.,](?:0$|\d{7})")  # as a program writes a float, unlike a person
 _MOST_LABEL_ROWS = 3  # under a header, as for long names, units and comments
 
@@ -43,7 +46,10 @@ Readings = Mapping[str, Sequence[Row]]
 
 
 class Layout(NamedTuple):
-    """`start` is the index of the first line below the header. It `fits` if numbers follow it."""
+    """Where a table's rows `start` among the lines, its separator, and its headers.
+
+    It `fits` if a row of numbers follows the header.
+    """
 
     start: int
     separator: str
@@ -52,11 +58,24 @@ class Layout(NamedTuple):
 
 
 def split(line: str, separator: str) -> list[str]:
-    line = " ".join(line.split()) if separator == SPACES else line
-    return [c.strip() for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    """A line's cells. Between spaces, a unit in brackets such as `(W m-2)` is one cell."""
+    if separator == SPACES:
+        line = " ".join(line.split())
+        if '"' not in line:
+            line = _BRACKETS.sub(r'"\g<0>"', line)
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def without_side_notes(cells: np.ndarray, width: int) -> np.ndarray:
+    """The `cells` of a table of this `width`, without what stands beyond an empty column."""
+    if cells.shape[1] > width and (cells[:, width] == "").all():
+        return cells[:, :width]
+    return cells
 
 
 def filled_width(cells: Sequence[str]) -> int:
+    """The number of cells up to the last one that is not empty."""
     return max((n for n, cell in enumerate(cells, 1) if cell), default=0)
 
 
@@ -91,7 +110,7 @@ def with_header(readings: Readings, coordinates: Sequence[str]) -> Layout:
 def _candidate(
     readings: Readings, separator: str, index: int, wanted: set[str]
 ) -> tuple[tuple[int, ...], int, Layout]:
-    """The layout if line `index` is the header, after a key by which the likeliest sorts first."""
+    """A sort key, `index` and the layout, if that line is the header. The likeliest is least."""
     rows = readings[separator]
     headers = rows[index].cells
     if separator == SPACES:
@@ -104,13 +123,13 @@ def _candidate(
     is_signed = bool(SIGN.match(rows[index].text))
     # One column looks the same under every separator, so only the first is tried for it.
     is_single = len(headers) == 1
-    fits = _is_row(first, len(headers), axes) and not (
-        is_single and separator != next(iter(readings))
-    )
-    if not fits:  # the one that will give the most telling message
+    is_repeat = is_single and separator != next(iter(readings))
+    if is_repeat or not _is_row(first, len(headers), axes):
+        # Among headers that do not fit, the one with the most telling message comes first.
         order: tuple[int, ...] = (1, separator == SPACES, is_signed, index, -len(headers))
         return order, index, Layout(start, separator, headers, fits=False)
-    has_numbers, are_units = any(map(is_number, headers)), all(map(states_a_unit, headers))
+    has_numbers = any(map(is_number, headers))
+    are_units = all(map(states_a_unit, headers))
     order = (0, below[labels], has_numbers, is_signed, -len(axes), are_units, -index)
     return order, index, Layout(start, separator, headers)
 
@@ -125,7 +144,7 @@ def _is_row(cells: Sequence[str], width: int, axes: Sequence[int]) -> bool:
 
 
 def _with_units_joined(cells: Sequence[str]) -> list[str]:
-    """Between spaces, `x (m)` is one header."""
+    """The headers of a line that spaces divide, in which `x (m)` is one header."""
     headers: list[str] = []
     for cell in cells:
         if headers and re.fullmatch(r"\(.*\)|\[.*\]", cell):
@@ -142,7 +161,7 @@ def _label_rows(rows: Sequence[Sequence[str]], axes: Sequence[int]) -> int:
 
 
 def _is_label_row(cells: Sequence[str]) -> bool:
-    """It has no numbers, other than 1 for the unit of a pure number beside a proper unit."""
+    """Whether a row has no numbers, other than 1 as a unit beside a proper unit."""
     others = [cell for cell in cells if not states_a_unit(cell)]
     if any(is_value(cell) or re.search(r"(?<![\w^])\d", cell) for cell in others):
         return False
@@ -162,7 +181,9 @@ def with_names(readings: Readings, names: Sequence[str], coordinates: Sequence[s
     separator = _separator_of(readings, len(names))
     lines = readings[separator]
     rows = {index: row.cells for index, row in enumerate(lines) if not row.is_remark}
-    wanted, start, headed = set(map(loosely, coordinates)), None, set()
+    wanted = set(map(loosely, coordinates))
+    start = None
+    headed = set()  # the numbers of the lines that have a header right above them
     for (index, cells), below in itertools.zip_longest(rows.items(), list(rows.values())[1:]):
         if _repeats(cells, below or [], names) or not any(map(is_value, cells)):
             if filled_width(cells) == len(names):
@@ -189,7 +210,7 @@ def with_names(readings: Readings, names: Sequence[str], coordinates: Sequence[s
 
 
 def _separator_of(readings: Readings, width: int) -> str:
-    """The one that makes most rows of numbers. A comma, which may be decimal, loses a tie."""
+    """The separator that makes most rows of numbers. A comma, which may be decimal, loses ties."""
 
     def score(separator: str) -> tuple[int, int, int]:
         rows = [row.cells for row in readings[separator] if not row.is_remark]

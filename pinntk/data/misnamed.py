@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from pinntk.operators.columns import loosely
+from pinntk.operators.columns import as_name, loosely
 from pinntk.util.sampling import sample
 
 _AXES = {"x": "0", "y": "1", "z": "2"}  # as ParaView numbers them
@@ -22,6 +22,9 @@ _TIME = re.compile(
     rf"(?:[_/,]+(?:in_)?{_TIME_UNITS})?|seconds|minutes|hours|days"
 )
 
+_LETTERS_OF_TIME = ("tau", "τ")
+_LETTERS_OF_SPACE = ("x", "y", "z", "r", "xi", "ξ")
+
 _LEAST_ROWS = 16  # below which any column can seem to explain the values
 _MOST_ROWS = 4096
 _INDEPENDENT = 0.3  # the least share of a coordinate's variance that the others leave unexplained
@@ -31,6 +34,7 @@ _CORRELATED = 0.9
 
 
 def is_time(coordinate: str) -> bool:
+    """Whether a coordinate's name means time."""
     return coordinate.casefold() in ("t", "time")
 
 
@@ -47,6 +51,12 @@ def spells(header: str, coordinate: str) -> bool:
     own = f"(?:{re.escape(coordinate)}){{1,2}}"
     spelling = rf"(?:{_POSITION}[_.-]?)?{own}(?:[_.-]?{_POSITION})?{_SUFFIX}{_LENGTH_UNIT}"
     return bool(re.fullmatch(spelling, name))
+
+
+def stands_in(header: str, column: np.ndarray, coordinate: str, ends: tuple[float, float]) -> bool:
+    """Whether a column has another usual letter for a coordinate, and lies between its `ends`."""
+    letters = _LETTERS_OF_TIME if is_time(coordinate) else _LETTERS_OF_SPACE
+    return as_name(header) in letters and _lies_within(column, ends)
 
 
 def explains(
@@ -67,21 +77,20 @@ def explains(
     with_column = _unexplained(np.column_stack([points, column]), values)
     if without < _NEGLIGIBLE:
         return False
-    if _spans(column, ends):
+    if _lies_within(column, ends) and np.ptp(column) >= np.ptp(ends) / 2:
         return without > _BETTER * with_column
     is_correlated = abs(np.corrcoef(column, values)[0, 1]) > _CORRELATED
     return without > _FAR_BETTER * with_column and not is_correlated
 
 
-def _spans(column: np.ndarray, ends: tuple[float, float]) -> bool:
+def _lies_within(column: np.ndarray, ends: tuple[float, float]) -> bool:
     low, high = ends
     slack = 0.05 * (high - low)
-    inside = low - slack <= column.min() and column.max() <= high + slack
-    return bool(inside and np.ptp(column) >= (high - low) / 2)
+    return bool(low - slack <= column.min() and column.max() <= high + slack)
 
 
 def _unexplained(points: np.ndarray, values: np.ndarray) -> float:
-    """The mean error of a linear fit to each row's neighbours, squared, over the variance."""
+    """The share of the variance of `values` that local linear fits over `points` leave."""
     from scipy.spatial import KDTree  # a study is read without it
 
     extent = np.ptp(points, axis=0)
@@ -96,7 +105,7 @@ def _unexplained(points: np.ndarray, values: np.ndarray) -> float:
 
 
 def remedy(header: str, coordinate: str, file: str | None) -> str:
-    """What to do if the column `header` is the coordinate."""
+    """The advice for a column `header` that may hold the `coordinate`."""
     if file is None:
         return f"if that is {coordinate}, rename the column"
     key = header if re.fullmatch(r"[\w-]+", header, re.ASCII) else f'"{header}"'
@@ -112,7 +121,10 @@ def by_name(headers: Collection[str], lacking: Sequence[str]) -> tuple[str, str]
 def by_repeats(
     points: np.ndarray, spare: Mapping[str, np.ndarray | None], lacking: Sequence[str]
 ) -> tuple[str, str] | None:
-    """The same, or else the `spare` column that best completes repeated `points` to a grid."""
+    """The `spare` column that holds a `lacking` coordinate, and that coordinate.
+
+    It is known by its name, or else as the one that best completes repeated `points` to a grid.
+    """
     if found := by_name(spare, lacking):
         return found
     if not lacking or _count(points) == len(points):

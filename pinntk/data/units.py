@@ -17,6 +17,7 @@ _WORD = (
 )
 _POWER = rf"(?:{_WORD}|{_SYMBOL})(?:\^?[-−]?\d)?"
 _PRODUCT = re.compile(rf"(?:1/|10\^[-−]?\d+ ?)?{_POWER}(?:[ */·.]{_POWER})*")
+_IN_CAPITALS = re.compile(rf"(?!NA$){_PRODUCT.pattern}", re.IGNORECASE)
 _BRACKETED = re.compile(r"[(\[](?:.*[^\W\d_].*|[-–%°]?)[)\]]|\[1\]")
 _QUOTIENT = re.compile(r"(?!(?i:n/a)$)(?:1|[^\W\d]\w*)/\(?[^\W\d].*")  # such as x/L
 _IN_HEADER = re.compile(r".*?\S\s*(?:\((.+)\)|\[(.+)\])")
@@ -33,7 +34,8 @@ def is_unit(text: str) -> bool:
 def states_a_unit(cell: str) -> bool:
     """Whether a cell fits in a row of units. A rare one is known by its brackets or its slash."""
     has_the_form = _BRACKETED.fullmatch(cell) or _QUOTIENT.fullmatch(cell)
-    return is_unit(cell) or bool(has_the_form) or cell.lower() in _NO_UNIT
+    in_capitals = cell.isupper() and _IN_CAPITALS.fullmatch(cell)
+    return is_unit(cell) or bool(has_the_form or in_capitals) or cell.lower() in _NO_UNIT
 
 
 def in_cell(cell: str) -> str | None:

@@ -16,6 +16,7 @@ from pinntk.networks.windows import windowed
 from pinntk.operators.ansatz import as_function
 from pinntk.problem.space import Space
 from pinntk.results.files import Stored
+from pinntk.results.record import is_code
 from pinntk.study.load import load_study
 from pinntk.study.schema import Study
 from pinntk.training.optimizers import OPTIMIZERS
@@ -24,78 +25,67 @@ from pinntk.util import named_arrays
 from pinntk.util.precision import computing, float_type
 from pinntk.util.sampling import sample
 
-_NEEDED = ("fields", "domain", "define", "unknowns", "network")
+_NEEDED = ("fields", "domain", "define", "unknowns", "shapes", "region", "network")
 _CHECKED_POINTS = 64
 
 
 def kept(last: Checkpoint) -> dict[str, np.ndarray]:
+    """The arrays that store a checkpoint's network, unknowns and optimiser state, by name."""
     (params, unknowns), frozen = last.state, last.objective.kernel.model.frozen
     arrays = named_arrays.named("model", {"params": params, "frozen": frozen, "unknowns": unknowns})
     return arrays | named_arrays.named("optimizer", last.optimizer_state)
 
 
 def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None = None) -> Evaluator:
-    """Code is never stored, so an `own` model and an `ansatz` of functions are given again.
+    """The evaluator of the model that a result stores, checked against its stored solution.
 
-    Whatever is made here must give the solution that the result holds.
+    Code is never stored, so the user's `own` model and an `ansatz` of functions are given again.
     """
     with computing(result["precision"]):
-        s, arrays = _study(result, ansatz or {}), result.arrays
-        space = Space.of(s)
-        network = _network(result, s, space, own)
-        single, box = (network.params, space.unknowns), space.box
-        if (windows := result["study"]["training"].get("windows", 1)) > 1:
-            network = windowed(network, box.axis("t"), box.bounds["t"], [network.params] * windows)
+        study = _study(result, ansatz or {})
+        space = Space.of(study)
+        network = _network(result, study, space, own)
+        one_window = network.params, space.unknowns
+        windows = result["study"]["training"]["windows"]
+        if windows > 1:
+            times = space.box.bounds["t"]
+            network = windowed(network, space.box.axis("t"), times, [network.params] * windows)
         like = {"params": network.params, "frozen": network.frozen, "unknowns": space.unknowns}
         try:
-            found = jax.tree.map(jnp.asarray, named_arrays.filled("model", like, arrays))
-            memory = _optimizer_state(result, single)
+            found = jax.tree.map(jnp.asarray, named_arrays.filled("model", like, result.arrays))
+            optimizer_state = _optimizer_state(result, one_window)
         except ValueError as error:
             raise InputError(f"model: this is not the network that was trained: {error}") from None
         network = dataclasses.replace(network, params=found["params"], frozen=found["frozen"])
-        apply = Constrained(network.apply, as_function(s.ansatz, space.scope))
+        constrained = Constrained(network.apply, as_function(study.ansatz, space.scope))
         model = TrainedModel(
             network.params,
             network.frozen,
-            apply if s.ansatz else network.apply,
+            constrained if study.ansatz else network.apply,
             network=network,
             unknowns={name: float(value) for name, value in found["unknowns"].items()},
-            optimizer_state=memory,
+            optimizer_state=optimizer_state,
             step=result["training"]["steps"][-1],
             coordinates=space.box.names,
             precision=result["precision"],
         )
         evaluator = Evaluator(model, space)
-        _require_same(evaluator, arrays["test_points"], arrays["solution"][-1])
+        _require_same(evaluator, result.arrays["test_points"], result.arrays["solution"][-1])
     return evaluator
 
 
 def _study(result: Stored, ansatz: Mapping[str, Any]) -> Study:
     """The part of the study that says what the fields are. Its data are in the summary."""
     dump = result["study"]
-    if lacking := [n for n, f in dump["ansatz"].items() if _is_code(f) and n not in ansatz]:
+    if lacking := [n for n, f in dump["ansatz"].items() if is_code(f) and n not in ansatz]:
         raise InputError(
             f"ansatz.{lacking[0]}: it is a Python function, and code is never stored; give it "
             f'again, as in pinntk.load(folder, ansatz={{"{lacking[0]}": function}})'
         )
-    exact = {name: given for name, given in dump["exact"].items() if not _is_code(given)}
+    exact = {name: given for name, given in dump["exact"].items() if not is_code(given)}
     parts = {"exact": exact, "ansatz": dump["ansatz"] | dict(ansatz)}
-    parts |= {"shapes": _shapes(dump), "region": dump.get("region")}
     unused = {"terms": {"unused": {"equation": "0 = 0"}}}  # a study must have a term
     return load_study({key: dump[key] for key in _NEEDED} | parts | unused)
-
-
-def _shapes(dump: Mapping[str, Any]) -> dict[str, Any]:
-    """The stored shapes. A mesh that was stored without its `axes` lay along the first three."""
-    first = [name for name in dump["domain"] if name != "t"][:3]
-    return {
-        name: shape | {"mesh": {"axes": first} | shape["mesh"]} if "mesh" in shape else shape
-        for name, shape in dump.get("shapes", {}).items()
-    }
-
-
-def _is_code(stored: Any) -> bool:
-    return isinstance(stored, str) and stored.startswith("<")
 
 
 def _network(result: Stored, study: Study, space: Space, own: Any) -> Model:
@@ -107,16 +97,17 @@ def _network(result: Stored, study: Study, space: Space, own: Any) -> Model:
     if not result["own_model"] and own is not None:
         raise InputError("model: this result trained the study's own [network], so give none")
     given = study.network if own is None else made(own, result["seed"])
-    given = given.network if isinstance(given, TrainedModel) and study.ansatz else given
+    if isinstance(given, TrainedModel) and study.ansatz:  # which would be applied twice
+        given = given.network
     return as_model(given, space.box.bounds, len(study.fields), result["seed"])
 
 
 def _optimizer_state(result: Stored, state: Any) -> Any:
-    """Of the last stage that took a step. An Optax transformation's is its arrays, by name."""
+    """The state of the last stage's optimiser. That of a user's own is its arrays, by name."""
     training = result["training"]
     stored = {name: a for name, a in result.arrays.items() if name.partition("/")[0] == "optimizer"}
-    stages = training.get("stages") or [training | {"last_step": np.inf}]
-    name = next(s["optimizer"] for s in stages if s["last_step"] >= training["steps"][-1])
+    step = training["steps"][-1]
+    name = next(stage["optimizer"] for stage in training["stages"] if stage["last_step"] >= step)
     if not stored or name not in OPTIMIZERS:
         return stored or None
     return named_arrays.filled("optimizer", OPTIMIZERS.load(name)(1.0).init(state), stored)

@@ -30,7 +30,7 @@ from pinntk.problem.rounding import rounding_notes, sites
 from pinntk.problem.shape_checks import require_sound_shapes, tiny_shape_notes
 from pinntk.problem.space import SPACE_TABLES, Space
 from pinntk.problem.statement import read_term, require_within_limits
-from pinntk.problem.table_checks import require_fitting_tables, table_notes
+from pinntk.problem.table_checks import data_notes, require_fitting_tables, table_notes
 from pinntk.problem.terms import Fields, LossTerm
 from pinntk.problem.value_units import require_agreeing_units, unit_notes, units_in_use
 
@@ -137,7 +137,7 @@ class Problem:
         trained = np.concatenate(self.exact_points)
         notes = self.layer_notes + rounding_notes(trained, self.box)
         notes += table_notes(self.space.define, self.space.exact, self.box.bounds, self.fields)
-        notes += unit_notes(self._units)
+        notes += data_notes(self.stated, self.box.bounds, self.fields) + unit_notes(self._units)
         if shapes := self._shapes_to_check():
             notes += tiny_shape_notes(*shapes, max(term.count for term in self.terms))
         if self.exact.scattered:

@@ -68,7 +68,7 @@ class Statement:
             except InputError as error:
                 raise InputError(f"{error}{excess_of(extents)}") from None
             if used or is_miniature(extents):  # points with no data may crowd into a thin layer
-                require_domain_units(table, columns, box.bounds, scope.fields)
+                require_domain_units(table, columns, box.bounds, scope.fields, is_measured=True)
         return points, columns
 
 

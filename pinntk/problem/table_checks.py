@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from pinntk.data import misnamed
-from pinntk.data.extents import Bounds, Extent, described, require_same_units
+from pinntk.data.extents import Bounds, Extent, described, possibly_converted, require_same_units
 from pinntk.data.table import DataTable, Interpolated, Sample
 from pinntk.errors import InputError, located
+from pinntk.problem.description import Term
 
 _NOTED_COVER = 0.75  # of a side's length
+_NOTED_REACH = 2.0  # times the domain's greatest distance from zero
 
 
 def require_fitting_tables(
@@ -29,7 +31,7 @@ def require_fitting_tables(
 def table_notes(
     definitions: Mapping[str, Any], exact: Mapping[str, Any], bounds: Bounds, fields: Sequence[str]
 ) -> list[str]:
-    """Which column was taken where none has the right name, and where a reference stops short."""
+    """Notes on how the tables in `[define]` and `[exact]` were understood."""
     notes = []
     for place, name, function in _tabulated(definitions, exact):
         table = function.table
@@ -39,22 +41,51 @@ def table_notes(
                 f"{place}.{name} is taken from the column {column!r} of {table.label}, which has "
                 f"none called {name}."
             )
-        if place == "exact":
-            sample = function.sample(name, list(bounds), fields)
-            extents = extents_of(table, sample.coordinates, bounds, fields)
-            if partial := [extent for extent in extents if extent.covered < _NOTED_COVER]:
+        sample = function.sample(name, list(bounds), fields)
+        extents = extents_of(table, sample.coordinates, bounds, fields)
+        if beyond := [extent for extent in extents if extent.reach > _NOTED_REACH]:
+            notes.append(
+                f"Most of {place}.{name} lies outside the domain, so check its units: it has "
+                f"{described(beyond)}."
+            )
+        if place != "exact":
+            continue
+        if partial := [extent for extent in extents if extent.covered < _NOTED_COVER]:
+            notes.append(f"exact.{name} covers a part of the domain: it has {described(partial)}.")
+        lacking = [x for x in bounds if x not in sample.coordinates]
+        if lacking and function.coordinates is None:
+            notes.append(
+                f"exact.{name} is taken as constant along {' and '.join(lacking)}, for which "
+                f"{table.label} has no column."
+            )
+    return notes
+
+
+def data_notes(terms: Mapping[str, Term], bounds: Bounds, fields: Sequence[str]) -> list[str]:
+    """A note for each term whose table would fill the domain after a change of units."""
+    notes = []
+    for name, term in terms.items():
+        if isinstance(term.points, DataTable):
+            unscaled = [x for x in bounds if x not in (term.points.scale or {})]
+            columns = term.points.take([], unscaled, fields)
+            if doubtful := possibly_converted(extents_of(term.points, columns, bounds, fields)):
                 notes.append(
-                    f"exact.{name} covers a part of the domain: it has {described(partial)}."
+                    f"terms.{name} covers a small part of the domain, as points in other units "
+                    f"would: it has {described(doubtful)}."
                 )
     return notes
 
 
 def require_domain_units(
-    table: DataTable, columns: Mapping[str, np.ndarray], bounds: Bounds, fields: Sequence[str]
+    table: DataTable,
+    columns: Mapping[str, np.ndarray],
+    bounds: Bounds,
+    fields: Sequence[str],
+    is_measured: bool = False,
 ) -> None:
     """Refuses `columns` in other units than the domain's, unless the table states their `scale`."""
     unstated = {name: c for name, c in columns.items() if name not in (table.scale or {})}
-    require_same_units(extents_of(table, unstated, bounds, fields))
+    require_same_units(extents_of(table, unstated, bounds, fields), is_measured)
 
 
 def require_no_misnamed_face(
@@ -77,7 +108,11 @@ def extents_of(
 ) -> list[Extent]:
     """The extents of those `columns` of the table that are coordinates."""
     headers = table.headers(list(columns), fields)
-    return [Extent.of(x, headers.get(x, x), columns[x], bounds) for x in bounds if x in columns]
+    headers = {x: headers.get(x, x) for x in bounds if x in columns}
+    return [
+        Extent(x, header, np.unique(columns[x]), *bounds[x], table.unit_of(header))
+        for x, header in headers.items()
+    ]
 
 
 def _tabulated(
@@ -92,6 +127,7 @@ def _tabulated(
 def _require_no_misnamed(
     function: Interpolated, sample: Sample, bounds: Bounds, is_reference: bool
 ) -> None:
+    """Refuses a table that lacks a coordinate, if an unused column seems to hold it."""
     lacking = [x for x in bounds if x not in sample.coordinates]
     if not lacking:
         return
@@ -104,7 +140,9 @@ def _require_no_misnamed(
         (header, x)
         for x in lacking
         for header, column in numeric.items()
-        if misnamed.explains(column, sample.points, sample.values, bounds[x])
+        if misnamed.stands_in(header, column, x, bounds[x])
+        or misnamed.explains(column, sample.points, sample.values, bounds[x])
     )
-    if found := found or next(explaining, None):
+    found = found or next(explaining, None)
+    if found:
         raise InputError(function.misnaming(*found, sample))

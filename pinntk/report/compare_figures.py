@@ -106,7 +106,7 @@ def bands(summary: Summary) -> Drawn:
 
 def ranking(summary: Summary) -> Drawn:
     variants, cut, figure, ax = _by_variant(summary)
-    key = summary.get("ranked_on", "held_out_loss")
+    key = summary["ranked_on"]
     for name, colour in KERNEL_COLOURS.items():
         found = {k: v["kernels"][name] for k, v in enumerate(variants) if name in v["kernels"]}
         if not found or (name == "optimizer") != piloted(summary):

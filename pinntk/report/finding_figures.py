@@ -208,6 +208,10 @@ _PICTURES: dict[str, Callable[[Stored, Summary], Drawn]] = {
 
 
 def pictures(result: Stored) -> dict[str, Drawn]:
-    found = result.summary.get("findings", [])
-    drawn = ((f, _PICTURES.get(f.get("picture", f["kind"]))) for f in found)
-    return {f["kind"]: draw(result, f["numbers"]) for f, draw in drawn if draw}
+    """The figure of each finding, by its kind. A cause may have a figure of its own."""
+    drawn = {}
+    for finding in result.summary.get("findings", []):
+        draw = _PICTURES.get(finding.get("cause")) or _PICTURES.get(finding["kind"])
+        if draw:
+            drawn[finding["kind"]] = draw(result, finding["numbers"])
+    return drawn

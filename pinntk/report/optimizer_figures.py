@@ -28,7 +28,7 @@ def forecast(result: Stored) -> Drawn | None:
     ax.fill_between(steps, low, high, color=colour, alpha=0.3, linewidth=0, label="its range")
     ax.plot(steps, loss, "--", color=colour, label="forecast")
     ax.axvline(found["from_step"], color="0.5", linestyle=":", label="end of the pilot")
-    stages = result["training"].get("stages", [])
+    stages = result["training"]["stages"]
     for before, stage in itertools.pairwise(stages[:12]):
         ax.axvline(before["last_step"], color="0.8", linewidth=0.8, zorder=0)
         place: Any = {

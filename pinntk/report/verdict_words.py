@@ -1,11 +1,12 @@
-"""What a summary opens with: the verdict, the error, its causes and what to do next."""
+"""The sentences that open a summary: the verdict, the error, its causes and what to do next."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 Summary = Mapping[str, Any]
+Lines = list[tuple[str, str]]  # each is a label, and the text that stands beside it
 
-# The cause in a plain sentence, by a finding's picture or kind.
+# The cause in a plain sentence, by a finding's `cause`, or else by its `kind`.
 CAUSES = {
     "different-loss": "Your loop minimises something other than the study's loss.",
     "not-finite": "A term has no finite value for this network.",
@@ -23,28 +24,27 @@ CAUSES = {
     "singularity": "The problem has a feature too sharp for this training.",
     "causality": "Late times were fitted before early ones.",
     "imbalance": "One term drowns the others.",
+    "units": "The problem's numbers are far from the sizes that a network starts with.",
     "undersampling": "There are too few points.",
     "spectral-bias": "The solution has finer detail than the network learns in these steps.",
 }
 
 
 def figure(value: float | None) -> str:
+    """A number to three digits."""
     return "n/a" if value is None else f"{value:.3g}"
 
 
-def verdict_of(diagnosis: Summary) -> str:
-    """A result of format 1 may have only `success`."""
-    earlier = "success" if diagnosis.get("resolved") else "unknown"
-    return str(diagnosis.get("verdict") or (earlier if diagnosis["success"] else "failure"))
-
-
 def cause_of(finding: Summary) -> str:
-    return CAUSES.get(finding.get("picture") or finding["kind"], "")
+    """A finding's cause in one plain sentence."""
+    return CAUSES.get(finding.get("cause", "")) or CAUSES.get(finding["kind"], "")
 
 
-def opening(summary: Summary) -> list[tuple[str, str]]:
+def opening(summary: Summary) -> Lines:
+    """The verdict, its causes and remedies, and the errors."""
     lines = []
-    if diagnosis := summary.get("diagnosis"):
+    diagnosis = summary.get("diagnosis")
+    if diagnosis:
         lines += _verdict(diagnosis)
         if (summary["training"] or {}).get("pilot") and not diagnosis.get("forecast_steps"):
             lines.append(("Caution", "That is of the pilot alone, and not of the full budget."))
@@ -52,12 +52,15 @@ def opening(summary: Summary) -> list[tuple[str, str]]:
         told = (f"{finding['kind']}.", cause_of(finding), finding["evidence"])
         lines += [("Cause", " ".join(filter(None, told))), ("Remedy", finding["remedy"])]
     lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
-    lines += _parts(diagnosis) if diagnosis else []
-    return lines + ([("Error", _error(error))] if (error := summary.get("error")) else [])
+    if diagnosis:
+        lines += _parts(diagnosis)
+    if summary.get("error"):
+        lines.append(("Error", _error(summary["error"])))
+    return lines
 
 
 def span(ends: Sequence[float | None] | None) -> str:
-    """In brackets, after the figure that it is the range of."""
+    """A range in brackets, to follow the figure that it belongs to."""
     if not ends or ends[0] is None or (ends[1] is None and not ends[0]):
         return " (not confirmed)"
     low, high = ends
@@ -67,9 +70,9 @@ def span(ends: Sequence[float | None] | None) -> str:
     return f" ({low:.{digits}g} to {high:.{digits}g})"
 
 
-def _verdict(diagnosis: Summary) -> list[tuple[str, str]]:
-    text, error = verdict_of(diagnosis), diagnosis["estimated_error"]
-    ends = diagnosis.get("error_range")
+def _verdict(diagnosis: Summary) -> Lines:
+    text = diagnosis["verdict"]
+    error, ends = diagnosis["estimated_error"], diagnosis.get("error_range")
     if left := diagnosis.get("forecast_steps"):
         text += f" is forecast after the other {left:,} steps"
     judged = diagnosis.get("judged") or []
@@ -78,20 +81,22 @@ def _verdict(diagnosis: Summary) -> list[tuple[str, str]]:
     elif error is not None and (ends != [0, None] or text.startswith("unknown")):
         told = span(ends) if ends or not diagnosis.get("resolved") else ""
         text += f", with a relative error of about {error:.2g}{told}"
-    elif error is None and (absolute := diagnosis.get("present_absolute_error")) is not None:
-        text += f"; the absolute error is about {absolute:.2g}"
+    elif error is None and diagnosis.get("present_absolute_error") is not None:
+        text += f"; the absolute error is about {diagnosis['present_absolute_error']:.2g}"
     lines = [("Verdict", f"{text}. {diagnosis.get('reason') or ''}".strip())]
-    return lines + ([("Next", settle)] if (settle := diagnosis.get("to_settle")) else [])
+    if diagnosis.get("to_settle"):
+        lines.append(("Next", diagnosis["to_settle"]))
+    return lines
 
 
 def _worst_field(fields: Summary, judged: Sequence[str]) -> str:
-    """The error of the judged field with the worst verdict, at the step that this is for."""
+    """A clause on the error of the judged field that has the worst verdict."""
 
     def told(name: str) -> tuple[float | None, Any]:
         one = fields[name]
-        return one.get("forecast_error", one["error"]), one.get(
-            "forecast_range", one["error_range"]
-        )
+        if "forecast_error" in one:
+            return one["forecast_error"], one["forecast_range"]
+        return one["error"], one["error_range"]
 
     def badness(name: str) -> tuple[int, float]:
         return ("success", "unknown", "failure").index(fields[name]["verdict"]), told(name)[0] or 0
@@ -113,9 +118,10 @@ def _field(name: str, one: Summary, judged: Sequence[str]) -> str:
     return text if name in judged else f"{text}, not judged"
 
 
-def _parts(diagnosis: Summary) -> list[tuple[str, str]]:
+def _parts(diagnosis: Summary) -> Lines:
     """The lines on each field and each unknown of the network as it stands."""
-    lines, fields = [], diagnosis.get("fields") or {}
+    lines = []
+    fields = diagnosis.get("fields") or {}
     bounded = any(one["error_range"] != [0, None] for one in fields.values())
     if len(fields) > 1 and (bounded or diagnosis["error_range"] != [0, None]):
         judged = diagnosis.get("judged") or list(fields)
@@ -123,9 +129,10 @@ def _parts(diagnosis: Summary) -> list[tuple[str, str]]:
         lines.append(("Fields", f"Estimated errors: {'; '.join(each)}."))
     lines += [("Note", one["note"]) for one in fields.values() if one.get("note")]
     for name, one in (diagnosis.get("unknowns") or {}).items():
-        asked = f"; the terms ask for {figure(one['estimate'])}{span(one['range'])}"
-        told = f"{name} is {figure(one['value'])}{asked * (one['estimate'] is not None)}."
-        lines.append(("Unknown", told))
+        told = f"{name} is {figure(one['value'])}"
+        if one["estimate"] is not None:
+            told += f"; the terms ask for {figure(one['estimate'])}{span(one['range'])}"
+        lines.append(("Unknown", f"{told}."))
     if noise := {name: size for name, size in (diagnosis.get("noise") or {}).items() if size}:
         told = " and ".join(f"{size:.2g} in {name}" for name, size in noise.items())
         lines.append(("Noise", f"About {told}, which the ranges include."))
@@ -133,11 +140,13 @@ def _parts(diagnosis: Summary) -> list[tuple[str, str]]:
 
 
 def _error(error: Summary) -> str:
-    text, zero = f"Relative L2 {figure(error['relative_l2'])}", ""
+    text = f"Relative L2 {figure(error['relative_l2'])}"
+    zero = ""
     if error["relative_l2"] is None and error.get("absolute_l2") is not None:
         text = f"Absolute {figure(error['absolute_l2'])} (root mean square)"
         zero = " That solution is zero, so there is no relative error."
-    if len(fields := error.get("by_field", {})) > 1:
+    fields = error.get("by_field", {})
+    if len(fields) > 1:
         text += f" ({', '.join(f'{name} {figure(one)}' for name, one in fields.items())})"
     text += f", largest {figure(error['max'])}"
     return f"{text}, against the exact solution away from the training points.{zero}"

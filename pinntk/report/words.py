@@ -1,11 +1,8 @@
 """A summary in plain language and small tables, shared by the terminal and the report."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from pinntk.report.cure_words import story
 from pinntk.report.solution_words import kernel_name, solution_sentences
-from pinntk.report.verdict_words import figure, opening
+from pinntk.report.verdict_words import Lines, Summary, figure, opening
 from pinntk.results.values import total
 
 KERNELS = {
@@ -15,43 +12,38 @@ KERNELS = {
     "optimizer": "Optimiser's kernel",
 }
 TRAINING_JOBS = ("analyse", "cure", "diagnose")  # a run of `compare` has another kind of forecast
-# For results that were stored without a label.
-_LABELS = {
-    "gd": "gradient descent",
-    "adam": "Adam",
-    "lbfgs": "L-BFGS",
-    "gauss-newton": "Gauss–Newton",
-}
-
-Summary = Mapping[str, Any]
 
 
-def sentences(summary: Summary) -> list[tuple[str, str]]:
-    """Pairs of a label and what there is to say under it."""
+def sentences(summary: Summary) -> Lines:
+    """The whole summary in labelled sentences, the most important first."""
     return story(summary) + opening(summary) + details(summary)
 
 
-def details(summary: Summary) -> list[tuple[str, str]]:
+def details(summary: Summary) -> Lines:
+    """The sentences that follow the verdict: on the training, on the kernels, and the notes."""
     return of_training(summary) + of_kernels(summary) + notes(summary)
 
 
-def of_training(summary: Summary) -> list[tuple[str, str]]:
+def of_training(summary: Summary) -> Lines:
     lines = []
-    if (training := summary.get("training")) and training["predicted_loss"]:
+    training = summary.get("training")
+    if training and training["predicted_loss"]:
         lines += [("Training", _training(training)), ("Prediction", summary["trust"]["reason"])]
-    if summary["job"] in TRAINING_JOBS and (told := _forecast(summary.get("forecast"))):
+    told = _forecast(summary.get("forecast")) if summary["job"] in TRAINING_JOBS else None
+    if told:
         lines.append(("Forecast", told))
     return lines
 
 
-def notes(summary: Summary) -> list[tuple[str, str]]:
+def notes(summary: Summary) -> Lines:
     return [("Note", note) for note in summary["notes"]]
 
 
-def of_kernels(summary: Summary) -> list[tuple[str, str]]:
+def of_kernels(summary: Summary) -> Lines:
     rows = ", ".join(f"{count:,} {name}" for name, count in summary["rows"].items())
     lines = [("Rows", f"{rows}; in {summary['precision']}.")]
-    lines += [("Model", summary["validity"]["reason"])] if "validity" in summary else []
+    if summary.get("validity"):
+        lines.append(("Model", summary["validity"]["reason"]))
     lines += [_kernel(summary, name) for name in summary.get("spectra", {}) if name != "optimizer"]
     if summary["job"] == "solve":
         lines += solution_sentences(summary)
@@ -67,7 +59,8 @@ def of_kernels(summary: Summary) -> list[tuple[str, str]]:
 
 
 def _kernel(summary: Summary, name: str) -> tuple[str, str]:
-    if not (found := summary["spectra"][name]):
+    found = summary["spectra"][name]
+    if not found:
         return KERNELS[name], f"None: {summary['missing'].get(name, '').rstrip('.')}."
     if name != "optimizer":
         return KERNELS[name], _spectrum(found)
@@ -109,18 +102,7 @@ def _spectrum(found: Summary) -> str:
 
 
 def _training(training: Summary) -> str:
-    name = training["optimizer"]
-    method = str(training.get("optimizer_label") or _LABELS.get(name, name))
-    if training["learning_rate"]:
-        method += f" at step size {figure(training['learning_rate'])}"
-    if (stages := training.get("stages", []))[1:]:
-        begun = [0, *(stage["last_step"] for stage in stages)]
-        ran = [
-            s["label"] for s, at in zip(stages, begun, strict=False) if at < training["stopped_at"]
-        ]
-        method = " and ".join(dict.fromkeys(ran or [method])) + f", in {len(ran)} stages," * (
-            len(ran) > 1
-        )
+    method = _method(training)
     if training["status"] == "failed":
         return "The run failed: the loss of the initial network is not finite."
     if training["status"] == "diverged":
@@ -131,15 +113,31 @@ def _training(training: Summary) -> str:
         f"{training['predicted_from']}-width kernel predicts "
         f"{figure(total(training['predicted_loss'], -1))}"
     )
-    text += "." if training["optimizer"] == "gd" and not stages[1:] else " for gradient descent."
-    text += " It stalled there: no further step lowers the loss." * training.get("stalled", False)
-    found = (
-        f" {name} ended at {figure(values[-1])}." for name, values in training["unknowns"].items()
-    )
-    return text + "".join(found)
+    is_plain_descent = training["optimizer"] == "gd" and len(training["stages"]) == 1
+    text += "." if is_plain_descent else " for gradient descent."
+    if training["stalled"]:
+        text += " It stalled there: no further step lowers the loss."
+    for name, values in training["unknowns"].items():
+        text += f" {name} ended at {figure(values[-1])}."
+    return text
+
+
+def _method(training: Summary) -> str:
+    """The optimiser with its step size, or the optimisers of the stages that ran."""
+    stages = training["stages"]
+    starts = [0, *(stage["last_step"] for stage in stages[:-1])]
+    pairs = zip(stages, starts, strict=True)
+    ran = [stage["label"] for stage, start in pairs if start < training["stopped_at"]]
+    if len(ran) > 1:
+        return f"{' and '.join(dict.fromkeys(ran))}, in {len(ran)} stages,"
+    first = str(stages[0]["label"])
+    if training["learning_rate"] and not (ran and len(stages) > 1):
+        return f"{first} at step size {figure(training['learning_rate'])}"
+    return first
 
 
 def block_table(found: Summary) -> list[list[str]]:
+    """The headings, and a row of figures for a whole spectrum and for each term's block."""
     rows = [["block", "rows", "rank", "largest", "smallest", "noise floor", "top rate", "verdict"]]
     for name, block in [("(whole)", found), *found["blocks"].items()]:
         numbers = (
@@ -155,14 +153,14 @@ def block_table(found: Summary) -> list[list[str]]:
 
 
 def remedy_table(found: Summary) -> list[list[str]]:
+    """The headings, and a row for what each remedy does to eigenvalues under the noise floor."""
     remedies = found["remedies"]
     ratio = found["smallest"] / (found["eigenvalues"][0] or 1)
+    jitter = f"jitter {figure(remedies['jitter']['jitter'])}, the least for Cholesky"
     effects = {
         "none": {**found, "smallest_over_largest": ratio},
         "diagonal scaling": remedies["diagonal_scaling"],
-        f"jitter {figure(remedies['jitter']['jitter'])}, the least for Cholesky": remedies[
-            "jitter"
-        ],
+        jitter: remedies["jitter"],
         "float64": remedies["float64"],
     }
     return [["remedy", "smallest / largest", "rank", "verdict"]] + [
@@ -192,21 +190,25 @@ def model(summary: Summary) -> str:
         details = (
             f"{network['activation']} units in the standard parameterisation ({network['init']})"
         )
-    details += ", inputs scaled to [−1, 1]" * network["scale_inputs"]
+    if network["scale_inputs"]:
+        details += ", inputs scaled to [−1, 1]"
     if network["periodic"]:
         details += f", periodic in {', '.join(network['periodic'])}"
     if network["fourier_scales"]:
         details += (
             f", Fourier features of scale {', '.join(map(figure, network['fourier_scales']))}"
         )
-    details += ", with factorised weights" * network.get("factorized", False)
+    if network["factorized"]:
+        details += ", with factorised weights"
     unit = "block" if network["architecture"] == "piratenet" else "hidden layer"
-    layers = f"{network['depth']} {unit}{'s' * (network['depth'] > 1)}"
+    layers = f"{network['depth']} {unit}s" if network["depth"] > 1 else f"{network['depth']} {unit}"
     text += f"The network ({network['architecture']}) has {layers} of {network['width']} "
     return f"{text}{details}."
 
 
 def shape(table: Summary) -> str:
+    """An entry of `[shapes]` in words."""
+
     def plain(formula: str | float) -> str:
         return formula if isinstance(formula, str) else f"{formula:g}"
 

@@ -50,6 +50,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Replaces the content of a file in one step."""
     with replacing(path) as file:
         file.write(content)
 
@@ -70,4 +71,5 @@ def digest(path: Path) -> str:
 
 
 def is_plain_file(path: Path) -> bool:
+    """Whether `path` is a file, and not a link to one."""
     return path.is_file() and not path.is_symlink()

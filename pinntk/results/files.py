@@ -12,6 +12,7 @@ import pydantic
 
 from pinntk.errors import InputError
 from pinntk.results import disk, names
+from pinntk.results.migrations import migrate
 from pinntk.results.record import FORMAT, Record, as_json
 
 CHECKSUM = "arrays_checksum"  # the key that ties a summary to its arrays
@@ -22,24 +23,26 @@ CURED_HEADING = "# Written by pinntk cure."
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Stored:
-    """`summary` is the content of summary.json, and `arrays` that of arrays.npz."""
+    """A result as it is stored: the content of summary.json, and that of arrays.npz."""
 
     summary: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, record: Record, *more: Any) -> Self:
-        return cls(_signed(record.to_json(), record.arrays), record.arrays, *more)
+    def of(cls, record: Record, *more: Any, **named: Any) -> Self:
+        """The result that a record makes. The other arguments are a subclass's own fields."""
+        return cls(_signed(record.to_json(), record.arrays), record.arrays, *more, **named)
 
     def __getitem__(self, key: str) -> Any:
         return self.summary[key]
 
     def json(self) -> str:
+        """The summary as the text of summary.json."""
         return as_json(self.summary)
 
 
 def is_table(summary: Mapping[str, Any]) -> bool:
-    """Whether this is the summary of many runs. It has no arrays of its own."""
+    """Whether a summary is that of many runs, and so has no arrays of its own."""
     return summary.get("job") in ("compare", "sweep")
 
 
@@ -50,7 +53,7 @@ def run_keys(summary: Mapping[str, Any]) -> list[str]:
 
 
 def inert(cell: Any) -> Any:
-    """A cell for a CSV file. A spreadsheet would run "-u_xx" as a formula, but not "'-u_xx"."""
+    """A cell made safe for a CSV file: a spreadsheet would run "-u_xx", but not "'-u_xx"."""
     runnable = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if runnable else cell
 
@@ -68,6 +71,7 @@ def write(draft: Path, result: Stored) -> None:
 
 
 def read(folder: Path) -> Stored:
+    """The result in a folder, checked against its checksum."""
     summary = read_summary(folder)
     return Stored(summary, {} if is_table(summary) else read_record(folder, summary).arrays)
 
@@ -86,16 +90,21 @@ def _signed(summary: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str,
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
+    """The summary in a folder, brought up to date if an earlier pinntk stored it."""
     path = folder / names.SUMMARY
     try:
         summary = json.loads(path.read_bytes())
-        version, _ = summary["format"], summary["versions"]["pinntk"]
+        version = summary["format"]
+        if "pinntk" not in summary["versions"]:
+            raise KeyError("pinntk")
+        if version == FORMAT:
+            migrate(summary)
     except OSError as error:
         cause = f"{path.name}: {error.strerror}"
         if (folder / names.CHECKPOINTS).is_dir():
             cause = "its run has not finished. If it was interrupted, the same command goes on"
         raise InputError(f"{folder}: it holds no result: {cause}") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{path}: it is damaged, or pinntk did not write it") from None
     if version != FORMAT:
         raise InputError(
@@ -105,6 +114,7 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 
 def read_record(folder: Path, summary: dict[str, Any]) -> Record:
+    """The record of a `summary`, with the arrays that lie beside it in `folder`."""
     try:
         record = Record.from_json(summary, read_arrays(folder / names.ARRAYS))
     except pydantic.ValidationError as error:

@@ -20,6 +20,7 @@ from pinntk.errors import InputError
 from pinntk.results import disk, earlier, files, names, unlisted
 from pinntk.results.files import Stored
 from pinntk.results.manifest import Manifest
+from pinntk.results.record import NUMERICS
 from pinntk.results.succession import Relation, relation
 from pinntk.results.transaction import Transaction
 
@@ -221,7 +222,8 @@ class RunFolder:
         Raises `InputError` if a file of the user's has one of the `needed` names.
         """
         folder = self._folder
-        listed = Manifest.read(folder).result or dict.fromkeys(unlisted.files_of_result(folder))
+        manifest = Manifest.read(folder)
+        listed = manifest.result or dict.fromkeys(unlisted.files_of_result(folder))
         listed = {name: listed[name] for name in listed if disk.is_plain_file(folder / name)}
         for name in needed:
             path = folder / name
@@ -229,6 +231,10 @@ class RunFolder:
                 continue
             if unlisted.is_ours(path):
                 listed.setdefault(name, None)
+            elif name not in listed and name in manifest.outputs:
+                raise InputError(
+                    f"{path}: it is the output of another command; move it, or write elsewhere"
+                )
             elif name not in listed:
                 raise _not_ours(path)
             elif name not in _FREELY_EDITED and disk.digest(path) != listed[name]:
@@ -278,17 +284,20 @@ class RunFolder:
     ) -> list[str]:
         """Sees to it that an earlier table takes its runs along. Returns the runs to move.
 
-        A new table may reuse the runs, so they then stay, and the earlier table gets copies.
+        Runs that a new table could reuse stay, and the earlier table gets copies of them.
         """
         runs = self._folder / names.RUNS
         if stored is None or not files.is_table(stored.summary) or not runs.is_dir():
             return []
         present = {path.name for path in runs.iterdir() if names.RUN_KEY.fullmatch(path.name)}
-        if not files.is_table(result.summary) and not runs.is_symlink():
+        is_table = files.is_table(result.summary)
+        if not is_table and not runs.is_symlink():
             return [f"{names.RUNS}/{key}" for key in sorted(present)]
-        for key in present.intersection(files.run_keys(stored.summary)):
+        unused = present.difference(files.run_keys(result.summary) if is_table else ())
+        stale = set() if runs.is_symlink() else {key for key in unused if _is_stale(runs / key)}
+        for key in present.intersection(files.run_keys(stored.summary)) - stale:
             earlier.copy_run(runs / key, change.earlier / names.RUNS / key)
-        return []
+        return [f"{names.RUNS}/{key}" for key in sorted(stale)]
 
     def _commit(
         self,
@@ -306,6 +315,14 @@ class RunFolder:
         Manifest(result=result, outputs=outputs).write(change.new)
         change.commit(placed, set_aside, discarded)
         return placed
+
+
+def _is_stale(run: Path) -> bool:
+    """Whether a run was computed by earlier numerical methods, so that no sweep reuses it."""
+    try:
+        return bool(files.read_summary(run).get("numerics", 1) < NUMERICS)
+    except InputError:
+        return False
 
 
 def _supersedes(standing: Relation, listed: Digests) -> bool:

@@ -2,19 +2,19 @@
 
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pinntk.errors import InputError
 from pinntk.results import disk, files, names
 from pinntk.results.folder import RunFolder
 from pinntk.results.manifest import Manifest
-from pinntk.results.record import Record
+from pinntk.results.record import Json, Record
 from pinntk.results.transaction import earlier_folders
 
 
 class Store:
-    """The runs of the sweep in `folder`, or in memory without one.
+    """The finished runs of a sweep, kept in its `folder`, or in memory if it has none.
 
     It needs no lock: two writers of one key have the same result, and the first rename wins.
     """
@@ -24,7 +24,7 @@ class Store:
         self._memory: dict[str, Record] = {}
 
     def get(self, key: str) -> Record | None:
-        """None for a run that is absent or damaged."""
+        """The run of this key, or None if it is absent or damaged."""
         if self.runs is None:
             return self._memory.get(key)
         try:
@@ -41,13 +41,15 @@ class Store:
         return found
 
     def put(self, key: str, result: Record) -> None:
+        """Stores a finished run, and deletes its checkpoints."""
         if self.runs is None:
             self._memory[key] = result
             return
         draft, place = self.runs / f".{uuid.uuid4().hex}.partial", self.runs / key
         try:
             draft.mkdir(parents=True)
-            files.write(draft, stored := files.Stored.of(result))
+            stored = files.Stored.of(result)
+            files.write(draft, stored)
             digests = {name: disk.digest(draft / name) for name in files.names_of(stored)}
             Manifest(result={**digests}).write(draft)
             if place.exists() and self.get(key) is None:
@@ -61,11 +63,17 @@ class Store:
             shutil.rmtree(draft, ignore_errors=True)
         RunFolder(self.runs.parent).drop_checkpoints(key)
 
-    def take(self, keys: Iterable[str], source: "Store") -> None:
-        """Copies those of these runs from `source` that are lacking here."""
+    def take(
+        self,
+        keys: Iterable[str],
+        source: "Store",
+        edited: Callable[[Json], Json] = lambda study: study,
+    ) -> None:
+        """Copies those of these runs from `source` that are lacking here, with studies `edited`."""
         assert self.runs is not None
         for key in filter(names.RUN_KEY.fullmatch, keys):
             # Reading every run of a large sweep again would take long.
             is_here = (self.runs / key).is_dir() if source.runs == self.runs else self.get(key)
-            if not is_here and (found := source.find(key)):
-                self.put(key, found)
+            found = None if is_here else source.find(key)
+            if found:
+                self.put(key, found.changed(study=edited(found.study)))

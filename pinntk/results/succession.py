@@ -33,6 +33,7 @@ class Relation(enum.Enum):
 
 
 def relation(new: Stored, stored: Stored) -> Relation:
+    """Whether `new` is the stored result again, another stage of its run, or another run."""
     if any(new.summary.get(key) != stored.summary.get(key) for key in _RUN_KEYS):
         return Relation.different
     if new["job"] == "cure":

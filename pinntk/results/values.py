@@ -1,4 +1,4 @@
-"""A table's varied values, as text and back, and its bands of rates."""
+"""The values that a sweep varies, as text and back, and the other cells of its table."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,7 @@ _EXAMPLE = "such as network.width=64,256"
 
 
 def split_options(texts: Iterable[str]) -> dict[str, list[str]]:
-    """Each KEY=A,B,… as its key and its values' texts. Commas in brackets or quotes stay."""
+    """The key and the values' texts of each KEY=A,B,…. Commas in brackets or quotes stay."""
     varied: dict[str, list[str]] = {}
     for text in texts:
         key, equals, listed = (part.strip() for part in text.partition("="))
@@ -27,17 +27,22 @@ def split_options(texts: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _split(key: str, text: str) -> list[str]:
-    parts, depth, quote = [""], 0, ""
+    parts = [""]
+    depth = 0  # of brackets
+    quote = ""  # the mark that is open
     for letter in text:
         if quote:
-            quote = "" if letter == quote and not parts[-1].endswith("\\") else quote
+            if letter == quote and not parts[-1].endswith("\\"):
+                quote = ""
         elif letter in "\"'" and parts[-1].rstrip()[-1:] in "[{,=":  # not the prime of u'
             quote = letter
         elif letter == "," and not depth:
             parts.append("")
             continue
-        else:
-            depth += (letter in "([{") - (letter in ")]}")
+        elif letter in "([{":
+            depth += 1
+        elif letter in ")]}":
+            depth -= 1
         parts[-1] += letter
     if depth or quote:
         raise InputError(f"--vary {key}: a bracket or a quote has no partner in {text!r}")
@@ -61,5 +66,6 @@ def label(values: Mapping[str, Any]) -> str:
 
 
 def total(losses: Mapping[str, Any], stop: int) -> float | None:
+    """The sum of the terms' losses at the measurement numbered `stop`, if all are finite."""
     values = [curve[stop] for curve in losses.values()]
     return None if None in values else sum(values)

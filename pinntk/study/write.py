@@ -12,10 +12,10 @@ from pinntk.data.table import is_table
 from pinntk.results.files import CURED_HEADING
 from pinntk.study.load import Source, examples, load_study, tables_of, validated
 from pinntk.study.schema import Study
+from pinntk.study.used_columns import TABLE_KEYS
 from pinntk.util.text_files import decoded
 
 _FILE_KEYS = ("points", "table", "polygon", "mesh", "file")
-_TABLE_KEYS = {"terms": "points", "define": "table", "exact": "table", "shapes": "polygon"}
 
 
 class Draft:
@@ -53,7 +53,7 @@ def _drop_unused_columns(table: dict[str, Any], origin: Path) -> None:
     """From the data that are written out in the study itself, and so would be copied with it."""
     places = [
         (part, name, key)
-        for part, key in _TABLE_KEYS.items()
+        for part, key in TABLE_KEYS.items()
         for name, entry in table.get(part, {}).items()
         if isinstance(entry, Mapping) and _holds_columns(entry.get(key))
     ]

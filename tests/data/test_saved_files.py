@@ -279,3 +279,76 @@ def test_a_tar_archive_is_called_one(read, file, mode):
         archive.addfile(tarfile.TarInfo("seen.csv"))
     with pytest.raises(InputError, match="a tar archive; unpack it"):
         read(packed.getvalue(), file=file)
+
+
+@pytest.mark.parametrize("above", ["# solution at t = 0.5", "# t = 0.5, Re = 100", "# Re=9; t=0.5"])
+def test_a_time_may_be_stated_within_a_remark(read, above):
+    assert read(f"{above}\nx,q\n0,5\n1,6\n")[1] == [0.5, 0.5]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,t,q\n" + "0.500,0.250,123.000\n" * 7 + "1.000,0.250,1",
+        "x;t;q\n" + "0,500000;0;123,000000\n" * 7 + "1,000000;0;1",
+        "x,t,q\n0,0,293.1512345\n0.5,0,294.2512345\n1,0,29",
+        ("x,t,q\n" + ROWS).encode("utf-16")[:-3],
+    ],
+)
+def test_a_last_number_that_is_cut_short_is_refused(read, text):
+    with pytest.raises(InputError, match="cut short"):
+        read(text)
+
+
+@pytest.mark.parametrize("last", ["0", "0.141"])
+def test_a_typed_table_may_end_in_a_short_number(read, last):
+    assert read("x,t,q\n" + "0.1,0,0.3090\n" * 5 + f"1.0,0,{last}")[2][-1] == float(last)
+
+
+MEASURED = "a,0,0,1\nb,.25,0,2\nc,.5,0,3\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        MEASURED + ",.75,0,6\n",
+        MEASURED + "Tot.,.75,0,7\n",
+        MEASURED + "Gesamtergebnis,.75,0,6\n",
+        MEASURED + "Ø,.25,0,2\n",
+        MEASURED + "SEM,.144,0,.577\n",
+        "Total all sensors,.75,0,6\n" + MEASURED,
+    ],
+)
+def test_a_total_is_known_by_its_numbers(read, rows):
+    with pytest.raises(InputError, match="no point; delete it"):
+        read("id,x,t,q\n" + rows)
+
+
+def test_a_total_among_named_arrays_is_refused(tmp_path):
+    arrays = {"x": [0, 0.25, 0.5, 0.75], "t": np.zeros(4), "q": [1, 2, 3, 6]}
+    scipy.io.savemat(tmp_path / "a.mat", arrays)
+    np.savez(tmp_path / "a.npz", **arrays | {"q": [1, 2, 3, 7], "id": ["a", "b", "c", "Total"]})
+    for name in ("a.mat", "a.npz"):
+        with pytest.raises(InputError, match=r"entry 4.*no point"):
+            columns(tmp_path / name)
+
+
+def test_proportional_columns_may_sum_up_by_chance(read):
+    assert read("x,t,q\n0,0,0\n.25,0,1\n.5,0,2\n.75,0,3\n")[2] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("words", ["static total dynamic", "good poor average"])
+def test_a_category_that_occurs_once_is_no_total(read, words):
+    rows = (f"{row},{word}\n" for row, word in zip(ROWS.split(), words.split(), strict=True))
+    assert read("x,t,q,kind\n" + "".join(rows)) == EXPECTED
+
+
+def test_a_note_beside_the_table_is_passed_over(read):
+    assert read("x,t,q,,,\n" + ROWS.replace("\n", ",,Mean,2\n", 1) + ",,,,Max,3\n") == EXPECTED
+    noted = [TABLE[0], [*TABLE[1], None, "Mean", 2], *TABLE[2:], [None] * 4 + ["Max", 3]]
+    assert read(workbook(data=noted), file="seen.xlsx") == EXPECTED
+
+
+@pytest.mark.parametrize("head", ["x t q\n(m) (s) (W m-2)\n", "x t q\nM S KPA\n"])
+def test_a_row_of_units_with_spaces_or_in_capitals(read, head):
+    assert read(head + ROWS.replace(",", " ")) == EXPECTED

@@ -52,7 +52,8 @@ def test_the_advice_for_a_misnamed_coordinate_works(tmp_path):
     renamed = problem(exact={"u": {"table": {"file": path, "rename": {"time": "t"}}}})
     points = renamed.test_points()
     np.testing.assert_allclose(renamed.exact(points)[0], wave(*points.T))
-    assert problem(exact={"u": {"table": path, "coordinates": ["x"]}}).notes
+    notes = problem(exact={"u": {"table": path, "coordinates": ["x"]}}).notes
+    assert notes and not any("constant along" in note for note in notes)
 
 
 def test_one_time_under_another_name_is_not_every_time(tmp_path):
@@ -93,6 +94,9 @@ def test_other_units_are_refused_until_they_are_converted(points, factor):
         "define": lambda given: {"k": {"table": given, "interpolation": "nearest"}},
         "terms": lambda given: {"seen": {"equation": "u = data(u)", "points": given}},
     }
+    if factor == 0.1:  # measurements may well lie in a corner
+        notes = problem("y", terms=uses.pop("terms")(frame)).notes
+        assert any("terms.seen covers a small part" in note for note in notes)
     for key, use in uses.items():
         with pytest.raises(InputError, match=r"x from .* to .*domain's is from 0 to 1"):
             problem("y", **{key: use(frame)})
@@ -137,3 +141,71 @@ def test_points_without_data_may_crowd_into_a_layer_but_not_into_other_units():
 def test_a_stored_model_is_evaluated_whatever_its_tables():
     for frame in (table(SCATTERED, "time"), table(GRID, scale=(1e-3, 1))):
         assert problem(with_terms=False, exact={"u": frame}).box.names == ("x", "t")
+
+
+def line(header, end, rows=41):
+    return pd.DataFrame({header: np.linspace(0, end, rows), "u": np.linspace(1, 2, rows) ** 2})
+
+
+def along(header, side, **keys):
+    terms = {"pde": {"equation": "u = 0", "points": 4}} | keys.pop("terms", {})
+    return Problem.of(load_study({"domain": {header[0]: side}, "terms": terms} | keys))
+
+
+@pytest.mark.parametrize(
+    ("header", "end", "side", "remedy"),
+    [
+        ("x (ft)", 3.28084, [0, 1], "x = 0.3048"),
+        ("x", 3.28084, [0, 1], "x = 0.3048"),
+        ("x (m)", 1, [0, 3.2808], "x = 3.2808"),
+        ("x (in)", 1, [0, 2.54], "x = 2.54"),
+        ("t (d)", 1, [0, 24], "t = 24"),
+        ("t (years)", 1, [0, 365], "t = 365"),
+        ("t (min)", 8, [0, 600], "t = 60"),
+        ("t (h)", 24, [0, 1], "t = 0.04166"),
+        ("x", 0.5, [0, 100], "x = 100}"),
+        ("x", 1, [100, 200], "your own scale"),
+    ],
+)
+def test_a_reference_in_other_units_gets_the_factor_that_fits(header, end, side, remedy):
+    with pytest.raises(InputError, match="other units") as refusal:
+        along(header, side, exact={"u": line(header, end)})
+    assert remedy in str(refusal.value)
+
+
+def test_a_reference_that_lies_mostly_outside_is_noted():
+    notes = along("x", [0, 1], exact={"u": line("x", 10)}).notes
+    assert any("Most of exact.u lies outside" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("header", "end", "rows", "side"),
+    [
+        ("x", 0.04, 3, 1),
+        ("x", 4, 5, 100),
+        ("t", 3, 4, 160),
+        ("t (d)", 5, 6, 160),
+        ("t", 12, 13, 720),
+    ],
+)
+def test_measurements_may_cover_a_small_part(header, end, rows, side):
+    seen = {"equation": "u = data(u)", "points": line(header, end, rows)}
+    assert along(header, [0, side], terms={"seen": seen}).terms[-1].count == rows
+
+
+def test_measurements_are_refused_only_for_clear_signs_of_other_units():
+    layer = {"equation": "u = data(u)", "points": table(SCATTERED, "y", (1, 0.01))}
+    assert problem("y", terms={"seen": layer}).terms[-1].count == len(SCATTERED)
+    minutes = {"equation": "u = data(u)", "points": line("t (min)", 12)}
+    with pytest.raises(InputError, match="t = 60"):
+        along("t", [0, 720], terms={"seen": minutes})
+
+
+@pytest.mark.parametrize(("coordinate", "header"), [("t", "tau"), ("y", "z")])
+@pytest.mark.parametrize("column", [LINE[::-1][:12], LINE[:12], 0.5])
+def test_another_letter_for_a_coordinate_is_refused_in_any_table(coordinate, header, column):
+    frame = pd.DataFrame({"x": np.linspace(0, 1, 12), header: column, "u": 1.0})
+    with pytest.raises(InputError, match=f"coordinate '{coordinate}', and its column '{header}'"):
+        problem(coordinate, exact={"u": frame})
+    notes = problem(coordinate, exact={"u": frame[["x", "u"]]}).notes
+    assert any(f"constant along {coordinate}" in note for note in notes)

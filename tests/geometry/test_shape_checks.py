@@ -10,6 +10,7 @@ from pinntk.errors import InputError
 from pinntk.jobs import stored_model
 from pinntk.problem.problem import Problem
 from pinntk.problem.space import Space
+from pinntk.results.migrations import migrate
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 
@@ -145,6 +146,7 @@ def test_a_mesh_that_was_stored_without_axes_stays_where_it_was_trained():
     bar = {"a": {"mesh": trimesh.creation.box((0.4, 1, 1.6))}}
     dump = study("a", bar, dict.fromkeys("zyx", (-1, 1))).model_dump()
     del dump["shapes"]["a"]["mesh"]["axes"]
+    migrate({"job": "analyse", "study": dump})
     stored = stored_model._study({"study": dump}, {})
     points = Space.of(stored).region.test_points(None)
     np.testing.assert_allclose(np.ptp(points, axis=0), [0.4, 1, 1.6], rtol=0.02)

@@ -235,7 +235,8 @@ def test_a_folder_without_a_manifest_is_as_safe(name, tmp_path):
     assert pinntk.load(folder / "earlier-1").summary == pinntk.load(TESTS / name).summary
 
 
-def test_tables_take_their_runs_along_and_leave_them_for_reuse(tmp_path):
+def test_tables_take_their_runs_along_and_leave_them_for_reuse(tmp_path, monkeypatch):
+    monkeypatch.setattr("pinntk.results.folder.NUMERICS", 1)  # as these runs have
     made().save(tmp_path)
     for name in ("format1-sweep", "format1-sweep", "format1-compare"):
         table(name).save(tmp_path)
@@ -427,3 +428,32 @@ def test_a_bad_study_moves_nothing(tmp_path):
         arguments = [command, "poisson", "--set", "terms.pde.equation=u = foo", "--out", tmp_path]
         assert CliRunner().invoke(app, list(map(str, arguments))).exit_code == 2
     assert contents(tmp_path) == before
+
+
+def with_a_private_column(folder):
+    """Gives the stored studies in `folder` a table as the released code stored it."""
+    for path in folder.glob("**/summary.json"):
+        summary = json.loads(path.read_text())
+        columns = {"x": [0.1, 0.9], "m": [1.0, 2.0], "salary": [3.0, 4.0]}
+        term = {"equation": "<operator>", "rhs": "m", "points": {"columns": columns}}
+        summary["study"]["terms"]["seen"] |= term
+        path.write_text(json.dumps(summary))
+
+
+@pytest.mark.parametrize("name", ["format1-model", "format1-sweep"])
+def test_saving_an_old_result_leaves_its_unused_columns_behind(tmp_path, name):
+    with_a_private_column(shutil.copytree(TESTS / name, tmp_path / "old"))
+    pinntk.load(tmp_path / "old").save(tmp_path / "new")
+    for path in (tmp_path / "new").glob("**/summary.json"):
+        term = json.loads(path.read_text())["study"]["terms"]["seen"]
+        assert term["equation"] == "<operator>" and list(term["points"]["columns"]) == ["x", "m"]
+    assert "seen" in pinntk.load(tmp_path / "new").summary["study"]["terms"]
+
+
+def test_stale_runs_leave_with_their_table(tmp_path):
+    folder = shutil.copytree(TESTS / "format1-sweep", tmp_path / "sweep")
+    pinntk.load(TESTS / "format1-compare").save(folder)
+    for place, job in ((folder, "compare"), (folder / "earlier-1", "sweep")):
+        assert sorted(os.listdir(place / "runs")) == sorted(
+            os.listdir(TESTS / f"format1-{job}/runs")
+        )

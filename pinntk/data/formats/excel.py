@@ -17,11 +17,11 @@ from pinntk.data.cells import is_value
 from pinntk.data.columns import listed, require_size
 from pinntk.data.formats.sheet import Sheet, find_layout, from_sheet
 from pinntk.data.formats.source import Content, Source, read_as, require_bytes, require_unpacked
-from pinntk.data.layout import HEAD, SIGN, Row, filled_width
+from pinntk.data.layout import HEAD, SIGN, Row, filled_width, without_side_notes
 from pinntk.errors import InputError
 
 Values = dict[str, Any]
-"""By the name of the cell, such as B7."""
+"""The values of a sheet's formulas, by the name of the cell, such as B7."""
 
 _SEPARATOR = "\t"  # between the cells in a row's text
 _OF_A_COLUMN = re.compile(
@@ -50,8 +50,13 @@ def read(source: Source) -> Content:
         raise InputError(f"it has {cells.shape[1]} columns, and `names` has {width}")
     cells = np.pad(cells, [(0, 0), (0, max(width - cells.shape[1], 0))], constant_values="")
     lines = np.array([row.number for row in body])
+    table = without_side_notes(cells, filled_width(layout.headers))
+    if table is not cells:
+        is_row = (table != "").any(axis=1)
+        lines, cells, width = lines[is_row], table[is_row], table.shape[1]
+        require_size(len(cells), width)
     remarks = [row for row in below if row.is_remark]
-    sheet = Sheet(layout.headers, lines, cells[:, :width], rows[: layout.start], remarks)
+    sheet = Sheet(layout.headers[:width], lines, cells[:, :width], rows[: layout.start], remarks)
     return from_sheet(sheet, source, is_export)
 
 
@@ -113,7 +118,7 @@ def _holds_a_table(head: list[Row], source: Source) -> bool:
 
 
 def _has_rows_of_numbers(head: list[Row]) -> bool:
-    """Unlike a sheet of notes, which has at most a number beside a name."""
+    """Whether a sheet has rows of numbers. One of notes has at most a number beside a name."""
     counts = [(sum(map(is_value, row.cells)), sum(map(bool, row.cells))) for row in head]
     return any(numbers > 1 or numbers == filled for numbers, filled in counts)
 

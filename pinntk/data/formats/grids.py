@@ -17,6 +17,7 @@ from pinntk.data.cells import as_numbers
 from pinntk.data.columns import NO_ARRAY, Columns, listed, require_size
 from pinntk.data.formats.npy import from_array
 from pinntk.data.formats.source import Content, Gaps, Source, with_gaps
+from pinntk.data.totals import require_no_summary_rows, require_no_unlabelled_total
 from pinntk.errors import InputError
 from pinntk.operators.columns import matched_beside
 
@@ -27,11 +28,14 @@ Shape = tuple[int, ...]
 
 
 class Axis(NamedTuple):
+    """One direction of a grid: the coordinates that vary together along it, and their shape."""
+
     coordinates: tuple[str, ...]
     shape: Shape
 
 
 def from_variables(variables: Variables, source: Source) -> Content:
+    """The columns that a file's named arrays make, with a row for each point of the grid."""
     source.refuse("decimal", "sheet", "parameters")
     if source.names is not None:
         return from_array(_only_array(variables), source)
@@ -79,7 +83,22 @@ def from_variables(variables: Variables, source: Source) -> Content:
             missing = np.isnan(array.ravel()[index])
             if found := with_gaps(_numbers(array, index[~missing]), missing):
                 gaps[name] = found
+    if len(shape) == 1:
+        _require_no_totals(variables, columns, shape[0])
     return Content(columns, gaps=gaps or None)
+
+
+def _require_no_totals(variables: Variables, columns: Columns, rows: int) -> None:
+    """Refuses a row of totals among arrays that are the columns of a table."""
+
+    def place(row: int) -> str:
+        return f"entry {row + 1}, counted from 1,"
+
+    arrays = [v.ravel() for v in variables.values() if not isinstance(v, str) and v.size == rows]
+    labels = [array.astype(str) for array in arrays if array.dtype.kind == "U"]
+    numbers = [np.array(column) for column in columns.values() if not isinstance(column, str)]
+    require_no_summary_rows(labels, numbers, place)
+    require_no_unlabelled_total(columns.values(), place)
 
 
 def _coordinate_names(arrays: Arrays, source: Source) -> dict[str, str]:
@@ -109,7 +128,7 @@ def _only_array(variables: Variables) -> np.ndarray:
 
 
 def _found(coordinates: Arrays, values: Arrays) -> list[Axis]:
-    """The axes, if the shapes leave no doubt about them."""
+    """The axes of the grid, as the arrays' shapes show them. An ambiguous order is refused."""
     shapes = dict.fromkeys(x.shape for x in coordinates.values() if x.ndim)
     axes = [Axis(tuple(x for x, a in coordinates.items() if a.shape == s), s) for s in shapes]
     shape = _joined(axes)
@@ -128,16 +147,16 @@ def _found(coordinates: Arrays, values: Arrays) -> list[Axis]:
                 f'file = "...", as in {_examples(orders or _splits(array.shape, axes))}'
             )
     if not fitted:
+        others = f"; it has {_described(values)}" if values else ""
         raise InputError(
-            f"no variable is a grid of values over {_described(coordinates)}"
-            + f"; it has {_described(values)}" * bool(values)
-            + f". For the points of a grid alone, give {_examples([axes])} beside "
-            'file = "..."'
+            f"no variable is a grid of values over {_described(coordinates)}{others}. For the "
+            f'points of a grid alone, give {_examples([axes])} beside file = "..."'
         )
     return axes
 
 
 def _stated(stated: Sequence[str | Sequence[str]], coordinates: Arrays) -> list[Axis]:
+    """The axes of the grid, as the study's key `axes` states them."""
     groups = [(each,) if isinstance(each, str) else tuple(each) for each in stated]
     named = [x for group in groups for x in group]
     needed = {x for x, array in coordinates.items() if array.ndim}
@@ -178,6 +197,7 @@ def _splits(shape: Shape, axes: Sequence[Axis]) -> list[list[Axis]]:
 
 
 def _joined(axes: Sequence[Axis]) -> Shape:
+    """The shape of an array over these axes."""
     return tuple(n for axis in axes for n in axis.shape)
 
 
@@ -199,6 +219,7 @@ def _numbers(array: np.ndarray, index: np.ndarray) -> list[float] | str:
 
 
 def _misfit(shape: Shape, coordinates: Arrays, values: Arrays, source: Source) -> str:
+    """The reason why an array of this shape is no column."""
     fault = f"its shape {shape} does not fit the coordinates {_described(coordinates)}"
     lacking = [x for x in source.coordinates if x not in coordinates]
     lists = [name for name, a in values.items() if a.ndim == 1 < len(shape) and len(a) in shape]
@@ -207,12 +228,12 @@ def _misfit(shape: Shape, coordinates: Arrays, values: Arrays, source: Source) -
             f"{fault}; if {lists[0]} is a coordinate, give rename = "
             f'{{{lists[0]} = "{lacking[0]}"}} beside file = "..."'
         )
-    return fault + " in the order of `axes`" * bool(source.axes)
+    return f"{fault} in the order of `axes`" if source.axes else fault
 
 
 def _described(arrays: Arrays) -> str:
     shown = [f"{name[:40]} {array.shape}" for name, array in arrays.items()]
-    return ", ".join(shown[:12]) + ", …" * bool(shown[12:])
+    return ", ".join([*shown[:12], "…"] if len(shown) > 12 else shown)
 
 
 def _examples(orders: Sequence[Sequence[Axis]]) -> str:

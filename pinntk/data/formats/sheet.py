@@ -13,7 +13,7 @@ from pinntk.data.columns import named_columns
 from pinntk.data.formats import comsol
 from pinntk.data.formats.source import Content, Source, with_gaps
 from pinntk.data.layout import Layout, Readings, Row, filled_width, with_header, with_names
-from pinntk.data.totals import require_no_summary_rows
+from pinntk.data.totals import require_no_summary_rows, require_no_unlabelled_total
 from pinntk.errors import InputError
 from pinntk.operators.columns import loosely, matched_beside
 
@@ -22,7 +22,7 @@ _SERIAL_NUMBER = re.compile(r"\d+[A-Za-z]?")
 
 
 class Sheet(NamedTuple):
-    """The `cells` of a table's rows as text, with each row's line number, and the other lines.
+    """A table of text cells, with the line number of each row and the lines around them.
 
     `above` are the lines down to the header, and `remarks` those that stand among the rows.
     """
@@ -103,7 +103,7 @@ def _from_export(sheet: Sheet, source: Source) -> Content:
 def _content(
     headers: Sequence[str], lines: np.ndarray, cells: np.ndarray, decimal: str | None
 ) -> Content:
-    """The columns. Where some have decimal commas, the others are kept in both readings."""
+    """The columns of numbers. If some have decimal commas, the others are read both ways."""
 
     def place(row: int) -> str:
         return f"line {lines[row]}"
@@ -116,10 +116,12 @@ def _content(
         for text, column in zip(is_text, cells.T, strict=True)
     ]
     own = named_columns(zip(headers, alone, strict=True))
+    require_no_unlabelled_total(own.values(), place)
     shown_by = [header for header in itertools.compress(headers, shows_commas) if header in own]
     if not shown_by:
         return Content(own)
     columns = named_columns(zip(headers, (as_numbers(c, place, ",") for c in cells.T), strict=True))
+    require_no_unlabelled_total(columns.values(), place)
     otherwise = {h: own[h] for h in own if h not in shown_by and own[h] != columns[h]}
     return Content(columns, {"shown_by": shown_by, "otherwise": otherwise} if otherwise else None)
 
@@ -140,11 +142,27 @@ def _stated_coordinates(sheet: Sheet, headers: Sequence[str], source: Source) ->
             rf'[#%\s"]*{spelling}(?: ?[(\[].*[)\]])?["\s]*[,;:=|\s]["\s]*({_NUMBER})'
             r'(?: ?[^\W\d]+)?[,;|"\s]*'
         )
-        above = {m[1] for row in sheet.above if (m := statement.fullmatch(row.text))}
-        has_blocks = any(statement.fullmatch(row.text) for row in sheet.remarks)
-        if len(above) == 1 and not has_blocks:
+        # Such as "# solution at t = 0.5" and "# t = 0.5, Re = 100".
+        within = re.compile(rf"(?:^[#%\s]*|[,;] +|\bat ){spelling} ?= ?({_NUMBER})(?![\d.]|-\d)")
+        above = _values_in(sheet.above, statement, within)
+        between = _values_in(sheet.remarks, statement, within)
+        if len(above | between) > 1 and between:
+            raise InputError(
+                f"there is no column {name!r}, and its rows come in blocks, each under its own "
+                f"value of {name}; add a column with those values"
+            )
+        if len(above) == 1:
             stated[name] = above.pop()
     return stated
+
+
+def _values_in(rows: Sequence[Row], whole: re.Pattern[str], within: re.Pattern[str]) -> set[str]:
+    """The numbers that `rows` state, each as a `whole` line or else `within` one."""
+    values = set()
+    for row in rows:
+        found = whole.fullmatch(row.text)
+        values.update([found[1]] if found else within.findall(row.text))
+    return values
 
 
 def _require_no_hidden_rows(sheet: Sheet, source: Source) -> None:
@@ -174,5 +192,5 @@ def _require_no_hidden_rows(sheet: Sheet, source: Source) -> None:
 
 
 def _form(label: str) -> str:
-    """The same for labels of one kind, such as B7 and C12."""
+    """The pattern of a label, which labels of one kind share, as B7 and C12 do."""
     return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", label.strip()))

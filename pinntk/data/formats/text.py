@@ -1,5 +1,6 @@
 """Text with a row on each line, as people and programs save it."""
 
+import codecs
 import collections
 import io
 import itertools
@@ -12,7 +13,15 @@ import numpy as np
 from pinntk.data.columns import require_size
 from pinntk.data.formats.sheet import Sheet, find_layout, from_sheet
 from pinntk.data.formats.source import Content, Source, require_bytes
-from pinntk.data.layout import HEAD, REMARK, SEPARATORS, SPACES, Row, filled_width
+from pinntk.data.layout import (
+    HEAD,
+    REMARK,
+    SEPARATORS,
+    SPACES,
+    Row,
+    filled_width,
+    without_side_notes,
+)
 from pinntk.errors import InputError
 from pinntk.util import limits
 from pinntk.util.text_files import decoded
@@ -22,7 +31,9 @@ Line = tuple[int, str]
 _CELLS_AT_ONCE = 100_000
 _BLANK = re.compile(r"[\s,;|]*\x1a?")  # DOS ends a file with Ctrl-Z
 _NUL = "␀"  # in place of the character, at which pandas would end a cell
-_PRINTED = re.compile(r"[+-]?\d+\.(\d{4,}|\d+[eEdD][+-]\d+)")
+_DECIMALS = re.compile(r"[+-]?\d+[.,](\d+(?:[eEdD][+-]\d+)?)")
+_NEVER_TYPED = 5  # characters after the decimal mark, in every row of a column
+_SELDOM_TYPED = 3  # characters after the mark, in every row of several columns
 _READ_FORMATS = "CSV, .xlsx, .mat, .npz or .npy"
 # Files that are no text, by what they have at an offset.
 _OTHER_FORMATS = {
@@ -49,6 +60,8 @@ def text_of(file: IO[bytes]) -> str:
     """The text in a file, which is refused if it is too large or of another format."""
     data = file.read(limits.DATA_BYTES + 1)
     require_bytes(len(data))
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and len(data) % 2:
+        raise InputError("it is cut short within a character of UTF-16; export or copy it again")
     for (offset, signature), kind in _OTHER_FORMATS.items():
         if data.startswith(signature, offset) and b"\0" in data:
             raise InputError(f"it is not text but {kind}")
@@ -56,8 +69,10 @@ def text_of(file: IO[bytes]) -> str:
 
 
 def from_text(text: str, source: Source) -> Content:
-    if (rough := text.count("\n") - text.count("\n\n")) > limits.POINTS + HEAD:
-        require_size(rough, 1)
+    """The columns of a table in `text`."""
+    rough_rows = text.count("\n") - text.count("\n\n")
+    if rough_rows > limits.POINTS + HEAD:
+        require_size(rough_rows, 1)
     if text.count(_NUL, 0, 1000) > min(len(text), 1000) / 4:
         raise InputError(
             f"it is binary, or UTF-16 without its byte-order mark; save it as {_READ_FORMATS}"
@@ -86,7 +101,7 @@ def from_text(text: str, source: Source) -> Content:
 
 
 def _lines(text: str) -> Iterator[Line]:
-    """Those that are not blank, one at a time."""
+    """The lines that are not blank, with their numbers."""
     for number, found in enumerate(re.finditer("^.*", text, re.MULTILINE), 1):
         if not _BLANK.fullmatch(line := found[0]):
             if len(line) > limits.LINE_LENGTH:
@@ -95,7 +110,10 @@ def _lines(text: str) -> Iterator[Line]:
 
 
 class _Body(NamedTuple):
-    """The rows' text and line `numbers`, the `most` cells in one, and the last of them."""
+    """The lines under the header: their `text`, their `numbers`, and the `most` cells in one.
+
+    `tail` has the last rows, and `remarks` the lines that are no rows.
+    """
 
     text: io.BytesIO
     numbers: list[int]
@@ -126,16 +144,29 @@ def _require_whole_end(rows: Sequence[Row]) -> None:
     *others, last = rows
     widths = {len(row.cells) for row in others}
     lacks_cells = len(widths) == 1 and len(last.cells) < min(widths)
-    printed = [_PRINTED.fullmatch(row.cells[-1]) for row in others]
-    lengths = {len(number[1]) if number else 0 for number in printed}
-    decimals = last.cells[-1].partition(".")[2]
-    lacks_digits = len(others) > 3 and len(lengths) == 1 and len(decimals) < min(lengths)
+    decimals = re.split("[.,]", last.cells[-1], maxsplit=1)[1:]
+    lacks_digits = len("".join(decimals)) < _printed_decimals(others)
     if lacks_cells or lacks_digits:
         raise InputError(
             f"it seems to be cut short: it ends within line {last.number}, which has fewer "
             f"{'cells' if lacks_cells else 'digits'} than the lines above. Export or copy it "
             "again; if it is whole, end it with a line break"
         )
+
+
+def _printed_decimals(rows: Sequence[Row]) -> int:
+    """The length after the decimal mark in the last column, if a program printed it, or else 0.
+
+    People type a column with equal decimals too, and then end it with a plain 0.
+    """
+
+    def length(column: Sequence[str]) -> int:
+        lengths = {len(found[1]) if found else 0 for found in map(_DECIMALS.fullmatch, column)}
+        return lengths.pop() if len(lengths) == 1 else 0
+
+    last, *others = map(length, zip(*(reversed(row.cells) for row in rows), strict=False))
+    is_shared = last >= _SELDOM_TYPED and last in others and len(rows) > 3
+    return last if last >= _NEVER_TYPED or is_shared else 0
 
 
 def _cells(body: _Body, separator: str, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -167,6 +198,7 @@ def _cells(body: _Body, separator: str, width: int) -> tuple[np.ndarray, np.ndar
     if len(cells) < len(numbers):  # some quoted cell runs over several lines
         heights = np.array([1 + "".join(row).count("\n") for row in cells])
         numbers = numbers[np.cumsum(heights) - heights]
+    cells = without_side_notes(cells, width)
     _require_width(numbers, cells, separator, width)
     kept = (cells != "").any(axis=1) | (width == 1)
     require_size(kept.sum(), width)
@@ -174,8 +206,11 @@ def _cells(body: _Body, separator: str, width: int) -> tuple[np.ndarray, np.ndar
 
 
 def _require_width(numbers: np.ndarray, cells: np.ndarray, separator: str, width: int) -> None:
-    """Refuses a row with more cells than the header. Between spaces it may not have fewer either,
-    since a missing cell leaves no trace, and would shift the rest of its row."""
+    """Refuses a row with more cells than the header.
+
+    Between spaces it may not have fewer either, since a missing cell leaves no trace there, and
+    would shift the rest of its row.
+    """
     filled = cells != ""
     suspect = filled[:, width:].any(axis=1)
     if separator == SPACES:
