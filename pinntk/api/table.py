@@ -39,8 +39,7 @@ class Table(pd.DataFrame):
     def of(
         cls, summary: dict[str, Any], store: Store, model: Any = None, ansatz: Any = None
     ) -> "Table":
-        """The table of a summary whose runs are in `store`. The other arguments are as in `load`.
-        """
+        """The table of a summary whose runs are in `store`. For the last two, see `load`."""
         frame = pd.DataFrame(summary["table"])
         empty = [key for key in frame if frame[key].isna().all() and key not in _TEXT_COLUMNS]
         table = cls(frame.astype(dict.fromkeys(empty, float)))

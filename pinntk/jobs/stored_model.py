@@ -12,7 +12,7 @@ from pinntk.errors import InputError
 from pinntk.jobs.evaluate import Evaluator
 from pinntk.networks.model import Model, as_model, made
 from pinntk.networks.trained import Constrained, TrainedModel
-from pinntk.networks.windows import windowed
+from pinntk.networks.windows import join_windows
 from pinntk.operators.ansatz import as_function
 from pinntk.problem.space import Space
 from pinntk.results.files import Stored
@@ -47,9 +47,7 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
         network = _network(result, study, space, own)
         one_window = network.params, space.unknowns
         windows = result["study"]["training"]["windows"]
-        if windows > 1:
-            times = space.box.bounds["t"]
-            network = windowed(network, space.box.axis("t"), times, [network.params] * windows)
+        network = join_windows(network, space.box.bounds, windows)
         like = {"params": network.params, "frozen": network.frozen, "unknowns": space.unknowns}
         try:
             found = jax.tree.map(jnp.asarray, named_arrays.filled("model", like, result.arrays))
@@ -96,7 +94,7 @@ def _network(result: Stored, study: Study, space: Space, own: Any) -> Model:
         )
     if not result["own_model"] and own is not None:
         raise InputError("model: this result trained the study's own [network], so give none")
-    given = study.network if own is None else made(own, result["seed"])
+    given = study.networks.description if own is None else made(own, result["seed"])
     if isinstance(given, TrainedModel) and study.ansatz:  # which would be applied twice
         given = given.network
     return as_model(given, space.box.bounds, len(study.fields), result["seed"])

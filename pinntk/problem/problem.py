@@ -111,7 +111,7 @@ class Problem:
     def _shapes_to_check(self) -> tuple[Carved, set[str]] | None:
         """The region and the shapes that terms name, unless another framework made the region."""
         foreign = any(isinstance(term.equation, Foreign) for term in self.stated.values())
-        if foreign or not self.stated or not isinstance(self.region, Carved):
+        if foreign or not isinstance(self.region, Carved):
             return None
         parts = (part for one in self.statements.values() for part in one.parts or ())
         return self.region, {part for part in parts if isinstance(part, str)}
@@ -338,9 +338,6 @@ class Problem:
             return self.terms[list(self.stated).index(name)]
         where = self.placed(name, self.stated[name])
         return self.space.term(self.statements[name], *where, with_ansatz=False)
-
-    def term_of(self, formulas: Any, points: Points) -> LossTerm:
-        return self.space.term_of(formulas, points)
 
     def solution_term(self, points: Points) -> LossTerm:
         """A term whose residuals are the fields at `points`, by field and then by point."""

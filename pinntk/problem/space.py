@@ -142,7 +142,7 @@ class Space:
         if isinstance(stated, Foreign):
             rule = stated.at(points, self.unknowns)
         elif callable(stated):
-            arguments = len(self.fields), normals, self.unknowns, self.box.time
+            arguments = len(self.fields), normals, self.unknowns, self.box.time, self.scope
             rule = functions.from_function(stated, points, *arguments)
         else:
             rule = pointwise.from_expressions(self.scope, stated, points, normals, columns)
