@@ -14,7 +14,8 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.rules import not_finite
-from pinntk.error import face_constraints, fourier_gp, gauss_newton
+from pinntk.error import face_constraints, fourier_gp
+from pinntk.error.estimators import gauss_newton
 from pinntk.interop.observer import Follower
 from pinntk.interop.optax_state import with_state
 from pinntk.interop.subject import Subject
@@ -63,8 +64,8 @@ def estimates():
         experiment = _experiment(LINE)
         system = Snapshot.at_start(experiment).accuracy.formulation.system.thinned(20)
         for found in (
-            fourier_gp.by_process(system),
-            gauss_newton.by_tangent(system, experiment.finite_kernel),
+            fourier_gp.posterior_error(system),
+            gauss_newton.tangent_error(system, experiment.finite_kernel),
         ):
             assert np.isfinite(found.total).all()
         assert not face_constraints.is_piecewise_linear(experiment.model, system.bounds)
@@ -74,16 +75,10 @@ def estimates():
         even = (lambda p, x: p @ jnp.cos(x * np.arange(12.0))), jnp.ones(12)
         terms = {"pde": {"equation": "u_xx = 1", "points": 4}}
         study = pinntk.load_study({"domain": {"x": [-1, 1]}, "terms": terms})
-        assert (
-            Snapshot.at_start(Experiment(study, own_model=even)).accuracy.formulation.norm.forbidden
-            is not None
-        )
-        assert (
-            next(
-                Snapshot.at_start(_experiment(WAVE)).accuracy.spline_solver.levels()
-            ).largest_residual
-            < 1
-        )
+        accuracy = Snapshot.at_start(Experiment(study, own_model=even)).accuracy
+        assert accuracy.formulation.norm.forbidden is not None
+        solver = Snapshot.at_start(_experiment(WAVE)).accuracy.formulation.spline_solver
+        assert next(solver.levels()).largest_residual < 1
 
 
 def training():

@@ -9,15 +9,15 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from pinntk.error.approximation import Approximation
+from pinntk.error.consistency import has_a_thin_layer
 from pinntk.error.constant_solution import loss_at, zero_solves
-from pinntk.error.estimate import estimate, spline_key, spline_solver_for
+from pinntk.error.estimate import ErrorEstimate, SteepestPlace
+from pinntk.error.estimators.base import estimate_error
 from pinntk.error.formulation import Formulation
-from pinntk.error.fourier_gp import by_process
+from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.held_out import formulate, linearised
 from pinntk.error.norm import ErrorNorm
-from pinntk.error.residuals import ErrorEstimate
 from pinntk.error.scale import Scale, scale_of
-from pinntk.error.splines.refinement import SplineSolver
 from pinntk.error.units import Balance
 from pinntk.error.wellposedness import WellPosedness
 from pinntk.networks.model import Model
@@ -59,24 +59,22 @@ class Accuracy:
 
     @functools.cached_property
     def well_posedness(self) -> WellPosedness:
-        return WellPosedness(
-            self.formulation, self.judged, lambda: self.spline_solver, self.trained
-        )
+        return WellPosedness(self.formulation, self.judged, self.trained)
 
-    @functools.cached_property
-    def spline_solver(self) -> SplineSolver:
-        """The solutions of the problem on ever finer splines."""
-        return spline_solver_for(self.formulation)
+    @property
+    def is_solved_anew(self) -> bool:
+        """Whether the second solver starts from this network, so that no earlier work serves."""
+        return not self.formulation.spline_solver.ignores_the_network
 
     def share_solution(self) -> None:
-        """Lets other networks be judged by the splines that have converged from this one."""
-        if self.estimate.method == "splines":
-            self.network.reference.solutions.keep(spline_key(self.formulation), self.spline_solver)
+        """Lets other networks be judged by the solution that has converged from this one."""
+        if self.estimate.converged:
+            self.formulation.share_splines()
 
     @functools.cached_property
     def estimate(self) -> ErrorEstimate:
         """The estimated error at the test points, in the fields' own units."""
-        found = estimate(self.formulation, self.continuous.kernel, lambda: self.spline_solver)
+        found = estimate_error(self.formulation)
         if found.confirmed and self._is_unchecked:
             found = found.unconfirmed(len(self.fields))
         if self.continuous is self.network:
@@ -92,6 +90,27 @@ class Accuracy:
         leading = {name for name in orders if orders[name] == max(orders.values())}
         return leading <= set(problem.held_out.tied) or bool(problem.held_out.unchecked)
 
+    @functools.cached_property
+    def steepest(self) -> SteepestPlace | None:
+        """Where the solution is steepest, if the estimate says so or the equations have a layer."""
+        if self.estimate.steepest or not has_a_thin_layer(self.formulation.dimensionless):
+            return self.estimate.steepest
+        # The layer may lie between the held-out points, where only the splines see it.
+        solved = self.formulation.spline_solver.solution(lambda _: True)
+        return solved.level.steepest if solved else None
+
+    @property
+    def known_sizes(self) -> Float[np.ndarray, " fields"]:
+        """The root mean square of each field's solution, or NaN if it cannot be told from zero."""
+        found, (fields, points) = self.estimate, self.fields.shape
+        if found.margins is None:
+            return np.full(fields, np.nan)
+        sizes = np.linalg.norm(self.fields - found.total.reshape(fields, points), axis=1)
+        least = np.maximum(1e-10 * found.sizes(fields), 3 * found.margins)
+        if found.resolution is not None:
+            least = found.resolution * found.sizes(fields)
+        return np.where(sizes > least, sizes / np.sqrt(points), np.nan)
+
     def loss_at(self, constants: np.ndarray | float) -> float:
         """The loss of fields that are these constants, or NaN if the model cannot be them."""
         return loss_at(self.formulation, constants)
@@ -101,7 +120,7 @@ class Accuracy:
         """The part of the judged fields' error that each term's residual causes, to first order."""
         parts = self.estimate.by_term
         if not parts:
-            found = self.formulation.norm.of(by_process(self.formulation.dimensionless))
+            found = self.formulation.norm.of(posterior_error(self.formulation.dimensionless))
             parts = found.in_units(self.formulation.units.fields).by_term
         weights = self.field_weights[:, None]
         return {
@@ -151,9 +170,9 @@ class Accuracy:
     @property
     def field_errors_between(self) -> np.ndarray:
         """Each field's relative error with what lies between the test points, or NaN."""
-        if self.estimate.between is None:
+        if self.estimate.on_mesh is None:
             return np.full(len(self.fields), np.nan)
-        errors, sizes = self.estimate.between
+        errors, sizes = self.estimate.on_mesh
         return _relative(errors, np.where(self.scale.zero, 0, sizes))
 
     @property

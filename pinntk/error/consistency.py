@@ -10,15 +10,12 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.error.legendre import fits_of
+from pinntk.error.legendre import polynomial_fits
 from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.operators import indices as multi
 
-_MET = 2e-3  # of the right sides
-_CHANGE = 0.3
-_SMOOTH = 0.7  # the share of the residual's square that polynomials of a low degree hold
 _DEGREE = 5
-_THIN = 0.02  # the highest derivatives' share of a row, below which they make a boundary layer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,14 +34,14 @@ def find_incompatibility(system: LinearisedSystem) -> Incompatibility | None:
     counts = {1: (12, 24, 64), 2: (48, 120, 560), 3: (48, 120, 560)}.get(
         len(system.bounds), (120, 560)
     )
-    system, coarse = system.fitting(5 * counts[-1]), None
+    system, coarse = system.fitting_in_memory(5 * counts[-1]), None
     points = np.asarray(system.rows.atoms.points, np.float64)[: len(system.rows)]
-    for fine in fits_of(system, counts):
-        if fine.share < _MET:
+    for fine in polynomial_fits(system, counts):
+        if fine.share < THRESHOLDS.incompatible_residual:
             return None
         change = np.linalg.norm(fine.left - coarse.left) if coarse else np.inf
-        settled = change < _CHANGE * np.linalg.norm(fine.left)
-        if settled and _smooth_share(system, points, fine.left) >= _SMOOTH:
+        settled = change < THRESHOLDS.incompatible_change * np.linalg.norm(fine.left)
+        if settled and _smooth_share(system, points, fine.left) >= THRESHOLDS.incompatible_smooth:
             break
         coarse = fine
     else:
@@ -61,7 +58,7 @@ def has_a_thin_layer(system: LinearisedSystem) -> bool:
     sizes = sizes * np.prod((8 / np.ptp(system.bounds, axis=1)) ** indices, axis=1)
     orders = np.where(sizes > 0, indices.sum(axis=1), -1)
     highest = (sizes * (orders == orders.max(axis=1, keepdims=True))).sum(axis=1)
-    return bool(np.mean(highest < _THIN * sizes.sum(axis=1)) > 0.1)
+    return bool(np.mean(highest < THRESHOLDS.thin_layer * sizes.sum(axis=1)) > 0.1)
 
 
 def _smooth_share(system: LinearisedSystem, points: np.ndarray, left: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -18,6 +18,8 @@ from pinntk.error.norm import ErrorNorm
 from pinntk.error.reachability import forbidden
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.splines.discretisation import SplineProblem
+from pinntk.error.splines.knots import Focus
+from pinntk.error.splines.refinement import SplineSolver
 from pinntk.error.units import Units, dimensionless, units_of
 from pinntk.geometry.box import Face
 from pinntk.operators.indices import from_axes
@@ -81,7 +83,7 @@ class Formulation:
             rows, targets = term.linearise()
             alive = np.flatnonzero(np.asarray(rows.atoms.coefficients).any(axis=(1, 2)))
             rows = rows.take(alive).with_unknowns(len(system.unknowns))
-            system = system.with_met(rows, np.asarray(targets, np.float64)[alive])
+            system = system.with_constraints(rows, np.asarray(targets, np.float64)[alive])
         return system
 
     @functools.cached_property
@@ -122,6 +124,39 @@ class Formulation:
         conditions = built_in.face_constraints, built_in.search, self.constraints, met_terms
         return SplineProblem(
             self.problem, built_in.model, *conditions, self.units, self._whole_norm
+        )
+
+    @functools.cached_property
+    def spline_solver(self) -> SplineSolver:
+        """The second solver. One that owes nothing to this network is shared with all others."""
+        solutions = self.network.reference.solutions
+        known = solutions.get(self._spline_key)
+        if known is not None and known.spline_problem.units.resembles(self.units):
+            return known
+        start = self.network.model, dict(self.stated.unknowns)
+        solver = SplineSolver(self.spline_problem, self.norm, self._foci, *start)
+        if solver.ignores_the_network:
+            solutions.keep(self._spline_key, solver)
+        return solver
+
+    def share_splines(self) -> None:
+        """Lets other networks be judged by the splines, if they have converged from this one."""
+        if self.spline_solver.has_converged:
+            self.network.reference.solutions.keep(self._spline_key, self.spline_solver)
+
+    @property
+    def _spline_key(self) -> Hashable:
+        """All that the splines depend on beyond the problem."""
+        built_in = self.built_in.face_constraints, self.constraints, self.stated.met_terms - {""}
+        measured = self.norm.counts.any(axis=1).tobytes(), self.norm.forbidden is None
+        return built_in, measured, self._foci
+
+    @property
+    def _foci(self) -> tuple[Focus, ...]:
+        return tuple(
+            (axis, float(spike.place[axis]), float(width) / 2)
+            for spike in self.spikes
+            for axis, width in enumerate(spike.widths)
         )
 
     @functools.cached_property

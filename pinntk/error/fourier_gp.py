@@ -1,8 +1,9 @@
-"""A network's error by a Gaussian process, where no second solver has converged.
+"""Gaussian-process regression of a network's error on its held-out residuals.
 
-The error e of a solution satisfies L e = r, to first order for a nonlinear L. The process does not
-share the network's bias against high frequencies: it has random Fourier features with a Matérn
-spectrum, whose corner frequency and noise are chosen by evidence.
+The error e satisfies L e = r. Under a prior with kernel k, its posterior mean is k Lᵀ (L k Lᵀ + σ²
+I)⁻¹ r. The prior has random Fourier features (Rahimi and Recht, 2007) with a Matérn spectrum, so it
+does not share the network's bias against high frequencies. Its corner frequency and σ maximise the
+marginal likelihood (Rasmussen and Williams, 2006, chapter 5).
 """
 
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.basis import cosines, design, pieces
-from pinntk.error.residuals import FEWEST_ROWS, ErrorEstimate, LinearisedSystem
+from pinntk.error.estimate import ErrorEstimate
+from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
 from pinntk.linalg.device import Matrix, algebra
 from pinntk.linalg.matrices import times
 
@@ -21,14 +23,16 @@ _TOP_FREQUENCY = {1: 600.0, 2: 120.0}  # radians across the domain; 30 in more d
 _NOISES = 10.0 ** np.arange(-12, -2)
 
 
-def by_process(system: LinearisedSystem) -> ErrorEstimate:
-    """Its leftover is that of rows which are left out one at a time."""
-    system = system.thinned(_MOST_ROWS).fitting(4 * system.fields * _FEATURES, squares=4)
+def posterior_error(system: LinearisedSystem) -> ErrorEstimate:
+    """The posterior mean of the error. Its relative residual is by leave-one-out prediction."""
+    system = system.thinned(_MOST_ROWS)
+    system = system.fitting_in_memory(4 * system.fields * _FEATURES, squares=4)
     radii, waves, phases = _waves(np.ptp(system.bounds, axis=1))
     crowding = min(len(system.bounds), 3) / 2
 
     basis = cosines(waves, phases)
-    features, fits = design(system.rows, basis), []
+    features = design(system.rows, basis)
+    fits = []
     tail = system.rows.order + 1.5 + crowding
     for corner in np.geomspace(3, radii[-1] / 3, 4):
         amplitudes = np.sqrt(radii**crowding / (1 + (radii / corner) ** 2) ** tail)
@@ -37,18 +41,14 @@ def by_process(system: LinearisedSystem) -> ErrorEstimate:
     _, weights, relative_residual = max(fits, key=lambda fit: fit[0])
     parts = (system.outputs.take(np.r_[at]) for at in pieces(len(system.outputs)))
     errors = np.vstack([times(design(part, basis), weights) for part in parts]).T
-    return ErrorEstimate(
-        errors.sum(axis=0),
-        dict(zip(system.blocks, errors, strict=True)),
-        relative_residual,
-        "process",
-    )
+    by_term = dict(zip(system.blocks, errors, strict=True))
+    return ErrorEstimate(errors.sum(axis=0), by_term, relative_residual)
 
 
 def frequency_profile(
     points: Float[np.ndarray, "points dim"], values: np.ndarray, sides: Float[np.ndarray, " dim"]
 ) -> Float[np.ndarray, "bands 2"]:
-    """For bands of cycles across the domain, the strongest wave's share of `values`²."""
+    """A spectrum of `values`: each band's cycles across the domain, and its top wave's power."""
     radii, waves, _ = _waves(sides)
     unit = values / (np.sqrt(np.mean(values**2)) or 1)
     single = (a.astype(np.float32) for a in (waves * sides, (points - points[0]) / sides, unit))
@@ -64,7 +64,7 @@ def _power(xp: Any, waves: Any, points: Any, values: Any) -> Any:
 
 
 def _waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Radians across the domain, wave vectors and phases."""
+    """The features' frequencies in radians across the domain, their wave vectors and phases."""
     dimension, random = len(sides), np.random.default_rng(0)
     # Denser at high frequencies in more dimensions, where there are more modes to cover.
     quantiles = ((np.arange(_FEATURES) + 0.5) / _FEATURES) ** (2 / min(dimension, 3))
@@ -77,10 +77,11 @@ def _waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _fit(
     features: Matrix, amplitudes: np.ndarray, system: LinearisedSystem
 ) -> tuple[float, Float[np.ndarray, "features terms"], float]:
-    """The log evidence at the best noise, each term's share of the weights, and the leftover."""
+    """The log marginal likelihood at the best σ, the weights by term, and the relative residual."""
     slopes = np.asarray(system.rows.sensitivities)
     table, norms = _table(features, amplitudes, slopes)
-    norms, count = np.asarray(norms), len(amplitudes)
+    norms = np.asarray(norms)
+    count = len(amplitudes)
     scale, crowded = np.ones(len(norms)), np.zeros(len(norms), bool)
     for rows in system.blocks.values():
         scale[rows] = np.maximum(norms[rows], 1e-3 * norms[rows].max())
@@ -100,7 +101,7 @@ def _fit(
 
 @algebra
 def _table(xp: Any, features: Any, amplitudes: Any, slopes: Any) -> tuple[Any, Any]:
-    """With a column for each unknown, and the norms of its rows."""
+    """The features, with a column for each unknown, and the norms of the rows."""
     table, sizes = features * amplitudes, xp.linalg.norm(slopes, axis=0)
     table = xp.hstack([table, slopes * xp.linalg.norm(table) / xp.where(sizes > 0, sizes, 1)])
     return table, xp.linalg.norm(table, axis=1)
@@ -111,7 +112,8 @@ def _regressed(xp: Any, table: Any, alive: Any, scale: Any, sides: Any) -> tuple
     table = table[alive] / scale[:, None]
     eigenvalues, vectors = xp.linalg.eigh(table @ table.T)
     components = vectors.T @ sides
-    variances, total = xp.maximum(eigenvalues, 0) + _NOISES[:, None], components.sum(axis=1)
+    variances = xp.maximum(eigenvalues, 0) + _NOISES[:, None]
+    total = components.sum(axis=1)
     misfit = xp.mean(total**2 / variances, axis=1)
     evidence = -(len(table) * xp.log(misfit) + xp.log(variances).sum(axis=1)) / 2
     best = variances[evidence.argmax()]

@@ -34,7 +34,7 @@ def formulate(network: Approximation, spikes: Sequence[Feature]) -> Formulation:
         len(system.unknowns),
     )
     if faces:
-        system = system.with_met(*faces)
+        system = system.with_constraints(*faces)
     return completed(Formulation(network, spikes, system, met, counted, fields))
 
 

@@ -60,8 +60,8 @@ def _range(accuracy: Accuracy, fields: np.ndarray) -> Range:
     if scale.unresolved[fields].all():  # the solution may be as small as it likes
         return Range(Range.about(distance, margin, norm(scale.upper)).low, np.inf)
     low, high = Range.about(distance, margin, size)
-    if found.between is not None and not scale.zero[fields].all() and norm(found.between[1]):
-        between = norm(found.between[0]) / norm(found.between[1])
+    if found.on_mesh is not None and not scale.zero[fields].all() and norm(found.on_mesh[1]):
+        between = norm(found.on_mesh[0]) / norm(found.on_mesh[1])
         high = max(high, Range.about(between * size, margin, size).high)
     return Range(low, high)
 

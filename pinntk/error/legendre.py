@@ -1,7 +1,9 @@
-"""A network's error by polynomial least squares, which converges fast where a solution is smooth.
+"""Solves a linearised problem by least squares over products of Legendre polynomials.
 
-It is a second solver, not a statistical guess: with several times more rows than polynomials, a fit
-that leaves almost none of the residual has found the error.
+The weights c minimise ‖D (L Φ c − b)‖, where Φ are the polynomials and the diagonal D scales the
+rows. With the network's residual as b, Φ c is its error. With the right sides as b, Φ c is the
+solution. This is spectral collocation with several times more rows than polynomials, so it
+converges fast where the solution is smooth (Boyd, Chebyshev and Fourier Spectral Methods).
 """
 
 import dataclasses
@@ -14,15 +16,12 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.basis import design, polynomials, row_sizes
-from pinntk.error.norm import ErrorNorm
-from pinntk.error.residuals import FEWEST_ROWS, ErrorEstimate, LinearisedSystem
+from pinntk.error.estimate import ErrorEstimate
+from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
 from pinntk.linalg.device import algebra, solvers, triangle
 from pinntk.operators import indices as multi
 from pinntk.util.sampling import sample
 
-_SOLVED = 2e-3  # the leftover below which the error counts as found
-_MET = 0.01  # of the right sides, which a converging fit of the solution leaves at most
-_ROUND_OFF = 1e-6  # of the error, which is the least margin
 _MOST_DIMENSIONS = 10
 _ROWS_PER_FUNCTION = 2.4
 _PULL = 1e-9  # towards the network, which decides whatever the terms leave open
@@ -30,9 +29,13 @@ _RIDGE = 1e-11
 
 
 class PolynomialFit(NamedTuple):
-    """Both the error and the solution itself are fitted, since either may be the smoother one.
+    """Two estimates of the error from one set of polynomials, since either fit may be the smoother.
 
-    `left` is what the latter leaves of each scaled row, and `share` that against the right sides.
+    Attributes:
+        as_error: the polynomial that is fitted to the network's residual.
+        as_solution: the network less the polynomial that is fitted to the right sides.
+        left: the residual of the latter fit, in each scaled row.
+        share: the norm of `left`, against that of the right sides.
     """
 
     as_error: ErrorEstimate
@@ -42,51 +45,25 @@ class PolynomialFit(NamedTuple):
 
     @property
     def best(self) -> ErrorEstimate:
+        """The estimate that leaves the smaller residual."""
         return min(self.as_error, self.as_solution, key=lambda fit: fit.relative_residual)
 
 
-def by_polynomials(system: LinearisedSystem, norm: ErrorNorm) -> ErrorEstimate | None:
-    """At the lowest degree that solves the problem, or else the best tried.
-
-    Beyond three dimensions two degrees that agree confirm it too, as no splines can.
-    """
-    dimension, fits = len(system.bounds), []
-    for fit in fits_of(system, (32, 64) if dimension == 1 else (280, 560, 1000)):
-        fit = fit._replace(as_error=norm.of(fit.as_error), as_solution=norm.of(fit.as_solution))
-        fits.append(fit)
-        if fit.best.relative_residual < _SOLVED:
-            return fit.best.within(max(25 * fit.best.relative_residual, _ROUND_OFF), system.fields)
-    if dimension > 3 and fits[1:] and (agreed := _agreed(fits[0], fits[-1], system.fields)):
-        return agreed
-    return min((fit.best for fit in fits), key=lambda fit: fit.relative_residual, default=None)
-
-
-def fits_of(system: LinearisedSystem, counts: Sequence[int]) -> Iterator[PolynomialFit]:
-    """With so many functions in all, or as many as the rows allow. They share their rows."""
-    dimension, system = len(system.bounds), system.fitting(5 * counts[-1])
+def polynomial_fits(system: LinearisedSystem, counts: Sequence[int]) -> Iterator[PolynomialFit]:
+    """A fit for each of these `counts` of polynomials, or for as many as the rows allow."""
+    dimension = len(system.bounds)
+    system = system.fitting_in_memory(5 * counts[-1])
     room = int(max(at.stop - at.start for at in system.blocks.values()) / _ROWS_PER_FUNCTION)
     if dimension <= _MOST_DIMENSIONS and room >= 4 * system.fields:
         for count in sorted({min(n, room) for n in counts}):
             yield _fit(system, _lowest_degrees(max(count // system.fields, 1), dimension))
 
 
-def _agreed(coarse: PolynomialFit, fine: PolynomialFit, fields: int) -> ErrorEstimate | None:
-    """The error of a fit is taken to fall as its leftover does, with a factor of 3 to spare."""
-    found = []
-    for before, after in zip(coarse[:2], fine[:2], strict=True):
-        fall = after.relative_residual / before.relative_residual
-        if fall < 0.5 and (
-            after.relative_residual < 0.3 or (after is fine.as_solution and fine.share < _MET)
-        ):
-            gaps = np.linalg.norm((after.total - before.total).reshape(fields, -1), axis=1)
-            found.append(dataclasses.replace(after, margins=gaps * 3 * fall))
-    return min(found, key=lambda one: np.sum(np.asarray(one.margins)), default=None)
-
-
 def _lowest_degrees(count: int, dimension: int) -> np.ndarray:
-    """By Euclidean length, which resolves waves equally well in every direction.
+    """The degrees along each axis of the `count` lowest polynomials.
 
-    In many dimensions that would pass over the low powers of one coordinate, so there by the sum.
+    They are ranked by Euclidean length, which resolves waves equally well in every direction. In
+    many dimensions that would pass over low powers of one coordinate, so there the sum ranks them.
     """
     if dimension > 4:
         top = next(n for n in itertools.count() if math.comb(dimension + n, n) >= count)
@@ -98,7 +75,8 @@ def _lowest_degrees(count: int, dimension: int) -> np.ndarray:
 
 
 def _fit(system: LinearisedSystem, degrees: np.ndarray) -> PolynomialFit:
-    basis, scale = polynomials(degrees, system.bounds), _scales(system)
+    basis = polynomials(degrees, system.bounds)
+    scale = _scales(system)
     sides = np.column_stack([system.by_term(), system.targets]) / scale[:, None]
     slopes = np.asarray(system.rows.sensitivities, np.float64)
     tables = design(system.rows, basis), slopes, scale, design(system.outputs, basis)
@@ -117,7 +95,6 @@ def _fit(system: LinearisedSystem, degrees: np.ndarray) -> PolynomialFit:
         fitted[:, :-1].sum(axis=1),
         dict(zip(system.blocks, fitted.T, strict=False)),
         float(np.linalg.norm(left[:, :-1].sum(axis=1)) / size),
-        "polynomials",
         unknowns=unknowns(-shifts[:, :-1].sum(axis=1)),
     )
     as_solution = dataclasses.replace(
@@ -143,13 +120,16 @@ def _solved(
     some: Any,
     data: tuple[tuple[int, int], ...],
 ) -> tuple[Any, Any, Any]:
-    """What is left of each side, the fit at the outputs, and in the unknowns. The last side is the
-    solution."""
+    """Solves the least-squares problem by QR for each column of `sides`, the solution's last.
+
+    It returns the residuals, the fits at the outputs, and the changes of the unknowns.
+    """
     table = xp.hstack([table, slopes]) / scale[:, None]
     values = xp.hstack([values, xp.zeros((len(values), slopes.shape[1]))])
     norms = xp.linalg.norm(table, axis=0)
     norms = xp.where(norms > 0, norms, 1)
-    table, values, count = table / norms, values / norms, len(norms)
+    table, values = table / norms, values / norms
+    count = len(norms)
 
     pulled = network[some, None] * np.eye(sides.shape[1])[-1]
     size = xp.linalg.norm(values, axis=0).max()
@@ -161,10 +141,12 @@ def _solved(
             [_RIDGE * xp.eye(count), xp.zeros((count, sides.shape[1]))],
         ]
     )
-    solve, upper = solvers(xp).solve_triangular, triangle(xp, system)[:count]
+    solve = solvers(xp).solve_triangular
+    upper = triangle(xp, system)[:count]
     weights = solve(upper[:, :count], upper[:, count:], check_finite=False)
     left = sides - table @ weights
-    # Data can be few enough to be interpolated, noise and all, so each is predicted by the others.
+    # Data can be few enough to be interpolated, noise and all. So each gets its leave-one-out
+    # residual r / (1 − h), where h is its leverage.
     for start, stop in data:
         pulls = solve(upper[:, :count], table[start:stop].T, trans="T", check_finite=False)
         shares = xp.maximum(1 - (pulls**2).sum(axis=0), 1e-12)

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float
 from numpy.polynomial import legendre
 
+from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.free_levels import FreeLevels
-from pinntk.error.residuals import ErrorEstimate
 from pinntk.problem.support import Support
 
 Values = Float[np.ndarray, "outputs *more"]

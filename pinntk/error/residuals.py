@@ -1,4 +1,4 @@
-"""What an estimate of a network's error starts from, and what it gives."""
+"""The terms of a problem at held-out points, linearised about a network."""
 
 import dataclasses
 import math
@@ -12,17 +12,28 @@ from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.util.memory import ESTIMATE, memory_budget
 from pinntk.util.sampling import spread_rows
 
-FEWEST_ROWS = 16  # of a term that has a shape; the ends of an interval have none
-_TOO_HIGH = 3.0  # the factor by which an estimate that is not confirmed may exceed the error
+FEWEST_ROWS = 16  # that can show a pattern in a term's residual; an interval's ends cannot
 
 
 @dataclasses.dataclass(frozen=True)
 class LinearisedSystem:
-    """The terms at held-out points, linearised about a network u: `residuals` = L u − `targets`.
+    """The linear system L u = y that a problem's terms become about a network u.
 
-    The error is wanted at the `outputs`, which give `values` for u. The `tied` terms are at their
-    training points after all, as data are. The model meets the `idle` ones whatever its parameters.
-    `equations` numbers the rows by the equation that they come from.
+    The network's error e solves L e = r, where r = L u − y, to first order if the terms are
+    nonlinear.
+
+    Attributes:
+        rows: L, at held-out points.
+        residuals: r.
+        targets: y.
+        blocks: the rows of each term. The model's hard constraints have the empty name.
+        outputs: the rows that give the fields at the points where the error is wanted.
+        values: the `outputs` applied to u.
+        bounds: the box that holds the region.
+        data_terms: the terms that exist only at their training points, so none is held out.
+        met_terms: the terms that the model meets by construction.
+        unknowns: the unknown constants, in the order of the rows' sensitivities.
+        equations: for each row, the number of the equation that it comes from.
     """
 
     rows: Functionals
@@ -34,7 +45,7 @@ class LinearisedSystem:
     bounds: Float[np.ndarray, "dim 2"]
     data_terms: frozenset[str]
     met_terms: frozenset[str]
-    unknowns: Mapping[str, float]  # in the order of the rows' sensitivities
+    unknowns: Mapping[str, float]
     equations: Int[np.ndarray, " rows"]
 
     @property
@@ -43,6 +54,7 @@ class LinearisedSystem:
 
     @property
     def data_spans(self) -> tuple[tuple[int, int], ...]:
+        """The first and the last-plus-one row of each data term."""
         return tuple(
             (at.start, at.stop) for name, at in self.blocks.items() if name in self.data_terms
         )
@@ -54,10 +66,10 @@ class LinearisedSystem:
             split[at, column] = self.residuals[at]
         return split
 
-    def with_met(
+    def with_constraints(
         self, rows: Functionals, targets: Float[np.ndarray, " more"]
     ) -> "LinearisedSystem":
-        """With further rows that u meets exactly, in a last block with an empty name."""
+        """This system with more rows that u meets exactly, in the block of hard constraints."""
         start = self.blocks[""].start if "" in self.blocks else len(self.rows)
         return dataclasses.replace(
             self,
@@ -70,9 +82,9 @@ class LinearisedSystem:
         )
 
     def without_growth(self, time: int) -> "LinearisedSystem":
-        """With no term of order zero in a row that has a derivative in time.
+        """This system without the undifferentiated fields in any row that has a derivative in time.
 
-        Such terms make a solution grow or decay, but decide nothing of which conditions it needs.
+        Such parts make a solution grow or decay, but do not decide which conditions it needs.
         """
         atoms, rows = self.rows.atoms, self.rows
         slopes, indices = np.array(atoms.coefficients), np.array(atoms.indices)
@@ -81,19 +93,21 @@ class LinearisedSystem:
         atoms = dataclasses.replace(atoms, coefficients=jax.device_put(slopes))
         return dataclasses.replace(self, rows=dataclasses.replace(rows, atoms=atoms))
 
-    def within(self, room: int) -> "LinearisedSystem":
-        """With the longest terms thinned until there are at most `room` rows in all."""
+    def limited_to(self, room: int) -> "LinearisedSystem":
+        """This system with its longest terms thinned, to at most `room` rows in all."""
         counts = np.sort([at.stop - at.start for at in self.blocks.values()])
         shares = (room - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
         return self.thinned(max(int(shares.max()), 1))
 
-    def fitting(self, columns: int, squares: int = 0) -> "LinearisedSystem":
-        """With so few rows that `columns` numbers for each, and `squares` square matrices, fit."""
+    def fitting_in_memory(self, columns: int, squares: int = 0) -> "LinearisedSystem":
+        """This system thinned until `columns` numbers a row, and `squares` square matrices, fit."""
         room = max(ESTIMATE, memory_budget() // 2) / 8
-        return self.within(int(2 * room / (columns + math.sqrt(columns**2 + 4 * squares * room))))
+        # The root n of squares·n² + columns·n = room.
+        rows = 2 * room / (columns + math.sqrt(columns**2 + 4 * squares * room))
+        return self.limited_to(int(rows))
 
     def thinned(self, most: int) -> "LinearisedSystem":
-        """With at most `most` rows of each term."""
+        """This system with at most `most` rows of each term."""
         kept, blocks = spread_rows(self.blocks, most)
         return dataclasses.replace(
             self,
@@ -102,63 +116,4 @@ class LinearisedSystem:
             targets=self.targets[kept],
             equations=self.equations[kept],
             blocks=blocks,
-        )
-
-
-@dataclasses.dataclass(frozen=True)
-class ErrorEstimate:
-    """The estimated error at the outputs, and its parts by the term whose residual causes them.
-
-    `leftover` is the share of the residual that it fails to explain. `margins` bound its distance
-    from the true error, in the norm over each field's outputs; without them it is not confirmed,
-    and may be far off. Then each field's error is still likely to be `at_least` so large in that
-    norm. `unknowns` has an estimate and a margin for each, `noise` that of each term of data, and
-    `scatter` the norm by which that noise is expected to move each field. `between` has the root
-    mean square of each field's error and solution over the region, with what lies between the
-    outputs.
-    """
-
-    total: Float[np.ndarray, " outputs"]
-    by_term: dict[str, Float[np.ndarray, " outputs"]]
-    relative_residual: float
-    method: str
-    margins: Float[np.ndarray, " fields"] | None = None
-    at_least: Float[np.ndarray, " fields"] | float = 0.0
-    unknowns: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
-    noise: dict[str, float] = dataclasses.field(default_factory=dict)
-    noise_std: Float[np.ndarray, " fields"] | float = 0.0
-    steepest: tuple[np.ndarray, float, float] | None = None  # as in a level of splines
-    between: Float[np.ndarray, "2 fields"] | None = None
-
-    @property
-    def confirmed(self) -> bool:
-        return self.margins is not None
-
-    @property
-    def size(self) -> float:
-        return float(np.linalg.norm(self.total))
-
-    def sizes(self, fields: int) -> Float[np.ndarray, " fields"]:
-        """The norm of each field's part."""
-        return np.linalg.norm(self.total.reshape(fields, -1), axis=1)
-
-    def within(self, share: float, fields: int) -> "ErrorEstimate":
-        """Confirmed, to this share of itself. A field may have all of the doubt."""
-        return dataclasses.replace(self, margins=np.full(fields, share * self.size))
-
-    def unconfirmed(self, fields: int) -> "ErrorEstimate":
-        """Without margins, so that it only bounds the error from below."""
-        return dataclasses.replace(self, margins=None, at_least=self.sizes(fields) / _TOO_HIGH)
-
-    def in_units(self, units: Float[np.ndarray, " fields"]) -> "ErrorEstimate":
-        """A dimensionless estimate, for fields that have these `units`."""
-        by_output = np.repeat(units, len(self.total) // len(units))
-        return dataclasses.replace(
-            self,
-            total=by_output * self.total,
-            by_term={name: by_output * part for name, part in self.by_term.items()},
-            margins=None if self.margins is None else units * self.margins,
-            at_least=units * self.at_least,
-            noise_std=units * self.noise_std,
-            between=None if self.between is None else units * self.between,
         )

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Bool, Float
 
+from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.norm import ErrorNorm
-from pinntk.error.residuals import ErrorEstimate
 from pinntk.error.units import Balance
 
 _UNRESOLVED = 2.0  # margins, within which an estimated solution cannot be told from zero

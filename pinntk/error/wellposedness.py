@@ -1,7 +1,6 @@
 """Whether the terms of a problem have one solution, many or none."""
 
 import dataclasses
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,11 +9,9 @@ from pinntk.error.consistency import Incompatibility, find_incompatibility, has_
 from pinntk.error.constant_solution import constant_solution, ends
 from pinntk.error.formulation import Formulation
 from pinntk.error.identifiability import NullSpace
-from pinntk.error.splines.refinement import SplineSolver
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.operators.indices import order
 from pinntk.problem.roles import Roles
-
-_SMALL_HOLE = 0.1  # the share of a clash on curved walls, which a singularity may explain
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +24,6 @@ class WellPosedness:
 
     formulation: Formulation
     judged: np.ndarray
-    spline_solver: Callable[[], SplineSolver]
     trained: bool
 
     @property
@@ -83,11 +79,17 @@ class WellPosedness:
             and term.name not in self.roles.interior
             and not order(term.pointwise.indices)
         ]
-        doubtful = has_a_thin_layer(system) or sum(found.by_term[n] for n in walls) > _SMALL_HOLE
+        doubtful = (
+            has_a_thin_layer(system) or sum(found.by_term[n] for n in walls) > THRESHOLDS.small_hole
+        )
         if len(problem.box.names) > 3:
             return None if doubtful else found
         # Cells that follow a thin layer or a small hole go on lowering the residual.
-        return found if self.spline_solver().stagnant() and not (doubtful and self.starts) else None
+        return (
+            found
+            if self.formulation.spline_solver.stagnant() and not (doubtful and self.starts)
+            else None
+        )
 
     @cached_property
     def misfit(self) -> dict[str, float]:
@@ -95,7 +97,7 @@ class WellPosedness:
         data = self.roles.data
         if self.formulation.problem.linear or not (data and self.roles.equations and self.trained):
             return {}  # from a random start, the solver can settle far from the data
-        if not (level := self.spline_solver().stagnant()):
+        if not (level := self.formulation.spline_solver.stagnant()):
             return {}
         firm = max(share for name, share in level.relative_residual.items() if name not in data)
         left = {name: share for name, share in level.relative_residual.items() if name in data}

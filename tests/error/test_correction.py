@@ -119,13 +119,13 @@ def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed, terms):
 def test_the_splines_go_on_after_a_deadline_has_stopped_them():
     model = (lambda p, x: p * jnp.sqrt((x - 0.4) ** 2 + 0.01)), jnp.ones(())
     experiment = Experiment(pinntk.load_study(KINK), own_model=model)
-    spline_solver = Snapshot.at_start(experiment).accuracy.spline_solver
+    spline_solver = Snapshot.at_start(experiment).accuracy.formulation.spline_solver
     next(spline_solver.levels())
     with until(-np.inf):
         assert len(list(spline_solver.levels())) == 1 and spline_solver.stagnant() is None
     now = Snapshot.at_start(experiment).accuracy
     assert (
-        now.spline_solver is spline_solver
+        now.formulation.spline_solver is spline_solver
         and now.estimate.method == "splines"
         and now.estimate.confirmed
     )

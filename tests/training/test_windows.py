@@ -6,7 +6,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import pinntk
-from pinntk.error.gauss_newton import by_tangent
+from pinntk.error.estimators.gauss_newton import tangent_error
 from pinntk.kernels.windows import WindowedKernel
 from pinntk.networks.windows import windowed
 from pinntk.study.experiment import Experiment
@@ -70,5 +70,5 @@ def test_a_step_in_the_tangent_space_sees_an_error_that_windows_hand_on():
     objective = Objective.of(WindowedKernel(model, ()), experiment.problem.terms)
     accuracy = Snapshot(experiment, Checkpoint(1, (model.params, {}), objective), ()).accuracy
     joined = accuracy.continuous
-    error = by_tangent(accuracy.formulation.system, joined.kernel).total
+    error = tangent_error(accuracy.formulation.system, joined.kernel).total
     np.testing.assert_allclose(error, joined.fields[0] - experiment.test_points[:, 0], atol=1e-6)

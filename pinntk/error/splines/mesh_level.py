@@ -8,6 +8,7 @@ import scipy.special
 from jaxtyping import Float
 from scipy.spatial import KDTree
 
+from pinntk.error.estimate import SteepestPlace
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.splines.assembly import CollocatedTerm, TermValues
 from pinntk.error.splines.solve import Iterate, SplineFit
@@ -38,8 +39,8 @@ class MeshLevel:
     noise_std: Float[np.ndarray, " fields+unknowns"]
     quantile: float
     free: float
-    steepest: tuple[np.ndarray, float, float]
-    dense: tuple[np.ndarray, np.ndarray, np.ndarray] | None
+    steepest: SteepestPlace
+    quadrature: tuple[np.ndarray, np.ndarray, np.ndarray] | None
 
     @property
     def largest_residual(self) -> float:
@@ -167,13 +168,13 @@ def _with_slopes(
     return rows.space.at(rows.points, indices).values(weights, indices)
 
 
-def _steepest(rows: CollocatedTerm, table: np.ndarray) -> tuple[np.ndarray, float, float]:
+def _steepest(rows: CollocatedTerm, table: np.ndarray) -> SteepestPlace:
     sides = [np.ptp(edges) for edges in rows.space.breaks]
     squares = ((table[:, :, :-1] * sides) ** 2).sum(axis=(1, 2)) * (rows.volumes > 0)
     order = np.argsort(-squares)
     held, volumes = np.cumsum((squares * rows.volumes)[order]), np.cumsum(rows.volumes[order])
     slope = np.sqrt(squares.max()) / (np.ptp(table[:, :, -1], axis=0).max() or np.inf)
-    return (
+    return SteepestPlace(
         rows.points[order[0]],
         float(slope),
         float(volumes[np.searchsorted(held, held[-1] / 2)] / volumes[-1]),

@@ -74,6 +74,7 @@ class SplineSolver:
         large = dimension == 3 or (dimension == 2 and fields > 1)
         degree = max(self.spline_problem.order + 1, 4 if large else 5)
         ends = tuple(np.linspace(low, high, 4) for low, high in problem.region.bounds.T)
+        self.has_converged = False
         self._known: list[MeshLevel] = []
         self._space = SplineSpace(
             ends, degree, fields, self.spline_problem.folded
@@ -124,6 +125,7 @@ class SplineSolver:
                 level.sizes
             )
             if len(seen) >= _FEWEST_LEVELS and met and agreed and level.free < _FREE:
+                self.has_converged = True
                 if enough(found):
                     return found
                 best = (

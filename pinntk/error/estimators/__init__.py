@@ -1,0 +1,16 @@
+"""The ways to estimate a network's error, cheapest first. A new one needs one line here.
+
+Each name is what a result stores as `diagnosis.method`.
+"""
+
+from pinntk.util.settings import Catalogue
+
+ESTIMATORS = Catalogue(
+    __name__,
+    {
+        "polynomials": "polynomials:Polynomials",
+        "splines": "splines:Splines",
+        "process": "gaussian_process:GaussianProcess",
+        "tangent": "gauss_newton:GaussNewtonStep",
+    },
+)

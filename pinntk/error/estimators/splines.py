@@ -1,0 +1,96 @@
+"""Estimates the error as the network's distance from a solution on adaptive splines."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from pinntk.error.estimate import ErrorEstimate
+from pinntk.error.estimators.base import Estimator, to_first_order
+from pinntk.error.formulation import Formulation
+from pinntk.error.splines.mesh_level import MeshLevel
+from pinntk.error.splines.refinement import ConvergedLevel
+from pinntk.error.thresholds import THRESHOLDS
+from pinntk.errors import InputError
+from pinntk.problem.support import Support, support
+
+_NEGLIGIBLE = 1e-6  # of a field or an unknown
+
+
+class Splines(Estimator):
+    """Solves the whole problem again on ever finer meshes, in up to three coordinates."""
+
+    def goes_first(self, formulation: Formulation) -> bool:
+        """Held-out points can miss a narrow source, and first order can miss an unknown by far."""
+        return bool(formulation.spikes or formulation.system.unknowns)
+
+    def __call__(
+        self, formulation: Formulation, earlier: Sequence[ErrorEstimate]
+    ) -> ErrorEstimate | None:
+        solver, fields = formulation.spline_solver, len(formulation.fields)
+        solved = solver.solution(lambda solved: _is_fine_enough(solved, formulation))
+        if solved is None:
+            return None
+        level, margins = solved.level, solved.margins
+        pairs = zip(level.unknowns.items(), margins[fields:], strict=True)
+        found = ErrorEstimate(
+            _distance(level, formulation).ravel(),
+            relative_residual=level.largest_residual,
+            margins=margins[:fields],
+            converged=True,
+            unknowns={name: (float(value), float(margin)) for (name, value), margin in pairs},
+            noise=level.noise,
+            noise_std=level.noise_std[:fields],
+            steepest=level.steepest,
+            on_mesh=_sizes_on_mesh(level, formulation),
+        )
+        # A solver that is shared has the units of the network that it was made for.
+        found = found.in_units(solver.norm.units / formulation.units.fields)
+        return to_first_order(found, formulation) if formulation.problem.local else found
+
+
+def _distance(level: MeshLevel, formulation: Formulation) -> Float[np.ndarray, "fields points"]:
+    """The network less the spline solution, in the solver's units."""
+    norm = formulation.spline_solver.norm
+    gap = formulation.fields / norm.units[:, None] - level.values
+    return norm.project_error(gap.ravel()).reshape(gap.shape)
+
+
+def _is_fine_enough(solved: ConvergedLevel, formulation: Formulation) -> bool:
+    """Whether the splines' own error is small against that of every field and unknown."""
+    level, bounds = solved
+    fields, points = formulation.fields.shape
+    shifts = [abs(level.unknowns[name] - x) for name, x in formulation.stated.unknowns.items()]
+    errors = np.append(np.linalg.norm(_distance(level, formulation), axis=1), shifts)
+    sizes = np.append(level.sizes, np.abs([*level.unknowns.values()]))
+    to_resolve = np.maximum(np.minimum(errors, sizes / 5), level.noise_std)
+    sharp = bounds <= THRESHOLDS.spline_margin * to_resolve + _NEGLIGIBLE * sizes
+    as_good_as_zero = THRESHOLDS.spline_zero * errors + _NEGLIGIBLE * np.sqrt(points)
+    zero = np.maximum(sizes, bounds) <= as_good_as_zero
+    return bool(sharp[fields:].all() and (sharp | zero)[:fields].all())
+
+
+def _sizes_on_mesh(
+    level: MeshLevel, formulation: Formulation
+) -> Float[np.ndarray, "2 fields"] | None:
+    """The root mean square of each field's error and solution, by quadrature over the mesh.
+
+    The mesh follows thin features, which the test points can miss.
+    """
+    norm, problem = formulation.spline_solver.norm, formulation.spline_solver.spline_problem
+    if level.quadrature is None or norm.forbidden is not None:
+        return None
+    points, volumes, splines = level.quadrature
+    try:
+        gains, offsets = problem.ansatz(points)
+    except InputError:  # an ansatz may be known at its own points only
+        return None
+    counted = Support.everywhere(points, len(formulation.fields))
+    if not norm.support.is_whole:
+        counted = support(problem.roles, points)
+    mesh_norm = norm.on(counted).without(counted.on_wall | ~norm.counts.any(axis=1))
+    error = gains * (problem.network(points, formulation.network.model) - splines)
+    solution = offsets + gains * splines
+    shares = mesh_norm.counts * volumes / np.maximum(mesh_norm.counts @ volumes, 1e-300)[:, None]
+    parts = [mesh_norm.project(part.T.ravel()).reshape(shares.shape) for part in (error, solution)]
+    return np.sqrt((shares * np.square(parts)).sum(axis=2))
