@@ -69,6 +69,8 @@ class Assessment:
     @cached_property
     def fault(self) -> str | None:
         """Why the problem has no one useful solution, if it has none."""
+        if self._merges_points:
+            return None
         well_posedness = self.accuracy.well_posedness
         if well_posedness.constants is not None:
             return _CONSTANT
@@ -79,6 +81,8 @@ class Assessment:
     @cached_property
     def faulty_fields(self) -> np.ndarray:
         """The mask of the fields that have no one solution. Many solutions may spare some."""
+        if self._merges_points:
+            return np.zeros(len(self.accuracy.fields), bool)
         if self.fault in (_CONSTANT, _CONTRADICTION):
             return np.ones(len(self.accuracy.fields), bool)
         return self.accuracy.well_posedness.undetermined
@@ -99,6 +103,11 @@ class Assessment:
         if own is not None and own.round_off > _COARSE * self.target:
             return None, own.round_off
         return None
+
+    @property
+    def _merges_points(self) -> bool:
+        """Whether a coordinate is so rounded that a sound problem can seem to be at fault."""
+        return self.round_off is not None and self.round_off[0] is not None
 
     @property
     def confirmed(self) -> bool:

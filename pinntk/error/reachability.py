@@ -41,7 +41,7 @@ def forbidden(
     """
     if null_space.involves(len(norm.units))[1].any():  # an unknown can always move
         return None
-    if freedom.response > _CLEAR:
+    if null_space.response > _CLEAR:
         return None
     tangents = norm.project(_tangents(model, outputs, norm))
     spanning, fresh = np.split(tangents, [_DIRECTIONS], axis=1)

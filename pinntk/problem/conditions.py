@@ -112,6 +112,9 @@ def bare_share(problem: Problem, conditions: np.ndarray) -> float:
     if len(conditions):
         space = np.arange(len(box.names)) != box.time
         sides = (box.high - box.low)[space]
-        bare = KDTree(conditions[:, space] / sides).query(wall[:, space] / sides)[0] > _NEAR
+        places = np.unique(conditions[:, space] / sides, axis=0)
+        tree = KDTree(places)
+        spacing = np.median(tree.query(places, k=2)[0][:, 1])
+        bare = tree.query(wall[:, space] / sides)[0] > max(_NEAR, 3 * spacing)
     gains = np.abs(np.asarray(problem.solution_term(wall).pointwise.data[0])).sum(axis=(2, 3))
     return float(np.mean(bare & (gains > 1e-6 * gains.max(axis=0, initial=1e-6)).all(axis=1)))
