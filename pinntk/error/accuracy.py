@@ -18,6 +18,7 @@ from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.held_out import formulate, linearised
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.scale import Scale, scale_of
+from pinntk.error.splines.refinement import SplineSolver
 from pinntk.error.units import Balance
 from pinntk.error.wellposedness import WellPosedness
 from pinntk.networks.model import Model
@@ -60,6 +61,10 @@ class Accuracy:
     @functools.cached_property
     def well_posedness(self) -> WellPosedness:
         return WellPosedness(self.formulation, self.judged, self.trained)
+
+    @property
+    def spline_solver(self) -> SplineSolver:
+        return self.formulation.spline_solver
 
     @property
     def is_solved_anew(self) -> bool:

@@ -34,7 +34,7 @@ class Thresholds:
     # A Gaussian process that predicts left-out residuals this well is right to within half.
     process_residual: float = 0.05
     process_margin: float = 0.5
-    # It also confirms a fit that leaves this share of the residual, if they differ by under a third.
+    # It also confirms a fit that leaves this share of the residual, if the two differ by a third.
     nearly_solved: float = 0.1
     estimates_agree: float = 1 / 3
     # A mesh level counts as a solution under this relative residual. It must also have fallen by 4,
