@@ -13,7 +13,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError, PrecisionError
-from pinntk.networks import behaviour, variables
+from pinntk.networks import model_checks, variables
 from pinntk.networks.adapters import ADAPTERS, adapted, libraries
 from pinntk.networks.adapters.arguments import SpreadModule
 from pinntk.networks.description import Network
@@ -145,11 +145,11 @@ def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -
     model = _checked(model, dimension, fields)
     if not model.has_streams:
         apply: Any = model.apply
-        state, bare = (model.params, model.frozen), dataclasses.replace(apply, batched=False)
+        state = model.params, model.frozen
+        point = (1, dimension) if apply.batched else (dimension,)
         if isinstance(apply, Graph):
-            point = (1, dimension) if apply.batched else (dimension,)
-            behaviour.require_stateless(apply.definition, state, point)
-        behaviour.require_sound(bare, state, dimension, apply.batched)
+            model_checks.require_stateless(apply.definition, state, point)
+        model_checks.require_sound(dataclasses.replace(apply, batched=False), state, point)
     return model
 
 
@@ -241,7 +241,7 @@ def _checked(model: Model, dimension: int, fields: int) -> Model:
 
 
 def _inapplicable(dimension: int, failures: list[str]) -> InputError:
-    training = [f"{f}. {behaviour.EVALUATION_MODE}" for f in failures if _TRAINING.search(f)]
+    training = [f"{f}. {model_checks.EVALUATION_MODE}" for f in failures if _TRAINING.search(f)]
     cause = (training or failures)[0]
     return InputError(
         f"model: it cannot be applied to a point of {dimension} coordinate(s): {cause}"

@@ -77,7 +77,8 @@ def advance(
         save_is_due = save is not None and time.monotonic() >= next_save
         if end in looks or stalls or save_is_due:
             for k, reached in enumerate(lanes.split((state, opt_state, controls), len(runs))):
-                runs[k].reach(stalls.get(k, end), *reached, end in stops or k in stalls)
+                is_stop = end in stops or k in stalls
+                runs[k].reach(stalls.get(k, end), *reached, stop=is_stop)
                 if k in stalls and runs[k].running:
                     runs[k].status = Status.stalled
         if save and save_is_due:

@@ -148,7 +148,9 @@ class Run:
         objective = dataclasses.replace(self.start.objective, factors=self.factors[-1])
         self.last = Checkpoint(self.stops[-1], self.states[-1], objective)
 
-    def reach(self, step: int, state: Trainable, opt_state: Any, controls: Any, stop: bool) -> None:
+    def reach(
+        self, step: int, state: Trainable, opt_state: Any, controls: Any, *, stop: bool
+    ) -> None:
         """Make `step` the last checkpoint, and keep its state for measurement if it is a `stop`."""
         if not self.running:
             return

@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import warnings
 
 import flax
 import jax
@@ -97,6 +98,9 @@ MIXING = {
     "attention": lambda p, x: net(p, jnp.atleast_2d(x), lambda h: h @ h.T @ h),
     "rolled": lambda p, x: net(p, x, lambda h: h + jnp.roll(h, 1, 0)),
     "to the unit range": lambda p, x: net(p, (x - x.min()) / (x.max() - x.min())),
+    "centred, then summed": lambda p, x: net(p, x, lambda h: (h - h.mean(0)) / h.std()),
+    "median": lambda p, x: net(p, x, lambda h: h - lax.stop_gradient(jnp.median(h, 0))),
+    "sorted flat": lambda p, x: net(p, jnp.sort(x.ravel()).reshape(x.shape)),
     "batches only": lambda p, x: net(p, x) * x[:, 0].sum(),
     "recurrent": lambda p, x: lax.scan(lambda c, y: (c + y, c), np.zeros(1), net(p, x[:, :]))[1],
 }
@@ -117,6 +121,7 @@ SOUND = {
     "symmetric": lambda p, x: net(p, x) + net(p, x[::-1]),
     "direction": lambda p, x: net(p, x / jnp.sqrt(1e-2 + jnp.sum(x**2))),
     "fan in": lambda p, x: net(p, x / len(x)),
+    "indexed and summed": lambda p, x: x[0] * net(p, x) / (1 + jnp.sum(x**2)),
     "zeros": lambda p, x: 0 * x[0] * net(p, x),
     "mapped": lambda p, x: lax.map(functools.partial(net, p), x[:, :]),
     "unused mean": lambda p, x: (net(p, x), x.mean(0))[0],
@@ -142,12 +147,48 @@ def test_one_coordinate_has_no_statistics_or_neighbours_of_its_own(inputs):
         as_model(pair(lambda p, x: net(p, inputs(x))), 1)
 
 
+@pytest.mark.parametrize("dimension", [2, 3])
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        lambda x: x - x.mean(),
+        lambda x: (x - x.mean()) / (x.std() + 1e-8),
+        lambda x: x / x.sum(),
+        lambda x: x / (jnp.abs(x).max() + 1e-8),
+    ],
+    ids=["centred", "standardised", "shares", "scaled"],
+)
+def test_statistics_that_would_blind_a_single_point_are_refused(inputs, dimension):
+    params = {"w": np.random.default_rng(0).normal(size=(dimension, 4)), "v": V[0][:, None]}
+    with pytest.raises(InputError, match="other points of a batch"):
+        as_model((lambda p, x: net(p, inputs(x)), params), dimension)
+
+
+def test_a_reduction_that_could_mean_either_is_read_for_one_point_with_a_warning():
+    with pytest.warns(UserWarning, match="one point at a time"):
+        model = as_model(pair(SOUND["summed"], 2), 2)
+    x = np.array([0.3, 0.4])
+    np.testing.assert_allclose(model(x), net(model.params, x) / 1.25)
+    with warnings.catch_warnings(action="error"):
+        as_model(pair(lambda p, x: net(p, x) / (1 + jnp.sum(x**2, -1, keepdims=True)), 2), 2)
+        as_model(pair(SOUND["indexed"]), 1)
+
+
+def test_an_array_under_stop_gradient_adds_nothing_to_the_kernel():
+    def function(p, x):
+        return net(p | {"w": lax.stop_gradient(p["w"])}, x)
+
+    features = np.tanh(POINTS @ W[:1])
+    np.testing.assert_allclose(kernel(pair(function)), features @ features.T, rtol=1e-12)
+
+
 @pytest.mark.parametrize("name", RANDOM)
 def test_a_random_model_is_refused(name):
     with pytest.raises(InputError, match=r"random numbers.*evaluation mode"):
         as_model(pair(RANDOM[name]), 1)
 
 
+@pytest.mark.filterwarnings("ignore:model. it reduces a whole array")
 @pytest.mark.parametrize("name", SOUND)
 def test_a_function_of_one_point_is_accepted(name):
     for dimension in (1, 2):
