@@ -14,7 +14,7 @@ from set_ups import CALIBRATION, SCORED
 import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.error.exact import solution_error
-from pinntk.jobs.forecasting import forecast
+from pinntk.jobs.predictions import forecast_summary
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
 from pinntk.training import loop
@@ -44,7 +44,7 @@ def measure(name: str) -> list[cases.Row]:
             )
             for share in SHARES:
                 loop.advance([run], [round(share * steps)])
-                found = forecast(assess(Snapshot.after(experiment, run), forecast=True))
+                found = forecast_summary(assess(Snapshot.after(experiment, run), forecast=True))
                 low, high = found["error_range"]
                 made.append(
                     {"share": share, "forecast": found["estimated_error"], "low": low, "high": high}

@@ -21,6 +21,7 @@ import set_ups
 import pinntk
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
 from pinntk.util.precision import computing
 
 SEEDS = 3
@@ -95,7 +96,7 @@ def trained(study: pinntk.Study, seed: int, task: Task) -> tuple[float, float]:
     with computing():
         experiment, began = Experiment(study, seed), time.process_time()
         run = runs.train(experiment)
-        seconds, end = time.process_time() - began, runs.spanning(experiment, run).last
+        seconds, end = time.process_time() - began, Snapshot.after(experiment, run).checkpoint
         points, exact = experiment.test_points, experiment.problem.exact(experiment.test_points)
         points, exact = task.reference() if task.reference else (points, np.ravel(exact))
         found = jax.vmap(end.objective.kernel.model.with_params(end.state[0]))(points).ravel()

@@ -18,7 +18,7 @@ import pinntk
 from pinntk.jobs.trials import outcome
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
-from pinntk.sweeps.piloting import pilot_steps
+from pinntk.sweeps.screening_run import screening_steps
 from pinntk.util.precision import computing
 
 SEEDS = 3
@@ -139,7 +139,7 @@ def measure(name: str) -> list[cases.Row]:
                 experiment = Experiment(pinntk.load_study(study, {"exact.u": "known"}), seed)
                 run = runs.train(experiment)
                 errors.append(outcome(experiment, run).error or np.inf)
-                losses.append(run.history[: pilot_steps(experiment) + 1][-1])
+                losses.append(run.history[: screening_steps(experiment) + 1][-1])
         rows.append(
             {"variant": study.title, "error": np.median(errors), "pilot loss": np.median(losses)}
             | {"compare": variants[study.title]["ranking"] or np.inf}

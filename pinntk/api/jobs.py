@@ -397,8 +397,8 @@ def _many(
         if precision is None and grid.need_float32(variants):
             work = dataclasses.replace(work, precision="float32", notes=(FLOAT32_NOTE,))
             variants = grid.in_work(variants, work)
-        if job == "compare" and grid.need_pilots(variants):
-            work = dataclasses.replace(work, pilots=True)
+        if job == "compare" and grid.need_screening(variants):
+            work = dataclasses.replace(work, screens=True)
             variants = grid.in_work(variants, work)
     folder, store = RunFolder(out, grid.input_files(study, variants)), Store(place)
     folder.prepare(names.TABLE_FILES)

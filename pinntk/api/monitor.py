@@ -58,7 +58,8 @@ class _Watcher:
         other = _other_loss(snapshot, loss, theirs, bool(subject.points)) if sound else []
         self._last, drift, values = (snapshot, subject, other), None, None
         if sound:
-            drift, values = self._observer.drift(), eigenvalues(snapshot.scaled_matrix)
+            drift = self._observer.drift()
+            values = eigenvalues(snapshot.linearisation.scaled_matrix)
         record = {
             "step": subject.step,
             "precision": float_type().name,

@@ -15,7 +15,14 @@ from pinntk.cures.search import Search, Trial
 from pinntk.cures.trial import Bench
 from pinntk.errors import InputError, cause_of
 from pinntk.jobs import analyse
-from pinntk.jobs.record import error_of, of_network, with_forecast, with_slices
+from pinntk.jobs.record import (
+    before_training,
+    error_of,
+    of_network,
+    with_forecast,
+    with_slices,
+    with_training,
+)
 from pinntk.results.folder import RunFolder
 from pinntk.results.record import Json, Record, plain
 from pinntk.results.succession import UNFINISHED_CURE
@@ -96,7 +103,7 @@ def _brief(search: Search) -> Record:
 def _whole(search: Search, end: float) -> Record:
     """What `analyse` gives, as far as the time allows."""
     assert search.best
-    run, assessment = search.bench.assessed(search.best.experiment)
+    _, assessment = search.bench.assessed(search.best.experiment)
     snapshot = assessment.snapshot
     experiment, record = snapshot.experiment, _brief(search)
     try:
@@ -110,10 +117,10 @@ def _whole(search: Search, end: float) -> Record:
     if end - time.monotonic() < _SPECTRA:
         return record.adding(notes=[_BRIEF])
     with contextlib.suppress(OutOfTime), until(end):
-        whole = analyse.after_training(analyse.before_training(experiment), snapshot, run)
+        whole = with_training(before_training(experiment), snapshot)
         kept = {k: v for k, v in record if k in ("diagnosis", "findings", "slices")}
         record = whole.adding(record.arrays | whole.arrays, **kept)
-        record = with_forecast(record, snapshot, run.pilot, beside=False)
+        record = with_forecast(record, snapshot)
     return record if record.spectra else record.adding(notes=[_BRIEF])
 
 

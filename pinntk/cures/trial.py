@@ -20,7 +20,7 @@ from pinntk.results import disk
 from pinntk.results.record import Diagnosis, Finding, Json, plain
 from pinntk.study import digest
 from pinntk.study.experiment import Experiment
-from pinntk.study.runs import lane, stops_of
+from pinntk.study.runs import stops_of, trainer_of
 from pinntk.study.snapshot import Snapshot
 from pinntk.training import trainer
 from pinntk.training.lanes import Lanes, shape_of
@@ -148,11 +148,11 @@ class Bench:
         if twin and shape_of(twin.start.objective) == shape_of(experiment.start.objective):
             experiments.append(twin)
         return trainer.train_together(
-            [lane(one, stops) for one in experiments], stops, Lanes(len(experiments))
+            [trainer_of(one, stops) for one in experiments], stops, Lanes(len(experiments))
         )[0]
 
     def _judged(self, experiment: Experiment, shorter: Experiment | None) -> Json:
-        began, journal = time.monotonic(), lane(experiment, stops_of(experiment)).files
+        began, journal = time.monotonic(), trainer_of(experiment, stops_of(experiment)).files
         if shorter and journal and not journal.holds(0):
             earlier = copy.copy(self.assessed(shorter)[0])
             earlier.status, earlier.pilot = Status.running, None

@@ -131,13 +131,13 @@ class Assessment:
     @cached_property
     def forecast(self) -> tuple[float, float, float]:
         """The forecast of the error at the end of the budget, and the two ends of its range."""
-        return self.snapshot.outlook.errors(self.accuracy.error_after)
+        return self.snapshot.forecaster.remaining.errors(self.accuracy.error_after)
 
     @cached_property
     def _field_forecasts(self) -> np.ndarray:
         def of_field(field: int) -> tuple[float, float, float]:
-            outlook, accuracy = self.snapshot.outlook, self.accuracy
-            return outlook.errors(lambda move: accuracy.field_errors_after(move)[field])
+            remaining, accuracy = self.snapshot.forecaster.remaining, self.accuracy
+            return remaining.errors(lambda move: accuracy.field_errors_after(move)[field])
 
         return np.array([of_field(field) for field in range(len(self.accuracy.fields))])
 

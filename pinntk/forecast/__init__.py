@@ -1,1 +1,1 @@
-"""Where training will get to."""
+"""Forecasts of training, made by freezing the kernel of a network."""

@@ -1,141 +1,107 @@
-"""Where the stages ahead take a network: gradient flow under each optimiser's own frozen kernel."""
+"""The one forecast: gradient flow, or gradient descent, under a frozen kernel.
+
+Along a mode of rate λ, the residual shrinks by exp(−λ t) in a time t of flow. Any other functional
+f of the network moves by −2 K(f, rows) S ∫ r dt. An optimiser is forecast by the time of flow that
+its steps are worth.
+"""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import ArrayLike, Float
 
-from pinntk.forecast.linearisation import Frozen, Pilot
+from pinntk.forecast.linearisation import Linearisation
+from pinntk.operators.functionals import Functionals
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.training.optimizers.base import Optimizer
-from pinntk.training.run import Stage, stage_at
 from pinntk.util.precision import float_type
 
-_POINTS = 40  # of a stage's curve, on a log scale and again on a linear one
-_PILOT_STEPS = 200  # of an optimiser that has not run yet
-_DEEPEST = 1e13  # the ratio of rates beyond which round-off stops any optimiser, in float64
+_CURVE_POINTS = 40  # on a log scale, and again on a linear one
+_WIDEST_SPECTRUM = 1e13  # the ratio of rates beyond which round-off stops any optimiser, in float64
 
 
-class UnknownKernelError(Exception):
-    """The P of an optimiser cannot be had. Its text says why."""
+@dataclasses.dataclass(frozen=True)
+class Forecast:
+    """The state of a linearised network at several times. Each part is computed on first use."""
+
+    linearisation: Linearisation
+    start: Float[np.ndarray, " rows"]
+    outputs: Functionals | None
+    times: ArrayLike
+    learning_rate: float | None
+    decay: float
+
+    @functools.cached_property
+    def residuals(self) -> Float[np.ndarray, "times rows"]:
+        """The residuals on the rows of the kernel."""
+        modes = self.linearisation.modes
+        return modes.residuals(self.start, self.times, self.learning_rate, self.decay)
+
+    @functools.cached_property
+    def moves(self) -> Float[np.ndarray, "times outputs"]:
+        """How far the outputs have moved from their values at the start."""
+        modes, cross = self.linearisation.modes, self.linearisation.cross(self.outputs)
+        return modes.change(cross, self.start, self.times, self.learning_rate, self.decay)
+
+
+def forecast(
+    linearisation: Linearisation,
+    times: ArrayLike,
+    residuals: np.ndarray | None = None,
+    *,
+    outputs: Functionals | None = None,
+    learning_rate: float | None = None,
+    decay: float = 1.0,
+) -> Forecast:
+    """Forecast training under a frozen kernel.
+
+    Args:
+        linearisation: the kernel and the weights of the loss.
+        times: times of gradient flow, or counts of steps if there is a `learning_rate`.
+        residuals: the residuals at the start, by default those of the linearisation's network.
+        outputs: the functionals whose moves are wanted, by default the linearisation's own.
+        learning_rate: the size of the first step of gradient descent.
+        decay: the ratio of each step's size to that of the one before.
+    """
+    start = linearisation.residuals if residuals is None else residuals
+    return Forecast(linearisation, start, outputs, times, learning_rate, decay)
 
 
 def flow_times(
-    optimizer: Optimizer, modes: Dynamics, residuals: np.ndarray, memory: Any, steps: np.ndarray
+    optimizer: Optimizer, modes: Dynamics, residuals: np.ndarray, opt_state: Any, steps: np.ndarray
 ) -> np.ndarray:
     """The time of flow under `modes` that `optimizer` is worth, from `steps[0]` to each step."""
     if not modes.rates[0] > 0:
         return np.zeros(len(steps))
     rates = np.maximum(modes.rates, 0, dtype=np.float64)
-    times = optimizer.times(
-        rates, modes.components(residuals) ** 2, memory, np.asarray(steps, float)
-    )
-    return np.minimum(times, _deepest(modes))
+    loss_by_mode = modes.components(residuals) ** 2
+    times = optimizer.times(rates, loss_by_mode, opt_state, np.asarray(steps, float))
+    return np.minimum(times, round_off_time(modes))
 
 
-def _deepest(modes: Dynamics) -> float:
-    return utmost() / max(float(modes.rates[0]), 1e-100)
+def round_off_steps() -> float:
+    """The most steps of 1 / λmax that any optimiser is worth: slower modes are round-off."""
+    return min(_WIDEST_SPECTRUM, 0.01 / float(np.finfo(float_type()).eps))
 
 
-def grid(first: int, last: int) -> np.ndarray:
-    both = np.geomspace(1, max(last - first, 1), _POINTS), np.linspace(0, last - first, _POINTS)
-    return np.unique(np.minimum(first + np.concatenate(both).round(), last)).astype(int)
+def round_off_time(modes: Dynamics) -> float:
+    """The longest time of flow under `modes` that round-off allows."""
+    return round_off_steps() / max(float(modes.rates[0]), 1e-100)
 
 
-class Leg(NamedTuple):
-    """What is left of one stage: its steps, counted within it, and its kernel."""
-
-    optimizer: Optimizer
-    steps: np.ndarray
-    frozen: Frozen
-    memory: Any
-
-    def times(self, residuals: np.ndarray) -> np.ndarray:
-        return flow_times(self.optimizer, self.frozen.modes, residuals, self.memory, self.steps)
-
-
-def leg(pilot: Pilot, stage: Stage, taken: int, ran: Optimizer | None) -> Leg:
-    """`ran` is the optimiser whose memory the pilot's checkpoint holds."""
-    optimizer, steps, memory = stage.optimizer, grid(taken, stage.steps), pilot.at.optimizer_state
-    same = type(ran) is type(optimizer) and memory is not None
-    if optimizer.forecast_by is None:
-        raise UnknownKernelError(f"the preconditioner P of {optimizer.label} is not known")
-    if optimizer.forecast_by == "plain":
-        return Leg(optimizer, steps, pilot.plain, memory if same and taken else None)
-    tried = pilot if same else pilot.after(stage._replace(steps=min(stage.steps, _PILOT_STEPS)))
-    if tried is None:
-        raise UnknownKernelError(f"a pilot of {optimizer.label} diverged")
-    return Leg(optimizer, steps, tried.under(optimizer), tried.at.optimizer_state)
-
-
-@dataclasses.dataclass(frozen=True)
-class Course:
-    """`legs` follow one another from the pilot's checkpoint."""
-
-    pilot: Pilot
-    legs: list[Leg]
-
-    @classmethod
-    def of(cls, pilot: Pilot, stages: Sequence[Stage]) -> "Course":
-        """Raises `UnknownKernelError`."""
-        step = pilot.at.step
-        (number, taken), ran = (
-            stage_at(stages, step),
-            stages[stage_at(stages, step - 1)[0]].optimizer,
-        )
-        ahead = [(stages[number], taken), *((stage, 0) for stage in stages[number + 1 :])]
-        return cls(pilot, [leg(pilot, stage, n, ran) for stage, n in ahead if n < stage.steps])
-
-    @property
-    def steps(self) -> np.ndarray:
-        return self.pilot.at.step + np.cumsum(
-            np.concatenate([[0], *(np.diff(one.steps) for one in self.legs)])
-        )
-
-    def followed(
-        self, pace: Any = 1.0, by_step: bool = True
-    ) -> tuple[Float[np.ndarray, " steps"], Any]:
-        """The stated loss at `steps`, and how far the outputs have moved by then.
-
-        Time runs at `pace` times what the optimisers are worth, which may differ by step. Unless
-        `by_step`, the moves are those at the ends of the stages.
-        """
-        residuals, moves = self.pilot.residuals[None], np.zeros((1, len(self.pilot.outputs)))
-        paces = np.broadcast_to(pace, self.steps.shape)
-        for one in self.legs:
-            (_, modes, cross), now = one.frozen, residuals[-1]
-            times = one.times(now)[1:] * paces[len(residuals) :][: len(one.steps) - 1]
-            times = np.minimum(times, _deepest(modes))
-            moved = modes.change(cross(), now, times if by_step else times[-1:])
-            moves = np.vstack([moves, moves[-1] + moved])
-            residuals = np.vstack([residuals, modes.residuals(now, times)])
-        return residuals**2 @ self.pilot.stated_weights, moves
-
-
-def removed(modes: Dynamics, time: float) -> float:
-    """How many of the `modes` gradient flow removes in that time, each by its share."""
+def modes_removed(modes: Dynamics, time: float) -> float:
+    """How many of the `modes` gradient flow removes in a time t: Σ (1 − exp(−λ t))."""
     return float(-np.expm1(-np.maximum(modes.rates, 0, dtype=np.float64) * time).sum())
 
 
-def reach(pilot: Pilot, legs: Sequence[Leg]) -> float:
-    """How many stable steps of gradient descent remove as many modes as the best of `legs` does.
-
-    That carries a forecast over to a changed network or weights, which have had no pilot.
-    """
-    plain = pilot.plain.modes
-    most = max(
-        (removed(one.frozen.modes, one.times(pilot.residuals)[-1]) for one in legs), default=0
-    )
-    times = np.geomspace(1e-16, 1, 321) * _deepest(plain)
-    return (
-        float(np.interp(most, [removed(plain, t) for t in times], times) * plain.rates[0])
-        if most
-        else 0.0
-    )
+def curve_steps(first: int, last: int) -> np.ndarray:
+    """The steps from `first` to `last` at which a curve is drawn, for a log or a linear axis."""
+    logarithmic = np.geomspace(1, max(last - first, 1), _CURVE_POINTS)
+    linear = np.linspace(0, last - first, _CURVE_POINTS)
+    steps = first + np.concatenate([logarithmic, linear]).round()
+    return np.unique(np.minimum(steps, last)).astype(int)
 
 
-def utmost() -> float:
-    """The reach of an optimiser that only round-off stops."""
-    return min(_DEEPEST, 0.01 / float(np.finfo(float_type()).eps))
+removed, utmost = modes_removed, round_off_steps  # the old names

@@ -1,4 +1,4 @@
-"""Whether the frozen-kernel prediction describes the real run."""
+"""Whether gradient descent under the initial kernel describes the real run."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,8 +9,8 @@ from pinntk.results.record import Trust
 from pinntk.training.plan import Plan
 from pinntk.util.precision import float_type
 
-MOST_DRIFT = 0.5
-MOST_GAP = 2.0
+_MOST_DRIFT = 0.5  # of the initial kernel's norm
+_MOST_GAP = 2.0  # the factor between the real and the predicted loss
 
 
 def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any]) -> float:
@@ -23,25 +23,27 @@ def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any]) -> float:
 
 
 def trust(plan: Plan, status: str, drift: float, gap: float) -> Trust:
-    doubts, stages = [], plan.settings.stages.values()
-    optimizer = " and ".join(dict.fromkeys(s.name for s in stages if not s.method.is_descent))
-    descent = not optimizer
-    if descent and (plan.settings.then or plan.settings.warmup or plan.settings.profile.cosine):
+    """Whether the prediction applies to a run, given its kernel's `drift` and its `loss_gap`."""
+    settings, doubts = plan.settings, []
+    others = dict.fromkeys(s.name for s in settings.stages.values() if not s.method.is_descent)
+    if not others and (settings.then or settings.warmup or settings.profile.cosine):
         doubts.append("it knows one stage with an exponential schedule, unlike the forecast")
     if plan.moves:
         doubts.append("it keeps the stated weights and points, which this run changed")
     if status != "finished":
         doubts.append(f"the run {status}")
-    if not descent:
-        doubts.append(f"it describes gradient descent, so under {optimizer} it is only a reference")
-    if not drift <= MOST_DRIFT:
+    if others:
+        names = " and ".join(others)
+        doubts.append(f"it describes gradient descent, so under {names} it is only a reference")
+    if not drift <= _MOST_DRIFT:
         doubts.append(f"the kernel drifted by {drift:.2g} times its own size")
-    if descent and status != "failed" and gap > MOST_GAP:
+    if not others and status != "failed" and gap > _MOST_GAP:
         doubts.append(f"real and predicted loss differ by a factor of up to {gap:.3g}")
-    reason = (
-        f"The prediction does not apply: {'; '.join(doubts)}."
-        if doubts
-        else f"The prediction applies: the kernel drifted by at most {drift:.1%}, and the real "
-        f"loss stayed within a factor of {gap:.2f} of it."
-    )
+    if doubts:
+        reason = f"The prediction does not apply: {'; '.join(doubts)}."
+    else:
+        reason = (
+            f"The prediction applies: the kernel drifted by at most {drift:.1%}, and the real "
+            f"loss stayed within a factor of {gap:.2f} of it."
+        )
     return Trust(reliable=not doubts, reason=reason, loss_gap=gap, largest_drift=drift)

@@ -26,7 +26,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.load import tables_of, validated
 from pinntk.study.schema import Study
 from pinntk.study.snapshot import History, Snapshot, UsersRun
-from pinntk.training.objective import residuals
+from pinntk.training.objective import Objective, residuals
 from pinntk.training.run import BLOW_UP, Checkpoint, Status
 from pinntk.util.precision import computing, float_type
 
@@ -83,10 +83,10 @@ class Observer:
             if first.study_about is not None:
                 experiment = Experiment(first.study_about(subject.model), own_model=subject.model)
             unknowns = {n: present.get(n, value) for n, value in start.checkpoint.state[1].items()}
-            now = Snapshot(
-                experiment, now.checkpoint._replace(state=(params, unknowns)), now.stages
-            )
-        return relative_distance(now.scaled_matrix, start.scaled_matrix)
+            objective = Objective.of(now.checkpoint.objective.kernel, experiment.problem.terms)
+            at = Checkpoint(now.checkpoint.step, (params, unknowns), objective)
+            now = Snapshot(experiment, at, now.stages)
+        return relative_distance(now.linearisation.scaled_matrix, start.linearisation.scaled_matrix)
 
     def _experiment(self, subject: Subject, facts: OptimizerFacts, study: Study) -> Experiment:
         """The subject's model under `study`, which may lack some of its terms."""

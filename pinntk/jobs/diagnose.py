@@ -7,10 +7,9 @@ from pinntk.interop.advice import Progress, dialect_for
 from pinntk.interop.optimizer_facts import PresentStage
 from pinntk.interop.subject import Subject
 from pinntk.jobs import figure_data
-from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
-from pinntk.jobs.record import of_network, with_slices
+from pinntk.jobs.predictions import forecast_summary
+from pinntk.jobs.record import of_network, with_optimizer_spectrum, with_slices
 from pinntk.results.record import Diagnosis, Finding, Json, Record
-from pinntk.study.initial_kernels import examine
 from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
 
@@ -26,10 +25,10 @@ def run_diagnosis(snapshot: Snapshot, subject: Subject, ahead: bool) -> Record:
     if snapshot.status == Status.failed:
         causes = "".join(f" {finding.evidence} {finding.remedy}" for finding in findings)
         raise InputError(f"model: its loss is not finite, so there is nothing to diagnose.{causes}")
-    found = examine(snapshot.experiment, ["finite"])
+    found = snapshot.experiment.kernels.existing(["finite"])
     arrays |= figure_data.kernel_arrays(snapshot.experiment.problem, found)
     arrays |= figure_data.mode_arrays(found) | {"loss_steps": snapshot.history.steps}
-    spectra = {"finite": found["finite"].spectrum() if found else None}
+    spectra = {"finite": snapshot.experiment.kernels.spectrum("finite") if found else None}
     record = of_network(snapshot).adding(
         arrays, spectra=spectra, diagnosis=diagnosis, findings=findings, forecast=None
     )
@@ -60,7 +59,7 @@ def forecast_of(snapshot: Snapshot, subject: Subject) -> Json | None:
     ahead = assess(snapshot, forecast=True)
     if not ahead.steps_ahead:
         return None
-    found, moments = forecast(ahead), subject.optimizer.moments
+    found, moments = forecast_summary(ahead), subject.optimizer.moments
     if moments is not None and moments.means is not None:
         found["assumptions"].append(_ADAM_ASSUMED)
     last_step = snapshot.checkpoint.step + ahead.steps_ahead

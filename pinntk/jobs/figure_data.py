@@ -1,10 +1,11 @@
 """The arrays that a report draws, so that it needs nothing but a stored result."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pinntk.forecast.linearisation import Linearisation
 from pinntk.geometry.carved import Carved
 from pinntk.geometry.outline import outline
 from pinntk.linalg import matrices
@@ -13,9 +14,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import tabulate
 from pinntk.problem.problem import Problem
 from pinntk.problem.terms import blocks
-from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
-from pinntk.study.initial_kernels import Examined
 from pinntk.util.sampling import sample, spread_rows
 
 _MOST_SAMPLED_ROWS = 400  # of one term
@@ -23,44 +22,61 @@ _MOST_DRAWN_POINTS = 5000
 _MOST_COEFFICIENTS = 6
 _MODES = 6
 
+Arrays = dict[str, np.ndarray]
 
-def kernel_arrays(problem: Problem, examined: Mapping[str, Examined]) -> dict[str, np.ndarray]:
-    """Each K that was formed, and of any other its part on `sampled_rows`."""
-    arrays, sampled = {}, spread_rows(blocks(problem.terms), _MOST_SAMPLED_ROWS)[0]
-    for name, (gram, *_) in examined.items():
-        if not isinstance(gram.matrix, LowRank):
-            arrays[f"kernel_{name}"] = np.asarray(gram.matrix)
-        else:
-            part = gram.matrix.factor[:, sampled]
+
+class _Coefficient(NamedTuple):
+    label: str
+    points: np.ndarray
+    values: np.ndarray
+
+
+def kernel_arrays(problem: Problem, kernels: Mapping[str, Linearisation]) -> Arrays:
+    """Each K that was formed, and for each low-rank one its part on the `sampled_rows`."""
+    arrays = {}
+    sampled, _ = spread_rows(blocks(problem.terms), _MOST_SAMPLED_ROWS)
+    for name, kernel in kernels.items():
+        matrix = kernel.gram.matrix
+        if isinstance(matrix, LowRank):
+            part = matrix.factor[:, sampled]
             arrays |= {"sampled_rows": sampled, f"sampled_kernel_{name}": part.T @ part}
+        else:
+            arrays[f"kernel_{name}"] = np.asarray(matrix)
     return arrays
 
 
-def mode_arrays(examined: Mapping[str, Examined]) -> dict[str, np.ndarray]:
-    return {f"modes_{n}": matrices.columns(f.dynamics.modes, _MODES) for n, f in examined.items()}
+def mode_arrays(kernels: Mapping[str, Linearisation]) -> Arrays:
+    """The fastest few modes of each kernel."""
+    return {f"modes_{name}": matrices.columns(k.modes.modes, _MODES) for name, k in kernels.items()}
 
 
-def with_problem(record: Record, experiment: Experiment, exact: np.ndarray | None) -> Record:
-    """With the point of each row, the test points, the exact solution and the coefficients."""
-    problem, arrays = experiment.problem, {"test_points": experiment.test_points}
-    tiled = ((term, term.pointwise.equations) for term in problem.terms)
-    arrays["row_points"] = np.concatenate(
-        [np.tile(np.asarray(t.points)[: len(t) // n], (n, 1)) for t, n in tiled]
-    )
-    drawn = (_defined(problem) or _of_main_term(problem))[:_MOST_COEFFICIENTS]
-    for number, (_, where, values) in enumerate(drawn):
-        drawn_rows = sample(len(where), _MOST_DRAWN_POINTS)
-        arrays[f"coefficient_{number}"] = np.column_stack([where, values])[drawn_rows]
-    arrays |= {} if exact is None else {"solution_exact": exact}
-    record = record.adding(
-        arrays, coefficients=[one[0] for one in drawn], bounds=problem.box.bounds
-    )
-    return _with_outline(record, problem.region) if isinstance(problem.region, Carved) else record
+def problem_parts(experiment: Experiment) -> tuple[dict[str, Any], Arrays]:
+    """The keys and the arrays that show a problem: its region, its points and its coefficients."""
+    problem, row_points = experiment.problem, []
+    for term in problem.terms:
+        equations = term.pointwise.equations
+        points = np.asarray(term.points)[: len(term) // equations]
+        row_points.append(np.tile(points, (equations, 1)))
+    arrays = {"test_points": experiment.test_points, "row_points": np.concatenate(row_points)}
+    drawn = (_definitions(problem) or _of_main_term(problem))[:_MOST_COEFFICIENTS]
+    for number, (_, points, values) in enumerate(drawn):
+        rows = sample(len(points), _MOST_DRAWN_POINTS)
+        arrays[f"coefficient_{number}"] = np.column_stack([points, values])[rows]
+    facts: dict[str, Any] = {"coefficients": [one.label for one in drawn]}
+    facts["bounds"] = problem.box.bounds
+    if isinstance(problem.region, Carved):
+        facts["outline"], arrays["outline"] = _outline(problem.region)
+    return facts, arrays
 
 
 def slices(problem: Problem) -> tuple[np.ndarray, dict[str, Any]] | None:
-    """Grids over one or two `axes` at several `places` `along` another, with the rest `fixed`."""
-    names, (low, high) = list(problem.box.names), problem.region.bounds
+    """The points at which a solution is drawn in slices, and their description, if it needs any.
+
+    They are grids over one or two `axes`, at several `places` `along` another coordinate, which is
+    time if there is one. Any further coordinates are `fixed` at their middle.
+    """
+    names = list(problem.box.names)
+    low, high = problem.region.bounds
     if len(names) < (2 if "t" in names else 3):
         return None
     along = "t" if "t" in names else names[2]
@@ -75,26 +91,26 @@ def slices(problem: Problem) -> tuple[np.ndarray, dict[str, Any]] | None:
     return points, {"axes": axes, "along": along, "places": places, "fixed": fixed}
 
 
-def _with_outline(record: Record, region: Carved) -> Record:
-    (loops, axes, through), names = outline(region), region.box.names
+def _outline(region: Carved) -> tuple[dict[str, Any], np.ndarray]:
+    loops, axes, through = outline(region)
+    names = region.box.names
     section = {names[axis]: float(through[axis]) for axis in region.axes if axis not in axes}
-    stated = {"axes": [names[axis] for axis in axes], "section": section}
-    return record.adding({"outline": loops}, outline=stated)
+    return {"axes": [names[axis] for axis in axes], "section": section}, loops
 
 
-def _defined(problem: Problem) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    """The definitions that vary in space or time."""
+def _definitions(problem: Problem) -> list[_Coefficient]:
+    """The study's scalar definitions that vary in space or time."""
     scope, points = problem.scope, problem.test_points()
     coordinates = set(scope.coordinates.values())
     values = {name: scope.components(name) for name in problem.definitions}
     return [
-        (name, points, tabulate(scope, parts, points))
+        _Coefficient(name, points, tabulate(scope, parts, points))
         for name, parts in values.items()
         if len(parts) == 1 and set() < parts[0].free_symbols <= coordinates
     ]
 
 
-def _of_main_term(problem: Problem) -> list[tuple[str, np.ndarray, np.ndarray]]:
+def _of_main_term(problem: Problem) -> list[_Coefficient]:
     """The coefficients and right sides that vary within the term of highest order."""
     term = max(problem.terms, key=lambda t: (multi.order(t.pointwise.indices), len(t)))
     if not term.pointwise.linear:
@@ -108,4 +124,5 @@ def _of_main_term(problem: Problem) -> list[tuple[str, np.ndarray, np.ndarray]]:
             label = f"{place}: factor of {problem.fields[field]}{axes and '_'}{axes}"
             columns[label] = coefficients[:, equation, field, k]
         columns[f"{place}: right side"] = -offsets[:, equation]
-    return [(label, np.asarray(term.points), v) for label, v in columns.items() if np.ptp(v) > 0]
+    points = np.asarray(term.points)
+    return [_Coefficient(label, points, v) for label, v in columns.items() if np.ptp(v) > 0]

@@ -1,6 +1,7 @@
 """The only builder of a `Record`. Each function adds one part of summary.json and its arrays."""
 
 import contextlib
+import dataclasses
 import functools
 import importlib.metadata
 import itertools
@@ -14,17 +15,21 @@ from pinntk.diagnosis.assessment import Assessment, assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.error.exact import solution_error
 from pinntk.errors import InputError, cause_of
+from pinntk.forecast.forecaster import UnknownKernelError
+from pinntk.forecast.trust import loss_gap, trust
 from pinntk.jobs import figure_data
-from pinntk.jobs.forecasting import forecast, with_optimizer_spectrum
+from pinntk.jobs.measurements import measure
+from pinntk.jobs.predictions import forecast_summary, optimizer_spectrum, predicted_descent
 from pinntk.jobs.stored_model import kept
-from pinntk.results.record import FORMAT, NUMERICS, Error, Record, Trained
+from pinntk.results.record import FORMAT, NUMERICS, Error, Json, Record, Trained, Trust
 from pinntk.study.experiment import Experiment
-from pinntk.study.initial_kernels import examine, why_missing
+from pinntk.study.schema import Study
 from pinntk.study.snapshot import Snapshot
-from pinntk.training.run import Checkpoint, Status
+from pinntk.training.run import Status
 from pinntk.util.precision import float_type
 
 _VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")
+_BULKY = ("kernel_", "sampled_", "solution_flow_")  # the starts of the names of arrays
 _version = functools.cache(importlib.metadata.version)
 
 
@@ -60,12 +65,115 @@ def header(experiment: Experiment, job: str) -> Record:
 
 def of_kernels(experiment: Experiment, job: str, names: list[str]) -> Record:
     """A header, with the spectra of the initial kernels `names` and why any does not exist."""
-    found = examine(experiment, names)
+    kernels = experiment.kernels
+    existing = kernels.existing(names)
     return header(experiment, job).changed(
         validity=experiment.validity,
-        spectra={name: found[name].spectrum() if name in found else None for name in names},
-        missing=why_missing(experiment, names),
+        spectra={name: kernels.spectrum(name) if name in existing else None for name in names},
+        missing=kernels.missing(names),
     )
+
+
+def of_spectrum(experiment: Experiment, names: list[str], proof: Json | None) -> Record:
+    """The record of `spectrum`: the initial kernels `names`, and the `proof` if there is one."""
+    arrays = figure_data.kernel_arrays(experiment.problem, experiment.kernels.existing(names))
+    record = of_kernels(experiment, "spectrum", names).adding(arrays)
+    return record if proof is None else record.changed(proof=proof)
+
+
+def of_comparison(
+    experiment: Experiment, stated: Study, names: list[str], forecast: Json, notes: list[str]
+) -> Record:
+    """The record of one run of `compare`, whose `experiment` may reweight the `stated` study."""
+    record = of_kernels(experiment, "spectrum", names)
+    return record.adding(notes=notes, study=stated.model_dump(), forecast=forecast)
+
+
+def with_problem(record: Record, experiment: Experiment, exact: np.ndarray | None) -> Record:
+    """Adds what a report draws of the problem, and its `exact` solution if that is known."""
+    facts, arrays = figure_data.problem_parts(experiment)
+    if exact is not None:
+        arrays["solution_exact"] = exact
+    return record.adding(arrays, **facts)
+
+
+def before_training(experiment: Experiment) -> Record:
+    """The record of an analysis before any step. Any fault of the study raises here, not later."""
+    exact = experiment.problem.exact(experiment.test_points)
+    experiment.require_room_to_train()
+    if experiment.has_network:
+        names = (
+            ["prior", "infinite", "finite"] if experiment.study.kernel else ["infinite", "finite"]
+        )
+    else:
+        names = [experiment.base_name]
+    record = with_problem(of_kernels(experiment, "analyse", names), experiment, exact)
+    kernels = experiment.kernels.existing(names)
+    grams = [kernel.gram for kernel in experiment.kernels.predictors().values()]
+    record = record.adding(
+        figure_data.kernel_arrays(experiment.problem, kernels) | figure_data.mode_arrays(kernels),
+        experiment.problem.held_out.notes if grams else [],
+        **dict.fromkeys(["training", "error", "diagnosis", "remedies", "forecast"]),
+        distance=grams[1].distance_from(grams[0]) if len(grams) > 1 else None,
+        trust=Trust(reliable=False, reason="There is no network to train."),
+        findings=[],
+    )
+    return _failed_to_start(record, experiment) if experiment.has_network and not grams else record
+
+
+def _failed_to_start(record: Record, experiment: Experiment) -> Record:
+    """Adds the verdict and the cause for a network whose loss or kernel is not finite."""
+    snapshot = dataclasses.replace(Snapshot.at_start(experiment), status=Status.failed)
+    no_trust = Trust(reliable=False, reason="The run failed before its first step.")
+    return with_diagnosis(record.changed(trust=no_trust), assess(snapshot))
+
+
+def with_training(record: Record, snapshot: Snapshot, pilot: bool = False) -> Record:
+    """Adds what was measured along a snapshot's run, beside what the initial kernels predict."""
+    experiment, run = snapshot.experiment, snapshot.run
+    if run is None or not experiment.kernels.predictors():  # so the record says why already
+        return record
+    problem, error = experiment.problem, None
+    measured, arrays = measure(experiment, run)
+    solutions = arrays["solution"]
+    predicted, more = predicted_descent(experiment, run, arrays["residuals"][0], solutions[0])
+    exact = record.arrays.get("solution_exact")
+    if exact is not None:
+        foreseen = more[f"solution_predicted_{predicted['predicted_from']}"]
+        measured["error"] = [solution_error(each, exact)["relative_l2"] for each in solutions]
+        measured["predicted_error"] = [
+            solution_error(one, exact)["relative_l2"] for one in foreseen
+        ]
+    if run.outcome == "finished":
+        arrays |= kept(run.last)
+        error = None if exact is None else error_of(solutions[-1], exact, problem.fields)
+    training = Trained(
+        **training_facts(snapshot, pilot),
+        steps=run.stops,
+        weight_factors=dict(zip(problem.stated, np.transpose(run.factors), strict=True)),
+        unknowns={name: [state[1][name] for state in run.states] for name in problem.unknowns},
+        **measured | predicted,
+    )
+    gap = loss_gap(measured["loss"], predicted["predicted_loss"])
+    doubts = trust(experiment.plan, run.outcome, np.max(measured["drift"]), gap)
+    record = record.adding(arrays | more, training=training, error=error, trust=doubts)
+    return _failed_to_start(record, experiment) if run.outcome == "failed" else record
+
+
+def with_assessment(record: Record, snapshot: Snapshot, beside: bool = False) -> Record:
+    """Adds the verdict, its causes and the forecast, with other optimisers `beside` if asked."""
+    if snapshot.status == Status.failed:  # which `with_training` has diagnosed
+        return record
+    record = with_diagnosis(record, assess(snapshot, forecast=True))
+    return with_forecast(record, snapshot, beside) if record.diagnosis else record
+
+
+def for_a_sweep(record: Record, snapshot: Snapshot) -> Record:
+    """Adds the held-out loss, and drops the arrays that are too bulky to keep for many runs."""
+    finished = snapshot.status not in (Status.failed, Status.diverged)
+    arrays = {name: a for name, a in record.arrays.items() if not name.startswith(_BULKY)}
+    held_out = snapshot.network.held_out_losses if finished else None
+    return record.changed(held_out_loss=held_out, arrays=arrays)
 
 
 def of_network(snapshot: Snapshot) -> Record:
@@ -87,7 +195,7 @@ def of_network(snapshot: Snapshot) -> Record:
     if training.status == "finished":
         arrays |= kept(at)
         error = None if exact is None else error_of(network.fields, exact, experiment.study.fields)
-    record = figure_data.with_problem(header(experiment, "diagnose"), experiment, exact)
+    record = with_problem(header(experiment, "diagnose"), experiment, exact)
     record = record.changed(training=training, error=error, diagnosis=None, findings=[], spectra={})
     return record.adding(arrays, experiment.problem.held_out.notes)
 
@@ -165,19 +273,25 @@ def with_slices(record: Record, snapshot: Snapshot) -> Record:
     return record.adding(arrays, slices=facts) if arrays else record
 
 
-def with_forecast(
-    record: Record, snapshot: Snapshot, pilot: Checkpoint | None, beside: bool
-) -> Record:
+def with_forecast(record: Record, snapshot: Snapshot, beside: bool = False) -> Record:
     """Adds the optimiser's spectrum, `beside` those of others if asked, and the forecast.
 
-    The forecast is made from the run's `pilot` checkpoint alone, if the run has gone past it.
+    The forecast is made from the run's pilot alone, if the run has gone past it.
     """
     if snapshot.status in (Status.failed, Status.diverged) or not snapshot.checkpoint.step:
         return record
     try:
         record = with_optimizer_spectrum(record, snapshot, beside)
-        if pilot is not None and pilot is not snapshot.last_window:
-            snapshot = snapshot.earlier(pilot)
-        return record.changed(forecast=forecast(assess(snapshot, forecast=True)))
+        return record.changed(forecast=forecast_summary(assess(snapshot.at_pilot, forecast=True)))
     except Exception as error:
         return record.adding(notes=[f"The run could not be forecast: {cause_of(error)}"])
+
+
+def with_optimizer_spectrum(record: Record, snapshot: Snapshot, beside: bool = False) -> Record:
+    """Adds the spectrum of the last step's optimiser, or else the reason why it has none."""
+    try:
+        spectrum = optimizer_spectrum(snapshot, beside)
+    except UnknownKernelError as error:
+        missing = record.missing | {"optimizer": str(error)}
+        return record.changed(spectra=record.spectra | {"optimizer": None}, missing=missing)
+    return record.changed(spectra=record.spectra | {"optimizer": spectrum})

@@ -9,9 +9,8 @@ from pinntk.gp.gaussian_process import COPIES, GaussianProcess, Observed, observ
 from pinntk.gp.hyperparameters import fit, hyperparameters
 from pinntk.gp.jitter import relax
 from pinntk.gp.means import read_mean
-from pinntk.jobs.figure_data import with_problem
 from pinntk.jobs.posterior import Posterior
-from pinntk.jobs.record import header
+from pinntk.jobs.record import header, with_problem
 from pinntk.linalg.low_rank import LowRank
 from pinntk.problem.problem import Problem
 from pinntk.problem.terms import blocks, linearise, row_weights

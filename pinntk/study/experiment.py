@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from pinntk.problem.problem import Problem
 from pinntk.problem.singularities import Feature, features
 from pinntk.spectra import routes
 from pinntk.spectra.validity import validity, zeros_by_cause
+from pinntk.study.initial_kernels import InitialKernels
 from pinntk.study.load import load_study
 from pinntk.study.schema import Study
 from pinntk.training.description import StageTable
@@ -85,7 +86,6 @@ class Experiment:
     inherited: Reference | None = None
     solutions: Solutions = dataclasses.field(default_factory=Solutions)
     sibling: "Experiment | None" = None
-    _examined: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
@@ -334,21 +334,9 @@ class Experiment:
         return routes.gram(kernel, self._rows_under(kernel), blocks, self.tolerance, small)
 
     @functools.cached_property
-    def initial_gram(self) -> routes.Gram:
-        return self.gram(self.finite_kernel)
-
-    @property
-    def initial_gram_if_known(self) -> routes.Gram | None:
-        """The initial finite-width K, if it has been computed already."""
-        return self.__dict__.get("initial_gram")
-
-    def examined(self, name: str, examine: Callable[["Experiment", str], Any]) -> Any:
-        """What `examine` finds of the initial kernel `name`, which it is asked for only once."""
-        if self.sibling is not None and name != "finite":
-            return self.sibling.examined(name, examine)
-        if name not in self._examined:
-            self._examined[name] = examine(self, name)
-        return self._examined[name]
+    def kernels(self) -> InitialKernels:
+        """The kernels before training, with their spectra."""
+        return InitialKernels(self, self.sibling.kernels if self.sibling else None)
 
     def _rows_under(self, kernel: Kernel) -> Functionals:
         return self.rows if isinstance(kernel, FiniteKernel) else self.base_rows

@@ -1,106 +1,123 @@
-"""A study's kernels before training, each examined once."""
+"""The kernels of an experiment before any training, with their spectra."""
 
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 from pinntk.errors import NoKernelError, PrecisionError
+from pinntk.forecast.linearisation import Linearisation
 from pinntk.kernels.base import Kernel
 from pinntk.linalg.low_rank import LowRank
 from pinntk.linalg.spectrum import spectrum
-from pinntk.problem.terms import blocks, row_weights
 from pinntk.results.record import Spectrum
 from pinntk.spectra import summary
-from pinntk.spectra.dynamics import Dynamics
 from pinntk.spectra.routes import Gram, require_room
-from pinntk.study.experiment import Experiment
-from pinntk.util.deadline import check_deadline
 from pinntk.util.precision import computing
 from pinntk.util.progress import track
 
-_KERNELS: dict[str, Callable[[Experiment], Kernel]] = {
-    "prior": Experiment.base_kernel,
-    "infinite": Experiment.infinite_kernel,
-    "finite": lambda experiment: experiment.finite_kernel,
-}
+if TYPE_CHECKING:
+    from pinntk.study.experiment import Experiment
 
 
-class Examined(NamedTuple):
-    """The last two compute on first use. `to_outputs` is the kernel from the test points."""
+class InitialKernels:
+    """The kernels of one experiment by name, each computed once, when it is first asked for.
 
-    gram: Gram
-    dynamics: Dynamics
-    spectrum: Callable[[], Spectrum]
-    to_outputs: Callable[[], Any]
+    The names are "prior" for the study's `[kernel]` table, "infinite" for the NTK at infinite
+    width, and "finite" for that of the initial network. `shared` are the kernels of an experiment
+    that differs from this one in the finite kernel alone.
+    """
+
+    def __init__(self, experiment: "Experiment", shared: "InitialKernels | None" = None) -> None:
+        self._experiment, self._shared = experiment, shared
+        self._found: dict[str, Linearisation | str] = {}  # the text says why there is no kernel
+        self._spectra: dict[str, Spectrum] = {}
+
+    def __getitem__(self, name: str) -> Linearisation:
+        """The kernel of this name. Raises `NoKernelError` if it does not exist."""
+        found = self._find(name)
+        if isinstance(found, str):
+            raise NoKernelError(found)
+        return found
+
+    def existing(self, names: Sequence[str]) -> dict[str, Linearisation]:
+        """The kernels of these `names`, without those that do not exist."""
+        require_room(sum(map(len, self._experiment.problem.terms)))
+        each = {name: self._find(name) for name in names}
+        return {name: found for name, found in each.items() if isinstance(found, Linearisation)}
+
+    def missing(self, names: Sequence[str]) -> dict[str, str]:
+        """For each of these kernels that does not exist, the reason."""
+        each = {name: self._find(name) for name in names}
+        return {name: found for name, found in each.items() if isinstance(found, str)}
+
+    def predictors(self) -> dict[str, Linearisation]:
+        """The kernels that predict training, or none if there is no network that can be trained.
+
+        A kernel linearised about a stated solution says nothing of training from a random start.
+        """
+        if not (self._experiment.has_network and self.existing(["finite"])):
+            return {}
+        if self._experiment.problem.linear:
+            return self.existing(["infinite", "finite"])
+        return self.existing(["finite"])
+
+    def largest_rate(self) -> float:
+        """The largest decay rate under any of the `predictors`, which limits the step size."""
+        return max(float(kernel.modes.rates[0]) for kernel in self.predictors().values())
+
+    def spectrum(self, name: str) -> Spectrum:
+        """The eigenvalues of the kernel of this name, with what they say of its validity."""
+        if self._shared is not None and name != "finite":
+            return self._shared.spectrum(name)
+        if name not in self._spectra:
+            described = _describe(self._experiment, name, self[name])
+            self._spectra[name] = Spectrum(**described, engine=self[name].gram.kernel.engine)
+        return self._spectra[name]
+
+    @property
+    def known_finite_gram(self) -> Gram | None:
+        """The K of the initial network, if it has been computed already."""
+        found = self._found.get("finite")
+        return found.gram if isinstance(found, Linearisation) else None
+
+    def _find(self, name: str) -> Linearisation | str:
+        if self._shared is not None and name != "finite":
+            return self._shared._find(name)
+        if name not in self._found:
+            for _ in track([name], "Kernels and spectra"):
+                self._found[name] = self._compute(name)
+        return self._found[name]
+
+    def _compute(self, name: str) -> Linearisation | str:
+        try:
+            gram = self._experiment.gram(_kernel(self._experiment, name))
+        except NoKernelError as error:
+            return str(error)
+        return Linearisation.of_gram(gram, self._experiment.problem.terms)
 
 
-def examine(experiment: Experiment, names: list[str]) -> dict[str, Examined]:
-    """Those of the kernels `names` that exist."""
-    require_room(sum(map(len, experiment.problem.terms)))
-    found = {}
-    for name in names:
-        if isinstance(one := experiment.examined(name, _examined), Examined):
-            found[name] = one
-    return found
+def _kernel(experiment: "Experiment", name: str) -> Kernel:
+    if name == "finite":
+        return experiment.finite_kernel
+    return experiment.infinite_kernel() if name == "infinite" else experiment.base_kernel()
 
 
-def why_missing(experiment: Experiment, names: list[str]) -> dict[str, str]:
-    """For each of the kernels `names` that does not exist, the reason."""
-    each = {name: experiment.examined(name, _examined) for name in names}
-    return {name: reason for name, reason in each.items() if isinstance(reason, str)}
-
-
-def predictors(experiment: Experiment) -> dict[str, Examined]:
-    """A kernel linearised about a stated solution says nothing of training from a random start."""
-    names = ["infinite"] * experiment.problem.linear + ["finite"]
-    return (
-        examine(experiment, names)
-        if experiment.has_network and examine(experiment, ["finite"])
-        else {}
-    )
-
-
-def largest_rate(experiment: Experiment) -> float:
-    return max(float(found.dynamics.rates[0]) for found in predictors(experiment).values())
-
-
-def _examined(experiment: Experiment, name: str) -> Examined | str:
-    check_deadline()
-    (found,) = (_kernel(experiment, one) for one in track([name], "Kernels and spectra"))
-    return found
-
-
-def _kernel(experiment: Experiment, name: str) -> Examined | str:
-    try:
-        gram = (
-            experiment.initial_gram
-            if name == "finite"
-            else experiment.gram(_KERNELS[name](experiment))
-        )
-    except NoKernelError as error:
-        return str(error)
-    modes = gram.dynamics(row_weights(experiment.problem.terms))
-    listed = functools.cache(
-        lambda: Spectrum(**_describe(experiment, name, gram, modes), engine=gram.kernel.engine)
-    )
-    return Examined(gram, modes, listed, functools.cache(lambda: gram.cross(experiment.outputs)))
-
-
-def _describe(experiment: Experiment, name: str, gram: Gram, modes: Dynamics) -> dict[str, Any]:
-    matrix, places = gram.matrix, blocks(experiment.problem.terms)
+def _describe(experiment: "Experiment", name: str, kernel: Linearisation) -> dict[str, Any]:
+    matrix, modes, blocks = kernel.gram.matrix, kernel.modes, kernel.blocks
     if isinstance(matrix, LowRank):
-        return summary.describe_low_rank(matrix, gram.route, modes, places, experiment.tolerance)
+        route = kernel.gram.route
+        return summary.describe_low_rank(matrix, route, modes, blocks, experiment.tolerance)
+    # In float32, eigenvalues that are not positive may be round-off, which float64 would show.
     double, has_float64 = None, jax.default_backend() != "tpu"
     if matrix.dtype == np.float32 and has_float64 and spectrum(matrix).verdict != "positive":
         with computing("float64"), contextlib.suppress(PrecisionError):  # of a model in float32
             again = dataclasses.replace(experiment, inherited=None, sibling=None)
-            double = spectrum(again.matrix(_KERNELS[name](again)))
+            double = spectrum(again.matrix(_kernel(again, name)))
     guaranteed = name == "finite" or experiment.validity["guaranteed"]
     return summary.describe(
-        matrix, modes, places, experiment.zeros, guaranteed, experiment.cut, double
+        matrix, modes, blocks, experiment.zeros, guaranteed, experiment.cut, double
     )

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import operator
+import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,19 +11,15 @@ import numpy as np
 
 from pinntk.error.accuracy import Accuracy
 from pinntk.error.approximation import Approximation
-from pinntk.forecast.flow import Leg, UnknownKernelError, leg, reach
+from pinntk.forecast.flow import forecast
+from pinntk.forecast.forecaster import Forecaster
 from pinntk.forecast.frozen import Linearised
-from pinntk.forecast.interval import Outlook
-from pinntk.forecast.linearisation import MOST_ROWS, Frozen, Pilot, watched
-from pinntk.kernels.finite import JacobianKernel
-from pinntk.kernels.windows import WindowedKernel
-from pinntk.linalg.device import Matrix, kept
-from pinntk.linalg.matrices import scaled
+from pinntk.forecast.linearisation import MOST_ROWS, Linearisation
 from pinntk.operators.functionals import Functionals
-from pinntk.spectra.dynamics import Dynamics
+from pinntk.study import windows
 from pinntk.study.experiment import Experiment
-from pinntk.study.runs import spanning
 from pinntk.training.description import StageTable
+from pinntk.training.objective import Objective
 from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
 from pinntk.util.sampling import sample
 
@@ -61,10 +58,11 @@ class Snapshot:
     """A network at one checkpoint. Each measurement of it is made on first use.
 
     Attributes:
-        checkpoint: the state of training. With windows of time, it joins all their networks.
+        checkpoint: the state of training. If the run has several networks, it joins them all.
         stages: the stages of the whole budget, with their step sizes.
         initial: the earliest network of this training, or None if this is the earliest one seen.
-        last_window: with windows of time, the checkpoint of the last one's own network.
+        run: the run that ended here, with its networks joined, if pinntk has trained it.
+        last_trained: that run's last checkpoint before they were joined.
         users_run: how the user runs the model, or None if pinntk has trained it.
         most_rows: the most rows of each term on which the kernel is taken.
     """
@@ -75,7 +73,8 @@ class Snapshot:
     status: Status = Status.finished
     history: History = dataclasses.field(default_factory=History)
     initial: "Snapshot | None" = None
-    last_window: Checkpoint | None = None
+    run: Run | None = None
+    last_trained: Checkpoint | None = None
     users_run: UsersRun | None = None
     most_rows: int = MOST_ROWS
 
@@ -87,10 +86,12 @@ class Snapshot:
     @classmethod
     def after(cls, experiment: Experiment, run: Run) -> "Snapshot":
         """The network at the end of a `run`."""
-        whole = spanning(experiment, run)
+        whole = windows.joined(experiment, run)
         history = History(np.arange(len(run.history)), run.history)
         initial = cls(experiment, whole.start, run.stages)
-        return cls(experiment, whole.last, run.stages, run.status, history, initial, run.last)
+        return cls(
+            experiment, whole.last, run.stages, run.status, history, initial, whole, run.last
+        )
 
     def earlier(self, checkpoint: Checkpoint) -> "Snapshot":
         """What was known at an earlier checkpoint of the same run."""
@@ -100,7 +101,15 @@ class Snapshot:
         )
 
     @property
+    def at_pilot(self) -> "Snapshot":
+        """What was known at the end of the run's pilot, or this if the run did not go past that."""
+        if self.run is None or self.run.pilot is None or self.run.pilot is self.last_trained:
+            return self
+        return self.earlier(self.run.pilot)
+
+    @property
     def diverged(self) -> bool:
+        """Whether the loss blew up, so that the checkpoint is not the run's last network."""
         return self.status == Status.diverged
 
     @property
@@ -143,7 +152,7 @@ class Snapshot:
         judged = np.isin(experiment.problem.fields, experiment.study.judged_fields)
         spikes = [one for one in experiment.features if one.kind == "spike"]
         untrained = self.checkpoint.state is experiment.start.state and experiment.own_model is None
-        continuous = _without_jumps(self.network)
+        continuous = windows.without_jumps(self.network)
         return Accuracy(
             self.network, continuous, judged, spikes, not untrained, self._forecast_points
         )
@@ -162,86 +171,55 @@ class Snapshot:
         return self.experiment.outputs.take(rows.ravel())
 
     @functools.cached_property
-    def _watched(self) -> tuple[np.ndarray, dict[str, slice]]:
-        return watched(self.experiment.problem.terms, self.most_rows)
+    def linearisation(self) -> Linearisation:
+        """The network with its kernel frozen, on the study's points and under the present weights.
 
-    @functools.cached_property
-    def _watched_rows(self) -> Functionals:
-        sampled, rows = self._watched[0], self.network.rows
-        return rows if len(sampled) == len(rows) else rows.take(sampled)
-
-    @functools.cached_property
-    def matrix(self) -> Matrix:
-        """The finite-width K, on a sample of the rows if they are many."""
-        gram = self.experiment.initial_gram_if_known
-        if gram is not None and self.checkpoint.state is self.experiment.start.state:
-            return gram.part(self._watched[0])
-        return kept(self.network.kernel.matrix(self._watched_rows))
-
-    @property
-    def scaled_matrix(self) -> Matrix:
-        """`matrix`, scaled so that a sample estimates the norm and the eigenvalues of all of K."""
-        counts = [at.stop - at.start for at in self._watched[1].values()]
-        shares = np.divide([len(term) for term in self.experiment.problem.terms], counts)
-        if (shares == 1).all():
-            return self.matrix
-        return scaled(self.matrix, np.repeat(np.sqrt(shares), counts).astype(self.matrix.dtype))
-
-    @functools.cached_property
-    def linearised(self) -> Linearised:
-        """The network with its kernel frozen, on the study's own points."""
-        (sampled, places), network = self._watched, self.network
-
-        @functools.cache
-        def cross() -> Matrix:
-            return kept(network.kernel.matrix(self.outputs, self._watched_rows))
-
-        residuals = np.concatenate(network.training_residuals)[sampled]
+        After a divergence it is the first network.
+        """
+        if self.last_sound is not self:
+            return self.last_sound.linearisation.reweighted(self.weights)
+        at, network, known = self.checkpoint, self.network, None
+        if not self._has_stated_points(at):
+            objective = Objective(at.objective.kernel, network.problem.terms, at.objective.factors)
+            at = at._replace(objective=objective)
+        if at.state is self.experiment.start.state:
+            known = self.experiment.kernels.known_finite_gram
+        found = Linearisation.at(at, self.outputs, self.most_rows, network.rows, known)
         solution = network.fields[:, self._forecast_points].ravel()
-        return Linearised(self.matrix, cross, residuals, solution, places, network.met_terms)
+        return dataclasses.replace(found, solution=solution, met_terms=network.met_terms)
+
+    def _has_stated_points(self, at: Checkpoint) -> bool:
+        return all(map(operator.is_, at.objective.terms, self.experiment.problem.terms))
+
+    def forecast_error(self, linearisation: Any, steps: Any, old: Any = None) -> float:
+        """The worst field's error after so many `steps` of 1 / λmax from any snapshot's network."""
+        if old is not None:
+            frozen = linearisation
+            linearisation = frozen.new if steps is frozen.new.__dict__.get("modes") else frozen.last
+            steps = old
+        time = steps / (float(linearisation.modes.rates[0]) or 1)
+        solution = linearisation.solution + forecast(linearisation, time).moves[0]
+        accuracy = self.last_sound.accuracy
+        return accuracy.worst(accuracy.field_errors_after(solution - self.linearisation.solution))
 
     @functools.cached_property
-    def modes(self) -> Dynamics:
-        """The modes of the kernel under the present weights."""
-        return self.last_sound.linearised.modes(self.weights)
-
-    def forecast_error(self, frozen: Linearised, modes: Dynamics, steps: float) -> float:
-        """The worst field's error after so many stable `steps` of descent on a `frozen` one."""
-        move = frozen.solution_after(modes, steps) - self.linearised.solution
-        return self.accuracy.worst(self.accuracy.field_errors_after(move))
-
-    @functools.cached_property
-    def pilot(self) -> Pilot:
-        """The network with its kernel frozen, on the points of the last step."""
-        at, now = self.last_window or self.checkpoint, self.last_sound
-
-        def plain() -> Frozen:
-            return Frozen(now.matrix, self.modes, now.linearised.cross)
-
-        stated = all(map(operator.is_, at.objective.terms, self.experiment.problem.terms))
-        return Pilot(
-            at, now.outputs, plain if stated and at.state is now.checkpoint.state else None
-        )
-
-    @functools.cached_property
-    def outlook(self) -> Outlook:
-        """The forecast for the stages that are left in this window of time."""
-        count = len(self.experiment.study.training.stages)
-        window = stage_at(self.stages, self.checkpoint.step - 1)[0] // count
+    def forecaster(self) -> Forecaster:
+        """The forecasts of the network that took the last step, on the points of that step."""
+        at, experiment = self.last_trained or self.checkpoint, self.experiment
+        if at is self.checkpoint and self._has_stated_points(at) and not self.diverged:
+            linearisation = self.linearisation
+        else:
+            linearisation = Linearisation.at(at, self.last_sound.outputs)
         steps, losses = self.history
-        every_step = len(steps) and len(losses) > steps[-1]
-        return Outlook(
-            self.pilot, self.stages[: count * (window + 1)], losses if every_step else losses[:0]
+        has_every_step = len(steps) and len(losses) > steps[-1]
+        return Forecaster(
+            linearisation,
+            stages=windows.stages_through(experiment, self.stages, self.checkpoint.step - 1),
+            budget=self.stages[: len(experiment.study.training.stages)],
+            latest=self.latest.stage,
+            losses=losses if has_every_step else losses[:0],
+            diverged=self.diverged,
         )
-
-    @functools.cached_property
-    def unknown_kernel(self) -> str | None:
-        """Why the steps ahead cannot be forecast, if they cannot."""
-        try:
-            _ = self.outlook.course
-        except UnknownKernelError as error:
-            return str(error)
-        return None
 
     @property
     def steps_to_forecast(self) -> int:
@@ -253,37 +231,17 @@ class Snapshot:
         left = max(self.experiment.study.training.total - self.checkpoint.step, 0)
         if not left or self.status == Status.stalled:
             return 0
-        return left if self.diverged or not self.unknown_kernel else 0
+        return left if self.diverged or not self.forecaster.why_not else 0
 
-    @functools.cached_property
-    def reach(self) -> float:
-        """How many stable steps of gradient descent one whole budget is worth on this network."""
-        stages = [s for s in self.stages[: len(self.experiment.study.training.stages)] if s.steps]
-        plain = float(sum(stage.steps for stage in stages))
-        if self.diverged or all(stage.optimizer.is_descent for stage in stages):
-            return plain
-        try:
-            legs = [leg(self.pilot, stage, 0, self.latest.stage.optimizer) for stage in stages]
-        except UnknownKernelError:
-            return plain
-        return reach(self.pilot, legs)
+    # The old names, for the rules that have yet to move.
 
-    @functools.cached_property
-    def latest_leg(self) -> Leg | None:
-        """The latest stage under its optimiser's kernel, if that is known."""
-        try:
-            return leg(self.pilot, self.latest.stage, 0, self.latest.stage.optimizer)
-        except UnknownKernelError:
-            return None
+    linearised = functools.cached_property(lambda self: Linearised(self.linearisation))
+    modes = property(lambda self: self.linearisation.modes)
+    matrix = property(lambda self: self.linearisation.matrix)
+    reach = property(lambda self: self.forecaster.equivalent_steps)
+    pilot = property(lambda self: self.forecaster.linearisation)
 
-
-def _without_jumps(network: Approximation) -> Approximation:
-    """The network with its jumps between windows of time faded out, or itself if it has none."""
-    if not isinstance(network.initial_kernel, WindowedKernel):
-        return network
-    windows: Any = network.model.apply
-    # A kink is no error under a first derivative, and fading it would add a large residual.
-    terms = network.problem.terms
-    joined = max(index[windows.time] for term in terms for index in term.pointwise.indices)
-    model = dataclasses.replace(network.model, apply=dataclasses.replace(windows, joined=joined))
-    return dataclasses.replace(network, initial_kernel=JacobianKernel(model))  # which couples them
+    @property
+    def latest_leg(self) -> Any:
+        own = self.forecaster.latest_kernel
+        return own and types.SimpleNamespace(frozen=own)

@@ -2,22 +2,22 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 
 from pinntk.errors import cause_of
-from pinntk.jobs.analyse import after_training, before_training, diagnosed
+from pinntk.jobs.record import before_training, for_a_sweep, with_assessment, with_training
 from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
-from pinntk.study.initial_kernels import predictors
-from pinntk.study.runs import lane, stops_of
+from pinntk.study.runs import stops_of, trainer_of
 from pinntk.study.snapshot import Snapshot
-from pinntk.sweeps.compare import forecast
+from pinntk.sweeps.compare import run_comparison
 from pinntk.sweeps.grid import Task, Work
-from pinntk.sweeps.judging import Judge
-from pinntk.sweeps.piloting import pilot_steps, with_pilot
+from pinntk.sweeps.held_out import HeldOutRows
+from pinntk.sweeps.screening_run import screened, screening_steps
 from pinntk.training import trainer
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.run import Run
@@ -29,28 +29,41 @@ Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause o
 
 _MOST_LANES = {"cpu": 16, "accelerator": 1024}  # on one device
 _CPU_CACHE = 2**24  # bytes; a batch whose step touches more is slower than its runs in turn
-_BULKY = ("kernel_", "sampled_", "solution_flow_")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Common:
+    """What the seeds of one variant have in common. The `experiment` itself is never trained."""
+
+    content: str
+    experiment: Experiment
+
+    @functools.cached_property
+    def held_out(self) -> HeldOutRows:
+        return HeldOutRows(self.experiment)
 
 
 class _Begun(NamedTuple):
+    """A run that is ready to be trained, with its record so far."""
+
     key: str
     experiment: Experiment
     record: Record
-    judge: Judge | None = None  # of a comparison, which trains only a pilot
+    held_out: HeldOutRows | None = None  # of a comparison, which trains only a screening run
 
 
 class Runner:
-    """Keeps what the seeds of the latest variant have in common, also from batch to batch."""
+    """Does batches of runs. From one to the next it keeps what the latest variant's seeds share."""
 
     def __init__(self, work: Work) -> None:
         self.work = work
-        self._content, self._many, self._memory = "", False, work.memory
-        self._shared: dict[str, Any] = {}
-        self._sibling: Experiment | None = None
+        self._is_batched = False
+        self._memory = work.memory
+        self._common: _Common | None = None
 
     def room(self, tasks: Sequence[Task]) -> tuple[int, int]:
         """How many runs of this shape one device should take at once, and how many devices."""
-        if self.work.job == "compare" and not self.work.pilots:
+        if self.work.job == "compare" and not self.work.screens:
             return _MOST_LANES["cpu"], 1
         with computing(self.work.precision, self.work.memory):
             for task in tasks:
@@ -59,10 +72,11 @@ class Runner:
         return 1, 1
 
     def run(self, tasks: Sequence[Task], size: int) -> Iterator[Outcome]:
-        """`size` is that of the full batches of this shape, which all compile as one."""
+        """Does one batch. `size` is that of the full batches of its shape, which compile as one."""
         begun: list[_Begun] = []
-        self._many = size > 1
-        self._memory = self.work.memory or (memory_budget() if on_cpu() else None)  # asked once
+        self._is_batched = size > 1
+        # The free memory is asked for once, so that all runs of the batch take the same routes.
+        self._memory = self.work.memory or (memory_budget() if on_cpu() else None)
         for task in tasks:
             found = self._guarded(self._begin, task)
             if isinstance(found, str | Record):
@@ -81,64 +95,74 @@ class Runner:
                 yield one.key, self._guarded(self._finish, one, run)
 
     def _guarded(self, step: Any, *arguments: Any) -> Any:
-        """The step's value, or the cause of its failure as text."""
-        with computing(self.work.precision, self._memory), repeating(self._many):
+        """The value of a call to `step`, or the cause of its failure as text."""
+        with computing(self.work.precision, self._memory), repeating(self._is_batched):
             try:
                 return step(*arguments)
             except Exception as error:  # such as the user's own code, or a device out of memory
                 return cause_of(error)
 
     def _begin(self, task: Task) -> Record | _Begun:
+        """All of a run that comes before training, which is its whole record if none follows."""
         experiment = task.experiment(self.work)
-        if task.content != self._content or self._sibling is None:
-            # It is never trained, so it holds only what the seeds have in common.
-            self._content, self._sibling, self._shared = task.content, experiment, {}
+        if self._common is None or self._common.content != task.content:
+            self._common = _Common(task.content, experiment)
         own = {"own_model": experiment.own_model, "checkpoints": experiment.checkpoints}
-        experiment = self._sibling.replace(seed=task.seed, **own)
-        shared = self._shared if experiment.base_kernel_is_fixed else {}
-        compare = self.work.job == "compare"
-        record, judge = (
-            forecast(experiment, shared) if compare else (before_training(experiment), None)
-        )
-        trains = self.work.pilots and experiment.has_network if compare else predictors(experiment)
-        return _Begun(task.key, experiment, record, judge) if trains else record
+        experiment = self._common.experiment.replace(seed=task.seed, **own)
+        if self.work.job != "compare":
+            record = before_training(experiment)
+            trains = bool(experiment.kernels.predictors())
+            return _Begun(task.key, experiment, record) if trains else record
+        # Nonlinear terms are linearised about each seed's own network.
+        held_out = self._common.held_out if experiment.problem.linear else HeldOutRows(experiment)
+        record = run_comparison(experiment, held_out)
+        trains = self.work.screens and experiment.has_network
+        return _Begun(task.key, experiment, record, held_out) if trains else record
 
     def _finish(self, begun: _Begun, run: Run | None) -> Record:
-        experiment, run, held_out = begun.experiment, run or _train([begun], Lanes())[0], None
-        if begun.judge:
-            return with_pilot(experiment, begun.record, begun.judge, run)
+        """The whole record of a run, which is trained here unless its batch has done that."""
+        _, experiment, record, held_out = begun
+        if run is None:
+            (run,) = _train([begun], Lanes())
+        if held_out is not None:
+            closed_forms = dict(record.forecast or {})
+            return record.changed(forecast=screened(closed_forms, experiment, held_out, run))
         snapshot = Snapshot.after(experiment, run)
-        record = after_training(begun.record, snapshot, run)
+        record = with_training(record, snapshot)
         if self.work.diagnose:
-            record = diagnosed(record, snapshot, run)
-        if run.outcome == "finished":
-            held_out = snapshot.network.held_out_losses
-        arrays = {name: a for name, a in record.arrays.items() if not name.startswith(_BULKY)}
-        return record.changed(held_out_loss=held_out, arrays=arrays)
+            record = with_assessment(record, snapshot)
+        return for_a_sweep(record, snapshot)
 
 
 def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
-    first = group[0].experiment
-    stops = sorted({0, pilot_steps(first)}) if group[0].judge else stops_of(first)
-    return trainer.train_together([lane(one.experiment, stops) for one in group], stops, lanes)
+    first = group[0]
+    if first.held_out is None:
+        stops = stops_of(first.experiment)
+    else:
+        stops = sorted({0, screening_steps(first.experiment)})
+    trainers = [trainer_of(one.experiment, stops) for one in group]
+    return trainer.train_together(trainers, stops, lanes)
 
 
 def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
-    """A value can change a shape after all, as a coefficient of 0 drops its derivative."""
-    groups: list[tuple[Any, list[_Begun]]] = []
-    for entry in begun:
-        shape = shape_of((entry.experiment.start.objective, entry.experiment.problem.unknowns))
-        if not (same := [members for other, members in groups if other == shape]):
-            groups.append((shape, [entry]))
-        else:
-            same[0].append(entry)
-    return [members for _, members in groups]
+    """Groups of runs that compile as one. A value, such as a coefficient of 0, can part them."""
+    shapes: list[Any] = []
+    groups: list[list[_Begun]] = []
+    for one in begun:
+        shape = shape_of((one.experiment.start.objective, one.experiment.problem.unknowns))
+        if shape not in shapes:
+            shapes.append(shape)
+            groups.append([])
+        groups[shapes.index(shape)].append(one)
+    return groups
 
 
 def _room(experiment: Experiment) -> tuple[int, int]:
+    """How many runs like this one fit on one device, and the number of devices to use."""
     settings, problem, model = experiment.study.training, experiment.problem, experiment.model
     _, state, objective, *_ = experiment.start
-    rows, step = sum(map(len, problem.terms)), 0
+    rows = sum(map(len, problem.terms))
+    step = 0  # the numbers that one step holds
     for table, stage in zip(settings.stages.values(), experiment.plan.stages(1.0), strict=False):
         now = dataclasses.replace(objective, controls=stage.step_controls)
         # The leaves of a pull-back are what the forward pass keeps for the gradient.

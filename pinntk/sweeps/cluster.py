@@ -35,7 +35,10 @@ def _share(name: str, limit: int | None, threads: int, diagnoses: bool) -> Share
 
 
 class Cluster:
-    """`sent` has a label and the pickled call for each future that is still out."""
+    """Sends calls to the workers of a Dask `client`, and receives them as they end.
+
+    `sent` has a label and the pickled call for each future that is still out.
+    """
 
     def __init__(self, client: distributed.Client, diagnoses: bool) -> None:
         self.client, self.diagnoses = client, diagnoses
@@ -45,19 +48,23 @@ class Cluster:
 
     def shares(self) -> list[Share | None]:
         """Each worker's budget for a batch. It waits for the first worker."""
-        while not (workers := self._workers()):
+        workers = self._workers()
+        while not workers:
             time.sleep(_LOOK_SECONDS)
+            workers = self._workers()
         return self._shares(workers)
 
     def send(self, label: Any, function: Callable[..., Any], *arguments: Any) -> None:
+        """Starts a call on any worker. `receive` gives its `label` back."""
         self._submit(label, cloudpickle.dumps(functools.partial(function, *arguments)))
 
     def receive(self) -> tuple[Any, distributed.Future]:
-        """The next call to end, with its label."""
+        """Waits for the next call to end, and returns its label and its future."""
         due = time.monotonic() + _LOOK_SECONDS
         while True:
             if self._arrivals.has_ready():
-                if (future := next(self._arrivals)) in self.sent:
+                future = next(self._arrivals)
+                if future in self.sent:
                     return self.sent.pop(future)[0], future
             elif time.monotonic() < due:
                 time.sleep(0.02)
@@ -92,7 +99,8 @@ class Cluster:
 
     def _look(self) -> None:
         """Moves the calls of workers that are stuck, and gives up if all are."""
-        workers, now = self._workers(), time.monotonic()
+        workers = self._workers()
+        now = time.monotonic()
         self._shares(workers)  # refuses a new worker that is too small
         self._idle_since = {
             at: self._idle_since.get(at, now)

@@ -3,8 +3,8 @@
 The prediction is gradient flow under the frozen kernel, for as long as the step budget is worth at
 a step of 1 / (largest rate). It starts from a network that gives zero, the mean of all draws, so a
 kernel and any multiple of it predict the same. A nonlinear problem is linear only near the initial
-network, and starts there. An optimiser whose P needs a pilot counts as gradient descent here; see
-`piloting`.
+network, and starts there. An optimiser whose preconditioner is built in training counts as gradient
+descent here; `screening_run` forecasts it.
 """
 
 import zlib
@@ -13,65 +13,69 @@ from typing import Any
 import numpy as np
 
 from pinntk.errors import NoKernelError
-from pinntk.forecast.flow import flow_times, grid
-from pinntk.jobs.record import of_kernels
+from pinntk.forecast.flow import curve_steps, flow_times, forecast
+from pinntk.forecast.linearisation import Linearisation
+from pinntk.jobs.record import of_comparison
 from pinntk.results.record import Record
 from pinntk.results.values import BAND_EDGES
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.study.experiment import Experiment
-from pinntk.study.initial_kernels import examine
-from pinntk.sweeps.judging import Frozen, Judge, State
+from pinntk.study.snapshot import Snapshot
+from pinntk.sweeps.held_out import HeldOutRows, Residuals
 from pinntk.training import loop
 from pinntk.training.description import Training
 from pinntk.training.optimizers.gd import GradientDescent
 from pinntk.util.precision import float_type
 
-_TIMES = 30
+_TIMES = 30  # in a predicted curve
 _FITTED_DOWN_TO = 1e-10  # of the largest rate
 
 
-def forecast(stated: Experiment, shared: dict[str, Any]) -> tuple[Record, Judge]:
-    """A `spectrum` result with a `forecast`. `shared` holds the work of the same base kernel."""
-    problem, experiment = stated.problem, _weighted(stated)
-    shared = shared if experiment is stated else {}
+def run_comparison(stated: Experiment, held_out: HeldOutRows) -> Record:
+    """The spectra of an experiment's initial kernels, and each one's forecast on `held_out`."""
+    problem, settings, experiment = stated.problem, stated.study.training, _weighted(stated)
     # A kernel linearised about a stated solution says nothing of training from a random start.
-    base, finite = [experiment.base_name] * problem.linear, ["finite"] * experiment.has_network
-    if "judge" not in shared:
-        shared["judge"] = Judge(experiment)
-        shared["kernels"] = shared["judge"].frozen(examine(experiment, base))
-    judge, record = shared["judge"], of_kernels(experiment, "spectrum", base + finite)
-    if not (kernels := shared["kernels"] | judge.frozen(examine(experiment, finite))):
-        raise NoKernelError(["a nonlinear problem needs a [network]", *record.missing.values()][-1])
+    names = [experiment.base_name] if problem.linear else []
+    if experiment.has_network:
+        names.append("finite")
+    kernels = experiment.kernels.existing(names)
+    if not kernels:
+        reasons = list(experiment.kernels.missing(names).values())
+        raise NoKernelError(reasons[-1] if reasons else "a nonlinear problem needs a [network]")
 
-    zero, initial = judge.zero, judge.initial(experiment) if experiment.has_network else None
-    start = zero if initial is None or (problem.linear and zero.trained.any()) else initial
-    reference = judge.mean_squares(zero.judged)
+    start, initial = held_out.zero, None
+    if experiment.has_network:
+        network = Snapshot.at_start(experiment).network
+        initial = Residuals(np.concatenate(network.training_residuals), held_out.residuals(network))
+        if not (problem.linear and held_out.zero.training.any()):
+            start = initial
+    reference = held_out.mean_squares(held_out.zero.held_out)
     if not 0 < sum(reference.values()) < np.inf:
-        reference = judge.mean_squares(start.judged)
+        reference = held_out.mean_squares(start.held_out)
     built_in = experiment.has_network and experiment.own_model is None
-    fault = built_in and experiment.roughness(strict=False)
+    roughness = experiment.roughness(strict=False) if built_in else None
     found = {
-        "start": "zero" if start is zero else "initial network",
+        "start": "zero" if start is held_out.zero else "initial network",
         "weights": {term.name: term.weight for term in problem.terms},
         "reference": reference,
         "points": zlib.crc32(b"".join(np.asarray(t.points).tobytes() for t in problem.terms)),
         "listed_points": problem.held_out.tied,
         "width": experiment.networks.width if built_in else None,
-        "objection": f"{fault} The loss cannot see its kinks." if fault else None,
+        "objection": f"{roughness} The loss cannot see its kinks." if roughness else None,
         "kernels": {
-            name: _predicted(experiment.study.training, judge, kernel, start, initial)
+            name: _figures(experiment.study.training, held_out, kernel, start, initial)
             for name, kernel in kernels.items()
         },
     }
-    notes = problem.held_out.notes
-    if not (experiment.has_network or experiment.study.training.method.forecast_by == "plain"):
-        label = experiment.study.training.method.label
+    notes = list(problem.held_out.notes)
+    if not (experiment.has_network or settings.method.forecast_by == "plain"):
+        label = settings.method.label
         notes.append(f"A kernel alone has no P of {label}, so gradient descent is predicted.")
-    return record.adding(notes=notes, study=stated.study.model_dump(), forecast=found), judge
+    return of_comparison(experiment, stated.study, names, found, notes)
 
 
 def _weighted(experiment: Experiment) -> Experiment:
-    """`experiment` with the factors that `training.weighting` gives the terms at the start."""
+    """The experiment with the factors that `training.weighting` gives its terms at the start."""
     if not (experiment.study.training.weights and experiment.has_network):
         return experiment
     factors = experiment.study.training.factors(experiment.start.objective, experiment.start.state)
@@ -79,26 +83,36 @@ def _weighted(experiment: Experiment) -> Experiment:
     return experiment.replace({f"terms.{t.name}.weight": float(t.weight * f) for t, f in pairs})
 
 
-def _predicted(
-    settings: Training, judge: Judge, kernel: Frozen, start: State, initial: State | None
+def _figures(
+    settings: Training,
+    held_out: HeldOutRows,
+    kernel: Linearisation,
+    start: Residuals,
+    initial: Residuals | None,
 ) -> dict[str, Any]:
-    modes, steps = kernel.modes, loop.stops(settings.total, _TIMES)
+    """The figures of one kernel: its forecast from `start`, and that from the `initial` network."""
+
+    def held_out_after(begin: Residuals, times: np.ndarray) -> np.ndarray:
+        return begin.held_out + forecast(kernel, times, begin.training, outputs=held_out.rows).moves
+
+    steps = loop.stops(settings.total, _TIMES)
     method = settings.method if settings.method.forecast_by == "plain" else GradientDescent
-    fine = np.union1d(steps, grid(0, settings.total))
-    times = flow_times(method(None, settings.profile), modes, start.trained, None, fine)
+    fine = np.union1d(steps, curve_steps(0, settings.total))  # on which a schedule is integrated
+    times = flow_times(method(None, settings.profile), kernel.modes, start.training, None, fine)
     times = times[np.searchsorted(fine, steps)]
-    judged, from_network = kernel.judged_after(start, times), None
+    residuals, from_network = held_out_after(start, times), None
     if initial is not None:
-        from_network = judge.mean_squares(kernel.judged_after(initial, times[-1:]))
-    return of_rates(modes, start.trained) | {
+        from_network = held_out.mean_squares(held_out_after(initial, times[-1:]))
+    return rate_figures(kernel.modes, start.training) | {
         "steps": steps,
-        "held_out": judge.mean_squares(judged),
+        "held_out": held_out.mean_squares(residuals),
         "held_out_from_network": from_network,
-        "error": judge.error(judged[-1]),
+        "error": held_out.error(residuals[-1]),
     }
 
 
-def of_rates(modes: Dynamics, residuals: np.ndarray) -> dict[str, Any]:
+def rate_figures(modes: Dynamics, residuals: np.ndarray) -> dict[str, Any]:
+    """The rates above round-off, how fast they fall, and how the `residuals` lie among them."""
     relative = modes.rates / (modes.rates[0] or np.nan)
     relative = relative[relative > 16 * np.finfo(float_type()).eps]
     return {
@@ -118,7 +132,10 @@ def decay(relative_rates: np.ndarray) -> dict[str, float]:
 
 
 def _target_by_band(modes: Dynamics, relative: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """The last band also has what lies under the noise floor, or outside the known modes."""
+    """The share of the loss that lies in each band of relative rates.
+
+    The last band also has what lies under the noise floor, or outside the known modes.
+    """
     loss = np.sum((modes.root_weights * residuals) ** 2) or np.nan
     shares = modes.components(residuals)[: len(relative)] ** 2 / loss
     bands = np.bincount(np.digitize(relative, BAND_EDGES), shares, len(BAND_EDGES) + 1)[:-1]

@@ -23,7 +23,7 @@ from pinntk.study import inputs
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import Source, load_study
 from pinntk.study.schema import Study
-from pinntk.sweeps.piloting import needs_pilot
+from pinntk.sweeps.screening_run import needs_screening
 from pinntk.util import limits
 from pinntk.util.memory import in_bytes
 
@@ -47,7 +47,7 @@ _VALUES_ONLY: Any = {
 
 @dataclasses.dataclass(frozen=True)
 class Work:
-    """What is done to every run: the `job` is "compare", perhaps with `pilots`, or "sweep"."""
+    """What is done to every run. The `job` is "sweep" or "compare", which trains if `screens`."""
 
     job: str
     precision: str
@@ -57,12 +57,16 @@ class Work:
     memory: int | str | None = None
     out: Path | None = None
     notes: tuple[str, ...] = ()
-    pilots: bool = False
+    screens: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """One run. `content` is a digest of all that its result depends on, but the seed."""
+    """One run of a variant, with one seed.
+
+    `content` is a digest of all that its result depends on, but the seed. Runs with the same
+    `shape` may share a batch. A run that is not `reusable` involves the user's Python code.
+    """
 
     study: Study
     model: Any
@@ -76,16 +80,17 @@ class Task:
         return f"{self.content}-{self.seed}"
 
     def experiment(self, work: Work) -> Experiment:
-        """A worker keeps checkpoints only if it can see the sweep's folder."""
-        folder = work.out if self.reusable and work.out and (work.out / RUNS).is_dir() else None
+        """The run's experiment. It keeps checkpoints if this machine can see the sweep's folder."""
+        checkpoints = None
+        if self.reusable and work.out and (work.out / RUNS).is_dir():
+            checkpoints = work.out / CHECKPOINTS / self.key
         arguments = self.study, self.seed, work.engine, made(self.model, self.seed), work.stax
-        checkpoints = folder and folder / CHECKPOINTS / self.key
         return Experiment(*arguments, checkpoints=checkpoints, notes=work.notes)
 
 
 @dataclasses.dataclass(frozen=True)
 class Variant:
-    """One combination, with a task for each seed, or else the `error` that it has."""
+    """One combination of the varied `values`, with a task for each seed or else its `error`."""
 
     values: dict[str, Any]
     tasks: list[Task]
@@ -98,6 +103,7 @@ class Variant:
 
 
 def seed_list(seeds: int | Iterable[int], first: int) -> Sequence[int]:
+    """The distinct seeds of a sweep, from a list or from how many to take from the `first` on."""
     if not isinstance(seeds, Iterable):
         _require_few(seeds)
     elif first:
@@ -112,7 +118,7 @@ def seed_list(seeds: int | Iterable[int], first: int) -> Sequence[int]:
 
 
 def named_models(models: Mapping[str, Any] | Sequence[Any] | None, model: Any) -> dict[str, Any]:
-    """None stands for the study's own network."""
+    """The models to compare by name, where None stands for the study's own network."""
     if models is None:
         return {"": model}
     if model is not None or not models:
@@ -130,7 +136,10 @@ def variants(
     seeds: Sequence[int],
     work: Work,
 ) -> list[Variant]:
-    """A variant at fault is kept, with its cause. A study with no other kind is refused."""
+    """Every combination of the studies, the models and the values to `vary` over.
+
+    A variant that is at fault is kept, with its cause. A study that has no other is refused.
+    """
     sources = _named(studies)
     listed = {key: _distinct(key, values) for key, values in vary.items()}
     _require_few(math.prod(map(len, [sources, models, seeds, *listed.values()])))
@@ -147,7 +156,8 @@ def variants(
                 own.append(Variant(shown, [dataclasses.replace(task, seed=s) for s in seeds]))
             except InputError as error:
                 own.append(Variant(shown, [], error))
-        if fault := _common_fault(own, work):
+        fault = _common_fault(own, work)
+        if fault:
             raise InputError(fault if len(sources) == 1 or name in fault else f"{name}: {fault}")
         found += own
     return found
@@ -172,7 +182,7 @@ def _shown(key: str, value: Any, among: list[Any]) -> Any:
 
 
 def _without_data(keys: list[str], value: Any, label: str) -> Any:
-    """`value` with `label` for each table in it, whose columns the study may not all use."""
+    """Puts `label` for each table in `value`, since the study may not use all of its columns."""
     takes_table = keys[-1] in ("points", "table", "polygon", "columns")
     takes_table = takes_table or (keys[0] == "exact" and len(keys) == 2)
     is_file = isinstance(value, str | os.PathLike)
@@ -184,13 +194,13 @@ def _without_data(keys: list[str], value: Any, label: str) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def need_pilots(found: list[Variant]) -> bool:
-    """If one variant of a comparison does, all get one, so that they are judged alike."""
-    return any(needs_pilot(variant.tasks[0].study) for variant in found if variant.tasks)
+def need_screening(found: list[Variant]) -> bool:
+    """Whether any variant needs a screening run. All then get one, to be scored alike."""
+    return any(needs_screening(variant.tasks[0].study) for variant in found if variant.tasks)
 
 
 def need_float32(found: list[Variant]) -> bool:
-    """Whether a user's model computes in it. All runs share a precision, so that they compare."""
+    """Whether any user's model needs float32. All runs then use it, so that they compare."""
     tasks = [variant.tasks[0] for variant in found if variant.tasks]
     sizes = {(id(t.model), len(t.study.domain), len(t.study.fields)): t for t in tasks}
     for (_, dimension, fields), task in sizes.items():
@@ -201,7 +211,7 @@ def need_float32(found: list[Variant]) -> bool:
 
 
 def in_work(found: list[Variant], work: Work) -> list[Variant]:
-    """The same variants, with the keys that they have under other `work`."""
+    """The variants, with the keys that their runs have under other `work`."""
 
     def tasks(old: list[Task]) -> list[Task]:
         new = _task(old[0].study, {}, old[0].model, work)
@@ -245,7 +255,7 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
     study = load_study(source, overrides)
     # The memory budget picks the route and the samples.
     memory = work.memory and in_bytes(work.memory)
-    how = work.job, work.precision, work.engine, work.diagnose, memory, work.pilots
+    how = work.job, work.precision, work.engine, work.diagnose, memory, work.screens
     content = identity.stated(study), how, model, work.stax
     shape = study.model_dump(exclude=_VALUES_ONLY), study.networks.structure, id(model)
     digest, reusable = identity.digest(content)
@@ -266,8 +276,8 @@ def _common_fault(found: list[Variant], work: Work) -> str | None:
         try:
             if variant.error:
                 raise variant.error
-            if Experiment(variant.tasks[0].study, engine=work.engine).problem:
-                return None
+            Experiment(variant.tasks[0].study, engine=work.engine).checked()
+            return None
         except InputError as error:
             faults.append(str(error))
     return faults[0]

@@ -22,10 +22,14 @@ from pinntk.sweeps.grid import Task, Variant, Work
 Summary = dict[str, Any]
 
 _PATIENCE = 20  # the table is rewritten after this many times as long as its last writing took
+_OF_REAL_TRAINING = ("training.batch", "training.learning_rate", "training.resample_every")
 
 
 class Sweep:
-    """Results go to `store` one by one. An error is not stored, so its run is tried again."""
+    """The runs of one `compare` or `sweep`, and their table.
+
+    Results go to `store` one by one. An error is not stored, so its run is tried again.
+    """
 
     def __init__(
         self, variants: list[Variant], seeds: Sequence[int], work: Work, store: Store
@@ -33,7 +37,7 @@ class Sweep:
         self.variants, self.seeds, self.work, self.store = variants, seeds, work, store
         self.tasks = {task.key: task for variant in variants for task in variant.tasks}
         self.version = importlib.metadata.version("pinntk")
-        self.briefs: dict[str, Summary] = {}
+        self.figures: dict[str, Summary] = {}
         self.faults: dict[str, str] = {}
         self.notes = dict.fromkeys(_idle_keys(variants, seeds, work))
         self.devices: dict[str, None] = {}
@@ -41,7 +45,10 @@ class Sweep:
         self.computed = 0
 
     def run(self, client: Any, publish: Callable[[Summary], None]) -> Summary:
-        """`publish` gets the table so far, now and then and on an interruption."""
+        """Does the missing runs, here or through a Dask `client`, and returns the summary.
+
+        `publish` gets the summary so far, now and then and on an interruption.
+        """
         groups = collections.defaultdict(list)
         for task in filter(self._is_missing, self.tasks.values()):
             groups[task.shape].append(task)
@@ -59,29 +66,33 @@ class Sweep:
                     # So that the folder can be read from its first run on.
                     if self.computed == 1 and isinstance(outcome, Record):
                         publish(self.summary())
-                if self.briefs and (began := time.monotonic()) >= due:
+                began = time.monotonic()
+                if self.figures and began >= due:
                     publish(self.summary())
                     due = began + _PATIENCE * (time.monotonic() - began)
         except BaseException:
             with contextlib.suppress(OSError):
-                if self.briefs:
+                if self.figures:
                     publish(self.summary())
             raise
-        if not self.briefs:
+        if not self.figures:
             raise InputError(next(iter(self.faults.values())))
         return self.summary()
 
     def _is_missing(self, task: Task) -> bool:
-        if task.key not in self.briefs and (stored := self.store.get(task.key)):
+        """Whether a run is still to be done. One that is found in the store joins the table."""
+        stored = None if task.key in self.figures else self.store.get(task.key)
+        if stored:
             with contextlib.suppress(KeyError, TypeError):  # edited by hand, so no longer a run
                 self._note(task.key, stored)
-        return task.key not in self.briefs
+        return task.key not in self.figures
 
     def _keep(self, key: str, outcome: Record | str) -> None:
         if isinstance(outcome, str):
             self.faults[key] = outcome
             return
-        if (theirs := outcome.versions["pinntk"]) != self.version:
+        theirs = outcome.versions["pinntk"]
+        if theirs != self.version:
             raise InputError(f"--scheduler: a worker has pinntk {theirs}, not {self.version}")
         if outcome.numerics != NUMERICS:
             raise InputError(f"--scheduler: a worker has another revision of pinntk {theirs}")
@@ -90,20 +101,22 @@ class Sweep:
         self.computed += 1
 
     def _note(self, key: str, result: Record) -> None:
-        self.briefs[key] = (ranking if self.work.job == "compare" else outcomes).brief(result)
+        self.figures[key] = (ranking if self.work.job == "compare" else outcomes).figures_of(result)
         self.notes |= dict.fromkeys(result.notes)
         self.devices[result.device] = None
         self.versions = result.versions
 
     def summary(self) -> Summary:
+        """The content of summary.json, with a table of the runs that have ended so far."""
         runs = []
         for number, variant in enumerate(self.variants):
             keys: list[Any] = [task.key for task in variant.tasks] or [None] * len(self.seeds)
             for seed, key in zip(self.seeds, keys, strict=True):
-                brief, fault = self.briefs.get(key), variant.fault or self.faults.get(key)
-                if brief or fault:
+                figures = self.figures.get(key)
+                fault = variant.fault or self.faults.get(key)
+                if figures or fault:
                     run = {"variant": number, "values": variant.values, "seed": seed}
-                    runs.append(run | {"brief": brief, "fault": fault, "run": brief and key})
+                    runs.append(run | {"figures": figures, "fault": fault, "run": figures and key})
         if self.work.job == "compare":
             found = ranking.tabulate(runs, self.work.precision)
         else:
@@ -123,7 +136,7 @@ class Sweep:
             "runs": {
                 "total": total,
                 "computed": self.computed,
-                "reused": len(self.briefs) - self.computed,
+                "reused": len(self.figures) - self.computed,
                 "missing": total - len(runs),
             },
         }
@@ -145,12 +158,8 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
             notes.append(f"{key} has no effect: no formula uses {name}.")
         if table == "network" and any(task.model is not None for task in tasks):
             notes.append(f"{key} has no effect on your own model.")
-        closed_form = work.job == "compare" and not work.pilots
-        if closed_form and key in (
-            "training.batch",
-            "training.learning_rate",
-            "training.resample_every",
-        ):
+        closed_form = work.job == "compare" and not work.screens
+        if closed_form and key in _OF_REAL_TRAINING:
             notes.append(f"{key} has no effect on a comparison; a sweep trains with it.")
     if not all(task.reusable for task in tasks):
         notes.append("Runs with Python functions or your own model are stored, but never reused.")
@@ -160,6 +169,7 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
 
 
 def _uses(task: Task, name: str) -> bool:
+    """Whether any formula of a run's study has `name` in it."""
     dump = task.study.model_dump(exclude={"title", "network", "training"})
     formulas = json.dumps(plain([*dump.pop("define").values(), dump]), ensure_ascii=False)
     return bool(re.search(rf"(?<![^\W\d]){re.escape(name)}(?![^\W_])", formulas))

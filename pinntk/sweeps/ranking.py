@@ -25,29 +25,34 @@ _FIGURES = (
 )
 
 
-def brief(record: Record) -> dict[str, Any]:
-    """What the table needs of one run."""
+def figures_of(record: Record) -> dict[str, Any]:
+    """The parts of one run's record that the table needs."""
     return (record.forecast or {}) | record.model_dump(
         include={*_OF_FIRST_SEED}, exclude_unset=True
     )
 
 
 def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:
-    """`runs` have their `variant`, `values`, `seed` and `run`, and a `brief` or else a `fault`."""
+    """The table of a comparison, with the ranking of its variants and the notes on that.
+
+    Each of `runs` has its `variant`, `values`, `seed` and `run`, and its `figures` or a `fault`.
+    """
     groups = [list(group) for _, group in itertools.groupby(runs, lambda run: run["variant"])]
-    briefs = [run["brief"] for run in runs if run["brief"]]
-    weights = _common_weights(briefs)
+    results = [run["figures"] for run in runs if run["figures"]]
+    weights = _common_weights(results)
     variants = [_variant(group, weights) for group in groups]
     ranked = [v for v in variants if v["status"] == "finished"]
     # Only a finite network knows its width, and only it is there for every model.
-    same_width = len({b["width"] for b in briefs} - {None}) < 2
+    same_width = len({b["width"] for b in results} - {None}) < 2
     at_base = same_width and all(set(v["kernels"]) - {"finite", "optimizer"} for v in ranked)
-    piloted = all("optimizer" in v["kernels"] for v in ranked)
+    screened = all("optimizer" in v["kernels"] for v in ranked)
     order = ["prior", "infinite", "finite"] if at_base else ["finite", "prior", "infinite"]
+    if screened:
+        order.insert(0, "optimizer")
     for variant in variants:
-        names = [name for name in ["optimizer"] * piloted + order if name in variant["kernels"]]
+        names = [name for name in order if name in variant["kernels"]]
         variant["ranked_by"] = names[0] if names else None
-    scores = [v["kernels"]["optimizer"]["score"] for v in ranked if piloted]
+    scores = [v["kernels"]["optimizer"]["score"] for v in ranked if screened]
     by = "score" if scores and np.isfinite(scores).all() else "held_out_loss"
     ranked = _rank(ranked, by, tie=1e-6 if precision == "float64" else 1e-3)
     variants.sort(key=lambda variant: variant["ranking"] or np.inf)
@@ -58,45 +63,53 @@ def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:
         "variants": variants,
         "band_edges": BAND_EDGES,
         "held_out_weights": weights,
-        "notes": _notes(briefs, bool(ranked) and piloted) + _stuck(ranked),
+        "notes": _notes(results, bool(ranked) and screened) + _plateau_notes(ranked),
     }
 
 
-def _common_weights(briefs: list[Facts]) -> dict[str, float]:
-    """One loss to judge all by, so that no variant wins by giving a term less weight."""
+def _common_weights(results: list[Facts]) -> dict[str, float]:
+    """The geometric mean of each term's weights, so that no variant wins by lowering one."""
     stated = collections.defaultdict(list)
-    for found in briefs:
+    for found in results:
         for name, weight in found["weights"].items():
             stated[name].append(weight)
     return {name: float(np.exp(np.log(values).mean())) for name, values in stated.items()}
 
 
 def _variant(runs: list[Facts], weights: dict[str, float]) -> dict[str, Any]:
-    briefs = [run["brief"] for run in runs if run["brief"]]
+    """The entry of one variant, from the runs of its seeds."""
+    results = [run["figures"] for run in runs if run["figures"]]
     fault = next((run["fault"] for run in runs if run["fault"]), None)
-    objection = next((found["objection"] for found in briefs if found["objection"]), None)
-    names = dict.fromkeys(name for found in briefs for name in found["kernels"])
+    objection = next((found["objection"] for found in results if found["objection"]), None)
+    names = dict.fromkeys(name for found in results for name in found["kernels"])
     return {
         "label": label(runs[0]["values"]),
         "values": runs[0]["values"],
         "status": "failed" if fault else "unranked" if objection else "finished",
         "cause": fault or objection or None,
         "ranking": None,
-        "runs": [run["run"] for run in runs if run["brief"]],
-        **{key: briefs[0][key] if briefs else None for key in _OF_FIRST_SEED},
+        "runs": [run["run"] for run in runs if run["figures"]],
+        **{key: results[0][key] if results else None for key in _OF_FIRST_SEED},
         "kernels": {
-            name: _over_seeds([_figures(b, name, weights) for b in briefs if name in b["kernels"]])
+            name: _over_seeds([_figures(b, name, weights) for b in results if name in b["kernels"]])
             for name in names
         },
     }
 
 
 def _figures(found: Facts, name: str, weights: dict[str, float]) -> dict[str, Any]:
+    """One run's figures under the kernel `name`, with losses relative to the zero function's.
+
+    The score of a screening run is the geometric mean of its error and the root of its loss.
+    """
+
     def loss(squares: Facts) -> Any:
         return sum(weights[term] * np.array(values, float) for term, values in squares.items())
 
-    kernel, reference = found["kernels"][name], loss(found["reference"]) or np.nan
-    curve, drawn = loss(kernel["held_out"]) / reference, kernel["held_out_from_network"]
+    kernel = found["kernels"][name]
+    reference = loss(found["reference"]) or np.nan
+    curve = loss(kernel["held_out"]) / reference
+    drawn = kernel["held_out_from_network"]
     copied = ("largest_rate", "decay_exponent", "decades_per_mode", "target_by_band", "steps")
     # Errors above that of the zero function say nothing of which network is about to learn.
     error = np.minimum(np.nan if kernel["error"] is None else kernel["error"], 1)
@@ -111,7 +124,7 @@ def _figures(found: Facts, name: str, weights: dict[str, float]) -> dict[str, An
 
 
 def _over_seeds(seeds: list[dict[str, Any]]) -> dict[str, Any]:
-    """Each figure's median, and under `low` and `high` its extremes."""
+    """The median of each figure over the seeds, and under `low` and `high` its extremes."""
     modes = min(len(seed["relative_rates"]) for seed in seeds)
     seeds = [seed | {"relative_rates": seed["relative_rates"][:modes]} for seed in seeds]
     keys = (*_FIGURES, "relative_rates", "held_out_curve", "target_by_band")
@@ -125,7 +138,7 @@ def _over_seeds(seeds: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _rank(variants: list[dict[str, Any]], by: str, tie: float) -> list[dict[str, Any]]:
-    """Best first. Those within round-off of each other share a place."""
+    """Orders the variants, best first, and sets their `ranking`. Scores within `tie` share one."""
 
     def score(variant: Facts) -> float:
         return variant["kernels"][variant["ranked_by"]][by]
@@ -158,17 +171,17 @@ def _row(variant: Facts) -> dict[str, Any]:
     }
 
 
-def _notes(briefs: list[Facts], piloted: bool) -> list[str]:
+def _notes(results: list[Facts], screened: bool) -> list[str]:
     notes = []
-    if not piloted and any("optimizer" in found["kernels"] for found in briefs):
+    if not screened and any("optimizer" in found["kernels"] for found in results):
         notes.append("A variant with no network can have no pilot, so none is ranked by one.")
-    if len({found["points"] for found in briefs}) > 1:
+    if len({found["points"] for found in results}) > 1:
         notes.append("The variants state different training points, which counts in the ranking.")
-    if not piloted and len({tuple(found["weights"].items()) for found in briefs}) > 1:
+    if not screened and len({tuple(found["weights"].items()) for found in results}) > 1:
         notes.append("The variants' weights differ, so all are judged under their geometric mean.")
-    if listed := sorted({name for found in briefs for name in found["listed_points"]}):
+    if listed := sorted({name for found in results for name in found["listed_points"]}):
         notes.append(f"No points are held out for {', '.join(listed)}, whose points are given.")
-    if not piloted and any(found["start"] != "zero" for found in briefs):
+    if not screened and any(found["start"] != "zero" for found in results):
         notes.append(
             "Where the problem is nonlinear, or zero solves it, the prediction starts from the "
             "initial network, so its size counts too."
@@ -176,10 +189,12 @@ def _notes(briefs: list[Facts], piloted: bool) -> list[str]:
     return notes
 
 
-def _stuck(ranked: list[dict[str, Any]]) -> list[str]:
-    pilots = [v["kernels"]["optimizer"] for v in ranked if v["ranked_by"] == "optimizer"]
-    count = len([found for found in pilots if found["held_out_loss"] > _STUCK])
+def _plateau_notes(ranked: list[dict[str, Any]]) -> list[str]:
+    forecasts = [v["kernels"]["optimizer"] for v in ranked if v["ranked_by"] == "optimizer"]
+    count = sum(found["held_out_loss"] > _STUCK for found in forecasts)
+    if count < 2:
+        return []
     return [
         f"{count} of the variants are forecast to do hardly better than the zero function. Their "
         "order says little, since a pilot cannot tell which network will leave such a plateau."
-    ] * (count > 1)
+    ]

@@ -18,6 +18,7 @@ from pinntk.util.precision import computing
 from pinntk.util.progress import track
 
 _CONNECT_SECONDS = 15
+_KILLED = "It killed each worker that took it, perhaps for lack of memory."
 
 
 def batches(tasks: Sequence[Task], lanes: int, devices: int) -> list[tuple[Sequence[Task], int]]:
@@ -30,11 +31,11 @@ def batches(tasks: Sequence[Task], lanes: int, devices: int) -> list[tuple[Seque
 def here(
     runner: Runner, groups: list[list[Task]], is_missing: Callable[[Task], bool]
 ) -> Iterator[Iterator[Outcome]]:
-    """Each batch's outcomes. It leaves out what another sweep has stored in the meantime."""
+    """Runs the batches on this machine, without what another sweep has stored in the meantime."""
     planned = [
         batch
         for tasks in groups
-        for batch in batches(tasks, *(runner.room(tasks) if tasks[1:] else (1, 1)))
+        for batch in batches(tasks, *(runner.room(tasks) if len(tasks) > 1 else (1, 1)))
     ]
     firsts = {tasks[0].key for tasks in groups[1:]}
     for tasks, size in track(planned, "Batches of runs"):
@@ -45,7 +46,7 @@ def here(
 
 @contextlib.contextmanager
 def connected(scheduler: Any) -> Iterator[Any]:
-    """The client of an address or of a cluster. A client that is given stays open."""
+    """A Dask client for an address or a cluster. A client that is given stays open."""
     if scheduler is None:
         yield None
         return
@@ -75,7 +76,10 @@ def connected(scheduler: Any) -> Iterator[Any]:
 def on_cluster(
     client: Any, runner: Runner, groups: list[list[Task]]
 ) -> Iterator[Iterator[Outcome]]:
-    """Each batch's outcomes, as they arrive. Dask sends a lost worker's batches to another."""
+    """Runs the batches on Dask's workers, and yields the outcomes of each as they arrive.
+
+    Dask sends a lost worker's batch to another. One that kills them all is tried run by run.
+    """
     import distributed
 
     from pinntk.sweeps.cluster import Cluster
@@ -85,13 +89,11 @@ def on_cluster(
         try:
             yield from future.result()
         except distributed.KilledWorker:
-            if not tasks[1:]:
-                yield (
-                    tasks[0].key,
-                    "It killed each worker that took it, perhaps for lack of memory.",
-                )
-            for task in tasks if tasks[1:] else ():
-                cluster.send([task], _run, runner, least, [task], 1)
+            if len(tasks) == 1:
+                yield tasks[0].key, _KILLED
+            else:
+                for task in tasks:
+                    cluster.send([task], _run, runner, least, [task], 1)
         except InputError:
             raise
         except Exception as error:
@@ -123,6 +125,7 @@ def on_cluster(
 
 
 def _within(runner: Runner, share: Share | None) -> Runner:
+    """The runner, or one with a worker's `share` of memory if that is less than its budget."""
     with computing(memory=runner.work.memory):
         if share is None or share >= memory_budget():
             return runner
@@ -134,10 +137,11 @@ def _room(runner: Runner, least: Share | None, tasks: Sequence[Task]) -> tuple[i
 
 
 def _run(runner: Runner, least: Share | None, tasks: Sequence[Task], size: int) -> list[Outcome]:
-    """A worker that joined later may have less memory than the batch was cut for."""
+    """Does a batch on a worker, in parts if it joined later and has less memory than planned."""
     from pinntk.sweeps.cluster import own_share
 
-    share, planned = own_share(runner.work.diagnose), _within(runner, least)
+    share = own_share(runner.work.diagnose)
+    planned = _within(runner, least)
     runner = _within(planned, share)
     parts = [(tasks, size)] if runner is planned else batches(tasks, *runner.room(tasks))
     forget_compiled_code(share)

@@ -26,18 +26,19 @@ _FIGURES = (
 _DIAGNOSIS = ("estimated_error", "success", "verdict", "findings")
 
 
-def brief(record: Record) -> dict[str, Any]:
-    """One run's cells. A run that stopped early has no final figures."""
-    spectrum, row = next(filter(None, record.spectra.values()), None), dict[str, Any]()
+def figures_of(record: Record) -> dict[str, Any]:
+    """The cells of one run's row. A run that stopped early has no final figures."""
+    row: dict[str, Any] = {}
+    spectrum = next(filter(None, record.spectra.values()), None)
     if spectrum:
         row = {"largest_rate": spectrum.rates[0], "kernel_rank": spectrum.rank}
     if record.diagnosis:
         row |= record.diagnosis.model_dump(include={"estimated_error", "success", "verdict"})
         row["findings"] = " ".join(finding.kind for finding in record.findings)
-    cause = None
-    if found := next((one for one in record.findings if one.kind == "not-finite"), None):
-        cause = f"{found.evidence} Remedy: {found.remedy}"
-    if not (training := record.training):
+    not_finite = [one for one in record.findings if one.kind == "not-finite"]
+    cause = f"{not_finite[0].evidence} Remedy: {not_finite[0].remedy}" if not_finite else None
+    training = record.training
+    if not training:
         causes = [*record.missing.values(), "There is no network to train."]
         failed = record.has_network or not spectrum
         return row | {"status": "failed" if failed else "finished", "cause": cause or causes[0]}
@@ -65,14 +66,19 @@ def brief(record: Record) -> dict[str, Any]:
 
 
 def tabulate(runs: Sequence[Facts], diagnose: bool) -> dict[str, Any]:
-    """`runs` have their `values`, `seed` and `run`, and a `brief` or else a `fault`."""
-    columns = ("status", "cause", *_FIGURES, *_DIAGNOSIS * diagnose)
+    """The table of a sweep, with its notes.
+
+    Each of `runs` has its `values`, `seed` and `run`, and its `figures` or else a `fault`.
+    """
+    columns = ["status", "cause", *_FIGURES]
+    if diagnose:
+        columns += _DIAGNOSIS
     table, notes = [], []
     for run in runs:
-        found = run["brief"] or {"status": "failed", "cause": run["fault"]}
+        found = run["figures"] or {"status": "failed", "cause": run["fault"]}
         row = {key: cell(value) for key, value in run["values"].items()} | {"seed": run["seed"]}
         table.append(row | {key: found.get(key) for key in columns} | {"run": run["run"]})
-    if any(run["brief"] and run["brief"].get("optimizer", "gd") != "gd" for run in runs):
+    if any(run["figures"] and run["figures"].get("optimizer", "gd") != "gd" for run in runs):
         notes.append(
             "The predicted figures describe gradient descent; `compare` forecasts other optimisers."
         )

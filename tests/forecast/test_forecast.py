@@ -9,8 +9,8 @@ from jax.flatten_util import ravel_pytree
 
 import pinntk
 from pinntk.diagnosis.assessment import assess
-from pinntk.forecast.preconditioned import kernel_of, rates_of
-from pinntk.jobs.forecasting import forecast
+from pinntk.forecast.preconditioned import optimizer_kernel, optimizer_modes
+from pinntk.jobs.predictions import forecast_summary
 from pinntk.kernels import jacobians
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
@@ -53,7 +53,7 @@ def trained(training):
 )
 def test_a_tenth_of_the_run_forecasts_the_size_of_the_last_residuals(training, factor):
     run, snapshot = trained(training)
-    found = forecast(assess(snapshot.earlier(run.pilot), forecast=True))
+    found = forecast_summary(assess(snapshot.at_pilot, forecast=True))
     real, (low, high) = run.history[-1], np.array(found["loss_range"])[:, -1]
     assert found["steps"][-1] == len(run.history) - 1 >= 10 * found["from_step"] - 9
     assert found["loss"][0] == pytest.approx(run.history[found["from_step"]])
@@ -71,7 +71,7 @@ def test_a_tenth_of_the_run_forecasts_the_size_of_the_last_residuals(training, f
 )
 def test_a_stage_whose_p_is_yet_to_be_built_ends_within_the_range(training):
     run, snapshot = trained(training)
-    found, real = forecast(assess(snapshot.earlier(run.pilot), forecast=True)), run.history[-1]
+    found, real = forecast_summary(assess(snapshot.at_pilot, forecast=True)), run.history[-1]
     assert found["loss_range"][0][-1] < real < found["loss_range"][1][-1]
     assert found["error_range"][0] < snapshot.accuracy.error < found["error_range"][1]
     assert abs(np.log(found["loss"][-1] / real)) < np.log(found["loss"][0] / real) / 2
@@ -91,8 +91,8 @@ def test_the_optimisers_kernel_is_j_p_j(name, monkeypatch):
     else:
         curvature = 2 * j.T @ (s[:, None] * j)
         p = np.linalg.inv(curvature + memory * np.trace(curvature) * np.eye(48))
-    modes = rates_of(snapshot.pilot, optimizer, 1e-3, memory)
-    matrix = kernel_of(snapshot.pilot, optimizer, 1e-3, modes)
+    modes = optimizer_modes(snapshot.linearisation, optimizer, 1e-3, memory)
+    matrix = optimizer_kernel(snapshot.linearisation, optimizer, 1e-3, modes)
     expected = j @ p @ j.T
     np.testing.assert_allclose(matrix, expected, atol=1e-9 * np.abs(expected).max())
     rates = np.linalg.eigvalsh(2 * np.sqrt(np.outer(s, s)) * expected)[::-1]

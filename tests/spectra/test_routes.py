@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.jobs.analyse import after_training, before_training
+from pinntk.jobs.record import before_training, with_training
 from pinntk.linalg.lanczos import Krylov
 from pinntk.linalg.low_rank import Pivoting, approximate
 from pinntk.spectra import routes
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import train
+from pinntk.study.snapshot import Snapshot
 from pinntk.util.precision import computing
 
 # The blocks differ by orders of magnitude, in their entries and in their weights.
@@ -69,7 +70,7 @@ def analysed(memory, run=None, model=None):
     with computing(memory=memory):
         experiment = Experiment(pinntk.load_study(STUDY), own_model=model)
         run = run or train(experiment, [0, 10, 2000])
-        record = after_training(experiment, before_training(experiment), run)
+        record = with_training(before_training(experiment), Snapshot.after(experiment, run))
         return pinntk.Result(record.to_json(), record.arrays), run
 
 
@@ -165,7 +166,7 @@ def test_a_large_block_through_the_pivots_predicts_as_the_whole_one(monkeypatch)
 
     changes = {"terms.pde.points": 420, "network.width": 16, "network.activation": "erf"}
     experiment = Experiment(pinntk.load_study("poisson", changes))
-    gram, terms = experiment.initial_gram, experiment.problem.terms
+    gram, terms = experiment.kernels["finite"].gram, experiment.problem.terms
     modes = gram.dynamics(row_weights(terms))
     residuals = np.concatenate(experiment.start.objective.residuals(experiment.start.state))
     whole = gram.cross(experiment.outputs)

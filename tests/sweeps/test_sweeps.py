@@ -18,10 +18,11 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli.commands import app
-from pinntk.jobs.analyse import after_training, before_training
+from pinntk.jobs.record import before_training, with_training
 from pinntk.results.values import split_options
 from pinntk.study import runs as running
 from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
 from pinntk.sweeps import batches, grid
 from pinntk.sweeps.compare import decay
 from pinntk.sweeps.scheduler import batches as cut
@@ -79,7 +80,7 @@ def run(*arguments):
 def alone(study, seed, overrides=None):
     experiment = Experiment(pinntk.load_study(study, overrides), seed)
     trained = running.train(experiment, [0, 1, experiment.study.training.steps])
-    record = after_training(experiment, before_training(experiment), trained)
+    record = with_training(before_training(experiment), Snapshot.after(experiment, trained))
     return pinntk.Result(record.to_json(), record.arrays)
 
 

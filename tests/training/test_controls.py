@@ -155,6 +155,6 @@ OWN_POINTS = {"terms.pde.points": [[0.5, 0.1], [0.2, 0.3]]}
     ],
 )
 def test_what_makes_no_sense_is_refused_before_any_kernel(study, changes, message, monkeypatch):
-    monkeypatch.setattr("pinntk.jobs.analyse.examine", None)
+    monkeypatch.setattr("pinntk.study.experiment.Experiment.gram", None)
     with pytest.raises(pinntk.InputError, match=message):
         pinntk.analyse(study, overrides=changes)

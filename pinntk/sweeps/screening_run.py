@@ -1,0 +1,85 @@
+"""One run of `compare` under the study's own optimiser: a short run, and the forecast from it."""
+
+from typing import Any
+
+import numpy as np
+
+from pinntk.forecast.flow import curve_steps
+from pinntk.forecast.forecaster import Forecaster, UnknownKernelError
+from pinntk.forecast.linearisation import Linearisation
+from pinntk.forecast.preconditioned import optimizer_modes
+from pinntk.operators.functionals import concatenate
+from pinntk.results.record import Json
+from pinntk.study.experiment import Experiment
+from pinntk.study.schema import Study
+from pinntk.study.snapshot import Snapshot
+from pinntk.sweeps.compare import rate_figures
+from pinntk.sweeps.held_out import HeldOutRows
+from pinntk.training.run import Run, Status
+
+
+def needs_screening(study: Study) -> bool:
+    """Whether a closed form from the start would describe another training than the study's."""
+    settings = study.training
+    methods = settings.then or settings.causal or settings.pseudo_time or settings.adaptive
+    plain = settings.method.is_descent and settings.windows == 1 and not methods
+    return Experiment(study).has_network and not plain
+
+
+def screening_steps(experiment: Experiment) -> int:
+    """The length of a screening run: three tenths of the steps.
+
+    After one tenth, too many networks are still on a plateau to be ranked.
+    """
+    settings = experiment.study.training
+    return max(experiment.plan.pilot_steps, 3 * settings.total // settings.windows // 10)
+
+
+def screened(closed_forms: Json, experiment: Experiment, held_out: HeldOutRows, run: Run) -> Json:
+    """The `closed_forms` with the "optimizer" among their kernels, or else with an objection."""
+    if run.outcome != "finished":
+        objection = f"Its pilot {run.outcome} at step {len(run.history):,}."
+    elif experiment.study.training.windows > 1:
+        objection = "A pilot cannot forecast time windows; a sweep trains them."
+    else:
+        try:
+            own = _figures(experiment, held_out, run)
+            return closed_forms | {"kernels": closed_forms["kernels"] | {"optimizer": own}}
+        except UnknownKernelError as error:
+            objection = f"There is no forecast: {error}. A sweep trains with it."
+    # The closed forms describe another training, so their figures would mislead.
+    return closed_forms | {"kernels": {}, "objection": closed_forms["objection"] or objection}
+
+
+def _figures(experiment: Experiment, held_out: HeldOutRows, run: Run) -> dict[str, Any]:
+    """The figures of the optimiser's own kernel, from the end of a screening run."""
+    now = Snapshot.after(experiment, run)
+    stage, count = now.latest.stage, len(held_out.rows)
+    outputs = held_out.rows
+    if not experiment.problem.linear:
+        outputs = held_out.rows_about(now.network.model, now.network.state[1])
+    if held_out.exact is None:  # so the error is estimated, from the moves of the solution
+        outputs = concatenate([outputs, now.outputs.with_unknowns(outputs.sensitivities.shape[1])])
+    network = Linearisation.at(run.last, outputs)
+    stages = [stage._replace(steps=0)] if run.status == Status.stalled else run.stages
+    remaining = Forecaster(network, stages, stages, stage, run.history).remaining
+    start = held_out.residuals(now.network)
+
+    def error_after(move: np.ndarray) -> float:
+        known = held_out.error(start + move[:count])
+        return now.accuracy.error_after(move[count:]) if known is None else known
+
+    steps = curve_steps(screening_steps(experiment), experiment.study.training.total)
+    squares = held_out.mean_squares(start + remaining.moves[:, :count])
+    curves = {name: np.interp(steps, remaining.steps, curve) for name, curve in squares.items()}
+    if run.last.optimizer_state is None:
+        modes = network.modes
+    else:
+        size = float(stage.optimizer.step_sizes(np.array(max(now.latest.taken - 1, 0))))
+        modes = optimizer_modes(network, stage.optimizer, size, run.last.optimizer_state)
+    return rate_figures(modes, network.residuals) | {
+        "steps": steps,
+        "held_out": curves,
+        "held_out_from_network": {name: curve[-1:] for name, curve in curves.items()},
+        "error": remaining.errors(error_after)[0],
+    }
