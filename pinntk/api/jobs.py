@@ -1,33 +1,21 @@
-"""The jobs, from Python. Each takes a study file, an example's name, a dict or a `Study`.
-
-They share these options:
-
-- `overrides`: dotted keys to values, as in `{"network.width": 512}`.
-- `target`: the relative error that counts as success, in place of the study's.
-- `seed`: moves the network's weights only.
-- `precision`: "float64" (the default, whatever JAX is set to) or "float32" (the default on TPU).
-- `engine`: "auto", "taylor" or "neural-tangents".
-- `model`: your own network in place of `[network]`; see `as_model`. It may also be a function that
-  builds one, which is passed `seed` if it has that parameter.
-- `stax`: a `stax` model or `kernel_fn` that gives the infinite-width kernel.
-- `memory`: the budget for the job's own arrays, such as "4GB". Python and JAX take more.
+"""The jobs, as Python functions. `pinntk.api.options` describes the options that they share.
 
 A job that is given `out` writes its result in that folder. Another result that is there is moved to
 a subfolder, `earlier-1` or the next such.
 """
 
-import contextlib
 import dataclasses
 import functools
 import logging
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from pinntk.api.options import Keywords, Options
 from pinntk.api.result import Result
 from pinntk.errors import InputError
 from pinntk.interop.observer import Observer
@@ -41,7 +29,7 @@ from pinntk.jobs.posterior import Posterior
 from pinntk.jobs.solve import solve_study
 from pinntk.jobs.spectrum import run_spectrum
 from pinntk.networks.adapters import libraries
-from pinntk.networks.model import FLOAT32_NOTE, made, precision_for
+from pinntk.networks.model import FLOAT32_NOTE
 from pinntk.results import names
 from pinntk.results.folder import RunFolder
 from pinntk.results.record import Record
@@ -50,6 +38,7 @@ from pinntk.study import digest
 from pinntk.study.experiment import Experiment
 from pinntk.study.inputs import input_files
 from pinntk.study.load import Source, load_study
+from pinntk.study.schema import Study
 from pinntk.sweeps import grid
 from pinntk.sweeps.job import Sweep
 from pinntk.sweeps.scheduler import connected
@@ -60,104 +49,70 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 _UNJUDGED = "a sweep without --diagnose"
+_CURE_TARGET = 0.01
 
 
-class Options(TypedDict, total=False):
-    overrides: Mapping[str, Any] | None
-    target: float | None
-    seed: int
-    precision: str | None
-    engine: str
-    model: Any
-    stax: Any
-    memory: int | str | None
+Folder = str | os.PathLike[str] | None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Solution(Result):
-    """`posterior` gives the mean, variance and samples of the fields or of any linear operator."""
+    """The result of `solve`.
+
+    Its `posterior` gives the mean, variance and samples of the fields, or of any linear operator.
+
+    Example:
+        >>> import pinntk
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> solution = pinntk.solve(study | {"kernel": {"name": "squared_exponential"}})
+        >>> round(float(solution.posterior.mean([0.5])[0]), 2)
+        0.5
+    """
 
     posterior: Posterior
-
-
-def _with_target(overrides: Mapping[str, Any] | None, target: float | None) -> dict[str, Any]:
-    stated = dict(overrides or {})
-    if target is None:
-        return stated
-    if stated.get("target", target) != target:
-        _log.warning("The target in `overrides` has no effect, since `target` is given too.")
-    return stated | {"target": target}
-
-
-def _stated(options: Options) -> dict[str, Any]:
-    return _with_target(options.get("overrides"), options.get("target"))
-
-
-def _folder_for(
-    experiment: Experiment,
-    source: Source,
-    out: str | os.PathLike[str] | None,
-    needed: Sequence[str] = names.RUN_FILES,
-) -> RunFolder:
-    """A job's folder, checked before any computing."""
-    experiment.checked()  # first, so that a study at fault leaves no empty folder behind
-    folder = RunFolder(out, input_files(source, experiment.study))
-    folder.prepare(needed)
-    return folder
-
-
-@contextlib.contextmanager
-def _prepared(
-    study: Source,
-    *,
-    overrides: Mapping[str, Any] | None = None,
-    target: float | None = None,
-    seed: int = 0,
-    precision: str | None = None,
-    engine: str = "auto",
-    model: Any = None,
-    stax: Any = None,
-    memory: int | str | None = None,
-) -> Iterator[Experiment]:
-    with computing(precision, memory):
-        loaded, own = load_study(study, _with_target(overrides, target)), made(model, seed)
-    arguments.warn_of_idle_overrides(overrides or {}, own)
-    arguments.warn_of_idle_seed(seed, model)
-    found = None if precision else precision_for(own, len(loaded.domain), len(loaded.fields))
-    with computing(precision or found, memory):
-        own = made(model, seed) if found else own  # a function may read the precision in force
-        notes = (FLOAT32_NOTE,) if found else ()
-        yield Experiment(loaded, seed, engine, own, stax, given_model=model, notes=notes)
 
 
 def analyse(
     study: Source,
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: Folder = None,
     train: bool = True,
     try_remedies: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[Keywords],
 ) -> Result:
-    """Both kernels, their spectra, predicted beside real training, and findings.
+    """Trains a PINN, and says how wrong it is and why, beside what its kernels predict.
 
-    The result is saved in `out` if given, and so are checkpoints, from which the same call goes on
-    after an interruption. Without `train` the diagnosis comes from a short pilot run.
-    `try_remedies` trains each remedy beside the original.
+    Args:
+        study: a study file, the name of an example, a dict or a `Study`.
+        out: the folder for the result and for checkpoints, from which the same call goes on after
+            an interruption.
+        train: if false, only a tenth of the steps are run, and the rest is forecast.
+        try_remedies: whether to train each remedy beside the original.
+        options: the options that all jobs share, such as `overrides`, `seed` and `model`.
+
+    Example:
+        >>> import pinntk
+        >>> study = {
+        ...     "domain": {"x": [0, 1]},
+        ...     "terms": {"fit": {"equation": "u = 1 + x", "points": 8}},
+        ...     "network": {"depth": 1, "width": 8, "activation": "erf"},
+        ...     "training": {"optimizer": "gauss-newton", "steps": 20, "checkpoints": 2},
+        ... }
+        >>> pinntk.analyse(study)["diagnosis"]["verdict"]
+        'success'
     """
-    with _prepared(study, **options) as experiment:
+    with Options(**options).experiment(study) as experiment:
         arguments.require_networks_used(experiment, base=True, finite=True)
         folder = _folder_for(experiment, study, out)
         key = "" if out is None else digest.of_analysis(experiment, train)
         if checkpoints := folder.checkpoints(key):
             experiment = experiment.replace(checkpoints=checkpoints)
-        record = run_analysis(
-            experiment,
-            train,
-            try_remedies,
-            lambda so_far: folder.write(Result.of(so_far), final=False),
-        )
-        own = None if experiment.own_model is None else experiment.model
-    result = Result.of(record)._with_code(own, experiment.study.ansatz)
+
+        def keep(so_far: Record) -> None:
+            folder.write(Result.of(so_far), final=False)
+
+        record = run_analysis(experiment, train, try_remedies, keep)
+        result = _result(record, experiment)
     result._keep(folder)
     if record.diagnosis:  # or else another try at the diagnosis need not train again
         folder.drop_checkpoints(key)
@@ -171,7 +126,7 @@ def diagnose(
     points: Mapping[str, Any] | None = None,
     unknowns: Mapping[str, float] | None = None,
     optimizer_state: Any = None,
-    out: str | os.PathLike[str] | None = None,
+    out: Folder = None,
     target: float | None = None,
     overrides: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -179,34 +134,46 @@ def diagnose(
     engine: str = "auto",
     memory: int | str | None = None,
 ) -> Result:
-    """The verdict, findings and spectra of `model` as it stands. Nothing of yours is changed.
+    """Says how wrong a model that you have trained is, and why. Nothing of yours is changed.
 
-    `study` may also be `Residuals`, or a compiled DeepXDE model, which needs no other argument.
-    `points` are your collocation points, by term, and `unknowns` the trained values of the study's
-    unknowns, which a study file must be given unless pinntk trained the model. With your Optax
-    `optimizer_state`, the rest of the study's `training.steps` is forecast.
+    Args:
+        study: a study that states the loss, or `Residuals`, or a compiled DeepXDE model. The last
+            needs no other argument.
+        model: the trained model, in any form that `as_model` takes.
+        points: your collocation points, by term.
+        unknowns: the trained values of the study's unknowns. A study file must be given them,
+            unless pinntk trained the model.
+        optimizer_state: your Optax state, with which the rest of `training.steps` is forecast.
+        out: the folder for the result.
+
+    The other arguments are the options that all jobs share.
+
+    Example:
+        >>> import pinntk
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> line = (lambda slope, x: slope * x), 0.5
+        >>> round(pinntk.diagnose(study, line)["diagnosis"]["estimated_error"], 3)
+        0.5
     """
-    if (foreign := "deepxde" in libraries(study)) != (model is None):
-        lack = "a DeepXDE model brings its own" if foreign else "give the model to diagnose"
+    options = Options(overrides, target, seed, precision, engine, model, None, memory)
+    from_deepxde = "deepxde" in libraries(study)
+    if from_deepxde != (model is None):
+        lack = "a DeepXDE model brings its own" if from_deepxde else "give the model to diagnose"
         raise InputError(f"model: {lack}")
-    if foreign:
+    stated: Study | Residuals | None = None
+    if from_deepxde:
         brought = {"points": points, "unknowns": unknowns, "optimizer_state": optimizer_state}
         arguments.refuse("a DeepXDE model brings its own", **brought)
     elif isinstance(study, Residuals):
         arguments.refuse("Residuals have no unknowns; state them in a study", unknowns=unknowns)
-    stated = study if foreign or isinstance(study, Residuals) else load_study(study, overrides)
-    with computing(precision, memory):
-        own = made(model, seed)
-    arguments.warn_of_idle_overrides(overrides or {}, study if foreign else own)
-    arguments.warn_of_idle_seed(seed, study if foreign else model)
-    arguments.warn_of_idle_engine(engine)
-    found = (
-        None if precision or foreign else precision_for(own, len(stated.domain), len(stated.fields))
-    )
-    with computing(precision or found, memory):
-        own = made(model, seed) if found else own  # a function may read the precision in force
-        notes: tuple[str, ...] = (FLOAT32_NOTE,) if found else ()
-        if foreign:
+        stated = study
+    else:
+        stated = load_study(study, overrides)
+    with options.model_in_its_precision(stated) as (own, notes):
+        arguments.warn_of_idle_overrides(overrides or {}, study if from_deepxde else own)
+        arguments.warn_of_idle_seed(seed, study if from_deepxde else model)
+        arguments.warn_of_idle_engine(engine)
+        if stated is None:
             from pinntk.interop.deepxde.reader import Reading
 
             subject = Reading(study).subject()
@@ -219,31 +186,45 @@ def diagnose(
                 unknowns = arguments.found_unknowns(stated, own, unknowns, overrides or {})
                 notes += arguments.notes_on_stated_unknowns(stated, unknowns)
             subject = Subject(stated, own, 0, points, unknowns=unknowns, notes=notes)
-        subject = subject if optimizer_state is None else with_state(subject, optimizer_state)
-        changed = load_study(subject.study, _with_target(overrides, target))
-        subject = dataclasses.replace(subject, study=changed)
-        snapshot = Observer(seed, engine).observe(subject)[0]
+        if optimizer_state is not None:
+            subject = with_state(subject, optimizer_state)
+        subject = dataclasses.replace(subject, study=load_study(subject.study, options.changes))
+        snapshot, _ = Observer(seed, engine).observe(subject)
         folder = _folder_for(snapshot.experiment, study, out)
-        ahead = optimizer_state is not None or changed.training.steps > max(subject.step, 1) > 1
-        record = run_diagnosis(snapshot, subject, ahead)
-    result = Result.of(record)._with_code(snapshot.experiment.model, changed.ansatz)
+        under_way = 1 < subject.step < subject.study.training.steps
+        record = run_diagnosis(snapshot, subject, ahead=under_way or optimizer_state is not None)
+        result = _result(record, snapshot.experiment)
     result._keep(folder)
     return result
 
 
 def cure(
-    study: Source,
-    *,
-    minutes: float = 10.0,
-    out: str | os.PathLike[str] | None = None,
-    **options: Unpack[Options],
+    study: Source, *, minutes: float = 10.0, out: Folder = None, **options: Unpack[Keywords]
 ) -> Result:
-    """Searches for a set-up that reaches `target`, and gives the result of the best run.
+    """Searches for a set-up that reaches the target, and gives the result of its best run.
 
-    The target is by default the study's own, or 0.01 if it states none. The search may change the
-    network, the weights, the points and the training, but never the problem, and never reads the
-    exact solution. `result["cure"]` has `reached`, the `overrides` and the `trials`. `out` gets
-    `cured.toml` and the best result so far, and the same call goes on after an interruption.
+    The search may change the network, the weights, the points and the training, but never the
+    problem, and it never reads the exact solution. `result["cure"]` has `reached`, the `overrides`
+    of the best run, and the `trials`.
+
+    Args:
+        study: a study file, the name of an example, a dict or a `Study`.
+        minutes: the time for all of it.
+        out: the folder for `cured.toml` and the best result so far. The same call goes on after an
+            interruption.
+        options: the options that all jobs share. The `target` is by default the study's own, or
+            0.01 if it states none.
+
+    Example:
+        >>> import pinntk
+        >>> study = {
+        ...     "domain": {"x": [0, 1]},
+        ...     "terms": {"fit": {"equation": "u = 1 + x", "points": 8}},
+        ...     "network": {"depth": 1, "width": 8, "activation": "erf"},
+        ...     "training": {"optimizer": "gauss-newton", "steps": 20, "checkpoints": 2},
+        ... }
+        >>> pinntk.cure(study, minutes=2)["cure"]["reached"]
+        True
     """
     from pinntk.cures.cured_study import NO_FILE, CuredStudy
     from pinntk.cures.job import run_cure
@@ -252,11 +233,10 @@ def cure(
     began = time.monotonic()
     if not 0 < minutes < float("inf"):
         raise InputError(f"minutes: expected a positive number, not {minutes!r}")
-    stated = _with_target(options.pop("overrides", None), options.pop("target", None))
-    loaded = load_study(study, stated)
-    stated |= {} if "target" in loaded.model_fields_set else {"target": 0.01}
-    options["target"] = stated.get("target")
-    cured = None if out is None else CuredStudy(Draft(study), stated, Path(out))
+    given = Options(**options)
+    if "target" not in load_study(study, given.changes).model_fields_set:
+        given = dataclasses.replace(given, target=_CURE_TARGET)
+    cured = None if out is None else CuredStudy(Draft(study), given.changes, Path(out))
 
     def keep(record: Record, changes: Mapping[str, Any], final: bool) -> Record:
         if cured is None:
@@ -271,33 +251,59 @@ def cure(
         folder.write(result, final=final, extra=lambda: texts)
         return record
 
-    with _prepared(loaded, **options) as experiment:
-        arguments.warn_of_idle_overrides(stated, experiment.own_model)
+    with given.experiment(study) as experiment:
         arguments.require_networks_used(experiment, base=True, finite=True)
         folder = _folder_for(experiment, study, out, [*names.RUN_FILES, names.CURED])
-        record = run_cure(experiment, 60 * minutes, began, folder, keep)
-        own = None if experiment.own_model is None else experiment.model
-    return Result.of(record)._with_code(own, experiment.study.ansatz)
+        return _result(run_cure(experiment, 60 * minutes, began, folder, keep), experiment)
 
 
-def solve(
-    study: Source, *, out: str | os.PathLike[str] | None = None, **options: Unpack[Options]
-) -> Solution:
-    """The Gaussian process of `[kernel]`, or else of the NTK, conditioned on every term."""
-    arguments.warn_of_idle_target(_stated(options), "`solve`")
-    with _prepared(study, **options) as experiment:
+def solve(study: Source, *, out: Folder = None, **options: Unpack[Keywords]) -> Solution:
+    """Solves a linear problem with a Gaussian process, and gives the solution's uncertainty too.
+
+    The process has the kernel of the study's `[kernel]` table, or else the network's NTK.
+
+    Args:
+        study: a study file, the name of an example, a dict or a `Study`.
+        out: the folder for the result.
+        options: the options that all jobs share, such as `overrides`, `seed` and `model`.
+
+    Example:
+        >>> import pinntk
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> pinntk.solve(study | {"kernel": {"name": "squared_exponential"}})["job"]
+        'solve'
+    """
+    given = Options(**options)
+    arguments.warn_of_idle_target(given.changes, "`solve`")
+    with given.experiment(study) as experiment:
         arguments.require_networks_used(experiment, base=True, finite=False)
         folder = _folder_for(experiment, study, out)
-        found, posterior = solve_study(experiment)
-    solution = Solution.of(found, posterior)
+        record, posterior = solve_study(experiment)
+    solution = Solution.of(record, posterior)
     solution._keep(folder)
     return solution
 
 
-def kernel_matrix(study: Source, *, finite: bool = False, **options: Unpack[Options]) -> np.ndarray:
-    """The unweighted K of the infinite-width NTK, the `[kernel]` table or the `finite` network."""
-    arguments.warn_of_idle_target(_stated(options), "`kernel_matrix`")
-    with _prepared(study, **options) as experiment:
+def kernel_matrix(
+    study: Source, *, finite: bool = False, **options: Unpack[Keywords]
+) -> np.ndarray:
+    """The kernel matrix K between all rows of a study's terms, without their weights.
+
+    Args:
+        study: a study file, the name of an example, a dict or a `Study`.
+        finite: whether to use the finite network's kernel, and not the infinite-width NTK or the
+            study's `[kernel]` table.
+        options: the options that all jobs share, such as `overrides`, `seed` and `model`.
+
+    Example:
+        >>> import pinntk
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> pinntk.kernel_matrix(study, overrides={"network.activation": "erf"}).shape
+        (4, 4)
+    """
+    given = Options(**options)
+    arguments.warn_of_idle_target(given.changes, "`kernel_matrix`")
+    with given.experiment(study) as experiment:
         arguments.require_networks_used(experiment, base=not finite, finite=finite)
         return experiment.matrix(experiment.finite_kernel if finite else experiment.base_kernel())
 
@@ -308,17 +314,29 @@ def spectrum(
     finite: bool = False,
     tolerance: float | None = None,
     prove: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[Keywords],
 ) -> Result:
-    """Validity and the eigenvalues of K, down to `tolerance` · λmax.
+    """The eigenvalues of a study's kernel matrix, and whether that kernel is valid.
 
-    `finite` adds the finite network's. `prove` certifies a squared exponential rigorously.
+    Args:
+        study: a study file, the name of an example, a dict or a `Study`.
+        finite: whether to add the spectrum of the finite network's kernel.
+        tolerance: the share of the largest eigenvalue down to which they are listed.
+        prove: whether to certify a squared exponential kernel in ball arithmetic.
+        options: the options that all jobs share, such as `overrides`, `seed` and `model`.
+
+    Example:
+        >>> import pinntk
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> result = pinntk.spectrum(study, overrides={"network.activation": "erf"})
+        >>> result["spectra"]["infinite"]["rank"]
+        4
     """
-    arguments.warn_of_idle_target(_stated(options), "`spectrum`")
-    with _prepared(study, **options) as experiment:
+    given = Options(**options)
+    arguments.warn_of_idle_target(given.changes, "`spectrum`")
+    with given.experiment(study) as experiment:
         arguments.require_networks_used(experiment, base=True, finite=finite)
-        found = run_spectrum(experiment, finite, tolerance, prove)
-    return Result.of(found)
+        return Result.of(run_spectrum(experiment, finite, tolerance, prove))
 
 
 def compare(
@@ -327,20 +345,33 @@ def compare(
     *,
     models: Mapping[str, Any] | Sequence[Any] | None = None,
     seeds: int | Iterable[int] = 3,
-    out: str | os.PathLike[str] | None = None,
+    out: Folder = None,
     scheduler: Any = None,
-    **options: Unpack[Options],
+    **options: Unpack[Keywords],
 ) -> "Table":
-    """The variants' spectra and forecasts: a row for each, best first.
+    """Ranks the variants of a study by their spectra and forecasts, without training them in full.
 
-    Gradient descent is predicted in closed form, and any other training from a pilot of each run.
+    The variants are all combinations of the studies, the `models` and the values in `vary`. The
+    table has a row for each, with the best first. Gradient descent is predicted in closed form, and
+    any other training from a short run.
 
-    The variants are every combination of the studies, if there is a list of them, the `models`,
-    and the values in `vary`, as in `{"network.depth": [1, 2, 4]}`. `seeds` is a list, or how many
-    to take from `seed` on. `scheduler` is a Dask address, cluster or client. Runs that `out`
-    already holds are reused.
+    Args:
+        study: a study, or a list of them.
+        vary: the values to try for dotted keys, as in `{"network.depth": [1, 2, 4]}`.
+        models: your own models to try, as a list or by name.
+        seeds: a list of seeds, or how many to take from `seed` on.
+        out: the folder for the table and its runs. Runs that it already holds are reused.
+        scheduler: a Dask address, cluster or client on which to do the runs.
+        options: the options that all jobs share, such as `overrides`, `seed` and `model`.
+
+    Example:
+        >>> import pinntk
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> small = {"network.activation": "erf", "network.width": 8}
+        >>> len(pinntk.compare(study, {"network.depth": [1, 2]}, seeds=1, overrides=small))
+        2
     """
-    return _many("compare", study, vary, models, seeds, out, scheduler, False, **options)
+    return _many("compare", study, vary, models, seeds, out, scheduler, False, Options(**options))
 
 
 def sweep(
@@ -349,16 +380,35 @@ def sweep(
     *,
     models: Mapping[str, Any] | Sequence[Any] | None = None,
     seeds: int | Iterable[int] = 1,
-    out: str | os.PathLike[str] | None = None,
+    out: Folder = None,
     scheduler: Any = None,
     diagnose: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[Keywords],
 ) -> "Table":
-    """Every variant analysed and trained with every seed: a row for each run.
+    """Trains every variant of a study with every seed, and gives a table with a row for each run.
 
-    The arguments are those of `compare`. `diagnose` adds each run's findings, at some cost.
+    Args:
+        study: a study, or a list of them.
+        vary: the values to try for dotted keys, as in `{"network.depth": [1, 2, 4]}`.
+        models: your own models to try, as a list or by name.
+        seeds: a list of seeds, or how many to take from `seed` on.
+        out: the folder for the table and its runs. Runs that it already holds are reused.
+        scheduler: a Dask address, cluster or client on which to do the runs.
+        diagnose: whether to add each run's verdict and findings, which takes longer.
+        options: the options that all jobs share, such as `overrides`, `seed` and `model`.
+
+    Example:
+        >>> import pinntk
+        >>> study = {
+        ...     "domain": {"x": [0, 1]},
+        ...     "terms": {"fit": {"equation": "u = 1 + x", "points": 8}},
+        ...     "network": {"depth": 1, "width": 8, "activation": "erf"},
+        ...     "training": {"optimizer": "gauss-newton", "steps": 20, "checkpoints": 2},
+        ... }
+        >>> list(pinntk.sweep(study, {"training.steps": [10, 20]})["status"])
+        ['finished', 'finished']
     """
-    return _many("sweep", study, vary, models, seeds, out, scheduler, diagnose, **options)
+    return _many("sweep", study, vary, models, seeds, out, scheduler, diagnose, Options(**options))
 
 
 def _many(
@@ -367,23 +417,16 @@ def _many(
     vary: Mapping[str, Iterable[Any]] | None,
     models: Mapping[str, Any] | Sequence[Any] | None,
     seeds: int | Iterable[int],
-    out: str | os.PathLike[str] | None,
+    out: Folder,
     scheduler: Any,
     diagnose: bool,
-    *,
-    overrides: Mapping[str, Any] | None = None,
-    target: float | None = None,
-    seed: int = 0,
-    precision: str | None = None,
-    engine: str = "auto",
-    model: Any = None,
-    stax: Any = None,
-    memory: int | str | None = None,
+    options: Options,
 ) -> "Table":
+    """Runs `compare` or `sweep`, which share all but what is done for one run."""
     from pinntk.api.table import Table, keep_so_far
 
-    listed, named = grid.seed_list(seeds, seed), grid.named_models(models, model)
-    stated, vary = _with_target(overrides, target), vary or {}
+    listed, named = grid.seed_list(seeds, options.seed), grid.named_models(models, options.model)
+    stated, vary = options.changes, vary or {}
     if not diagnose:
         arguments.warn_of_idle_target(stated, "`compare`" if job == "compare" else _UNJUDGED)
     for key in stated.keys() & vary.keys():
@@ -391,10 +434,12 @@ def _many(
     if all(one is not None for one in named.values()):
         arguments.warn_of_idle_overrides(stated, named)
     place = None if out is None else Path(out).absolute()
-    with computing(precision, memory):
-        work = grid.Work(job, float_type().name, engine, diagnose, stax, memory, place)
+    with computing(options.precision, options.memory):
+        work = grid.Work(
+            job, float_type().name, options.engine, diagnose, options.stax, options.memory, place
+        )
         variants = grid.variants(study, vary, named, stated, listed, work)
-        if precision is None and grid.need_float32(variants):
+        if options.precision is None and grid.need_float32(variants):
             work = dataclasses.replace(work, precision="float32", notes=(FLOAT32_NOTE,))
             variants = grid.in_work(variants, work)
         if job == "compare" and grid.need_screening(variants):
@@ -408,3 +453,19 @@ def _many(
         table = Table.of(Sweep(variants, listed, work, store).run(client, publish), store)
     table._keep(folder)
     return table
+
+
+def _folder_for(
+    experiment: Experiment, source: Source, out: Folder, needed: Sequence[str] = names.RUN_FILES
+) -> RunFolder:
+    """A job's folder, checked before any computing."""
+    experiment.checked()  # first, so that a study at fault leaves no empty folder behind
+    folder = RunFolder(out, input_files(source, experiment.study))
+    folder.prepare(needed)
+    return folder
+
+
+def _result(record: Record, experiment: Experiment) -> Result:
+    """A record as a result, with the user's own code that its model needs."""
+    own_model = None if experiment.own_model is None else experiment.model
+    return Result.of(record, own_model=own_model, ansatz=experiment.study.ansatz)

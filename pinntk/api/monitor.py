@@ -46,7 +46,7 @@ class _Watcher:
         with computing(self._precision):
             record = run_diagnosis(snapshot, subject, ahead=True)
         record = record.changed(findings=[*first, *record.findings])
-        result = Result.of(record)._with_code(snapshot.experiment.model, subject.study.ansatz)
+        result = Result.of(record, own_model=snapshot.experiment.model, ansatz=subject.study.ansatz)
         if out is not None:
             result.save(out)
         return result
@@ -213,7 +213,7 @@ def _other_loss(
     )
     advice += " Pass your `points` too, since others give another loss." * (not same_points)
     numbers = {"yours": theirs, "study": ours, "by_term": loss}
-    kinds = dict.fromkeys(["kind", "cause", "picture"], "different-loss")
+    kinds = dict.fromkeys(["kind", "cause"], "different-loss")
     return [Finding(**kinds, evidence=words, remedy=advice, numbers=numbers, overrides={})]
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -57,9 +57,6 @@ class Result(files.Stored):
         It is NaN at points of the domain's box that lie outside the region, as in a hole.
         """
         return self._evaluator.predict(points, of)
-
-    def _with_code(self, model: Any, ansatz: Mapping[str, Any] | None) -> Self:
-        return dataclasses.replace(self, own_model=model, ansatz=ansatz)
 
     def __getstate__(self) -> dict[str, Any]:
         """The result's data for a pickle, without the user's code or anything compiled."""

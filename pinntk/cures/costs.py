@@ -12,6 +12,7 @@ _STEP = 1e-4  # seconds that any step takes
 
 
 def seconds(experiment: Experiment) -> float:
+    """The nominal cost of all of an experiment's steps, in seconds on two CPU cores."""
     settings = experiment.study.training
     return settings.windows * sum(
         t.steps * step_seconds(experiment, t) for t in settings.stages.values()
@@ -19,6 +20,7 @@ def seconds(experiment: Experiment) -> float:
 
 
 def step_seconds(experiment: Experiment, table: StageTable) -> float:
+    """The nominal cost of one step of a stage, counted from the operations that it takes."""
     sizes, parameters = experiment.plan.batches(table), experiment.model.size
     streams = {
         term.name: min(len(lower_set(term.pointwise.indices)), 2 + len(experiment.study.domain) * 2)
@@ -31,7 +33,7 @@ def step_seconds(experiment: Experiment, table: StageTable) -> float:
 
 
 def scaled(experiment: Experiment, factor: float, last_only: bool = False) -> Experiment:
-    """With `factor` times the steps."""
+    """The experiment with `factor` times the steps, in all stages or in the last only."""
     stages = list(experiment.study.training.stages.items())[-1 if last_only else 0 :]
     changes = {f"{place}.steps": math.ceil(factor * table.steps) for place, table in stages}
     changes |= {f"{place}.warmup": int(factor * t.warmup) for place, t in stages if t.warmup}
@@ -39,6 +41,6 @@ def scaled(experiment: Experiment, factor: float, last_only: bool = False) -> Ex
 
 
 def within(experiment: Experiment, allowed: float) -> Experiment:
-    """With its steps halved until they cost no more seconds than those."""
+    """The experiment with its steps halved until they cost at most the `allowed` seconds."""
     over = seconds(experiment) / allowed
     return scaled(experiment, 0.5 ** math.ceil(math.log2(over))) if over > 1 else experiment

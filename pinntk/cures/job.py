@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from pinntk.cures import overrides as changes
+from pinntk.cures.overrides import between
+from pinntk.cures.runner import TrialRunner
 from pinntk.cures.search import Search, Trial
-from pinntk.cures.trial import Bench
 from pinntk.errors import InputError, cause_of
 from pinntk.jobs import analyse
 from pinntk.jobs.record import (
@@ -41,10 +41,12 @@ _REPORT, _SPECTRA = 10.0, 15.0  # seconds
 def run_cure(
     experiment: Experiment, seconds: float, began: float, folder: RunFolder, keep: Keep
 ) -> Record:
-    """The time runs from `began`, on the monotonic clock. `folder` keeps the checkpoints."""
-    experiment.problem.exact(
-        experiment.test_points
-    )  # so that a fault in it shows before the search
+    """Searches for so many `seconds` from `began`, on the monotonic clock, and gives the best run.
+
+    `folder` keeps the checkpoints, and `keep` is given each new best result.
+    """
+    # A fault in the exact solution should show now, and not after the search.
+    experiment.problem.exact(experiment.test_points)
     if not experiment.has_network:
         raise InputError("network: the study has a kernel but no [network], so nothing to cure")
     analyse.warn_of_steps(experiment)
@@ -52,38 +54,40 @@ def run_cure(
     key = "cure-" + digest.digest([digest.of_training(blind), blind.study.target, seconds])[0]
     with tempfile.TemporaryDirectory() as scratch:
         checkpoints = folder.checkpoints(key) or Path(scratch)
-        bench = Bench(blind.replace(checkpoints=checkpoints), began, seconds / 10)
-        record = _searched(experiment, bench, seconds, keep)
+        runner = TrialRunner(blind.replace(checkpoints=checkpoints), began, seconds / 10)
+        record = _searched(experiment, runner, seconds, keep)
     folder.drop_checkpoints(key)
     return record
 
 
-def _searched(experiment: Experiment, bench: Bench, seconds: float, keep: Keep) -> Record:
-    end = bench.began + seconds - bench.spent
+def _searched(experiment: Experiment, runner: TrialRunner, seconds: float, keep: Keep) -> Record:
+    end = runner.began + seconds - runner.spent
 
     def keep_best() -> None:
         if search.best and search.best.outcome["status"] == "finished":
             # A search that goes on replays its trials, and must not be stopped short of its best.
             with until(math.inf):
-                record = _told(search, experiment, _brief(search)).adding(notes=[UNFINISHED_CURE])
+                record = _with_search(search, experiment, _best_network(search)).adding(
+                    notes=[UNFINISHED_CURE]
+                )
             keep(record, _overrides(search, search.best), False)
 
-    search = Search(bench, seconds, keep_best)
+    search = Search(runner, seconds, keep_best)
     try:
         with contextlib.suppress(OutOfTime), until(end - search.reserve * 0.8):
             search.run()
     finally:
-        bench.save()
+        runner.save()
     if not search.best:
         raise InputError(f"minutes: {seconds / 60:g} were too few for a first trial; give more")
     if cause := search.best.outcome.get("cause"):
         raise InputError(f"no trial could be trained, and the study as it is fails with: {cause}")
-    record = _told(search, experiment, _whole(search, end - _REPORT))
+    record = _with_search(search, experiment, _best_analysed(search, end - _REPORT))
     return keep(record, _overrides(search, search.best), True)
 
 
 def _without_exact(experiment: Experiment) -> Experiment:
-    """Formulas that make the problem's own data from `exact(...)` keep what they need."""
+    """The experiment without its exact solution, unless its own data are made from that."""
     try:
         return experiment.replace({"exact": {}}).checked()
     except InputError:
@@ -91,23 +95,23 @@ def _without_exact(experiment: Experiment) -> Experiment:
 
 
 def _overrides(search: Search, trial: Trial) -> dict[str, Any]:
-    return changes.between(search.bench.original.study, trial.experiment.study)
+    return between(search.runner.original.study, trial.experiment.study)
 
 
-def _brief(search: Search) -> Record:
-    """The trained model and its error, which cost next to nothing."""
+def _best_network(search: Search) -> Record:
+    """The record of the best trial's model and its error, which cost next to nothing."""
     assert search.best
-    return of_network(search.bench.assessed(search.best.experiment)[1].snapshot)
+    return of_network(search.runner.assessed(search.best.experiment)[1].snapshot)
 
 
-def _whole(search: Search, end: float) -> Record:
-    """What `analyse` gives, as far as the time allows."""
+def _best_analysed(search: Search, end: float) -> Record:
+    """The record that `analyse` would give of the best trial, as far as the time allows."""
     assert search.best
-    _, assessment = search.bench.assessed(search.best.experiment)
+    run, assessment = search.runner.assessed(search.best.experiment)
     snapshot = assessment.snapshot
-    experiment, record = snapshot.experiment, _brief(search)
+    experiment, record = snapshot.experiment, _best_network(search)
     try:
-        said, findings, arrays = search.bench.diagnosed(
+        said, findings, arrays = search.runner.diagnosed(
             experiment, (end - time.monotonic() - _SPECTRA) / 2
         )
         record = record.adding(arrays, diagnosis=said, findings=findings)
@@ -124,10 +128,10 @@ def _whole(search: Search, end: float) -> Record:
     return record if record.spectra else record.adding(notes=[_BRIEF])
 
 
-def _told(search: Search, given: Experiment, record: Record) -> Record:
-    """With the story of the search, and with the score that the exact solution gives its end."""
+def _with_search(search: Search, given: Experiment, record: Record) -> Record:
+    """Adds the trials of the search, and the best one's error against the exact solution."""
     assert search.best
-    best, (run, assessment) = search.best, search.bench.assessed(search.best.experiment)
+    best, (run, assessment) = search.best, search.runner.assessed(search.best.experiment)
     overrides = _overrides(search, best)
     cured = given.replace(overrides)
     if run.outcome == "finished" and (exact := cured.problem.exact(cured.test_points)) is not None:
@@ -138,19 +142,19 @@ def _told(search: Search, given: Experiment, record: Record) -> Record:
     story = {
         "reached": search.reached and bool(record.diagnosis and record.diagnosis.success),
         "overrides": overrides,
-        "trials": [_entry(search, trial) for trial in search.trials],
+        "trials": [_trial_record(search, trial) for trial in search.trials],
         "best": search.trials.index(best),
         "target": search.target,
-        "seconds": search.bench.seconds,
+        "seconds": search.runner.seconds,
         "minutes": search.budget / 60,
         "faults": search.faults,
     }
     return record.changed(job="cure", study=cured.study.model_dump(), cure=story)
 
 
-def _entry(search: Search, trial: Trial) -> Json:
+def _trial_record(search: Search, trial: Trial) -> Json:
     outcome, other = trial.outcome, trial.other_seed or {"seconds": 0}
-    before = trial.parent.experiment.study if trial.parent else search.bench.original.study
+    before = trial.parent.experiment.study if trial.parent else search.runner.original.study
     return plain(
         {
             "overrides": _overrides(search, trial),
@@ -158,12 +162,12 @@ def _entry(search: Search, trial: Trial) -> Json:
             "seconds": outcome["seconds"] + other["seconds"],
             **{k: outcome.get(k) for k in ("estimated_error", "error_range", "status", "cause")},
             "parent": trial.parent and search.trials.index(trial.parent),
-            "changes": changes.between(before, trial.experiment.study),
+            "changes": between(before, trial.experiment.study),
             "forecast": trial.forecast,
             "helped": trial.helped,
             "other_seed": other.get("estimated_error"),
             "findings": [
-                {key: one[key] for key in ("kind", "picture", "evidence")}
+                {key: one[key] for key in ("kind", "cause", "evidence")}
                 for one in trial.findings or []
             ],
         }

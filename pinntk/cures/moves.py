@@ -26,7 +26,7 @@ _SOAP = {
 
 
 class Move(NamedTuple):
-    """`forecast` is its error, where a kernel foretells one."""
+    """A change to try, the `reason` for it, and the error that a kernel may `forecast` for it."""
 
     overrides: dict[str, Any]
     reason: str
@@ -34,7 +34,7 @@ class Move(NamedTuple):
 
 
 def recipe(experiment: Experiment) -> Move:
-    """It is the same for every problem, but for the sizes of its terms."""
+    """A strong first set-up, which is the same for every problem but for its terms' sizes."""
     study, problem, roles = experiment.study, experiment.problem, experiment.plan.roles
     periodic = [
         term.periodic
@@ -62,7 +62,7 @@ def recipe(experiment: Experiment) -> Move:
 
 
 def _weights(experiment: Experiment) -> dict[str, float]:
-    """Under these, every term answers a short wave in the error alike, whatever its units."""
+    """Weights under which all terms respond alike to a short wave, whatever their units."""
     waves = 2 * np.pi * _CYCLES / np.ptp(experiment.problem.region.bounds, axis=0)
     squares = np.asarray(row_sizes(experiment.rows, waves), np.float64).sum(axis=1) ** 2
     sizes = {name: squares[at].mean() for name, at in blocks(experiment.problem.terms).items()}
@@ -70,7 +70,7 @@ def _weights(experiment: Experiment) -> dict[str, float]:
 
 
 def remedies(findings: Sequence[Json]) -> list[Move]:
-    """Those with the lowest forecast first, and then the others in the findings' order."""
+    """The remedies of the findings as moves, with the lowest forecast of the error first."""
     moves = [
         Move(f["overrides"], f"The remedy for {f['kind']}.", f["numbers"].get("forecast"))
         for f in findings
@@ -79,10 +79,11 @@ def remedies(findings: Sequence[Json]) -> list[Move]:
 
 
 def usual(experiment: Experiment, error: float, overfitted: Sequence[str]) -> Iterator[Move]:
-    """In the order in which they tend to help at this `error`."""
+    """The moves that often help any PINN, in the order that tends to be best at this `error`."""
     settings, networks, lost = experiment.study.training, experiment.study.networks, error > 0.1
     denser = Move(_denser(experiment, overfitted), "The loss is far higher between the points.")
-    yield from [denser] * (bool(overfitted) and not lost)
+    if overfitted and not lost:
+        yield denser
     halved = {f"{place}.steps": -(-table.steps // 2) for place, table in settings.stages.items()}
     if experiment.problem.box.time is not None:
         windows = {"training.windows": 4 * settings.windows}
@@ -93,7 +94,8 @@ def usual(experiment: Experiment, error: float, overfitted: Sequence[str]) -> It
     if lost and experiment.problem.box.time is not None:
         windows = {"training.windows": 16 * settings.windows}
         yield Move(halved | windows, "Each network has a far shorter time to cover.")
-    yield from [denser] * (bool(overfitted) and lost)
+    if overfitted and lost:
+        yield denser
     wider = networks.with_more_width(1.5)
     if smooth := networks.with_tanh_for_sines():
         yield Move(smooth, "Tanh units suit fronts and smooth slopes better than sines.")
@@ -107,7 +109,7 @@ def usual(experiment: Experiment, error: float, overfitted: Sequence[str]) -> It
 
 
 def redrawn_rarely(experiment: Experiment) -> dict[str, Any]:
-    """Gauss–Newton starts afresh on new points, and needs dozens of steps to get going."""
+    """Overrides that redraw points seldom, since Gauss–Newton starts afresh on new ones."""
     return {
         f"{place}.adaptive.every": max(table.steps // 2, 1)
         for place, table in experiment.study.training.stages.items()

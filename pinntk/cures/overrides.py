@@ -15,13 +15,13 @@ _REDRAWS = re.compile(r"training\.(then\.\d+\.)?(adaptive|resample_every)")
 
 
 def data_terms(experiment: Experiment) -> list[str]:
-    """Those whose points are observations, even if the study only counts them."""
+    """The terms whose points are observations, even if the study only counts them."""
     own = [name for name, term in experiment.study.terms.items() if term.has_own_points]
     return list(dict.fromkeys(own + experiment.plan.roles.data))
 
 
 def permitted(overrides: Mapping[str, Any], experiment: Experiment) -> dict[str, Any]:
-    """Those that leave the equations, the conditions, the data and the domain as they are."""
+    """The overrides that leave the equations, conditions, data and domain as they are."""
     data = data_terms(experiment)
     fixed = {f"terms.{name}.points" for name in data} | {
         f"ansatz.{f}" for f in experiment.study.ansatz
@@ -38,7 +38,7 @@ def permitted(overrides: Mapping[str, Any], experiment: Experiment) -> dict[str,
 
 
 def between(original: Study, study: Study) -> dict[str, Any]:
-    """The overrides that turn the one into the other."""
+    """The overrides that turn the `original` study into a cure's `study`."""
     tables: dict[str, tuple[Settings, Settings]] = {
         **{k: (old, study.networks.tables[k]) for k, old in original.networks.tables.items()},
         "training": (original.training, study.training),

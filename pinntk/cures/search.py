@@ -1,4 +1,4 @@
-"""The search: diagnose the best trial, try short runs of what may help, and train the winner on.
+"""The search of a cure: diagnose the best trial, try what may help, and train the winner on.
 
 Steps follow from `costs`, and not from the clock, so that a study gets the same trials on any
 machine until its time runs short.
@@ -12,8 +12,9 @@ from typing import Any
 
 from pinntk.cures import costs, moves, overrides
 from pinntk.cures.moves import Move
-from pinntk.cures.trial import Bench, is_fault
+from pinntk.cures.runner import TrialRunner, is_fault
 from pinntk.errors import InputError
+from pinntk.jobs.trial import GAIN, SURE_GAIN, comparable, has_helped, with_other_seed
 from pinntk.results.record import Json
 from pinntk.study.experiment import Experiment
 
@@ -22,7 +23,6 @@ _log = logging.getLogger(__name__)
 _FIRST, _SHORT = 1 / 100, 1 / 12  # of the time, for the study as it is and for a trial's steps
 _EXPLORING = 0.7  # of the time
 _NEAR, _ON_COURSE = 10.0, 0.1  # times the target, and an error that more steps tend to lower
-_GAIN, _SURE = 1.5, 10.0  # the least gain that counts, and one that needs no second seed
 _CHEAP = 1 / 200  # of the time, for the steps of a trial that can have a second seed
 _LONGER = 3.0
 _COMPILING = 10.0  # seconds
@@ -32,35 +32,46 @@ _MENDED_FIRST = ("not-finite", "point-source")  # causes beside which nothing el
 
 @dataclasses.dataclass(eq=False)
 class Trial:
-    """`outcome` is the bench's. It has `helped` if it beat the best before it beyond doubt."""
+    """One set-up that the search has trained.
+
+    Attributes:
+        reason: why it was tried, in a sentence for the report.
+        outcome: how it ended, as `TrialRunner.outcome` gives it.
+        parent: the trial that it was made from.
+        forecast: the error that a kernel predicted for it, if any did.
+        longer: whether it is only its parent with more steps.
+        helped: whether it beat the best trial before it by more than chance.
+        other_seed: the outcome of the same set-up with a second seed, if that was trained.
+    """
 
     experiment: Experiment
     reason: str
     outcome: Json
     parent: "Trial | None" = None
     forecast: float | None = None
-    longer: bool = False  # its parent with more steps
+    longer: bool = False
     helped: bool | None = None
     other_seed: Json | None = None
     findings: list[Json] | None = None
 
     @property
     def score(self) -> float:
-        return _score(self.outcome)
+        return comparable(self.outcome["score"])
 
     def follows(self, other: "Trial") -> bool:
+        """Whether this trial is `other`, or descends from it."""
         return self is other or bool(self.parent and self.parent.follows(other))
-
-
-def _score(outcome: Json) -> float:
-    return math.inf if outcome["score"] is None else max(outcome["score"], 1e-300)
 
 
 @dataclasses.dataclass
 class Search:
-    """`budget` is in seconds. `keep` is called whenever there is a new `best`."""
+    """The search for a set-up that reaches the target, within a `budget` of seconds.
 
-    bench: Bench
+    It calls `keep` whenever it has a new `best` trial. It ends early if the target is `reached`, or
+    if the problem has `faults` that no training can mend.
+    """
+
+    runner: TrialRunner
     budget: float
     keep: Callable[[], None]
 
@@ -71,16 +82,17 @@ class Search:
 
     @property
     def target(self) -> float:
-        return self.bench.original.study.target
+        return self.runner.original.study.target
 
     @property
     def reserve(self) -> float:
-        """Seconds for the result and its report."""
+        """The seconds that are kept back for the result and its report."""
         return min(self.budget / 4, 10 + self.budget / 20)
 
     def run(self) -> None:
-        original = self.bench.original
-        self.faults = self.bench.faults()
+        """Tries the study as it is, and then improves on the best trial while it can."""
+        original = self.runner.original
+        self.faults = self.runner.faults()
         whole = costs.seconds(original) <= _SHORT * self.budget and not self.faults
         first = original if whole else costs.within(original, _FIRST * self.budget)
         self._try(first, "The study as it is" + ("." if first is original else ", cut short."))
@@ -103,20 +115,25 @@ class Search:
 
     def _left(self, key: str) -> float:
         """The seconds that were left for trials when this was first asked."""
-        return float(self.bench.once(key, lambda: self.budget - self.reserve - self.bench.seconds))
+        return float(
+            self.runner.once(key, lambda: self.budget - self.reserve - self.runner.seconds)
+        )
 
     def _affordable(self, seconds: float) -> float:
-        """The cost, as `costs` counts it, of the steps that a trial can take in so many."""
-        done = [t for t in self.trials if "training_seconds" in t.outcome and not t.longer]
-        paces = [(costs.seconds(t.experiment), t.outcome) for t in done[-3:]]
-        cost, outcome = max(paces, key=lambda pair: pair[0], default=(1, {"training_seconds": 1}))
-        other = min((o["seconds"] - o["training_seconds"] for _, o in paces), default=0)
-        other = min(other, self.budget / 10)  # the first trial also solves the problem
-        took = outcome["training_seconds"]
-        compiling = min(took / 3, _COMPILING)
-        return float(
-            (seconds - 1.5 * other - compiling) * max(cost, 1) / max(took - compiling, 0.1)
-        )
+        """The nominal cost of the steps that a trial can take in so many real `seconds`.
+
+        The speed of this machine is taken from the costliest of the last three trials.
+        """
+        done = [t for t in self.trials if "training_seconds" in t.outcome and not t.longer][-3:]
+        cost, training, judging = 1.0, 1.0, 0.0
+        if done:
+            costliest = max(done, key=lambda trial: costs.seconds(trial.experiment))
+            cost = max(costs.seconds(costliest.experiment), 1)
+            training = costliest.outcome["training_seconds"]
+            judging = min(t.outcome["seconds"] - t.outcome["training_seconds"] for t in done)
+        judging = min(judging, self.budget / 10)  # the first trial also solves the problem
+        compiling = min(training / 3, _COMPILING)
+        return float((seconds - 1.5 * judging - compiling) * cost / max(training - compiling, 0.1))
 
     def _explore(self) -> bool:
         """Tries moves until one helps."""
@@ -131,7 +148,7 @@ class Search:
                 experiment = experiment.replace(moves.redrawn_rarely(experiment))
                 allowed = max(_SHORT * self.budget, 2.5 * costs.seconds(parent.experiment))
                 experiment = costs.within(experiment, allowed)
-                if (key := self.bench.key(experiment)) in self._tried:
+                if (key := self.runner.key(experiment)) in self._tried:
                     continue
                 if costs.seconds(experiment) > 3 * room:
                     continue
@@ -148,7 +165,10 @@ class Search:
         return False
 
     def _moves(self) -> Iterator[tuple[Trial, Move]]:
-        """A recipe that has not lost clearly is built on first, since it can gain the most."""
+        """The changes to try, each with the trial to make it on, with the most promising first.
+
+        A recipe that has not lost clearly is built on first, since it can gain the most.
+        """
         best, first = self.best, self.trials[0]
         assert best
         if best is first:
@@ -167,7 +187,7 @@ class Search:
             return
         yield first, recipe
         strong = next((trial for trial in self.trials if trial.reason == recipe.reason), None)
-        rival = strong and strong.score < _SURE * best.score and not best.follows(strong)
+        rival = strong and strong.score < SURE_GAIN * best.score and not best.follows(strong)
         for parent in [strong, best] if strong and rival else [best]:
             if self._left(f"left {len(self.trials)}") < self.budget / 10:
                 return
@@ -178,33 +198,39 @@ class Search:
                 parent.experiment, parent.score, parent.outcome.get("overfitted", [])
             )
             # A forecast of failure is a reason to try a remedy late.
-            hopeful = [m for m in listed if m.forecast is None or m.forecast < parent.score / _GAIN]
+            hopeful = [m for m in listed if m.forecast is None or m.forecast < parent.score / GAIN]
             late = [move for move in listed if move not in hopeful]
             yield from ((parent, move) for move in [*hopeful, *usual, *late])
 
     def _can_go_on(self) -> bool:
+        """Whether more steps may still help the best trial."""
         best = self.best
         spent = any(best in (t, t.parent) and t.longer and not t.helped for t in self.trials)
         return bool(best and best.score < math.inf and not (spent or best.outcome["stalled"]))
 
     def _longer(self) -> bool:
-        """More steps for the best trial, from its checkpoint where they follow on from it."""
-        if not (best := self.best) or not self._can_go_on():
+        """Gives the best trial more steps, if there is time. Returns whether it did."""
+        best = self.best
+        if not best or not self._can_go_on():
             return False
-        follows, cost = _follows_on(best.experiment), costs.seconds(best.experiment)
+        follows = _follows_on(best.experiment)
         room = self._affordable(self._left(f"left {len(self.trials)}"))
-        last = list(best.experiment.study.training.stages.values())[-1]
-        part = last.steps * costs.step_seconds(best.experiment, last) if follows else cost
-        most = room / max(part, 1e-9) + follows
+        if follows:  # so only the new steps of the last stage are paid for
+            last = list(best.experiment.study.training.stages.values())[-1]
+            cost = last.steps * costs.step_seconds(best.experiment, last)
+            most, least, two_rounds = room / max(cost, 1e-9) + 1, 1.2, _LONGER**1.5
+        else:
+            cost = costs.seconds(best.experiment)
+            most, least, two_rounds = room / max(cost, 1e-9), 1.5, _LONGER**2 + _LONGER
         # What would leave too little for another round takes all the time.
-        factor = _LONGER if most > _LONGER ** (2 - follows / 2) + _LONGER * (not follows) else most
-        if factor < (1.2 if follows else 1.5):
+        factor = _LONGER if most > two_rounds else most
+        if factor < least:
             return False
         try:
             experiment = costs.scaled(best.experiment, factor, follows)
         except InputError:
             return False
-        if self.bench.key(experiment) in self._tried:
+        if self.runner.key(experiment) in self._tried:
             return False
         self._try(experiment, "The best so far, with more steps.", best, longer=True)
         return True
@@ -217,43 +243,45 @@ class Search:
         forecast: float | None = None,
         longer: bool = False,
     ) -> Trial:
+        """Runs one trial, and makes it the best if it is."""
         _log.info("Trial %d. %s", len(self.trials) + 1, reason)
-        self._tried.add(self.bench.key(experiment))
+        self._tried.add(self.runner.key(experiment))
         shorter = (
             parent.experiment if parent and longer and _follows_on(parent.experiment) else None
         )
         trial = Trial(
-            experiment, reason, self.bench.outcome(experiment, shorter), parent, forecast, longer
+            experiment, reason, self.runner.outcome(experiment, shorter), parent, forecast, longer
         )
         self.trials.append(trial)
         error = trial.outcome["estimated_error"]
         _log.info("  %s", trial.outcome["status"] if error is None else f"error {error:.2g}")
         if (trial.outcome.get("bound") or math.inf) < self.target:
             self._diagnosed(trial)
-            self.reached = self.bench.diagnosis(experiment, 0)["verdict"] == "success"
+            self.reached = self.runner.diagnosis(experiment, 0)["verdict"] == "success"
         if self.best:
             trial.helped = self._beats(trial, self.best)
-        lower = self.best and trial.score * (1 if longer else _GAIN) < self.best.score
+        lower = self.best and trial.score * (1 if longer else GAIN) < self.best.score
         if not self.best or trial.helped or (lower and not trial.other_seed) or self.reached:
             self.best = trial
             self.keep()
         return trial
 
     def _beats(self, trial: Trial, best: Trial) -> bool:
-        """Only by more than two seeds of it differ. More steps need no other seed."""
-        gain = best.score / trial.score if trial.score < math.inf else 0
-        if gain < _GAIN or gain >= _SURE or trial.longer:
-            return gain >= _GAIN
-        if not (twin := self.bench.other_seed(trial.experiment)):
-            return True
-        if self.reached or costs.seconds(trial.experiment) > _CHEAP * self.budget:
-            return False
-        trial.other_seed = self.bench.outcome(twin)
-        low, high = sorted([trial.score, _score(trial.other_seed)])
-        return high * _GAIN < best.score and high / low < gain
+        """Whether `trial` has helped. A longer run of the same set-up needs no second seed."""
+
+        def other_seed() -> float | None:
+            if trial.longer or (twin := with_other_seed(trial.experiment)) is None:
+                return None
+            if self.reached or costs.seconds(trial.experiment) > _CHEAP * self.budget:
+                return math.inf  # it is not worth its time, so the gain stays unproven
+            trial.other_seed = self.runner.outcome(twin)
+            return comparable(trial.other_seed["score"])
+
+        return has_helped(trial.score, best.score, other_seed)
 
     def _diagnosed(self, trial: Trial) -> list[Any]:
-        trial.findings = self.bench.diagnosis(trial.experiment, self.budget / 30)["findings"]
+        """The findings on a trial. Those that no training can mend become the `faults`."""
+        trial.findings = self.runner.diagnosis(trial.experiment, self.budget / 30)["findings"]
         if not trial.experiment.problem.linear and trial.score > self.target:
             return trial.findings or []  # about a wrong network, a fault is only a suspicion
         self.faults = self.faults or list(filter(is_fault, trial.findings or []))

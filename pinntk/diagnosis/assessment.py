@@ -12,13 +12,13 @@ from pinntk.diagnosis.unknown_steps import stranded_unknown
 from pinntk.diagnosis.verdict import Verdict, field_verdict, run_verdict, without_a_size
 from pinntk.error.accuracy import Accuracy
 from pinntk.error.interval import OPEN, Range, by_unknown, error_range, field_ranges
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
 from pinntk.util.precision import float_type
 
 _COARSE = 0.1  # of the target, from which round-off hides the error from every estimate
 _NOISY = 0.2  # of a field's margin, from which the scatter of noisy data makes much of it
-_TOO_LOW = 3.0  # the factor by which an estimate that is not confirmed is taken to be too low
 
 _FAILED = "The loss of the initial network, or its gradient, is not finite."
 _CONSTANT = "A constant meets the terms, so they do not fix one useful solution."
@@ -171,7 +171,7 @@ class Assessment:
             return OPEN
         if not np.isfinite(present.high):
             return Range(min(low, 1) * present.low / (error or 1), np.inf)
-        margin = present.high - error if self.accuracy.estimate.method == "splines" else 0
+        margin = present.high - error if self.accuracy.estimate.converged else 0
         return Range(max(low - margin, 0), high + margin)
 
     @cached_property
@@ -242,7 +242,7 @@ class Assessment:
         if not np.isfinite(self.accuracy.worst(errors)):
             return np.nan
         errors = [*errors[self.accuracy.judged], *(one["error"] for one in self.unknowns.values())]
-        doubts = np.where(np.isfinite(self._upper_ends), 1, _TOO_LOW)
+        doubts = np.where(np.isfinite(self._upper_ends), 1, THRESHOLDS.unconfirmed_factor)
         return float(np.nanmax(np.minimum(errors, 1) * doubts))
 
     @property

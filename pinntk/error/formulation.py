@@ -239,14 +239,19 @@ class Formulation:
     def null_space_of_terms(self) -> NullSpace | None:
         """The changes that neither the terms nor the `constraints` notice, beyond free levels."""
         found = self.shared("freedom", lambda: self._null_space(self._whole_norm, None))
-        # In three coordinates or more, the polynomials are too few to show that change clearly.
-        if (
-            found is None
-            and self.missing_at_start
-            and too_few_in_time(self.roles, self._built_in_time)
-        ):
+        if found is None and self._surely_lacks_a_condition:
             return weakest_change(self.dimensionless, self._whole_norm)
         return found
+
+    @property
+    def _surely_lacks_a_condition(self) -> bool:
+        """Whether the statement alone shows a free change, which the polynomials may be blind to.
+
+        They are too few in three coordinates or more, and too smooth around a hole.
+        """
+        if self.missing_at_start and too_few_in_time(self.roles, self._built_in_time):
+            return True
+        return self.has_a_bare_wall and not self.bare_faces
 
     def _null_space(self, norm: ErrorNorm, ignored: np.ndarray | None) -> NullSpace | None:
         """A change that merely grows from a tiny start is determined, however faintly."""

@@ -6,9 +6,13 @@ from collections.abc import Callable
 
 from pinntk.diagnosis.findings import mistakes
 from pinntk.errors import InputError
-from pinntk.jobs import trials
-from pinntk.jobs.record import before_training, with_assessment, with_training
-from pinntk.results.record import Record
+from pinntk.forecast.descent import Descent
+from pinntk.forecast.trust import loss_gap, trust
+from pinntk.jobs import figure_data, remedy_trials
+from pinntk.jobs.measurements import measure
+from pinntk.jobs.record import error_of, of_kernels, training_facts, with_diagnosis, with_forecast
+from pinntk.jobs.stored_model import kept
+from pinntk.results.record import Record, Trained, Trust
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import stops_of, train
 from pinntk.study.snapshot import Snapshot
@@ -55,7 +59,7 @@ def run_analysis(
     record = with_assessment(record, snapshot, beside=True)
     if try_remedies and record.diagnosis:
         keep(record.adding(notes=[_UNFINISHED.format("tried with its remedies")]))
-        tried = trials.try_remedies(experiment, record.findings, None if is_pilot else run)
+        tried = remedy_trials.try_remedies(experiment, record.findings, None if pilot else snapshot)
         record = record.changed(remedies=tried)
     return record
 

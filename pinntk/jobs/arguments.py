@@ -42,7 +42,7 @@ def require_networks_used(experiment: Experiment, *, base: bool, finite: bool) -
 
 
 def warn_of_idle_engine(engine: str) -> None:
-    """For a job that computes no infinite-width kernel."""
+    """Warns of an `engine` that was chosen for a job with no infinite-width kernel."""
     if engine != "auto":
         _log.warning("The engine has no effect, since it is that of the infinite-width kernel.")
 
@@ -88,7 +88,7 @@ def trained_unknowns(
 def found_unknowns(
     study: Study, model: Any, given: Mapping[str, float] | None, overrides: Mapping[str, Any]
 ) -> dict[str, float]:
-    """The trained values of those unknowns for which there is one."""
+    """The trained values of the unknowns, as far as they are known."""
     carried = model.unknowns if isinstance(model, TrainedModel) else {}
     values = {}
     for name in study.unknowns:

@@ -213,7 +213,6 @@ def training_facts(snapshot: Snapshot, pilot: bool = False) -> dict[str, Any]:
         "status": "finished" if stalled else snapshot.status.value,
         "stalled": stalled,
         "optimizer": settings.name,
-        "optimizer_label": settings.method.label,
         "learning_rate": snapshot.stages[0].optimizer.learning_rate,
         "stopped_at": stopped_at,
         "parameters": experiment.model.size,

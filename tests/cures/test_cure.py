@@ -1,6 +1,5 @@
 import json
 import time
-import tomllib
 
 import numpy as np
 import pytest
@@ -8,11 +7,9 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli.commands import app
-from pinntk.cures import costs, job, overrides
-from pinntk.cures import trial as bench
-from pinntk.cures.search import Search, Trial
+from pinntk.cures import job, runner
+from pinntk.jobs.trial import has_helped
 from pinntk.study.experiment import Experiment
-from pinntk.study.write import Draft
 
 TEXT = """# My string
 [domain]
@@ -76,7 +73,7 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
     cured, tmp_path, monkeypatch, caplog
 ):
     summary, study, _ = cured
-    judged, calls = bench.Bench._judged, []
+    judged, calls = runner.TrialRunner._judged, []
 
     def interrupted(self, experiment, shorter):
         calls.append(self.key(experiment))
@@ -84,7 +81,7 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
             raise KeyboardInterrupt
         return judged(self, experiment, shorter)
 
-    monkeypatch.setattr(bench.Bench, "_judged", interrupted)
+    monkeypatch.setattr(runner.TrialRunner, "_judged", interrupted)
     with pytest.raises(KeyboardInterrupt):
         pinntk.cure(study, out=tmp_path)
     so_far = pinntk.load(tmp_path)
@@ -98,7 +95,7 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
 
 
 def test_a_cure_that_goes_on_keeps_its_best_even_with_no_time_left(cured, tmp_path, monkeypatch):
-    judged, brief, calls = bench.Bench._judged, job._brief, []
+    judged, brief, calls = runner.TrialRunner._judged, job._best_network, []
 
     def interrupted(self, experiment, shorter):
         if len(calls) == 2:
@@ -115,32 +112,32 @@ def test_a_cure_that_goes_on_keeps_its_best_even_with_no_time_left(cured, tmp_pa
         return pinntk.cure(cured[1], target=1e-30, out=tmp_path)
 
     monkeypatch.setattr(pinntk.Result, "html", lambda _: "")
-    monkeypatch.setattr(bench.Bench, "_judged", interrupted)
+    monkeypatch.setattr(runner.TrialRunner, "_judged", interrupted)
     with pytest.raises(KeyboardInterrupt):
         go_on()
     best = pinntk.load(tmp_path)
     assert best["cure"]["best"] == 1
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(job, "_brief", interrupted_in_replay)
+        patch.setattr(job, "_best_network", interrupted_in_replay)
         go_on()
     assert pinntk.load(tmp_path).summary == best.summary
 
     (path,) = tmp_path.glob("checkpoints/*/trials.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 600}))
-    monkeypatch.setattr(bench.Bench, "_judged", judged)
+    monkeypatch.setattr(runner.TrialRunner, "_judged", judged)
     assert go_on().predict([0.4]) == best.predict([0.4])
     assert not list(tmp_path.glob("earlier-*"))
 
 
 def test_a_trial_that_crashes_is_a_result(cured, monkeypatch):
-    train = bench.Bench._train
+    train = runner.TrialRunner._train
 
     def crashing(self, experiment):
         if experiment.study != self.original.study:
             raise MemoryError("no room")
         return train(self, experiment)
 
-    monkeypatch.setattr(bench.Bench, "_train", crashing)
+    monkeypatch.setattr(runner.TrialRunner, "_train", crashing)
     cure = pinntk.cure(cured[1])["cure"]
     assert not cure["reached"] and not cure["overrides"]
     assert {trial["cause"] for trial in cure["trials"][1:]} == {"MemoryError: no room"}
@@ -154,7 +151,7 @@ def test_a_problem_at_fault_stops_the_search(cured):
 
 
 def test_the_search_ends_with_its_time(cured, monkeypatch):
-    clock, judged = time.monotonic, bench.Bench._judged
+    clock, judged = time.monotonic, runner.TrialRunner._judged
     lost = []
     monkeypatch.setattr(time, "monotonic", lambda: clock() + 280 * len(lost))
 
@@ -163,7 +160,7 @@ def test_the_search_ends_with_its_time(cured, monkeypatch):
         lost.append(1)
         return found
 
-    monkeypatch.setattr(bench.Bench, "_judged", slow)
+    monkeypatch.setattr(runner.TrialRunner, "_judged", slow)
     cure = pinntk.cure(cured[1], target=1e-30)["cure"]
     assert not cure["reached"] and 280 < cure["seconds"] < 600
 
@@ -175,13 +172,13 @@ def test_more_steps_from_a_checkpoint_and_a_batch_of_seeds_change_no_number(
 
     def error(folder, continued, seed=0):
         short = Experiment(study).saving_in(tmp_path / folder)
-        own, long = bench.Bench(short, 0), short.changed({"training.steps": 12})
+        own, long = runner.TrialRunner(short, 0), short.replace({"training.steps": 12})
         own.outcome(short if continued else long)
         return own.outcome(long.reseeded(seed), short if continued else None)["estimated_error"]
 
     assert error("a", continued=True) == error("b", continued=False)
     alone = error("b", False, seed=1)
-    monkeypatch.setattr(bench, "on_cpu", lambda: False)
+    monkeypatch.setattr(runner, "on_cpu", lambda: False)
     assert error("c", False, seed=1) == pytest.approx(alone, rel=1e-6)
 
 
@@ -195,56 +192,5 @@ def test_more_steps_from_a_checkpoint_and_a_batch_of_seeds_change_no_number(
         (0.4, 0.1, False),
     ],
 )
-def test_a_gain_counts_only_beyond_the_scatter_of_seeds(first, second, helped, monkeypatch):
-    monkeypatch.setattr(costs, "seconds", lambda _: 1)
-
-    class Bench:
-        seconds, other_seed, once = (
-            0,
-            staticmethod(lambda _: "twin"),
-            staticmethod(lambda key, work: work()),
-        )
-
-        def outcome(self, experiment):
-            return {"score": second}
-
-    trials = (Trial("", "", {"score": score, "seconds": 1}) for score in (first, 0.992))
-    assert Search(Bench(), 600, print)._beats(*trials) == helped
-
-
-def test_the_data_are_never_changed():
-    terms = {
-        "pde": {"equation": "u_x = k", "points": 8},
-        "seen": {"equation": "u = x", "points": 3},
-    }
-    experiment = Experiment(
-        pinntk.load_study({"domain": {"x": [0, 1]}, "unknowns": {"k": 2}, "terms": terms})
-    )
-    allowed = {"terms.pde.points": 9, "terms.seen.weight": 9, "network.width": 9}
-    barred = {
-        "terms.seen.points": 9,
-        "training.adaptive": True,
-        "unknowns.k": 1,
-        "domain.x": [0, 2],
-    }
-    assert overrides.permitted(allowed | barred, experiment) == allowed
-
-
-def test_a_study_of_any_source_is_written_as_it_is_meant(tmp_path):
-    change = {"training": {"optimizer": "soap", "then": [{"steps": 3}]}, "target": 0.5}
-    table = tomllib.loads(TEXT)
-    table["terms"]["ends"]["points"] = {"x": np.array([0.0, 1]), "seen": np.array([2.0, 3])}
-    for source in [*pinntk.examples(), table]:
-        (tmp_path / "s.toml").write_text(Draft(source).text([change], tmp_path), "utf-8")
-        written, meant = pinntk.load_study(tmp_path / "s.toml"), pinntk.load_study(source, change)
-        assert written.model_dump(exclude={"title"}) == meant.model_dump(exclude={"title"})
-    table["terms"]["pde"]["equation"] = lambda u, x: u(x)
-    assert Draft(table).text([change], tmp_path) is None
-
-
-def test_a_file_of_the_users_is_not_replaced(cured, tmp_path):
-    (tmp_path / "cured.toml").write_text(TEXT)
-    with pytest.raises(pinntk.InputError, match="did not write"):
-        pinntk.cure(cured[1], out=tmp_path)
-    with pytest.raises(pinntk.InputError, match="minutes"):
-        pinntk.cure(cured[1], minutes=0)
+def test_a_gain_counts_only_beyond_the_scatter_of_seeds(first, second, helped):
+    assert has_helped(first, 0.992, lambda: second) == helped

@@ -12,7 +12,7 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.rule import Remedy
-from pinntk.jobs import trials
+from pinntk.jobs import remedy_trials
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import parse_override
@@ -44,7 +44,7 @@ def kinds(diagnosis):
 
 
 def true_error(experiment, run, solution):
-    return trials.outcome(experiment.replace({"exact.u": solution}), run).error
+    return remedy_trials.outcome(experiment.replace({"exact.u": solution}), run).error
 
 
 def test_a_problem_that_trains_well_gets_no_finding():
@@ -71,7 +71,7 @@ def test_spectral_bias_is_located_estimated_and_cured():
     error = true_error(experiment, run, "sin(12*pi*x)")
     assert error > 0.5 and found.summary["estimated_error"] == pytest.approx(error, rel=0.05)
     known = experiment.replace({"exact.u": "sin(12*pi*x)"})
-    assert trials.outcome(known, overrides=bias.overrides).error < 0.1
+    assert remedy_trials.outcome(known, overrides=bias.overrides).error < 0.1
 
 
 def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
@@ -83,10 +83,10 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
             terms__ends__equation=f"u = {slope}*x",
         )
         known = experiment.replace({"exact.u": f"{slope}*x + sin(pi*x)"})
-        original = trials.outcome(known, run)
+        original = remedy_trials.outcome(known, run)
         assert found.summary["success"] == (original.error < 0.1)
         if original.error > 0.1:
-            tried = trials.outcome(known, overrides=found.findings[0].overrides)
+            tried = remedy_trials.outcome(known, overrides=found.findings[0].overrides)
             assert kinds(found)[0] == "imbalance" and tried.error < 0.05
             failures += 1
     assert failures
@@ -96,7 +96,7 @@ def test_a_solution_in_small_units_is_rescaled():
     experiment, run, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
     assert kinds(found)[0] == "imbalance" and found.findings[0].overrides["ansatz.u"] == "7e-06*net"
     known = experiment.replace({"exact.u": "1e-5*sin(pi*x)"})
-    original, tried = trials.try_remedies(known, found.findings[:1], run)
+    original, tried = remedy_trials.try_remedies(known, found.findings[:1], None)
     assert tried.helped and max(tried.by_seed) < 0.05 and original.error > 1
 
 

@@ -15,9 +15,7 @@ from pinntk.diagnosis import rule
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose
-from pinntk.jobs import trials
 from pinntk.report import words
-from pinntk.results.record import Finding, Trial
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
@@ -108,38 +106,6 @@ def test_every_remedy_changes_something_also_once_it_is_applied():
             seen += 1
         study = pinntk.load_study(study, findings[0].overrides if findings else {})
     assert seen
-
-
-@pytest.mark.parametrize(
-    ("original", "remedy", "helped", "seeds"),
-    [
-        ([0.992], [0.964], False, 1),
-        ([0.9, 0.2], [0.3, 0.3], False, 2),
-        ([0.9, 0.8, 0.9], [0.1, 0.1, None], False, 3),
-        ([0.9, None, 0.5], [0.1, 0.3, 0.2], True, 3),
-    ],
-)
-def test_a_remedy_helps_only_beyond_the_scatter_of_seeds(
-    original, remedy, helped, seeds, monkeypatch
-):
-    def outcome(experiment, run=None, overrides=None):
-        error = (remedy if overrides else original)[experiment.seed]
-        facts = {"status": "finished", "estimated_error": None, "error": error, "helped": None}
-        return Trial(remedy="none", overrides={}, **facts)
-
-    monkeypatch.setattr(trials, "outcome", outcome)
-    found = Finding(kind="k", evidence="", remedy="", numbers={}, overrides={"network.width": 9})
-    _, tried = trials.try_remedies(Experiment(pinntk.load_study(FIT)), [found], None)
-    assert (tried.helped, tried.by_seed) == (helped, remedy[:seeds])
-
-
-def test_a_trial_seeks_its_step_as_the_original_does():
-    study = FIT | {"exact": {"u": "sin(30*x)"}, "training": {"steps": 5, "checkpoints": 2}}
-    for seed in range(3):  # the infinite-width rate is the larger in some
-        error = pinntk.sweep(study, seed=seed)["relative_l2_error"][0]
-        assert trials.outcome(Experiment(pinntk.load_study(study), seed)).error == pytest.approx(
-            error, 1e-9
-        )
 
 
 def test_a_stored_success_that_was_not_confirmed_reads_as_unknown():

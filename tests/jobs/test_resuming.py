@@ -11,7 +11,7 @@ import pytest
 from flax import nnx
 
 import pinntk
-from pinntk.jobs import analyse, trials
+from pinntk.jobs import analyse, remedy_trials
 from pinntk.results import names
 from pinntk.results.record import Diagnosis
 from pinntk.training import loop
@@ -170,7 +170,7 @@ def test_only_the_same_run_replaces_a_trained_model(tmp_path, monkeypatch):
     for _ in range(2):
         first = pinntk.analyse(STUDY, out=tmp_path, **fitting(1))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(analyse, "diagnose", interrupted)
+        patch.setattr("pinntk.jobs.record.diagnose", interrupted)
         pinntk.analyse(STUDY, out=tmp_path, **fitting(1))
     assert pinntk.load(tmp_path).summary == first.summary and not any(tmp_path.glob("earlier-*"))
     # The two studies are stored alike, since a function is stored as its name.
@@ -185,14 +185,14 @@ def test_a_diagnosis_or_a_trial_that_raises_is_a_result(tmp_path, monkeypatch):
         raise MemoryError("no room")
 
     unstable = {"training.learning_rate": 1e3}
-    monkeypatch.setattr(trials, "train", failing)
+    monkeypatch.setattr(remedy_trials, "train", failing)
     _, tried = pinntk.analyse(STUDY, overrides=unstable, try_remedies=True)["remedies"]
     assert (tried["status"], tried["cause"], tried["helped"]) == (
         "failed",
         "MemoryError: no room",
         False,
     )
-    monkeypatch.setattr(analyse, "diagnose", failing)
+    monkeypatch.setattr("pinntk.jobs.record.diagnose", failing)
     result = pinntk.analyse(STUDY, overrides=ADAM, out=tmp_path, try_remedies=True)
     assert "could not be diagnosed: MemoryError: no room" in repr(pinntk.load(tmp_path))
     assert np.isfinite(result.predict([0.5])) and any(tmp_path.glob("checkpoints/*/*"))

@@ -1,4 +1,4 @@
-"""Trains and judges a cure's trials, each once. What it has learnt is kept on the disk."""
+"""Trains and assesses the trials of a cure, each once, and keeps their outcomes on the disk."""
 
 import contextlib
 import copy
@@ -10,12 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pinntk.cures import overrides as changes
+from pinntk.cures.overrides import between
 from pinntk.diagnosis.assessment import Assessment, assess
 from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose, mistakes
 from pinntk.errors import cause_of
-from pinntk.networks.model import ignores_seed
+from pinntk.jobs.trial import with_other_seed
 from pinntk.results import disk
 from pinntk.results.record import Diagnosis, Finding, Json, plain
 from pinntk.study import digest
@@ -28,24 +28,31 @@ from pinntk.training.run import Run, Status
 from pinntk.util.deadline import OutOfTime, seconds_left, until
 from pinntk.util.devices import on_cpu
 
+_FAULTS = ("trivial-solution", "inconsistent", "unidentifiable")
+_HELD = 3  # trained networks that stay in memory
+
 
 @dataclasses.dataclass
-class Bench:
-    """`original` has no exact solution, and keeps its checkpoints in the cure's own folder.
+class TrialRunner:
+    """Runs the trials that a search asks for. A search that is run again is given the same answers.
 
-    `spent` are the seconds of earlier calls that were interrupted.
+    Attributes:
+        original: the user's experiment, without its exact solution. Its folder of checkpoints also
+            holds the outcomes so far.
+        began: when this call started, on the monotonic clock.
+        estimating: the most seconds for a second solver that starts anew in each trial.
     """
 
     original: Experiment
     began: float
-    estimating: float = math.inf  # seconds for the splines
+    estimating: float = math.inf
 
     def __post_init__(self) -> None:
         kept = json.loads(self._path.read_bytes()) if self._path.exists() else {}
-        self.spent: float = kept.get("seconds", 0.0)
+        self.spent: float = kept.get("seconds", 0.0)  # by earlier calls that were interrupted
         self._known: Json = kept.get("known", {})
         self._held: dict[str, tuple[Run, Assessment]] = {}
-        self._said: dict[str, tuple[Diagnosis, list[Finding], Json]] = {}
+        self._diagnoses: dict[str, tuple[Diagnosis, list[Finding], Json]] = {}
 
     @property
     def _path(self) -> Path:
@@ -53,6 +60,7 @@ class Bench:
 
     @property
     def seconds(self) -> float:
+        """The time that the cure has taken so far, over all its calls."""
         return self.spent + time.monotonic() - self.began
 
     def save(self) -> None:
@@ -61,33 +69,37 @@ class Bench:
         disk.write_text(self._path, json.dumps(facts, indent=1))
 
     def once(self, key: str, work: Callable[[], Any]) -> Any:
-        """So a search that is run again makes the same choices, up to where it was stopped."""
+        """The stored value under `key`, which `work` computes if there is none yet."""
         if key not in self._known:
             self._known[key] = plain(work())
             self.save()
         return self._known[key]
 
     def key(self, experiment: Experiment) -> str:
-        overrides = changes.between(self.original.study, experiment.study)
+        """A digest of how a trial differs from the original."""
+        overrides = between(self.original.study, experiment.study)
         return digest.digest([overrides, experiment.seed], plain)[0]
 
     def faults(self) -> list[Json]:
-        """The findings that no training can mend."""
+        """The findings on the problem's statement that no training can mend."""
 
         def find() -> list[Json]:
-            found = mistakes(self.original)
-            return [one.to_json() for one in found if is_fault(one.to_json())]
+            try:
+                return list(filter(is_fault, (one.to_json() for one in mistakes(self.original))))
+            except Exception:  # such as the user's own code, which the first trial reports
+                return []
 
-        return self.once("faults", lambda: self._guarded(find, lambda _: []))
+        return self.once("faults", find)
 
     def outcome(self, experiment: Experiment, shorter: Experiment | None = None) -> Json:
-        """`shorter` is a finished trial that this one only continues. A crash is a result."""
+        """How a trial ends. It goes on from a finished `shorter` trial, if one is given."""
 
         def work() -> Json:
             began = time.monotonic()
-            found = self._guarded(
-                lambda: self._judged(experiment, shorter), lambda cause: {"cause": cause}
-            )
+            try:
+                found = self._judged(experiment, shorter)
+            except Exception as error:  # such as the user's own code, or a lack of memory
+                found = {"cause": cause_of(error)}
             nothing = {"status": "failed", "estimated_error": None, "score": None}
             return nothing | found | {"seconds": time.monotonic() - began}
 
@@ -96,76 +108,64 @@ class Bench:
     def diagnosed(
         self, experiment: Experiment, allowed: float
     ) -> tuple[Diagnosis, list[Finding], Json]:
-        """With the causes that are found within so many seconds."""
-        if (key := self.key(experiment)) in self._said:
-            return self._said[key]
-        assessment = self.assessed(experiment)[1]
-        with until(math.inf):
-            _ = assessment.verdict
-        with until(time.monotonic() + min(allowed, seconds_left())):
-            found = diagnose(assessment, quick=allowed <= 0)
-        return self._said.setdefault(key, found)
+        """A trial's diagnosis, with the causes that are found in the `allowed` seconds."""
+        key = self.key(experiment)
+        if key not in self._diagnoses:
+            _, assessment = self.assessed(experiment)
+            with until(math.inf):  # the verdict is needed, however long it takes
+                _ = assessment.verdict
+            with until(time.monotonic() + min(allowed, seconds_left())):
+                self._diagnoses[key] = diagnose(assessment, quick=allowed <= 0)
+        return self._diagnoses[key]
 
     def diagnosis(self, experiment: Experiment, allowed: float) -> Json:
-        def work() -> Json:
-            said, findings, _ = self.diagnosed(experiment, allowed)
-            return {"verdict": said.verdict, "findings": [one.to_json() for one in findings]}
+        """A trial's verdict and findings, as they are stored for a search that is run again."""
 
-        failed = {"verdict": "unknown", "findings": []}
-        return self.once(
-            f"diagnosis {self.key(experiment)}", lambda: self._guarded(work, lambda _: failed)
-        )
+        def work() -> Json:
+            try:
+                diagnosis, findings, _ = self.diagnosed(experiment, allowed)
+            except Exception:  # such as the user's own code, or a lack of memory
+                return {"verdict": "unknown", "findings": []}
+            return {"verdict": diagnosis.verdict, "findings": [one.to_json() for one in findings]}
+
+        return self.once(f"diagnosis {self.key(experiment)}", work)
 
     def assessed(self, experiment: Experiment) -> tuple[Run, Assessment]:
-        """Trained, or else read from its checkpoint. The latest few are held."""
-        if (key := self.key(experiment)) not in self._held:
+        """A trial's run and its assessment. The run is trained, or read from its checkpoint."""
+        key = self.key(experiment)
+        if key not in self._held:
             run = self._train(experiment)
-            self._held = dict(list(self._held.items())[-2:])
             self._held[key] = run, assess(Snapshot.after(experiment, run))
-        self._held[key] = self._held.pop(key)
+        self._held[key] = self._held.pop(key)  # so that the least recently used comes first
+        self._held = dict(list(self._held.items())[-_HELD:])
         return self._held[key]
-
-    def other_seed(self, experiment: Experiment) -> Experiment | None:
-        return (
-            None
-            if ignores_seed(experiment.given_model)
-            else experiment.replace(seed=experiment.seed + 1)
-        )
-
-    @staticmethod
-    def _guarded(work: Callable[[], Any], failed: Callable[[str], Any]) -> Any:
-        try:
-            return work()
-        except Exception as error:  # such as the user's own code, or a lack of memory
-            return failed(cause_of(error))
 
     def _train(self, experiment: Experiment) -> Run:
         """An accelerator trains the second seed in the same batch, which then finds it done."""
-        stops, experiments = stops_of(experiment), [experiment]
-        twin = (
-            experiment.seed == self.original.seed and not on_cpu() and self.other_seed(experiment)
-        )
-        if twin and shape_of(twin.start.objective) == shape_of(experiment.start.objective):
-            experiments.append(twin)
-        return trainer.train_together(
-            [trainer_of(one, stops) for one in experiments], stops, Lanes(len(experiments))
-        )[0]
+        stops, batch = stops_of(experiment), [experiment]
+        if experiment.seed == self.original.seed and not on_cpu():
+            twin = with_other_seed(experiment)
+            if twin and shape_of(twin.start.objective) == shape_of(experiment.start.objective):
+                batch.append(twin)
+        trainers = [lane(one, stops) for one in batch]
+        return trainer.train_together(trainers, stops, Lanes(len(batch)))[0]
 
     def _judged(self, experiment: Experiment, shorter: Experiment | None) -> Json:
-        began, journal = time.monotonic(), trainer_of(experiment, stops_of(experiment)).files
-        if shorter and journal and not journal.holds(0):
+        began = time.monotonic()
+        files = lane(experiment, stops_of(experiment)).files
+        if shorter and files and not files.holds(0):
             earlier = copy.copy(self.assessed(shorter)[0])
             earlier.status, earlier.pilot = Status.running, None
-            journal.save(0, earlier)
+            files.save(0, earlier)
         run, assessment = self.assessed(experiment)
         found = {"status": run.outcome, "training_seconds": time.monotonic() - began}
         if run.outcome != "finished":
             return found
         accuracy = assessment.accuracy
-        if not accuracy.spline_solver.ignores_the_network:  # so that it starts anew in each trial
+        if accuracy.is_solved_anew:
             limit = time.monotonic() + min(self.estimating, seconds_left())
             with contextlib.suppress(OutOfTime), until(limit):
-                _ = accuracy.estimate, assessment.fault
+                _ = accuracy.estimate, assessment.fault  # both are cached, as far as they get
         accuracy.share_solution()  # the problem is the same in every trial
         return found | {
             "estimated_error": assessment.error,
@@ -179,4 +179,4 @@ class Bench:
 
 def is_fault(finding: Json) -> bool:
     """Whether a finding says that the problem has no one solution, which no training can mend."""
-    return finding["cause"] in ("trivial-solution", "inconsistent", "unidentifiable")
+    return finding["cause"] in _FAULTS
