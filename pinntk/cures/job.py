@@ -107,7 +107,7 @@ def _best_network(search: Search) -> Record:
 def _best_analysed(search: Search, end: float) -> Record:
     """The record that `analyse` would give of the best trial, as far as the time allows."""
     assert search.best
-    run, assessment = search.runner.assessed(search.best.experiment)
+    _, assessment = search.runner.assessed(search.best.experiment)
     snapshot = assessment.snapshot
     experiment, record = snapshot.experiment, _best_network(search)
     try:

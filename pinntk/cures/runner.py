@@ -147,12 +147,12 @@ class TrialRunner:
             twin = with_other_seed(experiment)
             if twin and shape_of(twin.start.objective) == shape_of(experiment.start.objective):
                 batch.append(twin)
-        trainers = [lane(one, stops) for one in batch]
+        trainers = [trainer_of(one, stops) for one in batch]
         return trainer.train_together(trainers, stops, Lanes(len(batch)))[0]
 
     def _judged(self, experiment: Experiment, shorter: Experiment | None) -> Json:
         began = time.monotonic()
-        files = lane(experiment, stops_of(experiment)).files
+        files = trainer_of(experiment, stops_of(experiment)).files
         if shorter and files and not files.holds(0):
             earlier = copy.copy(self.assessed(shorter)[0])
             earlier.status, earlier.pilot = Status.running, None

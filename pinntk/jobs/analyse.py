@@ -6,13 +6,9 @@ from collections.abc import Callable
 
 from pinntk.diagnosis.findings import mistakes
 from pinntk.errors import InputError
-from pinntk.forecast.descent import Descent
-from pinntk.forecast.trust import loss_gap, trust
-from pinntk.jobs import figure_data, remedy_trials
-from pinntk.jobs.measurements import measure
-from pinntk.jobs.record import error_of, of_kernels, training_facts, with_diagnosis, with_forecast
-from pinntk.jobs.stored_model import kept
-from pinntk.results.record import Record, Trained, Trust
+from pinntk.jobs import remedy_trials
+from pinntk.jobs.record import before_training, with_assessment, with_training
+from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import stops_of, train
 from pinntk.study.snapshot import Snapshot
@@ -59,7 +55,8 @@ def run_analysis(
     record = with_assessment(record, snapshot, beside=True)
     if try_remedies and record.diagnosis:
         keep(record.adding(notes=[_UNFINISHED.format("tried with its remedies")]))
-        tried = remedy_trials.try_remedies(experiment, record.findings, None if pilot else snapshot)
+        trained = None if is_pilot else snapshot
+        tried = remedy_trials.try_remedies(experiment, record.findings, trained)
         record = record.changed(remedies=tried)
     return record
 
