@@ -29,8 +29,10 @@ class Table(pd.DataFrame):
 
     Example:
         >>> import pinntk
-        >>> table = pinntk.load("pinntk-out/wave-sweep")  # doctest: +SKIP
-        >>> best = table.result(table["final_loss"].idxmin())  # doctest: +SKIP
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> table = pinntk.compare(study, vary={"network.w_std": [1.0, 2.0]}, seeds=1)
+        >>> sorted(table["network.w_std"])
+        [1.0, 2.0]
     """
 
     _metadata = ["summary", "_store", "_code"]  # noqa: RUF012 (pandas declares attributes so)

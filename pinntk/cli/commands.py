@@ -15,7 +15,7 @@ import typer
 import pinntk
 from pinntk.cli.options import (
     Command,
-    Options,
+    Shared,
     Shown,
     app,
     assignments,
@@ -50,15 +50,6 @@ Target = Annotated[
 ]
 
 
-def _many(studies: list[str], vary: list[str] | None, options: Options) -> Options:
-    from pinntk.results.values import split_options
-    from pinntk.study.load import parse_override
-
-    texts = split_options(vary or []).items()
-    values = {key: [parse_override(f"{key}={text}")[1] for text in listed] for key, listed in texts}
-    return options | {"study": studies, "vary": values, "models": options["models"] or None}
-
-
 def _show(result: Any, as_json: bool, folder: Path | None = None) -> Shown:
     if as_json:
         return lambda: print(result.json())
@@ -71,9 +62,9 @@ def _escape_what_cannot_be_encoded() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-@job
+@job("The same command goes on from the last checkpoint.")
 def analyse(
-    options: Options,
+    flags: Shared,
     study: StudyArgument,
     out: Folder = None,
     train: Annotated[bool, typer.Option(help="With --no-train, diagnose from a pilot.")] = True,
@@ -85,6 +76,7 @@ def analyse(
 ) -> Shown:
     """Both kernels, their spectra, and predicted beside real training, with a report."""
     out = out or Path("pinntk-out", Path(study).stem)
+    options = flags.for_study(study, target, diagnoses=True)
     result = pinntk.analyse(out=out, train=train, try_remedies=try_remedies, **options)
     return _show(result, as_json, out)
 
@@ -92,9 +84,9 @@ def analyse(
 app.command("analyze", cls=Command, hidden=True)(analyse)
 
 
-@job
+@job()
 def diagnose(
-    options: Options,
+    flags: Shared,
     study: StudyArgument,
     unknown: Annotated[
         list[str] | None,
@@ -105,6 +97,8 @@ def diagnose(
     as_json: Json = False,
 ) -> Shown:
     """The verdict and its causes for your --model as it stands, with no training."""
+    # The unknowns in a file are starting values, while those of a `Study` would count as trained.
+    options = flags.for_study(study, target, diagnoses=True, needs_file=True)
     if options["model"] is None:
         raise InputError("--model: name the function that returns your trained model")
     out = out or Path("pinntk-out", f"{Path(study).stem}-diagnose")
@@ -120,9 +114,9 @@ def _named_number(text: str) -> tuple[str, float]:
         raise InputError(f"--unknown: expected NAME=VALUE, such as k=2.5, not {text!r}") from None
 
 
-@job
+@job("The best result so far is kept, and the same command goes on.")
 def cure(
-    options: Options,
+    flags: Shared,
     study: StudyArgument,
     target: Annotated[
         float | None,
@@ -134,12 +128,13 @@ def cure(
 ) -> Shown:
     """Search for a set-up that reaches the target. Writes cured.toml, its result and a report."""
     out = out or Path("pinntk-out", f"{Path(study).stem}-cure")
+    options = flags.for_study(study, target, diagnoses=True, needs_file=True)  # for its comments
     return _show(pinntk.cure(out=out, minutes=minutes, **options), as_json, out)
 
 
-@job
+@job()
 def kernel(
-    options: Options,
+    flags: Shared,
     study: StudyArgument,
     out: Annotated[Path, typer.Option(help="The .npy file to write.")],
     finite: Annotated[bool, typer.Option("--finite", help="Use the finite network's.")] = False,
@@ -150,6 +145,7 @@ def kernel(
 
     from pinntk.results.folder import RunFolder
 
+    options = flags.for_study(study)
     if out.suffix != ".npy":
         raise InputError(f"--out: the file's name must end in .npy, unlike {out}")
     folder = RunFolder(out.parent)
@@ -163,9 +159,9 @@ def kernel(
     return lambda: print(json.dumps(facts) if as_json else words)
 
 
-@job
+@job()
 def spectrum(
-    options: Options,
+    flags: Shared,
     study: StudyArgument,
     finite: Annotated[bool, typer.Option("--finite", help="Add the finite network's.")] = False,
     tolerance: Annotated[
@@ -177,22 +173,21 @@ def spectrum(
     as_json: Json = False,
 ) -> Shown:
     """Validity, and the eigenvalues of K."""
+    options = flags.for_study(study)
     result = pinntk.spectrum(finite=finite, tolerance=tolerance, prove=prove, **options)
     return _show(result, as_json)
 
 
-@job
-def solve(
-    options: Options, study: StudyArgument, out: Folder = None, as_json: Json = False
-) -> Shown:
+@job()
+def solve(flags: Shared, study: StudyArgument, out: Folder = None, as_json: Json = False) -> Shown:
     """The Gaussian-process or infinite-width solution, with its uncertainty."""
     out = out or Path("pinntk-out", f"{Path(study).stem}-solve")
-    return _show(pinntk.solve(out=out, **options), as_json, out)
+    return _show(pinntk.solve(out=out, **flags.for_study(study)), as_json, out)
 
 
-@job
+@job("Finished runs are kept, and the same command does the rest.")
 def compare(
-    options: Options,
+    flags: Shared,
     studies: Studies,
     vary: Vary = None,
     seeds: Seeds = 3,
@@ -202,13 +197,13 @@ def compare(
 ) -> Shown:
     """Rank variants by their spectra and forecasts, without training them in full."""
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-compare")
-    options = _many(studies, vary, options) | {"seeds": seeds, "scheduler": scheduler}
+    options = flags.for_variants(studies, vary) | {"seeds": seeds, "scheduler": scheduler}
     return _show(pinntk.compare(out=out, **options), as_json, out)
 
 
-@job
+@job("Finished runs and checkpoints are kept, and the same command does the rest.")
 def sweep(
-    options: Options,
+    flags: Shared,
     studies: Studies,
     vary: Vary = None,
     seeds: Seeds = 1,
@@ -222,7 +217,8 @@ def sweep(
 ) -> Shown:
     """Analyse and train every combination. Runs that the folder holds are reused."""
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-sweep")
-    options = _many(studies, vary, options) | {"seeds": seeds, "scheduler": scheduler}
+    options = flags.for_variants(studies, vary, target, diagnoses=diagnose)
+    options |= {"seeds": seeds, "scheduler": scheduler}
     return _show(pinntk.sweep(out=out, diagnose=diagnose, **options), as_json, out)
 
 
@@ -249,7 +245,8 @@ def evaluate(
     from pinntk.api import load
 
     with reporting():
-        formulas, name = _formulas(of or [], context.args), only("--model", model)
+        formulas = _formulas(of or [], context.args)
+        name = only("--model", model)
         factory = None if name is None else factory_named(name)
         facts = load.evaluate(folder, only("--points", points), out, formulas, factory)
     words = f"Wrote {', '.join(facts['columns'])} at {facts['rows']:,} points to {out}"
@@ -261,7 +258,7 @@ def evaluate(
 
 
 def _formulas(flagged: list[str], others: list[str]) -> list[str]:
-    """The formulas that each follow an --of, and the `others`, which follow those."""
+    """The formulas of `evaluate`: those `flagged` with --of, and the `others` after them."""
     for text in [*flagged, *others]:
         if text.startswith("--"):
             cause = "--of needs a formula before it" if text in flagged else "no such option"
@@ -336,6 +333,7 @@ def schema() -> None:
 
 
 def main() -> None:
+    """Runs the `pinntk` command, with the settings that suit a process of its own."""
     compilation_cache.configure()
     # NumPy and SciPy each have threads, which would spin against one another and against XLA's.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import inspect
 import logging
@@ -37,13 +38,6 @@ Options = dict[str, Any]
 Shown = Callable[[], None]  # prints the outcome, once the progress bars are gone
 
 _log = logging.getLogger(__name__)
-_DIAGNOSING = ("analyse", "cure", "diagnose")
-_ADVICE = {  # for a job that is cut short
-    "cure": " The best result so far is kept, and the same command goes on.",
-    "analyse": " The same command goes on from the last checkpoint.",
-    "compare": " Finished runs are kept, and the same command does the rest.",
-    "sweep": " Finished runs and checkpoints are kept, and the same command does the rest.",
-}
 
 
 class Command(TyperCommand):
@@ -60,7 +54,7 @@ class Command(TyperCommand):
 
 
 def only(flag: str, values: list[Any] | None) -> Any:
-    """The one value of a flag that names an input, of which none may be passed over."""
+    """The one value of a flag that names an input. A second one is refused, never passed over."""
     distinct = list(dict.fromkeys(values or []))
     if len(distinct) > 1:
         hint = "; `compare` and `sweep` take several" if flag == "--model" else ""
@@ -71,7 +65,7 @@ def only(flag: str, values: list[Any] | None) -> Any:
 
 
 def assignments(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Keys and their values, in the order in which they take effect."""
+    """A flag's keys and values in the order of their effect. One with no effect is warned of."""
     values: dict[str, Any] = {}
     for key, value in pairs:
         for earlier in [k for k in values if k == key or k.startswith(f"{key}.")]:
@@ -95,14 +89,87 @@ def reporting(advice: str = "") -> Iterator[None]:
         raise typer.Exit(2) from None
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
-        terminal.show_error(f"{cause}.{advice}")
+        terminal.show_error(f"{cause}. {advice}".rstrip())
         raise typer.Exit(2) from None
     except KeyboardInterrupt:
-        terminal.show_error(f"interrupted.{advice}")
+        terminal.show_error(f"interrupted. {advice}".rstrip())
         raise typer.Exit(130) from None
 
 
-def _options(
+@dataclasses.dataclass(frozen=True)
+class Shared:
+    """The flags that every job takes, which become keyword arguments of its function."""
+
+    overrides: Options
+    seed: int
+    precision: str | None
+    engine: str
+    memory: str | None
+    models: list[str]
+
+    def for_study(
+        self,
+        study: str,
+        target: float | None = None,
+        *,
+        diagnoses: bool = False,
+        needs_file: bool = False,
+    ) -> Options:
+        """The arguments of a job on one study. One that `diagnoses` sets memory aside for that.
+
+        The study is read here, so that its faults are found before JAX is imported. A job that
+        `needs_file` gets the file's name all the same, if that can be read again, unlike a pipe.
+        """
+        from pinntk.results.names import CURED
+        from pinntk.study.load import examples, load_parsed
+
+        options = self._common(target, diagnoses)
+        model = only("--model", self.models)
+        options["study"] = load_parsed(study, options["overrides"])
+        # A cured.toml must not be moved away with its result while it is in use.
+        is_cured = os.path.basename(os.path.realpath(study)) == CURED
+        if (needs_file or is_cured) and (os.path.isfile(study) or study in examples()):
+            options["study"] = study
+        return options | {"model": None if model is None else _model_named(model)}
+
+    def for_variants(
+        self,
+        studies: list[str],
+        vary: list[str] | None,
+        target: float | None = None,
+        *,
+        diagnoses: bool = False,
+    ) -> Options:
+        """The arguments of a job on many variants.
+
+        A file that is not TOML is refused at once. Any other fault of a variant becomes its row.
+        """
+        from pinntk.results.values import split_options
+        from pinntk.study.load import parse_override, require_toml
+
+        options = self._common(target, diagnoses)
+        require_toml(studies)
+        models = {name: _model_named(name) for name in self.models}
+        varied = {
+            key: [parse_override(f"{key}={text}")[1] for text in texts]
+            for key, texts in split_options(vary or []).items()
+        }
+        return options | {"study": studies, "vary": varied, "models": models or None}
+
+    def _common(self, target: float | None, diagnoses: bool) -> Options:
+        options: Options = {"seed": self.seed, "precision": self.precision, "engine": self.engine}
+        options |= {"overrides": self.overrides, "memory": None}
+        if self.memory is not None:
+            from pinntk.util.memory import array_share
+
+            options["memory"] = array_share(self.memory, diagnoses)
+        if target is not None:
+            pairs = [*self.overrides.items(), ("target", target)]
+            options["overrides"] = assignments("--set", pairs)
+        return options
+
+
+def _shared_options(
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in network.width=512."),
@@ -117,67 +184,35 @@ def _options(
         typer.Option(help="The most memory to take, such as 4GB. Default: half, for arrays."),
     ] = None,
     model: OwnModel = None,
-) -> dict[str, Any]:
+) -> Shared:
     from pinntk.study.load import parse_override
 
-    given = {"seed": seed, "precision": precision, "engine": engine, "memory": memory}
     stated = assignments("--set", [parse_override(text) for text in overrides or []])
-    return given | {"overrides": stated, "models": model or []}
+    return Shared(stated, seed, precision, engine, memory, model or [])
 
 
-def job(function: Callable[..., Shown]) -> Callable[..., None]:
-    """Makes a command whose first parameter stands for the flags of `_options`."""
-    shared, own = (inspect.signature(f).parameters for f in (_options, function))
+def job(advice: str = "") -> Callable[[Callable[..., Shown]], Callable[..., None]]:
+    """Makes a command of a function whose first parameter receives the `Shared` flags.
 
-    def command(**given: Any) -> None:
-        with reporting(_ADVICE.get(function.__name__, "")):
-            options = _options(**{name: given.pop(name) for name in shared})
-            if options["memory"] is not None:
-                from pinntk.util.memory import array_share
-
-                diagnoses = given.get("diagnose", function.__name__ in _DIAGNOSING)
-                options["memory"] = array_share(options["memory"], diagnoses)
-            if (target := given.pop("target", None)) is not None:
-                pairs = [*options["overrides"].items(), ("target", target)]
-                options["overrides"] = assignments("--set", pairs)
-            names = options.pop("models")
-            if "studies" in own:
-                _require_toml(given["studies"])
-                options["models"] = {name: _model_named(name) for name in names}
-            else:
-                name = only("--model", names)
-                options["study"] = _source(given["study"], options["overrides"], function.__name__)
-                options["model"] = None if name is None else _model_named(name)
-            shown = function(options, **given)
-        shown()
-
-    listed = [*list(own.values())[1:], *shared.values()]
-    command.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
-    command.__annotations__ = {one.name: one.annotation for one in listed}
-    return app.command(function.__name__, cls=Command, help=function.__doc__)(command)
-
-
-def _require_toml(studies: list[str]) -> None:
-    """Refuses a broken file at once. Any other fault of a variant is a row of the table."""
-    from pinntk.study.load import require_toml
-
-    require_toml(studies)
-
-
-def _source(study: str, overrides: Options, command: str) -> Any:
-    """The study for a job. It is read here, so that its faults are found before JAX is imported.
-
-    A job gets the file's name instead where it needs the file itself: a cure keeps its comments,
-    `diagnose` takes no file's unknowns for trained ones, and a cured.toml must not be moved away
-    with its result while it is in use.
+    The `advice` is printed if the job is cut short.
     """
-    from pinntk.results.names import CURED
-    from pinntk.study.load import examples, load_parsed
 
-    loaded = load_parsed(study, overrides)
-    can_be_read_again = os.path.isfile(study) or study in examples()  # unlike a pipe
-    is_cured = os.path.basename(os.path.realpath(study)) == CURED
-    return study if can_be_read_again and (command in ("cure", "diagnose") or is_cured) else loaded
+    def register(function: Callable[..., Shown]) -> Callable[..., None]:
+        shared = inspect.signature(_shared_options).parameters
+        _, *own = inspect.signature(function).parameters.values()
+
+        def command(**given: Any) -> None:
+            with reporting(advice):
+                flags = _shared_options(**{name: given.pop(name) for name in shared})
+                shown = function(flags, **given)
+            shown()
+
+        listed = [*own, *shared.values()]
+        command.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
+        command.__annotations__ = {one.name: one.annotation for one in listed}
+        return app.command(function.__name__, cls=Command, help=function.__doc__)(command)
+
+    return register
 
 
 def _model_named(name: str) -> Callable[..., Any] | None:

@@ -75,7 +75,8 @@ def as_numbers(cells: np.ndarray, place: Place, decimal: str | None = None) -> l
 
 
 def _plain_numbers(cells: np.ndarray, decimal: str | None) -> np.ndarray | None:
-    """The quick way, for numbers as programs write them. Python alone reads 1_2 as 12."""
+    """A column's numbers by NumPy's own conversion, or None if a cell needs more care."""
+    # Python would read 1_2 as 12.
     if cells.dtype.kind in "UT" and (np.strings.find(cells, "_") >= 0).any():
         return None
     if cells.dtype.kind == "O" and any(isinstance(cell, str) and "_" in cell for cell in cells):
@@ -133,6 +134,7 @@ def _unit_of(text: str) -> str | None:
 
 
 def _tidy(cell: Any) -> str:
+    """A cell as plain text, with typeset signs, Fortran exponents and digit spaces undone."""
     text = str(cell)
     if _TIDY.fullmatch(text):
         return text

@@ -27,7 +27,7 @@ def has_headers(value: Any) -> bool:
 
 
 def from_memory(value: Any) -> Columns:
-    """From a DataFrame, an array of records, or a dict of columns."""
+    """The columns of a DataFrame, an array of records, or a dict of columns."""
     index = []
     if isinstance(value, np.ndarray) and value.dtype.names:
         pairs = [(name, value[name]) for name in value.dtype.names]
@@ -68,11 +68,13 @@ def _unless_masked(column: Any) -> Any:
 
 
 def listed(headers: Iterable[str]) -> str:
+    """The first dozen `headers` in quotes, for a message."""
     headers = [repr(header[:40]) for header in headers]
     return ", ".join(headers[:12]) + (", …" if headers[12:] else "")
 
 
 def require_size(rows: int, width: int) -> None:
+    """Refuses a table that is empty, or is beyond the limits."""
     if not rows or not width:
         raise InputError("it has no rows of numbers")
     for count, most, what in (
@@ -85,7 +87,7 @@ def require_size(rows: int, width: int) -> None:
 
 
 def named_columns(pairs: Iterable[tuple[Any, list[float] | str]]) -> Columns:
-    """Without the columns that have no header, such as a saved index."""
+    """Columns by their headers. One with no header, such as a saved index, is left out."""
     named = [(str(header).strip(), column) for header, column in pairs]
     counts = collections.Counter(header for header, _ in named)
     return {

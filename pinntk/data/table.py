@@ -34,9 +34,10 @@ def _columns(value: Any) -> Any:
 
 
 class DecimalCommas(Settings):
-    """The columns that show a file to have decimal commas, which counts only if one is in use.
+    """The evidence that a file has decimal commas, and its reading without that evidence.
 
-    `otherwise` has the other columns that would then be read differently.
+    The columns `shown_by` prove it, but count only if one is in use. `otherwise` has the other
+    columns as they are read if none is.
     """
 
     shown_by: tuple[str, ...]
@@ -127,7 +128,7 @@ class DataTable(Settings):
     def completed(
         self, folder: Path, coordinates: Sequence[str], column: str | None, use: Use
     ) -> "DataTable":
-        """A stored table with all of its file's columns, if the file is there and is unchanged."""
+        """A stored table with all of its file's columns, if the file is there and unchanged."""
         try:
             whole = self.model_copy(update={"columns": None}).read(folder, coordinates, column, use)
         except InputError:  # the column that is wanted is then reported as missing
@@ -160,7 +161,7 @@ class DataTable(Settings):
         return (self.units or {}).get(header) or units.in_header(header)
 
     def without_gaps(self, header: str) -> "DataTable":
-        """The rows at which this column has a value."""
+        """This table with only the rows at which one column has a value."""
         if not self.gaps or header not in self.gaps:
             return self
         kept = [value is not None for value in self.gaps[header]]
@@ -185,8 +186,8 @@ class DataTable(Settings):
                     raise self._lack_of(name, headers.values(), fields)
             columns = self._read_as(headers.values())
             for header in headers.values():
-                if isinstance(fault := columns[header], str):
-                    raise InputError(f"column {header!r}: {fault}")
+                if isinstance(columns[header], str):
+                    raise InputError(f"column {header!r}: {columns[header]}")
         scale = self.scale or {}
         return {name: np.array(columns[h]) * scale.get(name, 1.0) for name, h in headers.items()}
 
@@ -226,7 +227,7 @@ def is_table(value: Any) -> bool:
 
 
 def as_table(value: Any) -> DataTable:
-    """From a file's name, a table of `DataTable`'s keys, a DataFrame, or a dict of columns."""
+    """The table of a file's name, of `DataTable`'s keys, of a DataFrame or of a dict of columns."""
     if isinstance(value, DataTable):
         return value
     if isinstance(value, str | os.PathLike):
@@ -241,7 +242,7 @@ def as_table(value: Any) -> DataTable:
 
 
 class Sample(NamedTuple):
-    """A function's `values` at the rows of its table, and the columns that it has no use for."""
+    """The rows of a tabulated function: its `coordinates`, its `values` and the `spare` columns."""
 
     coordinates: dict[str, np.ndarray]
     values: np.ndarray
@@ -271,6 +272,7 @@ class Interpolated(Settings):
     def interpolant(
         self, name: str, label: str, coordinates: Sequence[str], fields: Sequence[str]
     ) -> "Interpolant":
+        """The function `name`, which messages call `label`, ready to be evaluated."""
         from pinntk.operators.interpolation import interpolant  # a study is read without JAX
 
         sample = self.sample(name, coordinates, fields)
@@ -297,7 +299,8 @@ class Interpolated(Settings):
         table = self.table.without_gaps(header)
         optional = () if self.coordinates else coordinates
         found = table.take([column, *(self.coordinates or ())], optional, fields)
-        if not (own := {x: found[x] for x in coordinates if x in found}):
+        own = {x: found[x] for x in coordinates if x in found}
+        if not own:
             raise InputError(
                 f"{table.label}: no column is one of the coordinates {', '.join(coordinates)}"
             )
@@ -308,7 +311,8 @@ class Interpolated(Settings):
         table = self.table
         if self.column:
             return self.column
-        if name in (headers := table.headers([name, *coordinates], fields)):
+        headers = table.headers([name, *coordinates], fields)
+        if name in headers:
             return name
         usable = [header for header, column in table.columns.items() if column != reading.NO_ARRAY]
         others = [header for header in usable if header not in headers.values()]
@@ -327,7 +331,7 @@ class Interpolated(Settings):
     def with_used_columns(
         self, name: str, coordinates: Sequence[str], fields: Sequence[str]
     ) -> "Interpolated":
-        """The same function, from a table that has no other columns than its own."""
+        """This function with a table that has only the columns that it reads."""
         try:
             column = self.value_column(name, coordinates, fields)
         except InputError:  # which is reported when the function is built

@@ -1,7 +1,7 @@
 """The `check` job: whether this machine gives the stored results, and how fast it is.
 
-They are a CPU's in float64, and tests/jobs/test_check.py holds them to independent ones. To store
-them anew, run this module.
+The stored results are a CPU's in float64, and tests/jobs/test_check.py compares them with
+independent ones. To store them anew, run this module.
 """
 
 import functools
@@ -42,15 +42,17 @@ PLATE = {
     "training": {"optimizer": "adam", "steps": 50},
 }
 SHOWN = np.ix_(*[np.arange(0, 1024, 205)] * 2)  # of the plate's K
-# In float64 and in float32. A matrix is compared by its diagonal, and a list by each value.
-_ALLOWED = {2: (1e-9, 1e-4), 1: (1e-6, 1e-2)}
+# The gap that is allowed in a matrix, relative to its diagonal, and in a list, to each value.
+_ALLOWED = {2: {"float64": 1e-9, "float32": 1e-4}, 1: {"float64": 1e-6, "float32": 1e-2}}
 
 Found = dict[str, Any]
 
 
 def run_check() -> Found:
-    device, stored = jax.local_devices()[0], json.loads(STORED.read_bytes())
-    precisions = ["float64"] * (device.platform != "tpu") + ["float32"]
+    """The outcome of `pinntk check` as JSON data, in each precision that the device has."""
+    device = jax.local_devices()[0]
+    stored = json.loads(STORED.read_bytes())
+    precisions = ["float32"] if device.platform == "tpu" else ["float64", "float32"]
     found = {p: _judged(p, stored) for p in track(precisions, "Checks")}
     return {
         "format": 1,
@@ -73,7 +75,8 @@ def _judged(precision: str, stored: Found) -> Found:
     for name, expected in stored.items():
         expected = np.array(expected)
         scale = np.sqrt(np.outer(*[np.diag(expected)] * 2)) if expected.ndim == 2 else expected
-        given, allowed = values.get(name, ()), _ALLOWED[expected.ndim][precision == "float32"]
+        given = values.get(name, ())
+        allowed = _ALLOWED[expected.ndim][precision]
         whole = np.shape(given) == expected.shape
         gap = float(np.abs((np.array(given, float) - expected) / scale).max()) if whole else np.nan
         results[name] = {"gap": gap if np.isfinite(gap) else None, "allowed": allowed}
@@ -117,7 +120,8 @@ def _timed(speeds: Found) -> Found:
         speeds[f"{name}, 1,024 rows"] = min(times) / count
         return answer
 
-    experiment, found = Experiment(load_study(PLATE)), {}
+    experiment = Experiment(load_study(PLATE))
+    found = {}
     for name, kernel in (
         ("infinite", experiment.infinite_kernel()),
         ("finite", experiment.finite_kernel),

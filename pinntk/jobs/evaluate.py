@@ -63,6 +63,7 @@ class Evaluator:
     space: Space
 
     def predict(self, points: Any, of: Formulas = None) -> np.ndarray:
+        """The fields, or formulas `of` them, at `points`; see `Result.predict`."""
         table = self.table(points, of)
         values = np.concatenate([values for _, values in table.blocks], axis=1)
         if table.outside:
@@ -73,8 +74,9 @@ class Evaluator:
         return values if len(values) > 1 else values[0]
 
     def table(self, given: Any, of: Formulas) -> Values:
-        """The formulas at the points. A grid may cover holes, but some point must have a value."""
-        columns, points = self._columns(of), self._points(given)
+        """The values of formulas at points. Some points may lie in holes, but not all."""
+        columns = self._columns(of)
+        points = self._points(given)
         snapped = self.space.box.snapped(points, None)
         inside = self.space.region.holds(snapped)
         if not inside.any():
@@ -85,7 +87,7 @@ class Evaluator:
         return Values(headers, points, outside, self._blocks(points, inside, columns))
 
     def _columns(self, of: Formulas) -> list[tuple[str, sympy.Expr]]:
-        """A vector has a column for each component."""
+        """The header and the formula of each column. A vector has one for each component."""
         columns: list[tuple[str, sympy.Expr]] = []
         for text in [of] if isinstance(of, str) else of or self.space.fields:
             with located(f"the formula {text!r:.60}"):
@@ -120,7 +122,8 @@ class Evaluator:
         self, points: Points, inside: np.ndarray, columns: list[tuple[str, sympy.Expr]]
     ) -> Iterator[Block]:
         most = max(_VALUES_AT_ONCE // len(columns) // len(self.space.fields), 64)
-        size = min(1 << (len(points) - 1).bit_length(), 1 << most.bit_length() - 1)
+        # A power of two: the least that holds all points, or the greatest up to `most`.
+        size = 2 ** min((len(points) - 1).bit_length(), most.bit_length() - 1)
         starts = range(0, len(points), size)
         for start in track(starts, "Evaluating") if starts[1:] else starts:
             block, held = points[start : start + size], inside[start : start + size]
@@ -132,7 +135,7 @@ class Evaluator:
     def _at(
         self, points: Points, columns: list[tuple[str, sympy.Expr]], size: int
     ) -> Float[np.ndarray, "columns points"]:
-        """The points are repeated up to `size`, a power of two, so that few sizes are compiled."""
+        """The columns at `points`, which are padded to `size` so that few sizes are compiled."""
         model = self.model
         padded = self.space.box.snapped(np.resize(points, (size, points.shape[1])), None)
         with computing(model.precision), located(", ".join(name for name, _ in columns)):

@@ -1,4 +1,4 @@
-"""A study's Gaussian process, queried in the study's own terms."""
+"""The posterior of `solve`, which is queried with the study's own formulas."""
 
 import dataclasses
 from typing import Any
@@ -10,7 +10,7 @@ from pinntk.errors import InputError, located
 from pinntk.gp.gaussian_process import GaussianProcess
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import Operator
-from pinntk.problem.problem import Problem
+from pinntk.problem.space import Space
 from pinntk.util.masks import require_unmasked
 from pinntk.util.precision import computing
 
@@ -27,30 +27,31 @@ class Posterior:
     """
 
     process: GaussianProcess
-    problem: Problem
+    space: Space
     precision: str
     memory: int
 
     def mean(self, points: Any, operator: Query = None) -> np.ndarray:
+        """The posterior mean of the fields, or of `operator`, at `points`."""
         with computing(self.precision, self.memory):
             rows, offsets, shape = self._rows(points, operator)
             return np.reshape(np.asarray(self.process.mean(rows) + offsets), shape)
 
     def variance(self, points: Any, operator: Query = None) -> np.ndarray:
-        """Without the noise of an observation."""
+        """The posterior variance at `points`, without the noise of an observation."""
         with computing(self.precision, self.memory):
             rows, _, shape = self._rows(points, operator)
             return np.reshape(np.asarray(self.process.variance(rows)), shape)
 
     def covariance(self, points: Any, operator: Query = None) -> np.ndarray:
-        """A square matrix, whose rows run by output and then by point."""
+        """The posterior covariance matrix, whose rows run by output and then by point."""
         with computing(self.precision, self.memory):
             return np.asarray(self.process.covariance(self._rows(points, operator)[0]))
 
     def samples(
         self, points: Any, operator: Query = None, *, count: int = 1, seed: int = 0
     ) -> np.ndarray:
-        """Draws along a new first axis, joint over the points and the outputs of this one call."""
+        """`count` joint draws over these points and outputs, along a new first axis."""
         with computing(self.precision, self.memory):
             rows, offsets, shape = self._rows(points, operator)
             draws = self.process.samples(rows, count, seed) + offsets
@@ -65,9 +66,9 @@ class Posterior:
         if not points.size:
             raise InputError("points: there are none")
         if operator is None:
-            fields = self.problem.fields
+            fields = self.space.fields
             operator = f"[{', '.join(fields)}]" if fields[1:] else fields[0]
         with located("posterior"):
-            rows, offsets = self.problem.space.rows(operator, points)
+            rows, offsets = self.space.rows(operator, points)
         count = len(points)
         return rows, offsets, (count,) if len(rows) == count else (len(rows) // count, count)

@@ -29,38 +29,39 @@ _NOTED_MISFIT = 1e-2
 
 
 def solve_study(experiment: Experiment) -> tuple[Record, Posterior]:
-    """Without a `[kernel]` table the kernel is the network's NTK."""
-    problem, prior, exact = (
-        experiment.problem,
-        experiment.study.kernel,
-        experiment.problem.exact(experiment.test_points),
-    )
+    """The record and the posterior of a study. Without a `[kernel]` the prior is its NTK."""
+    problem, prior = experiment.problem, experiment.study.kernel
+    exact = problem.exact(experiment.test_points)
     process, data = _prior(experiment)
     record = with_problem(header(experiment, "solve"), experiment, exact).changed(
         validity=experiment.validity, fit=None
     )
     if prior is not None and prior.fit:
         process, record = _fitted(experiment, process, data, record)
-    process, record = _settled(problem, *_conditioned(problem, process, data, record))
+    process, record, is_dense = _conditioned(problem, process, data, record)
+    process, record = _settled(problem, process, record, is_dense)
 
-    outputs, shape = experiment.outputs, (len(problem.fields), len(experiment.test_points))
+    outputs = experiment.outputs
+    shape = len(problem.fields), len(experiment.test_points)
     mean, variance = (np.asarray(part).reshape(shape) for part in process.marginals(outputs))
     deviation = np.sqrt(variance)
     arrays = {"mean": mean, "standard_deviation": deviation}
     if len(problem.box.names) == 1 and len(outputs) <= _MOST_SAMPLED_ROWS:
         draws = process.samples(outputs, _SAMPLES, experiment.seed)
         arrays["samples"] = np.reshape(np.asarray(draws), (_SAMPLES, *shape))
-    return record.adding(
+    record = record.adding(
         arrays,
         engine=process.kernel.engine,
         hyperparameters=hyperparameters(process.kernel),
         log_marginal_likelihood=process.log_marginal_likelihood(),
         largest_standard_deviation=dict(zip(problem.fields, deviation.max(axis=1), strict=True)),
         error=None if exact is None else _error(problem, mean, deviation, exact),
-    ), Posterior(process, problem, float_type().name, memory_budget())
+    )
+    return record, Posterior(process, problem.space, float_type().name, memory_budget())
 
 
 def _prior(experiment: Experiment) -> tuple[GaussianProcess, Observed]:
+    """The prior process, and the terms as its observations. A nonlinear term is refused."""
     problem, prior = experiment.problem, experiment.study.kernel
     if experiment.study.ansatz:
         raise InputError("ansatz: a Gaussian process meets its terms exactly; state it as a term")
@@ -82,14 +83,11 @@ def _fitted(
     experiment: Experiment, process: GaussianProcess, data: Observed, record: Record
 ) -> tuple[GaussianProcess, Record]:
     """The prior with its hyperparameters fitted, to a sample of the rows if they are many."""
-    prior, places, kept = (
-        experiment.study.kernel,
-        blocks(experiment.problem.terms),
-        np.arange(len(data.rows)),
-    )
+    prior = experiment.study.kernel
     assert prior is not None
+    kept = np.arange(len(data.rows))
     if len(kept) > routes.DENSE_ROWS:
-        kept = spread_rows(places, _MOST_FITTED_ROWS)[0]
+        kept = spread_rows(blocks(experiment.problem.terms), _MOST_FITTED_ROWS)[0]
         record = record.adding(notes=[f"The fit used a sample of {len(kept):,} rows."])
     start = process.condition(data.rows.take(kept), data.values[kept], data.noise[kept])
     fitted = fit(start, prior.steps, prior.rate)
@@ -116,9 +114,10 @@ def _conditioned(
     """The posterior, by the route that suits its size, and whether that is the dense one."""
     places = list(blocks(problem.terms).values())
     gram = routes.low_rank(prior.kernel, data.rows, places, induced.TOLERANCE, copies=COPIES)
-    if gram is None or not isinstance(found := gram.matrix, LowRank):
+    if gram is None or not isinstance(gram.matrix, LowRank):
         record = record.changed(route="dense", factor_rank=None, trace_error=None)
         return prior.condition(data.rows, data.values, data.noise), record, True
+    found = gram.matrix
     shares = [found.block(at).error_bound / (found.diagonal[at].sum() or 1) for at in places]
     record = record.changed(
         route=gram.route, factor_rank=len(found.factor), trace_error=max(shares)
@@ -144,8 +143,9 @@ def _missed(
 def _settled(
     problem: Problem, process: GaussianProcess, record: Record, dense: bool
 ) -> tuple[GaussianProcess, Record]:
-    """`process`, relaxed if it cannot meet its terms."""
-    residuals, terms = _residuals(problem, process), blocks(problem.terms)
+    """The posterior, with more jitter if it cannot meet its terms, and its record."""
+    terms = blocks(problem.terms)
+    residuals = _residuals(problem, process)
     relaxed = bool(
         dense and process.jitter and _missed(problem, process, residuals, _RELAXED_MISFIT)
     )

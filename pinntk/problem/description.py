@@ -34,7 +34,8 @@ def _is_bare_table(value: Any) -> bool:
 
 def _definition(value: Any) -> Any:
     if isinstance(value, Mapping | Interpolated):
-        if (table := Interpolated.model_validate(value)).interpolation is None:
+        table = Interpolated.model_validate(value)
+        if table.interpolation is None:
             lack = ValueError('it is missing; state "nearest", "linear", "cubic" or "quintic"')
             raise fault_at(("interpolation",), lack)
         return table
@@ -117,15 +118,27 @@ Solution = Annotated[Any, pydantic.PlainValidator(_solution)]
 
 
 class Term(Settings):
-    """A `[terms.NAME]` table: it adds weight · mean(r²) over its rows to the loss.
+    """One term of the loss, weight · mean(r²), as a `[terms.NAME]` table states it.
 
-    A row r is the left side of an `equation` minus its right side, at one point. From Python the
-    equation may be a function `operator(u, x)`, with `rhs` as its right side: a number, a function
-    or a formula. Where `points` is a file or a DataFrame, formulas can name its other columns.
-    A term with `periodic` instead compares each formula of `match` at the two ends of that
-    coordinate. `noise` is the standard deviation of the right side, if that is known.
-    `batch` is its number of rows in a step of training. `normals` go with the user's own points: a
-    vector for each, or a formula or column for each coordinate of space.
+    A residual r is the left side of an equation minus its right side, at one point.
+
+    Args:
+        equation: An equation in quotes, a list of them, or a function `operator(u, x)`.
+        rhs: The right side of such a function: a number, a formula or a function.
+        on: The faces or walls on which the term holds; by default the interior.
+        periodic, match: In place of an equation, a coordinate, and the formulas that must agree
+            at its two ends.
+        points: A count, counts by axis, a list, or a table whose columns formulas may name.
+        normals: For your own points, a vector at each, or a formula for each coordinate of space.
+        sampling: How points are drawn: "sobol", "grid" or "random".
+        batch: The number of rows in one step of training; by default all.
+        weight: The term's factor in the loss.
+        noise: The standard deviation of the right side, if that is known.
+
+    Example:
+        >>> import pinntk
+        >>> pinntk.Term(equation="u = 0", on="boundary").equation
+        ('u = 0',)
     """
 
     equation: Annotated[Any, pydantic.PlainValidator(_equations)] = None
@@ -156,4 +169,5 @@ class Term(Settings):
 
     @property
     def has_own_points(self) -> bool:
+        """Whether the user gave the points themselves, and not a count of them."""
         return isinstance(self.points, list | DataTable)

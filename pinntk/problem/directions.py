@@ -8,7 +8,7 @@ from pinntk.problem.roles import Roles
 
 
 class Direction(enum.Enum):
-    """Forwards from initial conditions, backwards from terminal ones, or inwards from both."""
+    """The way in time that a field evolves: from its first time, its last, or both."""
 
     forwards = enum.auto()
     backwards = enum.auto()

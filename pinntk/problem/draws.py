@@ -15,9 +15,10 @@ from pinntk.util.devices import placed
 
 @dataclasses.dataclass(frozen=True)
 class Draws:
-    """The terms of one of `windows` are in its own time, which runs over the whole stated interval.
+    """A source of a problem's terms at newly drawn points, within one of `windows` of time.
 
-    So every window's network sees the same inputs, and training needs to know of no window.
+    A window's terms are in its own time, which runs over the whole stated interval. So every
+    window's network sees the same inputs, and training needs to know of no window.
     """
 
     problem: Problem
@@ -26,7 +27,10 @@ class Draws:
     backwards: bool = False  # so that window 0 is the last in time
 
     def term(self, name: str, draw: int = 0, scale: int = 1) -> LossTerm:
-        """Draw 0 is the stated one. A user's own points stay, and a grid becomes Sobol."""
+        """A term at its numbered `draw` of points, with `scale` times as many as stated.
+
+        Draw 0 is the stated one. A user's own points stay, and a grid becomes a Sobol sequence.
+        """
         problem, stated = self.problem, self.problem.stated[name]
         first = problem.terms[list(problem.stated).index(name)]
         if stated.has_own_points or (draw, scale) == (0, 1):
@@ -45,11 +49,14 @@ class Draws:
     def _in_window(
         self, name: str, points: np.ndarray, normals: np.ndarray | None, columns: pointwise.Columns
     ) -> LossTerm:
-        problem, roles, time = self.problem, Roles(self.problem), self.problem.box.axis("t")
+        problem = self.problem
+        roles = Roles(problem)
+        time = problem.box.axis("t")
         low, high = problem.box.bounds["t"]
         length = (high - low) / self.windows
         place = self.windows - 1 - self.window if self.backwards else self.window
-        start, real, local = low + place * length, points.copy(), points.copy()
+        start = low + place * length
+        real, local = points.copy(), points.copy()  # in the problem's time, and in the window's
         kept = np.ones(len(points), bool)
         if problem.stated[name].has_own_points:
             handed = roles.on_end(points, self.backwards) & (name in roles.at_end(self.backwards))
@@ -58,7 +65,8 @@ class Draws:
             kept = np.abs(real[:, time] - start - length / 2) <= length / 2 * (1 + 1e-9)
         else:
             real[:, time] = np.minimum(start + (points[:, time] - low) / self.windows, high)
-        if (empty := not kept.any()) and name in roles.equations:
+        empty = not kept.any()
+        if empty and name in roles.equations:
             raise InputError(
                 f"terms.{name}.points: none lies in the window from t = {start:g} to "
                 f"{start + length:g}; give more points, or fewer training.windows"
@@ -71,5 +79,5 @@ class Draws:
             term,
             points=placed(np.clip(local[kept], problem.box.low, problem.box.high)),
             pointwise=pointwise.stretched(term.pointwise, time, self.windows),
-            weight=term.weight * (not empty),
+            weight=0 * term.weight if empty else term.weight,
         )

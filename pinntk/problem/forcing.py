@@ -35,7 +35,8 @@ def is_homogeneous(problem: Problem) -> bool:
 
 def sources(problem: Problem, name: str) -> list[sympy.Expr]:
     """The residuals of a term's formulas for fields of zero and unknowns of one, if they vary."""
-    scope, formulas = problem.scope, cast(list[sympy.Expr], problem.statements[name].residuals)
+    scope = problem.scope
+    formulas = cast(list[sympy.Expr], problem.statements[name].residuals)
     given = dict.fromkeys(scope.field_symbols, sympy.S.Zero)
     given |= dict.fromkeys(scope.unknowns.values(), sympy.S.One)
     at_zero = [formula.xreplace(given) for formula in formulas]

@@ -31,7 +31,7 @@ class _Factor(NamedTuple):
 def layer_notes(
     scope: Scope, statements: Sequence[Statement], points: Mapping[str, np.ndarray]
 ) -> list[str]:
-    """A note for each field that has such a coefficient, unless another term matches its flux."""
+    """A note for each field with a stepping coefficient whose flux no other term matches."""
     factors = list(_factors(scope, statements))
     by_symbol = collections.defaultdict(list)
     for factor in factors:
@@ -42,9 +42,8 @@ def layer_notes(
         field = scope.field_symbols[symbol][0]
         # Masked equations, each for one layer, act together.
         size = sympy.Add(*(factor.coefficient**2 for factor in own))
-        if field in notes or (joint := _joint(scope, symbol, size)) is None:
-            continue
-        if _has_a_flux_field(scope, field, factors):
+        joint = None if field in notes else _joint(scope, symbol, size)
+        if joint is None or _has_a_flux_field(scope, field, factors):
             continue
         others = (one for one in statements if one.name not in {factor.term for factor in own})
         if not any(_is_on_the_joint(scope, field, size, one, points[one.name]) for one in others):
@@ -68,7 +67,7 @@ def _factors(scope: Scope, statements: Sequence[Statement]) -> Iterator[_Factor]
 
 
 def _staircases(expression: sympy.Expr) -> list[sympy.Expr]:
-    """The tables in it that are interpolated by their nearest value."""
+    """The tables in an expression that are interpolated by their nearest value."""
     return [part for part in expression.atoms(Tabulated) if part.interpolant.method == "nearest"]
 
 

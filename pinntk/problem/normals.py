@@ -15,9 +15,14 @@ from pinntk.problem.statement import Statement
 def own_normals(
     term: Term, statement: Statement, scope: Scope, points: Points, known: Points | None
 ) -> Points | None:
-    """Those that the term states, else the region's if `known`, else its columns nx, ny, …"""
+    """The unit normals at a user's own points.
+
+    They are those that the term states, or else the region's if those are `known`, or else the
+    columns nx, ny, … of its table.
+    """
     names, table = list(scope.coordinates), term.points
-    space, given = [axis for axis, name in enumerate(names) if name != "t"], term.normals
+    space = [axis for axis, name in enumerate(names) if name != "t"]
+    given = term.normals
     if given is None:
         needed = callable(term.equation) or statement.symbols & set(scope.normals)
         wanted = [f"n{names[axis]}" for axis in space]
@@ -41,6 +46,7 @@ def own_normals(
         )
     normals = np.zeros_like(points)
     normals[:, space] = unit_length(np.asarray(given))
-    if (lacking := np.isnan(normals).any(axis=1)).any():
+    lacking = np.isnan(normals).any(axis=1)
+    if lacking.any():
         raise InputError(f"that of point {lacking.argmax() + 1} is zero, or is not finite")
     return normals

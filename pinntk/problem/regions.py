@@ -23,6 +23,7 @@ _STORED = 1e-6  # of a coordinate: how far single precision or seven digits can 
 
 
 def read_box(domain: Mapping[str, tuple[Formula, Formula]], scope: Scope) -> Box:
+    """The box of `[domain]`, whose ends are also entered in `scope`."""
     for name, ends in domain.items():
         with located(f"domain.{name}"):
             scope.box[scope.coordinates[name]] = _interval(ends, scope)
@@ -32,6 +33,7 @@ def read_box(domain: Mapping[str, tuple[Formula, Formula]], scope: Scope) -> Box
 def read_region(
     text: str | None, stated: Mapping[str, ShapeTable], box: Box, scope: Scope
 ) -> Region:
+    """The region that the expression `text` makes of the shapes, or else the whole box."""
     if text is None:
         if stated:
             raise InputError(
@@ -63,7 +65,8 @@ def _carved(
         with located(f"shapes.{name}.{table.kind}"):
             shapes[name] = _KINDS[table.kind](table, box, scope, levels)
     with located("region"):
-        tree, whole = parse(text), plane.box(dict(enumerate(box.bounds.values())), len(box.names))
+        tree = parse(text)
+        whole = plane.box(dict(enumerate(box.bounds.values())), len(box.names))
         shape = _combined(tree, shapes | {"domain": whole})
         named = {node.text for node in tree.walk()}
         used = [name for name in shapes if name in named]
@@ -96,7 +99,8 @@ def _interval(ends: tuple[Formula, Formula], scope: Scope) -> tuple[float, float
 
 def _ball(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
     centre = dict(sorted((box.axis(x), scope.constant(c)) for x, c in (table.ball or {}).items()))
-    if not (radius := scope.constant(table.radius or 0.0)) > 0:
+    radius = scope.constant(table.radius or 0.0)
+    if not radius > 0:
         raise InputError(f"its radius must be positive, not {radius:g}")
     return Ball(list(centre), np.array(list(centre.values())), radius, len(box.names))
 
@@ -110,7 +114,8 @@ def _box(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
 def _polygon(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
     from pinntk.geometry.shapes.polygon import Polygon  # only a polygon pays for its library
 
-    if isinstance(given := table.polygon, DataTable):
+    given = table.polygon
+    if isinstance(given, DataTable):
         columns = given.take([], box.names, scope.fields)
     else:
         columns = {
@@ -128,8 +133,8 @@ def _polygon(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape
 
 
 def _inside(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
-    condition, coordinates = scope.scalar(table.inside or ""), list(scope.coordinates.values())
-    return Implicit(condition, coordinates, np.array([box.low, box.high]))
+    condition = scope.scalar(table.inside or "")
+    return Implicit(condition, list(scope.coordinates.values()), np.array([box.low, box.high]))
 
 
 def _mesh(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
@@ -137,13 +142,14 @@ def _mesh(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
 
     assert table.mesh is not None
     stated = list(map(box.axis, table.mesh.axes_among(box.names)))
-    axes, vertices = sorted(stated), np.array(table.mesh.vertices, float)[:, np.argsort(stated)]
+    axes = sorted(stated)
+    vertices = np.array(table.mesh.vertices, float)[:, np.argsort(stated)]
     vertices = levels.joined(axes, _onto_faces(vertices, axes, box))
     return Mesh(axes, vertices, np.array(table.mesh.faces, int), len(box.names))
 
 
 def _onto_faces(vertices: Points, axes: list[int], box: Box) -> Points:
-    """A side that a file leaves just past the domain's face would be cut off, and bound nothing."""
+    """Moves vertices that rounding has left just off a face of the domain onto that face."""
     for ends in (box.low[axes], box.high[axes]):
         slack = np.minimum(_STORED * np.abs(vertices).max(axis=0), 1e-4 * np.ptp(vertices, axis=0))
         vertices = np.where(np.abs(vertices - ends) <= slack, ends, vertices)

@@ -35,7 +35,8 @@ class Roles:
     @functools.cached_property
     def interior(self) -> list[str]:
         """The terms that are not on the edge of the domain."""
-        problem, found = self.problem, []
+        problem = self.problem
+        found = []
         for term, stated in zip(problem.terms, problem.stated.values(), strict=True):
             on_edge = stated.has_own_points and (
                 stated.normals is not None
@@ -83,21 +84,24 @@ class Roles:
         return {field for row in self.slopes(name) for field, _ in row}
 
     def drawn(self, names: list[str]) -> list[str]:
-        """Those whose points pinntk chooses."""
+        """The terms among `names` whose points pinntk chooses."""
         return [name for name in names if not self.problem.stated[name].has_own_points]
 
     def at_end(self, high: bool) -> list[str]:
         """The terms that state the fields at the first time, or at the last."""
-        time, found = self.problem.box.time, []
-        for term in self.problem.terms if time is not None else ():
+        time = self.problem.box.time
+        if time is None:
+            return []
+        found = []
+        for term in self.problem.terms:
             parts = self.problem.statements[term.name].parts
-            if Face(time or 0, high) in (parts or ()) or (
-                not parts and self.on_end(term.points, high).all()
-            ):
+            is_there = Face(time, high) in parts if parts else self.on_end(term.points, high).all()
+            if is_there:
                 found.append(term.name)
         return found
 
     def on_end(self, points: Any, high: bool) -> Bool[np.ndarray, " n"]:
+        """Whether each point lies at the first time, or at the last if `high`."""
         box = self.problem.box
         time, points = box.axis("t"), np.asarray(points)
         return points[:, time] == points.dtype.type(box.position(Face(time, high)))
@@ -122,7 +126,7 @@ class Roles:
         ]
 
     def time_orders(self, names: list[str]) -> set[tuple[int, int]]:
-        """Each (field, order in time) in these terms."""
+        """The pairs (field, order of its time derivative) that these terms use."""
         time = self.problem.box.axis("t")
         rows = (row for name in names for row in self.slopes(name))
         return {(field, index[time]) for row in rows for field, index in row}

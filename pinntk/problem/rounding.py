@@ -18,17 +18,23 @@ def sites(points: Points, box: Box) -> np.ndarray:
 
 
 def rounding_notes(points: Points, box: Box) -> list[str]:
-    """A sentence if the precision merges distinct `points`, or moves them visibly."""
-    precision, rounded = float_type(), points.astype(float_type())
+    """A note if the precision in force merges distinct `points`, or moves them visibly."""
+    precision = float_type()
+    rounded = points.astype(precision)
     drawn = np.spacing(np.abs([box.low, box.high])) / 2  # points are drawn in float64
     shifts = np.concatenate([np.abs(rounded - points), drawn]).max(axis=0) / (box.high - box.low)
-    single, name = precision == np.float32, box.names[shifts.argmax()]
-    stated, kept = (sites(each, box).max() + 1 if single else 0 for each in (points, rounded))
-    if kept == stated and shifts.max() < _NOTED_SHIFT:
+    name = box.names[shifts.argmax()]
+    merged = ""
+    cures = []
+    if precision == np.float32:
+        cures.append("use float64")
+        stated, kept = (sites(each, box).max() + 1 for each in (points, rounded))
+        if kept < stated:
+            merged = f"merged {stated:,} distinct points into {kept:,}, and "
+    if not merged and shifts.max() < _NOTED_SHIFT:
         return []
-    merged = f"merged {stated:,} distinct points into {kept:,}, and " if kept < stated else ""
-    cures = ["use float64"] * single
-    cures += [f"shift {name} to start near 0"] if shifts.max() > 1e-6 else []
+    if shifts.max() > 1e-6:
+        cures.append(f"shift {name} to start near 0")
     return [
         f"The precision of {precision} {merged}moves points by up to {shifts.max():.2g} of the "
         f"range of {name}, so the results are not for the points as stated; {', or '.join(cures)}."

@@ -17,7 +17,7 @@ _UNITS = "state the shape and [domain] in the same units"
 
 
 def require_sound_shapes(region: Carved, named: Collection[str]) -> None:
-    """Raises unless each shape has a use. `named` are those that some term's `on` names."""
+    """Refuses a shape that has no use. `named` are those that some term's `on` names."""
     cutting = [name for name in region.shape_names if region.has_a_wall(name, off_faces=True)]
     for name, shape in region.shapes.items():
         if name not in region.shape_names and name not in named:
@@ -55,7 +55,7 @@ def tiny_shape_notes(region: Carved, named: Collection[str], points: int) -> lis
 
 
 def _require_a_use_on_the_faces(region: Carved, name: str, named: bool, others_cut: bool) -> None:
-    """A shape that cuts nothing off may still repeat the domain, or mark a part of its faces."""
+    """Refuses a shape that cuts nothing off, unless it repeats the domain or marks a face."""
     shape, box = region.shapes[name], region.box
     inside = shape.contains(box.low + (box.high - box.low) * _spread(len(box.names)))
     size = (np.ptp(shape.bounds, axis=0) / (box.high - box.low))[shape.axes].max()
@@ -78,7 +78,7 @@ def _spread(dimension: int) -> np.ndarray:
 
 
 def _is_a_speck_beside_the_origin(shape: Shape, box: Box) -> bool:
-    """A tiny hole at the origin, or far from it, may well be meant."""
+    """Whether a shape lies where one in larger units would: very near the origin, but off it."""
     axes = [axis for axis in shape.axes if axis != box.time]
     low, high = shape.bounds[:, axes]
     near = np.maximum(-low, high) < _SPECK * (box.high - box.low)[axes]
@@ -99,9 +99,12 @@ def _require_size(region: Carved) -> None:
 
 
 def _require_no_seam(region: Carved) -> None:
-    if (seam := region.seam()) is None:
+    seam = region.seam()
+    if seam is None:
         return
-    walls = [f"shapes.{name}" for name in seam.shapes] + ["the domain"] * (len(seam.shapes) < 2)
+    walls = [f"shapes.{name}" for name in seam.shapes]
+    if len(walls) < 2:
+        walls.append("the domain")
     place = ", ".join(f"{x} = {at:.6g}" for x, at in zip(region.box.names, seam.place, strict=True))
     left = "a crack in the region" if seam.is_a_crack else "a sliver of the region"
     raise InputError(

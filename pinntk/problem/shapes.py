@@ -57,9 +57,10 @@ Rows = Annotated[Any, pydantic.PlainValidator(_rows_of_three)]
 
 
 class MeshTable(Settings):
-    """A study fills `vertices` and `faces` from `file`, and never opens the file again.
+    """A closed surface of triangles, as a shape's key `mesh` states it.
 
-    `axes` are the coordinates along which the mesh's own x, y and z lie.
+    A study fills `vertices` and `faces` from `file`, and never opens the file again. `axes` are the
+    coordinates along which the mesh's own x, y and z lie.
     """
 
     file: str | None = None
@@ -107,6 +108,7 @@ class MeshTable(Settings):
         return tuple(named.get(x) or others.pop(0) for x in "xyz")
 
     def read(self, folder: Path) -> "MeshTable":
+        """This mesh with the vertices and faces of its STL file."""
         try:
             import trimesh
         except ImportError:
@@ -114,7 +116,8 @@ class MeshTable(Settings):
         if self.faces or not self.file:
             return self
         with located(self.file):
-            if not (path := folder / os.path.expanduser(self.file)).is_file():
+            path = folder / os.path.expanduser(self.file)
+            if not path.is_file():
                 raise InputError(f"there is no such file in {path.parent.absolute()}")
             if path.suffix.lower() != ".stl":
                 raise InputError("expected an STL file, whose name ends in .stl")
@@ -163,7 +166,7 @@ class ShapeTable(Settings):
         return next(kind for kind in KINDS if getattr(self, kind) is not None)
 
     def read(self, folder: Path, coordinates: Sequence[str]) -> "ShapeTable":
-        """With the content of its file, if it has one."""
+        """This shape with the content of its file, if it has one."""
         if self.mesh is not None:
             mesh = self.mesh.read(folder)
             mesh = mesh.model_copy(update={"axes": mesh.axes_among(coordinates)})

@@ -21,10 +21,11 @@ _JUMP = 0.1  # of the range of a term's values
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """A "spike" of a right side, a "jump" of a condition, or a "corner" at which two disagree.
+    """A place at which a problem's own data are not smooth.
 
-    `widths` are its extent along each axis, `size` its height, and `seen` its training points.
-    A spike covers this `share` of where its term holds.
+    Its `kind` is a "spike" of a right side, a "jump" of a condition, or a "corner" at which two
+    conditions disagree. `widths` are its extent along each axis, `size` is its height, and `seen`
+    counts the training points on it. A spike covers this `share` of where its term holds.
     """
 
     kind: str
@@ -37,15 +38,19 @@ class Feature:
 
 
 def features(problem: Problem) -> list[Feature]:
-    """Of the terms that are formulas at drawn points, in up to three coordinates."""
-    found, values = list[Feature](), {}
-    for term in problem.terms if len(problem.box.names) <= 3 else ():
+    """The spikes, jumps and corners of formulas at drawn points, in up to three coordinates."""
+    if len(problem.box.names) > 3:
+        return []
+    found: list[Feature] = []
+    values = {}
+    for term in problem.terms:
         stated, statement = problem.stated[term.name], problem.statements[term.name]
         if stated.has_own_points or stated.periodic or callable(stated.equation):
             continue
         try:
             found += _spikes(problem, term)
-            if statement.faces and (fixed := _fixed_fields(term)):
+            fixed = _fixed_fields(term) if statement.faces else {}
+            if fixed:
                 values[term.name] = fixed
                 found += _jumps(problem, term.name, fixed)
         except InputError:  # it is undefined somewhere, of which the held-out terms tell
@@ -54,10 +59,11 @@ def features(problem: Problem) -> list[Feature]:
 
 
 def _spikes(problem: Problem, term: LossTerm) -> Iterator[Feature]:
-    """The first of a term's right sides of which half lies where only a few of its points do."""
-    box, formulas = problem.box, sources(problem, term.name)
+    """A spike in a term's source: half of its mass lies where only a few of its points do."""
+    box = problem.box
+    formulas = sources(problem, term.name)
     on_walls = bool(problem.statements[term.name].parts)
-    dimension = len(box.names) - on_walls
+    dimension = len(box.names) - 1 if on_walls else len(box.names)
     if not formulas or not dimension:
         return
     points, normals = _scanned(problem, term.name)
@@ -118,6 +124,7 @@ def _fixed_fields(term: LossTerm) -> dict[int, int]:
 def _values(
     problem: Problem, name: str, face: Face, points: np.ndarray, field: int, equation: int
 ) -> np.ndarray:
+    """The values that a term's `equation` prescribes for `field` at `points` on a face."""
     normals = np.tile(problem.box.normal(face), (len(points), 1))
     slopes, offsets = map(np.asarray, problem.term_at(name, points, normals, {}).pointwise.data)
     return -offsets[:, equation] / slopes[:, equation, field, 0]
@@ -125,7 +132,8 @@ def _values(
 
 def _on(problem: Problem, faces: list[Face], count: int) -> np.ndarray:
     """Points where all of `faces` meet, a hair inside the edges."""
-    box, fixed = problem.box, {face.axis: problem.box.position(face) for face in faces}
+    box = problem.box
+    fixed = {face.axis: box.position(face) for face in faces}
     free = [axis for axis in range(len(box.names)) if axis not in fixed]
     points = np.tile(box.low, (count if free else 1, 1))
     points[:, free] += (box.high - box.low)[free] * _lattice(len(points), len(free))
@@ -134,12 +142,15 @@ def _on(problem: Problem, faces: list[Face], count: int) -> np.ndarray:
 
 
 def _jumps(problem: Problem, name: str, fixed: dict[int, int]) -> Iterator[Feature]:
+    """The jumps in the values that a term prescribes along its faces."""
     sides = problem.box.high - problem.box.low
     for face, pair in itertools.product(problem.statements[name].faces or (), fixed.items()):
-        if len(points := _on(problem, [face], _SCANNED // 16)) < 16:
+        points = _on(problem, [face], _SCANNED // 16)
+        if len(points) < 16:
             continue
         values = _values(problem, name, face, points, *pair)
-        if not (least := _JUMP * np.ptp(values)) > 1e-9 * np.abs(values).max():
+        least = _JUMP * np.ptp(values)
+        if not least > 1e-9 * np.abs(values).max():
             continue
         near = KDTree(points / sides).query(points / sides, k=3)[1]
         gaps = np.abs(values[near] - values[:, None])
@@ -155,9 +166,14 @@ def _jumps(problem: Problem, name: str, fixed: dict[int, int]) -> Iterator[Featu
 
 
 def _corners(problem: Problem, fixed: dict[str, dict[int, int]]) -> Iterator[Feature]:
-    box, placed = problem.box, [(n, f) for n in fixed for f in problem.statements[n].faces or ()]
+    """The edges of the box at which two faces prescribe different values of one field."""
+    box = problem.box
+    placed = [(n, f) for n in fixed for f in problem.statements[n].faces or ()]
     for (one, a), (other, b) in itertools.combinations(placed, 2):
-        if a.axis == b.axis or not len(points := _on(problem, [a, b], 64)):
+        if a.axis == b.axis:
+            continue
+        points = _on(problem, [a, b], 64)
+        if not len(points):
             continue
         for field in fixed[one].keys() & fixed[other].keys():
             # Each a hair from the edge, where a formula may be undefined or may switch.
@@ -170,8 +186,7 @@ def _corners(problem: Problem, fixed: dict[str, dict[int, int]]) -> Iterator[Fea
                 size = max(size, np.abs(values).max())
             gaps = np.abs(sides[0] - sides[1])
             if gaps.max() > _JUMP * size > 1e-10:
-                widths = (box.high - box.low) * ~np.isin(
-                    np.arange(len(box.names)), [a.axis, b.axis]
-                )
+                widths = box.high - box.low
+                widths[[a.axis, b.axis]] = 0
                 names = tuple(dict.fromkeys((one, other)))
                 yield Feature("corner", names, points[gaps.argmax()], widths, float(gaps.max()))

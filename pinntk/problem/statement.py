@@ -30,7 +30,11 @@ from pinntk.util import limits
 
 @dataclasses.dataclass(frozen=True)
 class Statement:
-    """The rows are `residuals`, formulas or a JAX function, minus the formulas of `right`."""
+    """A loss term with its formulas read, but without points.
+
+    Its rows are the `residuals`, which are formulas or a JAX function, minus the formulas of
+    `right`. It holds on the boundary's `parts`, or else inside. A `paired` one is periodic.
+    """
 
     name: str
     residuals: list[sympy.Expr] | functions.Operator
@@ -45,15 +49,20 @@ class Statement:
 
     @property
     def symbols(self) -> frozenset[sympy.Symbol]:
+        """The symbols of its formulas: fields, coordinates, columns, normals and unknowns."""
         formulas = self.right if callable(self.residuals) else self.residuals
         return frozenset().union(*map(symbols_of, formulas))
 
     def from_table(self, table: DataTable, scope: Scope, region: Region) -> tuple[Points, Columns]:
-        """The points, and the columns that the formulas name. A single face needs no column."""
+        """A table's points, and the columns that the formulas name.
+
+        A term on a single face needs no column for that face's coordinate.
+        """
         used = sorted(scope.columns[symbol] for symbol in self.symbols & set(scope.columns))
         # Another term's table may have made a column of what is the normal here.
         used = [x for x in used if x not in scope.normal_names or table.headers([x], scope.fields)]
-        box, only = region.box, (self.faces or []) if len(self.parts or ()) == 1 else []
+        box = region.box
+        only = (self.faces or []) if len(self.parts or ()) == 1 else []
         fixed = {box.names[face.axis]: box.position(face) for face in only}
         needed = [*(x for x in box.names if x not in fixed), *used]
         columns = table.take(needed, list(fixed), scope.fields)
@@ -75,6 +84,7 @@ class Statement:
 def read_term(
     name: str, term: Term, scope: Scope, region: Region, definitions: Mapping[str, Any]
 ) -> Statement:
+    """The statement of a term, with each fault refused under the key that has it."""
     with located(f"terms.{name}.weight"):
         weight = scope.constant(term.weight)
         if not weight > 0:
@@ -86,7 +96,8 @@ def read_term(
             parts = region.parts(term.on, scope)
     if term.periodic is not None:
         with located(f"terms.{name}.periodic"):
-            parts = [Face(axis := region.box.axis(term.periodic), high=False)]
+            axis = region.box.axis(term.periodic)
+            parts = [Face(axis, high=False)]
             region.require_periodic(axis)
     with located(f"terms.{name}.{'match' if paired else 'equation'}"):
         texts = term.equation or term.match or scope.fields
@@ -108,13 +119,13 @@ def expressions(texts: Sequence[str], scope: Scope, equations: bool = False) -> 
     """The residuals of equations, or else the components of formulas."""
     found = []
     for text in texts:
-        found += (parts := scope.residuals(text) if equations else scope.components(text))
+        parts = scope.residuals(text) if equations else scope.components(text)
+        found += parts
         if not any(_is_live(part, scope) for part in parts):
             left, *right = "".join(text.split()).split("=")
-            raise InputError(
-                f"{text!r} involves none of the fields {', '.join(scope.fields)}"
-                + f"; a column of that name is data({left})" * (right == [left])
-            )
+            fields = ", ".join(scope.fields)
+            hint = f"; a column of that name is data({left})" if right == [left] else ""
+            raise InputError(f"{text!r} involves none of the fields {fields}{hint}")
     return found
 
 
@@ -129,7 +140,8 @@ def require_within_limits(
         else:
             count = total(box, statement.faces, given)
         points += count
-        numbers += count * (1 + statement.paired) * _numbers_at_a_point(statement, scope, ansatz)
+        sides = 2 if statement.paired else 1
+        numbers += count * sides * _numbers_at_a_point(statement, scope, ansatz)
         for size, most, what in (
             (count, limits.POINTS, "points"),
             (points, limits.STUDY_POINTS, "points, with those of the terms above,"),
@@ -153,6 +165,7 @@ def _numbers_at_a_point(statement: Statement, scope: Scope, ansatz: bool) -> int
 
 
 def _is_live(expression: sympy.Expr, scope: Scope) -> bool:
+    """Whether an expression changes in training, since it has a field or an unknown."""
     unknowns = set(scope.unknowns.values())
     return any(s in scope.field_symbols or s in unknowns for s in symbols_of(expression))
 
@@ -160,7 +173,7 @@ def _is_live(expression: sympy.Expr, scope: Scope) -> bool:
 def _refuse_two_meanings(
     texts: Sequence[str], table: DataTable, scope: Scope, definitions: Mapping[str, Any]
 ) -> None:
-    """A name may be both a column and a constant of the study, but then it cannot be used."""
+    """Refuses a name in `texts` that is both a column and a constant of the study."""
     taken = {*definitions, *scope.unknowns, *CONSTANTS} - {*scope.fields, *scope.coordinates}
     used = set().union(*(_names(parse(text)) for text in texts))
     for name in sorted(used & taken & set(map(as_name, table.columns))):

@@ -24,7 +24,7 @@ _POINTS_AT_ONCE = 4096
 @pytree
 @dataclasses.dataclass(frozen=True)
 class LossTerm:
-    """Rows run by equation, then by point.
+    """One term of the loss at its points. Its rows run by equation, and then by point.
 
     In a `paired` term the second half of `points` holds the partners of the first, and a row is
     the value at a point minus the value at its partner. Under an ansatz, `gains` are the slopes of
@@ -43,11 +43,11 @@ class LossTerm:
 
     @property
     def count(self) -> int:
-        """Of its points, with a pair as one."""
-        return len(self.points) // (1 + self.paired)
+        """The number of its points, where a periodic pair counts as one."""
+        return len(self.points) // 2 if self.paired else len(self.points)
 
     def take(self, which: Any) -> "LossTerm":
-        """The same term at some of its points. It works under `jit`."""
+        """This term at the points numbered `which`. It works under `jit`."""
         which = jnp.concatenate([which, which + self.count]) if self.paired else which
         points, rule, gains = jax.tree.map(
             lambda x: jnp.asarray(x)[which], (self.points, self.pointwise, self.gains)
@@ -55,6 +55,7 @@ class LossTerm:
         return dataclasses.replace(self, points=points, pointwise=rule, gains=gains)
 
     def residuals(self, u: Fields, unknowns: Unknowns) -> Float[Array, " rows"]:
+        """The residual of each row, for the fields `u`."""
         rule = self.pointwise
         if not rule.linear:
             return self._rows(rule(self.derivatives(u), unknowns))
@@ -78,8 +79,11 @@ class LossTerm:
         return self._at_points(u, lambda x: combinations.table(u, x, self.pointwise.indices))
 
     def _at_points(self, u: Fields, f: Callable[..., Array], *data: Array) -> Array:
-        """f(x, data) at each point. Many points go in chunks, which a gradient computes again
-        instead of keeping their intermediate values."""
+        """f(x, data) at each point.
+
+        Many points go in chunks, which a gradient computes again instead of keeping their
+        intermediate values.
+        """
 
         def at_all(*arrays: Array) -> Array:
             if not combinations.streamed(u, self.pointwise.indices):
@@ -107,14 +111,14 @@ def _linearise(term: LossTerm, u: Fields | None, unknowns: Unknowns) -> tuple[Fu
     values = jnp.zeros(shape, term.points.dtype) if u is None else term.derivatives(u)
     slopes, by_unknown = rule.slopes(values, unknowns)
     targets = term._rows((slopes * values[:, None]).sum(axis=(2, 3)) - rule(values, unknowns))
-    sides = 1 + term.paired
+    sides = 2 if term.paired else 1
     halves = zip((1, -1), jnp.split(slopes, sides), strict=False)
     coefficients = [sign * half[:, e] for sign, half in halves for e in range(rule.equations)]
     points = [half for half in jnp.split(term.points, sides) for _ in range(rule.equations)]
     columns = [term._rows(by_unknown[name])[:, None] for name in sorted(unknowns)]
     rows = Functionals(
         Atoms(jnp.concatenate(points), jnp.concatenate(coefficients), rule.indices),
-        jnp.arange(len(term) * term.paired),
+        jnp.arange(len(term) if term.paired else 0),
         jnp.concatenate([jnp.zeros((len(term), 0)), *columns], axis=1),
     )
     return rows, targets
@@ -144,7 +148,7 @@ def blocks(terms: Sequence[LossTerm]) -> dict[str, slice]:
 
 
 def row_weights(terms: Sequence[LossTerm]) -> Float[np.ndarray, " rows"]:
-    """The diagonal of S: weight / rows for each row of each term."""
+    """The diagonal of S in the loss rᵀ S r: weight / rows, for each row of each term."""
     return np.concatenate([np.full(len(term), float(term.weight) / len(term)) for term in terms])
 
 

@@ -8,7 +8,8 @@ import contextlib
 import os
 import sys
 
-if "matplotlib" not in sys.modules and (_name := os.environ.pop("MPLBACKEND", None)):
+if "matplotlib" not in sys.modules and os.environ.get("MPLBACKEND"):
+    _name = os.environ.pop("MPLBACKEND")
     try:
         import matplotlib as mpl
     finally:

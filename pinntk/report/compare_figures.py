@@ -16,8 +16,10 @@ _MOST_BARS = 40
 
 
 def _drawn(summary: Summary, most: int) -> tuple[list[Summary], str]:
+    """The best `most` variants that have a kernel, and a remark if others are left out."""
     variants = [variant for variant in summary["variants"] if variant["kernels"]]
-    return variants[:most], f" Only the best {most} variants are drawn." * (len(variants) > most)
+    remark = f" Only the best {most} variants are drawn." if len(variants) > most else ""
+    return variants[:most], remark
 
 
 def _overlaid(summary: Summary, key: str, caption: str, **labels: Any) -> Drawn:
@@ -48,9 +50,8 @@ def _overlaid(summary: Summary, key: str, caption: str, **labels: Any) -> Drawn:
         else:
             ax.set_xscale("log")
     texts = [literal(short(variant["label"])) for variant in variants]
-    figure.legend(
-        handles, texts, loc="outside lower center", ncols=min(len(names) + piloted(summary), 2)
-    )
+    columns = 2 if piloted(summary) or len(names) > 1 else 1
+    figure.legend(handles, texts, loc="outside lower center", ncols=columns)
     return Drawn(figure, f"{caption} Lines are medians, and bands span the seeds.{cut}")
 
 
@@ -60,6 +61,7 @@ def _log_if_positive(ax: Axes) -> None:
 
 
 def spectra(summary: Summary) -> Drawn:
+    """Each variant's rates of decay, relative to its largest."""
     caption = (
         "The rates at which training removes each mode, over the largest, down to round-off. The "
         "flatter the curve, the more modes a stable step can reach."
@@ -68,6 +70,7 @@ def spectra(summary: Summary) -> Drawn:
 
 
 def held_out(summary: Summary) -> Drawn:
+    """Each variant's predicted held-out loss along training."""
     caption = (
         "The predicted loss on points that are not trained on, over that of the zero function, "
     )
@@ -86,6 +89,7 @@ def _by_variant(summary: Summary) -> tuple[list[Summary], str, Any, Axes]:
 
 
 def bands(summary: Summary) -> Drawn:
+    """The share of each variant's target that lies in fast and in slow modes."""
     variants, cut, figure, ax = _by_variant(summary)
     shares = np.array([v["kernels"][v["ranked_by"]]["target_by_band"] for v in variants], float)
     edges = [f"$10^{{{np.log10(edge):.0f}}}$" for edge in summary["band_edges"]]
@@ -105,6 +109,7 @@ def bands(summary: Summary) -> Drawn:
 
 
 def ranking(summary: Summary) -> Drawn:
+    """The figure by which the variants are ranked, with its range over the seeds."""
     variants, cut, figure, ax = _by_variant(summary)
     key = summary["ranked_on"]
     for name, colour in KERNEL_COLOURS.items():
@@ -132,6 +137,7 @@ def ranking(summary: Summary) -> Drawn:
 
 
 def pictures(summary: Summary) -> dict[str, Drawn]:
+    """The figures of a comparison, by name."""
     if not _drawn(summary, 1)[0]:
         return {}
     return {draw.__name__: draw(summary) for draw in (ranking, spectra, bands, held_out)}

@@ -7,6 +7,7 @@ from pinntk.results.files import Stored
 
 
 def trials(result: Stored) -> Drawn | None:
+    """The estimated error of each trial of a cure, against the time spent."""
     cure = result.summary.get("cure")
     if not cure or not any(trial["estimated_error"] for trial in cure["trials"]):
         return None
@@ -15,7 +16,8 @@ def trials(result: Stored) -> Drawn | None:
     times = np.cumsum([trial["seconds"] for trial in listed])
     errors = np.array([trial["estimated_error"] for trial in listed], float)
     for number, trial in enumerate(listed):
-        if (parent := trial["parent"]) is not None:
+        parent = trial["parent"]
+        if parent is not None:
             ax.plot(times[[parent, number]], errors[[parent, number]], color="0.8", linewidth=1)
         colour = PALETTE[2] if number == cure["best"] else PALETTE[0] if trial["helped"] else "0.5"
         ax.plot(times[number], errors[number], "o", color=colour, zorder=3)

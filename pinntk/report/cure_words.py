@@ -1,14 +1,17 @@
 """The story of a cure: what was wrong, what was tried and why, and what worked."""
 
-from pinntk.report.verdict_words import Summary, cause_of, figure
+from pinntk.report.verdict_words import Lines, Summary, cause_of, figure
 from pinntk.results.flags import set_flags
 
 
-def story(summary: Summary) -> list[tuple[str, str]]:
-    if not (cure := summary.get("cure")):
+def story(summary: Summary) -> Lines:
+    """The sentences that open a cure's summary. Other results have none."""
+    cure = summary.get("cure")
+    if not cure:
         return []
     trials, target = cure["trials"], cure["target"]
-    took = f"{len(trials)} trial{'s' * (len(trials) != 1)} in {cure['seconds']:.0f} s"
+    count = "1 trial" if len(trials) == 1 else f"{len(trials)} trials"
+    took = f"{count} in {cure['seconds']:.0f} s"
     if cure["faults"]:
         fault = cure["faults"][0]
         told = f"Stopped: the problem itself is at fault. {cause_of(fault)} {fault['evidence']}"
@@ -18,8 +21,10 @@ def story(summary: Summary) -> list[tuple[str, str]]:
     if cure["best"]:
         first = trials[0]
         wrong = " ".join(f"{cause_of(one)} ({one['kind']})" for one in first["findings"])
-        ended = f"an error of about {figure(first['estimated_error'])}"
-        ended = ended if first["status"] == "finished" else f"a run that {first['status']}"
+        if first["status"] == "finished":
+            ended = f"an error of about {figure(first['estimated_error'])}"
+        else:
+            ended = f"a run that {first['status']}"
         lines.append(("Before", f"{first['reason'].rstrip('.')}: {ended}. {wrong}".strip()))
         lines.append(("Changed", set_flags(cure["overrides"])))
     if not cure["reached"]:
@@ -30,13 +35,20 @@ def story(summary: Summary) -> list[tuple[str, str]]:
 
 
 def trial_table(cure: Summary, in_full: bool = True) -> list[list[str]]:
+    """The headings, and a row for each trial. The changes are listed only `in_full`."""
     rows = [["trial", "from", "why", "change", "seconds", "error", "outcome"]]
     for number, trial in enumerate(cure["trials"]):
         error = figure(trial["estimated_error"])
-        error += "?" * (trial["error_range"] is not None and trial["error_range"][1] is None)
-        error += f" and {figure(trial['other_seed'])}" * (trial["other_seed"] is not None)
-        outcome = {None: "", True: "helped", False: "no sure gain"}[trial["helped"]]
-        outcome = outcome if trial["status"] == "finished" else trial["cause"] or trial["status"]
+        if trial["error_range"] is not None and trial["error_range"][1] is None:
+            error += "?"
+        if trial["other_seed"] is not None:
+            error += f" and {figure(trial['other_seed'])}"
+        if trial["status"] == "finished":
+            outcome = {None: "", True: "helped", False: "no sure gain"}[trial["helped"]]
+        else:
+            outcome = trial["cause"] or trial["status"]
+        if number == cure["best"]:
+            outcome = f"{outcome}, kept" if outcome else "kept"
         rows.append(
             [
                 str(number + 1),
@@ -45,7 +57,7 @@ def trial_table(cure: Summary, in_full: bool = True) -> list[list[str]]:
                 set_flags(trial["changes"]),
                 f"{trial['seconds']:.0f}",
                 error,
-                ", ".join(filter(None, [outcome, "kept" * (number == cure["best"])])),
+                outcome,
             ]
         )
     return rows if in_full else [row[:3] + row[4:] for row in rows]

@@ -9,7 +9,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.tri import Triangulation
 
-from pinntk.report.style import PALETTE, Drawn, literal, panels
+from pinntk.report.style import MESH_POINTS, PALETTE, Drawn, literal, panels
 from pinntk.results.files import Stored
 from pinntk.util.sampling import sample
 
@@ -20,36 +20,37 @@ _TRUE_TO_SCALE = 6.0  # the greatest ratio of the sides at which a region keeps 
 
 
 class Domain:
-    """Curves in one coordinate, and otherwise colours over two.
+    """Draws functions on a result's domain: as curves in one coordinate, else as colours.
 
     A region of shapes gets its outline, and nothing is drawn outside it. One that varies along
     further coordinates is shown in a section.
     """
 
     def __init__(self, result: Stored) -> None:
-        self.names, self._test_points = (
-            list(result["study"]["domain"]),
-            result.arrays["test_points"],
-        )
-        self._loops, stated = result.arrays.get("outline"), result.summary.get("outline", {})
+        self.names = list(result["study"]["domain"])
+        self._test_points = result.arrays["test_points"]
+        self._loops = result.arrays.get("outline")
+        stated = result.summary.get("outline") or {}
         self._axes = [self.names.index(name) for name in stated.get("axes", self.names[:2])]
         self._section: dict[str, float] = stated.get("section", {})
         self._bounds = result.summary.get("bounds", {})
 
     @property
     def remark(self) -> str:
-        """For a caption: what became of the coordinates that are not shown."""
-        at = ", ".join(f"{name} = {x:.3g}" for name, x in self._section.items())
-        shown = " and ".join(self.names[axis] for axis in self._axes)
-        projected = len(self.names) > 2 + len(self._section)
-        return (at and f" The section is at {at}, with the points near it.") + (
-            f" Points are projected on {shown}." * projected
-        )
+        """A remark for a caption, on what became of the coordinates that are not shown."""
+        text = ""
+        if self._section:
+            at = ", ".join(f"{name} = {x:.3g}" for name, x in self._section.items())
+            text += f" The section is at {at}, with the points near it."
+        if len(self.names) > 2 + len(self._section):
+            shown = " and ".join(self.names[axis] for axis in self._axes)
+            text += f" Points are projected on {shown}."
+        return text
 
     def draw(
         self, axes: Axes, values: np.ndarray, points: np.ndarray | None = None, **options: Any
     ) -> None:
-        """`values` at `points`, which are by default the test points."""
+        """Draws `values` at `points`, which are by default the test points."""
         filled = points is None and self._loops is not None and len(self.names) == 2
         points = self._test_points if points is None else points
         if len(self.names) == 1:
@@ -64,24 +65,27 @@ class Domain:
         flat, values = points[near][:, self._axes], values[near]
         x, y = map(np.unique, flat.T)
         gridded = len(self.names) == 2 and len(x) * len(y) == len(flat) and min(len(x), len(y)) > 1
+        is_whole = filled and finite.size == len(flat)
+        mesh = _triangles(flat) if is_whole and not gridded else None
         shown: Any
         if gridded:
             grid = values[np.lexsort(flat.T[::-1])].reshape(len(x), len(y))
             shown = axes.pcolormesh(x, y, grid.T, rasterized=True, **options)
-        elif filled and finite.size == len(flat) and (mesh := _triangles(flat)):
+        elif mesh:
             shown = axes.tripcolor(mesh, values, shading="gouraud", rasterized=True, **options)
-            vars(axes)["mesh_points"] = flat  # which Matplotlib does not give back
+            MESH_POINTS[shown] = flat
         else:
             size = np.clip(30000 / max(len(flat), 1), 4, 50)
             shown = axes.scatter(
                 flat[:, 0], flat[:, 1], c=values, s=size, linewidths=0, rasterized=True, **options
             )
-        if edge := self.frame(axes):
+        edge = self.frame(axes)
+        if edge:
             shown.set_clip_path(edge)
         axes.figure.colorbar(shown, ax=axes)
 
     def curves(self, x: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
-        """In the order of `x`, and broken between the intervals of a region."""
+        """`x` and `values` in the order of `x`, with NaN between the intervals of a region."""
         order = np.argsort(x, kind="stable")
         ends = np.empty(0) if self._loops is None else np.sort(self._loops.ravel())
         gaps = np.searchsorted(x[order], (ends[1:-1:2] + ends[2::2]) / 2)
@@ -109,15 +113,11 @@ class Domain:
         return edge
 
     def mark(self, axes: Axes, point: np.ndarray) -> None:
+        """Marks one point of the domain."""
         if len(self.names) == 1:
             axes.axvline(point[0], color=PALETTE[2], linestyle="--", linewidth=1)
         else:
-            look: dict[str, Any] = {
-                "markersize": 12,
-                "fillstyle": "none",
-                "clip_on": False,
-                "zorder": 5,
-            }
+            look: dict[str, Any] = {"ms": 12, "fillstyle": "none", "clip_on": False, "zorder": 5}
             axes.plot(*point[self._axes], "o", color=PALETTE[2], **look)
 
     def scatter(self, axes: Axes, points: np.ndarray, **options: Any) -> None:
@@ -142,16 +142,20 @@ def _triangles(points: np.ndarray) -> Triangulation | None:
 
 
 def term_points(result: Stored) -> Drawn | None:
+    """The training points of each term, within the outline of the region."""
     if "outline" not in result.arrays or "row_points" not in result.arrays:
         return None
-    domain, rows = Domain(result), result["rows"]
+    domain = Domain(result)
+    rows = result["rows"]
     figure, (axes,) = panels(1, 3.6 if domain.names[1:] else 0.9 + 0.35 * len(rows))
     parts = np.split(result.arrays["row_points"], np.cumsum([*rows.values()])[:-1])
     unique = [np.unique(part, axis=0) for part in parts]
-    most, colours = max(map(len, unique)), itertools.cycle(PALETTE)
+    most = max(map(len, unique))
+    colours = itertools.cycle(PALETTE)
     for number, (name, points) in enumerate(zip(rows, unique, strict=True)):
         look: dict[str, Any] = {"s": 3, "color": "0.6", "linewidths": 0, "rasterized": True}
-        look |= {"s": 9, "color": next(colours), "zorder": 4} if len(points) < most else {}
+        if len(points) < most:  # the largest term is the grey background of the others
+            look |= {"s": 9, "color": next(colours), "zorder": 4}
         if domain.names[1:]:
             domain.scatter(axes, points, label=literal(name), **look)
         else:

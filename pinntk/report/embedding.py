@@ -15,7 +15,7 @@ _FEW_DECADES = 3  # up to here a logarithmic axis has minor ticks
 
 
 def as_source(figure: Figure) -> str:
-    """The `src` of an `img`."""
+    """A figure as an SVG data URL, for the `src` of an `img`."""
     image = io.BytesIO()
     with styled():
         for axes in figure.axes:
@@ -29,7 +29,7 @@ def as_source(figure: Figure) -> str:
 
 
 def _simplify(axis: Axis) -> None:
-    """Powers of ten as plain text, since Matplotlib parses each formula slowly."""
+    """Labels powers of ten in plain text, since Matplotlib parses each formula slowly."""
     if not isinstance(axis.get_major_formatter(), LogFormatterSciNotation):
         return
     low, high = sorted(axis.get_view_interval())
@@ -39,7 +39,7 @@ def _simplify(axis: Axis) -> None:
     else:  # where the ticks between powers have labels, which must be short
         axis.set_major_formatter("{x:g}")
         every = bool(high < 3 * low)
-        axis.set_minor_formatter(lambda x, _: f"{x:g}" * (every or f"{x:e}"[0] in "25"))
+        axis.set_minor_formatter(lambda x, _: f"{x:g}" if every or f"{x:e}"[0] in "25" else "")
     if axis.get_scale() == "symlog" or high > 10**_FEW_DECADES * low:
         axis.set_minor_locator(NullLocator())
 
@@ -47,4 +47,5 @@ def _simplify(axis: Axis) -> None:
 def _power(value: float, _: int) -> str:
     if not value:
         return "0"
-    return "−" * int(value < 0) + "10" + str(round(np.log10(abs(value)))).translate(_RAISED)
+    power = "10" + str(round(np.log10(abs(value)))).translate(_RAISED)
+    return f"−{power}" if value < 0 else power

@@ -3,6 +3,7 @@
 import csv
 import importlib.metadata
 import io
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,11 +14,12 @@ from matplotlib.figure import Figure
 
 from pinntk.errors import InputError
 from pinntk.report.figures import figures, table_figures
-from pinntk.report.style import in_column, styled
+from pinntk.report.style import MESH_POINTS, in_column, styled
 from pinntk.results.files import FIGURE_MAKER, VERSION_COLUMN, Stored, inert
 from pinntk.results.names import FIGURES
 
 FORMATS = {"pdf": "Creator", "svg": "Creator", "png": "Software"}  # and the key of their maker
+_MOST_PIXELS = 150  # along a side of an image
 
 Series = tuple[Any, ...]  # its label, x, y and any value at those
 
@@ -38,7 +40,9 @@ def figure_files(result: Any, kind: str) -> dict[str, bytes]:
 
 
 def _numbers(figure: Figure) -> str:
-    text, version = io.StringIO(), importlib.metadata.version("pinntk")
+    """The CSV text of everything that a figure draws."""
+    text = io.StringIO()
+    version = importlib.metadata.version("pinntk")
     table = csv.writer(text, lineterminator="\n")
     table.writerow(["panel", "series", "x", "y", "value", VERSION_COLUMN])
     for number, ax in enumerate(a for a in figure.axes if a.get_label() != "<colorbar>"):
@@ -53,6 +57,7 @@ def _numbers(figure: Figure) -> str:
 
 
 def _series(ax: Axes) -> Iterator[Series]:
+    """The lines, bars, images and collections of a panel, each as its label and its columns."""
     for line in ax.lines:
         across = line.get_transform() != ax.transData  # a mark along a whole axis
         x, y = np.asarray(line.get_xydata()).T
@@ -68,7 +73,7 @@ def _series(ax: Axes) -> Iterator[Series]:
             yield str(bars.get_label()), [str(tick.get_text()) for tick in names], heights, ""
     for image in ax.images:
         values = np.asarray(image.get_array())
-        step = -(-max(values.shape) // 150)
+        step = math.ceil(max(values.shape) / _MOST_PIXELS)
         rows, columns = np.indices(values.shape)[:, ::step, ::step]
         yield "_", columns, rows, values[::step, ::step]
     for shown in ax.collections:
@@ -79,7 +84,7 @@ def _series(ax: Axes) -> Iterator[Series]:
             middles = (corners[1:, 1:] + corners[:-1, :-1]) / 2
             yield label, middles[..., 0], middles[..., 1], colours
         elif isinstance(shown, TriMesh):
-            yield label, *np.transpose(vars(ax)["mesh_points"]), colours
+            yield label, *np.transpose(MESH_POINTS[shown]), colours
         elif isinstance(shown, PathCollection):
             yield label, *np.asarray(shown.get_offsets()).T, colours
         elif isinstance(shown, PolyCollection):

@@ -8,7 +8,7 @@ from pinntk.report import (
     finding_figures,
     kernel_figures,
     optimizer_figures,
-    solution,
+    posterior_figures,
     solution_figures,
     sweep_figures,
     training_figures,
@@ -19,7 +19,7 @@ from pinntk.results.files import Stored
 
 
 def _heat_maps(result: Stored) -> Drawn | None:
-    """The runs of a sweep are stored without their matrices."""
+    """The kernel matrices, if the result has them. The runs of a sweep do not."""
     kept = any(name.startswith(("kernel_", "sampled_kernel_")) for name in result.arrays)
     return kernel_figures.heat_maps(result) if kept else None
 
@@ -37,17 +37,19 @@ _FIGURES = {
     "drift": training_figures.along_training,
     "solution": solution_figures.solution,
     "slices": solution_figures.slices,
-    "posterior": solution.posterior,
-    "likelihood": solution.likelihood,
+    "posterior": posterior_figures.posterior,
+    "likelihood": posterior_figures.likelihood,
 }
 
 
 def figures(result: Stored) -> dict[str, Drawn]:
+    """The figures of one result, by name."""
     with styled():
-        shown = {name: drawn for name, draw in _FIGURES.items() if (drawn := draw(result))}
-        return finding_figures.pictures(result) | shown
+        drawn = {name: draw(result) for name, draw in _FIGURES.items()}
+        return finding_figures.pictures(result) | {name: one for name, one in drawn.items() if one}
 
 
 def table_figures(summary: Summary) -> dict[str, Drawn]:
+    """The figures of a comparison or a sweep, by name."""
     with styled():
         return (compare_figures if summary["job"] == "compare" else sweep_figures).pictures(summary)

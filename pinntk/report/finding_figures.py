@@ -1,4 +1,4 @@
-"""A picture of the evidence for each kind of finding."""
+"""A figure of the evidence for each kind of finding."""
 
 from collections.abc import Callable
 
@@ -29,6 +29,7 @@ def _bars(ax: Axes, title: str, series: dict[str, Summary]) -> None:
 
 
 def _slower_modes(ax: Axes, result: Stored, marked: float | None) -> None:
+    """Draws the share of the loss that lies in modes slower than each rate."""
     rates, loss = result.arrays["loss_by_rate"].T
     ax.plot(np.maximum(rates, 1e-16 * rates[0] or 1), 1 - np.cumsum(loss) / (loss.sum() or 1))
     if marked:

@@ -18,11 +18,13 @@ _CELL = "text-align: left; vertical-align: top"
 
 
 def page(result: Stored) -> str:
+    """The HTML report of one result."""
     title = result["study"]["title"] or "Study"
     return _render("report.html.j2", title, result.summary, figures(result))
 
 
 def table_page(summary: words.Summary) -> str:
+    """The HTML report of a comparison or a sweep."""
     return _render("table.html.j2", summary["title"], summary, table_figures(summary))
 
 
@@ -56,7 +58,8 @@ def _render(template: str, title: str, summary: words.Summary, drawn: dict[str, 
 def _math(formula: str | float | Mapping[str, Any]) -> str:
     """A formula typeset, or words for the table or the Python function that stood in its place."""
     if isinstance(formula, Mapping):
-        how = f"{method} interpolation" if (method := formula["interpolation"]) else "the points"
+        method = formula["interpolation"]
+        how = f"{method} interpolation" if method else "the points"
         return f"{how} of {formula['table']['file'] or 'a table'}"
     try:
         return mathml(formula)

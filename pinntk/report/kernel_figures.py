@@ -32,7 +32,9 @@ def _blocks(result: Stored) -> dict[str, slice]:
 
 
 def coefficients(result: Stored) -> Drawn | None:
-    if not (labels := result.summary.get("coefficients")):
+    """The coefficients and right sides that vary over the domain."""
+    labels = result.summary.get("coefficients")
+    if not labels:
         return None
     figure, axes = panels(len(labels), 2.5)
     for number, (label, ax) in enumerate(zip(labels, axes, strict=True)):
@@ -45,7 +47,9 @@ def coefficients(result: Stored) -> Drawn | None:
 
 
 def heat_maps(result: Stored) -> Drawn | None:
-    if not (names := list(_existing(result))):
+    """Each kernel matrix as an image, with a block for each pair of terms."""
+    names = list(_existing(result))
+    if not names:
         return None
     total = sum(result["rows"].values())
     kept = result.arrays.get("sampled_rows", np.arange(total))
@@ -53,7 +57,8 @@ def heat_maps(result: Stored) -> Drawn | None:
         name: slice(*np.searchsorted(kept, [at.start, at.stop]))
         for name, at in _blocks(result).items()
     }
-    rows, points = len(kept), result.arrays.get("row_points", np.zeros((total, 1)))[kept]
+    rows = len(kept)
+    points = result.arrays.get("row_points", np.zeros((total, 1)))[kept]
     # Every block gets a visible share of the picture, however few rows it has.
     shown = []
     for block in blocks.values():
@@ -62,7 +67,8 @@ def heat_maps(result: Stored) -> Drawn | None:
             order = np.arange(block.start, block.stop)  # several equations: keep them apart
         pixels = int(_MOST_PIXELS * max(len(order) / rows, 0.1))
         shown.append(order[np.arange(pixels) * len(order) // pixels])
-    picked, edges = np.concatenate(shown), np.cumsum([0, *map(len, shown)])
+    picked = np.concatenate(shown)
+    edges = np.cumsum([0, *map(len, shown)])
     norm = SymLogNorm(0.03, linscale=0.6, vmin=-1, vmax=1)
     figure, axes = panels(len(names), 3.9)
     for name, ax in zip(names, axes, strict=True):
@@ -80,8 +86,9 @@ def heat_maps(result: Stored) -> Drawn | None:
         for edge in edges[1:-1] - 0.5:
             ax.axhline(edge, color="black", linewidth=0.6)
             ax.axvline(edge, color="black", linewidth=0.6)
-        middles, labels = (edges[1:] + edges[:-1]) / 2, [literal(term) for term in blocks]
-        ax.set_xticks(middles, labels, rotation=45 * (len(labels) > 2))
+        middles = (edges[1:] + edges[:-1]) / 2
+        labels = [literal(term) for term in blocks]
+        ax.set_xticks(middles, labels, rotation=45 if len(labels) > 2 else 0)
         ax.set_yticks(middles, labels)
         ax.tick_params(length=0)
         ax.spines[:].set_visible(True)
@@ -89,19 +96,19 @@ def heat_maps(result: Stored) -> Drawn | None:
     figure.colorbar(
         image, ax=axes, shrink=0.85, label="scaled entry", ticks=[-1, -0.1, 0, 0.1, 1], format="%g"
     )
-    return Drawn(
-        figure,
-        f"Look for colour off the diagonal, where terms pull on each other. "
-        f"The kernel is that {_when(result)}. "
-        "Each term's rows are scaled so that its own block "
-        "peaks at 1, and ordered by the first coordinate. Small blocks are drawn enlarged, "
-        "and the colour scale is logarithmic away from 0."
-        + f" A sample of {rows:,} of the {total:,} rows is shown."
-        * (rows < total),
+    caption = (
+        "Look for colour off the diagonal, where terms pull on each other. The kernel is that "
+        f"{_when(result)}. Each term's rows are scaled so that its own block peaks at 1, and "
+        "ordered by the first coordinate. Small blocks are drawn enlarged, and the colour scale "
+        "is logarithmic away from 0."
     )
+    if rows < total:
+        caption += f" A sample of {rows:,} of the {total:,} rows is shown."
+    return Drawn(figure, caption)
 
 
 def _decay(ax: Axes, values: list[float], colour: str, label: str | None, style: str = "-") -> None:
+    """Draws eigenvalues by index, with a cross for the size of each negative one."""
     eigenvalues = np.array(values, float)
     index, positive = np.arange(1, len(values) + 1), eigenvalues > 0
     marker = "o" if positive.sum() < 80 else ""
@@ -122,7 +129,9 @@ def _decay(ax: Axes, values: list[float], colour: str, label: str | None, style:
 
 
 def spectra(result: Stored) -> Drawn | None:
-    if not (existing := _existing(result)):
+    """The eigenvalues of K, those of each term's block, and the rates of gradient descent."""
+    existing = _existing(result)
+    if not existing:
         return None
     figure, (whole, by_block, rates) = panels(3, 3.3)
     for name, found in existing.items():
@@ -150,8 +159,8 @@ def spectra(result: Stored) -> Drawn | None:
     )
     training = result.summary.get("training")
     if training and training["steps"][-1] and "predicted_learning_rate" in training:
-        reach = 1 / (training["predicted_learning_rate"] * training["steps"][-1])
-        rates.axhline(reach, color="black", linestyle="--", linewidth=1, label="1 / (η · steps)")
+        slowest = 1 / (training["predicted_learning_rate"] * training["steps"][-1])
+        rates.axhline(slowest, color="black", linestyle="--", linewidth=1, label="1 / (η · steps)")
         rates.legend(loc="best")
         caption += " Modes under the dashed line barely move within the run."
     whole.legend(loc="upper right")
@@ -160,6 +169,7 @@ def spectra(result: Stored) -> Drawn | None:
 
 
 def eigenvectors(result: Stored) -> Drawn | None:
+    """The leading modes of the kernel, on the rows of the largest term."""
     names = [name for name in _existing(result) if f"modes_{name}" in result.arrays]
     if not names:
         return None

@@ -8,19 +8,14 @@ from pinntk.operators.syntax import Node, parse
 
 _SPELLED = "alpha beta gamma delta epsilon eta theta kappa lambda mu nu pi rho sigma tau phi psi "
 _SPELLED += "omega hbar"
-_GREEK = dict(
-    zip(
-        _SPELLED.split(),
-        "αβγδεηθκλμνπρστφψωħ",
-        strict=True,
-    )
-)
+_GREEK = dict(zip(_SPELLED.split(), "αβγδεηθκλμνπρστφψωħ", strict=True))
 _SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠", "==": "=", "&": "∧", "|": "∨", "~": "¬"}
 _PREFIXES = {"grad": "∇", "div": "∇·", "laplace": "Δ"}
 _BINDING = {"=": 0, "|": 1, "&": 2, "compare": 3, "sum": 4, "prefix": 5, "product": 6, "^": 7}
 
 
 def mathml(formula: str | float) -> Markup:
+    """A formula or a number as a `math` element."""
     text = formula if isinstance(formula, str) else f"{formula:.12g}"
     return Markup('<math displaystyle="true">{}</math>').format(_typeset(parse(text)))
 
@@ -43,6 +38,7 @@ def _binding(node: Node) -> int:
 
 
 def _operand(node: Node, least: int) -> Markup:
+    """A typeset operand, in brackets if it binds less tightly than `least`."""
     return _typeset(node) if _binding(node) >= least else _fenced([node])
 
 

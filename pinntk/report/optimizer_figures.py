@@ -13,11 +13,13 @@ _BINS = 400
 
 
 def forecast(result: Stored) -> Drawn | None:
+    """The real loss along training, beside its forecast and that forecast's range."""
     found = result.summary.get("forecast")
     if result["job"] not in TRAINING_JOBS or not found or len(found["steps"]) < 2:
         return None
     figure, (ax,) = panels(1, 3.3, wide=True)
-    history, colour = result.arrays["loss_history"], KERNEL_COLOURS["optimizer"]
+    history = result.arrays["loss_history"]
+    colour = KERNEL_COLOURS["optimizer"]
     parts = np.array_split(np.arange(len(history)), min(_BINS, len(history)))
     middles = [part.mean() for part in parts]
     least, usual, most = np.transpose([np.quantile(history[part], [0, 0.5, 1]) for part in parts])
@@ -38,7 +40,8 @@ def forecast(result: Stored) -> Drawn | None:
             "ha": "right",
         }
         ax.text(before["last_step"], 0.02, literal(f"then {stage['label']}"), size=9, **place)
-    if (shown := np.concatenate([least, loss])).max() > 0:
+    shown = np.concatenate([least, loss])
+    if shown.max() > 0:
         ax.set_yscale("log")
         ax.set_ylim(bottom=max(shown[shown > 0].min() / 30, np.nanmin([*low, *shown]) / 2))
     ax.set(xlabel="step", ylabel="total loss", xlim=(0, max(steps[-1], len(history) - 1)))
@@ -58,15 +61,18 @@ def forecast(result: Stored) -> Drawn | None:
 
 
 def rates(result: Stored) -> Drawn | None:
+    """The rates of the run's optimiser, beside those of other optimisers on the same network."""
     own = result.summary.get("spectra", {}).get("optimizer")
-    if not (own and (beside := own.get("beside"))):
+    if not (own and own.get("beside")):
         return None
+    beside = own["beside"]
     figure, (curves, counts) = panels(2, 3.3)
     steps = max(result["training"]["steps"][-1], 1)
     for colour, (k, found) in zip(itertools.cycle(PALETTE), enumerate(beside.values())):
         values = np.array(found["rates"], float)
-        width = 2.6 if found["from"] == "this run" else 1.4
-        label = found["label"] + " (this run)" * (found["from"] == "this run")
+        is_own = found["from"] == "this run"
+        width = 2.6 if is_own else 1.4
+        label = f"{found['label']} (this run)" if is_own else found["label"]
         curves.plot(np.arange(1, len(values) + 1), values, color=colour, lw=width, label=label)
         counts.bar_label(counts.barh(k, (values > 1 / steps).sum(), color=colour), padding=3)
     curves.axhline(1 / steps, color="black", linestyle="--", linewidth=1)
@@ -90,7 +96,8 @@ def rates(result: Stored) -> Drawn | None:
         "optimiser that lifts most above it wins. One with a learning rate is at half its edge of "
         "stability. "
     )
-    caption += f"{' and '.join(sources)} from there. " * bool(sources)
+    if sources:
+        caption += f"{' and '.join(sources)} from there. "
     if beside.get("gauss-newton", {}).get("from") == "closed form":
         caption += "Gauss–Newton is damped by 10⁻¹⁰ of the trace, and its steps cost far more. "
     if not {"adam", "soap"} <= set(beside):

@@ -1,4 +1,4 @@
-"""The trained solution, and where it is wrong."""
+"""Figures of the trained solution, and of where it is wrong."""
 
 import itertools
 
@@ -11,11 +11,14 @@ from pinntk.results.files import Stored
 
 
 def solution(result: Stored) -> Drawn | None:
-    """A row for each field."""
-    if not (training := result.summary.get("training")):
+    """A figure with a row for each field: the network, and its true and its estimated error."""
+    training = result.summary.get("training")
+    if not training:
         return None
-    arrays, domain, curves = result.arrays, Domain(result), len(result["study"]["domain"]) == 1
-    fields, real = result["study"]["fields"], arrays["solution"][-1]
+    arrays, fields = result.arrays, result["study"]["fields"]
+    domain = Domain(result)
+    curves = len(domain.names) == 1
+    real = arrays["solution"][-1]
     denied = (result.summary.get("diagnosis") or {}).get("error_range") == [0, None]
     errors = {"true error": real - arrays["solution_exact"]} if "solution_exact" in arrays else {}
     if "estimated_error" in arrays and not denied and training["status"] == "finished":
@@ -42,32 +45,36 @@ def solution(result: Stored) -> Drawn | None:
             domain.draw(others[0], error[f], linestyle=style, label=label, **look)
             others[0].set_title(f"{field}: error")
         domain.draw(first, real[f], color="black", label="network")
-        for ax in [first, *others] * bool(errors) * (f == 0):
-            ax.legend()
-    caption = "Look for where the error gathers: at an edge, at a front or at late times. " * bool(
-        errors
-    )
+        if errors and f == 0:
+            for ax in [first, *others]:
+                ax.legend()
+    caption = ""
+    if errors:
+        caption += "Look for where the error gathers: at an edge, at a front or at late times. "
     caption += f"The network after {training['steps'][-1]:,} steps, away from its training points."
     return Drawn(figure, caption + domain.remark)
 
 
 def slices(result: Stored) -> Drawn | None:
-    if not (facts := result.summary.get("slices")):
+    """The solution at a few times, or at a few values of a third coordinate."""
+    facts = result.summary.get("slices")
+    if not facts:
         return None
     arrays, fields, places = result.arrays, result["study"]["fields"], facts["places"]
     names = list(result["study"]["domain"])
     points = arrays["slice_points"].reshape(len(places), -1, len(names))[0]
     lines = [np.unique(points[:, names.index(name)]) for name in facts["axes"]]
-    shape, along = (len(fields), len(places), *map(len, lines)), literal(facts["along"])
+    shape = len(fields), len(places), *map(len, lines)
+    along = literal(facts["along"])
     real, exact = (
         arrays.get(f"slice_{k}", np.full(shape, np.nan)).reshape(shape)
         for k in ("solution", "exact")
     )
     labels = [f"{along} = {place:.3g}" for place in places]
     fixed = ", ".join(f"{name} = {x:.3g}" for name, x in facts["fixed"].items())
-    caption = f"Look for how the solution changes with {facts['along']}." + f" At {fixed}." * bool(
-        fixed
-    )
+    caption = f"Look for how the solution changes with {facts['along']}."
+    if fixed:
+        caption += f" At {fixed}."
     if len(lines) == 1:
         figure, axes = panels(len(fields), 2.8)
         colours = mpl.colormaps["viridis"](np.linspace(0, 0.85, len(places)))
@@ -77,10 +84,13 @@ def slices(result: Stored) -> Drawn | None:
             ax.plot(lines[0], real[f, k], color=colour, label=labels[k])
             ax.set(title=literal(fields[f]), xlabel=literal(facts["axes"][0]))
         axes[0].legend()
-        return Drawn(figure, caption + " The pale bands are exact." * ("slice_exact" in arrays))
+        if "slice_exact" in arrays:
+            caption += " The pale bands are exact."
+        return Drawn(figure, caption)
     figure, axes = panels(len(fields) * len(places), 2.2, len(places))
     for f, field in enumerate(map(literal, fields)):
-        row, finite = axes[f * len(places) :][: len(places)], real[f][np.isfinite(real[f])]
+        row = axes[f * len(places) :][: len(places)]
+        finite = real[f][np.isfinite(real[f])]
         ends = {"vmin": finite.min(), "vmax": finite.max()} if finite.size else {}
         for ax, values, label in zip(row, real[f], labels, strict=True):
             shown = ax.pcolormesh(lines[0], lines[1], values.T, rasterized=True, **ends)

@@ -4,6 +4,8 @@ import contextlib
 import contextvars
 import dataclasses
 import io
+import math
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,17 +23,22 @@ KERNEL_COLOURS = {
     "optimizer": PALETTE[3],
 }
 WIDTH, COLUMN = 9.0, 3.4  # inches, of the report and of a paper's column
+# The points of each triangulated plot, which Matplotlib does not give back for an export.
+MESH_POINTS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 _in_column = contextvars.ContextVar("in_column", default=False)
 
 
 @dataclasses.dataclass(frozen=True)
 class Drawn:
+    """A figure with its caption."""
+
     figure: Figure
     caption: str
 
 
 def styled() -> contextlib.AbstractContextManager[Any]:
+    """A block within which Matplotlib draws in the report's style."""
     settings: Any = {
         "font.family": "DejaVu Sans",  # which has raised digits, and comes with Matplotlib
         "mathtext.fontset": "dejavusans",
@@ -52,7 +59,7 @@ def styled() -> contextlib.AbstractContextManager[Any]:
 
 @contextlib.contextmanager
 def in_column() -> Iterator[None]:
-    """Figures that are made inside have their panels one above the other, in a paper's column."""
+    """A block whose figures fit a paper's column, with their panels one above the other."""
     token = _in_column.set(True)
     try:
         yield
@@ -66,13 +73,13 @@ def literal(text: str) -> str:
 
 
 def short(text: str, most: int = 60) -> str:
-    """Cut in the middle, since variants often differ at the end."""
+    """A text cut to `most` characters in the middle, since variants often differ at the end."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 class _Figure(Figure):
     def _repr_png_(self) -> bytes:
-        """A notebook shows a plain `Figure` only once pyplot has been set up."""
+        """The image for a notebook, which shows a plain `Figure` only after pyplot is set up."""
         image = io.BytesIO()
         with styled():
             self.savefig(image, format="png")
@@ -82,9 +89,13 @@ class _Figure(Figure):
 def panels(
     count: int, height: float = 3.0, columns: int = 3, wide: bool = False
 ) -> tuple[Figure, list[Axes]]:
-    columns = 1 if _in_column.get() else min(count, columns)
-    rows = -(-count // columns)
-    width = WIDTH if wide or columns > 1 else WIDTH * 0.55
-    width, height = (COLUMN, 0.75 * height) if _in_column.get() else (width, height)
+    """A new figure with `count` panels, in rows that are each `height` inches high."""
+    if _in_column.get():
+        columns = 1
+        width, height = COLUMN, 0.75 * height
+    else:
+        columns = min(count, columns)
+        width = WIDTH if wide or columns > 1 else WIDTH * 0.55
+    rows = math.ceil(count / columns)
     figure = _Figure(figsize=(width, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 
 import matplotlib as mpl
 import numpy as np
@@ -20,12 +21,12 @@ _MOST_MARKED_CELLS = 900
 
 
 def _axes(summary: Summary) -> dict[str, list[object]]:
-    """Each key that has several values, with those in the order that they were given."""
+    """The values of each key that has several, in the order in which they were given."""
     return {key: [*map(cell, values)] for key, values in summary["varied"].items() if values[1:]}
 
 
 def _ticks(ax: Axes, axis: str, key: str, values: list[object]) -> None:
-    places = range(0, len(values), -(-len(values) // _MOST_TICKS))
+    places = range(0, len(values), math.ceil(len(values) / _MOST_TICKS))
     texts = [short(f"{v:.3g}" if isinstance(v, float) else str(v), 22) for v in values]
     slanted = axis == "x" and sum(len(texts[k]) + 1 for k in places) > 28
     tilt = {"rotation": 40, "ha": "right"} if slanted else {}
@@ -34,7 +35,9 @@ def _ticks(ax: Axes, axis: str, key: str, values: list[object]) -> None:
 
 
 def _phase_map(summary: Summary, across: str, up: str) -> Drawn:
-    keys, real = _axes(summary), outcome(summary)
+    """The real and predicted outcome, and the kernel's drift, over a grid of two keys."""
+    keys = _axes(summary)
+    real = outcome(summary)
     cells = collections.defaultdict(list)
     for row in summary["table"]:
         cells[keys[up].index(row[up]), keys[across].index(row[across])].append(row)
@@ -60,8 +63,10 @@ def _phase_map(summary: Summary, across: str, up: str) -> Drawn:
         _ticks(ax, "x", across, keys[across])
         _ticks(ax, "y", up, keys[up])
         for (y, x), rows in cells.items() if grid.size <= _MOST_MARKED_CELLS else ():
-            value, mark = grid[y, x], "×" * any(row["status"] != "finished" for row in rows)
-            text = f"{value:.2g}" * bool(np.isfinite(value) and grid.size <= _MOST_LABELLED_CELLS)
+            value = grid[y, x]
+            mark = "" if all(row["status"] == "finished" for row in rows) else "×"
+            is_labelled = np.isfinite(value) and grid.size <= _MOST_LABELLED_CELLS
+            text = f"{value:.2g}" if is_labelled else ""
             colour = "white" if 0 < value < np.inf and norm(value) > 0.45 else "black"
             ax.text(x, y, text + mark, ha="center", va="center", color=colour, fontsize=8)
     return Drawn(
@@ -73,6 +78,7 @@ def _phase_map(summary: Summary, across: str, up: str) -> Drawn:
 
 
 def by_key(summary: Summary) -> Drawn | None:
+    """The outcome of each run against each varied key, with the medians."""
     key = outcome(summary)
     rows = [row for row in summary["table"] if row[key]]
     if not rows:
@@ -94,6 +100,7 @@ def by_key(summary: Summary) -> Drawn | None:
 
 
 def predicted_against_real(summary: Summary) -> Drawn | None:
+    """Each run's outcome against its frozen kernel's prediction."""
     pairs = {
         "Final loss": ("predicted_loss", "final_loss"),
         "Relative error": ("predicted_error", "relative_l2_error"),
@@ -101,7 +108,8 @@ def predicted_against_real(summary: Summary) -> Drawn | None:
     found = {
         title: [r for r in summary["table"] if r[x] and r[y]] for title, (x, y) in pairs.items()
     }
-    if not (found := {title: rows for title, rows in found.items() if rows}):
+    found = {title: rows for title, rows in found.items() if rows}
+    if not found:
         return None
     figure, axes = panels(len(found), 3.6)
     for ax, (title, rows) in zip(axes, found.items(), strict=True):
@@ -133,6 +141,7 @@ def _correlation(x: np.ndarray, y: np.ndarray) -> str:
 
 
 def pictures(summary: Summary) -> dict[str, Drawn]:
+    """The figures of a sweep, by name."""
     pairs = itertools.islice(itertools.combinations(_axes(summary), 2), _MOST_MAPS)
     maps = {
         f"phase_map_{n}" if n > 1 else "phase_map": _phase_map(summary, *pair)

@@ -14,6 +14,7 @@ _MOST_CAUSES = 8
 
 
 def sentences(summary: Summary) -> list[tuple[str, str]]:
+    """The summary of a table of runs in labelled sentences."""
     runs = summary["runs"]
     text = (
         f"{runs['total']:,}, with {len(summary['seeds']):,} for each variant, in "
@@ -38,7 +39,7 @@ def _name(summary: Summary, row: Summary) -> str:
 
 
 def piloted(summary: Summary) -> bool:
-    """Whether a comparison's ranking comes from pilots."""
+    """Whether a comparison's ranking is forecast from short trainings, its pilots."""
     return any(row["ranking"] and row["ranked_by"] == "optimizer" for row in summary["table"])
 
 
@@ -82,7 +83,8 @@ def _sweep(summary: Summary) -> list[tuple[str, str]]:
     if not summary["varied"] or not (same_loss or key == "relative_l2_error"):
         return lines
     medians = {name: median(rows, key) for name, rows in _variants(summary).items()}
-    if medians := {name: value for name, value in medians.items() if np.isfinite(value)}:
+    medians = {name: value for name, value in medians.items() if np.isfinite(value)}
+    if medians:
         best = min(medians, key=medians.__getitem__)
         lines.append(("Best", f"{best}, with a median {OUTCOMES[key]} of {figure(medians[best])}."))
     return lines
@@ -95,7 +97,7 @@ def outcome(summary: Summary) -> str:
 
 
 def median(rows: list[Summary], key: str) -> float:
-    """A run that diverged counts as the worst, and one without the figure does not count."""
+    """The median of one column over runs. A diverged run is the worst, and a gap is skipped."""
     values = [np.inf if row["status"] == "diverged" else row[key] for row in rows]
     values = [value for value in values if value is not None]
     return float(np.median(values)) if values else np.nan
@@ -109,7 +111,7 @@ def _variants(summary: Summary) -> dict[str, list[Summary]]:
 
 
 def overview(summary: Summary) -> tuple[str, list[list[str]]]:
-    """A title, and a row of headings followed by a row for each variant."""
+    """The title and the rows of the table of variants, with the headings first."""
     if summary["job"] == "compare":
         headings = ["variant", "rank", "held-out loss", "finite width", "error", "decay", "slow"]
         title = "Predicted; decay is the rates' exponent, slow the target's share under 1e-4"

@@ -29,7 +29,7 @@ class _Printer(logging.Handler):
 
 @contextlib.contextmanager
 def progress_bars() -> Iterator[None]:
-    """On standard error: a bar for each stage of the work done inside, and what it logs."""
+    """Shows on standard error a bar for each stage of the work inside, and its log."""
     columns = (
         TextColumn("{task.description}"),
         BarColumn(),
@@ -48,7 +48,8 @@ def progress_bars() -> Iterator[None]:
             yield item
             bars.advance(tasks[description])
 
-    log, printer = logging.getLogger("pinntk"), _Printer(bars.console)
+    log = logging.getLogger("pinntk")
+    printer = _Printer(bars.console)
     level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(printer)
@@ -72,6 +73,7 @@ def show_error(message: str) -> None:
 
 
 def show(summary: Mapping[str, Any], report: Path | None) -> None:
+    """Prints the summary of a result, and where its `report` is."""
     console = Console()
     if summary["job"] in ("compare", "sweep"):
         from pinntk.report import table_words
@@ -99,7 +101,9 @@ def show(summary: Mapping[str, Any], report: Path | None) -> None:
 
 
 def show_check(found: Mapping[str, Any]) -> None:
-    console, precisions = Console(), found["precisions"]
+    """Prints the outcome of `pinntk check`."""
+    console = Console()
+    precisions = found["precisions"]
     versions = ", ".join(f"{name} {version}" for name, version in found["versions"].items())
     device = f"{found['devices']} × {found['device']} ({found['platform']})"
     _lines(console, "This machine", [("Device", device), ("Versions", versions)])
@@ -130,7 +134,7 @@ def _speed(seconds: float | None) -> str:
 
 
 def _text(text: str, style: str = "") -> Text:
-    """Control characters are spelt out, since a terminal would obey them."""
+    """A user's text with its control characters spelt out, since a terminal would obey them."""
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text), style)
 
 

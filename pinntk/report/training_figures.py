@@ -14,7 +14,7 @@ _NEW_POINTS = ("resample_every", "batch", "adaptive", "pseudo_time")
 
 
 def _over_steps(ax: Axes, title: str, curves: list[Any]) -> None:
-    """Log axes that show step 0, and that a diverging prediction cannot stretch."""
+    """Sets logarithmic axes that show step 0, and that a diverging curve cannot stretch."""
     ax.set_xscale("symlog", linthresh=1, linscale=0.4)
     ax.set(xlabel="step", title=title)
     ax.set_xlim(left=0)
@@ -31,7 +31,9 @@ def _total(losses: dict[str, list[float]]) -> np.ndarray:
 
 
 def losses(result: Stored) -> Drawn | None:
-    if not (training := result.summary.get("training")) or "predictions" not in training:
+    """The real loss beside that which the frozen kernels predict, in total and by term."""
+    training = result.summary.get("training")
+    if not training or "predictions" not in training:
         return None
     figure, (total, by_term) = panels(2, 3.3)
     steps, history = training["steps"], result.arrays["loss_history"]
@@ -53,23 +55,24 @@ def losses(result: Stored) -> Drawn | None:
     )
     total.legend()
     by_term.legend()
-    return Drawn(
-        figure,
+    caption = (
         "Look for a term that stays flat while the others fall. "
         "Real loss (solid) and the closed form for gradient descent under a frozen kernel "
         "(dashed), from the same initial residuals. On the right the kernel is the "
         f"{training['predicted_from']}-width one. {result['trust']['reason']}"
-        + " The total is on the points of each step, and the terms are on the first draw."
-        * any(result["study"]["training"].get(key) for key in _NEW_POINTS),
     )
+    if any(result["study"]["training"].get(key) for key in _NEW_POINTS):
+        caption += " The total is on the points of each step, and the terms are on the first draw."
+    return Drawn(figure, caption)
 
 
 def along_training(result: Stored) -> Drawn | None:
+    """The drift of the kernel, its spectrum and the error, along training."""
     training = result.summary.get("training")
     if not training or len(training["steps"]) < 2:
         return None
     steps = training["steps"]
-    figure, axes = panels(2 + ("error" in training), 3.0)
+    figure, axes = panels(3 if "error" in training else 2, 3.0)
     axes[0].plot(steps[1:], np.array(training["drift"][1:], float), "o-", ms=3, color="black")
     _over_steps(axes[0], "Kernel drift", [training["drift"]])
     rank = min(max(result["spectra"]["finite"]["rank"], 1), training["drift_rows"])

@@ -1,7 +1,7 @@
 """A summary in plain language and small tables, shared by the terminal and the report."""
 
 from pinntk.report.cure_words import story
-from pinntk.report.solution_words import kernel_name, solution_sentences
+from pinntk.report.posterior_words import kernel_name, solution_sentences
 from pinntk.report.verdict_words import Lines, Summary, figure, opening
 from pinntk.results.values import total
 

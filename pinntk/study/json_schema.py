@@ -43,9 +43,12 @@ _SWITCHES = ("adaptive", "causal", "pseudo_time")
 
 
 def study_schema() -> Json:
+    """The schema of a study file, in draft 7 of the standard."""
     models = [(model, "validation") for model in (Study, DataTable, Interpolated)]
     tables = _tidied(models_json_schema(models)[1]["$defs"])  # type: ignore[arg-type]
     for table in tables.values():
+        if "description" in table:  # a docstring, whose example is of no use in a file
+            table["description"] = table["description"].partition("\n\nExample:")[0]
         for key, entry in table["properties"].items():
             default = {"default": entry["default"]} if "default" in entry else {}
             if key in _SWITCHES:
@@ -60,7 +63,7 @@ def study_schema() -> Json:
 
 
 def _tidied(part: Any) -> Any:
-    """Without null, which TOML lacks, and without the titles that only repeat a key."""
+    """A schema without null, which TOML lacks, and without titles that only repeat a key."""
     if isinstance(part, list):
         return [_tidied(item) for item in part if item != {"type": "null"}]
     if not isinstance(part, dict):

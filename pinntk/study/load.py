@@ -30,7 +30,13 @@ _QUOTED_TERM = re.compile(
 
 
 def examples() -> dict[str, str]:
-    """The text of each built-in study, by name. Its first line describes it."""
+    """The text of each built-in study, by name. The first line of a text describes its study.
+
+    Example:
+        >>> import pinntk
+        >>> "convection" in pinntk.examples()
+        True
+    """
     files = sorted((importlib.resources.files("pinntk.study") / "examples").iterdir(), key=str)
     return {
         f.name.removesuffix(".toml"): f.read_text("utf-8")
@@ -40,16 +46,23 @@ def examples() -> dict[str, str]:
 
 
 def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> Study:
-    """A study from a path, an example's name, a dict or a `Study`.
+    """Reads and checks a study, with its data files.
 
-    `overrides` maps dotted keys to values, as in `{"network.width": 512}`. Data files are
-    sought beside the study's file, or in the working folder if it has none.
+    Args:
+        source: A path, an example's name, a dict or a `Study`. Data files are sought beside the
+            study's file, or in the working folder if it has none.
+        overrides: New values for some of its keys, which are dotted.
+
+    Example:
+        >>> import pinntk
+        >>> pinntk.load_study("convection", {"network.width": 512}).network.width
+        512
     """
     return validated(*tables_of(source, overrides))
 
 
 def load_parsed(source: Source, overrides: Mapping[str, Any] | None = None) -> Study:
-    """The same, but a formula's syntax is refused at once, before anything imports JAX."""
+    """Loads a study, and refuses a formula's bad syntax before anything imports JAX."""
     table, folder = tables_of(source, overrides)
     for place, given in _formulas(table):
         for text in given if isinstance(given, list) else [given]:
@@ -60,6 +73,7 @@ def load_parsed(source: Source, overrides: Mapping[str, Any] | None = None) -> S
 
 
 def require_toml(names: Iterable[str]) -> None:
+    """Refuses any of these study files that is not valid TOML."""
     for name in filter(os.path.isfile, names):  # a pipe can be read only once
         _read(name)
 
@@ -83,7 +97,7 @@ def _formulas(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def tables_of(
     source: Source, overrides: Mapping[str, Any] | None, folder: Path = Path()
 ) -> tuple[dict[str, Any], Path]:
-    """As they are stated, and the folder of their data files. That of a dict is `folder`."""
+    """A study's tables as stated, and the folder of its data files: for a dict, `folder`."""
     if isinstance(source, Study | Mapping):
         table = undumped(_plain(source))
         folder = source.folder if isinstance(source, Study) else folder
@@ -130,6 +144,7 @@ def _value(text: str) -> Any:
 
 
 def _override(table: Any, path: list[str], value: Any, folder: Path) -> None:
+    """Sets the value under a dotted key, which is given as its `path`."""
     if path[0] == "terms" and (name := ".".join(path[1:-1])) in table.get("terms", {}):
         path = ["terms", name, path[-1]]  # a term's name may have dots
     *parents, last = path
@@ -149,9 +164,8 @@ def _override(table: Any, path: list[str], value: Any, folder: Path) -> None:
     if parents == ["define"]:
         _require_no_slip(last, table, "defines no")
     named = last in (*_FILE_KEYS, "file") and parents[1:]
-    if (named and isinstance(value, str | os.PathLike)) or (
-        parents == ["exact"] and names_a_file(value)
-    ):
+    is_reference = parents == ["exact"] and names_a_file(value)
+    if is_reference or (named and isinstance(value, str | os.PathLike)):
         value = _beside_or_here(value, folder)
     table[last] = value
 
@@ -161,7 +175,8 @@ def _within(table: Any, key: str, of_training: bool) -> Any:
     if isinstance(table, list):
         if key not in map(str, range(len(table) + 1)):
             raise InputError(f"expected a stage's number from 0 to {len(table)}, not {key!r}")
-        table += [{}] * (int(key) == len(table))
+        if int(key) == len(table):
+            table.append({})
         inner = table[int(key)]
     elif of_training and key == "then":
         given = table.get(key, [])
@@ -182,7 +197,7 @@ def _require_no_slip(name: str, table: Mapping[str, Any], lack: str) -> None:
 
 
 def _beside_or_here(name: str | os.PathLike[str], folder: Path) -> str | os.PathLike[str]:
-    """A file that an override names may lie beside the study, or in the working folder."""
+    """The path of a file that an override names, beside the study or in the working folder."""
     here, beside = os.path.abspath(name), os.path.abspath(folder / name)
     if not os.path.isfile(here):
         return name
@@ -195,7 +210,8 @@ def _beside_or_here(name: str | os.PathLike[str], folder: Path) -> str | os.Path
 
 def _read(name: str) -> tuple[dict[str, Any], Path]:
     """The study's tables, and its folder."""
-    path, built_in = Path(name), examples()
+    path = Path(name)
+    built_in = examples()
     if name in built_in and not path.is_file():
         return {"title": name} | tomllib.loads(built_in[name]), Path()
     try:

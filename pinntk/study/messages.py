@@ -49,6 +49,7 @@ _TOML_HINTS = {
 
 
 def first_fault(error: pydantic.ValidationError) -> str:
+    """One message for the errors in a study's keys: the place, the cause and any hint."""
     # A misspelt key also makes the right one missing, and the misspelling is the cause.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     path = [str(part) for part in fault["loc"]]
@@ -79,7 +80,8 @@ def toml_fault(error: tomllib.TOMLDecodeError, text: str) -> str:
     if "twice" in str(error) or "overwrite" in str(error):
         return f"{error}, in {line!r}; this name is given twice"
     hint = next((hint for pattern, hint in _TOML_HINTS.items() if re.search(pattern, line)), "")
-    return f"{error}{line and f', in {line!r}'}{hint and f'; {hint}'}"
+    message = f"{error}, in {line!r}" if line else str(error)
+    return f"{message}; {hint}" if hint else message
 
 
 def _tables() -> dict[str, list[str]]:
@@ -93,11 +95,13 @@ def _tables() -> dict[str, list[str]]:
 
 
 def _right_key(path: Sequence[str]) -> str:
+    """A hint for the unknown key at `path`: the likely key, or the table it belongs in."""
     tables, key = _tables(), path[-1]
     if len(path) == 4 and path[2] in ("points", "table", "polygon"):
         keys = [name for name in DataTable.model_fields if name not in ("commas", "gaps", "units")]
     elif path[0] == "shapes":
-        keys, tables = list((MeshTable if path[3:] else ShapeTable).model_fields), {}
+        keys = list((MeshTable if path[3:] else ShapeTable).model_fields)
+        tables = {}
     elif path[0] in ("define", "exact"):
         keys = list(Interpolated.model_fields)
     elif path[0] == "training" and path[2:]:
@@ -120,4 +124,4 @@ def _right_key(path: Sequence[str]) -> str:
 def _place(table: str, key: str) -> str:
     if not table:
         return f"{key} belongs at the top level: in a file, above the first [table]"
-    return f"{key} belongs in [{table}{'.NAME' * (table == 'terms')}]"
+    return f"{key} belongs in [{'terms.NAME' if table == 'terms' else table}]"

@@ -34,9 +34,10 @@ def table_key(item: Any) -> str | None:
 
 
 def undumped(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A dump as the study was given. A `[kernel]` study has a network only if it states one."""
+    """A dump's tables without the default network, which a `[kernel]` study must not gain."""
     table = dict(given)
-    if table.pop("default_network", False) and isinstance(network := table.get("network"), Mapping):
+    network = table.get("network")
+    if table.pop("default_network", False) and isinstance(network, Mapping):
         listed = {key: tuple(v) if isinstance(v, list) else v for key, v in network.items()}
         if listed.items() <= Network().model_dump().items():  # an old dump has fewer keys
             del table["network"]
@@ -45,18 +46,38 @@ def undumped(given: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class _Origin:
-    """Where a study's file lay, which does not make it another study."""
+    """The folder of a study's file. It is left out when studies are compared."""
 
     folder: Path = dataclasses.field(default=Path(), compare=False)
 
 
 class Study(Settings):
-    """The same keys as a study file. Each table may be given as its class or as a dict.
+    """A PDE problem with its network and its training, under the keys of a study file.
 
-    Data files are read once, into the study. Its dump has the columns that it uses and no others,
-    and loads again without the files. `target` is the relative error under which a field counts
-    as a success, and `judge` names the fields that the run's verdict is about, which are all of
-    them by default.
+    Each table may be given as its class or as a dict. Data files are read once, into the study. Its
+    dump has only the columns that it uses, and loads again without the files.
+
+    Args:
+        title: The heading of its reports.
+        fields: The names of the functions that are sought.
+        domain: The two ends of each coordinate.
+        shapes, region: Named shapes, and the expression that carves the region from them.
+        define: Named formulas and interpolated tables, which other formulas may use.
+        unknowns: The starting value of each constant that is trained with the network.
+        exact: The exact solution of any field, against which errors are measured.
+        ansatz: Hard constraints, as a formula for a field in terms of the network's output.
+        about: The solution about which nonlinear terms are linearised at infinite width.
+        terms: The terms of the loss, by name.
+        sampling_seed: The seed of the points that are drawn.
+        network, kernel, training: The network, a kernel in place of its NTK, and its training.
+        target: The relative error under which a field counts as a success.
+        judge: The fields that the run's verdict is about; by default all.
+
+    Example:
+        >>> import pinntk
+        >>> decay = pinntk.Term(equation="u_t = -u", points=32)
+        >>> pinntk.Study(domain={"t": (0, 1)}, terms={"decay": decay}).fields
+        ('u',)
     """
 
     title: str | None = None
@@ -97,7 +118,7 @@ class Study(Settings):
         return tuple(name for name in self.fields if name in (self.judge or self.fields))
 
     def with_used_columns(self) -> "Study":
-        """The same study, whose tables have lost every column that it does not use."""
+        """A copy of the study whose tables have only the columns that it uses."""
         coordinates, fields = list(self.domain), self.fields
         vocabulary = Vocabulary(coordinates, fields, self.unknowns, self.define)
         shapes, terms = dict(self.shapes), dict(self.terms)
@@ -165,7 +186,8 @@ class Study(Settings):
     def _with_outlines(
         cls, shapes: dict[str, ShapeTable], info: pydantic.ValidationInfo
     ) -> dict[str, ShapeTable]:
-        folder, read = (info.context or {}).get("folder", Path()), {}
+        folder = (info.context or {}).get("folder", Path())
+        read = {}
         for name, shape in shapes.items() if "domain" in info.data else ():
             try:
                 read[name] = shape.read(folder, list(info.data["domain"]))
@@ -178,14 +200,16 @@ class Study(Settings):
     def _with_data(cls, items: dict[str, Any], info: pydantic.ValidationInfo) -> dict[str, Any]:
         if "domain" not in info.data:  # which is then the fault to report
             return items
-        folder, read = (info.context or {}).get("folder", Path()), {}
+        folder = (info.context or {}).get("folder", Path())
+        read = {}
         earlier = [item for key in ("define", "exact") for item in info.data.get(key, {}).values()]
         cells = sum(item.table.cells for item in earlier if table_key(item))
         for name, item in items.items():
             if key := table_key(item):
                 try:
                     table = _read_table(name, item, folder, info)
-                    if (cells := cells + table.cells) > limits.CELLS:
+                    cells += table.cells
+                    if cells > limits.CELLS:
                         raise InputError(f"the study's tables have over {limits.CELLS:,} cells")
                 except InputError as error:
                     raise fault_at((name, key), error) from None

@@ -19,7 +19,10 @@ _FILE_KEYS = ("points", "table", "polygon", "mesh", "file")
 
 
 class Draft:
-    """A study as its source stated it when this was made, whatever becomes of that file."""
+    """A copy of a study's text, from which changed versions are written.
+
+    It is taken at once, so it does not matter what later becomes of the study's file.
+    """
 
     def __init__(self, source: Source) -> None:
         text = None if isinstance(source, Study | Mapping) else _text(os.fspath(source))
@@ -29,13 +32,14 @@ class Draft:
         else:
             self._stated = load_study(source)
             self._origin = self._stated.folder
-        self._text = (
-            text.partition("\n")[2] if text and text.startswith(CURED_HEADING) else text or ""
-        )
+        self._text = text or ""
+        if self._text.startswith(CURED_HEADING):
+            self._text = self._text.partition("\n")[2]
 
     def text(self, overrides: list[Mapping[str, Any]], folder: Path) -> str | None:
-        """For a file in `folder`, after each of `overrides`. None if it holds Python functions."""
-        table, document = tables_of(self._stated, {})[0], tomlkit.parse(self._text)
+        """The study after each of `overrides`, as a file in `folder`; None if it holds code."""
+        document = tomlkit.parse(self._text)
+        table, _ = tables_of(self._stated, {})
         for changes in overrides:
             table = tables_of(table, changes, self._origin)[0]
         if isinstance(self._stated, Study):
@@ -50,7 +54,7 @@ class Draft:
 
 
 def _drop_unused_columns(table: dict[str, Any], origin: Path) -> None:
-    """From the data that are written out in the study itself, and so would be copied with it."""
+    """Removes unused columns from the tables that are written out in the study itself."""
     places = [
         (part, name, key)
         for part, key in TABLE_KEYS.items()
@@ -72,12 +76,12 @@ def _holds_columns(value: Any) -> bool:
 
 
 def _text(name: str) -> str | None:
-    """A pipe cannot be read again."""
+    """The text of a study file or an example; None for a pipe, which cannot be read again."""
     return decoded(Path(name).read_bytes()) if os.path.isfile(name) else examples().get(name)
 
 
 def _moved(value: Any, keys: tuple[str, ...], origin: Path, folder: Path) -> Any:
-    """With the names of data files as seen from `folder`."""
+    """A copy of `value` with the names of its data files as seen from `folder`."""
     if isinstance(value, Mapping):
         if "columns" in keys:
             return dict(value)
@@ -88,12 +92,14 @@ def _moved(value: Any, keys: tuple[str, ...], origin: Path, folder: Path) -> Any
     named = len(keys) > 2 and keys[-1] in _FILE_KEYS and isinstance(value, str | os.PathLike)
     if not (named or (keys[0] == "exact" and len(keys) == 2 and names_a_file(value))):
         return value.tolist() if hasattr(value, "tolist") else value
-    if os.path.isabs(path := os.path.expanduser(value)):
+    path = os.path.expanduser(value)
+    if os.path.isabs(path):
         return os.fspath(value)
     return Path(os.path.relpath((origin / path).resolve(), folder.resolve())).as_posix()
 
 
 def _update(document: MutableMapping[str, Any], table: Mapping[str, Any]) -> None:
+    """Makes a TOML `document` equal to `table`, and keeps the comments of what stays."""
     for key in [key for key in document if key not in table]:
         del document[key]
     for key, value in table.items():

@@ -24,7 +24,7 @@ def names_a_file(value: object) -> bool:
 
 
 def read(source: Source) -> Content:
-    """A file of any other ending is text."""
+    """The content of a data file, by its name's ending. One with an unknown ending is text."""
     path = source.path
     try:
         if not path.is_file():

@@ -1,4 +1,4 @@
-"""Compressed text."""
+"""A text table in a compressed file: .gz, .bz2, .xz, or a .zip that holds nothing else."""
 
 import bz2
 import gzip

@@ -37,7 +37,7 @@ _SIGN = re.compile(r'^\s*("?)\s*%\s*')
 
 
 def layout(readings: Readings, source: Source) -> Layout | None:
-    """The layout of the table, if it is such an export."""
+    """The layout of the table if it is an export of COMSOL's, and otherwise None."""
     found = _first_row(readings)
     if found is None:
         return None
@@ -123,10 +123,10 @@ def _headers(text: str, separator: str, width: int) -> list[str]:
 def rows(
     headers: Sequence[str], lines: np.ndarray, cells: np.ndarray, source: Source
 ) -> tuple[list[str], np.ndarray, np.ndarray, dict[str, str]]:
-    """Headers, line numbers and cells, with a row for each point at each time, and the faults.
+    """An export in long form: its headers, line numbers, cells, and the faults of columns.
 
-    Any parameter that is a coordinate counts as time does. A study that asks for a column by its
-    whole header gets the columns as they stand.
+    Each point gets a row at each time, or at each value of any parameter that is a coordinate. A
+    study that asks for a column by its whole header gets the columns as they stand.
     """
     whole = bool(_AT.search(source.column or ""))
     parsed = [(header, {}) if whole else _parsed(header) for header in headers]
@@ -182,7 +182,7 @@ def renamed_units(headers: Sequence[str], source: Source) -> dict[str, str]:
 def _time_parameter(
     parsed: Sequence[tuple[str, Setting]], new: dict[str, str], source: Source
 ) -> dict[str, str]:
-    """COMSOL calls time `t` or `Time`, and either is the study's time if no other has its name.
+    """The renaming of COMSOL's `t` or `Time` to the study's time, if nothing has that name.
 
     One time alone is left as a parameter where a function of space may be meant.
     """
@@ -209,13 +209,14 @@ def _require_one_unit(name: str, values: Sequence[str]) -> None:
 
 
 def _parsed(header: str) -> tuple[str, Setting]:
+    """The expression in a header, and the values of the parameters after its `@`."""
     expression, *rest = _AT.split(header, maxsplit=1)
     pairs = (part.partition("=") for text in rest for part in _NEXT.split(text))
     return expression, {name: value.strip() for name, _, value in pairs}
 
 
 def _bare(value: str) -> str:
-    """Without a unit."""
+    """A parameter's value without its unit."""
     return re.split(r"[\s\[]", value)[0]
 
 
@@ -223,10 +224,12 @@ def _chosen(settings: Sequence[Setting], source: Source) -> list[int]:
     """The columns that are at the values of `parameters`, or that do not depend on them."""
     kept = list(range(len(settings)))
     for name, wanted in (source.parameters or {}).items():
-        if not (values := [settings[c][name] for c in kept if name in settings[c]]):
+        values = [settings[c][name] for c in kept if name in settings[c]]
+        if not values:
             known = dict.fromkeys(name for setting in settings for name in setting)
             raise InputError(f"parameters: it has no {name!r}; it has {listed(known) or 'none'}")
-        if not (fitting := {value for value in values if _same(value, wanted)}):
+        fitting = {value for value in values if _same(value, wanted)}
+        if not fitting:
             raise InputError(
                 f"parameters: it has no {name} = {wanted}, only {listed(dict.fromkeys(values))}"
             )
@@ -235,7 +238,8 @@ def _chosen(settings: Sequence[Setting], source: Source) -> list[int]:
 
 
 def _same(value: str, wanted: float | str) -> bool:
-    if isinstance(wanted, str) or not is_number(number := _bare(value)):
+    number = _bare(value)
+    if isinstance(wanted, str) or not is_number(number):
         return value == wanted
     try:
         return math.isclose(float(number), wanted, rel_tol=1e-9)

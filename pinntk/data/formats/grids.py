@@ -46,7 +46,8 @@ def from_variables(variables: Variables, source: Source) -> Content:
         for name, v in variables.items()
         if not isinstance(v, str) and v.dtype.kind in "biufc" and v.size
     }
-    if not (own := _coordinate_names(arrays, source)):
+    own = _coordinate_names(arrays, source)
+    if not own:
         raise InputError(
             f"no variable is a coordinate ({', '.join(source.coordinates)}); it has "
             f"{_described(arrays) or 'no arrays of numbers'}. Give rename = "
@@ -167,7 +168,8 @@ def _stated(stated: Sequence[str | Sequence[str]], coordinates: Arrays) -> list[
         )
     axes = []
     for group in groups:
-        if len(shapes := {coordinates[x].shape for x in group}) != 1:
+        shapes = {coordinates[x].shape for x in group}
+        if len(shapes) != 1:
             raise InputError(
                 "axes: coordinates in one list vary together, so they must have one shape, unlike "
                 + (_described({x: coordinates[x] for x in group}) or "an empty list")

@@ -37,7 +37,7 @@ def read(source: Source) -> Content:
 
 
 def _needs_structs(variables: Variables, source: Source) -> bool:
-    """A struct beside the coordinates and values holds settings, and is left closed."""
+    """Whether the data lie in structs. One beside the data holds settings, and stays closed."""
     marks = set(map(loosely, source.marks))
     arrays = [name for name, v in variables.items() if not isinstance(v, str) and v.size > 1]
     coordinates = [name for name in arrays if loosely(name) in marks]
@@ -47,7 +47,7 @@ def _needs_structs(variables: Variables, source: Source) -> bool:
 
 
 def _shortened(variables: Variables, source: Source) -> Variables:
-    """A struct's field `run.x` is just `x`, unless another is too, or the study names it whole."""
+    """The variables with a struct's field `run.x` called `x`, where no other is called so."""
     short = {name: name.rpartition(".")[2] for name in variables}
     counts = collections.Counter(short.values())
     stated = {*(source.rename or ()), source.column}
@@ -90,8 +90,10 @@ def _fields(name: str, value: Any) -> Named:
 
 
 def _require_unpacked(path: Path) -> None:
-    """Unpacks each of the file's elements, a piece at a time, just to count its bytes."""
-    data, at, size = path.read_bytes(), _HEADER, 0
+    """Refuses a file that would be too large once unpacked, which is counted piece by piece."""
+    data = path.read_bytes()
+    at = _HEADER
+    size = 0
     tag = struct.Struct("<II" if data[_HEADER - 2 : _HEADER] == b"IM" else ">II")
     while at < len(data):
         kind, length = tag.unpack_from(data, at)

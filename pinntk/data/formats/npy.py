@@ -20,7 +20,7 @@ def read(source: Source) -> Content:
 
 
 def from_array(array: np.ndarray, source: Source) -> Content:
-    """Records with named fields, or a row for each point."""
+    """The columns of an array that has named fields, or else a row for each point."""
     if array.dtype.names:
         columns = from_memory(array)
         return Content(dict(zip(source.renamed([*columns]), columns.values(), strict=True)))

@@ -52,7 +52,10 @@ class Use(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """A file, the study's `coordinates`, the `column` asked for, and the keys of `DataTable`."""
+    """A file to read, with the study's `coordinates` and the reading keys of `DataTable`.
+
+    `column` is the header of the values, if the study states one.
+    """
 
     path: Path
     coordinates: Sequence[str]
@@ -67,18 +70,20 @@ class Source:
 
     @property
     def marks(self) -> list[str]:
-        """The names by which a header is known."""
+        """The names by which the header is found: the coordinates, and the file's own for them."""
         renamed = (old for old, new in (self.rename or {}).items() if new in self.coordinates)
         return [*self.coordinates, *renamed]
 
     def refuse(self, *keys: str) -> None:
-        """The keys that this format would ignore."""
+        """Refuses any of these `keys` that is stated, since this format would ignore it."""
         for key in keys:
             if getattr(self, key):
                 raise InputError(f"`{key}` is for {_MEANT_FOR[key]}, and has no meaning here")
 
     def renamed(self, headers: Sequence[str]) -> list[str]:
-        rename, distinct = self.rename or {}, list(dict.fromkeys(headers))
+        """The `headers` under the names that `rename` gives them."""
+        rename = self.rename or {}
+        distinct = list(dict.fromkeys(headers))
         found = matched(rename, distinct)
         if stray := [old for old in rename if old not in found]:
             raise InputError(
@@ -100,14 +105,14 @@ def require_bytes(count: int) -> None:
 
 
 def require_unpacked(path: Path) -> None:
-    """Of a zip archive, whose reader stops at the sizes that it states."""
+    """Refuses a zip archive that would be too large once it is unpacked."""
     with zipfile.ZipFile(path) as archive:
         require_bytes(sum(member.file_size for member in archive.infolist()))
 
 
 @contextlib.contextmanager
 def read_as(kind: str) -> Iterator[None]:
-    """Around a library's reader, in which a damaged file can raise nearly anything."""
+    """Turns whatever a library's reader raises on a damaged file into an `InputError`."""
     try:
         yield
     except (InputError, PermissionError):

@@ -103,7 +103,8 @@ def from_text(text: str, source: Source) -> Content:
 def _lines(text: str) -> Iterator[Line]:
     """The lines that are not blank, with their numbers."""
     for number, found in enumerate(re.finditer("^.*", text, re.MULTILINE), 1):
-        if not _BLANK.fullmatch(line := found[0]):
+        line = found[0]
+        if not _BLANK.fullmatch(line):
             if len(line) > limits.LINE_LENGTH:
                 raise InputError(f"line {number} is longer than {limits.LINE_LENGTH:,} characters")
             yield number, line
@@ -123,7 +124,9 @@ class _Body(NamedTuple):
 
 
 def _body(lines: Iterable[Line], separator: str) -> _Body:
-    text, numbers, most, remarks = io.BytesIO(), [], 0, []
+    text = io.BytesIO()
+    numbers, remarks = [], []
+    most = 0
     last: collections.deque[Line] = collections.deque(maxlen=HEAD)
     for number, line in lines:
         if REMARK.match(line):
@@ -173,10 +176,12 @@ def _cells(body: _Body, separator: str, width: int) -> tuple[np.ndarray, np.ndar
     """The line number of each row, and its `width` cells as text."""
     import pandas as pd  # only a study with a table pays for this import
 
-    numbers, most = np.array(body.numbers), max(body.most, width)
+    numbers = np.array(body.numbers)
+    most = max(body.most, width)
     require_size(len(numbers), most)
     # NumPy's strings take half the memory of Python's, which exist for one chunk at a time.
-    cells, count = np.empty((len(numbers), most), np.dtypes.StringDType()), 0
+    cells = np.empty((len(numbers), most), np.dtypes.StringDType())
+    count = 0
     try:
         for chunk in pd.read_csv(
             body.text,

@@ -5,11 +5,12 @@ from typing import Any
 
 
 def kernel_name(prior: Mapping[str, Any]) -> str:
-    """Earlier releases stored the default name beside a function."""
+    """The name of a `[kernel]` table's kernel, unless a function stands in its place."""
     return "a Python function" if prior.get("function") else prior["name"]
 
 
 def solution_sentences(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The labelled sentences on the prior, the conditioning and the uncertainty."""
     prior, fit = summary["study"]["kernel"], summary["fit"]
     kernel = f"The prior's kernel is {kernel_name(prior) if prior else 'the infinite-width NTK'}"
     if summary["hyperparameters"]:

@@ -9,12 +9,13 @@ from pinntk.results.files import Stored
 
 
 def posterior(result: Stored) -> Drawn | None:
-    """A row for each field: the mean, its standard deviation, and its error if that is known."""
+    """A figure with a row for each field: its mean, its standard deviation and its error."""
     arrays = result.arrays
     if "standard_deviation" not in arrays:
         return None
     names, fields = list(result["study"]["domain"]), result["study"]["fields"]
-    domain, exact = Domain(result), arrays.get("solution_exact")
+    domain = Domain(result)
+    exact = arrays.get("solution_exact")
     columns = 2 if len(names) == 1 or exact is None else 3
     figure, axes = panels(columns * len(fields), 2.9 if columns == 2 else 2.5, columns)
     for field, label in enumerate(map(literal, fields)):
@@ -59,6 +60,7 @@ def _curves(row: list[Axes], result: Stored, field: int, label: str) -> None:
 
 
 def likelihood(result: Stored) -> Drawn | None:
+    """The log marginal likelihood along the fit of the hyperparameters."""
     if "fit_history" not in result.arrays:
         return None
     history = result.arrays["fit_history"]
