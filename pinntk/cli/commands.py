@@ -197,7 +197,8 @@ def compare(
 ) -> Shown:
     """Rank variants by their spectra and forecasts, without training them in full."""
     out = out or Path("pinntk-out", f"{Path(studies[0]).stem}-compare")
-    options = flags.for_variants(studies, vary) | {"seeds": seeds, "scheduler": scheduler}
+    options = flags.for_variants(studies, vary)
+    options |= {"seeds": seeds, "scheduler": scheduler}
     return _show(pinntk.compare(out=out, **options), as_json, out)
 
 

@@ -3,41 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pinntk.results.migrations import heading_of
+
 Summary = Mapping[str, Any]
 Lines = list[tuple[str, str]]  # each is a label, and the text that stands beside it
-
-# The cause in a plain sentence, by a finding's `cause`, or else by its `kind`.
-CAUSES = {
-    "different-loss": "Your loop minimises something other than the study's loss.",
-    "not-finite": "A term has no finite value for this network.",
-    "trivial-solution": "A constant meets every term.",
-    "inconsistent": "The terms contradict one another.",
-    "unidentifiable": "The terms leave the solution open.",
-    "rough-activation": "The activation is too rough for the equation.",
-    "precision": "Round-off stops the training.",
-    "saturation": "Large steps have killed the network's units.",
-    "unstable-step": "The steps are too large.",
-    "unknown-scale": "An unknown is on the wrong scale for its steps.",
-    "small-step": "The steps are too small.",
-    "capacity": "The network is too small.",
-    "noise-floor": "The steps' own noise keeps the error up.",
-    "singularity": "The problem has a feature too sharp for this training.",
-    "causality": "Late times were fitted before early ones.",
-    "imbalance": "One term drowns the others.",
-    "units": "The problem's numbers are far from the sizes that a network starts with.",
-    "undersampling": "There are too few points.",
-    "spectral-bias": "The solution has finer detail than the network learns in these steps.",
-}
 
 
 def figure(value: float | None) -> str:
     """A number to three digits."""
     return "n/a" if value is None else f"{value:.3g}"
-
-
-def cause_of(finding: Summary) -> str:
-    """A finding's cause in one plain sentence."""
-    return CAUSES.get(finding.get("cause", "")) or CAUSES.get(finding["kind"], "")
 
 
 def opening(summary: Summary) -> Lines:
@@ -49,7 +23,7 @@ def opening(summary: Summary) -> Lines:
         if (summary["training"] or {}).get("pilot") and not diagnosis.get("forecast_steps"):
             lines.append(("Caution", "That is of the pilot alone, and not of the full budget."))
     for finding in summary.get("findings", []):
-        told = (f"{finding['kind']}.", cause_of(finding), finding["evidence"])
+        told = (f"{finding['kind']}.", heading_of(finding), finding["evidence"])
         lines += [("Cause", " ".join(filter(None, told))), ("Remedy", finding["remedy"])]
     lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
     if diagnosis:

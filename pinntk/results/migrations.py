@@ -4,6 +4,9 @@ All other code may then rely on today's keys. A migration only adds what is miss
 was stored is lost, and an up-to-date summary stays as it is.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 from pinntk.results.record import Json
 
 _OPTIMIZER_LABELS = {
@@ -11,6 +14,27 @@ _OPTIMIZER_LABELS = {
     "adam": "Adam",
     "lbfgs": "L-BFGS",
     "gauss-newton": "Gauss–Newton",
+}
+_HEADINGS = {
+    "different-loss": "Your loop minimises something other than the study's loss.",
+    "not-finite": "A term has no finite value for this network.",
+    "trivial-solution": "A constant meets every term.",
+    "inconsistent": "The terms contradict one another.",
+    "unidentifiable": "The terms leave the solution open.",
+    "rough-activation": "The activation is too rough for the equation.",
+    "precision": "Round-off stops the training.",
+    "saturation": "Large steps have killed the network's units.",
+    "unstable-step": "The steps are too large.",
+    "unknown-scale": "An unknown is on the wrong scale for its steps.",
+    "small-step": "The steps are too small.",
+    "capacity": "The network is too small.",
+    "noise-floor": "The steps' own noise keeps the error up.",
+    "singularity": "The problem has a feature too sharp for this training.",
+    "causality": "Late times were fitted before early ones.",
+    "imbalance": "One term drowns the others.",
+    "units": "The problem's numbers are far from the sizes that a network starts with.",
+    "undersampling": "There are too few points.",
+    "spectral-bias": "The solution has finer detail than the network learns in these steps.",
 }
 
 
@@ -24,9 +48,13 @@ def migrate(summary: Json) -> None:
         _add_stages(summary["training"])
     if summary.get("diagnosis"):
         _add_verdict(summary["diagnosis"])
-    for trial in (summary.get("cure") or {}).get("trials", []):
-        for finding in trial.get("findings", []):
-            _add_cause(finding)
+
+
+def heading_of(finding: Mapping[str, Any]) -> str:
+    """A finding's `heading`, or the one that was shown for it before findings stored theirs."""
+    names = (finding.get(key) for key in ("cause", "picture", "kind"))
+    earlier = next((_HEADINGS[name] for name in names if name in _HEADINGS), "")
+    return finding.get("heading") or earlier
 
 
 def _complete_study(study: Json) -> None:
@@ -60,9 +88,3 @@ def _add_verdict(diagnosis: Json) -> None:
         diagnosis.setdefault("verdict", "failure")
     else:
         diagnosis.setdefault("verdict", "success" if diagnosis.get("resolved") else "unknown")
-
-
-def _add_cause(finding: Json) -> None:
-    """The findings of a cure's trials named their `picture` in place of their cause."""
-    if finding.get("picture", finding["kind"]) != finding["kind"]:
-        finding.setdefault("cause", finding["picture"])

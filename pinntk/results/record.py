@@ -236,6 +236,7 @@ class Finding(Part):
     numbers: Json
     overrides: Json
     cause: str | None = None
+    heading: str | None = None  # the cause in one plain sentence
     picture: str | None = None  # repeats `cause` or `kind`
 
 
@@ -291,7 +292,7 @@ class CureTrial(Part):
     forecast: Number = None
     helped: bool | None = None
     other_seed: Number = None
-    findings: list[dict[str, str | None]] = []  # the `kind`, `cause` and `evidence` of each
+    findings: list[dict[str, str | None]] = []  # the `kind`, `heading` and `evidence` of each
 
 
 class Cure(Part):

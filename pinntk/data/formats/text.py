@@ -180,7 +180,7 @@ def _cells(body: _Body, separator: str, width: int) -> tuple[np.ndarray, np.ndar
     most = max(body.most, width)
     require_size(len(numbers), most)
     # NumPy's strings take half the memory of Python's, which exist for one chunk at a time.
-    cells = np.empty((len(numbers), most), np.dtypes.StringDType())
+    cells: np.ndarray = np.empty((len(numbers), most), np.dtypes.StringDType())
     count = 0
     try:
         for chunk in pd.read_csv(
