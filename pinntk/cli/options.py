@@ -123,9 +123,11 @@ class Shared:
         from pinntk.results.names import CURED
         from pinntk.study.load import examples, load_parsed
 
-        options = self._common(target, diagnoses)
         model = only("--model", self.models)
-        options["study"] = load_parsed(study, options["overrides"])
+        overrides = self._with_target(target)
+        loaded = load_parsed(study, overrides)
+        options = self._common(overrides, diagnoses)
+        options["study"] = loaded
         # A cured.toml must not be moved away with its result while it is in use.
         is_cured = os.path.basename(os.path.realpath(study)) == CURED
         if (needs_file or is_cured) and (os.path.isfile(study) or study in examples()):
@@ -147,8 +149,8 @@ class Shared:
         from pinntk.results.values import split_options
         from pinntk.study.load import parse_override, require_toml
 
-        options = self._common(target, diagnoses)
         require_toml(studies)
+        options = self._common(self._with_target(target), diagnoses)
         models = {name: _model_named(name) for name in self.models}
         varied = {
             key: [parse_override(f"{key}={text}")[1] for text in texts]
@@ -156,16 +158,18 @@ class Shared:
         }
         return options | {"study": studies, "vary": varied, "models": models or None}
 
-    def _common(self, target: float | None, diagnoses: bool) -> Options:
+    def _with_target(self, target: float | None) -> Options:
+        if target is None:
+            return self.overrides
+        return assignments("--set", [*self.overrides.items(), ("target", target)])
+
+    def _common(self, overrides: Options, diagnoses: bool) -> Options:
         options: Options = {"seed": self.seed, "precision": self.precision, "engine": self.engine}
-        options |= {"overrides": self.overrides, "memory": None}
+        options |= {"overrides": overrides, "memory": None}
         if self.memory is not None:
-            from pinntk.util.memory import array_share
+            from pinntk.util.memory import array_share  # which imports JAX
 
             options["memory"] = array_share(self.memory, diagnoses)
-        if target is not None:
-            pairs = [*self.overrides.items(), ("target", target)]
-            options["overrides"] = assignments("--set", pairs)
         return options
 
 

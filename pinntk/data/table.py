@@ -276,7 +276,8 @@ class Interpolated(Settings):
         from pinntk.operators.interpolation import interpolant  # a study is read without JAX
 
         sample = self.sample(name, coordinates, fields)
-        names, method = list(sample.coordinates), self.interpolation
+        names = list(sample.coordinates)
+        method = self.interpolation
         if label == f"exact.{name}" and not np.ptp(sample.points, axis=0).all():
             method = None  # a reference at one time, or along one line, is compared at its points
         with located(self.table.label):

@@ -85,7 +85,9 @@ def _judged(precision: str, stored: Found) -> Found:
 
 
 def _computed(precision: str) -> tuple[Found, Found, list[str]]:
-    values, speeds, failures = dict[str, Any](), dict[str, Any](), []
+    values: Found = {}
+    speeds: Found = {}
+    failures = []
     with computing(precision), displayed_by(None):
         for work in (_analysis, functools.partial(_timed, speeds)):
             try:

@@ -51,7 +51,7 @@ class Posterior:
     def samples(
         self, points: Any, operator: Query = None, *, count: int = 1, seed: int = 0
     ) -> np.ndarray:
-        """`count` joint draws over these points and outputs, along a new first axis."""
+        """Draws from the posterior, jointly over these points, along a new first axis."""
         with computing(self.precision, self.memory):
             rows, offsets, shape = self._rows(points, operator)
             draws = self.process.samples(rows, count, seed) + offsets

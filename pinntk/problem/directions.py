@@ -47,7 +47,7 @@ def runs_backwards(roles: Roles) -> bool:
 
 
 def _stated(roles: Roles, high: bool) -> list[int]:
-    """For each field, how many of its time derivatives a term or an ansatz fixes at this end."""
+    """The number of time derivatives of each field that a term or an ansatz fixes at one end."""
     problem = roles.problem
     orders = roles.time_orders(roles.at_end(high))
     if any(term.gains is not None for term in problem.terms):

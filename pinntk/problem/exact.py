@@ -79,7 +79,7 @@ class ExactSolution:
         return points
 
     def without_rim(self, points: Points) -> Points:
-        """`points` without those just past a table's edge, as that of cell centres leaves."""
+        """Drops the points just past a table's edge, as where it has only cell centres."""
         rim = np.zeros(len(points), bool)
         for table, at in self._space.interpolants(self._formulas, points):
             beyond = np.isnan(table.function(at))

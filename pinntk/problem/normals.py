@@ -20,7 +20,8 @@ def own_normals(
     They are those that the term states, or else the region's if those are `known`, or else the
     columns nx, ny, … of its table.
     """
-    names, table = list(scope.coordinates), term.points
+    names = list(scope.coordinates)
+    table = term.points
     space = [axis for axis, name in enumerate(names) if name != "t"]
     given = term.normals
     if given is None:

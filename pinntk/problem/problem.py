@@ -318,7 +318,8 @@ class Problem:
             partners[:, axis] = self.box.high[axis]
             with located(f"terms.{name}.points: at the high end of {term.periodic}"):
                 self.region.require_inside(partners)
-            points, normals = np.concatenate([points, partners]), None
+            points = np.concatenate([points, partners])
+            normals = None
             columns = {key: np.tile(column, 2) for key, column in columns.items()}
         return points, normals, columns
 

@@ -103,11 +103,12 @@ class Roles:
     def on_end(self, points: Any, high: bool) -> Bool[np.ndarray, " n"]:
         """Whether each point lies at the first time, or at the last if `high`."""
         box = self.problem.box
-        time, points = box.axis("t"), np.asarray(points)
+        time = box.axis("t")
+        points = np.asarray(points)
         return points[:, time] == points.dtype.type(box.position(Face(time, high)))
 
     def slopes(self, name: str) -> list[dict[tuple[int, tuple[int, ...]], float]]:
-        """For each equation of a term, its typical slope in each (field, derivative) in it."""
+        """The typical slope of each of a term's equations, by the (field, derivative) it uses."""
         if name not in self._slopes_by_term:
             self._slopes_by_term[name] = self._typical_slopes(name)
         return self._slopes_by_term[name]

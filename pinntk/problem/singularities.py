@@ -112,7 +112,7 @@ def _lattice(count: int, dimension: int) -> np.ndarray:
 
 
 def _fixed_fields(term: LossTerm) -> dict[int, int]:
-    """For each field whose value an equation of the term states, that equation."""
+    """The number of the equation that prescribes each field's value in a term, by field."""
     rule = term.pointwise
     if not rule.linear or term.gains is not None or any(rule.indices[0]):
         return {}

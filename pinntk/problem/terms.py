@@ -142,7 +142,7 @@ def _linearise_all(
 
 
 def blocks(terms: Sequence[LossTerm]) -> dict[str, slice]:
-    """Each term's rows within the whole."""
+    """The slice of each term's rows among those of all terms, by the term's name."""
     ends = np.cumsum([len(term) for term in terms]).tolist()
     return {t.name: slice(end - len(t), end) for t, end in zip(terms, ends, strict=True)}
 

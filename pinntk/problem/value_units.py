@@ -83,7 +83,7 @@ def unit_notes(in_use: list[UnitInUse]) -> list[str]:
 
 
 def _equalities(space: Space, statement: Statement) -> Iterator[tuple[str, sympy.Expr]]:
-    """Each field that one of a term's equations sets equal to a single quantity, with that."""
+    """Candidate pairs (field, value) for which an equation of the term says field = value."""
     formulas = [] if callable(statement.residuals) else statement.residuals
     for residual in formulas:
         for symbol in residual.free_symbols & set(space.scope.field_symbols):

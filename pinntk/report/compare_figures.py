@@ -33,7 +33,8 @@ def _overlaid(summary: Summary, key: str, caption: str, **labels: Any) -> Drawn:
     handles = []
     for variant, (dashes, colour) in zip(variants, looks, strict=False):
         for name, found in ((n, variant["kernels"][n]) for n in names if n in variant["kernels"]):
-            ax, curve = axes[names.index(name)], np.array(found[key], float)
+            ax = axes[names.index(name)]
+            curve = np.array(found[key], float)
             x = found["steps"] if key == "held_out_curve" else np.arange(1, len(curve) + 1)
             low, high = (np.array(found[end][key], float) for end in ("low", "high"))
             ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)

@@ -85,7 +85,7 @@ class Domain:
         axes.figure.colorbar(shown, ax=axes)
 
     def curves(self, x: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
-        """`x` and `values` in the order of `x`, with NaN between the intervals of a region."""
+        """Sorts `x` and `values` by `x`, and puts NaN between the intervals of a region."""
         order = np.argsort(x, kind="stable")
         ends = np.empty(0) if self._loops is None else np.sort(self._loops.ravel())
         gaps = np.searchsorted(x[order], (ends[1:-1:2] + ends[2::2]) / 2)

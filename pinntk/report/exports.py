@@ -77,7 +77,8 @@ def _series(ax: Axes) -> Iterator[Series]:
         rows, columns = np.indices(values.shape)[:, ::step, ::step]
         yield "_", columns, rows, values[::step, ::step]
     for shown in ax.collections:
-        given, label = shown.get_array(), str(shown.get_label())
+        given = shown.get_array()
+        label = str(shown.get_label())
         colours: Any = "" if given is None else np.ma.filled(given, np.nan)
         if isinstance(shown, QuadMesh):
             corners = np.asarray(shown.get_coordinates())

@@ -120,7 +120,8 @@ def _inconsistent(result: Stored, numbers: Summary) -> Drawn:
 
 def _singularity(result: Stored, numbers: Summary) -> Drawn:
     figure, (error, space) = panels(2, 2.6)
-    domain, errors = Domain(result), result.arrays["estimated_error"]
+    domain = Domain(result)
+    errors = result.arrays["estimated_error"]
     domain.draw(error, errors[np.abs(np.nan_to_num(errors)).max(axis=1).argmax()])
     error.set_title("Estimated error")
     _residual(space, result)

@@ -110,7 +110,8 @@ def heat_maps(result: Stored) -> Drawn | None:
 def _decay(ax: Axes, values: list[float], colour: str, label: str | None, style: str = "-") -> None:
     """Draws eigenvalues by index, with a cross for the size of each negative one."""
     eigenvalues = np.array(values, float)
-    index, positive = np.arange(1, len(values) + 1), eigenvalues > 0
+    index = np.arange(1, len(values) + 1)
+    positive = eigenvalues > 0
     marker = "o" if positive.sum() < 80 else ""
     ax.plot(
         index[positive],

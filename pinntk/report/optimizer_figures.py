@@ -25,7 +25,8 @@ def forecast(result: Stored) -> Drawn | None:
     least, usual, most = np.transpose([np.quantile(history[part], [0, 0.5, 1]) for part in parts])
     ax.fill_between(middles, least, most, color="0.85", linewidth=0)
     ax.plot(middles, usual, color="black", linewidth=1, label="real network")
-    steps, loss = found["steps"], np.array(found["loss"], float)
+    steps = found["steps"]
+    loss = np.array(found["loss"], float)
     low, high = np.array(found["loss_range"], float)
     ax.fill_between(steps, low, high, color=colour, alpha=0.3, linewidth=0, label="its range")
     ax.plot(steps, loss, "--", color=colour, label="forecast")

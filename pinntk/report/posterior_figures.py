@@ -13,7 +13,8 @@ def posterior(result: Stored) -> Drawn | None:
     arrays = result.arrays
     if "standard_deviation" not in arrays:
         return None
-    names, fields = list(result["study"]["domain"]), result["study"]["fields"]
+    names = list(result["study"]["domain"])
+    fields = result["study"]["fields"]
     domain = Domain(result)
     exact = arrays.get("solution_exact")
     columns = 2 if len(names) == 1 or exact is None else 3
@@ -39,7 +40,8 @@ def posterior(result: Stored) -> Drawn | None:
 
 
 def _curves(row: list[Axes], result: Stored, field: int, label: str) -> None:
-    arrays, name = result.arrays, next(iter(result["study"]["domain"]))
+    arrays = result.arrays
+    name = next(iter(result["study"]["domain"]))
     curves = [arrays["mean"], 2 * arrays["standard_deviation"]]
     curves += [arrays.get("solution_exact", np.nan * arrays["mean"]), *arrays.get("samples", ())]
     x, mean, band, exact, *samples = Domain(result).curves(

@@ -114,7 +114,8 @@ def predicted_against_real(summary: Summary) -> Drawn | None:
     figure, axes = panels(len(found), 3.6)
     for ax, (title, rows) in zip(axes, found.items(), strict=True):
         x, y = (np.array([row[key] for row in rows]) for key in pairs[title])
-        low, high = min(x.min(), y.min()) / 1.5, min(max(x.max(), y.max()), 1e6 * y.max()) * 1.5
+        low = min(x.min(), y.min()) / 1.5
+        high = min(max(x.max(), y.max()), 1e6 * y.max()) * 1.5
         ax.plot([low, high], [low, high], color="0.6", linewidth=1)
         reliable = np.array([row["reliable"] for row in rows])
         for chosen, marker, colour, name in (

@@ -21,7 +21,8 @@ def _over_steps(ax: Axes, title: str, curves: list[Any]) -> None:
     values = np.concatenate([np.ravel(np.array(curve, float)) for curve in curves])
     values = values[np.isfinite(values) & (values > 0)]
     if values.size:
-        low, high = max(values.min(), values.max() * 1e-30), min(values.max(), values[0] * 1e14)
+        low = max(values.min(), values.max() * 1e-30)
+        high = min(values.max(), values[0] * 1e14)
         ax.set_ylim(min(low, high) / 2, high * 2)
         ax.set_yscale("log")
 

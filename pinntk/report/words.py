@@ -25,6 +25,7 @@ def details(summary: Summary) -> Lines:
 
 
 def of_training(summary: Summary) -> Lines:
+    """The sentences on how the training went, and on its forecast."""
     lines = []
     training = summary.get("training")
     if training and training["predicted_loss"]:
@@ -40,6 +41,7 @@ def notes(summary: Summary) -> Lines:
 
 
 def of_kernels(summary: Summary) -> Lines:
+    """The sentences on the rows, the kernels' validity and their spectra."""
     rows = ", ".join(f"{count:,} {name}" for name, count in summary["rows"].items())
     lines = [("Rows", f"{rows}; in {summary['precision']}.")]
     if summary.get("validity"):

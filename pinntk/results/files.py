@@ -85,7 +85,7 @@ def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
 
 
 def _signed(summary: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    """`summary` with the checksum of `arrays`. One that was stored without any stays as it is."""
+    """Enters the checksum of `arrays` in a summary, unless that was stored without one."""
     return summary | {CHECKSUM: _checksum(arrays)} if CHECKSUM in summary else summary
 
 
@@ -129,6 +129,7 @@ def read_record(folder: Path, summary: dict[str, Any]) -> Record:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of an .npz file, read without pickle."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             return {name: array.view() for name, array in archive.items()}

@@ -4,7 +4,7 @@ import functools
 import json
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 
@@ -36,7 +36,7 @@ class Part(pydantic.BaseModel, extra="allow", frozen=True):
 
     @classmethod
     def _completed(cls, given: Json) -> Json:
-        """`given` with the keys that follow from its others."""
+        """Adds the keys that follow from the given ones."""
         return given
 
     @classmethod
@@ -269,12 +269,8 @@ class Forecast(Part):
 
 
 # What a run of `compare` stores as its forecast: a prediction from each of its `kernels`.
-KernelForecasts = dict[
-    Literal[
-        "start", "weights", "reference", "points", "listed_points", "width", "objection", "kernels"
-    ],
-    Any,
-]
+_KERNEL_FORECAST_KEYS = "start|weights|reference|points|listed_points|width|objection|kernels"
+KernelForecasts = dict[Annotated[str, pydantic.Field(pattern=f"^({_KERNEL_FORECAST_KEYS})$")], Any]
 
 
 class CureTrial(Part):
@@ -376,7 +372,7 @@ def as_json(summary: Mapping[str, Any]) -> str:
 
 
 def plain(value: Any) -> Any:
-    """`value` as strict JSON data: what is not finite is None, and a function is its name."""
+    """Turns a value into strict JSON data: NaN and infinity become None, and a function its name."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):

@@ -45,7 +45,8 @@ class Store:
         if self.runs is None:
             self._memory[key] = result
             return
-        draft, place = self.runs / f".{uuid.uuid4().hex}.partial", self.runs / key
+        draft = self.runs / f".{uuid.uuid4().hex}.partial"
+        place = self.runs / key
         try:
             draft.mkdir(parents=True)
             stored = files.Stored.of(result)

@@ -96,7 +96,8 @@ def _tables() -> dict[str, list[str]]:
 
 def _right_key(path: Sequence[str]) -> str:
     """A hint for the unknown key at `path`: the likely key, or the table it belongs in."""
-    tables, key = _tables(), path[-1]
+    tables = _tables()
+    key = path[-1]
     if len(path) == 4 and path[2] in ("points", "table", "polygon"):
         keys = [name for name in DataTable.model_fields if name not in ("commas", "gaps", "units")]
     elif path[0] == "shapes":

@@ -221,7 +221,8 @@ def _read_table(
     name: str, item: Term | Interpolated, folder: Path, info: pydantic.ValidationInfo
 ) -> DataTable:
     """An entry's table with its columns, in the study that is being validated."""
-    coordinates, fields = list(info.data["domain"]), info.data.get("fields", ())
+    coordinates = list(info.data["domain"])
+    fields = info.data.get("fields", ())
     if isinstance(item, Interpolated):
         table, column = item.table, item.column
         is_reference = info.field_name == "exact" and item.coordinates is None
@@ -229,7 +230,8 @@ def _read_table(
         wanted = [column] if column else []
     else:
         table, column = item.points, None
-        unknowns, definitions = info.data.get("unknowns", ()), info.data.get("define", {})
+        unknowns = info.data.get("unknowns", ())
+        definitions = info.data.get("define", {})
         names = Vocabulary(coordinates, fields, unknowns, definitions).columns_of(item)
         use = Use(names, fields, all_coordinates=item.on is None)
         wanted = [n for n in names if n not in ("normal", *(f"n{x}" for x in coordinates))]

@@ -33,6 +33,7 @@ _OPEN: dict[str, Callable[[Path], Any]] = {
 
 
 def read(source: Source) -> Content:
+    """The columns of the text table in a compressed file."""
     source.refuse("sheet", "axes")
     suffix = source.path.suffix.lower()
     with read_as(f"a {suffix} file"), _OPEN[suffix](source.path) as file:

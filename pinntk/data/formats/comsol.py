@@ -161,7 +161,8 @@ def rows(
     parts = [cells[:, columns].ravel() for columns in places.values()]
     for values in zip(*times, strict=True):
         parts.append(np.tile(np.array([*map(_bare, values)], cells.dtype), len(cells)))
-    names, table = [*places, *timed], np.column_stack(parts)
+    names = [*places, *timed]
+    table = np.column_stack(parts)
     marks = {*map(loosely, source.coordinates)}
     outside = table == OUTSIDE
     valued = [loosely(name) not in marks for name in names] | outside.any(axis=0)

@@ -30,6 +30,7 @@ _OF_A_COLUMN = re.compile(
 
 
 def read(source: Source) -> Content:
+    """The columns of the workbook's sheet that holds the table."""
     source.refuse("axes")
     with read_as("an .xlsx workbook"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which hold no data

@@ -27,6 +27,7 @@ _DEEPEST = 8  # structs within structs
 
 
 def read(source: Source) -> Content:
+    """The columns that the arrays in a .mat file make."""
     with read_as("a MATLAB file"):
         major, _ = scipy.io.matlab.matfile_version(str(source.path))
         load = _from_hdf5 if major == 2 else _from_classic

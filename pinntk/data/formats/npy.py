@@ -9,6 +9,7 @@ from pinntk.errors import InputError
 
 
 def read(source: Source) -> Content:
+    """The columns of the array in a .npy file."""
     source.refuse("sheet", "axes", "parameters")
     try:
         array: np.ndarray = np.lib.format.open_memmap(source.path, mode="r")

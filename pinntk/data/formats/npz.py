@@ -8,6 +8,7 @@ from pinntk.data.formats.source import Content, Source, read_as, require_unpacke
 
 
 def read(source: Source) -> Content:
+    """The columns that the arrays in a .npz file make."""
     variables: Variables = {}
     with (
         read_as("an archive as numpy.savez writes one"),

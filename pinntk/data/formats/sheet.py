@@ -51,7 +51,8 @@ def from_sheet(sheet: Sheet, source: Source, is_export: bool) -> Content:
         content = _from_export(sheet, source)
         return content._replace(units=comsol.renamed_units(sheet.headers, source) or None)
     _require_no_hidden_rows(sheet, source)
-    headers, cells = source.renamed(sheet.headers), sheet.cells
+    headers = source.renamed(sheet.headers)
+    cells = sheet.cells
     if source.use.all_coordinates:
         for name, value in _stated_coordinates(sheet, headers, source).items():
             headers = [*headers, name]
@@ -91,7 +92,8 @@ def _has_units(cells: Sequence[str]) -> bool:
 
 def _from_export(sheet: Sheet, source: Source) -> Content:
     headers, lines, cells, faults = comsol.rows(sheet.headers, sheet.lines, sheet.cells, source)
-    content, gaps = _content(headers, lines, cells, source.decimal), {}
+    content = _content(headers, lines, cells, source.decimal)
+    gaps = {}
     for header, column in zip(headers, cells.T, strict=True):
         if isinstance(content.columns.get(header), str) and headers.count(header) == 1:
             missing = column == comsol.OUTSIDE
