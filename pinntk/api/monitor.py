@@ -31,7 +31,7 @@ _VERDICTS = {"success": 1.0, "unknown": 0.5, "failure": 0.0}
 
 
 class _Watcher:
-    """`records` keeps what each look found."""
+    """What both monitors share. `records` keeps what was found at each call."""
 
     def __init__(self, precision: str | None) -> None:
         self._precision, self._observer = precision, Observer()
@@ -52,6 +52,7 @@ class _Watcher:
         return result
 
     def _look(self, subject: Subject, theirs: float | None = None) -> dict[str, Any]:
+        """Diagnoses one moment of the training. `theirs` is the user's own loss, if they gave it."""
         snapshot, loss = self._observer.observe(subject)
         diagnosis, findings, _ = judged(snapshot, subject)
         sound = snapshot.status == "finished"
@@ -78,10 +79,21 @@ class _Watcher:
 
 
 class Monitor(_Watcher):
-    """Call it with your model now and then. It changes nothing of yours.
+    """Diagnoses a model from inside your own training loop. It changes nothing of yours.
 
-    `study` states your loss, and its `[training]` table your optimiser, schedule and budget. It may
-    also be `Residuals`. Drift is measured from the first call, at that call's points.
+    Call it with your model now and then. The kernel's drift is measured from the first call, at
+    that call's points.
+
+    Args:
+        study: a study that states your loss, or `Residuals`. Its `[training]` table states your
+            optimiser, schedule and budget.
+        precision: "float64" or "float32". By default it is float64, unless your model is float32.
+
+    Example:
+        >>> study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = x", "points": 4}}}
+        >>> monitor = pinntk.Monitor(study)
+        >>> monitor(((lambda slope, x: slope * x), 0.99), step=1000)["diagnosis"]["verdict"]
+        'success'
     """
 
     def __init__(self, study: Source | Residuals, *, precision: str | None = None) -> None:
@@ -103,11 +115,21 @@ class Monitor(_Watcher):
         optimizer_state: Any = None,
         loss: float | None = None,
     ) -> dict[str, Any]:
-        """The `diagnosis` and `findings` of `model` as it stands, and apart from them a `forecast`
-        for the end of the budget. `scalars` has the numbers as a flat dict, for a logger.
+        """Diagnoses `model` as it stands, and forecasts the end of the budget.
 
-        `points`, `weights` and `learning_rate` are those of your present step, the first two by
-        term. Your own `loss` at this model is held against the study's.
+        Args:
+            model: your model, in any form that `as_model` takes.
+            step: the number of steps that it has been trained for.
+            unknowns: the present values of the study's unknowns.
+            points: the collocation points of this step, by term.
+            weights: the weights of this step, by term.
+            learning_rate: the size of this step.
+            optimizer_state: your Optax state.
+            loss: your own loss for this model, which is checked against the study's.
+
+        Returns:
+            A dict with the `diagnosis`, the `findings` and the `forecast`. Its `scalars` has the
+            numbers as a flat dict, for a logger.
         """
         study = self._study
         if self._precision is None and not self.records:
@@ -140,10 +162,17 @@ class Monitor(_Watcher):
 
 
 class DeepXDEMonitor(_Watcher):
-    """A DeepXDE callback that diagnoses the model once in `every` steps, and at the end.
+    """A DeepXDE callback that diagnoses the model during training, and at its end.
 
-    `log` is given each record's `scalars`. `steps` is your whole budget, for the forecast. The
-    report is written in `out` when training ends.
+    Args:
+        every: the number of steps between two diagnoses.
+        steps: your whole budget, for the forecast.
+        log: a function that is given each record's `scalars`.
+        out: the folder in which the report is written when training ends.
+
+    Example:
+        >>> monitor = pinntk.DeepXDEMonitor(every=500, log=print)
+        >>> model.train(iterations=2000, callbacks=[monitor])  # doctest: +SKIP
     """
 
     def __init__(
@@ -194,6 +223,7 @@ class DeepXDEMonitor(_Watcher):
 def _other_loss(
     snapshot: Snapshot, loss: Mapping[str, float], theirs: float | None, same_points: bool
 ) -> list[Finding]:
+    """A finding that the user's loss is not the study's, if the two differ by too much."""
     if theirs is None:
         return []
     objective = snapshot.checkpoint.objective
@@ -211,14 +241,15 @@ def _other_loss(
     advice = (
         f"Compare the signs, factors and weights in your code with the study's, first in {worst}."
     )
-    advice += " Pass your `points` too, since others give another loss." * (not same_points)
+    if not same_points:
+        advice += " Pass your `points` too, since others give another loss."
     numbers = {"yours": theirs, "study": ours, "by_term": loss}
     kinds = dict.fromkeys(["kind", "cause"], "different-loss")
     return [Finding(**kinds, evidence=words, remedy=advice, numbers=numbers, overrides={})]
 
 
 def _scalars(record: Json) -> dict[str, float]:
-    """What is not known is left out. A verdict is 1 for success, 0 for failure, or 0.5."""
+    """The known numbers of a record as a flat dict. A verdict is 1, 0.5 for unknown, or 0."""
     found = {"step": record["step"], "drift": record["drift"], "findings": len(record["findings"])}
     found |= {f"loss/{name}": loss for name, loss in record["loss"].items()}
     found["largest_eigenvalue"] = (record["eigenvalues"] or [None])[0]

@@ -17,9 +17,6 @@ from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
 from pinntk.util.precision import float_type
 
-_COARSE = 0.1  # of the target, from which round-off hides the error from every estimate
-_NOISY = 0.2  # of a field's margin, from which the scatter of noisy data makes much of it
-
 _FAILED = "The loss of the initial network, or its gradient, is not finite."
 _CONSTANT = "A constant meets the terms, so they do not fix one useful solution."
 _CONTRADICTION = "The terms contradict one another, so there is no solution to come near."
@@ -98,9 +95,9 @@ class Assessment:
         dtype = float_type() if own is None or own.dtype is None else own.dtype
         largest = np.maximum(abs(box.low), abs(box.high))
         gaps = float(jnp.finfo(dtype).eps) * largest / (box.high - box.low)
-        if gaps.max() > _COARSE * self.target:
+        if gaps.max() > THRESHOLDS.round_off_of_target * self.target:
             return box.names[gaps.argmax()], gaps.max()
-        if own is not None and own.round_off > _COARSE * self.target:
+        if own is not None and own.round_off > THRESHOLDS.round_off_of_target * self.target:
             return None, own.round_off
         return None
 
@@ -118,12 +115,14 @@ class Assessment:
 
     @cached_property
     def error(self) -> float:
+        """The estimated error, or its forecast if steps are ahead."""
         if self.is_broken:
             return np.nan
         return self.forecast[0] if self.steps_ahead else self.accuracy.error
 
     @cached_property
     def field_errors(self) -> np.ndarray:
+        """The estimated error of each field, or its forecast if steps are ahead."""
         if self.is_broken:
             return np.full(len(self.snapshot.experiment.problem.fields), np.nan)
         return self._field_forecasts[:, 0] if self.steps_ahead else self.accuracy.field_errors
@@ -186,6 +185,7 @@ class Assessment:
 
     @cached_property
     def field_verdicts(self) -> dict[str, Verdict]:
+        """The verdict on each field, judged or not."""
         names = self.snapshot.experiment.problem.fields
         if self.is_broken:
             return dict.fromkeys(names, self.verdict)
@@ -227,7 +227,7 @@ class Assessment:
         estimate = self.accuracy.estimate
         if estimate.margins is None:
             return np.zeros(len(self.accuracy.fields), bool)
-        return estimate.noise_std > _NOISY * estimate.margins
+        return estimate.noise_std > THRESHOLDS.noisy_margin * estimate.margins
 
     @cached_property
     def score(self) -> float:

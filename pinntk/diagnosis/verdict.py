@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pinntk.error.interval import Range
+from pinntk.error.thresholds import THRESHOLDS
 
-_MOSTLY = 1.5  # times the target, for the geometric middle of a forecast's range
 _WORST_FIRST = ("failure", "unknown", "success")
 _REFERENCE = (
     "Train another seed with more points and compare the two, or state a reference in [exact]."
@@ -36,7 +36,7 @@ def field_verdict(
     if not np.isfinite(errors.high):
         why = "No second solver could confirm the estimate, so nothing bounds the error"
         return Verdict("unknown", f"{why}{of} from above.", _REFERENCE)
-    if ahead and errors.low * errors.high > (_MOSTLY * target) ** 2:
+    if ahead and errors.low * errors.high > (THRESHOLDS.forecast_failure * target) ** 2:
         why = f"Most of the forecast's range for the error{of} is above the target of {target:g}."
         return Verdict("failure", why)
     if errors.verdict(target) == "unknown":

@@ -62,6 +62,15 @@ class Thresholds:
     # Where zero meets every term, a solution under this share of the network is that zero.
     nearly_zero: float = 0.1
 
+    # ---- The verdict ----
+
+    # Round-off of this share of the target hides the error from every estimate.
+    round_off_of_target: float = 0.1
+    # Noise that makes this share of a field's margin is what keeps its verdict open.
+    noisy_margin: float = 0.2
+    # A forecast fails once the geometric middle of its range is so many times the target.
+    forecast_failure: float = 1.5
+
     # ---- Whether the problem has one solution ----
 
     # A field that varies by under this share of its mean may have settled on a constant solution.

@@ -121,7 +121,10 @@ def _flat(state: Trainable, arrays: list[Any]) -> np.ndarray:
 
 
 def _mean_is_too_large(mean: np.ndarray, square: np.ndarray, count: int) -> bool:
-    """By Cauchy and Schwarz, m² ≤ v (1 − β₁)² / (1 − β₂) · Σ (β₁² / β₂)^k over the steps k."""
+    """Whether the first moment m breaks the bound that Adam's second moment v sets for it.
+
+    By Cauchy and Schwarz, m² ≤ v (1 − β₁)² / (1 − β₂) · Σ (β₁² / β₂)^k over the steps k.
+    """
     ratio = BETA_1**2 / BETA_2
     bound = (1 - BETA_1) ** 2 / (1 - BETA_2) * (1 - ratio**count) / (1 - ratio)
     return bool((mean**2 > _ROUND_OFF * bound * square + _UNDERFLOW).any())

@@ -173,7 +173,7 @@ _GAUSS_NEWTON = (
 
 
 class OptaxDialect(Dialect):
-    """For a JAX model. Its code needs the names `jax` and `optax`."""
+    """Words a remedy for a JAX model. Its code needs the names `jax` and `optax`."""
 
     to_float64 = (
         'Call `jax.config.update("jax_enable_x64", True)`, and give the model float64 parameters'
@@ -217,7 +217,7 @@ def _optax_schedule(table: StageTable, rate: float) -> str:
 
 
 class PyTorchDialect(Dialect):
-    """For a PyTorch module. Its code needs the names `torch`, `model` and `optimizer`."""
+    """Words a remedy for a PyTorch module. Its code needs `torch`, `model` and `optimizer`."""
 
     to_float64 = "Call `model.double()`, and give it points in float64"
     _TRAINED = '[p for group in optimizer.param_groups for p in group["params"]]'

@@ -10,7 +10,7 @@ import numpy as np
 
 from pinntk.errors import InputError, located, suggestion
 from pinntk.interop.adam_check import why_not_adam
-from pinntk.interop.optax_state import memory_of
+from pinntk.interop.optax_state import adam_state_of
 from pinntk.interop.optimizer_facts import (
     Moments,
     OptimizerFacts,
@@ -114,7 +114,7 @@ class Observer:
     def _snapshot(
         self, subject: Subject, facts: OptimizerFacts, experiment: Experiment, status: Status
     ) -> Snapshot:
-        """After a divergence, the earliest network stands in, with the present optimiser."""
+        """The snapshot of a moment. After a divergence, the earliest network stands in for it."""
         study = experiment.study
         earliest = self._earliest.get(tuple(study.terms))
         initial = earliest or next(iter(self._earliest.values()), None)
@@ -134,7 +134,7 @@ class Observer:
         elif status != Status.failed:
             factors = study.training.factors(objective, start.state)
             objective = dataclasses.replace(objective, factors=factors)
-        optimizer_state = facts.moments and memory_of(facts.moments, start.state)
+        optimizer_state = facts.moments and adam_state_of(facts.moments, start.state)
         at = Checkpoint(subject.step, start.state, objective, optimizer_state)
         history = History(np.array(list(self._losses)), np.array(list(self._losses.values())))
         users_run = UsersRun(own_type(subject.model))
@@ -162,7 +162,10 @@ class Observer:
         return why_not_adam(moments, earlier, at.objective, at.state, step_sizes)
 
     def _status(self, step: int, total: float, now: Snapshot) -> Status:
-        """A loop that goes back to an earlier step leaves the later losses behind."""
+        """Notes the `total` loss at this step, and says whether the run is still sound.
+
+        A loop that goes back to an earlier step leaves the later losses behind.
+        """
         earlier = {at: loss for at, loss in self._losses.items() if at < step}
         blown_up = total > BLOW_UP * next(iter(earlier.values()), np.inf)
         # After a model that was nearly exact, an ordinary loss is no divergence.

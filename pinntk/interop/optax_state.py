@@ -104,10 +104,7 @@ def _is_stated_optimizer(state: Any, table: StageTable) -> bool:
 def _with_unstated_schedule(
     facts: OptimizerFacts, state: Any, stage: PresentStage, step: int
 ) -> OptimizerFacts:
-    """Where the state counts steps for a schedule that the study lacks, the steps ahead are open.
-
-    The study's learning rate is then taken for the first step, and the present one for the last.
-    """
+    """The facts, with no forecast if the state has a schedule that the study does not state."""
     injected = _parts(state, _INJECTED)
     is_scheduled = bool(_parts(state, optax.ScaleByScheduleState)) or any(
         "learning_rate" in part.hyperparams_states for part in injected
@@ -157,7 +154,7 @@ def _count(part: Any) -> int:
 
 
 def _moments(adam: Any) -> Moments | None:
-    """Copies, since a training step may be given the arrays of its state to overwrite."""
+    """Copies of Adam's moments, since a training step may overwrite the arrays of its state."""
     if not _count(adam):
         return None
     squares, means = ([np.array(a) for a in jax.tree.leaves(tree)] for tree in (adam.nu, adam.mu))
@@ -211,7 +208,7 @@ def _step_sizes(transformation: Any, rule: Any, start: int, steps: np.ndarray) -
 
 
 def in_order_of(params: Any, arrays: list[Any]) -> list[np.ndarray]:
-    """Those of a state's `arrays` that belong to the model's `params`."""
+    """The `arrays` of an optimiser's state that belong to the model's `params`."""
     shapes = [leaf.shape for leaf in jax.tree.leaves(params)]
     given = [np.asarray(array, float_type()) for array in arrays]
     if len(given) > len(shapes):  # as where the unknowns are trained with the network
@@ -221,7 +218,7 @@ def in_order_of(params: Any, arrays: list[Any]) -> list[np.ndarray]:
     return given
 
 
-def memory_of(moments: Moments, state: Any) -> Any:
+def adam_state_of(moments: Moments, state: Any) -> Any:
     """The state that pinntk's own Adam would have, for a `state` of parameters and unknowns.
 
     An unknown whose mean square is not given gets the median of the parameters'.

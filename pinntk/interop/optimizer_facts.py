@@ -61,7 +61,7 @@ class OptimizerFacts:
     no_forecast: str | None = None
 
     def unknown(self, reason: str) -> "OptimizerFacts":
-        """The same facts for an optimiser that has turned out not to be a known one."""
+        """These facts, for an optimiser that has turned out not to be one that pinntk knows."""
         return dataclasses.replace(self, method=UnknownOptimizer, moments=None, no_forecast=reason)
 
 

@@ -34,12 +34,30 @@ _CHUNK = 509  # points, a number that no array in a closure is likely to fit by 
 
 @dataclasses.dataclass(frozen=True)
 class Residuals:
-    """Stands in for a study. The loss is the sum over `terms` of weight · mean(r²).
+    """A loss that is stated by your own residual functions, in place of a study.
 
-    Each term is a JAX function `r(params, x)` or `r(params, t, x, …)`, of one point or of a batch.
-    `params` are those of `model=(apply, params)`, or else the NNX or Equinox module itself.
-    `points` has each term's, as [count, coordinates] in the order of `domain`. A term may use the
-    model only at its own point. `training` is the table of a study.
+    The loss is the sum over the terms of weight · mean(r²).
+
+    Args:
+        terms: a JAX function for each term, `r(params, x)` or `r(params, t, x, …)`, of one point or
+            of a batch. `params` are those of `model=(apply, params)`, or else the NNX or Equinox
+            module itself. A term may use the model only at its own point.
+        points: each term's points, as [count, coordinates] in the order of `domain`.
+        domain: the interval of each coordinate.
+        fields: the names of the model's outputs.
+        weights: the weights of the terms, which are 1 by default.
+        training: the `[training]` table of a study.
+
+    Example:
+        >>> def line(slope, x):
+        ...     return slope * x
+        >>> loss = pinntk.Residuals(
+        ...     terms={"fit": lambda slope, x: line(slope, x) - 2 * x},
+        ...     points={"fit": [0.25, 0.5, 1.0]},
+        ...     domain={"x": (0, 1)},
+        ... )
+        >>> pinntk.diagnose(loss, (line, 2.0))["training"]["loss"]
+        {'fit': [0.0]}
     """
 
     terms: Mapping[str, Callable[..., Any]]
@@ -50,7 +68,7 @@ class Residuals:
     training: Mapping[str, Any] = dataclasses.field(default_factory=lambda: {"optimizer": "adam"})
 
     def study(self, model: Any, points: Mapping[str, Any] | None = None) -> Study:
-        """The terms, linearised about `model`."""
+        """The study whose terms are these functions, linearised about `model`."""
         network, terms = as_model(model, self.domain, len(self.fields)), {}
         given = {**self.points, **(points or {})}
         if lacking := set(self.terms) ^ set(given):
@@ -85,16 +103,19 @@ class _Call:
 
     @classmethod
     def of(cls, function: Any, given: Any, model: Model, points: np.ndarray) -> "_Call":
-        kind = (
-            "nnx" if isinstance(given, nnx.Module) else "equinox" * ("equinox" in libraries(given))
-        )
-        if not (kind or isinstance(given, tuple | list)):
+        """Finds by trial whether `function` takes one point or a batch."""
+        if isinstance(given, nnx.Module):
+            kind = "nnx"
+        elif "equinox" in libraries(given):
+            kind = "equinox"
+        elif isinstance(given, tuple | list):
+            kind = "variables" if isinstance(given[1], Mapping) and "params" in given[1] else "bare"
+        else:
             raise InputError("give the model as (apply, params), or as an NNX or Equinox module")
-        bare = not kind and not (isinstance(given[1], Mapping) and "params" in given[1])
         failures = []
         for batched in (False, True):
             try:
-                call = cls(function, kind or ("bare" if bare else "variables"), batched)
+                call = cls(function, kind, batched)
                 if jax.eval_shape(call, model, points).shape[1] < max(len(points), 8):
                     return call
                 failures.append("it gives a table where one number for each point is due")
@@ -115,6 +136,8 @@ class _Call:
 
 
 class _Linearised(Foreign):
+    """A user's residual function as an operator, whose coefficients are fitted about one model."""
+
     def __init__(self, call: _Call, model: Model, points: np.ndarray) -> None:
         self._call, self._model, self._own = call, model, points
         self.__qualname__ = getattr(call.function, "__name__", "function")
@@ -149,7 +172,7 @@ class _Linearised(Foreign):
         return Tangent(residuals, slopes, np.zeros((*residuals.shape, 0)))
 
     def _fitted(self, model: Model, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """The offsets, the coefficients, and the share of the changes that they leave open."""
+        """The operator's offsets and coefficients, and the share of the changes left unexplained."""
         random, count = np.random.default_rng(0), 8 + 2 * len(self.indices) * _fields(model, points)
         changes = jax.tree.map(
             lambda p: random.standard_normal((count, *p.shape)).astype(p.dtype), model.params
@@ -175,6 +198,8 @@ def _fields(model: Model, points: np.ndarray) -> int:
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _moves(call: _Call, indices: multi.Indices, model: Model, points: Array, changes: Any) -> Any:
+    """The residuals and the model's derivatives, with their slopes along each of the `changes`."""
+
     def both(params: Any) -> tuple[Array, Array]:
         now = model.with_params(params)
         return call(now, points), jax.vmap(lambda x: derivatives(now, x, indices).T)(points)

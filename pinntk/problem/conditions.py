@@ -82,7 +82,7 @@ def _derivative(field: str, order: int) -> str:
 
 
 def bare_faces(roles: Roles, built_in: Collection[Face]) -> list[Face]:
-    """Those across which an equation differentiates, and on which no term has a point."""
+    """The faces across which an equation differentiates, and on which no term has a point."""
     problem, covered = roles.problem, set(built_in)
     box, sides = problem.box, problem.box.high - problem.box.low
     used = {index for name in roles.equations for row in roles.slopes(name) for _, index in row}

@@ -13,9 +13,9 @@ from pinntk.util import named_arrays
 
 
 def stated(study: Study, judged: bool = True) -> Any:
-    """Without defaults, so that a new key of the study file changes no digest.
+    """What a study states, for a digest. Defaults are left out, so that new keys change none.
 
-    The target and the choice of fields to judge matter only to work that is `judged`.
+    The target, the fields to judge and the revision of the verdicts matter only to `judged` work.
     """
     left_out = {"title"} if judged else {"title", "target", "judge"}
     dump = study.model_dump(exclude=left_out, exclude_defaults=True)
@@ -25,7 +25,7 @@ def stated(study: Study, judged: bool = True) -> Any:
 
 
 def digest(content: Any, stand_in: Any = id) -> tuple[str, bool]:
-    """A digest, and whether it covers all of `content`. A Python object gives its `stand_in`."""
+    """A digest of `content`, and whether it is complete. A Python object gives its `stand_in`."""
     opaque = []
 
     def encoded(value: Any) -> Any:
@@ -45,7 +45,10 @@ def of_analysis(experiment: Experiment, in_full: bool) -> str:
 
 
 def of_training(experiment: Experiment) -> str:
-    """Python functions and models count by what they compute: the gradient's program and inputs."""
+    """A digest of all that an experiment's training depends on.
+
+    Python functions and models count by what they compute: the gradient's program and its inputs.
+    """
     _, state, objective, *_ = experiment.start
     content = stated(experiment.study, judged=False), experiment.seed, objective.factors.dtype.name
     key, whole = digest(content, plain)

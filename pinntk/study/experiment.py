@@ -162,6 +162,7 @@ class Experiment:
 
     @functools.cached_property
     def model(self) -> Model:
+        """The network at its initial parameters: the user's own, or else the study's."""
         given = self.study.networks.description if self.own_model is None else self.own_model
         if isinstance(given, TrainedModel) and self.study.ansatz:  # which is then applied anew
             given = given.network
@@ -245,6 +246,7 @@ class Experiment:
         return prior_kernel(self.study.kernel, network, bounds, fields, self.engine, self.seed)
 
     def infinite_kernel(self) -> Kernel:
+        """The NTK in the limit of infinite width. Raises `NoKernelError` if there is none."""
         self._require_linear()
         bounds, fields = self.problem.box.bounds, len(self.study.fields)
         network = self._wide_network()
@@ -259,6 +261,7 @@ class Experiment:
 
     @functools.cached_property
     def finite_kernel(self) -> FiniteKernel:
+        """The NTK of the initial network at its own, finite width."""
         if not self.has_network:
             raise InputError(
                 "network: the study has a kernel but no [network], so no finite-width kernel"
@@ -267,6 +270,7 @@ class Experiment:
 
     @functools.cached_property
     def start(self) -> Checkpoint:
+        """The checkpoint from which training starts."""
         objective = Objective.of(self.finite_kernel, self.problem.terms)
         return Checkpoint(0, (self.model.params, self.problem.unknowns), objective)
 
@@ -277,11 +281,12 @@ class Experiment:
         """Why the network is too rough. Unless `strict`, a slope almost everywhere will do."""
         smooth, order = self.network_smoothness(), self.rows.order
         words = f"The operators have order {order}, and {smooth.name} is only {smooth.describe()}."
-        return words if order > smooth.order + (not strict) else None
+        allowed = smooth.order if strict else smooth.order + 1
+        return words if order > allowed else None
 
     @functools.cached_property
     def validity(self) -> dict[str, Any]:
-        """The theorem's verdict on the base kernel."""
+        """Whether the base kernel is smooth enough for K to be positive semi-definite, and why."""
         if self.sibling is not None:
             return self.sibling.validity
         assumed = any(callable(term.equation) for term in self.study.terms.values())
@@ -304,13 +309,16 @@ class Experiment:
 
     def require_room(self, copies: int) -> None:
         """Refuse work that would hold more `copies` of the whole of K than fit in memory."""
-        rows = sum(len(term) * (1 + term.paired) for term in self.problem.terms)
+        rows = sum(2 * len(term) if term.paired else len(term) for term in self.problem.terms)
         fitting = f"use at most {routes.dense_rows(copies):,} rows"
         needed = copies * float_type().itemsize * rows**2
         require_memory(needed, f"terms: K on {rows:,} rows", fitting)
 
     def require_room_to_train(self) -> None:
-        for place, table in self.study.training.stages.items() if self.has_network else ():
+        """Refuse a training whose optimiser would not fit in memory in any of its stages."""
+        if not self.has_network:
+            return
+        for place, table in self.study.training.stages.items():
             self.require_room_for(table.method, table, place)
 
     def require_room_for(self, method: Any, table: StageTable, place: str) -> None:
@@ -318,17 +326,17 @@ class Experiment:
         require_room(method, self.plan.rows_in_a_step(table), self.model.size, place)
 
     def matrix(self, kernel: Kernel) -> Float[np.ndarray, "rows rows"]:
-        """K, refused beforehand if assembling it would not fit in memory."""
+        """The matrix K of a kernel on all rows. It is refused if it would not fit in memory."""
         self.require_room(copies=4)
         return np.asarray(kernel.matrix(self._rows_under(kernel)))
 
     @property
     def tolerance(self) -> float:
-        """Of a low-rank factor. A predicted residual is off by about steps · tolerance."""
+        """The tolerance of a low-rank K. A predicted residual is off by steps × tolerance."""
         return self.cut or min(1e-8, 1e-4 / max(self.study.training.total, 1))
 
     def gram(self, kernel: Kernel) -> routes.Gram:
-        """K by the route that suits its size. Asking for a `cut` favours a factor."""
+        """The matrix K, whole or as a factor as suits its size. A `cut` favours a factor."""
         blocks = list(terms.blocks(self.problem.terms).values())
         small = routes.DENSE_ROWS // (2 if self.cut else 1)
         return routes.gram(kernel, self._rows_under(kernel), blocks, self.tolerance, small)

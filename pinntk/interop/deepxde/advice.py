@@ -35,7 +35,7 @@ class LossTerm(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class DeepXDEDialect(Dialect):
-    """`terms` are in the order of DeepXDE's losses, and `backend` is its back end's module."""
+    """Words a remedy as DeepXDE code, for `terms` in the order of its losses and its `backend`."""
 
     model: Any
     backend: Any
@@ -106,7 +106,7 @@ class DeepXDEDialect(Dialect):
         return f"model.compile({', '.join(arguments)})"
 
     def _finish(self, weights: Mapping[str, float]) -> str:
-        """With L-BFGS, or with DeepXDE's Newton method once L-BFGS has been used."""
+        """The code that finishes with L-BFGS, or with DeepXDE's Newton method after L-BFGS."""
         if not self.backend.HAS_SECOND_ORDER:
             return "finish with L-BFGS, which DeepXDE has on its PyTorch back end but not on JAX"
         if self.backend.optimizer_facts(self.model, self.unknowns).method == "lbfgs":
@@ -120,7 +120,7 @@ class DeepXDEDialect(Dialect):
         return f"finish with {_code(calls)}"
 
     def _output_clauses(self, ansatz: Mapping[str, str]) -> list[str]:
-        """Scales and shifts of the fields act before any output transform of the user's."""
+        """The code that scales and shifts the fields, before any output transform of the user's."""
         scales, shifts, clauses = [1.0] * len(self.fields), [0.0] * len(self.fields), []
         for field, formula in ansatz.items():
             if match := _SCALED_OUTPUT.fullmatch(formula):
@@ -139,7 +139,7 @@ class DeepXDEDialect(Dialect):
         return [f"scale the output with `model.net.apply_output_transform({transform})`", *clauses]
 
     def _resampling(self, points: Mapping[str, int]) -> list[str]:
-        """A condition gets its share of the points on the boundary, so those grow in proportion."""
+        """The code for more points. Conditions share those on the boundary, so all of them grow."""
         data, counts = self.model.data, dict[str, int]()
         for name, wanted in points.items():
             term = self.terms[name]

@@ -29,9 +29,10 @@ Table = dict[str, Any]
 
 
 class Read(NamedTuple):
-    """The `table` of a term, and the `points` that it is trained on if the table has others.
+    """One of DeepXDE's conditions as the `table` of a term.
 
-    `share` is that of DeepXDE's rows which are not zero by construction.
+    `points` are those that it is trained on, if the table has others. `share` is the share of
+    DeepXDE's rows that are not zero by construction.
     """
 
     table: Table
@@ -41,7 +42,10 @@ class Read(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Reader:
-    """`frame` is the problem without its terms. `operator` makes one of the user's function."""
+    """Turns DeepXDE's conditions into terms on the region of `frame`.
+
+    `operator` makes an operator of a function that the user wrote for their `backend`.
+    """
 
     frame: Space
     model: Any
@@ -49,6 +53,7 @@ class Reader:
     operator: Callable[[Any, np.ndarray], Foreign]
 
     def read(self, bc: Any, points: np.ndarray) -> Read:
+        """The term for the condition `bc`, which DeepXDE trains on these `points`."""
         if isinstance(bc, icbc.PeriodicBC):
             return self._periodic(bc, points)
         if isinstance(bc, icbc.PointSetBC | icbc.PointSetOperatorBC):
@@ -82,7 +87,7 @@ class Reader:
         raise InputError("this kind of condition is not supported")
 
     def _inside(self, points: np.ndarray) -> np.ndarray:
-        """In float32 a point on the edge can lie just outside."""
+        """The points, moved into the box. In float32 one on the edge can lie just outside."""
         return np.clip(points, self.frame.box.low, self.frame.box.high)
 
     def _parts(self) -> dict[str, np.ndarray]:
@@ -137,6 +142,7 @@ def _native(points: np.ndarray) -> np.ndarray:
 
 
 def _takes(bc: Any, points: np.ndarray) -> np.ndarray:
+    """The mask of the `points` that a condition's own filter accepts."""
     x = _native(points)
     if isinstance(bc, icbc.IC):
         return np.ravel(bc.on_initial(x, bc.geom.on_initial(x))).astype(bool)
@@ -172,7 +178,7 @@ class _Stated(Foreign):
 
 
 class _Masked(Foreign):
-    """Zero at the points that its condition's own filter leaves out."""
+    """An operator that is zero at the points which its condition's own filter leaves out."""
 
     def __init__(self, inner: Foreign, bc: Any) -> None:
         self._inner, self._bc, self.__qualname__ = inner, bc, type(bc).__name__

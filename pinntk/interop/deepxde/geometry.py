@@ -11,6 +11,7 @@ _OPERATIONS = {"CSGUnion": "|", "CSGDifference": "-", "CSGIntersection": "&"}
 
 
 def tables_of(geom: Any) -> dict[str, Any]:
+    """The `domain`, `shapes` and `region` of a study for one of DeepXDE's geometries."""
     time = {"t": _ends(geom.timedomain.bbox)[0]} if isinstance(geom, geometry.GeometryXTime) else {}
     space = geom.geometry if time else geom
     if isinstance(space, geometry.TimeDomain) and not time:

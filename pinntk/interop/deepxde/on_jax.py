@@ -22,10 +22,7 @@ _PROBED_POINTS = 8
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Apply:
-    """A DeepXDE network holds lists and its own parameters, so it counts by its identity.
-
-    Its `transforms` count too, since the user may replace them.
-    """
+    """The `apply` of a DeepXDE network. It holds lists, so it is compared by its identity."""
 
     net: Any
     transforms: tuple[Any, Any]
@@ -60,7 +57,7 @@ def losses(model: Any) -> np.ndarray:
 
 
 def optimizer_facts(model: Any, names: list[str]) -> OptimizerFacts:
-    """`names` are those of the model's trainable variables."""
+    """What is known of the model's optimiser. `names` are those of its trainable variables."""
     facts = facts_of_transformation(model.opt, model.opt_state, model.train_state.step)
     if facts.moments is None:
         return facts
@@ -113,6 +110,8 @@ def as_constant(model: Any, values: Any) -> np.ndarray:
 
 
 def equations(model: Any, names: list[str], fields: int) -> list[Callable[..., Any]]:
+    """The model's `pde` as one operator for each of its equations."""
+
     def pde(u: Any, points: Array, known: Any) -> list[Array]:
         def at(y: Array) -> Array:
             return jnp.atleast_1d(u(y)) if y.ndim == 1 else jax.vmap(at)(y)

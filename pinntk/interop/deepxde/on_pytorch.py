@@ -44,6 +44,7 @@ def unknowns(model: Any) -> list[float]:
 
 
 def losses(model: Any) -> np.ndarray:
+    """DeepXDE's own loss of each term, for the model as it stands."""
     data, net = model.data, model.net
     held = net.auxiliary_vars
     try:
@@ -81,6 +82,7 @@ def as_constant(model: Any, values: Any) -> np.ndarray:
 
 
 def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
+    """The model's `pde` as one operator for each of its equations."""
     data = model.data
 
     def pde(x: Any, y: Any, points: np.ndarray) -> list[Any]:
@@ -208,8 +210,7 @@ class _Operator(Foreign):
 
     @contextlib.contextmanager
     def _holding(self, unknowns: Mapping[str, float]) -> Iterator[list[Any]]:
-        """The user's function reads its variables from its closure, so they take other values for
-        the length of a call."""
+        """Gives the user's variables, which their function reads, other values for a while."""
         variables = [self._variables[name] for name in sorted(unknowns)]
         before = [variable.data for variable in variables]
         try:

@@ -34,7 +34,7 @@ _OUT_OF_REACH = {
 
 
 class Reading:
-    """The problem is read once, and `subject` gives the model as it then stands."""
+    """A reader of one compiled DeepXDE model, which gives it as a `Subject` whenever it is asked."""
 
     def __init__(self, model: Any) -> None:
         self._model, self._backend = model, _backend_of(model)
@@ -46,7 +46,7 @@ class Reading:
         self._read: tuple[Any, dict[str, Read]] = None, {}
 
     def subject(self, steps: int | None = None) -> Subject:
-        """`steps` is the whole budget, if more are to come."""
+        """The model as it now stands. `steps` is the whole budget, if more are to come."""
         model, backend, terms = self._model, self._backend, self._terms()
         stated = np.ones(len(terms)) if model.loss_weights is None else model.loss_weights
         weights = {name: float(weight) for name, weight in zip(terms, stated, strict=True)}
@@ -90,7 +90,7 @@ class Reading:
         return DeepXDEDialect(self._model, self._backend, losses, fields, self._names)
 
     def _terms(self) -> dict[str, Read]:
-        """In the order of DeepXDE's losses. They are read again once its points have changed."""
+        """The terms, in the order of DeepXDE's losses. They are read again if its points change."""
         model, data, fields = self._model, self._model.data, len(self._tables["fields"])
         if self._read[0] is data.train_x:
             return self._read[1]
@@ -100,7 +100,7 @@ class Reading:
         inside = np.array(data.train_x_all, np.float64)
         equations = self._backend.equations(model, self._names, fields) if data.pde else []
         for number, equation in enumerate(equations, 1):
-            name = "pde" + f" {number}" * (len(equations) > 1)
+            name = f"pde {number}" if len(equations) > 1 else "pde"
             if isinstance(data.geom, deepxde.geometry.PointCloud):
                 terms[name] = Read({"equation": equation, "points": inside})
             else:
@@ -137,7 +137,7 @@ def _fields(model: Any, backend: Any) -> list[str]:
 
 
 def _require_same(theirs: Mapping[str, float], ours: Mapping[str, float]) -> None:
-    """In float32 DeepXDE's own residuals carry a round-off that a small loss is not far above."""
+    """Refuses a model whose losses we read differently, by more than DeepXDE's round-off."""
     epsilon = float(np.finfo(deepxde.config.real(np)).eps)
     for name, loss in ours.items():
         gap = abs(np.sqrt(loss) - np.sqrt(theirs[name]))

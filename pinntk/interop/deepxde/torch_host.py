@@ -17,7 +17,7 @@ _DESCRIPTIONS = ("device", "dtype", "shape", "size", "ndim", "dim")
 
 
 class _OnHost(torch.overrides.TorchFunctionMode):
-    """Widens the arguments and the result of every call. `forbidden` names tensors by their id."""
+    """A PyTorch mode that widens every call to float64, and refuses the `forbidden` tensors."""
 
     def __init__(self, forbidden: dict[int, str]) -> None:
         super().__init__()
@@ -55,10 +55,7 @@ def _widened(value: Any) -> Any:
 
 @contextlib.contextmanager
 def on_host(model: Any) -> Iterator[None]:
-    """For a call of the user's code. A use of the DeepXDE `model`'s parameters is refused in it.
-
-    The call is given a stand-in for the network, so such a use would pass for a constant.
-    """
+    """A context that runs the user's code in float64, and refuses any use of `model`'s weights."""
     forbidden = {
         id(parameter): "a trained tensor that is not in external_trainable_variables"
         for group in model.opt.param_groups

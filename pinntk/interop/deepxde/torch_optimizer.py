@@ -22,7 +22,7 @@ _KNOWN: dict[type, tuple[str, dict[str, Any]]] = {
 
 
 def optimizer_facts(model: Any, names: list[str]) -> OptimizerFacts:
-    """`names` are those of the model's trainable variables."""
+    """What is known of the model's optimiser. `names` are those of its trainable variables."""
     optimizer, groups = model.opt, model.opt.param_groups
     rate, scheduled = float(groups[0].get("lr", 0)), model.lr_scheduler is not None
     method, reason = _method(model)
