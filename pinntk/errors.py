@@ -7,10 +7,18 @@ from typing import Self
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the place and the cause.
+    """The error for input that cannot be used. Its message names the place and the cause.
 
-    `excerpts` are the parts of the message that quote a user's data file, such as the names of its
-    other columns. They are shown to the user, but never stored in a result.
+    Attributes:
+        excerpts: The parts of the message that quote a user's data file, such as the names of its
+            other columns. They are shown to the user, but never stored in a result.
+
+    Examples:
+        >>> try:
+        ...     pinntk.load_study("wave", {"network.width": 0})
+        ... except InputError as error:
+        ...     print("network.width" in str(error))
+        True
     """
 
     excerpts: tuple[str, ...] = ()
@@ -22,11 +30,19 @@ class InputError(ValueError):
 
 
 class NoKernelError(InputError):
-    """The kernel that was asked for does not exist, or cannot be computed correctly."""
+    """The error for a kernel that does not exist, or that cannot be computed correctly.
+
+    Examples:
+        >>> try:
+        ...     pinntk.infinite_kernel(pinntk.Network(architecture="piratenet"), 1)
+        ... except NoKernelError as error:
+        ...     print(error)
+        there is no infinite-width kernel for the piratenet architecture: ...
+    """
 
 
 class PrecisionError(InputError):
-    """A model computes in `precision`, which is narrower than the precision in force."""
+    """The error for a model that computes in `precision`, which is narrower than the job's."""
 
     def __init__(self, message: str, precision: str = "") -> None:
         super().__init__(message)

@@ -1,7 +1,11 @@
-"""`neural_tangents.stax`, which cannot be imported directly on current JAX.
+"""The `stax` module of neural-tangents, which cannot be imported directly on current JAX.
 
-It has every layer of the original, and `Tanh`, `Swish`, `Sigmoid` and `Softplus` besides. Layers
-whose kernels are silently wrong work as before, but pinntk refuses a kernel built from them.
+It has every layer of the original, and `Tanh`, `Swish`, `Sigmoid` and `Softplus` besides. A layer
+whose kernel the original gets silently wrong can be built, but pinntk refuses that kernel.
+
+Examples:
+    >>> from pinntk import stax
+    >>> init, apply, kernel = stax.serial(stax.Dense(8), stax.Tanh(), stax.Dense(1))
 """
 
 import functools

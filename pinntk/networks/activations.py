@@ -37,9 +37,10 @@ _TERMS = {"float64": 18, "float32": 12}
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Mixture:
-    """φ = offset + Σ_p Σ_i weights[p][i] · ψ⁽ᵖ⁾ at variances[i], with ψ′ taken as Φ − ½.
+    """An activation as a sum of smoothed ReLUs ψ and their derivatives.
 
-    The orders p are all even or all odd.
+    It is φ = offset + Σ_p Σ_i weights[p][i] · ψ⁽ᵖ⁾ at variances[i], with ψ′ taken as Φ − ½. The
+    orders p are all even or all odd.
     """
 
     variances: np.ndarray
@@ -48,17 +49,17 @@ class Mixture:
 
     @property
     def reference(self) -> float:
-        """s₀: the variance of the heaviest term."""
+        """The variance s₀ of the heaviest term, about which the others are expanded."""
         return float(self.variances[np.argmax(self.weights[min(self.weights)])])
 
     def weight(self, p: int, u: int) -> np.ndarray:
-        """w (κ/2)ᵘ / u! for each term of order p, with κ = s − s₀."""
+        """The Taylor coefficient w ((s − s₀) / 2)ᵘ / u! of each term of order p."""
         return self.weights[p] * ((self.variances - self.reference) / 2) ** u / math.factorial(u)
 
 
 @functools.cache
 def mixture(activation: str, dtype: np.dtype) -> Mixture:
-    """`activation` as a mixture that is accurate enough for `dtype`."""
+    """An activation as a `Mixture` that is accurate enough for `dtype`."""
     k, w = kolmogorov_rule(_TERMS[np.dtype(dtype).name])
     one = np.ones(1)
     return {
@@ -83,7 +84,8 @@ def smoothness(activation: str, kind: str) -> float:
 def kolmogorov_rule(terms: int) -> tuple[np.ndarray, np.ndarray]:
     """Nodes k and weights of the Gauss rule in log k for the Kolmogorov distribution."""
     log_k = np.linspace(math.log(0.08), math.log(8.0), 1200)
-    k, n = np.exp(log_k)[:, None], np.arange(1, 12)
+    k = np.exp(log_k)[:, None]
+    n = np.arange(1, 12)
     # The two theta series of the density; each converges at once on its own side of k = 1.
     a = ((2 * n - 1) * np.pi / k) ** 2 / 8
     small = math.sqrt(2 * math.pi) / k**2 * (2 * a - 1) * np.exp(-a)

@@ -19,9 +19,10 @@ Bounds = Mapping[str, tuple[float, float]]
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Embedding:
-    """z = scale · (x − centre); a periodic coordinate becomes cos z, sin z; then Fourier features.
+    """The map z = scale · (x − centre), then cos z and sin z if periodic, then Fourier features.
 
-    The features are sin(2π B z) and cos(2π B z), so a Fourier scale is in cycles per unit of z.
+    The features are sin(2π B z) and cos(2π B z) (Tancik et al., arXiv:2006.10739), with B the
+    `frequencies`. So a Fourier scale is in cycles per unit of z.
     """
 
     centre: Float[Array, " dim"]
@@ -35,6 +36,7 @@ class Embedding:
 
     @property
     def size(self) -> int:
+        """The number of its outputs."""
         if self.frequencies is None:
             return len(self.centre) + len(self.periodic)
         return 2 * self.frequencies.shape[1]
@@ -66,7 +68,8 @@ def embedding(network: Network, domain: Bounds | int, seed: int) -> Embedding:
         if name not in names:
             raise InputError(f"network.periodic: {name!r} is not one of the coordinates {names}")
     periodic = sorted({names.index(name) for name in network.periodic})
-    centre[periodic], scale[periodic] = low[periodic], 2 * np.pi / (high - low)[periodic]
+    centre[periodic] = low[periodic]
+    scale[periodic] = 2 * np.pi / (high - low)[periodic]
 
     frequencies: Any = None
     if network.fourier_scales:

@@ -37,7 +37,10 @@ _TRAINING = re.compile(
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """`params` are trained and `frozen` are not. Make one with `as_model`."""
+    """A pure function `apply(params, frozen, x)` of one point, with its arrays.
+
+    `params` are trained and `frozen` are not. Make one with `as_model`.
+    """
 
     params: Any
     frozen: Any
@@ -49,6 +52,7 @@ class Model:
 
     @property
     def has_streams(self) -> bool:
+        """Whether `streams` can carry derivatives through it, as for a built-in network."""
         return isinstance(self.apply, Graph) and self.apply.built_in
 
     def streams(
@@ -59,8 +63,10 @@ class Model:
         return propagate(graph.module(self.params, self.frozen), x, sums)
 
     def as_given(self, kind: str) -> Any:
-        """Its state as the user's code takes it: an "nnx" or "equinox" module, Linen's
-        "variables", or "bare" parameters."""
+        """The model's state in the form that the user's code takes.
+
+        `kind` is "nnx" or "equinox" for a module, "variables" for Linen's, or "bare" parameters.
+        """
         apply: Any = self.apply
         if kind == "nnx":
             module = apply.module(self.params, self.frozen)
@@ -103,6 +109,8 @@ class Graph:
 
 @dataclasses.dataclass(frozen=True)
 class _Function:
+    """The `apply` of a plain `function(params, x)`."""
+
     function: Callable[[Any, Array], Array]
     batched: bool = False
 
@@ -112,7 +120,7 @@ class _Function:
 
 @dataclasses.dataclass(frozen=True)
 class _Linen:
-    """Trains the "params" collection only."""
+    """The `apply` of a Linen module, of which only the "params" collection is trained."""
 
     module: Any
     batched: bool = False
@@ -123,15 +131,23 @@ class _Linen:
 
 @full_precision_products()
 def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -> Model:
-    """A `Model` from anything that can stand for one, in the precision in force.
+    """Turn a network of any supported library into a `Model`, in the precision in force.
 
-    That is a `Network`, a Flax NNX module, a Linen module, `(linen_module, variables)`,
-    `(apply, params)` with `apply(params, x)`, or a module of Equinox or PyTorch. It may take one
-    point, a batch of points, or an argument for each coordinate.
-    `domain` is the number of coordinates, or their bounds by name.
+    The network may take one point, a batch of points, or an argument for each coordinate. It is
+    refused unless it is a deterministic function of one point, with no value in a narrower type
+    than the precision in force.
 
-    A model is refused unless it is a deterministic function of one point, with no value in a
-    narrower type than the precision in force.
+    Args:
+        model: A `Network`, a Flax NNX or Linen module, `(linen_module, variables)`,
+            `(apply, params)` with `apply(params, x)`, or a module of Equinox or PyTorch.
+        domain: The number of coordinates, or their bounds by name.
+        fields: The number of values that the network gives at a point.
+        seed: The seed of the initial weights, if `model` has none yet.
+
+    Examples:
+        >>> model = as_model(Network(depth=1, width=4), {"x": (0, 1)})
+        >>> model.size, model(jnp.array([0.5])).shape
+        (13, (1,))
     """
     if isinstance(model, Network):
         return all_placed(_from_nnx(model.design.module(domain, fields, seed)))
@@ -184,10 +200,8 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
     if not (isinstance(model, tuple | list) and len(model) == 2 and callable(model[0])):
         raise InputError(f"model: expected {_MODELS}, not {type(model).__name__}")
     function, params = model
-    if (
-        isinstance(owner := getattr(function, "__self__", None), linen.Module)
-        and function == owner.apply
-    ):
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, linen.Module) and function == owner.apply:
         function = owner
     if not isinstance(function, linen.Module):
         return Model(*variables.split(function, params, dimension), _Function(function))
@@ -216,7 +230,7 @@ def _in_working_precision(leaf: Any) -> Array:
 
 
 def _checked(model: Model, dimension: int, fields: int) -> Model:
-    """`model`, called with a batch of one if it cannot take a bare point."""
+    """The model, set to take a batch of one if it needs that. Refuses one that takes neither."""
     point = jax.ShapeDtypeStruct((dimension,), float_type())
     failures = []
     for batched in (False, True):
@@ -249,7 +263,7 @@ def _inapplicable(dimension: int, failures: list[str]) -> InputError:
 
 
 def made(model: Any, seed: int) -> Any:
-    """The model itself, or the model that a factory returns.
+    """The model that a factory returns, or `model` itself if it is no factory.
 
     A factory is a function or a class. It is called with no argument, or with `seed` if it has a
     parameter of that name.

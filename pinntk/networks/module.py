@@ -19,10 +19,11 @@ _NO_KEYS: Any = types.SimpleNamespace(params=lambda: None)  # real ones take tim
 
 
 class Frozen(nnx.Variable):
-    """State that is not trained. As data rather than structure, it changes without recompiling."""
+    """An NNX variable that is not trained. It is data, so a new value needs no new compilation."""
 
 
 def linear_of(weights: Float[np.ndarray, "fan_in fan_out"]) -> nnx.Linear:
+    """An `nnx.Linear` without a bias that starts with these `weights`."""
     first = functools.partial(_typed, weights)
     return nnx.Linear(
         len(weights),
@@ -35,9 +36,9 @@ def linear_of(weights: Float[np.ndarray, "fan_in fan_out"]) -> nnx.Linear:
 
 
 class Dense(nnx.Module):
-    """Of a vector, or of the columns of a matrix.
+    """A dense layer, which takes a vector or a matrix with one column for each point.
 
-    With a `scale` for each unit, W is trained as V diag(scale), and starts as without.
+    With a `scale` for each unit, W is trained as V diag(scale). It starts with the same values.
     """
 
     def __init__(self, layer: Layer, random: np.random.Generator, scale: np.ndarray | None) -> None:
@@ -53,11 +54,14 @@ class Dense(nnx.Module):
         return self.without_bias(h) + (bias if h.ndim == 1 else bias[:, None])
 
     def without_bias(self, h: Array) -> Array:
+        """The layer's linear part, which is how it acts on a derivative."""
         gain = self.gains[0] if self.scale is None else self.gains[0] * self.scale[...]
         return gain * self.linear(h) if h.ndim == 1 else (gain * self.linear.kernel[...]).T @ h
 
 
 class Scaling(nnx.Module):
+    """A layer that multiplies by one trained number."""
+
     def __init__(self, scalar: Scalar) -> None:
         self.factor = nnx.Param(_typed(np.float64(scalar.first)))
 
@@ -72,7 +76,7 @@ def _typed(values: Any, *_: Any) -> Any:
 
 
 class Perceptron(nnx.Module):
-    """Maps one point to the values of all fields."""
+    """The module of a built-in network, which maps one point to the values of all fields."""
 
     def __init__(self, network: Network, domain: Bounds | int, fields: int, seed: int) -> None:
         embed = embedding(network, domain, seed)
@@ -82,8 +86,9 @@ class Perceptron(nnx.Module):
             f"network: {network.depth} layers of width {network.width}",
             "use a narrower network",
         )
-        random, apart = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 2])
-        # Random weight factorisation (Wang et al., arXiv:2210.01274).
+        random = np.random.default_rng([seed, 0])
+        # Random weight factorisation (Wang et al., arXiv:2210.01274), from a stream of its own.
+        apart = np.random.default_rng([seed, 2])
         scales = [apart.lognormal(1, 0.1, t.fan_out) if network.factorized else None for t in table]
         dense = [Dense(layer, random, scale) for layer, scale in zip(table, scales, strict=True)]
         self.embedding = Frozen(embed)

@@ -27,7 +27,7 @@ Sum = Mapping[tuple[int, ...], Array | float]
 
 @dataclasses.dataclass(frozen=True)
 class _Streams:
-    """A vector, its derivatives in some coordinates, and one total for each of `sums`."""
+    """A layer's output with its `slopes` in some coordinates, and one total for each of `sums`."""
 
     value: Array
     slopes: dict[int, Array]
@@ -35,6 +35,7 @@ class _Streams:
     sums: Sequence[Sum]
 
     def linear(self, value: Array, change: Callable[[Array], Array]) -> "_Streams":
+        """The streams with a new `value`, and the linear map `change` applied to derivatives."""
         slopes = {axis: change(slope) for axis, slope in self.slopes.items()}
         return _Streams(value, slopes, [change(total) for total in self.totals], self.sums)
 
@@ -52,7 +53,7 @@ class _Streams:
         return (one + two).curved(1, self, other).curved(1, other, self)
 
     def curved(self, factor: Array | float, f: "_Streams", g: "_Streams") -> "_Streams":
-        """With factor · Σ weight · ∂_i f ∂_j g added to each total."""
+        """These streams with factor · Σ weight · ∂_i f ∂_j g added to each total."""
         totals = []
         for total, weights in zip(self.totals, self.sums, strict=True):
             terms = [w * f.slopes[k[0]] * g.slopes[k[1]] for k, w in weights.items() if len(k) == 2]
@@ -63,6 +64,7 @@ class _Streams:
         return self.linear(layer(self.value), layer.without_bias)
 
     def activated(self, function: Callable[[Array], Array]) -> "_Streams":
+        """The streams after an activation φ, by ∂_i ∂_j φ(z) = φ′ ∂_i ∂_j z + φ″ ∂_i z ∂_j z."""
         ones = (jnp.ones_like(self.value),)
         (value, slope), (_, curvature) = jax.jvp(
             lambda z: jax.jvp(function, (z,), ones), (self.value,), ones

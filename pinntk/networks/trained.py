@@ -17,7 +17,10 @@ from pinntk.util.precision import computing, float_type, full_precision_products
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TrainedModel(Model):
-    """The fields after `step` steps, as a JAX function. `network` lacks the ansatz."""
+    """A trained network as a JAX function of the coordinates, with the study's ansatz applied.
+
+    `network` is the model without the ansatz, and `step` is how many steps it has been trained.
+    """
 
     network: Model
     unknowns: dict[str, float]
@@ -29,7 +32,7 @@ class TrainedModel(Model):
     __hash__ = object.__hash__  # so that `jit` takes it
 
     def __call__(self, x: ArrayLike) -> Array:
-        """[fields] at a point, or [count, fields] at several. Under `jit`, in JAX's precision."""
+        """The fields at one point or at several. Under `jit` it computes in JAX's own precision."""
         with contextlib.nullcontext() if is_traced(x) else computing(self.precision):
             x = jnp.atleast_1d(jnp.asarray(x, float_type()))
             if x.ndim > 2 or x.shape[-1] != len(self.coordinates):

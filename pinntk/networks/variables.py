@@ -1,4 +1,4 @@
-"""Finds the Linen collections, such as "batch_stats", among the parameters of a plain function."""
+"""The split of a function's parameters into trained and frozen ones, such as "batch_stats"."""
 
 import contextlib
 import itertools
@@ -46,6 +46,7 @@ def merge(params: Any, frozen: Any) -> Any:
 
 
 def _collections(function: Callable[..., Any], tree: Any, dimension: int) -> set[str]:
+    """The names of the Linen collections that `function` passes to any module."""
     from flax import linen
 
     names: set[str] = set()

@@ -56,9 +56,6 @@ class CheckpointFiles(NamedTuple):
             path.unlink(missing_ok=True)
 
 
-Journal = CheckpointFiles
-
-
 def _restore(run: Run, arrays: dict[str, np.ndarray]) -> None:
     # The automatic step comes from eigenvalues, which another machine rounds differently.
     if not math.isclose(arrays["rate"], run.learning_rate or 0.0, rel_tol=1e-6):

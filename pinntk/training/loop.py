@@ -90,9 +90,6 @@ def advance(
             run.status = Status.finished
 
 
-train = advance
-
-
 def _record_first_losses(runs: Sequence[Run], lanes: Lanes) -> None:
     starts = lanes.stack([(run.last.objective, run.last.state) for run in runs])
     losses = lanes.apply(_loss, *starts, step=0)

@@ -8,7 +8,6 @@ import numpy as np
 from pinntk.training.run import Run
 
 PROBE_STEPS = 100
-PILOT_STEPS = PROBE_STEPS
 _HALVINGS = 60
 _TRIES = 6
 

@@ -41,10 +41,6 @@ class Trainer:
             self.files.restore(attempt, run)
         return run
 
-    @property
-    def journal(self) -> CheckpointFiles | None:
-        return self.files
-
     def search(self, stops: list[int]) -> step_size.Search:
         """The search for the learning rate, which is a single attempt if the rate is known."""
         settings = self.plan.settings

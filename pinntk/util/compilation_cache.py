@@ -1,4 +1,4 @@
-"""Where the commands keep compiled code, since compiling is most of a small job."""
+"""JAX's cache of compiled code on the disk, since compiling is most of a small job."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ MOST_BYTES = 100_000_000
 
 
 def configure() -> None:
-    """JAX reads these variables on import. The user's own values stand."""
+    """Set the cache's environment variables, which JAX reads on import. The user's own stand."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # their folder may serve other programs too
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pinntk"
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
@@ -21,9 +21,9 @@ def configure() -> None:
 
 
 def _date_entries(folder: Path) -> None:
-    """Under a limit, JAX stores nothing more once any entry lacks the file with its last use.
+    """Give each entry a file for its last use. Under a size limit, JAX stores nothing without it.
 
-    Entries that were written without a limit lack it. An empty file makes them the first to go.
+    Entries that were written without a limit lack one. An empty file makes them the first to go.
     """
     names = set(os.listdir(folder))
     for name in {n.removesuffix("cache") + "atime" for n in names if n.endswith("-cache")} - names:

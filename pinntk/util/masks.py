@@ -1,4 +1,4 @@
-"""Masked entries, whose hidden values NumPy's and JAX's conversions would take for data."""
+"""Checks for masked arrays, whose hidden values NumPy and JAX would silently take for data."""
 
 from typing import Any
 
@@ -20,5 +20,7 @@ def first_masked(value: Any) -> int | None:
 
 
 def require_unmasked(value: Any, row: str = "point") -> None:
-    if (masked := first_masked(value)) is not None:
+    """Refuse an array or list with a masked entry. `row` is the message's word for a row."""
+    masked = first_masked(value)
+    if masked is not None:
         raise InputError(f"{row} {masked + 1} is masked; fill it in, or leave it out")

@@ -8,7 +8,7 @@ import numpy as np
 
 
 def named(prefix: str, tree: Any) -> dict[str, np.ndarray]:
-    """Each leaf under its path, as in "model/params/layers/0/bias"."""
+    """The leaves of a tree as NumPy arrays, named by their paths: "model/params/layers/0/bias"."""
     return {
         _name(prefix, path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)
@@ -16,7 +16,7 @@ def named(prefix: str, tree: Any) -> dict[str, np.ndarray]:
 
 
 def filled(prefix: str, like: Any, arrays: Mapping[str, np.ndarray]) -> Any:
-    """A tree `like` this one from what `named` gave. Raises `ValueError` if they do not match."""
+    """The inverse of `named`: a tree shaped `like` this one, or else a `ValueError`."""
     shapes = {name: leaf.shape for name, leaf in named(prefix, like).items()}
     stored = {name: a.shape for name, a in arrays.items() if f"{name}/".startswith(f"{prefix}/")}
     for name in sorted(shapes | stored):

@@ -5,8 +5,6 @@ import contextvars
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from pinntk.util.deadline import check_deadline
-
 T = TypeVar("T")
 Display = Callable[[Sequence[Any], str], Iterable[Any]]
 
@@ -16,9 +14,7 @@ _display: contextvars.ContextVar[Display | None] = contextvars.ContextVar("displ
 def track(items: Sequence[T], description: str) -> Iterator[T]:
     """Iterate over `items`, as a progress bar if one is being displayed."""
     display = _display.get()
-    for item in display(items, description) if display else items:
-        check_deadline()
-        yield item
+    yield from display(items, description) if display else items
 
 
 @contextlib.contextmanager

@@ -9,15 +9,15 @@ T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
-    """A field that is part of the structure, so that a new value compiles anew."""
+    """A dataclass field that is part of a pytree's structure, so that a new value compiles anew."""
     return dataclasses.field(metadata={"static": True}, **options)
 
 
 def pytree(cls: type[T]) -> type[T]:
-    """As `register_dataclass`, but with the class in the structure.
+    """Register a dataclass as a pytree whose structure includes its class.
 
-    There two classes with as many fields have equal structures, and only their hashes differ. So
-    now and then `jit` would run the code of one optimiser or kernel for another.
+    Under `jax.tree_util.register_dataclass`, two classes with as many fields have equal structures
+    and differ only in their hashes. Now and then `jit` would run the code of one for the other.
     """
     fields = [field for field in dataclasses.fields(cls) if field.init]  # type: ignore[arg-type]
     fixed = [field.name for field in fields if field.metadata.get("static")]

@@ -6,9 +6,9 @@ import numpy as np
 
 
 def sample(count: int, most: int) -> np.ndarray:
-    """At most `most` of the numbers below `count`, in order, and always the same.
+    """A fixed, sorted sample of at most `most` of the indices below `count`.
 
-    They are random, since every n-th point of a grid or a Sobol sequence lies in a pattern.
+    It is random, since every n-th point of a grid or a Sobol sequence lies in a pattern.
     """
     if count <= most:
         return np.arange(count)
@@ -16,7 +16,7 @@ def sample(count: int, most: int) -> np.ndarray:
 
 
 def spread_rows(blocks: Mapping[str, slice], most: int) -> tuple[np.ndarray, dict[str, slice]]:
-    """At most `most` rows from all over each block, and the blocks among them."""
+    """A sample of at most `most` rows from each block, and where each block lies in the sample."""
     kept = [at.start + sample(at.stop - at.start, most) for at in blocks.values()]
     ends = np.cumsum([len(part) for part in kept]).tolist()
     places = zip(blocks, kept, ends, strict=True)

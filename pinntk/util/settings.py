@@ -7,7 +7,7 @@ import pydantic
 
 
 class Settings(pydantic.BaseModel):
-    """Immutable, and strict about unknown keys and non-finite numbers."""
+    """A table of a study file. It is immutable, and refuses unknown keys and non-finite numbers."""
 
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True
@@ -20,7 +20,7 @@ class Settings(pydantic.BaseModel):
 
 
 def fault_at(place: tuple[str, ...], error: ValueError) -> pydantic.ValidationError:
-    """For a validator to raise, when the fault lies at `place` within the value that it checks."""
+    """The error that a validator raises for a fault at `place` within the value that it checks."""
     details: Any = {"type": "value_error", "loc": place, "input": None, "ctx": {"error": error}}
     return pydantic.ValidationError.from_exception_data("Settings", [details])
 
@@ -43,14 +43,16 @@ OneOrMore = pydantic.BeforeValidator(_listed)
 
 
 class Catalogue(dict[str, str]):
-    """Names in a study file, each with its `module:Class` in `package`, loaded on first use."""
+    """The names that a key may take, each with its `module:Class` in `package`."""
 
     def __init__(self, package: str, entries: dict[str, str]) -> None:
         super().__init__(entries)
         self.package = package
 
     def load(self, name: str) -> Any:
+        """Import and return what `name` stands for."""
         return pkgutil.resolve_name(f"{self.package}.{self[name]}")
 
     def one_of(self, *others: str) -> pydantic.GetPydanticSchema:
+        """A pydantic annotation that accepts these names, and the `others`."""
         return pydantic.GetPydanticSchema(lambda _, schema: schema(Literal[*others, *self]))

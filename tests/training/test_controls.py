@@ -86,7 +86,7 @@ def test_pseudo_time_pulls_towards_the_step_before_and_adapts_its_omega():
 def test_pseudo_time_pairs_each_equation_with_its_field_and_damps():
     flow = ["p_y = v_xx + v_yy", "u_x + v_y = 0", "u_xx + u_yy = p_x"]
     terms = {"flow": pinntk.Term(equation=flow, points=4)}
-    problem = Problem({"x": (0, 1), "y": (0, 1)}, terms, ("u", "v", "p"))
+    problem = Problem({"x": (0, 1), "y": (0, 1)}, terms, fields=("u", "v", "p"))
     assert paired(Roles(problem)) == {"flow": [(1, 1), (2, 1), (0, -1)]}
 
 

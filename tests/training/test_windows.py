@@ -1,6 +1,7 @@
 """Time windows, on an oscillator that one quartic cannot follow and eight can."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
@@ -8,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 import pinntk
 from pinntk.error.estimators.gauss_newton import tangent_error
 from pinntk.kernels.windows import WindowedKernel
-from pinntk.networks.windows import windowed
+from pinntk.networks.windows import join_windows, without_jumps
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
 from pinntk.training.objective import Objective
@@ -42,7 +43,7 @@ def test_the_stored_model_spans_all_windows_with_its_derivatives(tmp_path):
 def test_the_kernel_over_windows_is_that_of_their_jacobian():
     network = pinntk.Network(depth=1, width=3, activation="erf")
     one, other = (pinntk.as_model(network, 1, seed=seed) for seed in (0, 1))
-    model = windowed(one, 0, (0.0, 1.0), [one.params, other.params])
+    model = join_windows(one, {"t": (0.0, 1.0)}, 2, [one.params, other.params])
     points = np.array([[0.1], [0.4], [0.7]])
 
     def operator(u, t):
@@ -66,9 +67,24 @@ def test_a_step_in_the_tangent_space_sees_an_error_that_windows_hand_on():
     experiment = Experiment(
         pinntk.load_study({"domain": {"t": [0, 1]}, "terms": terms}), own_model=line
     )
-    model = windowed(experiment.model, 0, (0.0, 1.0), [np.array([0.1, 0.5]), np.array([0.7, 0.4])])
+    model = join_windows(
+        experiment.model, {"t": (0.0, 1.0)}, 2, [np.array([0.1, 0.5]), np.array([0.7, 0.4])]
+    )
     objective = Objective.of(WindowedKernel(model, ()), experiment.problem.terms)
     accuracy = Snapshot(experiment, Checkpoint(1, (model.params, {}), objective), ()).accuracy
     joined = accuracy.continuous
     error = tangent_error(accuracy.formulation.system, joined.kernel).total
     np.testing.assert_allclose(error, joined.fields[0] - experiment.test_points[:, 0], atol=1e-6)
+
+
+def test_windows_yet_to_come_repeat_the_last_trained_one():
+    one = pinntk.as_model((lambda p, x: p * jnp.ones(1), np.zeros(1)), 2)
+    bounds = {"x": (0.0, 1.0), "t": (0.0, 3.0)}
+    trained = [np.array([1.0]), np.array([2.0])]
+    for backwards, expected in ((False, [1, 2, 2]), (True, [2, 2, 1])):
+        model = join_windows(one, bounds, 3, trained, backwards)
+        assert [model(jnp.array([0.0, t])).item() for t in (0.5, 1.5, 2.5)] == expected
+    assert model(jnp.array([0.0, 2.0])) == 1
+    continuous = without_jumps(model, [(2, 0), (0, 1)])
+    assert continuous(jnp.array([0.0, 2.0])) == 2
+    assert without_jumps(continuous, [(0, 1)]) is without_jumps(one, [(0, 1)]) is None

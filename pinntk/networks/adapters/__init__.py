@@ -13,11 +13,12 @@ ADAPTERS = Catalogue(__name__, {"torch": "pytorch:convert", "equinox": "equinox:
 
 
 def libraries(value: Any) -> set[str]:
-    """Those that its class and the bases of that come from."""
+    """The top-level packages that define the class of `value` and its bases."""
     return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
 
 
 def adapted(model: Any, domain: Bounds | int, seed: int) -> Any:
+    """A model of any library as one of JAX that takes its coordinates in a single argument."""
     for library in libraries(model) & set(ADAPTERS):
         return ADAPTERS.load(library)(model, domain)
     return with_one_argument(model, domain if isinstance(domain, int) else len(domain), seed)

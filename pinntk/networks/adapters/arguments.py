@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 
 def required(function: Callable[..., Any]) -> int:
-    """How many positional arguments it needs."""
+    """The number of positional arguments that `function` needs."""
     try:
         listed = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
@@ -21,7 +21,7 @@ def required(function: Callable[..., Any]) -> int:
 
 
 def spread(function: Callable[..., Any], x: Array) -> Array:
-    """It gets numbers for a bare point, and columns for a batch."""
+    """Call `function` with an argument for each coordinate: a number, or a column of a batch."""
     found = function(*(x if x.ndim == 1 else jnp.split(x, x.shape[1], axis=1)))
     return jnp.hstack(found) if isinstance(found, tuple | list) else found
 
@@ -35,6 +35,8 @@ class _Spread:
 
 
 class SpreadModule(nnx.Module):
+    """An NNX module that passes each coordinate to `inner` as an argument of its own."""
+
     def __init__(self, inner: Any) -> None:
         self.inner = inner
 
@@ -43,25 +45,26 @@ class SpreadModule(nnx.Module):
 
 
 def with_one_argument(model: Any, dimension: int, seed: int) -> Any:
-    """Any other model stays as it is."""
-    pair = isinstance(model, tuple | list) and len(model) == 2 and callable(model[0])
-    if dimension == 1 or not (pair or callable(model)):
+    """Wrap a model that takes an argument for each coordinate. Return any other as it is."""
+    is_pair = isinstance(model, tuple | list) and len(model) == 2 and callable(model[0])
+    if dimension == 1 or not (is_pair or callable(model)):
         return model
     if isinstance(model, nnx.Module):
         return SpreadModule(model) if required(model) == dimension else model
     from flax import linen
 
-    function, params = model if pair else (model, None)
+    function, params = model if is_pair else (model, None)
     module = getattr(function, "__self__", function)
     if not isinstance(module, linen.Module):
-        return (
-            (_Spread(function), params) if pair and required(function) == dimension + 1 else model
-        )
+        takes_each = is_pair and required(function) == dimension + 1
+        return (_Spread(function), params) if takes_each else model
     if function not in (module, module.apply) or required(module.__call__) != dimension:
-        return model if not pair or required(function) <= dimension else (_Spread(function), params)
+        takes_each = is_pair and required(function) > dimension
+        return (_Spread(function), params) if takes_each else model
     if params is None:
         params = module.init(jax.random.key(seed), *jnp.zeros((dimension, 1, 1)))
-    return _Spread(_Applied(module)), params if "params" in params else {"params": params}
+    variables = params if "params" in params else {"params": params}
+    return _Spread(_Applied(module)), variables
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""An Equinox module. Every floating-point array in it is trained, as `eqx.filter_grad` has it."""
+"""The adapter of Equinox modules. It trains every float array, as `eqx.filter_grad` does."""
 
 import dataclasses
 from typing import Any
@@ -13,7 +13,7 @@ from pinntk.networks.embedding import Bounds
 
 @dataclasses.dataclass(frozen=True)
 class _Apply:
-    """Equal for every state of one module, which then compiles once."""
+    """The `apply` of an Equinox module. It is equal for all its states, which so compile once."""
 
     structure: Any
     leaves: tuple[Any, ...]
@@ -38,11 +38,14 @@ def _takes_a_scalar(module: Any) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class _Fixed:
+    """A leaf that is not trained, which is compared and hashed by its `key`."""
+
     value: Any = dataclasses.field(compare=False)
     key: Any
 
 
 def convert(module: Any, domain: Bounds | int) -> tuple[_Apply, Any]:
+    """An Equinox module as the pair `(apply, params)`."""
     params, rest = equinox.partition(module, equinox.is_inexact_array)
     leaves, structure = jax.tree.flatten(rest)
     fixed = (_Fixed(x, repr(x.tolist()) if equinox.is_array(x) else x) for x in leaves)

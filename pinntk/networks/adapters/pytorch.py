@@ -1,7 +1,7 @@
-"""A PyTorch module as an NNX module.
+"""The adapter of PyTorch modules, which converts one into an NNX module.
 
-One call of it is recorded, and JAX plays the record back. So its own `forward` may do anything that
-`torch_calls` lists. The result is then held against the original.
+One call of the module is recorded, and JAX plays the record back. So its `forward` may do anything
+that `torch_calls` lists. The result is then compared with the original.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ _READS_VALUES = ("bool", "item", "numpy", "tolist", "array", "int", "index", "fl
 
 @dataclasses.dataclass(frozen=True)
 class _Slot:
-    """Where a call finds an argument.
+    """The place where a recorded call finds an argument.
 
     Its `kind` is "weight", "constant", "value" for the result of an earlier call, or "detached" for
     such a result that passes no gradient, as one that was made under `torch.no_grad()`.
@@ -49,7 +49,7 @@ class _Step(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Program:
-    """Equal for every state of one module, which then compiles once."""
+    """The recorded calls of a module. It is equal for all its states, which so compile once."""
 
     text: str
     steps: list[_Step] = dataclasses.field(compare=False)
@@ -57,7 +57,10 @@ class _Program:
 
 
 class Converted(nnx.Module):
-    """`weights` follow the trained ones among the module's `parameters()`."""
+    """An NNX module that plays back a recorded PyTorch module.
+
+    `weights` are in the order of the trained ones among the module's `parameters()`.
+    """
 
     def __init__(self, program: _Program, weights: list[np.ndarray], constants: list[Any]) -> None:
         dense = {s.arguments[0][1] for s in program.steps if s.name == "linear"}
@@ -97,15 +100,21 @@ class Converted(nnx.Module):
 
 
 class _Recorder(torch.overrides.TorchFunctionMode):
+    """A PyTorch mode that records each call whose result depends on `x` or on the `weights`."""
+
     def __init__(self, x: torch.Tensor, weights: list[torch.Tensor]) -> None:
         super().__init__()
-        self.steps, self.constants, self.layers = list[_Step](), list[np.ndarray](), ["the module"]
-        self._held, self._count = [x, *weights], 1  # so that no id is used again
+        self.steps: list[_Step] = []
+        self.constants: list[np.ndarray] = []
+        self.layers = ["the module"]  # those that are running, to name one in a refusal
+        self._held = [x, *weights]  # so that no id is used again
+        self._count = 1  # of the values so far
         self.slots = {id(w): _Slot("weight", k) for k, w in enumerate(weights)}
         self.slots[id(x)] = _Slot("value", 0)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        (name, changes), kwargs = name_of(func), kwargs or {}
+        name, changes = name_of(func)
+        kwargs = kwargs or {}
         args = jax.tree.map(lambda a: tuple(a) if isinstance(a, torch.Size) else a, args)
         given = [a for a in jax.tree.leaves((args, kwargs)) if isinstance(a, torch.Tensor)]
         live = any(id(tensor) in self.slots for tensor in given) and name not in CONSTANT
@@ -122,7 +131,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):
                 raise self._refusal(f"`{name}`, which pinntk cannot convert")
             numbers = list(range(self._count, self._count + len(made)))
             self.slots |= {id(t): _Slot("value", n) for t, n in zip(made, numbers, strict=True)}
-            self._held, self._count = self._held + made, self._count + len(made)
+            self._held += made
+            self._count += len(made)
             self.steps.append(_Step(name, arguments, numbers))
         return found
 
@@ -140,13 +150,14 @@ class _Recorder(torch.overrides.TorchFunctionMode):
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:
-    """A copy, in the precision in force."""
+    """A copy of a tensor as a NumPy array, in the precision in force."""
     plain = tensor.detach().cpu()
     floating = plain.is_floating_point()
     return plain.double().numpy().astype(float_type()) if floating else plain.numpy().copy()
 
 
 def trained(module: torch.nn.Module) -> list[torch.Tensor]:
+    """The module's parameters that require a gradient."""
     return [weight for weight in module.parameters() if weight.requires_grad]
 
 
@@ -167,12 +178,15 @@ def untouched(module: torch.nn.Module) -> Iterator[None]:
 
 
 def convert(module: Any, domain: Bounds | int) -> Converted:
-    if not isinstance(module, torch.nn.Module) or not (weights := trained(module)):
+    """A PyTorch module as an NNX module that has the same values and derivatives on `domain`."""
+    weights = trained(module) if isinstance(module, torch.nn.Module) else []
+    if not weights:
         raise InputError("model: expected a torch.nn.Module with parameters to train")
     _require_python(module)
     ends = np.array([[0, 1]] * domain if isinstance(domain, int) else list(domain.values()))
     points = np.random.default_rng(0).uniform(ends[:, 0], ends[:, 1], (_CHECKED_POINTS, len(ends)))
-    x, failures = weights[0].new_tensor(points), []
+    x = weights[0].new_tensor(points)
+    failures = []
     with untouched(module):
         for form in _forms(module, len(ends)):
             try:
@@ -200,7 +214,7 @@ def _require_python(module: torch.nn.Module) -> None:
 
 
 def _forms(module: Any, dimension: int) -> list[Callable[[torch.Tensor], torch.Tensor]]:
-    """Ways to call it, each from [points, coordinates] to [points, fields]."""
+    """The ways to call a module, each as a map from [points, coordinates] to [points, fields]."""
 
     def table(found: Any, count: int) -> torch.Tensor:
         parts = found if isinstance(found, tuple | list) else [found]
@@ -236,7 +250,8 @@ def _recorded(module: Any, form: Any, x: torch.Tensor, weights: list[torch.Tenso
             hooks.enter_context(layer.register_forward_hook(leave))
         with recorder:
             found = form(x)
-    if (result := recorder.slots.get(id(found))) is None:
+    result = recorder.slots.get(id(found))
+    if result is None:
         raise InputError("model: its output depends on neither the point nor its parameters")
     program = _Program(repr((recorder.steps, result)), recorder.steps, result)
     return Converted(program, [as_array(weight) for weight in weights], recorder.constants)
@@ -272,7 +287,8 @@ def _require_same(converted: Converted, points: np.ndarray, expected: Any, epsil
     sizes = np.maximum.accumulate([np.abs(part).max() for part in expected])
     names = "values", "first derivatives", "second derivatives"
     for name, ours, theirs, size in zip(names, found, expected, sizes, strict=True):
-        if not (gap := np.abs(ours - theirs).max()) <= 3 * slack * size:
+        gap = np.abs(ours - theirs).max()
+        if not gap <= 3 * slack * size:  # so that NaN is refused too
             raise InputError(
                 f"model: converted to JAX, its {name} differ by {gap:.2g}. It must be a "
                 "deterministic function of each point alone, with PyTorch's own derivatives"

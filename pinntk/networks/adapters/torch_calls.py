@@ -4,6 +4,7 @@ At a kink the two libraries choose different slopes. A kink often lies on the bo
 `abs(x)` does on [0, 1], so the functions here are written to have PyTorch's slope there.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -78,26 +79,23 @@ def _weight_norm(v: Array, g: Array, dim: int = 0) -> Array:
 
 
 def _split(x: Array, sizes: Any, dim: int = 0) -> list[Array]:
-    ends = range(sizes, x.shape[dim], sizes) if isinstance(sizes, int) else _running(sizes[:-1])
-    return jnp.split(x, list(ends), dim)
-
-
-def _running(sizes: Any) -> list[int]:
-    return [sum(sizes[: k + 1]) for k in range(len(sizes))]
+    if isinstance(sizes, int):
+        return jnp.split(x, list(range(sizes, x.shape[dim], sizes)), dim)
+    return jnp.split(x, list(itertools.accumulate(sizes[:-1])), dim)
 
 
 def _power(x: Any, y: Any) -> Array:
-    """A whole power keeps its derivatives at 0 and below."""
+    """The power x ** y. A whole exponent keeps its derivatives at 0 and below."""
     return x ** (int(y) if isinstance(y, float) and y.is_integer() else y)  # type: ignore[no-any-return]
 
 
 def _abs(x: Array) -> Array:
-    """|x|, with a slope of 0 at 0."""
+    """The absolute value, with a slope of 0 at 0."""
     return jnp.sign(x) * x
 
 
 def _clamp(x: Array, min: Any = None, max: Any = None) -> Array:
-    """At a bound, the slope is that of x."""
+    """A clamp whose slope at a bound is that of x."""
     if min is not None:
         x = jnp.where(x < min, min, x)
     if max is not None:
@@ -111,7 +109,7 @@ def _hardtanh(x: Array, min_val: float = -1, max_val: float = 1, inplace: bool =
 
 
 def _leaky_relu(x: Array, negative_slope: Any = 0.01, inplace: bool = False) -> Array:
-    """At 0, the slope is the negative side's."""
+    """A leaky ReLU whose slope at 0 is that of the negative side."""
     return jnp.where(x > 0, x, negative_slope * x)
 
 
@@ -120,7 +118,7 @@ def _softplus(x: Array, beta: float = 1, threshold: float = 20) -> Array:
 
 
 def _vector_norm(x: Array, ord: Any = None, dim: Any = None, keepdim: bool = False) -> Array:
-    """(Σ |x|^ord)^(1/ord), with a slope of 0 at the origin."""
+    """The norm (Σ |x|^ord)^(1/ord), with a slope of 0 at the origin."""
     power = 2 if ord in (None, "fro") else ord
     axis = tuple(dim) if isinstance(dim, list) else dim
     if power == math.inf:
@@ -220,11 +218,12 @@ CONSTANT = {
 
 
 def name_of(function: Any) -> tuple[str, bool]:
-    """Its key in `CALLS`, and whether it changes its first argument."""
+    """The key of a PyTorch function in `CALLS`, and whether it changes its first argument."""
     full = getattr(function, "__name__", repr(function))
     if full == "__get__":  # a property
         full = function.__self__.__name__
-    name, special = full.strip("_"), full.startswith("__")
+    name = full.strip("_")
+    special = full.startswith("__")
     augmented = special and name in ("iadd", "isub", "imul", "idiv", "itruediv", "ipow")
     name = name[1:] if augmented or name in ("radd", "rmul") else name
     changes = augmented or name == "setitem" or (full.endswith("_") and not special)

@@ -52,8 +52,6 @@ class Optimizer:
     forgets_when_the_objective_changes: ClassVar[bool] = False  # whether its state is then reset
     parameter_copies: ClassVar[int] = 6  # arrays of the parameters' size that a step holds
 
-    kernel_copies: ClassVar[int] = 0
-
     def __init_subclass__(cls) -> None:
         pytree(cls)
 
@@ -68,9 +66,6 @@ class Optimizer:
     def init(self, state: Trainable) -> Any:
         """The optimiser's state before its first step."""
         return self.transformation().init(state)
-
-    def work(self, state: Trainable) -> float:
-        return self.step_cost(1, state[0]).small
 
     @classmethod
     def step_cost(cls, rows: int, params: Any) -> StepCost:

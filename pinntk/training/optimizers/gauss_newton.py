@@ -46,7 +46,6 @@ class GaussNewton(Optimizer):
     finds_its_steps = forgets_when_the_objective_changes = True
     forecast_by = "plain"
     parameter_copies = 10
-    kernel_copies = 6
 
     @classmethod
     def step_cost(cls, rows: int, params: Any) -> StepCost:
