@@ -59,11 +59,6 @@ class Windowed:
         return jnp.where((jnp.arange(self.count) == window)[:, None], values, 0).sum(axis=0)
 
 
-def windowed(model: Model, time: int, span: tuple[float, float], params: Sequence[Any]) -> Model:
-    stacked = jax.tree.map(lambda *parts: np.stack(parts), *params)
-    return Model(stacked, model.frozen, Windowed(model.apply, time, span, len(params)))
-
-
 def join_windows(
     model: Model, bounds: Bounds, count: int, trained: Sequence[Any] = (), backwards: bool = False
 ) -> Model:

@@ -63,7 +63,8 @@ class SOAP(Adam):
         leaves = [
             _moved(leaf, g, count > 0) for leaf, g in zip(opt_state[1], gradients, strict=True)
         ]
-        size = self.schedule(count) * (count > 0) / (1 - BETA_1 ** jnp.maximum(count, 1))
+        rate = jnp.where(count > 0, self.schedule(count), 0)
+        size = rate / (1 - BETA_1 ** jnp.maximum(count, 1))
         updates = [-size * _scaled(leaf, leaf.mean, count) for leaf in leaves]
         due = jnp.where(count == 0, 2, count % _REFRESH_EVERY == 0)
         renewals = [lambda same: same, _each(_refreshed), _each(_exact)]
