@@ -50,7 +50,7 @@ class Causal(StepControl):
 
 
 def _between(losses: Array, direction: Direction) -> Array:
-    """For each part, the largest sum of an equation's `losses` between it and the conditions."""
+    """The largest sum of an equation's `losses` between each part and the conditions."""
     if direction is Direction.forwards:
         return jnp.pad(jnp.cumsum(losses[:, :-1], axis=1), ((0, 0), (1, 0))).max(axis=0)
     later = _between(losses[:, ::-1], Direction.forwards)[::-1]

@@ -96,10 +96,10 @@ class PseudoTime(StepControl):
 
 
 def paired(roles: Roles) -> dict[str, list[tuple[int, float]]]:
-    """For each equation, its field, and the sign that makes the flow in pseudo-time a damping.
+    """The field of each equation, and the sign that makes its flow in pseudo-time a damping.
 
-    A field goes to the equation that has its time derivative, or else its highest derivative. One
-    that is left over goes to an equation that is, as pressure does to continuity.
+    A field goes to the equation that has its time derivative, or else its highest derivative. A
+    field that is left over goes to an equation that is left over, as pressure does to continuity.
     """
     time = roles.problem.box.time
     count = len(roles.problem.fields)
