@@ -19,14 +19,13 @@ from pinntk.error.held_out import formulate, linearised
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.scale import Scale, scale_of
 from pinntk.error.splines.refinement import SplineSolver
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.error.units import Balance
 from pinntk.error.wellposedness import WellPosedness
 from pinntk.networks.model import Model
 from pinntk.operators.indices import order
 from pinntk.problem.singularities import Feature
 from pinntk.util.devices import placed
-
-_NEARLY_ZERO = 0.1  # of the network's size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +59,7 @@ class Accuracy:
 
     @functools.cached_property
     def well_posedness(self) -> WellPosedness:
+        """The checks of whether the problem has one solution."""
         return WellPosedness(self.formulation, self.judged, self.trained)
 
     @property
@@ -107,7 +107,8 @@ class Accuracy:
     @property
     def known_sizes(self) -> Float[np.ndarray, " fields"]:
         """The root mean square of each field's solution, or NaN if it cannot be told from zero."""
-        found, (fields, points) = self.estimate, self.fields.shape
+        found = self.estimate
+        fields, points = self.fields.shape
         if found.margins is None:
             return np.full(fields, np.nan)
         sizes = np.linalg.norm(self.fields - found.total.reshape(fields, points), axis=1)
@@ -142,6 +143,7 @@ class Accuracy:
         return np.divide(sizes.max(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
 
     def error_share(self, names: Sequence[str]) -> float:
+        """The share of the error that the residuals of the terms `names` cause."""
         sizes = self.errors_by_term
         return sum(sizes[name] for name in names) / (sum(sizes.values()) or 1)
 
@@ -151,7 +153,7 @@ class Accuracy:
         on_wall = self.formulation.support.on_wall[:, None]
         network = np.where(on_wall, self.formulation.fields, self.fields)
         best = network - self.estimate.total.reshape(network.shape)
-        small = np.linalg.norm(best) < _NEARLY_ZERO * np.linalg.norm(network)
+        small = np.linalg.norm(best) < THRESHOLDS.nearly_zero * np.linalg.norm(network)
         return np.zeros_like(best) if small and zero_solves(self.formulation) else best
 
     @functools.cached_property

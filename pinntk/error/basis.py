@@ -1,4 +1,4 @@
-"""Rows applied to a basis of functions, for the checks that must not depend on the network."""
+"""Design matrices: the rows of a linear system, applied to polynomials or to cosines."""
 
 import functools
 import math
@@ -14,20 +14,19 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.indices import Indices
 
 Basis = Callable[[np.ndarray, np.ndarray, Indices], Float[Matrix, "atoms fields functions"]]
-"""From the points, coefficients and indices of atoms."""
+"""Applies atoms, given by their points, coefficients and derivatives, to each basis function."""
 
 
 def design(rows: Functionals, basis: Basis) -> Float[Matrix, "rows fields*functions"]:
-    """Each row applied to each function of `basis`, taken as each field in turn."""
-    points, coefficients = (
-        np.asarray(a, np.float64) for a in (rows.atoms.points, rows.atoms.coefficients)
-    )
+    """The design matrix: each row applied to each function of `basis`, as each field in turn."""
+    points = np.asarray(rows.atoms.points, np.float64)
+    coefficients = np.asarray(rows.atoms.coefficients, np.float64)
     parts = [basis(points[at], coefficients[at], rows.atoms.indices) for at in pieces(len(points))]
-    return _folded(parts, np.asarray(rows.owners))
+    return _by_row(parts, np.asarray(rows.owners))
 
 
 @algebra
-def _folded(xp: Any, parts: list[Any], owners: Any) -> Any:
+def _by_row(xp: Any, parts: list[Any], owners: Any) -> Any:
     atoms = xp.concatenate([part.reshape(len(part), -1) for part in parts])
     whole, partners = xp.split(atoms, [len(atoms) - len(owners)])
     if xp is not np:
@@ -45,7 +44,8 @@ def polynomials(
     degrees: Int[np.ndarray, "functions dim"], bounds: Float[np.ndarray, "dim 2"]
 ) -> Basis:
     """Products of Legendre polynomials over the box."""
-    centre, half, top = bounds.mean(axis=1), np.ptp(bounds, axis=1) / 2, degrees.max()
+    centre, half = bounds.mean(axis=1), np.ptp(bounds, axis=1) / 2
+    top = degrees.max()
 
     @functools.cache
     def derived(axis: int, order: int) -> np.ndarray:
@@ -70,6 +70,8 @@ def _products(xp: Any, coefficients: Any, tables: Any, degrees: Any) -> Any:
 
 
 def cosines(waves: Float[np.ndarray, "functions dim"], phases: np.ndarray) -> Basis:
+    """The functions cos(w · x + φ), for each wave vector w and its phase φ."""
+
     def basis(points: np.ndarray, coefficients: np.ndarray, indices: Indices) -> Matrix:
         slopes = np.array([1j ** sum(index) * np.prod(waves**index, axis=1) for index in indices])
         return _cosines(coefficients, points, waves, phases, slopes.real, slopes.imag)

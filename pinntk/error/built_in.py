@@ -11,10 +11,10 @@ from pinntk.networks.model import Model
 
 @dataclasses.dataclass(frozen=True)
 class BuiltIn:
-    """What is known of the build of `model`, whatever its parameters.
+    """The conditions that `model` meets whatever its parameters, each found on first use.
 
-    One of pinntk's own networks can only be `periodic`. A model that is the `users` may have any
-    hard constraint. With an `ansatz`, the study builds conditions into the fields as well.
+    One of pinntk's own networks can only be `periodic`. If `users` is set, the model is the user's
+    own, and may have any hard constraint. With an `ansatz`, the study builds conditions in too.
     """
 
     model: Model

@@ -1,8 +1,8 @@
 """Looks for terms that no function meets together.
 
-Least squares then leaves a residual that is orthogonal to all that the terms can do, as the
-constant is to the Laplacian between insulated walls. It is smooth, and more polynomials do not
-change it. The residual of a solution that is merely hard to represent is rough, or keeps falling.
+By the Fredholm alternative, least squares then leaves a residual in the null space of the adjoint,
+as a constant is for the Laplacian between insulated walls. It is smooth, and more polynomials do
+not change it. The residual of a solution that is merely hard to represent is rough, or falls.
 """
 
 import dataclasses
@@ -15,12 +15,17 @@ from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.operators import indices as multi
 
-_DEGREE = 5
+_FUNCTIONS = {1: (12, 24, 64), 2: (48, 120, 560), 3: (48, 120, 560)}  # by dimension
+_DEGREE = 5  # of the polynomials that count as smooth
 
 
 @dataclasses.dataclass(frozen=True)
 class Incompatibility:
-    """The `share` of the right sides that is left, and its parts by term and by row."""
+    """The residual that no function removes from a problem's terms.
+
+    It is `left` in the rows at `points`, and `share` is its norm against the right sides. `by_term`
+    splits its square, and `blocks` has each term's rows.
+    """
 
     share: float
     by_term: dict[str, float]
@@ -30,11 +35,11 @@ class Incompatibility:
 
 
 def find_incompatibility(system: LinearisedSystem) -> Incompatibility | None:
-    # A fine basis can hide a clash in a corner between the rows, so a coarse pair is tried too.
-    counts = {1: (12, 24, 64), 2: (48, 120, 560), 3: (48, 120, 560)}.get(
-        len(system.bounds), (120, 560)
-    )
-    system, coarse = system.fitting_in_memory(5 * counts[-1]), None
+    """The smooth residual that least squares leaves at two polynomial degrees, if there is one."""
+    # A fine basis can hide the residual in a corner between the rows, so a coarse pair comes first.
+    counts = _FUNCTIONS.get(len(system.bounds), (120, 560))
+    system = system.fitting_in_memory(5 * counts[-1])
+    coarse = None
     points = np.asarray(system.rows.atoms.points, np.float64)[: len(system.rows)]
     for fine in polynomial_fits(system, counts):
         if fine.share < THRESHOLDS.incompatible_residual:
@@ -58,18 +63,20 @@ def has_a_thin_layer(system: LinearisedSystem) -> bool:
     sizes = sizes * np.prod((8 / np.ptp(system.bounds, axis=1)) ** indices, axis=1)
     orders = np.where(sizes > 0, indices.sum(axis=1), -1)
     highest = (sizes * (orders == orders.max(axis=1, keepdims=True))).sum(axis=1)
-    return bool(np.mean(highest < THRESHOLDS.thin_layer * sizes.sum(axis=1)) > 0.1)
+    faint = highest < THRESHOLDS.thin_layer * sizes.sum(axis=1)
+    return bool(faint.mean() > THRESHOLDS.thin_layer_rows)
 
 
 def _smooth_share(system: LinearisedSystem, points: np.ndarray, left: np.ndarray) -> float:
-    """Each equation of each term on each face is fitted apart."""
+    """The share of `left`² that low polynomials hold, fitted to each equation on each face."""
     unit = 2 * (points - system.bounds[:, 0]) / np.ptp(system.bounds, axis=1) - 1
     used = np.asarray(system.rows.atoms.coefficients)[: len(left)].reshape(len(left), -1) != 0
     terms = np.repeat(
         np.arange(len(system.blocks)), [a.stop - a.start for a in system.blocks.values()]
     )
     kinds = np.column_stack([terms, np.trunc(unit * (1 + 1e-6)), used])
-    groups, held = np.unique(kinds, axis=0, return_inverse=True)[1], 0.0
+    groups = np.unique(kinds, axis=0, return_inverse=True)[1]
+    held = 0.0
     powers = np.array(multi.up_to(_DEGREE if unit.shape[1] < 4 else 2, unit.shape[1]))
     for group in np.unique(groups):
         x, y = unit[groups == group], left[groups == group]

@@ -7,12 +7,11 @@ import scipy.optimize
 
 from pinntk.error.approximation import Approximation
 from pinntk.error.formulation import Formulation
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.problem.directions import runs_backwards
 from pinntk.problem.forcing import is_homogeneous, of_constants
 from pinntk.problem.terms import term_losses
 from pinntk.util.precision import float_type
-
-_FLAT = 0.02  # a field's standard deviation, and its distance from a constant, against its size
 
 
 def loss_at(formulation: Formulation, constants: np.ndarray | float) -> float:
@@ -85,7 +84,7 @@ def _constants_near(network: Approximation) -> np.ndarray | None:
     does, has no such constants.
     """
     means = network.fields.mean(axis=1)
-    flat = network.fields.std(axis=1) < _FLAT * np.abs(means)
+    flat = network.fields.std(axis=1) < THRESHOLDS.flat_field * np.abs(means)
     if not flat.any():
         return None
     residuals = functools.partial(of_constants, network.problem.terms, network.state[1])
@@ -101,17 +100,14 @@ def _constants_near(network: Approximation) -> np.ndarray | None:
     if not np.abs(scaled(0 * means)).max() < 1:
         return None
     epsilon = float(np.finfo(float_type()).eps)
-    shifts = (
-        scipy.optimize.least_squares(
-            lambda factors: scaled(factors - 1),
-            np.ones(len(means)),
-            diff_step=epsilon**0.5,
-            bounds=(1 - _FLAT, 1 + _FLAT),
-            gtol=epsilon,
-        ).x
-        - 1
+    fit = scipy.optimize.least_squares(
+        lambda factors: scaled(factors - 1),
+        np.ones(len(means)),
+        diff_step=epsilon**0.5,
+        bounds=(1 - THRESHOLDS.flat_field, 1 + THRESHOLDS.flat_field),
+        gtol=epsilon,
     )
-    constants = means * (1 + shifts)
+    constants = means * fit.x
     if not (_sizes(residuals(constants)) <= epsilon**0.5 * scales).all():
         return None
     for field in np.flatnonzero(~flat):
@@ -127,7 +123,8 @@ def _is_negligible(once: list[np.ndarray], twice: list[np.ndarray], scales: np.n
     It must hardly move the equations that have a scale, and move the others in proportion.
     """
     bends = _sizes(twice, [2 * rows for rows in once])
-    small = np.where(scales > 0, _sizes(once) <= _FLAT * scales, bends <= _FLAT * _sizes(once))
+    share = THRESHOLDS.flat_field
+    small = np.where(scales > 0, _sizes(once) <= share * scales, bends <= share * _sizes(once))
     return bool(small.all())
 
 

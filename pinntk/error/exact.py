@@ -11,7 +11,8 @@ def solution_error(solution: np.ndarray, exact: np.ndarray) -> dict[str, float]:
     """The norms of the error where `exact` is known. For a zero solution the relative is NaN."""
     known = np.isfinite(exact)
     solution, exact = np.asarray(solution[known], np.float64), exact[known]
-    # As sin(x)^2 + cos(x)^2 - 1 is. A solution in tiny units has a network of its own size.
+    # A formula such as sin(x)^2 + cos(x)^2 - 1 is zero only up to round-off. A solution in tiny
+    # units is told from that by having a network of its own size.
     zero = np.abs(exact).max() <= min(_ROUND_OFF, 1e-6 * np.abs(solution).max())
     return {
         "relative_l2": np.nan if zero else relative_distance(solution, exact),

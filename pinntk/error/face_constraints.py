@@ -1,5 +1,6 @@
-"""What a model's build guarantees or rules out, whatever its parameters. It is found by trial."""
+"""Finds by trial the faces on which a model is fixed or periodic, whatever its parameters."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,7 +20,10 @@ _STEP = 1e-3  # of an axis, for finite differences
 
 
 class FaceConstraint(NamedTuple):
-    """A field is fixed at the low (0) or high (1) `end` of an axis, or else periodic along it."""
+    """A condition that a model has built in on the faces across one `axis`.
+
+    The `field` is fixed at the low (0) or the high (1) `end`, or is periodic if `end` is None.
+    """
 
     field: int
     axis: int
@@ -28,7 +32,8 @@ class FaceConstraint(NamedTuple):
 
 def find_face_constraints(model: Model, region: Region) -> list[FaceConstraint]:
     """The faces on which a field's value is fixed, and the axes along which it is periodic."""
-    moved, found = perturbed(model, np.random.default_rng(0)), []
+    moved = perturbed(model, np.random.default_rng(0))
+    found = []
     inside = [np.asarray(values_of(m, _inside(region))) for m in (model, moved)]
     slack = 1e3 * np.finfo(inside[0].dtype).eps * np.abs(inside).max(axis=(0, 1))
     # The walls are nothing special to a field that no parameter moves.
@@ -56,33 +61,32 @@ def _slopes_match(model: Model, region: Region, axis: int, field: int) -> bool:
         for points in (low, low + step, low + 2 * step, high - step)
     )
     # Across the joint, the second difference is then no larger than it is just beside the joint.
-    across, beside = (
-        np.abs(d).max() for d in (first - 2 * start + last, second - 2 * first + start)
-    )
+    across = np.abs(first - 2 * start + last).max()
+    beside = np.abs(second - 2 * first + start).max()
     return bool(across <= 10 * beside + 1e3 * np.finfo(start.dtype).eps * np.abs(start).max())
 
 
 def built_in_conditions(
     model: Model, region: Region, known: Sequence[FaceConstraint], order: int, unknowns: int
 ) -> tuple[Functionals, Float[np.ndarray, " rows"]] | None:
-    """Rows L and values y with L u = y for any parameters.
+    """The `known` constraints as rows L and values y, with L u = y for any parameters.
 
     A periodic field is taken to have periodic derivatives below `order`, as an embedding gives.
     """
     found = []
     for field, axis, end in known:
         faces = _faces(region, axis)
-        held, values = [region.holds(face) for face in faces], values_of(model, faces[end or 0])
-        rows = _Rows(field, values.shape[1], unknowns)
+        held = [region.holds(face) for face in faces]
+        values = np.asarray(values_of(model, faces[end or 0]))
+        rows = functools.partial(_derivative_rows, np.eye(values.shape[1])[field], unknowns)
         if end is not None:
-            found.append(
-                (rows.at([faces[end][held[end]]], ()), np.asarray(values)[held[end], field])
-            )
+            found.append((rows([faces[end][held[end]]], ()), values[held[end], field]))
         else:
             pairs = [face[held[0] & held[1]] for face in faces]
             zeros = np.zeros(len(pairs[0]))
-            found += [(rows.at(pairs, (axis,) * n), zeros) for n in range(max(order, 1))]
-    if not (found := [one for one in found if len(one[1])]):
+            found += [(rows(pairs, (axis,) * n), zeros) for n in range(max(order, 1))]
+    found = [one for one in found if len(one[1])]
+    if not found:
         return None
     return concatenate([rows for rows, _ in found]), np.concatenate([y for _, y in found])
 
@@ -98,19 +102,17 @@ def _faces(region: Region, axis: int) -> list[np.ndarray]:
     return [np.where(across, end, _inside(region)) for end in region.bounds[:, axis]]
 
 
-class _Rows:
-    def __init__(self, field: int, fields: int, unknowns: int) -> None:
-        self._field, self._unknowns = np.eye(fields)[field], unknowns
-
-    def at(self, faces: list[np.ndarray], axes: tuple[int, ...]) -> Functionals:
-        """The field's derivative in `axes` on one face, less that on a second."""
-        count, dimension = faces[0].shape
-        signs = np.repeat([1.0, -1.0][: len(faces)], count)
-        coefficients = jnp.asarray(np.outer(signs, self._field)[:, :, None])
-        index = multi.from_axes(axes, dimension)
-        atoms = Atoms(jnp.asarray(np.concatenate(faces)), coefficients, (index,))
-        owners = jnp.arange(count * (len(faces) - 1))
-        return Functionals(atoms, owners, jnp.zeros((count, self._unknowns)))
+def _derivative_rows(
+    field: np.ndarray, unknowns: int, faces: list[np.ndarray], axes: tuple[int, ...]
+) -> Functionals:
+    """The derivative in `axes` of a one-hot `field` on one face, less that on any second."""
+    count, dimension = faces[0].shape
+    signs = np.repeat([1.0, -1.0][: len(faces)], count)
+    coefficients = jnp.asarray(np.outer(signs, field)[:, :, None])
+    index = multi.from_axes(axes, dimension)
+    atoms = Atoms(jnp.asarray(np.concatenate(faces)), coefficients, (index,))
+    owners = jnp.arange(count * (len(faces) - 1))
+    return Functionals(atoms, owners, jnp.zeros((count, unknowns)))
 
 
 def is_piecewise_linear(model: Model, bounds: Float[np.ndarray, "dim 2"]) -> bool:
@@ -123,6 +125,7 @@ def is_piecewise_linear(model: Model, bounds: Float[np.ndarray, "dim 2"]) -> boo
 
 @jax.jit
 def values_of(model: Model, points: Array) -> Float[Array, "points fields"]:
+    """The model's outputs at `points`."""
     return jax.vmap(model)(points)
 
 

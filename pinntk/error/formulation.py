@@ -13,13 +13,14 @@ from pinntk.error.built_in import BuiltIn
 from pinntk.error.consistency import has_a_thin_layer
 from pinntk.error.free_levels import FreeLevels, free_levels
 from pinntk.error.hard_constraints import HardConstraint
-from pinntk.error.identifiability import NullSpace, undetermined, weakest_change
+from pinntk.error.identifiability import NullSpace, find_null_space, weakest_change
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.reachability import forbidden
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.splines.discretisation import SplineProblem
 from pinntk.error.splines.knots import Focus
 from pinntk.error.splines.refinement import SplineSolver
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.error.units import Units, dimensionless, units_of
 from pinntk.geometry.box import Face
 from pinntk.operators.indices import from_axes
@@ -36,8 +37,6 @@ from pinntk.problem.singularities import Feature
 from pinntk.problem.support import Support
 from pinntk.problem.terms import LossTerm
 from pinntk.util.devices import placed
-
-_BARE = 0.05  # the share of a curved boundary that counts as a wall of its own
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +87,7 @@ class Formulation:
 
     @functools.cached_property
     def levels(self) -> FreeLevels:
+        """The additive constants of the fields that the terms leave free."""
         count = len(self.fields)
         plain = ErrorNorm(self.support, FreeLevels.none(count), np.ones(count), None)
         units = units_of(self.system, plain.sizes(self.fields))
@@ -112,6 +112,7 @@ class Formulation:
 
     @functools.cached_property
     def dimensionless(self) -> LinearisedSystem:
+        """`system`, with every field and every equation scaled to a size of about 1."""
         return self._in(self.units)
 
     def _in(self, units: Units) -> LinearisedSystem:
@@ -120,10 +121,16 @@ class Formulation:
 
     @functools.cached_property
     def spline_problem(self) -> SplineProblem:
-        built_in, met_terms = self.built_in, self.stated.met_terms - {""}
-        conditions = built_in.face_constraints, built_in.search, self.constraints, met_terms
+        """The problem in the form that the spline solver takes."""
         return SplineProblem(
-            self.problem, built_in.model, *conditions, self.units, self._whole_norm
+            self.problem,
+            self.built_in.model,
+            self.built_in.face_constraints,
+            self.built_in.search,
+            self.constraints,
+            self.stated.met_terms - {""},
+            self.units,
+            self._whole_norm,
         )
 
     @functools.cached_property
@@ -133,8 +140,8 @@ class Formulation:
         known = solutions.get(self._spline_key)
         if known is not None and known.spline_problem.units.resembles(self.units):
             return known
-        start = self.network.model, dict(self.stated.unknowns)
-        solver = SplineSolver(self.spline_problem, self.norm, self._foci, *start)
+        model, unknowns = self.network.model, dict(self.stated.unknowns)
+        solver = SplineSolver(self.spline_problem, self.norm, self._foci, model, unknowns)
         if solver.ignores_the_network:
             solutions.keep(self._spline_key, solver)
         return solver
@@ -198,7 +205,8 @@ class Formulation:
             return False
         points = np.asarray(system.rows.atoms.points)
         held = [points[at] for name, at in system.blocks.items() if name not in roles.interior]
-        return bare_share(problem, np.vstack([points[len(system.rows) :], *held])) > _BARE
+        bare = bare_share(problem, np.vstack([points[len(system.rows) :], *held]))
+        return bare > THRESHOLDS.bare_wall
 
     @functools.cached_property
     def missing_at_start(self) -> list[str]:
@@ -238,7 +246,7 @@ class Formulation:
     @functools.cached_property
     def null_space_of_terms(self) -> NullSpace | None:
         """The changes that neither the terms nor the `constraints` notice, beyond free levels."""
-        found = self.shared("freedom", lambda: self._null_space(self._whole_norm, None))
+        found = self.shared("null space", lambda: self._null_space(self._whole_norm, None))
         if found is None and self._surely_lacks_a_condition:
             return weakest_change(self.dimensionless, self._whole_norm)
         return found
@@ -254,16 +262,16 @@ class Formulation:
         return self.has_a_bare_wall and not self.bare_faces
 
     def _null_space(self, norm: ErrorNorm, ignored: np.ndarray | None) -> NullSpace | None:
-        """A change that merely grows from a tiny start is determined, however faintly."""
-        norm = self._where_probed(norm)
-        found = undetermined(self.dimensionless, norm, ignored, self.has_a_bare_wall)
+        """The null space, unless it is only a mode that grows from a tiny initial value."""
+        norm = self._where_collocated(norm)
+        found = find_null_space(self.dimensionless, norm, ignored, self.has_a_bare_wall)
         if found is None or not self.starts:
             return found
         steady = self.dimensionless.without_growth(self.problem.box.axis("t"))
-        still = undetermined(steady, norm, ignored, self.has_a_bare_wall)
+        still = find_null_space(steady, norm, ignored, self.has_a_bare_wall)
         return found if still and (still.exact or self.bare_faces or self.has_a_bare_wall) else None
 
-    def _where_probed(self, norm: ErrorNorm) -> ErrorNorm:
+    def _where_collocated(self, norm: ErrorNorm) -> ErrorNorm:
         """`norm` without the gaps around a user's own points, where the equations go unseen."""
         equations, probes = self.roles.equations, self.stated
         if self.roles.drawn(equations) == equations or norm.support.is_whole:
@@ -299,7 +307,7 @@ class Formulation:
             fields, unknowns = fields | more_fields, unknowns | more_unknowns
             if fields.all() and unknowns.all():
                 break
-            # A weaker freedom of the others may hide behind the one that was found.
+            # A null direction of the others may hide behind the one that was found.
             null_space = self._null_space(self._whole_norm.without(fields), unknowns)
         return fields, unknowns
 
@@ -311,6 +319,7 @@ class Formulation:
         return self.null_space_of_terms is not None
 
     def with_constraints(self, more: list[HardConstraint]) -> "Formulation":
+        """This formulation with `more` of the model's hard constraints."""
         return dataclasses.replace(self, constraints=(*self.constraints, *more))
 
 
@@ -324,8 +333,8 @@ def completed(formulation: Formulation) -> Formulation:
     if not formulation.built_in.users:
         return formulation
     search = formulation.built_in.search
-    if formulation.problem.region.axes and (values := search.found(0, ["boundary"])):
-        formulation = formulation.with_constraints(values)
+    if formulation.problem.region.axes:
+        formulation = formulation.with_constraints(search.found(0, ["boundary"]))
     walls, start, end = _walls(formulation)
     for order in range(max(formulation.stated.rows.order, 1)):
         formulation = _with_needed(formulation, order, start + walls, formulation.lacks_conditions)
@@ -340,12 +349,13 @@ def completed(formulation: Formulation) -> Formulation:
 def _with_needed(
     formulation: Formulation, order: int, walls: list[Face | str | None], lacking: bool
 ) -> Formulation:
-    """With the constraints of this order on `walls`, if they are `lacking` or fix a free level."""
+    """Adds the constraints of this order on `walls`, if any are `lacking` or they fix a level."""
     levels = formulation.levels.shifted.sum()
     if not (lacking or (levels and None not in walls)):
         return formulation
     found = formulation.built_in.search.found(order, walls)
-    if not (more := [one for one in found if one not in formulation.constraints]):
+    more = [one for one in found if one not in formulation.constraints]
+    if not more:
         return formulation
     tried = formulation.with_constraints(more)
     return tried if lacking or tried.levels.shifted.sum() < levels else formulation

@@ -1,4 +1,4 @@
-"""Finds the fields that the terms fix only up to a level.
+"""Finds the fields that the terms fix only up to an additive constant, which is called a level.
 
 The pressure of an incompressible flow is the common case: only its gradient enters, so any constant
 may be added to it, and in an unsteady flow any function of time.
@@ -41,7 +41,7 @@ class FreeLevels(NamedTuple):
 def free_levels(
     system: LinearisedSystem, time: int | None, units: np.ndarray, excluded: Collection[int]
 ) -> FreeLevels:
-    """The free levels of dimensionless `probes`, in `units`, without the `excluded` fields."""
+    """The free levels of a dimensionless `system`, in `units`, but for the `excluded` fields."""
     coefficients = np.asarray(system.rows.atoms.coefficients, np.float64)
     gains = np.asarray(system.outputs.atoms.coefficients, np.float64)[:, :, 0]
     gains = gains.reshape(system.fields, -1, system.fields).sum(axis=2)

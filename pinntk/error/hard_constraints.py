@@ -37,7 +37,7 @@ _FIXED = 1e-6
 
 
 class HardConstraint(NamedTuple):
-    """Some combinations of the derivatives up to `order` are fixed on a `wall`.
+    """A built-in condition: a model fixes combinations of derivatives up to `order` on a `wall`.
 
     The wall is a face of the box, "boundary" for all walls of a region that shapes cut from it, or
     None for the whole domain.
@@ -115,7 +115,7 @@ class HardConstraints:
         return rows
 
     def _fixed(self, changes: Float[np.ndarray, "points draws jet"]) -> np.ndarray:
-        """At each point, the combinations of the jet that no draw changes, among rows of zeros."""
+        """The combinations of the jet that no draw changes at each point, padded with zero rows."""
         _, singular, directions = np.linalg.svd(changes, full_matrices=False)
         still = singular <= self._tolerance * np.sqrt(changes.shape[1])
         directions[np.abs(directions) < self._tolerance] = 0
@@ -138,7 +138,8 @@ class HardConstraints:
         A point at which a derivative is not finite, as at a corner, gets changes that fix nothing.
         """
         present = _jets_of(self.model, points, indices)
-        random, draws = np.random.default_rng(0), present.shape[1] + _SPARE_DRAWS
+        random = np.random.default_rng(0)
+        draws = present.shape[1] + _SPARE_DRAWS
         moved = [_jets_of(perturbed(self.model, random), points, indices) for _ in range(draws)]
         changes = np.stack(moved, axis=1) - present[:, None]
         broken = ~np.isfinite(changes).all(axis=(1, 2))
@@ -148,7 +149,7 @@ class HardConstraints:
 
 
 def perturbed(model: Model, random: np.random.Generator) -> Model:
-    """The same model with other parameters, drawn near its own."""
+    """A copy of `model` with other parameters, drawn near its own."""
 
     def moved(weights: Array) -> Array:
         return placed(np.asarray(weights) + random.normal(0, 0.1, weights.shape))

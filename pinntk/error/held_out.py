@@ -20,12 +20,14 @@ _MOST_ROWS = 7500  # of one term
 
 def formulate(network: Approximation, spikes: Sequence[Feature]) -> Formulation:
     """The problem that `network` is judged on: its held-out terms and its hard constraints."""
-    system, fields = linearised(network, network.model), network.fields
+    system = linearised(network, network.model)
+    fields = network.fields
     counted = _support(network, system)
     if counted.on_wall.any():
         system, fields = _on_walls(network, system, counted)
     met = _met_rows(network)[spread_rows(system.blocks, _MOST_ROWS)[0]]
-    system, built_in = system.thinned(_MOST_ROWS), network.built_in
+    system = system.thinned(_MOST_ROWS)
+    built_in = network.built_in
     faces = built_in_conditions(
         built_in.model,
         built_in.region,
@@ -60,9 +62,10 @@ def linearised(network: Approximation, about: Fields) -> LinearisedSystem:
 
 
 def _support(network: Approximation, system: LinearisedSystem) -> Support:
-    """Where each field is judged. It is quick to see that all are used everywhere."""
-    reference, count = network.reference, len(network.fields)
-    roles, everywhere = reference.roles, np.zeros(count, bool)
+    """The points at which each field is judged: those at which an equation uses it."""
+    reference, roles = network.reference, network.reference.roles
+    count = len(network.fields)
+    everywhere = np.zeros(count, bool)
     used = np.abs(np.asarray(system.rows.atoms.coefficients)).sum(axis=2) > 0
     for term in network.problem.held_out.terms:
         if term.name in roles.drawn(roles.interior):
@@ -76,7 +79,7 @@ def _support(network: Approximation, system: LinearisedSystem) -> Support:
 def _on_walls(
     network: Approximation, system: LinearisedSystem, counted: Support
 ) -> tuple[LinearisedSystem, np.ndarray]:
-    """The probes and the fields, with each field's outputs at the points of its own support."""
+    """The system and the fields, with each field's outputs at the points of its own support."""
     count = counted.counts.shape[1]
     outputs, fields, values = [], [], []
     for field, points in enumerate(counted.points):

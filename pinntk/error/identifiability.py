@@ -15,25 +15,23 @@ from jaxtyping import Float
 from pinntk.error.basis import design, polynomials, row_sizes
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.residuals import LinearisedSystem
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.linalg.device import algebra, triangle
 from pinntk.operators import indices as multi
 
 _MOST_FUNCTIONS = 160
 _MOST_DEGREE = 20
-_WEAK = 1e-4  # a response that is no response, if it is still falling
-_FALL = 10.0  # of the response, from three quarters of the degree to all of it
-_SUSPECTED = 1.0, 1.3  # the same two, for a problem that seems to lack a condition
 _RESOLVED = 1e-11  # of the largest singular value; weaker polynomials vanish wherever it matters
-_INVOLVED = 0.01  # the share of a free change from which a field or an unknown takes part in it
 _MOST_CHANGES = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class NullSpace:
-    """Changes that move the scaled residuals by about `response` times their own size.
+    """Changes of the solution that the terms do not notice, as columns with the weakest first.
 
-    Each column of `changes` is one of them at the outputs, and the same column of `shifts` is its
-    part in the unknowns. The weakest comes first. It is `exact` if the response is round-off.
+    `changes` are their parts in the fields at the outputs, and `shifts` those in the unknowns. The
+    weakest moves the scaled residuals by `response` times its own size. It is `exact` if that is
+    round-off.
     """
 
     response: float
@@ -45,10 +43,11 @@ class NullSpace:
         """Masks of the fields and of the unknowns that take part in these changes."""
         by_field = self.changes.reshape(fields, -1, self.changes.shape[1])
         sizes = np.sqrt(np.mean(by_field**2, axis=1) / fields)
-        return sizes.max(axis=1) > _INVOLVED, np.abs(self.shifts).max(axis=1) > _INVOLVED
+        least = THRESHOLDS.null_share
+        return sizes.max(axis=1) > least, np.abs(self.shifts).max(axis=1) > least
 
 
-def undetermined(
+def find_null_space(
     system: LinearisedSystem,
     norm: ErrorNorm,
     ignored: np.ndarray | None = None,
@@ -64,7 +63,9 @@ def undetermined(
     best = _weakest(system, norm, counted, _degree(system))
     if best.response < _round_off(system):
         return dataclasses.replace(best, exact=True)
-    weak, fall = _SUSPECTED if suspected else (_WEAK, _FALL)
+    weak, fall = THRESHOLDS.null_response, THRESHOLDS.null_fall
+    if suspected:
+        weak, fall = THRESHOLDS.suspected_null_response, THRESHOLDS.suspected_null_fall
     if best.response >= weak:
         return None
     coarser = _weakest(system, norm, counted, _degree(system) * 3 // 4)
@@ -102,7 +103,8 @@ def _weakest(
     responses, changes, shifts = map(
         np.asarray, _least(*tables, norm.counts.ravel(), norm.shifts, counted)
     )
-    weak = responses <= max(min(100 * responses[0], _WEAK), _round_off(system), responses[0])
+    nearly_as_weak = min(100 * responses[0], THRESHOLDS.null_response)
+    weak = responses <= max(nearly_as_weak, _round_off(system), responses[0])
     return NullSpace(float(responses[0]), changes[:, weak], shifts[:, weak])
 
 
@@ -126,7 +128,7 @@ def _least(
     seen = xp.block(
         [
             [seen, xp.zeros((len(seen), unknowns))],
-            [xp.zeros((unknowns, functions)), xp.diag(counted * 1.0)],
+            [xp.zeros((unknowns, functions)), xp.diag(counted.astype(float))],
         ]
     )
     stacked = xp.vstack([terms, seen])

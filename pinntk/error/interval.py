@@ -5,10 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pinntk.error.accuracy import Accuracy
-
-_SAMPLED = 0.05  # of an error, by which other test points may change it
-_DIGITS = 1e-3  # of an unknown
-_LARGE = 1 / 3  # a wild estimate makes the solution wild too, and says only that the error is large
+from pinntk.error.thresholds import THRESHOLDS
 
 
 class Range(NamedTuple):
@@ -22,10 +19,11 @@ class Range(NamedTuple):
         """The range of a `distance` from a solution of this `size`, known to within `margin`."""
         if not size > 0:
             return OPEN
-        margin = max(margin, _SAMPLED * distance)
+        margin = max(margin, THRESHOLDS.least_margin * distance)
         return cls(max(distance - margin, 0) / size, (distance + margin) / size)
 
     def verdict(self, target: float) -> str:
+        """Whether the whole range is under the `target`, all over it, or neither."""
         if self.high < target:
             return "success"
         return "failure" if self.low >= target else "unknown"
@@ -55,7 +53,9 @@ def _range(accuracy: Accuracy, fields: np.ndarray) -> Range:
     if not size > 0:
         return OPEN
     if found.margins is None:
-        return Range(min(norm(found.at_least) / max(size, norm(scale.upper)), _LARGE), np.inf)
+        # A wild estimate makes the solution wild too, and says only that the error is large.
+        low = norm(found.at_least) / max(size, norm(scale.upper))
+        return Range(min(low, 1 / THRESHOLDS.unconfirmed_factor), np.inf)
     distance, margin = norm(found.sizes(len(fields))), norm(found.margins)
     if scale.unresolved[fields].all():  # the solution may be as small as it likes
         return Range(Range.about(distance, margin, norm(scale.upper)).low, np.inf)
@@ -67,26 +67,34 @@ def _range(accuracy: Accuracy, fields: np.ndarray) -> Range:
 
 
 def by_unknown(accuracy: Accuracy, bounded: bool) -> dict[str, dict[str, Any]]:
-    """`value` is the trained one, and `estimate` the one that the terms ask for, within `range`."""
+    """For each unknown: its trained `value`, the `estimate` that the terms ask for, and its error.
+
+    The estimate's `range` and the `error_range` are open unless the estimate is `bounded`.
+    """
     found = {}
     for name, value in accuracy.network.unknowns.items():
         estimate, margin = accuracy.estimate.unknowns.get(name, (np.nan, np.inf))
         margin = margin if bounded and accuracy.estimate.confirmed else np.inf
-        margin = max(margin, min(_DIGITS * abs(estimate), abs(value - estimate) / 4))
-        gap, errors = abs(value - estimate), OPEN
-        if np.isfinite(margin):
-            ends = np.array([estimate - margin, estimate + margin])
-            with np.errstate(divide="ignore", invalid="ignore"):
-                misses = np.nan_to_num(np.abs(value / ends - 1), nan=np.inf, posinf=np.inf)
-            low = 0.0 if gap <= margin else misses.min()
-            errors = (
-                Range(low, misses.max()) if margin < abs(estimate) else Range(min(low, 1), np.inf)
-            )
+        least = min(THRESHOLDS.least_unknown_margin * abs(estimate), abs(value - estimate) / 4)
+        margin = max(margin, least)
         found[name] = {
             "value": value,
             "estimate": estimate,
             "range": (estimate - margin, estimate + margin),
-            "error": gap / (abs(estimate) or np.nan),
-            "error_range": errors,
+            "error": abs(value - estimate) / (abs(estimate) or np.nan),
+            "error_range": _unknowns_range(value, estimate, margin),
         }
     return found
+
+
+def _unknowns_range(value: float, estimate: float, margin: float) -> Range:
+    """The range of the relative error of `value`, if the truth is within `margin` of `estimate`."""
+    if not np.isfinite(margin):
+        return OPEN
+    ends = np.array([estimate - margin, estimate + margin])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        misses = np.nan_to_num(np.abs(value / ends - 1), nan=np.inf, posinf=np.inf)
+    low = 0.0 if abs(value - estimate) <= margin else misses.min()
+    if margin < abs(estimate):
+        return Range(low, misses.max())
+    return Range(min(low, 1), np.inf)  # the true value may be zero

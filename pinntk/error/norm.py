@@ -40,18 +40,20 @@ class ErrorNorm:
 
     @property
     def counts(self) -> np.ndarray:
+        """The mask of the points at which each field counts."""
         return self.support.counts
 
     @functools.cached_property
     def shifts(self) -> Float[np.ndarray, "outputs shifts"]:
-        """The basis Q."""
+        """The orthonormal basis Q of the shifts that the terms leave free."""
         steady = self.counts & ~self.levels.drifting[:, None]
         columns = [(shift / self.units)[:, None] * steady for shift in self.levels.constants]
         for field in np.flatnonzero(self.levels.drifting).tolist():
             for function in self._functions_of_time(field):
                 columns.append(np.zeros(self.counts.shape))
                 columns[-1][field] = function * self.counts[field]
-        if not (columns := [column.ravel() for column in columns if column.any()]):
+        columns = [column.ravel() for column in columns if column.any()]
+        if not columns:
             return np.zeros((self.counts.size, 0))
         return np.linalg.qr(np.transpose(columns))[0]
 
@@ -71,7 +73,7 @@ class ErrorNorm:
         return counted - self.shifts @ (self.shifts.T @ counted)
 
     def project_error(self, error: Values) -> Values:
-        """The same for the distance from a solution: from the one that the model can approach."""
+        """The measured part of an `error`, against the solution that the model can approach."""
         error = self.project(error)
         if self.forbidden is None:
             return error
@@ -79,13 +81,13 @@ class ErrorNorm:
         return error - changes @ np.linalg.lstsq(invariants.T @ changes, invariants.T @ error)[0]
 
     def of(self, estimate: ErrorEstimate) -> ErrorEstimate:
-        """A dimensionless estimate of the error, as this norm sees it."""
+        """A dimensionless `estimate`, reduced to the part that this norm measures."""
         by_term = {name: self.project_error(part) for name, part in estimate.by_term.items()}
         total = self.project_error(estimate.total)
         return dataclasses.replace(estimate, total=total, by_term=by_term)
 
     def visible(self, fields: Float[np.ndarray, "fields points"]) -> np.ndarray:
-        """`project`, for fields in their own units."""
+        """The part of `fields`, in their own units, that the norm measures."""
         units = self.units[:, None]
         return units * self.project((fields / units).ravel()).reshape(fields.shape)
 
@@ -95,7 +97,7 @@ class ErrorNorm:
         return np.sqrt(squares.sum(axis=1) / np.maximum(self.counts.sum(axis=1), 1))
 
     def on(self, support: Support) -> "ErrorNorm":
-        """The same norm on other points."""
+        """This norm, on the points of another `support`."""
         return dataclasses.replace(self, support=support, forbidden=None)
 
     def without(self, fields: np.ndarray) -> "ErrorNorm":

@@ -16,6 +16,7 @@ from jaxtyping import Array, Float
 
 from pinntk.error.identifiability import NullSpace
 from pinntk.error.norm import ErrorNorm
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.kernels.finite import apply_rows
 from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
@@ -26,9 +27,7 @@ from pinntk.util.precision import float_type
 _DIRECTIONS, _FRESH_DIRECTIONS = 128, 8
 _FEWEST_DIRECTIONS = 8  # with fewer, a constraint cannot be told from a lack of capacity
 _CLEAR = 1e-4  # a response under which the free changes are known well enough to be removed
-_MISSED = 0.3  # of a change's largest value, by which the nearest move of the model misses it
-_ORTHOGONAL = 1e-3  # the cosine between a fresh move and what no move can make
-_SMOOTH_DEGREE, _SMOOTH_SHARE = 3, 0.9
+_SMOOTH_DEGREE = 3
 
 
 def forbidden(
@@ -51,11 +50,12 @@ def forbidden(
     changes = scipy.linalg.orth(null_space.changes)
     missed = changes - span @ (span.T @ changes)
     nearest = np.linalg.svd(missed, full_matrices=False)[2][-1]
-    if np.abs(missed @ nearest).max() < _MISSED * np.abs(changes @ nearest).max():
+    largest = np.abs(changes @ nearest).max()
+    if np.abs(missed @ nearest).max() < THRESHOLDS.unreachable_miss * largest:
         return None
     # What the sample of moves merely failed to reach is not orthogonal to further ones.
     overlaps = np.abs(fresh.T @ scipy.linalg.orth(missed)).max(axis=1)
-    if (overlaps > _ORTHOGONAL * np.linalg.norm(fresh, axis=0)).any():
+    if (overlaps > THRESHOLDS.unreachable_cosine * np.linalg.norm(fresh, axis=0)).any():
         return None
     return (changes, missed) if _has_a_smooth_part(changes, norm) else None
 
@@ -67,14 +67,16 @@ def _has_a_smooth_part(changes: np.ndarray, norm: ErrorNorm) -> bool:
     powers = np.array(multi.up_to(_SMOOTH_DEGREE if unit.shape[1] < 4 else 1, unit.shape[1]))
     smooth = scipy.linalg.orth(np.prod(unit[:, None] ** powers, axis=2))
     parts = smooth.T @ changes.reshape(len(norm.units), len(points), -1)
-    return bool(np.linalg.norm(parts.reshape(-1, changes.shape[1]), 2) > _SMOOTH_SHARE)
+    share = np.linalg.norm(parts.reshape(-1, changes.shape[1]), 2)
+    return bool(share > THRESHOLDS.unreachable_smooth)
 
 
 def _tangents(
     model: Model, outputs: Functionals, norm: ErrorNorm
 ) -> Float[np.ndarray, "outputs directions"]:
     """The outputs' derivatives along random directions, each at parameters of its own."""
-    random, count = np.random.default_rng(0), _DIRECTIONS + _FRESH_DIRECTIONS
+    random = np.random.default_rng(0)
+    count = _DIRECTIONS + _FRESH_DIRECTIONS
 
     def drawn(spread: float) -> Any:
         return jax.tree.map(

@@ -12,10 +12,9 @@ from jaxtyping import Bool, Float
 
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.norm import ErrorNorm
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.error.units import Balance
 
-_UNRESOLVED = 2.0  # margins, within which an estimated solution cannot be told from zero
-_NEGLIGIBLE = 0.1  # of the implied size, which a solution that counts as zero is known to be under
 _ROUND_OFF = 1e-6  # of a field's unit
 
 
@@ -36,6 +35,7 @@ class Scale:
 
     @property
     def sizes(self) -> Float[np.ndarray, " fields"]:
+        """The size that each field's error is divided by."""
         return np.where(self.zero, self.implied, self.own)
 
     def size_of(self, fields: Bool[np.ndarray, " fields"]) -> float:
@@ -50,14 +50,16 @@ def scale_of(
     norm: ErrorNorm,
     balance: Callable[[np.ndarray], Balance],
 ) -> Scale:
-    """The scale for an estimated `solution`, whose doubt is that of `estimate`.
+    """The scale for an estimated `solution`, which is as uncertain as `estimate`.
 
     `balance` gives the parts of the equations about a state in which the fields of a mask are zero.
     """
-    visible, roots = norm.visible(solution), np.sqrt(np.maximum(norm.counts.sum(axis=1), 1))
-    sizes, count = norm.sizes(visible), len(solution)
-    doubts = (estimate.sizes(count) if estimate.margins is None else estimate.margins) / roots
-    faint = sizes <= np.maximum(_UNRESOLVED * doubts, _ROUND_OFF * norm.units)
+    count = len(solution)
+    roots = np.sqrt(np.maximum(norm.counts.sum(axis=1), 1))
+    visible = norm.visible(solution)
+    sizes = norm.sizes(visible)
+    margins = (estimate.sizes(count) if estimate.margins is None else estimate.margins) / roots
+    faint = sizes <= np.maximum(THRESHOLDS.zero_margins * margins, _ROUND_OFF * norm.units)
     faint &= norm.counts.any(axis=1)
     if count == 1 or not faint.any() or not solution.any():
         nothing = np.zeros(count, bool)
@@ -68,22 +70,23 @@ def scale_of(
     means = (visible * norm.counts).sum(axis=1, keepdims=True) / roots[:, None] ** 2
     variations = norm.sizes(visible - means)
     # A uniform field has no variation to compare with, so its size stands in.
-    variations = np.where(variations > np.maximum(doubts, _ROUND_OFF * sizes), variations, sizes)
+    variations = np.where(variations > np.maximum(margins, _ROUND_OFF * sizes), variations, sizes)
     implied = _implied_sizes(parts, may_be_zero, sizes, variations)
     zero = may_be_zero & estimate.confirmed
-    zero &= (implied == 0) | (sizes + doubts <= _NEGLIGIBLE * implied)
+    zero &= (implied == 0) | (sizes + margins <= THRESHOLDS.zero_share * implied)
     unresolved = may_be_zero & ~zero
-    upper = np.where(may_be_zero, np.maximum(implied, sizes + doubts), sizes)
+    upper = np.where(may_be_zero, np.maximum(implied, sizes + margins), sizes)
     if estimate.confirmed:
-        small = ~may_be_zero & (sizes <= _UNRESOLVED * doubts)
-        upper, unresolved = np.where(small, sizes + doubts, upper), unresolved | small
+        small = ~may_be_zero & (sizes <= THRESHOLDS.zero_margins * margins)
+        upper = np.where(small, sizes + margins, upper)
+        unresolved |= small
     return Scale(roots * sizes, roots * implied, zero, unresolved, roots * upper)
 
 
 def _implied_sizes(
     balance: Balance, zero: np.ndarray, sizes: np.ndarray, variations: np.ndarray
 ) -> Float[np.ndarray, " fields"]:
-    """A zero field that only other zero fields touch gets its size once they have theirs."""
+    """The size that its equations give each `zero` field, perhaps through other zero fields."""
     implied = np.zeros(len(sizes))
     for _ in range(zero.sum()):
         known = np.where(zero, implied, sizes), np.where(zero, implied, variations)

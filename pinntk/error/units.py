@@ -45,7 +45,8 @@ class Balance:
 
     @classmethod
     def of(cls, system: LinearisedSystem) -> "Balance":
-        atoms, gains = system.rows.atoms, _gains(system)
+        atoms = system.rows.atoms
+        gains = _gains(system)
         waves = np.prod((np.pi / np.ptp(system.bounds, axis=1)) ** np.array(atoms.indices), axis=1)
         parts = np.abs(np.asarray(atoms.coefficients, np.float64))[: len(system.rows)] * waves
         derived = np.array(atoms.indices).any(axis=1)
@@ -92,7 +93,8 @@ def units_of(system: LinearisedSystem, sizes: Float[np.ndarray, " fields"]) -> U
     A field whose solution may be zero is noise in the network, so it gets at least the size that
     its equations imply.
     """
-    balance, units = Balance.of(system), sizes.copy()
+    balance = Balance.of(system)
+    units = sizes.copy()
     if system.fields > 1:
         for field in np.flatnonzero(~balance.driven(sizes)).tolist():
             units[field] = max(sizes[field], balance.implied_size(field, sizes, sizes))
@@ -103,7 +105,7 @@ def units_of(system: LinearisedSystem, sizes: Float[np.ndarray, " fields"]) -> U
 def dimensionless(
     system: LinearisedSystem, units: Units, met: Bool[np.ndarray, " rows"]
 ) -> LinearisedSystem:
-    """The same problem in `units`, with each equation scaled to a typical response of 1.
+    """Rewrites `system` in `units`, with each equation scaled to a typical response of 1.
 
     The rows that are `met` by an ansatz are round-off, which must not be scaled up.
     """
@@ -125,7 +127,7 @@ def dimensionless(
 
 
 def rescaled(rows: Functionals, by_row: np.ndarray, by_field: np.ndarray) -> Functionals:
-    """`rows`, with a factor for each row and for each field."""
+    """Multiplies `rows` by a factor for each row and one for each field."""
     known = jax.device_get(rows)
     by_atom = np.append(by_row, by_row[known.owners])
     coefficients = known.atoms.coefficients * by_atom[:, None, None] * by_field[:, None]

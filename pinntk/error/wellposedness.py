@@ -18,8 +18,7 @@ from pinntk.problem.roles import Roles
 class WellPosedness:
     """The checks of well-posedness, on the problem as it is linearised about one network.
 
-    `judged` is the mask of the fields that matter. `ladder` gives the spline solutions, which start
-    from the network only if that is `trained`.
+    `judged` is the mask of the fields that matter, and `trained` says whether the network is.
     """
 
     formulation: Formulation
@@ -57,7 +56,7 @@ class WellPosedness:
 
     @property
     def null_space(self) -> NullSpace | None:
-        """A free change, if a judged field or an unknown has many solutions."""
+        """The changes that no term notices, if they involve a judged field or an unknown."""
         fields, unknowns = self.formulation.undetermined
         matters = (fields & self.judged).any() or unknowns.any()
         return self.formulation.null_space if matters else None
@@ -68,7 +67,8 @@ class WellPosedness:
         problem, system = self.formulation.problem, self.formulation.dimensionless
         if problem.unknowns or (self.roles.data and not problem.linear):
             return None  # about a wrong network, a nonlinear equation need not fit its data
-        if not (found := self.formulation.shared("clash", lambda: find_incompatibility(system))):
+        found = self.formulation.shared("incompatibility", lambda: find_incompatibility(system))
+        if found is None:
             return None
         if self.starts and not find_incompatibility(system.without_growth(problem.box.axis("t"))):
             return None
@@ -79,17 +79,14 @@ class WellPosedness:
             and term.name not in self.roles.interior
             and not order(term.pointwise.indices)
         ]
-        doubtful = (
-            has_a_thin_layer(system) or sum(found.by_term[n] for n in walls) > THRESHOLDS.small_hole
-        )
+        on_walls = sum(found.by_term[name] for name in walls)
+        doubtful = has_a_thin_layer(system) or on_walls > THRESHOLDS.small_hole
         if len(problem.box.names) > 3:
             return None if doubtful else found
+        if doubtful and self.starts:
+            return None
         # Cells that follow a thin layer or a small hole go on lowering the residual.
-        return (
-            found
-            if self.formulation.spline_solver.stagnant() and not (doubtful and self.starts)
-            else None
-        )
+        return found if self.formulation.spline_solver.stagnant() else None
 
     @cached_property
     def misfit(self) -> dict[str, float]:
@@ -97,8 +94,10 @@ class WellPosedness:
         data = self.roles.data
         if self.formulation.problem.linear or not (data and self.roles.equations and self.trained):
             return {}  # from a random start, the solver can settle far from the data
-        if not (level := self.formulation.spline_solver.stagnant()):
+        level = self.formulation.spline_solver.stagnant()
+        if level is None:
             return {}
-        firm = max(share for name, share in level.relative_residual.items() if name not in data)
-        left = {name: share for name, share in level.relative_residual.items() if name in data}
-        return {name: share for name, share in left.items() if share > np.maximum(0.02, 3 * firm)}
+        shares = level.relative_residual
+        others = max(share for name, share in shares.items() if name not in data)
+        least = np.maximum(THRESHOLDS.data_misfit, THRESHOLDS.data_misfit_factor * others)
+        return {name: share for name, share in shares.items() if name in data and share > least}

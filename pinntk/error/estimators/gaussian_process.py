@@ -25,7 +25,7 @@ class GaussianProcess(Estimator):
         if close and not confirmed:
             # A process errs low: it calls noise what an improbable error would explain.
             smaller, found = sorted((found, close[0]), key=lambda one: one.size)
-            gap = np.linalg.norm(found.total - smaller.total)
+            gap = float(np.linalg.norm(found.total - smaller.total))
             confirmed = gap < THRESHOLDS.estimates_agree * found.size
         if confirmed:
             found = found.confirmed_within(THRESHOLDS.process_margin, len(formulation.fields))

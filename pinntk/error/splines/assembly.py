@@ -14,19 +14,19 @@ from pinntk.error.splines.space import LocalBasis, SplineSpace
 from pinntk.operators.pointwise import Pointwise
 
 _CHUNK = 2048  # points, so that one size is compiled
-_AT_THE_END = 1e-3
-_GAUGE = 1e-2
+_AT_THE_END = 1e-3  # the weight of a row at the last time, against one at the first
+_GAUGE = 1e-2  # the weight of a gauge row
 
 
 def in_chunks(function: Callable[[np.ndarray], Any], count: int) -> Any:
-    """`function` of the numbers below `count`, which it gets in chunks of one size."""
+    """Calls `function` on the numbers below `count`, in chunks of one size, and joins them."""
     chunks = np.resize(np.arange(count), (-(-count // _CHUNK), _CHUNK))
     parts = [function(chunk) for chunk in chunks]
     return jax.tree.map(lambda *each: np.concatenate(each, dtype=np.float64)[:count], *parts)
 
 
 class TermValues(NamedTuple):
-    """The fields' derivatives at each point, and the residuals there with their slopes."""
+    """A term evaluated at a spline: the fields' derivatives, the residuals, and their slopes."""
 
     values: Float[np.ndarray, "points fields indices"]
     residuals: Float[np.ndarray, "points equations"]
@@ -36,12 +36,15 @@ class TermValues(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CollocatedTerm:
-    """They run by point, then by equation. Each point stands for one of the `volumes`.
+    """One term at its collocation points in a space of splines. Rows run by point, then equation.
 
-    `paired` is as in a `LossTerm`. The `soft` ones give way to the others, as data do to an
-    equation. Those that are `measured` hold at these points only, and may be noisy. `time` is the
-    axis along which the problem evolves from its initial conditions, if it does. `gauge` rows
-    only choose one of the levels that the terms leave free, and are too weak to do anything else.
+    Attributes:
+        volumes: the quadrature weight of each point.
+        paired: whether each row is the difference between two points, as for periodicity.
+        soft: whether the term gives way to the others, as data do to an equation.
+        measured: whether it holds at these points only, and may be noisy.
+        time: the axis along which the problem evolves from its initial conditions, if it does.
+        gauge: whether it only fixes an additive constant that the other terms leave free.
     """
 
     name: str
@@ -61,32 +64,38 @@ class CollocatedTerm:
 
     @property
     def emphasis(self) -> Float[np.ndarray, " rows"] | float:
-        """Later rows count for less, so that a feature that is too thin spoils no earlier time."""
+        """Row weights that fall in time, so that an unresolved feature spoils no earlier time."""
         if self.gauge:
             return _GAUGE
         if self.time is None:
             return 1.0
         edges, times = self.space.breaks[self.time], self.points[:, self.time]
-        shares = (times[: len(times) // (1 + self.paired)] - edges[0]) / np.ptp(edges)
+        if self.paired:
+            times = times[: len(times) // 2]
+        shares = (times - edges[0]) / np.ptp(edges)
         return np.repeat(_AT_THE_END**shares, self.rule.equations)
 
     def where(self, kept: np.ndarray) -> "CollocatedTerm":
+        """This term at the points of the mask `kept`."""
         points, volumes, rule = jax.tree.map(
             lambda x: np.asarray(x)[kept], (self.points, self.volumes, self.rule)
         )
         return dataclasses.replace(self, points=points, volumes=volumes, rule=rule)
 
-    def fold(self, by_point: Any, sign: int = -1) -> Any:
+    def paired_up(self, by_point: Any, sign: int = -1) -> Any:
+        """Turns values by point into values by row: a pair gives its difference, or its sum."""
         half = by_point.shape[0] // 2
         return by_point[:half] + sign * by_point[half:] if self.paired else by_point
 
-    def tangent(self, weights: np.ndarray, unknowns: Mapping[str, float]) -> TermValues:
+    def evaluate(self, weights: np.ndarray, unknowns: Mapping[str, float]) -> TermValues:
+        """The term at the spline that has these `weights`."""
         values = self.local.values(weights, self.rule.indices)
         if self.rule.linear:
             slopes, offsets = (np.asarray(part, np.float64) for part in self.rule.data)
             residuals = np.einsum("pefi,pfi->pe", slopes, values) + offsets
             return TermValues(values, residuals, slopes, np.zeros((*offsets.shape, len(unknowns))))
-        rule, known = jax.device_get(self.rule), {k: np.float64(v) for k, v in unknowns.items()}
+        rule = jax.device_get(self.rule)
+        known = {name: np.float64(value) for name, value in unknowns.items()}
         residuals, slopes, by_name = in_chunks(
             lambda some: _tangent(jax.tree.map(lambda x: x[some], rule), values[some], known),
             len(values),
@@ -95,20 +104,23 @@ class CollocatedTerm:
         return TermValues(values, residuals, slopes, np.moveaxis(by_unknown, 0, -1))
 
     def matrix(self, slopes: np.ndarray) -> scipy.sparse.csr_array:
+        """The Jacobian of the residuals in the splines' weights, from the term's `slopes`."""
         local = self.local
         table = np.stack([local.derivative(index) for index in self.rule.indices], axis=1)
         entries = slopes.reshape(len(slopes), -1, slopes.shape[-1]) @ table
-        width, count = local.columns[0].size, len(slopes) * self.rule.equations
+        width = local.columns[0].size
+        count = len(slopes) * self.rule.equations
         columns = np.repeat(local.columns, self.rule.equations, axis=0).ravel()
         starts = np.arange(count + 1, dtype=np.int32) * width
         found = scipy.sparse.csr_array((entries.ravel(), columns, starts), (count, self.space.size))
         found.eliminate_zeros()
-        return self.fold(found)
+        return self.paired_up(found)
 
     def smooth_response(self, slopes: np.ndarray) -> Float[np.ndarray, "rows equations fields"]:
         """How strongly each row answers the smoothest wave of unit size in each field."""
         waves = np.pi / np.array([np.ptp(edges) for edges in self.space.breaks])
-        return self.fold(np.abs(slopes) @ np.prod(waves ** np.array(self.rule.indices), axis=1), 1)
+        derivatives = np.prod(waves ** np.array(self.rule.indices), axis=1)
+        return self.paired_up(np.abs(slopes) @ derivatives, 1)
 
 
 @jax.jit

@@ -1,4 +1,4 @@
-"""A problem's terms at the points that suit a space of splines."""
+"""Puts a problem's terms at the collocation points that suit a space of splines."""
 
 import dataclasses
 import functools
@@ -31,8 +31,9 @@ _ON_WALLS = 12  # points for each cell that a wall is likely to cross
 class SplineProblem:
     """A problem in the form that the splines solve, with fields that are measured in `units`.
 
-    The `guarantees` of the `model` are conditions too, and stand in for the `idle` terms. So are
-    the hard `constraints` that the `search` has found. `norm` is that of the error.
+    The conditions that `model` has built in stand in for the `met_terms`. They are its
+    `face_constraints`, and the other `constraints` that `search` has found. `norm` is that of the
+    error.
     """
 
     problem: Problem
@@ -52,7 +53,11 @@ class SplineProblem:
     def evolves(self) -> bool:
         """Whether each time follows from the earlier ones alone."""
         problem, roles = self.problem, self.roles
-        if problem.box.time in (None, *self.folded) or problem.unknowns or roles.at_end(high=True):
+        if (
+            problem.box.time in (None, *self.periodic)
+            or problem.unknowns
+            or roles.at_end(high=True)
+        ):
             return False
         spread = [name for name in roles.interior if len(problem.bare(name).points) > 1]
         built = [
@@ -65,13 +70,14 @@ class SplineProblem:
         return max(multi.order(term.pointwise.indices) for term in self.problem.terms)
 
     @property
-    def folded(self) -> frozenset[int]:
+    def periodic(self) -> frozenset[int]:
+        """The axes along which a term or the model makes the fields periodic."""
         stated = (term.periodic for term in self.problem.stated.values() if term.periodic)
         built = (one.axis for one in self.face_constraints if one.end is None)
         return frozenset([*map(self.problem.box.axis, stated), *built])
 
     def rows(self, space: SplineSpace) -> list[CollocatedTerm]:
-        """Raises `InputError` if a term is not defined at its new points."""
+        """All terms and constraints on `space`. Raises `InputError` if one is undefined there."""
         names = [name for name in self.problem.stated if name not in self.met_terms]
         found = [self._term(name, space) for name in names]
         found += [rows for one in self.face_constraints if (rows := self._built_in(one, space))]
@@ -98,7 +104,7 @@ class SplineProblem:
         return points, (own * gains)[:, None, :, None], (own * offsets).sum(axis=1, keepdims=True)
 
     def ansatz(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """B and A as [points, fields], where the dimensionless fields are A + B · splines."""
+        """The pair (B, A) for which the dimensionless fields at `points` are A + B · splines."""
         slopes, offsets = self.problem.solution_term(points).pointwise.data
         gains = np.asarray(slopes, np.float64)[..., 0].diagonal(axis1=1, axis2=2)
         units = self.units
@@ -116,7 +122,7 @@ class SplineProblem:
             points = np.asarray(own.points, np.float64)
             volumes = np.ones(len(points))
             return CollocatedTerm(
-                name, space, points, volumes, own.pointwise, own.paired, True, True
+                name, space, points, volumes, own.pointwise, own.paired, soft=True, measured=True
             )
         parts, normals = problem.statements[name].parts, None
         if stated.periodic:
@@ -134,11 +140,13 @@ class SplineProblem:
         return CollocatedTerm(name, space, points, volumes, rule, own.paired, soft)
 
     def _inside(self, space: SplineSpace) -> tuple[np.ndarray, np.ndarray]:
-        """With points just inside curved walls, where a cell's sliver may have none of its own."""
-        region, (points, volumes) = self.problem.region, space.quadrature({})
+        """Quadrature points, and more just inside curved walls, where a cut cell may have none."""
+        region = self.problem.region
+        points, volumes = space.quadrature({})
         if not region.axes:
             return points, volumes
-        kept, (wall, _, normals) = region.holds(points), self._on("boundary", space)
+        kept = region.holds(points)
+        wall, _, normals = self._on("boundary", space)
         step = min(np.diff(edges).min() for edges in space.breaks) / 20
         near = (wall - step * normals)[::3]
         box = self.problem.box
@@ -151,10 +159,13 @@ class SplineProblem:
         region, box = self.problem.region, self.problem.box
         if isinstance(part, Face):
             points, volumes = space.quadrature({part.axis: box.position(part)})
-            if (kept := region.holds(points)).any():
+            kept = region.holds(points)
+            if kept.any():
                 return points[kept], volumes[kept], np.tile(box.normal(part), (kept.sum(), 1))
         across = space.size / space.fields / min(space.shape)
-        count = 2 ** math.ceil(math.log2(_ON_WALLS * across * (1 + (part == "boundary"))))
+        if part == "boundary":
+            across *= 2
+        count = 2 ** math.ceil(math.log2(_ON_WALLS * across))
         points, normals = region.sample([part], count, "sobol", np.random.default_rng(0))
         assert normals is not None
         area = np.prod(box.high - box.low) / (box.high - box.low).mean()
@@ -168,19 +179,21 @@ class SplineProblem:
         return np.vstack([low[kept], high[kept]]), np.tile(volumes[kept], 2)
 
     def _built_in(self, one: FaceConstraint, space: SplineSpace) -> CollocatedTerm | None:
-        if paired := one.end is None:
+        paired = one.end is None
+        if one.end is None:
             points, volumes = self._pairs(space, one.axis)
         else:
             points, volumes = space.quadrature({one.axis: space.breaks[one.axis][-one.end]})
-            points, volumes = (
-                part[self.problem.region.holds(points)] for part in (points, volumes)
-            )
+            kept = self.problem.region.holds(points)
+            points, volumes = points[kept], volumes[kept]
         if not len(points):
             return None
-        count, dimension = max(self.order, 1) if paired else 1, points.shape[1]
+        count = max(self.order, 1) if paired else 1
+        dimension = points.shape[1]
         indices = tuple(multi.from_axes((one.axis,) * n, dimension) for n in range(count))
         slopes = np.zeros((len(points), count, space.fields, count))
-        slopes[:, :, one.field], offsets = np.eye(count), np.zeros((len(points), count))
+        slopes[:, :, one.field] = np.eye(count)
+        offsets = np.zeros((len(points), count))
         if not paired:
             offsets -= (self.network(points, self.model) * self.units.network)[:, [one.field]]
         rule = Pointwise((slopes, offsets), affine_rule, indices, space.fields, count)
@@ -192,11 +205,11 @@ class SplineProblem:
         return CollocatedTerm("", space, points[held], volumes[held], rule) if held.any() else None
 
     def _gauges(self, space: SplineSpace) -> list[CollocatedTerm]:
-        """Rows that choose among the free levels, by the fields' values at one place.
+        """Rows that fix each free additive constant, by the field's value at one place.
 
-        A level that drifts is chosen so that the field is steady there.
+        A free function of time is chosen so that the field is steady there.
         """
-        levels, support, found = self.norm.levels, self.norm.support, []
+        levels, support = self.norm.levels, self.norm.support
         dimension, time = len(space.shape), self.problem.box.time
 
         def gauge(points: np.ndarray, weights: np.ndarray, axes: list[int]) -> CollocatedTerm:
@@ -212,6 +225,7 @@ class SplineProblem:
             distances = (points - points.mean(axis=0)) / np.ptp(self.problem.region.bounds, axis=0)
             return points[np.linalg.norm(distances, axis=1).argmin()].copy()
 
+        found = []
         moved = levels.constants != 0
         for own in moved & (moved.sum(axis=0) == 1):  # the fields that this shift alone moves
             field = int(own.argmax())

@@ -1,4 +1,8 @@
-"""Where the next space has its cells: each axis gets as many as the last solution is rough."""
+"""Places the knots of the next mesh where the last solution is rough.
+
+Along each axis, every cell gets an equal share of ∫ |u⁽ᵖ⁺¹⁾|^(1/p) dx for splines of degree p. This
+is equidistribution, after `newnot` in de Boor's A Practical Guide to Splines.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -6,13 +10,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pinntk.error.splines.space import SplineSpace, grid
+from pinntk.operators.indices import from_axes
 
 Focus = tuple[int, float, float]
 """An axis, a place on it, and the length of the cell that is wanted there."""
 
 _EVEN = 0.35  # the share of the cells that are spread evenly
 _GROWTH = 0.35  # of a cell's length, from one to the next
-_FEWEST = 3
+_FEWEST = 3  # cells along an axis
 
 
 def refined(
@@ -22,7 +27,7 @@ def refined(
     inside: Callable[[np.ndarray], np.ndarray],
     foci: Sequence[Focus],
 ) -> SplineSpace:
-    """About so many `cells`, and more around the `foci`."""
+    """A space of about so many `cells` for the spline with these `weights`, graded at `foci`."""
     densities = [np.ones(len(edges)) / np.ptp(edges) for edges in space.breaks]
     if weights is not None:
         densities = _roughness(space, weights, inside)
@@ -42,13 +47,13 @@ def refined(
 def _roughness(
     space: SplineSpace, weights: np.ndarray, inside: Callable[[np.ndarray], np.ndarray]
 ) -> list[np.ndarray]:
-    """At each axis's edges, de Boor's density: a root of the jumps of the highest derivative."""
-    dimension, shape = len(space.breaks), [len(edges) - 1 for edges in space.breaks]
+    """The wanted density of cells at each axis's edges, from the highest derivative's jumps."""
+    dimension = len(space.breaks)
+    shape = [len(edges) - 1 for edges in space.breaks]
     middles = [(edges[1:] + edges[:-1]) / 2 for edges in space.breaks]
-    tops = [
-        tuple(space.degree * (a == axis) for a in range(dimension)) for axis in range(dimension)
-    ]
-    indices, centres = (*tops, (0,) * dimension), grid(middles)
+    highest = [from_axes([axis] * space.degree, dimension) for axis in range(dimension)]
+    indices = (*highest, (0,) * dimension)
+    centres = grid(middles)
     volumes = grid([np.diff(edges) for edges in space.breaks]).prod(axis=1) * inside(centres)
     values = space.at(centres, indices).values(weights, indices)
     sizes = np.sqrt(volumes @ values[:, :, -1] ** 2)
@@ -67,7 +72,9 @@ def _roughness(
 def _edges(
     old: np.ndarray, density: np.ndarray, count: float, foci: list[tuple[float, float]]
 ) -> np.ndarray:
-    side, steps = np.ptp(old), np.geomspace(1, 1e7, 80)
+    """The edges of about `count` cells that follow `density`, and change their size slowly."""
+    side = np.ptp(old)
+    steps = np.geomspace(1, 1e7, 80)
     near = [x + sign * size * (steps - 1) / 4 for x, size in foci for sign in (1, -1)]
     finer = np.interp(np.linspace(0, len(old) - 1, 4 * len(old) - 3), np.arange(len(old)), old)
     x = np.unique(np.clip(np.concatenate([finer, *near]), old[0], old[-1]))

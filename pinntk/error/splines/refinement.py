@@ -1,5 +1,9 @@
-"""Solutions on ever finer splines. Where successive ones agree, the distance between them bounds
-the error of the later one."""
+"""Solves a problem on ever finer meshes, and bounds the error by the distance between them.
+
+If the distances d between successive solutions shrink by a ratio q, the last solution's error is
+the tail of a geometric series, d q / (1 − q), as in Richardson extrapolation. The bound that is
+used lies between d and 3 d.
+"""
 
 import dataclasses
 import itertools
@@ -13,9 +17,10 @@ from pinntk.error.norm import ErrorNorm
 from pinntk.error.splines.assembly import CollocatedTerm
 from pinntk.error.splines.discretisation import SplineProblem
 from pinntk.error.splines.knots import Focus, refined
-from pinntk.error.splines.mesh_level import MeshLevel, level_of
-from pinntk.error.splines.solve import Iterate, fitted, marched, projected
+from pinntk.error.splines.mesh_level import MeshLevel, mesh_level
+from pinntk.error.splines.solve import Iterate, gauss_newton, march, projected
 from pinntk.error.splines.space import SplineSpace
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.errors import InputError
 from pinntk.networks.model import Model
 from pinntk.util.deadline import seconds_left
@@ -30,24 +35,22 @@ _CELLS = {
 }
 _MOST_WORK = 4.5e8
 _FEWEST_LEVELS = 3  # that can show a convergence
-_MET = 0.03  # the leftover under which a level counts as a solution
-_EXACT = 1e-4  # and that under which it need not fall any more
-_FREE = 0.02
-_AGREED = 0.3  # of the solution's size
 
 
 class ConvergedLevel(NamedTuple):
-    """`doubts` bound the level's own error without noise: for each field, then each unknown."""
+    """A mesh level, with bounds on the discretisation error of each field and then each unknown."""
 
     level: MeshLevel
     error_bounds: np.ndarray
 
     @property
     def margins(self) -> np.ndarray:
+        """The error bounds, with what the noise in the data can add."""
         return self.error_bounds + self.level.quantile * self.level.noise_std
 
     @property
     def relative_uncertainty(self) -> float:
+        """The margins against the solution and the unknowns, as one number."""
         fields, level = len(self.level.values), self.level
         whole = np.linalg.norm(self.margins[:fields]) / (np.linalg.norm(level.sizes) or 1e-300)
         each = self.margins[fields:] / np.maximum(np.abs([*level.unknowns.values()]), 1e-300)
@@ -60,6 +63,7 @@ class SplineSolver:
 
     A nonlinear problem starts from `model` and `unknowns`, unless it can march in time. Finished
     levels are kept, so work that a deadline has cut short goes on when there is time again.
+    `has_converged` says whether `solution` has found one.
     """
 
     spline_problem: SplineProblem
@@ -76,21 +80,22 @@ class SplineSolver:
         ends = tuple(np.linspace(low, high, 4) for low, high in problem.region.bounds.T)
         self.has_converged = False
         self._known: list[MeshLevel] = []
-        self._space = SplineSpace(
-            ends, degree, fields, self.spline_problem.folded
-        )  # of the last known level
+        # The space, the weights and the time taken of the last known level.
+        self._space = SplineSpace(ends, degree, fields, self.spline_problem.periodic)
         self._state: Iterate | None = None
-        self._seconds = 0.0  # that the last known level took
+        self._seconds = 0.0
         self._cells_to_try = list(_CELLS.get(dimension, ()))
         if self.marches and dimension < 3:  # the coarsest cells cannot follow an evolution
             del self._cells_to_try[:2]
 
     @property
     def marches(self) -> bool:
+        """Whether the problem is solved forwards in time, from its initial conditions."""
         return self.spline_problem.evolves and not self.spline_problem.problem.linear
 
     @property
     def ignores_the_network(self) -> bool:
+        """Whether the solutions are the same for every network."""
         return self.spline_problem.problem.linear or self.marches
 
     def levels(self) -> Iterator[MeshLevel]:
@@ -105,52 +110,43 @@ class SplineSolver:
             yield self._known[number]
 
     def solution(self, enough: Callable[[ConvergedLevel], bool]) -> ConvergedLevel | None:
-        """The first that is `enough`, or else the least vague. None if the levels never agree."""
-        best, seen, last = None, list[MeshLevel](), None
+        """The first converged level that is fine `enough`, or else the best one, if any."""
+        best = None
+        last_gap = 0.0
+        seen: list[MeshLevel] = []
         for level in self.levels():
             seen.append(level)
             if len(seen) < 2:
                 continue
-            gaps, fields = level.distances(seen[-2], self.norm), len(level.values)
-            gap = float(np.linalg.norm(gaps[:fields]))
-            # Gaps that shrink by this ratio add up to a geometric series.
-            ratio, last = min(gap / (last or np.inf), 0.75), gap
+            gaps = level.distances(seen[-2], self.norm)
+            gap = float(np.linalg.norm(gaps[: len(level.values)]))
+            ratio = min(gap / (last_gap or np.inf), 0.75)
+            last_gap = gap
             found = ConvergedLevel(level, gaps * max(ratio / (1 - ratio), 1))
             if best and np.linalg.norm(level.noise_std) > np.linalg.norm(best.margins):
                 break  # finer levels would only follow the noise further
-            met = level.largest_residual < np.clip(
-                max(one.largest_residual for one in seen) / 4, _EXACT, _MET
-            )
-            agreed = np.linalg.norm(found.error_bounds[:fields]) <= _AGREED * np.linalg.norm(
-                level.sizes
-            )
-            if len(seen) >= _FEWEST_LEVELS and met and agreed and level.free < _FREE:
-                self.has_converged = True
-                if enough(found):
-                    return found
-                best = (
-                    found
-                    if best is None or found.relative_uncertainty < best.relative_uncertainty
-                    else best
-                )
+            if not _has_converged(found, seen):
+                continue
+            self.has_converged = True
+            if enough(found):
+                return found
+            if best is None or found.relative_uncertainty < best.relative_uncertainty:
+                best = found
         return best
 
     def stagnant(self) -> MeshLevel | None:
-        """The last level, if finer ones have stopped meeting the terms any better."""
+        """The finest level, if refinement has stopped lowering the residual, or else None."""
         seen = []
         for level in self.levels():
             seen.append(level)
-            if (
-                level.largest_residual < _EXACT and level.free < _FREE
-            ):  # a free part can dwarf any residual
+            # An arbitrary part of the solution can be so large that it dwarfs any residual.
+            determined = level.unnoticed < THRESHOLDS.spline_unnoticed
+            if determined and level.largest_residual < THRESHOLDS.spline_exact:
                 return None
-        if self._cells_to_try:  # the time ran out first
+        if self._cells_to_try or len(seen) < _FEWEST_LEVELS:  # as when the time ran out first
             return None
-        return (
-            seen[-1]
-            if seen[2:] and seen[-1].largest_residual > 0.5 * seen[-3].largest_residual
-            else None
-        )
+        stalled = THRESHOLDS.spline_stagnation * seen[-3].largest_residual
+        return seen[-1] if seen[-1].largest_residual > stalled else None
 
     def _refine(self) -> None:
         """Tries the next number of cells. An interruption leaves it to be tried again."""
@@ -171,52 +167,65 @@ class SplineSolver:
             return
         self._state, level = solved
         self._known.append(level)
-        self._space, self._cells_to_try, self._seconds = space, finer, time.monotonic() - began
+        self._space = space
+        self._cells_to_try = finer
+        self._seconds = time.monotonic() - began
 
     def _solve(self, space: SplineSpace) -> tuple[Iterate, MeshLevel] | None:
         """The solution on `space`, or None if a term is undefined somewhere."""
         last = self._known[-1] if self._known else None
         try:
             rows = self.spline_problem.rows(space)
-            start = self._start(rows, self._space, self._state, last)
-            fit = fitted(rows, start, 8 if last and last.largest_residual < _MET else 20)
+            start = self._start(rows, last)
+            close = last and last.largest_residual < THRESHOLDS.spline_residual
+            fit = gauss_newton(rows, start, 8 if close else 20)
         except (InputError, np.linalg.LinAlgError):
             return None
         noise = {name: term.noise for name, term in self.spline_problem.problem.stated.items()}
-        return fit.state, level_of(fit, self.spline_problem.outputs(space), self.norm, noise)
+        return fit.state, mesh_level(fit, self.spline_problem.outputs(space), self.norm, noise)
 
-    def _start(
-        self,
-        rows: list[CollocatedTerm],
-        before: SplineSpace,
-        state: Iterate | None,
-        level: MeshLevel | None,
-    ) -> Iterate:
+    def _start(self, rows: list[CollocatedTerm], level: MeshLevel | None) -> Iterate:
+        """The first iterate: the last `level` if that is near, or else a march or the network."""
+        before, state = self._space, self._state
         space, problem = rows[0].space, self.spline_problem.problem
         zero = Iterate(np.zeros(space.size), dict(self.unknowns))
         if problem.linear:
             return zero
-        lost = level is None or level.largest_residual > 5 * _MET
-        if self.marches and lost and (state is None or space.cells < 1500):
+        far = level is None or level.largest_residual > 5 * THRESHOLDS.spline_residual
+        if self.marches and far and (state is None or space.cells < 1500):
             axis = problem.box.axis("t")
-            return marched(rows, self._held(rows, zero), axis, 64 if len(space.shape) == 1 else 8)
+            stages = 64 if len(space.shape) == 1 else 8
+            return march(rows, self._initial_values(rows, zero), axis, stages)
         points = space.quadrature({})[0]
         points = points[problem.region.holds(points)]
-        if state is None or (lost and not self.marches):
-            return zero._replace(
-                weights=projected(space, points, self.spline_problem.network(points, self.model))
-            )
+        if state is None or (far and not self.marches):
+            network = self.spline_problem.network(points, self.model)
+            return zero._replace(weights=projected(space, points, network))
         index = ((0,) * len(space.shape),)
         values = before.at(points, index).values(state.weights, index)[:, :, 0]
         return Iterate(projected(space, points, values), state.unknowns)
 
-    def _held(self, rows: list[CollocatedTerm], zero: Iterate) -> Iterate:
-        """The initial values, at all times."""
+    def _initial_values(self, rows: list[CollocatedTerm], zero: Iterate) -> Iterate:
+        """The spline that keeps the initial values at all times."""
         first = [one for one in rows if one.name in self.spline_problem.roles.at_end(high=False)]
-        weights = fitted(first, zero, 5).state.weights if first else zero.weights
+        weights = gauss_newton(first, zero, 5).state.weights if first else zero.weights
         numbers = np.moveaxis(rows[0].space.numbers, self.spline_problem.problem.box.axis("t"), 0)
         weights[numbers[1:]] = weights[numbers[0]]
         return Iterate(weights, {})
+
+
+def _has_converged(found: ConvergedLevel, seen: list[MeshLevel]) -> bool:
+    """Whether the last level `seen` meets the terms, is unique, and is near the one before."""
+    level, bounds = found
+    fallen = max(one.largest_residual for one in seen) / 4
+    allowed = np.clip(fallen, THRESHOLDS.spline_exact, THRESHOLDS.spline_residual)
+    bound = np.linalg.norm(bounds[: len(level.values)])
+    return bool(
+        len(seen) >= _FEWEST_LEVELS
+        and level.largest_residual < allowed
+        and level.unnoticed < THRESHOLDS.spline_unnoticed
+        and bound <= THRESHOLDS.spline_agreement * np.linalg.norm(level.sizes)
+    )
 
 
 def _most_cells(space: SplineSpace) -> float:

@@ -17,15 +17,21 @@ _OVERSAMPLING = 1.6  # points for each function, along an axis
 
 @dataclasses.dataclass(frozen=True)
 class LocalBasis:
-    """The functions that reach some points: their `columns`, and tables by axis and order."""
+    """The B-splines that are not zero at each of some points.
+
+    `columns` has their numbers in the space. `tables[axis][n]` has the n-th derivatives of their
+    factors along that axis.
+    """
 
     columns: Int[np.ndarray, "points fields local"]
     tables: list[dict[int, Float[np.ndarray, "points side"]]]
 
     def derivative(self, index: Sequence[int]) -> Float[np.ndarray, "points local"]:
+        """One partial derivative of each of these B-splines."""
         return functools.reduce(_outer, (t[n] for t, n in zip(self.tables, index, strict=True)))
 
     def values(self, weights: np.ndarray, indices: Indices) -> Float[np.ndarray, "points fields n"]:
+        """The derivatives `indices` of the fields that have these `weights`."""
         near = weights[self.columns]
         return np.stack([np.einsum("pfl,pl->pf", near, self.derivative(i)) for i in indices], -1)
 
@@ -36,12 +42,16 @@ def _outer(left: np.ndarray, right: np.ndarray, how: np.ufunc = np.multiply) -> 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class SplineSpace:
-    """`breaks` are the cells' edges along each axis. Rows tie the two ends of a `folded` axis."""
+    """The splines of one `degree` on a rectangular mesh, with one copy for each of the `fields`.
+
+    `breaks` are the edges of the cells along each axis. The two ends of a `periodic` axis are
+    numbered next to each other, since rows couple them.
+    """
 
     breaks: tuple[np.ndarray, ...]
     degree: int
     fields: int
-    folded: frozenset[int] = frozenset()
+    periodic: frozenset[int] = frozenset()
 
     @property
     def cells(self) -> int:
@@ -49,6 +59,7 @@ class SplineSpace:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of B-splines along each axis."""
         return tuple(len(edges) - 1 + self.degree for edges in self.breaks)
 
     @property
@@ -60,23 +71,27 @@ class SplineSpace:
         """What each function along an axis adds to a column's number. The fields run fastest."""
 
         def band(axes: tuple[int, ...]) -> int:
-            return math.prod(self.shape[a] for a in axes[:-1]) * (1 + (axes[-1] in self.folded))
+            width = math.prod(self.shape[a] for a in axes[:-1])
+            return 2 * width if axes[-1] in self.periodic else width
 
         places, stride = {}, self.fields
         for axis in min(itertools.permutations(range(len(self.shape))), key=band):
-            rank = np.arange(count := self.shape[axis])
-            if axis in self.folded:  # first, last, second, ...
+            count = self.shape[axis]
+            rank = np.arange(count)
+            if axis in self.periodic:  # first, last, second, ...
                 rank = np.minimum(2 * rank, 2 * (count - rank) - 1)
-            places[axis], stride = rank * stride, stride * count
+            places[axis] = rank * stride
+            stride *= count
         return [places[axis] for axis in range(len(self.shape))]
 
     @functools.cached_property
     def numbers(self) -> Int[np.ndarray, "*shape fields"]:
+        """The column of each B-spline of each field."""
         return functools.reduce(np.add.outer, [*self._places, np.arange(self.fields)])
 
     @functools.cached_property
     def _splines(self) -> list[BSpline]:
-        """Every (degree + 1)-th function is added up, so a point's few fit in a short row."""
+        """The B-splines of each axis, summed into degree + 1 groups whose members never overlap."""
         side = self.degree + 1
         return [
             BSpline(np.pad(edges, self.degree, "edge"), np.eye(side)[np.arange(n) % side], side - 1)
@@ -84,7 +99,9 @@ class SplineSpace:
         ]
 
     def at(self, points: Float[np.ndarray, "points dim"], indices: Indices) -> LocalBasis:
-        side, columns, tables = self.degree + 1, [], []
+        """The B-splines at `points`, with what the derivatives `indices` need."""
+        side = self.degree + 1
+        columns, tables = [], []
         for axis, (x, edges) in enumerate(zip(points.T, self.breaks, strict=True)):
             cell = np.clip(np.searchsorted(edges, x, "right") - 1, 0, len(edges) - 2)[:, None]
             columns.append(self._places[axis][cell + (np.arange(side) - cell) % side])
@@ -95,18 +112,15 @@ class SplineSpace:
         )
 
     def quadrature(self, fixed: dict[int, float]) -> tuple[np.ndarray, np.ndarray]:
-        """Gauss points in every cell, or on a face, and the volume that each stands for."""
+        """Gauss points in every cell, and their weights. The axes in `fixed` get one place."""
+        fewest = 3 if len(self.shape) == 1 else 2
         lines, lengths = [], []
         for axis, (edges, count) in enumerate(zip(self.breaks, self.shape, strict=True)):
-            each = max(
-                math.ceil(_OVERSAMPLING * count / (len(edges) - 1)), 2 + (len(self.shape) == 1)
-            )
+            each = max(math.ceil(_OVERSAMPLING * count / (len(edges) - 1)), fewest)
             nodes, shares = np.polynomial.legendre.leggauss(each)
             halves = np.diff(edges)[:, None] / 2
-            line, length = (
-                (edges[:-1, None] + halves * (nodes + 1)).ravel(),
-                (halves * shares).ravel(),
-            )
+            line = (edges[:-1, None] + halves * (nodes + 1)).ravel()
+            length = (halves * shares).ravel()
             lines.append(np.array([fixed[axis]]) if axis in fixed else line)
             lengths.append(np.ones(1) if axis in fixed else length)
         return grid(lines), grid(lengths).prod(axis=1)

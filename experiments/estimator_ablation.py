@@ -1,0 +1,162 @@
+"""What each estimator of the error, and each special case in it, changes on the scorecard's runs.
+
+    uv run python experiments/estimator_ablation.py [--references FOLDER] [--runs NAME ...]
+
+Each part is taken out in turn, and the runs that it can affect are judged again. A run's causes can
+change only if its estimate or its fault does, so the rules are not run.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import cases
+import numpy as np
+import pandas as pd
+import scored_runs
+
+import pinntk
+from pinntk.diagnosis.assessment import assess
+from pinntk.error import accuracy, wellposedness
+from pinntk.error.accuracy import Accuracy
+from pinntk.error.estimators import ESTIMATORS, base, gaussian_process, polynomials, splines
+from pinntk.error.formulation import Formulation
+from pinntk.error.residuals import LinearisedSystem
+from pinntk.error.thresholds import THRESHOLDS
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import train
+from pinntk.study.snapshot import Snapshot
+from pinntk.util.precision import computing
+from pinntk.util.settings import Catalogue
+
+NOTHING = "nothing"
+
+
+class Part(NamedTuple):
+    """A part of the estimate. Setting `owner.name` to `stand_in` takes it out."""
+
+    can_affect: Callable[[Accuracy], Any]
+    owner: Any
+    name: str
+    stand_in: Any
+
+
+def _estimator(name: str, can_affect: Callable[[Accuracy], Any]) -> Part:
+    others = {other: place for other, place in ESTIMATORS.items() if other != name}
+    return Part(can_affect, base, "ESTIMATORS", Catalogue(ESTIMATORS.package, others))
+
+
+def _threshold(module: Any, can_affect: Callable[[Accuracy], Any], **changes: float) -> Part:
+    return Part(can_affect, module, "THRESHOLDS", dataclasses.replace(THRESHOLDS, **changes))
+
+
+def _past_the_solvers(now: Accuracy) -> bool:
+    """Whether neither of the two solvers has settled the estimate."""
+    found = now.estimate
+    return not found.converged and not found.relative_residual < THRESHOLDS.polynomial_residual
+
+
+def _by_splines(now: Accuracy) -> bool:
+    return now.estimate.converged
+
+
+PARTS = {
+    "polynomials": _estimator("polynomials", lambda now: not _by_splines(now)),
+    "splines": _estimator("splines", _by_splines),
+    "process": _estimator("process", _past_the_solvers),
+    "tangent": _estimator("tangent", lambda now: not now.estimate.confirmed),
+    "two degrees agree": _threshold(polynomials, _past_the_solvers, two_degrees_fall=0),
+    "process predicts": _threshold(gaussian_process, _past_the_solvers, process_residual=0),
+    "process agrees": _threshold(gaussian_process, _past_the_solvers, nearly_solved=0),
+    "splines first": Part(
+        lambda now: splines.Splines().goes_first(now.formulation),
+        splines.Splines,
+        "goes_first",
+        lambda *_: False,
+    ),
+    "error on the mesh": Part(_by_splines, splines, "_sizes_on_mesh", lambda *_: None),
+    "without growth": Part(
+        lambda now: now.formulation.starts, LinearisedSystem, "without_growth", lambda own, _: own
+    ),
+    "small hole": _threshold(
+        wellposedness, lambda now: now.network.problem.region.axes, small_hole=np.inf
+    ),
+    "thin layer": Part(
+        lambda now: wellposedness.has_a_thin_layer(now.formulation.dimensionless),
+        wellposedness,
+        "has_a_thin_layer",
+        lambda _: False,
+    ),
+}
+
+
+def _judged(snapshot: Snapshot) -> cases.Row:
+    began, found = time.process_time(), assess(snapshot)
+    unknowns = [end for one in found.unknowns.values() for end in one["error_range"]]
+    return {
+        "verdict": found.verdict.name,
+        "fault": found.fault or "",
+        "range": " ".join(f"{end:.2g}" for end in (*found.interval, *unknowns)),
+        "estimate": found.error,
+        "method": found.accuracy.estimate.method,
+        "seconds": time.process_time() - began,
+    }
+
+
+def _without(part: Part, snapshot: Snapshot) -> cases.Row:
+    """The run as it is judged without `part`. The residuals and the splines are used again."""
+    known = snapshot.accuracy.formulation
+    patches = [
+        mock.patch.object(part.owner, part.name, part.stand_in),
+        mock.patch.object(accuracy, "formulate", lambda *_: dataclasses.replace(known)),
+        mock.patch.object(Formulation, "spline_solver", known.spline_solver),
+    ]
+    if part.owner is LinearisedSystem:  # which the stored null space depends on
+        patches.append(mock.patch.object(Formulation, "shared", lambda _, name, find: find()))
+    with contextlib.ExitStack() as stack:
+        for patch in patches:
+            stack.enter_context(patch)
+        return _judged(dataclasses.replace(snapshot))
+
+
+def ablate(name: str, parts: list[str], folder: Path | None, checkpoints: Path) -> list[cases.Row]:
+    """One row for the run as it is, and one for each of the `parts` that can affect it."""
+    case = (scored_runs.calibration(folder) | scored_runs.held_out(folder))[name]
+    with computing(case.precision):
+        experiment = Experiment(pinntk.load_study(case.study), checkpoints=checkpoints)
+        end = Snapshot.after(experiment, train(experiment))
+        rows = [{"without": NOTHING} | _judged(end)]
+        for part in parts:
+            if not assess(end).is_broken and PARTS[part].can_affect(end.accuracy):
+                rows.append({"without": part} | _without(PARTS[part], end))
+    return rows
+
+
+def report(table: pd.DataFrame) -> None:
+    """Prints, for each part, the runs whose verdict, fault or range depends on it."""
+    whole = table[table.without == NOTHING].set_index("case")
+    keys = ["verdict", "fault", "range"]
+    for part, rows in table[table.without != NOTHING].set_index("case").groupby("without"):
+        changed = rows[keys] != whole.loc[rows.index, keys]
+        print(f"without {part}, of {len(rows)} runs: {changed.sum().to_dict()}")
+        for case in rows.index[changed.any(axis=1)]:
+            print(f"    {case}: {list(whole.loc[case, keys])} -> {list(rows.loc[case, keys])}")
+
+
+if __name__ == "__main__":
+    parser = cases.parser(__doc__, "estimator_ablation")
+    parser.add_argument("--references", type=Path, help="the folder of outside reference files")
+    parser.add_argument("--checkpoints", type=Path, default="pinntk-out/scorecard/checkpoints")
+    parser.add_argument("--runs", nargs="+", help="the runs to judge, by default all")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    given = parser.parse_args()
+    every = scored_runs.calibration(given.references) | scored_runs.held_out(given.references)
+    ablating = functools.partial(
+        ablate, parts=given.parts, folder=given.references, checkpoints=given.checkpoints
+    )
+    report(cases.measured(ablating, given.runs or list(every), given))
