@@ -12,8 +12,7 @@ from flax import nnx
 
 import pinntk
 from pinntk.diagnosis.assessment import assess
-from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.rules import not_finite
+from pinntk.diagnosis.findings import diagnose
 from pinntk.error import face_constraints, fourier_gp
 from pinntk.error.estimators import gauss_newton
 from pinntk.interop.observer import Follower
@@ -100,7 +99,8 @@ def not_finite_at_start():
     study = LINE | {"terms": {"pde": {"equation": "u_x = log(u - 9)", "points": 4}}}
     with computing():
         experiment = _experiment(study)
-        assert not_finite.finding(Evidence(assess(Snapshot.at_start(experiment)))).overrides
+        failed = Snapshot.after(experiment, train(experiment))
+        assert diagnose(assess(failed))[1][0].overrides
         assert not np.any(of_constants(experiment.problem.terms, {}, np.array([10.0])))
 
 

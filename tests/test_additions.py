@@ -44,9 +44,14 @@ class Squared(Architecture):
 from pinntk.diagnosis.rule import Remedy, Rule
 
 class Haste(Rule):
-    def check(self, evidence):
-        if evidence.failing and evidence.snapshot.checkpoint.step < 10:
-            return self.finding("Hardly a step was taken.", Remedy({"training.steps": 1000}))
+    heading = "The run is too short."
+
+    def check(self, evidence, t):
+        if evidence.step < 10:
+            return self.finding("Hardly a step was taken.", steps=evidence.step)
+
+    def remedy(self, finding, run):
+        return Remedy({"training.steps": 1000})
 """,
 }
 STUDY = """

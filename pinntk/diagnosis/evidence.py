@@ -1,202 +1,166 @@
-"""What the rules judge by: a checkpoint, the losses before it, and measurements made on demand."""
+"""The named measurements of a run, from which the rules find the causes of a failure.
 
-import dataclasses
-from functools import cached_property
+`measurements.py` makes them for a real run. A test can give them as plain numbers.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pinntk.diagnosis.assessment import Assessment
-from pinntk.error.accuracy import Accuracy
-from pinntk.error.fourier_gp import frequency_profile
-from pinntk.error.residuals import FEWEST_ROWS
-from pinntk.error.wellposedness import WellPosedness
-from pinntk.results.record import Finding
-from pinntk.study.experiment import Experiment
-from pinntk.study.snapshot import Snapshot
+from pinntk.error.consistency import Incompatibility
+from pinntk.error.estimate import SteepestPlace
+from pinntk.error.thresholds import Thresholds
+from pinntk.geometry.box import Box
+from pinntk.kernels.base import Smoothness
+from pinntk.problem.singularities import Feature
+from pinntk.study.snapshot import History
+from pinntk.training.optimizers.base import Optimizer
+from pinntk.training.run import Status
 
-_CONCERN = 0.7  # of the target, for an estimate that may be too low
-_SPANS = 8
-_FAINT = 0.05  # the share of a residual that a wave can get by chance
-_OVERFIT = 10.0
-_HARDLY_BETTER = 0.1  # of the zero function's loss
+CALM_SHARE = 0.1  # of a stage's steps, which `Evidence.calm_error` takes without noise
 
 
-@dataclasses.dataclass(frozen=True)
-class Evidence:
-    """The measurements of a run by which the rules find its causes, each made on first use.
+class Steps(NamedTuple):
+    """How the latest stage of training takes its steps."""
 
-    `found` holds the findings of the rules that have been checked so far, by cause.
+    method: type[Optimizer]
+    taken: int
+    learning_rate: float | None  # None if the optimiser has none, or the user has not told it
+    is_stated: bool = True  # whether the study states that rate, and does not leave it to pinntk
+    final_share: float = 1.0  # the last learning rate of its schedule, against the largest
+    batch: int | None = None  # the points in the smallest mini-batch
+    adapts_weights: bool = False
+    moves: bool = False  # whether the points or the weights change during the run
+    is_noisy: bool = False  # whether the losses of two steps cannot be compared
+    keeps_its_loss: bool = True  # whether the whole run is one stage, with no adaptive points
+    windows: int = 1
+
+
+class Undetermined(NamedTuple):
+    """The `fields` and `unknowns` that can change while the residuals move by only `response`."""
+
+    response: float
+    fields: Sequence[str]
+    unknowns: Sequence[str] = ()
+    unused: Sequence[str] = ()  # those of the fields that no term uses
+    lacking: Sequence[str] = ()  # the conditions that no term states, with the likeliest first
+
+
+class StrandedUnknown(NamedTuple):
+    """An unknown whose `estimate` does not suit the size of the optimiser's steps."""
+
+    name: str
+    value: float
+    estimate: float
+    range: Sequence[float]
+    distance: float  # by which all steps together can move it
+    largest_step: float
+
+
+class Unreached(NamedTuple):
+    """The number of `modes` that an optimiser can reach, and the `share` of the loss beyond."""
+
+    modes: float
+    share: float
+    slowest_rate: float
+
+
+class Evidence(Protocol):
+    """All that a rule may look at. Many measurements are costly, so read the cheap ones first.
+
+    Errors are relative L2 errors of the worst judged field. A mode is an eigenvector of the
+    weighted kernel, and its rate is how fast gradient flow shrinks it. Mappings are by term.
     """
 
-    assessment: Assessment
-    found: dict[str, Finding] = dataclasses.field(default_factory=dict)
+    # The run.
+    status: Status
+    step: int
+    steps_ahead: int  # the steps that are forecast
+    in_users_loop: bool  # whether the user trains the model, and not pinntk
+    steps: Steps
+    history: History
+    dtype: np.dtype  # in which the model is run
 
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.assessment.snapshot
+    # The error.
+    target: float
+    failing: bool  # whether the error is, or may well be, above the target
+    error: float  # of the network as it stands
+    errors_by_term: Mapping[str, float]  # the part of it that each term's residual causes
+    error_by_time: np.ndarray  # for each span of time: its middle, the error and the solution
+    solution_size: float  # the root mean square of the estimated solution
+    field_sizes: Mapping[str, float]  # the same by field, where it is known
+    steepest: SteepestPlace | None
+    round_off: tuple[str | None, float] | None  # as in `Assessment.round_off`
+    stranded_unknown: StrandedUnknown | None
 
-    @property
-    def experiment(self) -> Experiment:
-        return self.snapshot.experiment
+    # The statement of the problem.
+    box: Box
+    equations: Sequence[str]
+    conditions: Sequence[str]  # the terms that are not equations, including data
+    interior: Sequence[str]  # the terms that are not on the boundary
+    point_counts: Mapping[str, int]
+    stated_weights: Mapping[str, float]
+    features: Sequence[Feature]  # the spikes, jumps and corners of its data
+    time_direction: int  # 1 from complete initial conditions, −1 from terminal ones, or else 0
+    constant_solution: tuple[np.ndarray, float] | None  # constant fields, and their loss
+    incompatibility: Incompatibility | None
+    misfit: Mapping[str, float]  # by how much the equations miss the data that they cannot follow
+    undetermined: Undetermined | None
+    failing_points: Mapping[str, int]  # where a term is not finite for the initial network
+    undefined_at_start: Mapping[str, Sequence[str]]  # sentences on the operations that fail there
+    bounded_operations: Sequence[str]  # those that are undefined for some values of the fields
 
-    @property
-    def now(self) -> Snapshot:
-        return self.snapshot.last_sound
+    # The network.
+    parameters: int
+    operator_order: int
+    smoothness: Smoothness | None  # of a built-in network's activation
+    is_piecewise_linear: bool
+    can_scale_inputs: bool
 
-    @property
-    def accuracy(self) -> Accuracy:
-        return self.assessment.accuracy
+    # The residuals.
+    training_losses: Mapping[str, float]  # at the points of the last step
+    held_out_losses: Mapping[str, float]
+    largest_term: str  # by its held-out loss
+    residual_cycles: float  # across the domain, of the strongest wave in that term, or else 0
+    residual_peak: np.ndarray  # the point at which that term's residual is largest
 
-    @property
-    def posed(self) -> WellPosedness:
-        return self.accuracy.well_posedness
+    # The kernel, and what it forecasts.
+    kernel_rows: int
+    term_rates: Mapping[str, float]  # the largest rate of each term on its own
+    initial_term_rates: Mapping[str, float]
+    mode_counts: tuple[int, int]  # the modes above round-off at the start, and now
+    stability_limit: float  # of gradient descent: the lesser of that at the start and now
+    preconditioned_rate: float | None  # the largest under the optimiser's own kernel, if known
+    equivalent_steps: float  # the steps of gradient descent that one budget is worth
+    slow_share: float  # of the loss, in modes that one budget does not remove
+    beyond_any_optimiser: Unreached
+    below_round_off: Unreached
+    error_if_continued: float  # after one more budget
+    error_if_balanced: float  # after one more budget, with weights that equalise the terms' rates
+    calm_error: float | None  # after `CALM_SHARE` more of the steps, taken without noise
 
-    @property
-    def left(self) -> int:
-        return self.assessment.steps_ahead
 
-    @property
-    def standing(self) -> bool:
-        return self.snapshot.users_run is not None
+def error_share(evidence: Evidence, terms: Collection[str]) -> float:
+    """The share of the estimated error that the residuals of these terms cause."""
+    errors = evidence.errors_by_term
+    return sum(errors[name] for name in terms) / (sum(errors.values()) or 1)
 
-    @cached_property
-    def error_as_is(self) -> float:
-        """The worst field's error after one more budget, with nothing changed."""
-        return self.now.forecast_error(
-            self.now.linearised, self.snapshot.modes, self.snapshot.reach
-        )
 
-    @cached_property
-    def flow_times(self) -> tuple[float, float]:
-        """Under `modes`, the time that the steps ahead are worth, and that the whole budget is."""
-        (_, table, stage, _), fastest = (
-            self.snapshot.latest,
-            float(self.snapshot.modes.rates[0]) or 1,
-        )
-        whole, ahead = (
-            self.snapshot.reach / fastest,
-            self.left / max(self.experiment.study.training.total, 1),
-        )
-        if (
-            stage.optimizer.is_descent
-            and stage.optimizer.learning_rate
-            and len(self.snapshot.stages) == 1
-        ):
-            whole = table.steps * stage.optimizer.step_sizes(np.linspace(0, table.steps, 99)).mean()
-        return ahead * whole, whole
+def overfitted(evidence: Evidence, t: Thresholds) -> list[str]:
+    """The terms whose loss is far larger between the training points than on them."""
+    losses = evidence.training_losses
+    least = t.overfit_of_total * sum(losses.values())
+    return [
+        name
+        for name, loss in losses.items()
+        if evidence.held_out_losses[name] > max(t.overfit * loss, least)
+    ]
 
-    @cached_property
-    def trained(self) -> dict[str, float]:
-        """On the points of the last step."""
-        return self.now.network.losses(self.snapshot.checkpoint.objective.terms)
 
-    @cached_property
-    def held_out(self) -> dict[str, float]:
-        return self.now.network.held_out_losses
-
-    @property
-    def overfitted(self) -> list[str]:
-        total, losses = sum(self.trained.values()), self.trained.items()
-        return [n for n, own in losses if self.held_out[n] > max(_OVERFIT * own, 3 * total)]
-
-    @cached_property
-    def missed(self) -> bool:
-        """A shock that slips between the points leaves a spike too thin for the estimate."""
-        unseen = bool(self.overfitted) and not self.accuracy.estimate.confirmed
-        return unseen and sum(self.held_out.values()) > _HARDLY_BETTER * self.accuracy.loss_at(0)
-
-    @property
-    def target(self) -> float:
-        return self.experiment.study.target
-
-    @property
-    def concern(self) -> float:
-        return _CONCERN * self.target
-
-    @property
-    def wrong_unknowns(self) -> list[str]:
-        return [
-            name
-            for name, one in self.assessment.unknowns.items()
-            if one["error_range"].low >= self.target
-        ]
-
-    @property
-    def failing(self) -> bool:
-        """Whether causes are sought."""
-        bar = self.target if self.accuracy.estimate.confirmed else self.concern
-        error, lowest = (
-            self.accuracy.worst(self.assessment.field_errors),
-            self.accuracy.worst(np.array(self.assessment.field_intervals)[:, 0]),
-        )
-        doubted = self.left and lowest < self.target and error < 2.5 * bar
-        wrong = not (error < bar or doubted) or (self.wrong_unknowns and not self.left)
-        return self.missed or bool(wrong or self.assessment.round_off)
-
-    @cached_property
-    def by_time(self) -> np.ndarray:
-        """For spans of time: the middle, and the sizes of the error and of the true solution."""
-        accuracy, box = self.accuracy, self.experiment.problem.box
-        times = self.experiment.test_points[:, box.axis("t")]
-        spans = np.minimum(
-            (times - times.min()) / (np.ptp(times) or 1) * _SPANS, _SPANS - 1
-        ).astype(int)
-        parts = accuracy.estimate.total, accuracy.formulation.norm.visible(accuracy.best)
-        squares = [
-            accuracy.field_weights**2 @ part.reshape(accuracy.fields.shape) ** 2 for part in parts
-        ]
-        counts, *sums = (np.bincount(spans, w) for w in (None, times, *squares))
-        middle, *sizes = (each[counts > 0] / counts[counts > 0] for each in sums)
-        return np.column_stack([middle, *np.sqrt(sizes)])
-
-    @cached_property
-    def largest_term(self) -> str:
-        spread = [term.name for term in self.experiment.held_out_terms if len(term) >= FEWEST_ROWS]
-        return max(spread or self.held_out, key=self.held_out.__getitem__)
-
-    @property
-    def residual_cycles(self) -> float:
-        """Across the domain, of the strongest wave in the largest term's residual, or else 0."""
-        profile = self.arrays["residual_by_frequency"]
-        cycles, share = profile[profile[:, 1].argmax()]
-        return float(cycles * (share > _FAINT))
-
-    @cached_property
-    def arrays(self) -> dict[str, np.ndarray]:
-        """What the findings' pictures show."""
-        accuracy, at = self.accuracy, self.accuracy.formulation.system.blocks[self.largest_term]
-        points, residuals = (
-            np.asarray(accuracy.formulation.system.rows.atoms.points)[at],
-            accuracy.formulation.system.residuals[at],
-        )
-        # A system has a row for each equation at a point, and the largest of them is shown.
-        order = np.argsort(-np.abs(residuals), kind="stable")
-        shown = order[np.unique(points[order], axis=0, return_index=True)[1]]
-        points, residuals, sides = (
-            points[shown],
-            residuals[shown],
-            np.ptp(accuracy.formulation.system.bounds, 1),
-        )
-        loss = self.snapshot.modes.components(self.now.linearised.residuals) ** 2
-        null_space, incompatibility = self.posed.null_space, self.posed.incompatibility
-        more = (
-            {"undetermined": null_space.changes[:, 0].reshape(accuracy.fields.shape)}
-            if null_space
-            else {}
-        )
-        more |= (
-            {"clash": np.column_stack([incompatibility.points, incompatibility.left])}
-            if incompatibility
-            else {}
-        )
-        more |= {"error_by_time": self.by_time} if "t" in self.experiment.study.domain else {}
-        shown = (
-            ~accuracy.formulation.support.on_wall
-        )  # the others' errors are not at the test points
-        return more | {
-            "held_out_residual": np.column_stack([points, residuals]),
-            "residual_by_frequency": frequency_profile(points, residuals, sides),
-            "loss_by_rate": np.column_stack([self.snapshot.modes.rates, loss]),
-            "estimated_error": accuracy.estimate.total.reshape(accuracy.fields.shape)
-            * shown[:, None],
-        }
+def place_of(box: Box, point: np.ndarray, axes: np.ndarray | None = None) -> str:
+    """A point in words, such as "x = 0.37, t = 0". The mask `axes` picks the coordinates."""
+    sides = box.high - box.low
+    rounded = np.round(np.asarray(point) / sides, 5) * sides + 0.0  # so that 1e-9 and −0 read 0
+    shown = range(len(sides)) if axes is None else np.flatnonzero(axes)
+    return ", ".join(f"{box.names[axis]} = {rounded[axis]:.3g}" for axis in shown)

@@ -34,7 +34,7 @@ class Thresholds:
     # A Gaussian process that predicts left-out residuals this well is right to within half.
     process_residual: float = 0.05
     process_margin: float = 0.5
-    # It also confirms a fit that leaves this share of the residual, if the two differ by a third.
+    # It also confirms a fit that leaves this share of the residual, if the two agree to a third.
     nearly_solved: float = 0.1
     estimates_agree: float = 1 / 3
     # A mesh level counts as a solution under this relative residual. It must also have fallen by 4,
@@ -110,6 +110,91 @@ class Thresholds:
     # ---- The verdict ----
 
     # ---- The causes ----
+
+    # Causes are sought from this share of the target if the estimate is not confirmed, since it may
+    # be too low. A remedy that is forecast to get below it is good enough.
+    concern: float = 0.7
+    # A forecast whose range reaches below the target must be this many times too large for causes
+    # to be sought, since forecasts from a pilot tend to be too high.
+    forecast_leeway: float = 2.5
+    # A held-out loss above this share of the zero function's fails a run whose estimate is not
+    # confirmed: a shock between the points leaves a spike that is too thin for the estimators.
+    hardly_better: float = 0.1
+
+    # A share of the loss, the error or the rows from which one part outweighs all the rest.
+    most: float = 0.5
+    # The share of the error that the conditions must cause to be blamed. They cause over half of it
+    # in many runs that fail for another reason.
+    nearly_all: float = 0.8
+    # The factor between two terms' rates, or between a field's size and 1, from which an ordinary
+    # budget of steps cannot make up for it.
+    far: float = 30.0
+    # The same for coordinates, which is lower because tanh is flat from about 3 on.
+    far_coordinates: float = 10.0
+
+    # A spike with fewer training points on it than this is not integrated well.
+    points_on_a_spike: int = 8
+    # A term with this share of a residual that no function removes is named as contradicting.
+    contradicting: float = 1e-3
+    # That residual has no one place if its least is this share of its largest.
+    evenly_spread: float = 0.3
+    # An unstable run raises its loss within these last steps by this factor, before it overflows.
+    blowing_up: tuple[int, float] = (10, 2.0)
+
+    # The share of the parameters that have a mode within reach, in a network that is too small. A
+    # network with room to spare has far fewer modes than parameters.
+    parameters_in_use: float = 0.4
+    # Equivalent steps of descent times the machine epsilon, from which L-BFGS has met round-off.
+    # It is half of what an optimiser that only round-off stops is worth.
+    steps_to_round_off: float = 0.005
+    # An adaptive step from this size on moves the weights by a good part of their own size.
+    bold_step: float = 0.03
+    # The factors by which saturated units shrink a term's kernel, or else its number of modes.
+    # Healthy training lets both grow.
+    kernel_shrunk: float = 100.0
+    modes_lost: float = 3.0
+    # Stable descent never raises the loss, so it is unstable if this share of its steps do.
+    rising_steps: float = 0.1
+    # Adam has lost its progress if it ends this many times above its lowest loss. It always bounces
+    # once the loss is below `tiny_loss` times the first, so no lower one counts.
+    progress_lost: float = 10.0
+    tiny_loss: float = 1e-4
+    # A loss that has been this many times the first was thrown up by the steps, not by their noise.
+    thrown: float = 1e3
+    # An adaptive optimiser's step can be too small only up to this share of its usual one.
+    timid_step: float = 0.3
+    # The factors below the edge of stability at which a step is too small. An adaptive optimiser's
+    # is less, since its preconditioner grows until even a small step is near the edge.
+    below_edge: float = 20.0
+    below_adaptive_edge: float = 2.0
+    # An adaptive optimiser cannot place an unknown well that is smaller than this many steps.
+    fine_steps: float = 30.0
+    # A schedule that ends below this share of its largest step has calmed its own noise.
+    decayed: float = 0.1
+
+    # A term is overfitted if its held-out loss is this many times its training loss, and also
+    # `overfit_of_total` times the whole training loss, so that it matters.
+    overfit: float = 10.0
+    overfit_of_total: float = 3.0
+    # Below the Nyquist rate this factor is enough, as it only has to rule out chance.
+    aliased: float = 1.5
+    # The share of a residual that one wave can get by chance.
+    faint_wave: float = 0.05
+    # The cycles across the domain from which a residual is a wave, and not a smooth miss.
+    wave_cycles: float = 1.4
+    # A mode is slow if its rate times the budget is below this, so that e⁻³ = 5% of it is left.
+    slow_mode: float = 3.0
+    # Balanced weights are worth having if they are forecast to leave this share of the error.
+    reweighted: float = 0.7
+    # A condition that is missed by less than this share of the solution's size is met.
+    condition_missed: float = 0.03
+    # Pairs of the error's growth in time, and its late size against the solution. A network that
+    # has lost the solution needs little growth. One that is only losing it needs more.
+    lost_in_time: tuple[tuple[float, float], ...] = ((1.3, 0.85), (3.0, 0.4))
+    # A front's slope against the solution's range over the domain's side, and the share of the
+    # domain that holds half of the squared slope. A wave is steep too, but is so everywhere.
+    steep: float = 25.0
+    thin: float = 0.04
 
 
 THRESHOLDS = Thresholds()

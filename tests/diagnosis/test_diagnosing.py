@@ -11,8 +11,8 @@ from flax import nnx
 import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
-from pinntk.diagnosis.rule import Remedy
-from pinntk.jobs import remedy_trials
+from pinntk.diagnosis.remedies import Remedy
+from pinntk.jobs import trials
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import parse_override

@@ -11,10 +11,11 @@ import pytest
 from flax import nnx
 
 import pinntk
-from pinntk.diagnosis import rule
+from pinntk.diagnosis import remedies
 from pinntk.diagnosis.assessment import assess
-from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose
+from pinntk.diagnosis.measurements import Measurements
+from pinntk.jobs import trials
 from pinntk.report import words
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
@@ -34,9 +35,9 @@ def analysed(**changes):
     return pinntk.analyse(FIT, overrides={k.replace("__", "."): v for k, v in changes.items()})
 
 
-def evidence_of(overrides, study=FIT):
+def measured(overrides, study=FIT):
     experiment = Experiment(pinntk.load_study(study, overrides))
-    return Evidence(assess(Snapshot.after(experiment, runs.train(experiment)), forecast=True))
+    return Measurements(assess(Snapshot.after(experiment, runs.train(experiment)), forecast=True))
 
 
 def test_a_term_that_is_undefined_between_its_points_is_named_and_never_confirmed():
@@ -68,29 +69,30 @@ def test_a_stalled_run_reports_the_steps_that_it_took_and_forecasts_no_more():
 
 @pytest.mark.parametrize("optimizer", ["lbfgs", "gauss-newton", "gd"])
 def test_a_divergence_is_an_unstable_step_also_without_a_learning_rate(optimizer):
-    evidence = evidence_of({})
-    experiment = evidence.experiment.replace({"training.optimizer": optimizer})
+    run = measured({})
+    experiment = run.experiment.replace({"training.optimizer": optimizer})
     stages = experiment.plan.stages(None)
     diverged = dataclasses.replace(
-        evidence.snapshot, experiment=experiment, stages=stages, status=Status.diverged
+        run.snapshot, experiment=experiment, stages=stages, status=Status.diverged
     )
     (finding,) = diagnose(assess(diverged))[1]
-    assert finding.kind == "unstable-step" and rule.changing(finding.overrides, experiment.study)
+    assert finding.kind == "unstable-step"
+    assert remedies.changing(finding.overrides, experiment.study)
 
 
 def test_the_training_points_are_those_of_the_last_draw():
     newton = {"training.optimizer": "gauss-newton", "training.resample_every": 40}
-    evidence = evidence_of(newton | {"terms.fit.points": 3, "training.steps": 80})
-    assert evidence.now.network.losses(evidence.experiment.problem.terms)["fit"] > 0.01
-    assert evidence.trained["fit"] == pytest.approx(evidence.snapshot.history.losses[-1], abs=1e-20)
-    assert "undersampling" in [finding.kind for finding in diagnose(evidence.assessment)[1]]
+    run = measured(newton | {"terms.fit.points": 3, "training.steps": 80})
+    assert run.now.network.losses(run.experiment.problem.terms)["fit"] > 0.01
+    assert run.training_losses["fit"] == pytest.approx(run.snapshot.history.losses[-1], abs=1e-20)
+    assert "undersampling" in [finding.kind for finding in diagnose(run.assessment)[1]]
 
 
 def test_gauss_newton_is_offered_only_where_it_fits():
-    evidence = evidence_of({"terms.fit.points": 512, "training.steps": 0})
-    assert rule.newton(evidence)
+    experiment = Experiment(pinntk.load_study(FIT, {"terms.fit.points": 512}))
+    assert remedies.gauss_newton(experiment)
     with computing(memory="10MB"):  # it holds 6 · 8 · 512² bytes
-        assert not rule.newton(evidence)
+        assert not remedies.gauss_newton(experiment)
 
 
 def test_every_remedy_changes_something_also_once_it_is_applied():
@@ -100,7 +102,7 @@ def test_every_remedy_changes_something_also_once_it_is_applied():
     }
     study, seen = pinntk.load_study(FIT | {"domain": {"x": [0, 1e-6]}, "terms": terms}), 0
     for _ in range(2):
-        findings = diagnose(evidence_of({}, study).assessment)[1]
+        findings = diagnose(measured({}, study).assessment)[1]
         for key, value in (item for finding in findings for item in finding.overrides.items()):
             assert pinntk.load_study(study, {key: value}).model_dump() != study.model_dump()
             seen += 1
@@ -159,11 +161,13 @@ def test_a_monitor_counts_steps_and_not_calls():
         model.slope[...] = float(slope)
         record = monitor(model, step)
     (finding,) = record["findings"]
-    assert "rises in 100% of the last intervals between calls" in finding["evidence"]
+    assert finding["numbers"]["share_of_rising_steps"] == 1
+    assert "intervals between calls" in finding["evidence"]
     model.slope[...] = 3.5
     monitor(model, 900)  # from a checkpoint of the user's
     model.slope[...] = 3.2
-    assert not [f for f in monitor(model, 1000)["findings"] if "100%" in f["evidence"]]
+    (finding,) = monitor(model, 1000)["findings"]
+    assert finding["numbers"]["share_of_rising_steps"] == 0.5  # up to step 900, and then down
 
 
 def test_a_monitor_forecasts_under_the_studys_weighting():

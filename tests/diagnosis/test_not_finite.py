@@ -1,13 +1,13 @@
 """A term that is not finite at the start is a failure, with its cause and a start that trains."""
 
+import dataclasses
+
 import jax.numpy as jnp
 import pytest
 
 import pinntk
 from pinntk.diagnosis.assessment import assess
-from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose
-from pinntk.diagnosis.rules import not_finite
 from pinntk.errors import InputError
 from pinntk.jobs import trials
 from pinntk.jobs.analyse import run_analysis
@@ -15,6 +15,7 @@ from pinntk.operators.syntax import parse, spelt
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
+from pinntk.training.run import Status
 
 
 def set_up(operator, solution, **more):
@@ -35,7 +36,10 @@ def set_up(operator, solution, **more):
 
 
 def cause(experiment):
-    return not_finite.finding(Evidence(assess(Snapshot.at_start(experiment))))
+    failed = dataclasses.replace(Snapshot.at_start(experiment), status=Status.failed)
+    (finding,) = diagnose(assess(failed))[1]
+    assert finding.cause == "not-finite"
+    return finding
 
 
 @pytest.mark.parametrize(
@@ -80,7 +84,7 @@ def test_a_remedy_keeps_training_within_a_functions_range():
     bare = experiment.replace({"ansatz.h": "1 + 0.3*net"})
     (midway,) = diagnose(assess(Snapshot.after(bare, runs.train(bare)), forecast=True))[1]
     assert midway.kind == "not-finite" and "sqrt(h) in terms.film" in midway.evidence
-    for mended in (bare.changed(midway.overrides), experiment.replace(cause(experiment).overrides)):
+    for mended in (bare.replace(midway.overrides), experiment.replace(cause(experiment).overrides)):
         assert runs.train(mended).outcome == "finished"
 
 

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 
 import pinntk
 from pinntk.diagnosis.assessment import assess
-from pinntk.diagnosis.evidence import Evidence
 from pinntk.diagnosis.findings import diagnose
-from pinntk.diagnosis.rule import Remedy
-from pinntk.diagnosis.rules import RULES, causality, singularity, spectral_bias, units
-from pinntk.diagnosis.rules.undersampling import more_points
+from pinntk.diagnosis.measurements import Measurements
+from pinntk.diagnosis.remedies import Remedy, with_remedy
+from pinntk.diagnosis.rules import RULES
 from pinntk.report.cure_words import story
 from pinntk.results.flags import set_flags
 from pinntk.study import runs
@@ -28,7 +27,7 @@ DECAY = {
         "u' = -u": {"equation": "u_t = -u", "points": 16},
         't=0 "start"': {"equation": "u = 1", "on": "t = 0"},
     },
-    "network": {"depth": 1, "width": 8},
+    "network": {"depth": 1, "width": 8, "activation": "erf"},
     "training": {"optimizer": "adam", "steps": 400},
 }
 TEXT = st.text(st.characters(codec="utf-8"), max_size=8)
@@ -39,7 +38,9 @@ SCALARS = st.one_of(
     TEXT,
     st.sampled_from(["1e-3", "true", "null", "2024-01-01", "[1]", "7e-06*net", "'a'", "inf"]),
 )
-VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner))
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner), max_leaves=8
+)
 
 
 def parsed(flags):
@@ -54,23 +55,33 @@ def test_any_value_of_any_term_comes_back_from_its_flag(name, value):
     assert parsed(set_flags(overrides)) == overrides
 
 
+@pytest.fixture(scope="module")
+def measured():
+    experiment = Experiment(pinntk.load_study(DECAY))
+    run = Measurements(assess(Snapshot.after(experiment, runs.train(experiment))))
+    run.field_sizes = {"u": 300.0}  # so that the remedy for units has a formula
+    return run
+
+
 @pytest.mark.parametrize(
-    "remedy",
+    ("cause", "key"),
     [
-        causality._remedy,
-        singularity._remedy,
-        spectral_bias._remedy,
-        lambda evidence: units._remedy(evidence, {"ansatz.u": "3e+02*net"}),
-        lambda evidence: more_points(evidence, ["u' = -u"]),
+        ("causality", "training.then"),
+        ("singularity", "training.adaptive"),
+        ("spectral-bias", "training.optimizer"),
+        ("units", "ansatz.u"),
+        ("aliasing", "terms.u' = -u.points"),
+        ("capacity", "network.width"),
+        ("noise-floor", "training.schedule"),
+        ("rough-activation", "network.activation"),
+        ("unmet-conditions", 'terms.t=0 "start".weight'),
     ],
 )
-def test_remedies_with_tables_formulas_and_odd_names_run_as_printed(remedy):
-    experiment = Experiment(pinntk.load_study(DECAY))
-    rule = RULES.load("causality")("causality", experiment.study)
-    finding = rule.finding(
-        "",
-        remedy(Evidence(assess(Snapshot.after(experiment, runs.train(experiment)), forecast=True))),
-    )
+def test_remedies_with_tables_formulas_and_odd_names_run_as_printed(cause, key, measured):
+    rule, experiment = RULES.load(cause)(cause), measured.experiment
+    finding = rule.finding("")
+    finding = with_remedy(finding, rule.remedy(finding, measured), experiment.study)
+    assert key in finding.overrides
     study = load_parsed(DECAY, parsed(finding.remedy))
     assert study == pinntk.load_study(DECAY, finding.overrides) != experiment.study
     assert Experiment(study).plan.stages(1e-3)
@@ -78,8 +89,8 @@ def test_remedies_with_tables_formulas_and_odd_names_run_as_printed(remedy):
 
 def test_overrides_that_the_study_refuses_are_not_printed():
     study = pinntk.load_study(DECAY, {"training.windows": 2})
-    rule = RULES.load("units")("units", study)
-    finding = rule.finding("", Remedy({"unknowns.k": 1.0}))
+    rule = RULES.load("units")("units")
+    finding = with_remedy(rule.finding(""), Remedy({"unknowns.k": 1.0}), study)
     assert not finding.overrides and "training.windows" in finding.remedy
 
 

@@ -4,10 +4,7 @@ import jax.numpy as jnp
 import pytest
 
 import pinntk
-from pinntk.diagnosis.assessment import assess
-from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.findings import mistakes
-from pinntk.diagnosis.rules import RULES
+from pinntk.diagnosis.causes import mistakes
 from pinntk.problem.forcing import is_homogeneous
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
@@ -63,16 +60,10 @@ def test_zero_solves_a_problem_only_if_nothing_forces_it(
 )
 def test_narrow_data_that_the_points_miss_get_more_points(arguments, term):
     experiment = set_up(*arguments)
-    evidence = Evidence(assess(Snapshot.at_start(experiment)))
-    (finding,) = mistakes(evidence)
-    assert evidence.accuracy.loss_at(0) < 1e-24 and finding.cause == "point-source"
-    assert f"terms.{term}.points" in finding.overrides
-    assert (
-        Evidence(assess(Snapshot.at_start(experiment.replace(finding.overrides)))).accuracy.loss_at(
-            0
-        )
-        > 1e-4
-    )
+    (finding,) = mistakes(experiment)
+    assert finding.cause == "point-source" and f"terms.{term}.points" in finding.overrides
+    assert Snapshot.at_start(experiment).accuracy.loss_at(0) < 1e-24
+    assert Snapshot.at_start(experiment.replace(finding.overrides)).accuracy.loss_at(0) > 1e-4
 
 
 def line(p, x):
@@ -110,5 +101,5 @@ def test_the_units_of_one_field_do_not_decide_whether_it_is_constant(unit, slope
     experiment = Experiment(
         pinntk.load_study(stated), own_model=(fields, jnp.array([2.001, slope]))
     )
-    rule = RULES.load("trivial-solution")("trivial-solution", experiment.study)
-    assert (rule.check(Evidence(assess(Snapshot.at_start(experiment)))) is not None) == constant
+    constants = Snapshot.at_start(experiment).accuracy.well_posedness.constants
+    assert (constants is not None) == constant

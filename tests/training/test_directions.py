@@ -8,8 +8,9 @@ import pytest
 
 import pinntk
 from pinntk.diagnosis.assessment import assess
-from pinntk.diagnosis.evidence import Evidence
+from pinntk.diagnosis.measurements import Measurements
 from pinntk.diagnosis.rules.causality import Causality
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.jobs import trials
 from pinntk.problem.directions import directions
 from pinntk.study.experiment import Experiment
@@ -81,7 +82,7 @@ def test_a_network_that_leaves_a_terminal_condition_has_a_fault_of_causality():
 
     model = fading, jnp.array([1.0, 2.0])
     experiment = set_up("u_tt = -25*u", None, ["u = 1", "u_t = 0"], model, training=ADAM)
-    finding = Causality("causality", experiment.study).check(
-        Evidence(assess(Snapshot.at_start(experiment)))
-    )
-    assert 2 < finding.numbers["leaves_at"] < 3 and finding.overrides["training.windows"] == 4
+    rule, run = Causality("causality"), Measurements(assess(Snapshot.at_start(experiment)))
+    finding = rule.check(run, THRESHOLDS)
+    assert 2 < finding.numbers["leaves_at"] < 3
+    assert rule.remedy(finding, run).overrides["training.windows"] == 4

@@ -1,4 +1,7 @@
-"""The causes of a failure, in the order of their checks. None needs an exact solution."""
+"""The rules, by the cause that each finds. None needs an exact solution.
+
+Within a `Group`, findings are listed in this order. The order never decides which are shown.
+"""
 
 from pinntk.util.settings import Catalogue
 

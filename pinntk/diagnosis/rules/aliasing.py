@@ -1,22 +1,34 @@
-"""A term has too few points to see the waves in its own residual."""
+"""The rule that finds a term with too few points to follow the waves in its own residual."""
 
-from pinntk.diagnosis.rule import Evidence, Finding, Rule
-from pinntk.diagnosis.rules.undersampling import more_points
+from pinntk.diagnosis.remedies import more_points
+from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 
 
 class Aliasing(Rule):
-    kind, slow, hides = "undersampling", True, ("slow",)
+    """Fires below the Nyquist rate, of two points for each cycle along each of the term's axes."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
+    heading = "There are too few points."
+    kind = "undersampling"
+    # The residual at such points misleads every other measurement of the kernel and the error.
+    explains = frozenset(
+        {"causality", "singularity", "units", "imbalance"}
+        | {"unmet-conditions", "undersampling", "spectral-bias"}
+    )
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
         name, cycles = evidence.largest_term, evidence.residual_cycles
-        term = next(term for term in evidence.experiment.problem.terms if term.name == name)
-        free = len(self.study.domain) - (name not in evidence.posed.roles.interior)
-        trained, held_out = evidence.trained, evidence.held_out
-        if not (free and term.count < (2 * cycles) ** free) or evidence.experiment.plan.moves:
+        axes = len(evidence.box.names) - (0 if name in evidence.interior else 1)
+        count = evidence.point_counts[name]
+        if evidence.steps.moves or not axes or count >= (2 * cycles) ** axes:
             return None
-        if held_out[name] < 1.5 * trained[name]:
+        trained, held_out = evidence.training_losses, evidence.held_out_losses
+        if held_out[name] < t.aliased * trained[name]:
             return None
-        words = f"The residual of {name} has about {cycles:.2g} cycles across the domain, which "
-        words += f"its {term.count:,} points cannot follow."
-        remedy = more_points(evidence, [name])
-        return self.finding(words, remedy, trained=trained, held_out=held_out, cycles=cycles)
+        text = (
+            f"The residual of {name} has about {cycles:.2g} cycles across the domain, which its "
+            f"{count:,} points cannot follow."
+        )
+        return self.finding(text, trained=trained, held_out=held_out, cycles=cycles)
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        return more_points(run.experiment.study, [run.largest_term])

@@ -1,34 +1,28 @@
-"""The network is too small: what is left of the loss lies outside all that it can do."""
+"""The rule that finds a network too small for its problem."""
 
-import numpy as np
-
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.forecast.flow import removed, utmost
-
-_IN_USE = 0.4  # of the parameters, each with a mode that an optimiser can reach
-_OUTSIDE = 0.5  # of the loss
+from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 
 
 class Capacity(Rule):
-    slow, hides = True, ("imbalance", "unmet-conditions", "spectral-bias", "causality")
+    """Fires if the parameters are used up, and most of the loss lies outside the kernel's modes."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        modes, size = evidence.snapshot.modes, evidence.experiment.model.size
-        residuals, longest = (
-            evidence.now.linearised.residuals,
-            utmost() / float(modes.rates[0] or 1),
-        )
-        if (used := removed(modes, longest)) < _IN_USE * size or len(residuals) < 2 * used:
+    heading = "The network is too small."
+    explains = frozenset({"imbalance", "unmet-conditions", "spectral-bias", "causality"})
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        modes, share, _ = evidence.beyond_any_optimiser
+        if modes < t.parameters_in_use * evidence.parameters or not share > t.most:
             return None
-        left = modes.residuals(residuals, longest)[0]
-        share = float(
-            np.sum((modes.root_weights * left) ** 2) / np.sum((modes.root_weights * residuals) ** 2)
-        )
-        if not share > _OUTSIDE:
+        if modes > t.most * evidence.kernel_rows:  # so it is the rows that limit their number
             return None
-        words = f"The network's {size:,} parameters give its kernel only {used:.0f} modes, and "
-        words += f"{share:.0%} of the loss lies outside them all, where no optimiser can reach."
-        networks = evidence.experiment.networks
+        text = (
+            f"The network's {evidence.parameters:,} parameters give its kernel only {modes:.0f} "
+            f"modes, and {share:.0%} of the loss lies outside them all, where no optimiser can "
+            "reach."
+        )
+        return self.finding(text, modes=modes, parameters=evidence.parameters, share_outside=share)
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        networks = run.experiment.networks
         larger = networks.with_more_width(4, least=24) | networks.with_least_depth(2)
-        remedy = Remedy(larger, advice="Widen the network.")
-        return self.finding(words, remedy, modes=used, parameters=size, share_outside=share)
+        return Remedy(larger, advice="Widen the network.")

@@ -1,46 +1,53 @@
-"""The start is fitted, and the network leaves the solution as time goes on."""
-
-from typing import Any
+"""The rule that finds a network which fits the start, and leaves the solution as time goes on."""
 
 import numpy as np
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed, newton
+from pinntk.diagnosis.remedies import allowed, gauss_newton
+from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
+from pinntk.error.exact import root_mean_square
+from pinntk.networks.network_set import Overrides
 
-# The error's growth from the first span of time to the later half, and its relative size there.
-_SIGNS = ((1.3, 0.85), (3.0, 0.4))
-_WINDOWS, _NEWTON_STEPS = 4, 60
+_FEWEST_SPANS = 4  # of time, from which growth can be told
+_WINDOWS = 4
+_NEWTON_STEPS = 60  # at the end of each window
 
 
 class Causality(Rule):
-    slow, hides = True, ("spectral-bias", "units")
+    """Fires if the error grows from the first span of time until it rivals the solution.
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        backwards = evidence.posed.ends
-        if not (evidence.posed.starts or backwards) or len(evidence.by_time) < 4:
+    Wang, Sankaran and Perdikaris (2022), "Respecting causality is all you need for training
+    physics-informed neural networks", describe this failure.
+    """
+
+    heading = "Late times were fitted before early ones."
+    explains = frozenset({"spectral-bias", "units", "unmet-conditions"})
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        direction = evidence.time_direction
+        if not direction or len(evidence.error_by_time) < _FEWEST_SPANS:
             return None
-        times, errors, sizes = (evidence.by_time[::-1] if backwards else evidence.by_time).T
+        times, errors, sizes = evidence.error_by_time[::direction].T
         half = len(times) // 2
-        early, late = errors[0], np.sqrt(np.mean(errors[half:] ** 2))
-        relative = late / (np.sqrt(np.mean(sizes[half:] ** 2)) or np.inf)
-        if not any(late > growth * early and relative > lost for growth, lost in _SIGNS):
+        early, late = errors[0], root_mean_square(errors[half:])
+        relative = late / (root_mean_square(sizes[half:]) or np.inf)
+        if not any(late > growth * early and relative > lost for growth, lost in t.lost_in_time):
             return None
         leaves = times[np.argmax(errors > (early + late) / 2)]
-        others, data = ("earlier", "end") if backwards else ("later", "start")
-        words = (
+        others, data = ("later", "start") if direction > 0 else ("earlier", "end")
+        text = (
             f"The network follows the solution from the {data} and leaves it near "
             f"t = {leaves:.2g}: the error grows from {early:.2g} to {late:.2g}. The {others} times "
             f"were fitted on their own, to a function that meets the equation but not the {data}."
         )
-        return self.finding(words, _remedy(evidence), leaves_at=leaves, early=early, late=late)
+        return self.finding(text, leaves_at=leaves, early=early, late=late)
 
-
-def _remedy(evidence: Evidence) -> Remedy:
-    """Windows of time within the same budget, each finished by Gauss–Newton where that fits."""
-    settings = evidence.experiment.study.training
-    changes: dict[str, Any] = {"training.windows": _WINDOWS * settings.windows}
-    if not settings.method.finds_its_steps and not settings.then:
-        changes["training.steps"] = max(settings.steps // _WINDOWS, settings.warmup, 1)
-        if newton(evidence):
-            changes["training.then"] = [{"optimizer": "gauss-newton", "steps": _NEWTON_STEPS}]
-    found = allowed(evidence, changes) or allowed(evidence, {"training.causal": True})
-    return Remedy(found, advice="Shorten the time that one network covers.")
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        """Windows of time within the same budget, each finished by Gauss–Newton where that fits."""
+        experiment, settings = run.experiment, run.experiment.study.training
+        windows: Overrides = {"training.windows": _WINDOWS * settings.windows}
+        if not settings.method.finds_its_steps and not settings.then:
+            windows["training.steps"] = max(settings.steps // _WINDOWS, settings.warmup, 1)
+            if gauss_newton(experiment):
+                windows["training.then"] = [{"optimizer": "gauss-newton", "steps": _NEWTON_STEPS}]
+        found = allowed(experiment, windows) or allowed(experiment, {"training.causal": True})
+        return Remedy(found, advice="Shorten the time that one network covers.")

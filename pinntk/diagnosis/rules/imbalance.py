@@ -1,34 +1,53 @@
-"""One term sets the step, and starves the others."""
+"""The rule that finds one term which sets the step size, and starves the others."""
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-
-_APART = 30.0
+from pinntk.diagnosis.evidence import error_share, overfitted
+from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
+from pinntk.error.thresholds import THRESHOLDS
 
 
 class Imbalance(Rule):
-    slow = True
+    """Fires if some terms converge far more slowly than the fastest, and that matters.
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        now, frozen = evidence.now, evidence.now.linearised
-        rates, balanced = (
-            frozen.term_rates(evidence.snapshot.weights),
-            frozen.balanced(evidence.snapshot.weights),
-        )
+    Wang, Yu and Perdikaris (2022), "When and why PINNs fail to train", describe this failure.
+    """
+
+    heading = "One term drowns the others."
+    explains = frozenset({"unmet-conditions"})
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        starved = starved_terms(evidence, t)
+        if not starved:
+            return None
+        rates, share = evidence.term_rates, error_share(evidence, starved)
         fastest = max(rates, key=rates.__getitem__)
-        slow = [name for name, rate in rates.items() if 0 < rate * _APART < rates[fastest]]
-        if not slow or "weights" in evidence.snapshot.latest[2].controls:
-            return None
-        share = evidence.accuracy.error_share(slow)
-        better = now.forecast_error(frozen, frozen.modes(balanced), evidence.snapshot.reach)
-        if share < 0.5 and (evidence.overfitted or better > 0.7 * evidence.error_as_is):
-            return None
-        starved = max(slow, key=evidence.accuracy.errors_by_term.__getitem__)
-        words = f"The term {fastest} converges {rates[fastest] / rates[starved]:.2g} times faster "
-        words += f"than {starved}, and sets the step. The slow terms cause {share:.0%} of the "
-        remedy = Remedy({f"terms.{name}.weight": balanced[name] for name in slow}, better)
-        if evidence.snapshot.weights[fastest] > _APART * evidence.snapshot.weights[starved]:
+        worst = max(starved, key=evidence.errors_by_term.__getitem__)
+        text = (
+            f"The term {fastest} converges {rates[fastest] / rates[worst]:.2g} times faster than "
+            f"{worst}, and sets the step. The slow terms cause {share:.0%} of the estimated error."
+        )
+        return self.finding(text, rates=rates, error_share=share)
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        starved, weights = starved_terms(run, THRESHOLDS), run.snapshot.weights
+        fastest = max(run.term_rates, key=run.term_rates.__getitem__)
+        worst = max(starved, key=run.errors_by_term.__getitem__)
+        if weights[fastest] > THRESHOLDS.far * weights[worst]:
             # Raising the others would only undo that weight, which may have been a remedy.
-            place = evidence.snapshot.latest[0]
-            moving = {f"{place}.weighting": "gradient-norm", f"{place}.weight_smoothing": 0.9}
-            remedy = Remedy(moving, better)
-        return self.finding(f"{words}estimated error.", remedy, rates=rates, error_share=share)
+            place = run.snapshot.latest.place
+            adaptive = {f"{place}.weighting": "gradient-norm", f"{place}.weight_smoothing": 0.9}
+            return Remedy(adaptive, run.error_if_balanced)
+        heavier = {f"terms.{name}.weight": run.balanced_weights[name] for name in starved}
+        return Remedy(heavier, run.error_if_balanced)
+
+
+def starved_terms(evidence: Evidence, t: Thresholds) -> list[str]:
+    """The slow terms, if they cause most of the error or if balanced weights would lower it."""
+    if evidence.steps.adapts_weights:
+        return []
+    fastest = max(evidence.term_rates.values())
+    slow = [name for name, rate in evidence.term_rates.items() if 0 < rate * t.far < fastest]
+    if not slow or error_share(evidence, slow) >= t.most:
+        return slow
+    if overfitted(evidence, t):
+        return []
+    return [] if evidence.error_if_balanced > t.reweighted * evidence.error_if_continued else slow

@@ -1,39 +1,60 @@
-"""No function meets all the terms."""
+"""The rule that finds terms which no function meets together."""
 
 import numpy as np
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, place_of
-
-_INVOLVED = 1e-3  # of the squared residual that is left
+from pinntk.diagnosis.evidence import place_of
+from pinntk.diagnosis.rule import Evidence, Finding, Group, Measurements, Remedy, Rule, Thresholds
 
 
 class Inconsistent(Rule):
-    hides, of_statement = ("slow", "unidentifiable"), True
+    """Fires if the best function leaves a smooth residual, or the equations cannot follow data."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        if incompatibility := evidence.posed.incompatibility:
-            shares = {name: share for name, share in incompatibility.by_term.items() if name}
-            names = [n for n in sorted(shares, key=lambda n: -shares[n]) if shares[n] > _INVOLVED]
-            at = incompatibility.blocks[names[0] if names else ""]
-            points, left = incompatibility.points[at], np.abs(incompatibility.left[at])
-            where = f"most near {place_of(evidence, points[left.argmax()])}"
-            if len(left) > 2 and left.min() > 0.3 * left.max():
-                where = f"all over {names[0]}"
-            words = f"No function meets {' and '.join(names)} together. The best one misses by "
-            words += f"{clash.share:.1%} of the right sides, {where}, however fine its basis."
-            advice = f"Check the signs and values in {' and '.join(names)}, and drop a condition "
-            advice += "that is one too many. No optimiser, weight or network can help."
-            return self.finding(
-                words, Remedy(advice=advice), terms=names, shares=shares, left=incompatibility.share
-            )
-        if not (misfit := evidence.posed.misfit):
+    heading = "The terms contradict one another."
+    group = Group.STATEMENT
+    explains = frozenset({"unidentifiable"})
+    needs_failure = False
+    before_training = True
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        return self._of_conditions(evidence, t) or self._of_data(evidence)
+
+    def _of_conditions(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        found = evidence.incompatibility
+        if found is None:
             return None
-        name, equations = max(misfit, key=misfit.__getitem__), evidence.posed.roles.equations
-        words = f"The solution of {' and '.join(equations)} that is nearest to {name} misses it by "
-        words += f"{misfit[name]:.0%}, in a pattern that is no noise."
-        advice = (
-            f"Check the signs and units in {' and '.join(equations)}, and the columns of {name}."
+        shares = {name: share for name, share in found.by_term.items() if name}
+        names = [name for name in shares if shares[name] > t.contradicting]
+        names.sort(key=shares.__getitem__, reverse=True)
+        rows = found.blocks[names[0] if names else ""]  # hard constraints have no name
+        left = np.abs(found.left[rows])
+        where = f"most near {place_of(evidence.box, found.points[rows][left.argmax()])}"
+        if names and len(left) > 2 and left.min() > t.evenly_spread * left.max():
+            where = f"all over {names[0]}"
+        text = (
+            f"No function meets {' and '.join(names)} together. The best one misses by "
+            f"{found.share:.1%} of the right sides, {where}, however fine its basis."
         )
-        return self.finding(
-            words, Remedy(advice=advice), terms=[name, *equations], shares=misfit, left=misfit[name]
+        return self.finding(text, terms=names, shares=shares, left=found.share)
+
+    def _of_data(self, evidence: Evidence) -> Finding | None:
+        misfit, equations = evidence.misfit, evidence.equations
+        if not misfit:
+            return None
+        name = max(misfit, key=misfit.__getitem__)
+        text = (
+            f"The solution of {' and '.join(equations)} that is nearest to {name} misses it by "
+            f"{misfit[name]:.0%}, in a pattern that is no noise."
+        )
+        return self.finding(text, terms=[name, *equations], shares=misfit, left=misfit[name])
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        terms = finding.numbers["terms"]
+        if run.incompatibility:
+            return Remedy(
+                advice=f"Check the signs and values in {' and '.join(terms)}, and drop a condition "
+                "that is one too many. No optimiser, weight or network can help."
+            )
+        data, equations = terms[0], " and ".join(terms[1:])
+        return Remedy(
+            advice=f"Check the signs and units in {equations}, and the columns of {data}."
         )

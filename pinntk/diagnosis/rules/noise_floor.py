@@ -1,48 +1,39 @@
-"""The steps keep throwing the network out of modes that it has long learnt."""
+"""The rule that finds an error which is kept up by the noise of the optimiser's own steps."""
 
-import numpy as np
+from pinntk.diagnosis.evidence import CALM_SHARE
+from pinntk.diagnosis.remedies import allowed
+from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
+from pinntk.networks.network_set import Overrides
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, allowed
-from pinntk.spectra.dynamics import Dynamics
-
-_DECAYED = 0.1  # of the largest step
-_CALM = 0.1  # of the stage's steps, run without noise
-_GAIN = 2.0
+_LARGE_BATCH = 64
 
 
 class NoiseFloor(Rule):
-    slow, hides = True, ("imbalance", "unmet-conditions", "spectral-bias", "causality")
+    """Fires if the step has not decayed, and a few steps without noise would cut the error."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        place, table, stage, taken = evidence.snapshot.latest
-        rate, batches = stage.optimizer.learning_rate, evidence.experiment.plan.batches(table)
-        if (
-            not rate
-            or (table.method.is_descent and not batches)
-            or evidence.experiment.study.training.windows > 1
-        ):
+    heading = "The steps' own noise keeps the error up."
+    explains = frozenset({"imbalance", "unmet-conditions", "spectral-bias", "causality"})
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        steps = evidence.steps
+        if not steps.learning_rate or steps.windows > 1 or evidence.steps_ahead:
             return None
-        if stage.optimizer.profile.share(np.array(stage.steps), np) < _DECAYED or not (
-            own := evidence.snapshot.latest_leg
-        ):
+        has_noise = steps.batch or not steps.method.is_descent
+        if not has_noise or steps.final_share < t.decayed:
             return None
-        modes: Dynamics = own.frozen.modes
-        steps, residuals = _CALM * taken, evidence.snapshot.pilot.residuals
-        time = steps * min(rate, stage.optimizer.edge / float(modes.rates[0] or 1))
-        move = modes.change(own.frozen.cross(), residuals, time)[0]
-        present, calm = (
-            evidence.accuracy.worst(evidence.accuracy.field_errors),
-            evidence.accuracy.worst(evidence.accuracy.field_errors_after(move)),
-        )
-        if not calm <= present / _GAIN or evidence.left:
+        calm = evidence.calm_error
+        if calm is None or not calm <= t.most * evidence.error:
             return None
-        source = (
-            f"batches of {min(batches.values())} points" if batches else "a step that never decays"
+        source = f"batches of {steps.batch} points" if steps.batch else "a step that never decays"
+        text = (
+            f"The error is the noise of {source}: {CALM_SHARE * steps.taken:.0f} calm steps would "
+            f"take it from {evidence.error:.2g} to {calm:.2g}, since it lies in the fastest modes."
         )
-        words = f"The error is the noise of {source}: {steps:.0f} calm steps would take it from "
-        words += f"{present:.2g} to {calm:.2g}, since it lies in the fastest modes."
-        larger = {f"{place}.batch": 8 * table.batch} if table.batch and table.batch < 64 else {}
-        remedy = Remedy(
-            allowed(evidence, {f"{place}.schedule": "cosine", f"{place}.decay": 1.0} | larger)
-        )
-        return self.finding(words, remedy, calm_error=calm)
+        return self.finding(text, calm_error=calm)
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        place, table, *_ = run.snapshot.latest
+        calmer: Overrides = {f"{place}.schedule": "cosine", f"{place}.decay": 1.0}
+        if table.batch and table.batch < _LARGE_BATCH:
+            calmer[f"{place}.batch"] = 8 * table.batch
+        return Remedy(allowed(run.experiment, calmer))

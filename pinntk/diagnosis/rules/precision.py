@@ -3,82 +3,75 @@
 import jax.numpy as jnp
 import numpy as np
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.forecast.flow import removed
-from pinntk.util.precision import float_type
-
-_BURIED = 0.5  # of the loss
-_IN_USE = 0.4  # of the parameters, beyond which the network is rather too small
-_FAR = 10.0  # sides of the domain, between a coordinate's values and 0
+from pinntk.diagnosis.rule import Evidence, Finding, Group, Measurements, Remedy, Rule, Thresholds
+from pinntk.error.thresholds import THRESHOLDS
+from pinntk.training.run import Status
 
 
 class Precision(Rule):
-    """A model that the user runs is judged in their type, even where the job's is wider."""
+    """Fires if round-off is near the target, or hides the loss from a second-order optimiser.
 
-    slow, hides = True, ("slow",)
+    A model that the user runs is judged in their type, even where the job's is wider.
+    """
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        own = evidence.snapshot.users_run
-        kind = float_type() if own is None or own.dtype is None else own.dtype
-        if evidence.assessment.round_off:
-            return self._coarse(evidence, kind)
-        if kind == np.float64 or evidence.snapshot.diverged:
+    heading = "Round-off stops the training."
+    group = Group.STEPS
+    explains = frozenset({"saturation", "small-step"})
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        if evidence.round_off:
+            return self._near_the_target(evidence, t, *evidence.round_off)
+        if evidence.dtype == np.float64 or evidence.status == Status.diverged:
             return None
-        return self._buried(evidence, kind)
+        return self._buried(evidence, t)
 
-    def _coarse(self, evidence: Evidence, kind: np.dtype) -> Finding:
-        """The round-off of a coordinate or of the model's values is large against the target."""
-        assert evidence.assessment.round_off is not None
-        name, gap = evidence.assessment.round_off
-        if name is None:
-            words = (
-                f"In {kind.name}, round-off changes the model's values by {gap:.2g} of their size."
-            )
-            other = ""
-        elif gap > _FAR * float(jnp.finfo(kind).eps):
-            words = (
-                f"In {kind.name}, {name} takes only about {1 / gap:.0f} values over the domain, "
+    def _near_the_target(
+        self, evidence: Evidence, t: Thresholds, coordinate: str | None, gap: float
+    ) -> Finding:
+        name = evidence.dtype.name
+        if coordinate is None:
+            text = f"In {name}, round-off changes the model's values by {gap:.2g} of their size."
+        elif _is_far_from_zero(evidence, t, gap):
+            text = (
+                f"In {name}, {coordinate} takes only about {1 / gap:.0f} values over the domain, "
                 "since it is so far from 0."
             )
-            other = f"shift {name} to start at 0"
         else:
-            words = f"The round-off of {kind.name} is too near the target of {evidence.target:g}."
-            other = "raise the target"
-        ways = [way for way in (_wider(evidence, kind), other) if way]
-        advice = ", or ".join(ways)
-        remedy = Remedy(advice=f"{advice[0].upper()}{advice[1:]}.")
-        return self.finding(words, remedy, gap=gap, precision=kind.name)
+            text = f"The round-off of {name} is too near the target of {evidence.target:g}."
+        return self.finding(text, gap=gap, precision=name)
 
-    def _buried(self, evidence: Evidence, kind: np.dtype) -> Finding | None:
+    def _buried(self, evidence: Evidence, t: Thresholds) -> Finding | None:
         """The loss lies in modes that the optimiser could reach, but for round-off."""
-        method, modes = evidence.snapshot.latest[1].method, evidence.snapshot.modes
-        epsilon = float(jnp.finfo(kind).eps)
-        # The user's own L-BFGS is not seen to stall, so it counts once it has had enough steps.
-        spent = (
-            evidence.standing
-            and method.finds_its_steps
-            and evidence.snapshot.reach * epsilon > 0.005
-        )
-        if not (method.has_curvature_matrix() or evidence.snapshot.status == "stalled" or spent):
+        method, name = evidence.steps.method, evidence.dtype.name
+        at_its_limit = method.has_curvature_matrix() or evidence.status == Status.stalled
+        if not at_its_limit and evidence.in_users_loop and method.finds_its_steps:
+            # The user's own L-BFGS is not seen to stall, so it counts once it has had enough steps.
+            epsilon = float(jnp.finfo(evidence.dtype).eps)
+            at_its_limit = evidence.equivalent_steps * epsilon > t.steps_to_round_off
+        if not at_its_limit:
             return None
-        loss = modes.components(evidence.now.linearised.residuals) ** 2
-        floor = epsilon * modes.rates[0]
-        share = float(loss[modes.rates < floor].sum() / (loss.sum() or 1))
-        if (
-            share < _BURIED
-            or removed(modes, 0.01 / floor) > _IN_USE * evidence.experiment.model.size
-        ):
+        modes, share, floor = evidence.below_round_off
+        if share < t.most or modes > t.parameters_in_use * evidence.parameters:
             return None
-        words = (
-            f"{share:.0%} of the loss lies in modes whose rates are below the round-off of "
-            f"{kind.name}, so {method.label} cannot see them."
+        text = (
+            f"{share:.0%} of the loss lies in modes whose rates are below the round-off of {name}, "
+            f"so {method.label} cannot see them."
         )
-        remedy = Remedy(advice=f"{_wider(evidence, kind)}.")
-        return self.finding(words, remedy, share_buried=share, floor=floor, precision=kind.name)
+        return self.finding(text, share_buried=share, floor=floor, precision=name)
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        ways = []
+        if run.dtype != np.float64:
+            wider = "Compute in float64" if run.in_users_loop else "Run it with --precision float64"
+            ways.append(wider)
+        coordinate, gap = run.round_off or (None, 0.0)
+        if coordinate is not None:
+            far = _is_far_from_zero(run, THRESHOLDS, gap)
+            ways.append(f"shift {coordinate} to start at 0" if far else "raise the target")
+        advice = ", or ".join(ways)
+        return Remedy(advice=f"{advice[:1].upper()}{advice[1:]}.")
 
 
-def _wider(evidence: Evidence, kind: np.dtype) -> str:
-    """How to get a wider type, if there is one."""
-    if kind == np.float64:
-        return ""
-    return "Compute in float64" if evidence.standing else "Run it with --precision float64"
+def _is_far_from_zero(evidence: Evidence, t: Thresholds, gap: float) -> bool:
+    """Whether the `gap` between a coordinate's values is large because of where its domain lies."""
+    return gap > t.far_coordinates * float(jnp.finfo(evidence.dtype).eps)

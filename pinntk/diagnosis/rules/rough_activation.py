@@ -1,28 +1,39 @@
-"""The network has fewer derivatives than the operators take."""
+"""The rule that finds a network with fewer derivatives than the operators take."""
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.error.face_constraints import is_piecewise_linear
+from pinntk.diagnosis.rule import Evidence, Finding, Group, Measurements, Remedy, Rule, Thresholds
 
 
 class RoughActivation(Rule):
-    hides = ("slow",)
+    """Fires if a derivative is missing. One that exists almost everywhere counts in a good run."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        experiment, order = evidence.experiment, evidence.now.network.rows.order
-        if experiment.own_model is None:
-            words, smooth = (
-                experiment.roughness(evidence.failing),
-                experiment.network_smoothness().order,
-            )
-            tanh = Remedy(experiment.networks.with_activation("tanh"))
-            return self.finding(words, tanh, order=order, smoothness=smooth) if words else None
-        if (
-            evidence.failing
-            and order > 1
-            and is_piecewise_linear(experiment.model, evidence.accuracy.formulation.system.bounds)
-        ):
-            words = f"The operators have order {order}, and your model's second derivative is zero "
-            words += "wherever it was tried, as that of a ReLU network is."
-            smoother = Remedy(advice="Give your model a smooth activation, such as tanh.")
-            return self.finding(words, smoother, order=order, smoothness=0)
-        return None
+    heading = "The activation is too rough for the equation."
+    group = Group.STATEMENT
+    needs_failure = False
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        order, smoothness = evidence.operator_order, evidence.smoothness
+        if smoothness is None:
+            return self._of_users_model(evidence)
+        missing = order - smoothness.order
+        if missing <= 0 or (missing == 1 and not evidence.failing):
+            return None
+        text = (
+            f"The operators have order {order}, and {smoothness.name} is only "
+            f"{smoothness.describe()}."
+        )
+        return self.finding(text, order=order, smoothness=smoothness.order)
+
+    def _of_users_model(self, evidence: Evidence) -> Finding | None:
+        order = evidence.operator_order
+        if not (order > 1 and evidence.failing and evidence.is_piecewise_linear):
+            return None
+        text = (
+            f"The operators have order {order}, and your model's second derivative is zero "
+            "wherever it was tried, as that of a ReLU network is."
+        )
+        return self.finding(text, order=order, smoothness=0)
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        if run.smoothness is None:
+            return Remedy(advice="Give your model a smooth activation, such as tanh.")
+        return Remedy(run.experiment.networks.with_activation("tanh"))

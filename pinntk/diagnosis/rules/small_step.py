@@ -1,28 +1,36 @@
-"""The optimiser's largest rate is far below its edge of stability."""
+"""The rule that finds a learning rate far below the optimiser's edge of stability."""
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, descent_step
-
-_FAR = 20.0  # below the edge, for plain descent
-_TIMID = 0.3  # of the usual step of an adaptive optimiser
+from pinntk.diagnosis.remedies import descent_step
+from pinntk.diagnosis.rule import Evidence, Finding, Group, Measurements, Remedy, Rule, Thresholds
 
 
 class SmallStep(Rule):
-    slow, hides = True, ("slow",)
+    """Fires if a stated learning rate moves even the fastest mode far less than it could."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        place, table, stage, _ = evidence.snapshot.latest
-        rate, usual = stage.optimizer.learning_rate, table.method.automatic_step
-        timid = rate and table.stated_rate and (not usual or rate <= _TIMID * usual)
-        if not (timid and (own := evidence.snapshot.latest_leg)):
+    heading = "The steps are too small."
+    group = Group.STEPS
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        method, rate = evidence.steps.method, evidence.steps.learning_rate
+        usual = method.automatic_step
+        if not (rate and evidence.steps.is_stated) or (usual and rate > t.timid_step * usual):
             return None
-        largest, edge = rate * float(own.frozen.modes.rates[0]), stage.optimizer.edge
-        # An adaptive P grows as the gradients fall, until even a small step is at the edge.
-        if not largest < edge / (2 if usual else _FAR):
+        if evidence.preconditioned_rate is None:
             return None
-        words = (
-            f"At a step of {rate:.2g} the largest rate of {table.method.label} is {largest:.2g}, "
+        largest = rate * evidence.preconditioned_rate
+        room = t.below_adaptive_edge if usual else t.below_edge
+        if not largest < method.edge / room:
+            return None
+        text = (
+            f"At a step of {rate:.2g} the largest rate of {method.label} is {largest:.2g}, and it "
+            f"is stable up to {method.edge:.2g}. Every mode could be learnt faster."
         )
-        words += f"and it is stable up to {edge:.2g}. Every mode could be learnt faster."
-        larger = usual or descent_step(evidence, place, rate * edge / largest)
-        remedy = Remedy({f"{place}.learning_rate": larger})
-        return self.finding(words, remedy, largest_rate=largest, edge=edge, learning_rate=rate)
+        return self.finding(text, largest_rate=largest, edge=method.edge, learning_rate=rate)
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        place, numbers = run.snapshot.latest.place, finding.numbers
+        larger = run.steps.method.automatic_step
+        if not larger:
+            limit = numbers["learning_rate"] * numbers["edge"] / numbers["largest_rate"]
+            larger = descent_step(run, run.experiment, place, limit)
+        return Remedy({f"{place}.learning_rate": larger})

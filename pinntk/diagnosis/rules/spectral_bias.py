@@ -1,44 +1,52 @@
-"""The loss lies in waves that the budget barely moves."""
+"""The rule that finds a loss which lies in waves that the budget of steps barely moves."""
 
 import numpy as np
 
+from pinntk.diagnosis.evidence import place_of
 from pinntk.diagnosis.fourier_scales import fourier_remedy
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton, place_of
+from pinntk.diagnosis.remedies import gauss_newton
+from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
+from pinntk.diagnosis.rules.imbalance import starved_terms
 from pinntk.forecast.flow import utmost
-
-_MOST = 0.5
-_WAVY = 1.4  # cycles across the domain
+from pinntk.training.run import Status
 
 
 class SpectralBias(Rule):
-    slow = True
+    """Fires if most of the loss lies in slow modes, and the residual is a wave.
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        modes, starved = evidence.snapshot.modes, evidence.found.get("imbalance")
-        left, whole = evidence.flow_times
-        # What a pilot has still to remove is no cause of the failure that is forecast.
-        loss = modes.components(modes.residuals(evidence.now.linearised.residuals, left)[0]) ** 2
-        share = float(loss[modes.rates * whole < 3].sum() / (loss.sum() or 1))
-        mended = starved and (starved.numbers.get("forecast") or 1) < evidence.concern
-        if share < _MOST or mended or (peak := evidence.residual_cycles) < _WAVY:
+    Wang, Wang and Perdikaris (2021), "On the eigenvector bias of Fourier feature networks",
+    describe this failure and its remedy.
+    """
+
+    heading = "The solution has finer detail than the network learns in these steps."
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        share, cycles = evidence.slow_share, evidence.residual_cycles
+        if share < t.most or cycles < t.wave_cycles:
             return None
-        residual = evidence.arrays["held_out_residual"]
-        place = place_of(evidence, residual[abs(residual[:, -1]).argmax(), :-1])
-        words = f"{share:.0%} of the remaining loss lies in modes too slow for the step budget. "
-        words += f"The residual is largest near {place}, and strongest at about {peak:.2g} cycles "
-        words += "across the domain."
-        return self.finding(words, _remedy(evidence), slow_share=share, peak_cycles=peak)
+        if starved_terms(evidence, t) and evidence.error_if_balanced < t.concern * evidence.target:
+            return None  # the modes are slow only for want of weights
+        text = (
+            f"{share:.0%} of the remaining loss lies in modes too slow for the step budget. The "
+            f"residual is largest near {place_of(evidence.box, evidence.residual_peak)}, and "
+            f"strongest at about {cycles:.2g} cycles across the domain."
+        )
+        return self.finding(text, slow_share=share, peak_cycles=cycles)
 
-
-def _remedy(evidence: Evidence) -> Remedy:
-    """Fourier features if they help enough. Otherwise Gauss–Newton, or more of the same."""
-    experiment, now, second = evidence.experiment, evidence.now, newton(evidence)
-    frozen, stated = now.linearised, {t.name: float(t.weight) for t in experiment.problem.terms}
-    solved = now.forecast_error(frozen, frozen.modes(stated), utmost()) if second else np.inf
-    if experiment.own_model is None and (found := fourier_remedy(evidence, solved)):
-        return found
-    if evidence.snapshot.status == "stalled":  # so more steps would change nothing
-        return Remedy(experiment.networks.with_more_width(2), advice="Widen the network.")
-    place, table, *_ = evidence.snapshot.latest
-    more = Remedy({f"{place}.steps": 4 * table.steps}, evidence.error_as_is)
-    return Remedy(second, solved) if second else more
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        """Fourier features if they help enough. Otherwise Gauss–Newton, or more of the same."""
+        experiment, newton, newtons_error = run.experiment, gauss_newton(run.experiment), np.inf
+        if newton:
+            frozen = run.now.linearised
+            newtons_error = run.now.forecast_error(
+                frozen, frozen.modes(run.stated_weights), utmost()
+            )
+        features = fourier_remedy(run, newtons_error) if experiment.own_model is None else None
+        if features:
+            return features
+        if run.status == Status.stalled:  # so more steps would change nothing
+            return Remedy(experiment.networks.with_more_width(2), advice="Widen the network.")
+        if newton:
+            return Remedy(newton, newtons_error)
+        place, table, *_ = run.snapshot.latest
+        return Remedy({f"{place}.steps": 4 * table.steps}, run.error_if_continued)

@@ -1,29 +1,28 @@
-"""The loss is small at the training points alone."""
+"""The rule that finds a loss which is small at the training points alone."""
 
-import math
-
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.util import limits
+from pinntk.diagnosis.evidence import overfitted
+from pinntk.diagnosis.remedies import more_points
+from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
+from pinntk.error.thresholds import THRESHOLDS
 
 
 class Undersampling(Rule):
-    slow, hides = True, ("spectral-bias",)
+    """Fires if a term's loss is far larger at held-out points than at its training points."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        if not (names := evidence.overfitted):
+    heading = "There are too few points."
+    explains = frozenset({"spectral-bias"})
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        names = overfitted(evidence, t)
+        if not names:
             return None
-        trained, held_out = evidence.trained, evidence.held_out
+        trained, held_out = evidence.training_losses, evidence.held_out_losses
         worst = max(names, key=held_out.__getitem__)
-        words = f"The loss of {worst} is {trained[worst]:.2g} on its training points and "
-        words += f"{held_out[worst]:.2g} between them."
-        return self.finding(words, more_points(evidence, names), trained=trained, held_out=held_out)
+        text = (
+            f"The loss of {worst} is {trained[worst]:.2g} on its training points and "
+            f"{held_out[worst]:.2g} between them."
+        )
+        return self.finding(text, trained=trained, held_out=held_out)
 
-
-def more_points(evidence: Evidence, names: list[str]) -> Remedy:
-    more = {}
-    for name in names:
-        if isinstance(given := evidence.experiment.study.terms[name].points, int | dict):
-            count = given if isinstance(given, int) else math.prod(given.values())
-            power = max(2 ** math.ceil(math.log2(4 * count)), 64)  # any sampling accepts it
-            more[f"terms.{name}.points"] = min(power, limits.POINTS)
-    return Remedy(more, advice=f"Give {' and '.join(names)} more points.")
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        return more_points(run.experiment.study, overfitted(run, THRESHOLDS))

@@ -1,25 +1,35 @@
-"""An unknown is far larger than its steps can cover, or smaller than one of them."""
+"""The rule that finds an unknown far larger than its steps can cover, or smaller than a few."""
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, newton
-from pinntk.diagnosis.unknown_steps import FINE, step_sizes
+from pinntk.diagnosis.remedies import gauss_newton
+from pinntk.diagnosis.rule import Evidence, Finding, Group, Measurements, Remedy, Rule, Thresholds
 
 
 class UnknownScale(Rule):
-    kind, picture, hides = "small-step", "unknown-scale", ("slow",)
+    """Fires if an unknown is wrong, and an adaptive optimiser's steps cannot put it right."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        if not (stranded := evidence.assessment.stranded_unknown):
+    heading = "An unknown is on the wrong scale for its steps."
+    kind = "small-step"
+    group = Group.STEPS
+    explains = frozenset({"small-step"})
+    needs_failure = False
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        one = evidence.stranded_unknown
+        if one is None:
             return None
-        name, reach = stranded
-        one = evidence.assessment.unknowns[name]
-        largest = step_sizes(evidence.snapshot.latest.stage).max()
-        words = f"{name} is {one['value']:.3g}, and the terms ask for {one['estimate']:.3g}. "
-        if abs(one["estimate"]) > FINE * largest:
-            words += f"All steps together move it by {reach:.2g} at most."
+        if abs(one.estimate) > t.fine_steps * one.largest_step:
+            reason = f"All steps together move it by {one.distance:.2g} at most."
         else:
-            words += f"That is as small as a few steps of {largest:.2g}."
-        scale = float(f"{abs(one['estimate']):.1g}")
-        words += f" Write {scale:g}*{name} in its place, or train its logarithm."
-        start = {f"unknowns.{name}": float(f"{one['estimate']:.3g}")}
-        numbers = {"unknown": name, "estimate": one["estimate"], "range": one["range"]}
-        return self.finding(words, Remedy(start | newton(evidence)), **numbers, reach=reach)
+            reason = f"That is as small as a few steps of {one.largest_step:.2g}."
+        scale = float(f"{abs(one.estimate):.1g}")
+        text = (
+            f"{one.name} is {one.value:.3g}, and the terms ask for {one.estimate:.3g}. {reason} "
+            f"Write {scale:g}*{one.name} in its place, or train its logarithm."
+        )
+        return self.finding(
+            text, unknown=one.name, estimate=one.estimate, range=one.range, reach=one.distance
+        )
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        name, estimate = finding.numbers["unknown"], finding.numbers["estimate"]
+        return Remedy({f"unknowns.{name}": float(f"{estimate:.3g}")} | gauss_newton(run.experiment))

@@ -1,40 +1,39 @@
-"""The loss is lowest for a function that meets the equation and gives up the conditions."""
+"""The rule that finds a network which meets the equations by giving up the conditions."""
 
 import numpy as np
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule
-from pinntk.error.exact import root_mean_square
+from pinntk.diagnosis.evidence import error_share
+from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 
-_SHARE = 0.8  # of the error
-_MISSED = 0.03  # of the solution's size
-_SMOOTH = 1.3  # cycles, beyond which a condition is missed for its detail
-_FACTOR = 300.0
+_HEAVIER = 300.0
 
 
 class UnmetConditions(Rule):
-    kind, slow = "imbalance", True
+    """Fires if a condition is missed smoothly, and the conditions cause nearly all of the error."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        now, roles = evidence.now, evidence.posed.roles
-        stated = {term.name: float(term.weight) for term in evidence.experiment.problem.terms}
-        conditions = [name for name in stated if name not in roles.equations + roles.constraints]
-        if not (conditions and roles.equations) or {"imbalance", "causality"} & set(evidence.found):
+    heading = "The network gives up the conditions to meet the equations."
+    kind = "imbalance"
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        conditions, equations = evidence.conditions, evidence.equations
+        if not (conditions and equations):
             return None
-        misses = {name: np.sqrt(evidence.held_out[name] / stated[name]) for name in conditions}
+        losses, weights = evidence.held_out_losses, evidence.stated_weights
+        misses = {name: np.sqrt(losses[name] / weights[name]) for name in conditions}
         worst = max(misses, key=misses.__getitem__)
-        miss = misses[worst] / (root_mean_square(evidence.accuracy.best) or np.inf)
-        if miss < _MISSED or evidence.residual_cycles > _SMOOTH:
+        miss = misses[worst] / (evidence.solution_size or np.inf)
+        if miss < t.condition_missed or evidence.residual_cycles >= t.wave_cycles:
             return None
-        if (share := evidence.accuracy.error_share(conditions)) < _SHARE:
+        share = error_share(evidence, conditions)
+        if share < t.nearly_all:
             return None
-        words = (
-            f"The network meets {' and '.join(roles.equations)} at the cost of the other terms: "
+        text = (
+            f"The network meets {' and '.join(equations)} at the cost of the other terms: it "
+            f"misses {worst} by {miss:.0%} of the solution's size, and they cause {share:.0%} of "
+            "the estimated error."
         )
-        words += f"it misses {worst} by {miss:.0%} of the solution's size, and they cause "
-        words += f"{share:.0%} of the estimated error."
-        heavier = {
-            f"terms.{name}.weight": float(f"{_FACTOR * evidence.snapshot.weights[name]:.2g}")
-            for name in conditions
-        }
-        rates = now.linearised.term_rates(evidence.snapshot.weights)
-        return self.finding(words, Remedy(heavier), rates=rates, error_share=share)
+        return self.finding(text, rates=evidence.term_rates, error_share=share)
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        heavier = {name: _HEAVIER * run.snapshot.weights[name] for name in run.conditions}
+        return Remedy({f"terms.{name}.weight": float(f"{w:.2g}") for name, w in heavier.items()})

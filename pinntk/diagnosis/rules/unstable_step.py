@@ -1,81 +1,110 @@
-"""The steps are too large."""
+"""The rule that finds a learning rate that is too large."""
 
 import numpy as np
 
-from pinntk.diagnosis.rule import Evidence, Finding, Remedy, Rule, descent_step
-from pinntk.training.description import StageTable
+from pinntk.diagnosis.remedies import descent_step
+from pinntk.diagnosis.rule import Evidence, Finding, Group, Measurements, Remedy, Rule, Thresholds
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.training.optimizers.adam import Adam
+from pinntk.training.run import Status
+
+_USUAL: float = Adam.automatic_step
 
 
 class UnstableStep(Rule):
-    hides = ("slow",)
+    """Fires if a run diverges, descent exceeds its stability limit, or Adam loses its progress."""
 
-    def check(self, evidence: Evidence) -> Finding | None:
-        place, settings, stage, _ = evidence.snapshot.latest
-        rate, key, plan = (
-            stage.optimizer.learning_rate,
-            f"{place}.learning_rate",
-            evidence.experiment.plan,
-        )
-        history, steps = evidence.snapshot.history.losses, evidence.snapshot.history.steps
-        diverged, descent, weights = (
-            evidence.snapshot.diverged,
-            settings.method.is_descent,
-            evidence.snapshot.weights,
-        )
-        # The automatic step was checked by a pilot; at the edge of stability it still descends.
-        sought = settings.stated_rate is None
-        if not (
-            diverged
-            or (rate and evidence.failing and evidence.snapshot.checkpoint.step and not sought)
-        ):
+    heading = "The steps are too large."
+    group = Group.STEPS
+    explains = frozenset({"small-step"})
+    needs_failure = False
+
+    def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        steps, rate = evidence.steps, evidence.steps.learning_rate
+        # Short runs have checked an automatic step. At the edge of stability it still descends.
+        suspect = rate and steps.is_stated and evidence.step and evidence.failing
+        if not (suspect or evidence.status == Status.diverged):
             return None
-        first = evidence.snapshot.first.linearised
-        limit = min(evidence.snapshot.modes.stability_limit, first.modes(weights).stability_limit)
-        late = history[steps >= (steps[-1] + 1) * 3 // 4]
-        rises = float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0
-        numbers = {"learning_rate": rate, "stability_limit": limit, "share_of_rising_steps": rises}
-        if rate is None:
-            words, remedy = _without_rate(place, settings, limit)
-            return self.finding(words, remedy, **numbers)
-        often = "steps" if len(steps) > steps[-1] else "intervals between calls"
-        outcome = f"the loss rises in {rises:.0%} of the last {often}"
-        outcome = "the run diverged" if diverged else outcome
-        rising = not plan.is_noisy and (rises > 0.1 or history.max() > history[0])
-        beyond = diverged or (rate > limit and rising)
-        if descent and not sought and beyond:
-            relation = "beyond" if rate > limit else "within, but the kernel grew past,"
-            words = (
-                f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
-            )
-            stable = descent_step(evidence, place, min(limit, rate))
-            return self.finding(words, Remedy({key: stable}), **numbers)
-        smaller = Remedy({key: min(float(f"{rate / 10:.2g}"), 1e-3)})
-        words = f"At a step of {rate:.3g} {outcome}."
-        if diverged:
-            return self.finding(words, smaller, **numbers)
-        # Adam always bounces once the loss is tiny, which does no harm.
-        lost = np.median(late) / max(history.min(), 1e-4 * history[0])
-        thrown = lost > 10 or (rate > 1e-3 and history.max() > 1e3 * history[0] and rises > 0.1)
-        words += f" It went from {history[0]:.2g} up to {history.max():.2g}, and ends at "
-        words += f"{history[-1]:.2g} after a low of {history.min():.2g}."
-        # Under a weighting the stated loss is not the one that is minimised, and may well rise.
-        judged = not (
-            plan.is_noisy or "weights" in stage.controls or plan.settings.then or settings.adaptive
+        text = _without_a_rate(evidence) if rate is None else _with_a_rate(evidence, t, rate)
+        if text is None:
+            return None
+        return self.finding(
+            text,
+            learning_rate=rate,
+            stability_limit=evidence.stability_limit,
+            share_of_rising_steps=_rising_share(evidence),
         )
-        if rate <= 1e-3:  # a smaller one throughout would be too small
-            smaller = Remedy({f"{place}.schedule": "cosine"})
-        return self.finding(words, smaller, **numbers) if thrown and judged else None
+
+    def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        place, rate = run.snapshot.latest.place, run.steps.learning_rate
+        key = f"{place}.learning_rate"
+        if run.steps.method.finds_its_steps:
+            return Remedy({f"{place}.optimizer": "adam", key: _USUAL})
+        if rate is None:  # in the user's own loop
+            return Remedy({key: float(f"{run.stability_limit / 4:.1g}")})
+        if _is_unstable_descent(run, THRESHOLDS, rate):
+            limit = min(run.stability_limit, rate)
+            return Remedy({key: descent_step(run, run.experiment, place, limit)})
+        if run.status != Status.diverged and rate <= _USUAL:
+            return Remedy({f"{place}.schedule": "cosine"})  # a smaller rate would be too small
+        return Remedy({key: min(float(f"{rate / 10:.2g}"), _USUAL)})
 
 
-def _without_rate(place: str, settings: StageTable, limit: float) -> tuple[str, Remedy]:
-    words = f"The run diverged under {settings.method.label}"
-    if settings.method.finds_its_steps:
-        adam = {f"{place}.optimizer": "adam", f"{place}.learning_rate": Adam.automatic_step}
-        return f"{words}, which chooses its own steps.", Remedy(adam)
-    # In the user's own loop, whose step the study does not state.
-    stable = Remedy({f"{place}.learning_rate": float(f"{limit / 4:.1g}")})
-    return (
-        f"{words}. At the start, steps of gradient descent were stable up to {limit:.3g}.",
-        stable,
-    )
+def _without_a_rate(evidence: Evidence) -> str:
+    text = f"The run diverged under {evidence.steps.method.label}"
+    if evidence.steps.method.finds_its_steps:
+        return f"{text}, which chooses its own steps."
+    limit = evidence.stability_limit
+    return f"{text}. At the start, steps of gradient descent were stable up to {limit:.3g}."
+
+
+def _with_a_rate(evidence: Evidence, t: Thresholds, rate: float) -> str | None:
+    (observed, losses), diverged = evidence.history, evidence.status == Status.diverged
+    unit = "steps" if len(observed) > observed[-1] else "intervals between calls"
+    outcome = f"the loss rises in {_rising_share(evidence):.0%} of the last {unit}"
+    if diverged:
+        outcome = "the run diverged"
+    if _is_unstable_descent(evidence, t, rate):
+        limit = evidence.stability_limit
+        relation = "beyond" if rate > limit else "within, but the kernel grew past,"
+        return f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
+    if diverged:
+        return f"At a step of {rate:.3g} {outcome}."
+    if _has_lost_its_progress(evidence, t, rate):
+        return (
+            f"At a step of {rate:.3g} {outcome}. It went from {losses[0]:.2g} up to "
+            f"{losses.max():.2g}, and ends at {losses[-1]:.2g} after a low of {losses.min():.2g}."
+        )
+    return None
+
+
+def _is_unstable_descent(evidence: Evidence, t: Thresholds, rate: float) -> bool:
+    steps, losses = evidence.steps, evidence.history.losses
+    if not (steps.method.is_descent and steps.is_stated):
+        return False
+    if evidence.status == Status.diverged:
+        return True
+    rises = _rising_share(evidence) > t.rising_steps or losses.max() > losses[0]
+    return bool(rises and not steps.is_noisy and rate > evidence.stability_limit)
+
+
+def _has_lost_its_progress(evidence: Evidence, t: Thresholds, rate: float) -> bool:
+    steps, losses = evidence.steps, evidence.history.losses
+    if steps.is_noisy or steps.adapts_weights or not steps.keeps_its_loss:
+        return False  # the stated loss is not the one that is minimised, and may well rise
+    lowest = max(losses.min(), t.tiny_loss * losses[0])
+    if np.median(_late_losses(evidence)) > t.progress_lost * lowest:
+        return True
+    thrown = rate > _USUAL and losses.max() > t.thrown * losses[0]
+    return bool(thrown and _rising_share(evidence) > t.rising_steps)
+
+
+def _late_losses(evidence: Evidence) -> np.ndarray:
+    """The losses of the last quarter of the steps."""
+    observed, losses = evidence.history
+    return losses[observed >= (observed[-1] + 1) * 3 // 4]
+
+
+def _rising_share(evidence: Evidence) -> float:
+    late = _late_losses(evidence)
+    return float(np.mean(np.diff(late) > 0)) if len(late) > 1 else 0.0

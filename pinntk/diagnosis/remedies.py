@@ -1,0 +1,126 @@
+"""A remedy for a finding, and the changes of a study that several rules recommend."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pinntk.diagnosis.measurements import Measurements
+from pinntk.errors import InputError
+from pinntk.networks.network_set import Overrides
+from pinntk.results.flags import set_flags
+from pinntk.results.record import Finding, plain
+from pinntk.spectra.routes import DENSE_ROWS
+from pinntk.study.experiment import Experiment
+from pinntk.study.load import load_study
+from pinntk.study.runs import sought_step
+from pinntk.study.schema import Study
+from pinntk.training.optimizers.gauss_newton import GaussNewton, side
+from pinntk.util import limits
+
+_EXHAUSTED = "The study has the usual remedy already; try another optimiser or network."
+
+
+class Remedy(NamedTuple):
+    """A cure for one cause: `overrides` of the study where there are any, and otherwise `advice`.
+
+    `forecast` is the error that the overrides are expected to reach.
+    """
+
+    overrides: Overrides = {}  # noqa: RUF012
+    forecast: float | None = None
+    advice: str = ""
+
+    def __str__(self) -> str:
+        return set_flags(self.overrides) or self.advice
+
+
+def with_remedy(finding: Finding, remedy: Remedy, study: Study) -> Finding:
+    """The finding with as much of `remedy` as is new to the study, and is accepted by it."""
+    if remedy.overrides:
+        remedy = _applicable(remedy, study)
+    if remedy.forecast is not None:
+        finding = finding.changed(numbers=finding.numbers | {"forecast": remedy.forecast})
+    return finding.changed(remedy=str(remedy), overrides=remedy.overrides)
+
+
+def _applicable(remedy: Remedy, study: Study) -> Remedy:
+    changes = changing(remedy.overrides, study)
+    if not changes:
+        return Remedy(advice=remedy.advice or _EXHAUSTED)
+    try:
+        Experiment(load_study(study, changes)).checked()
+    except InputError as error:
+        refused = f"The usual remedy does not go with this study ({error})."
+        return Remedy(advice=remedy.advice or refused)
+    return remedy._replace(overrides=changes)
+
+
+def changing(overrides: Mapping[str, Any], study: Study) -> Overrides:
+    """The overrides whose values differ from those that the study has already."""
+
+    def stated(key: str) -> Any:
+        at: Any = study
+        for name in key.split("."):
+            if isinstance(at, tuple):
+                at = {str(number): item for number, item in enumerate(at)}
+            at = at.get(name) if isinstance(at, Mapping) else getattr(at, name, None)
+        return plain(at)
+
+    return {key: value for key, value in overrides.items() if plain(value) != stated(key)}
+
+
+def allowed(experiment: Experiment, overrides: Overrides) -> Overrides:
+    """The given overrides, or none if the problem refuses them or they do not fit in memory."""
+    try:
+        experiment.replace(overrides).checked().require_room_to_train()
+    except InputError:
+        return {}
+    return overrides
+
+
+def gauss_newton(experiment: Experiment) -> Overrides:
+    """The overrides that change to Gauss–Newton, or none if it is in use or would not fit."""
+    settings = experiment.study.training
+    if any(table.method is GaussNewton for table in settings.stages.values()):
+        return {}
+    if side(experiment.plan.rows_in_a_step(settings), experiment.model.size) > DENSE_ROWS:
+        return {}
+    try:
+        experiment.require_room_for(GaussNewton, settings, "training")
+    except InputError:
+        return {}
+    found = {"training.optimizer": "gauss-newton", "training.steps": min(settings.steps, 500)}
+    for key, off in {"warmup": 0, "schedule": "exponential", "pseudo_time": False}.items():
+        if getattr(settings, key) not in (off, None):
+            found[f"training.{key}"] = off
+    if settings.then:
+        found["training.then"] = []
+    return found
+
+
+def descent_step(run: Measurements, experiment: Experiment, place: str, limit: float) -> float:
+    """A learning rate for the gradient descent at `place`, whose kernel is stable up to `limit`.
+
+    Large residuals make the kernel grow. So where pinntk itself trains from the initial network,
+    short runs of `experiment` check the rate. Elsewhere it keeps a wider margin.
+    """
+    if place == "training" and not run.in_users_loop:
+        step = sought_step(experiment, limit / 2)
+    else:
+        step = limit / 4
+    if not 0 < step < math.inf:
+        return step
+    unit = 10.0 ** (math.floor(math.log10(step)) - 1)  # to round down to two digits
+    return float(f"{math.floor(step / unit) * unit:.2g}")
+
+
+def more_points(study: Study, terms: list[str]) -> Remedy:
+    """At least four times as many points for each of `terms` whose points pinntk draws."""
+    overrides = {}
+    for name in terms:
+        given = study.terms[name].points
+        if isinstance(given, int | dict):
+            count = given if isinstance(given, int) else math.prod(given.values())
+            power = max(2 ** math.ceil(math.log2(4 * count)), 64)  # any sampling accepts it
+            overrides[f"terms.{name}.points"] = min(power, limits.POINTS)
+    return Remedy(overrides, advice=f"Give {' and '.join(terms)} more points.")
