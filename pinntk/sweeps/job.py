@@ -4,6 +4,7 @@ import collections
 import contextlib
 import importlib.metadata
 import json
+import logging
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +12,8 @@ from typing import Any
 
 from pinntk.errors import InputError
 from pinntk.networks.model import ignores_seed
-from pinntk.results.files import VERSION_COLUMN
+from pinntk.results.files import VERSION_COLUMN, read_summary
+from pinntk.results.names import RUN_KEY
 from pinntk.results.record import FORMAT, NUMERICS, Record, plain
 from pinntk.results.store import Store
 from pinntk.sweeps import ranking, scheduler
@@ -21,6 +23,7 @@ from pinntk.sweeps.grid import Task, Variant, Work
 
 Summary = dict[str, Any]
 
+_log = logging.getLogger(__name__)
 _PATIENCE = 20  # the table is rewritten after this many times as long as its last writing took
 _OF_REAL_TRAINING = ("training.batch", "training.learning_rate", "training.resample_every")
 
@@ -52,6 +55,8 @@ class Sweep:
         groups = collections.defaultdict(list)
         for task in filter(self._is_missing, self.tasks.values()):
             groups[task.shape].append(task)
+        if groups:
+            self._warn_of_stale_runs()
         runner, listed = Runner(self.work), list(groups.values())
         batches = (
             scheduler.on_cluster(client, runner, listed)
@@ -86,6 +91,24 @@ class Sweep:
             with contextlib.suppress(KeyError, TypeError):  # edited by hand, so no longer a run
                 self._note(task.key, stored)
         return task.key not in self.figures
+
+    def _warn_of_stale_runs(self) -> None:
+        """Says why runs are computed again in a folder that seems to hold them already."""
+        if self.store.runs is None:
+            return
+        stale = 0
+        for folder in self.store.runs.glob("*"):
+            if RUN_KEY.fullmatch(folder.name) and folder.name not in self.tasks:
+                with contextlib.suppress(InputError):  # a damaged run has no revision to tell
+                    if read_summary(folder).get("numerics") != NUMERICS:
+                        stale += 1
+        if stale:
+            _log.warning(
+                "Another revision of pinntk's numerical methods computed %s of the runs in %s. "
+                "They are kept, but they are stale, so any that are needed are computed again.",
+                f"{stale:,}",
+                self.store.runs.parent,
+            )
 
     def _keep(self, key: str, outcome: Record | str) -> None:
         if isinstance(outcome, str):

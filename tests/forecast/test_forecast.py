@@ -9,12 +9,14 @@ from jax.flatten_util import ravel_pytree
 
 import pinntk
 from pinntk.diagnosis.assessment import assess
+from pinntk.forecast.flow import forecast
 from pinntk.forecast.preconditioned import optimizer_kernel, optimizer_modes
 from pinntk.jobs.predictions import forecast_summary
 from pinntk.kernels import jacobians
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
+from pinntk.training.optimizers.adam import Adam
 
 STUDY = {
     "domain": {"x": [0, 1]},
@@ -99,13 +101,40 @@ def test_the_optimisers_kernel_is_j_p_j(name, monkeypatch):
     np.testing.assert_allclose(modes.rates[:4], rates[:4], rtol=1e-8)
 
 
+def test_each_optimiser_has_its_own_preconditioned_kernel():
+    class Doubled(Adam):
+        @staticmethod
+        def precondition(opt_state, tangent):
+            return jax.tree.map(lambda part: 2 * part, Adam.precondition(opt_state, tangent))
+
+    network = trained({"optimizer": "adam", "steps": 5})[1].linearisation
+    once, twice = network.preconditioned(Adam), network.preconditioned(Doubled)
+    assert network.preconditioned(Adam) is once
+    np.testing.assert_allclose(twice.matrix, 2 * once.matrix, rtol=1e-12)
+    np.testing.assert_allclose(twice.cross(), 2 * once.cross(), rtol=1e-12)
+
+
+def test_a_forecast_under_other_weights_is_gradient_descent_with_those_weights():
+    training = {"learning_rate": 0.01, "steps": 5}
+    _, end = trained(training)  # under the weights 1 and 3
+    other = Snapshot.at_start(end.experiment.replace({"terms.ends.weight": 7})).linearisation
+    start = other.reweighted({"pde": 1, "ends": 3})
+    assert start.matrix is other.matrix and start.cross() is other.cross()
+    ahead = forecast(start, [5], learning_rate=0.01)
+    np.testing.assert_allclose(ahead.residuals[0], end.linearisation.residuals, atol=1e-12)
+    np.testing.assert_allclose(ahead.moves[0], end.linearisation.solution, atol=1e-12)
+    rates = start.reweighted(start.balanced_weights()).term_rates
+    assert rates["pde"] == pytest.approx(rates["ends"], rel=0.05)  # weights have two digits
+
+
 def test_an_optax_transformation_trains_and_is_said_to_have_no_known_p(tmp_path):
     study = STUDY | {"training": {"optimizer": optax.lion(0.01), "steps": 250, "checkpoints": 2}}
     pinntk.analyse(study, model=FEATURES, out=tmp_path)
     result = pinntk.load(tmp_path)
     assert result["spectra"]["optimizer"] is None is result["forecast"]["estimated_error"]
     assert "P of your Optax transformation is not known" in result["forecast"]["assumptions"][0]
-    assert "is not known" in result["missing"]["optimizer"] and "is not known" in result.html()
+    assert "is not known" in result["missing"]["optimizer"]
+    assert "is not known" in (tmp_path / "report.html").read_text("utf-8")
     assert result.arrays["loss_history"][-1] < result.arrays["loss_history"][0]
 
 

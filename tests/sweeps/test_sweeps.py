@@ -5,9 +5,11 @@ import contextlib
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -19,6 +21,7 @@ from typer.testing import CliRunner
 import pinntk
 from pinntk.cli.commands import app
 from pinntk.jobs.record import before_training, with_training
+from pinntk.results.record import NUMERICS
 from pinntk.results.values import split_options
 from pinntk.study import runs as running
 from pinntk.study.experiment import Experiment
@@ -143,6 +146,34 @@ def test_the_command_reuses_what_exists_and_nothing_stale(study, swept, tmp_path
         os.truncate(tmp_path / "summary.json", size)
         assert counts() == (0, 8)
     assert {"spectra", "loss"} < set(pinntk.load(tmp_path / "runs" / swept["run"][2]).figures())
+
+
+@pytest.mark.parametrize("stored_by", ["the last revision", "format 1"])
+def test_stale_runs_are_computed_again_with_a_warning_and_kept(
+    study, swept, tmp_path, monkeypatch, caplog, undrawn, stored_by
+):
+    out = tmp_path / "out"
+    if stored_by == "format 1":
+        shutil.copytree(Path(__file__).parents[1] / "format1-sweep", out)
+    else:
+        with monkeypatch.context() as earlier:
+            for module in ("study.digest", "jobs.record", "sweeps.job"):
+                earlier.setattr(f"pinntk.{module}.NUMERICS", NUMERICS - 1)
+            pinntk.sweep(study, VARY, seeds=2, out=out)
+    old = pinntk.load(out)
+    files = {path.relative_to(out): path.read_bytes() for path in out.glob("runs/*/*")}
+    count = len(stored_runs(out))
+
+    new = pinntk.sweep(study, VARY, seeds=2, out=out)
+    assert f"computed {count} of the runs" in caplog.text and "stale" in caplog.text
+    assert (new.summary["runs"]["computed"], new.summary["runs"]["reused"]) == (8, 0)
+    pd.testing.assert_frame_equal(new, swept)
+    pd.testing.assert_frame_equal(pinntk.load(out / "earlier-1"), old)
+    assert {path: (out / "earlier-1" / path).read_bytes() for path in files} == files
+
+    caplog.clear()
+    assert pinntk.sweep(study, VARY, seeds=3, out=out).summary["runs"]["reused"] == 8
+    assert "stale" not in caplog.text
 
 
 def test_a_key_covers_data_files_and_never_matches_python_code(study, tmp_path, monkeypatch):
