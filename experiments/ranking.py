@@ -13,9 +13,9 @@ import cases
 import numpy as np
 import pandas as pd
 import scipy.stats
+from pinntk.jobs.trials import outcome
 
 import pinntk
-from pinntk.jobs.trials import outcome
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.sweeps.screening_run import screening_steps

@@ -52,7 +52,7 @@ class _Watcher:
         return result
 
     def _look(self, subject: Subject, theirs: float | None = None) -> dict[str, Any]:
-        """Diagnoses one moment of the training. `theirs` is the user's own loss, if they gave it."""
+        """Diagnoses one moment of the training. `theirs` is the user's own loss, if given."""
         snapshot, loss = self._observer.observe(subject)
         diagnosis, findings, _ = judged(snapshot, subject)
         sound = snapshot.status == "finished"
@@ -244,8 +244,16 @@ def _other_loss(
     if not same_points:
         advice += " Pass your `points` too, since others give another loss."
     numbers = {"yours": theirs, "study": ours, "by_term": loss}
-    kinds = dict.fromkeys(["kind", "cause"], "different-loss")
-    return [Finding(**kinds, evidence=words, remedy=advice, numbers=numbers, overrides={})]
+    finding = Finding(
+        kind="different-loss",
+        cause="different-loss",
+        heading="Your loop minimises something other than the study's loss.",
+        evidence=words,
+        remedy=advice,
+        numbers=numbers,
+        overrides={},
+    )
+    return [finding]
 
 
 def _scalars(record: Json) -> dict[str, float]:

@@ -167,7 +167,7 @@ def _trial_record(search: Search, trial: Trial) -> Json:
             "helped": trial.helped,
             "other_seed": other.get("estimated_error"),
             "findings": [
-                {key: one[key] for key in ("kind", "cause", "evidence")}
+                {key: one[key] for key in ("kind", "heading", "evidence")}
                 for one in trial.findings or []
             ],
         }

@@ -12,8 +12,11 @@ from typing import Any
 
 from pinntk.cures.overrides import between
 from pinntk.diagnosis.assessment import Assessment, assess
-from pinntk.diagnosis.evidence import Evidence
-from pinntk.diagnosis.findings import diagnose, mistakes
+from pinntk.diagnosis.causes import mistakes
+from pinntk.diagnosis.evidence import overfitted
+from pinntk.diagnosis.findings import diagnose
+from pinntk.diagnosis.measurements import Measurements
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.errors import cause_of
 from pinntk.jobs.trial import with_other_seed
 from pinntk.results import disk
@@ -172,7 +175,7 @@ class TrialRunner:
             "error_range": assessment.interval,
             "score": assessment.score,
             "bound": assessment.bound,
-            "overfitted": Evidence(assessment).overfitted,
+            "overfitted": overfitted(Measurements(assessment), THRESHOLDS),
             "stalled": run.status == Status.stalled,
         }
 

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class Unreached(NamedTuple):
     slowest_rate: float
 
 
-class Evidence(Protocol):
+class Evidence:
     """All that a rule may look at. Many measurements are costly, so read the cheap ones first.
 
     Errors are relative L2 errors of the worst judged field. A mode is an eigenvector of the

@@ -7,7 +7,7 @@ import numpy as np
 from pinntk.diagnosis.measurements import Measurements
 from pinntk.diagnosis.remedies import Remedy
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.forecast.flow import removed
+from pinntk.forecast.flow import modes_removed
 from pinntk.forecast.linearisation import MOST_ROWS
 from pinntk.networks.network_set import Overrides
 from pinntk.study.snapshot import Snapshot
@@ -72,12 +72,12 @@ def _candidate(run: Measurements, cycles: float, screen: bool) -> _Candidate:
     overrides = experiment.networks.with_fourier_features(cycles, side)
     screen = screen and max(map(len, experiment.problem.terms)) > 2 * _SCREENED_ROWS
     rows = _SCREENED_ROWS if screen else MOST_ROWS
-    frozen = Snapshot.at_start(experiment.replace(overrides), rows).linearised
-    weights = frozen.balanced(stated)
-    modes = frozen.modes(weights)
-    reached = removed(modes, steps / (float(modes.rates[0]) or 1))
+    fresh = Snapshot.at_start(experiment.replace(overrides), rows).linearisation
+    weights = fresh.reweighted(stated).balanced_weights()
+    balanced = fresh.reweighted(weights)
+    reached = modes_removed(balanced.modes, steps / (float(balanced.modes.rates[0]) or 1))
     if screen and _ROWS_PER_MODE * reached > _SCREENED_ROWS and steps >= _SHORT:
         return _candidate(run, cycles, screen=False)
     if not experiment.study.training.weights:
         overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
-    return _Candidate(cycles, overrides, run.now.forecast_error(frozen, modes, steps), screen)
+    return _Candidate(cycles, overrides, run.snapshot.forecast_error(balanced, steps), screen)

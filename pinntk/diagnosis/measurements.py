@@ -1,5 +1,8 @@
 """The evidence about a real run. `evidence.py` says what each measurement is."""
 
+# The attributes of `Evidence` are read-only properties here, which mypy takes for a mismatch.
+# mypy: disable-error-code="override"
+
 from functools import cached_property
 
 import jax.numpy as jnp
@@ -9,6 +12,7 @@ from pinntk.diagnosis import undefined_terms
 from pinntk.diagnosis.assessment import Assessment
 from pinntk.diagnosis.evidence import (
     CALM_SHARE,
+    Evidence,
     Steps,
     StrandedUnknown,
     Undetermined,
@@ -24,7 +28,8 @@ from pinntk.error.face_constraints import is_piecewise_linear
 from pinntk.error.fourier_gp import frequency_profile
 from pinntk.error.residuals import FEWEST_ROWS
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.forecast.flow import removed, utmost
+from pinntk.forecast.flow import forecast, modes_removed, round_off_steps
+from pinntk.forecast.linearisation import Linearisation
 from pinntk.geometry.box import Face
 from pinntk.problem.singularities import Feature
 from pinntk.util.precision import float_type
@@ -32,7 +37,7 @@ from pinntk.util.precision import float_type
 _SPANS = 8  # of time, in which the error is measured
 
 
-class Measurements:
+class Measurements(Evidence):
     """The `Evidence` of one assessed run. Each costly measurement is made on first use.
 
     Attributes:
@@ -291,39 +296,48 @@ class Measurements:
 
     # The kernel, and what it forecasts.
 
+    @property
+    def linearisation(self) -> Linearisation:
+        return self.snapshot.linearisation
+
+    @cached_property
+    def _initial_linearisation(self) -> Linearisation:
+        """The first network that was seen, under the present weights."""
+        return self.snapshot.first.linearisation.reweighted(self.linearisation.weights)
+
     @cached_property
     def kernel_rows(self) -> int:
-        return len(self.now.linearised.residuals)
+        return len(self.linearisation.residuals)
 
     @cached_property
     def term_rates(self) -> dict[str, float]:
-        return self.now.linearised.term_rates(self.snapshot.weights)
+        return self.linearisation.term_rates
 
     @cached_property
     def initial_term_rates(self) -> dict[str, float]:
-        return self.snapshot.first.linearised.term_rates(self.snapshot.weights)
+        return self._initial_linearisation.term_rates
 
     @cached_property
     def mode_counts(self) -> tuple[int, int]:
         def count(rates: np.ndarray) -> int:
             return int((rates > np.finfo(float_type()).eps ** 0.6 * rates[0]).sum())
 
-        initial = self.snapshot.first.linearised.modes(self.snapshot.weights)
-        return count(initial.rates), count(self.snapshot.modes.rates)
+        initial = self._initial_linearisation.modes
+        return count(initial.rates), count(self.linearisation.modes.rates)
 
     @cached_property
     def stability_limit(self) -> float:
-        initial = self.snapshot.first.linearised.modes(self.snapshot.weights)
-        return min(initial.stability_limit, self.snapshot.modes.stability_limit)
+        initial = self._initial_linearisation.modes
+        return min(initial.stability_limit, self.linearisation.modes.stability_limit)
 
     @cached_property
     def preconditioned_rate(self) -> float | None:
-        own = self.snapshot.latest_leg
-        return float(own.frozen.modes.rates[0]) if own else None
+        own = self.snapshot.forecaster.latest_kernel
+        return float(own.modes.rates[0]) if own else None
 
     @cached_property
     def equivalent_steps(self) -> float:
-        return self.snapshot.reach
+        return self.snapshot.forecaster.equivalent_steps
 
     @cached_property
     def budget_time(self) -> float:
@@ -332,64 +346,61 @@ class Measurements:
         optimizer = stage.optimizer
         if optimizer.is_descent and optimizer.learning_rate and len(self.snapshot.stages) == 1:
             return table.steps * optimizer.step_sizes(np.linspace(0, table.steps, 99)).mean()
-        return self.equivalent_steps / (float(self.snapshot.modes.rates[0]) or 1)
+        return self.equivalent_steps / (float(self.linearisation.modes.rates[0]) or 1)
 
     @cached_property
     def _loss_by_mode(self) -> np.ndarray:
-        return self.snapshot.modes.components(self.now.linearised.residuals) ** 2
+        return self.linearisation.modes.components(self.linearisation.residuals) ** 2
 
     @cached_property
     def slow_share(self) -> float:
-        modes = self.snapshot.modes
+        modes = self.linearisation.modes
         # What the steps ahead will remove is no cause of the failure that is forecast.
         ahead = self.steps_ahead / max(self.experiment.study.training.total, 1)
-        left = modes.residuals(self.now.linearised.residuals, ahead * self.budget_time)[0]
+        left = modes.residuals(self.linearisation.residuals, ahead * self.budget_time)[0]
         loss = modes.components(left) ** 2
         slow = modes.rates * self.budget_time < THRESHOLDS.slow_mode
         return float(loss[slow].sum() / (loss.sum() or 1))
 
     @cached_property
     def beyond_any_optimiser(self) -> Unreached:
-        modes, residuals = self.snapshot.modes, self.now.linearised.residuals
-        longest = utmost() / float(modes.rates[0] or 1)
+        modes, residuals = self.linearisation.modes, self.linearisation.residuals
+        longest = round_off_steps() / float(modes.rates[0] or 1)
         left = modes.residuals(residuals, longest)[0]
         loss_left = np.sum((modes.root_weights * left) ** 2)
         loss = np.sum((modes.root_weights * residuals) ** 2)
-        return Unreached(removed(modes, longest), float(loss_left / (loss or 1)), 1 / longest)
+        return Unreached(modes_removed(modes, longest), float(loss_left / (loss or 1)), 1 / longest)
 
     @cached_property
     def below_round_off(self) -> Unreached:
-        modes, loss = self.snapshot.modes, self._loss_by_mode
+        modes, loss = self.linearisation.modes, self._loss_by_mode
         floor = float(jnp.finfo(self.dtype).eps) * modes.rates[0]
         share = float(loss[modes.rates < floor].sum() / (loss.sum() or 1))
-        return Unreached(removed(modes, 0.01 / (floor or 1)), share, floor)
+        return Unreached(modes_removed(modes, 0.01 / (floor or 1)), share, floor)
 
     @cached_property
     def error_if_continued(self) -> float:
-        return self.now.forecast_error(
-            self.now.linearised, self.snapshot.modes, self.equivalent_steps
-        )
+        return self.snapshot.forecast_error(self.linearisation, self.equivalent_steps)
 
     @cached_property
     def balanced_weights(self) -> dict[str, float]:
         """The weights that bring every term's largest rate up to that of the fastest."""
-        return self.now.linearised.balanced(self.snapshot.weights)
+        return self.linearisation.balanced_weights()
 
     @cached_property
     def error_if_balanced(self) -> float:
-        frozen = self.now.linearised
-        modes = frozen.modes(self.balanced_weights)
-        return self.now.forecast_error(frozen, modes, self.equivalent_steps)
+        balanced = self.linearisation.reweighted(self.balanced_weights)
+        return self.snapshot.forecast_error(balanced, self.equivalent_steps)
 
     @cached_property
     def calm_error(self) -> float | None:
-        own, optimizer = self.snapshot.latest_leg, self.snapshot.latest.stage.optimizer
+        own = self.snapshot.forecaster.latest_kernel
+        optimizer = self.snapshot.latest.stage.optimizer
         if not own:
             return None
-        modes = own.frozen.modes
-        stable = min(optimizer.learning_rate, optimizer.edge / float(modes.rates[0] or 1))
+        stable = min(optimizer.learning_rate, optimizer.edge / float(own.modes.rates[0] or 1))
         time = CALM_SHARE * self.steps.taken * stable
-        move = modes.change(own.frozen.cross(), self.snapshot.pilot.residuals, time)[0]
+        move = forecast(own, time).moves[0]
         return self.accuracy.worst(self.accuracy.field_errors_after(move))
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -406,6 +417,6 @@ class Measurements:
         return found | {
             "held_out_residual": np.column_stack(self._largest_residual),
             "residual_by_frequency": self._residual_by_frequency,
-            "loss_by_rate": np.column_stack([self.snapshot.modes.rates, self._loss_by_mode]),
+            "loss_by_rate": np.column_stack([self.linearisation.modes.rates, self._loss_by_mode]),
             "estimated_error": np.where(counts, self._estimated_error, np.nan),
         }

@@ -55,6 +55,7 @@ class Rule(abc.ABC):
         return Finding(
             kind=self.kind or self.cause,
             cause=self.cause,
+            heading=self.heading,
             evidence=text,
             numbers=numbers,
             remedy="",

@@ -107,8 +107,6 @@ class Thresholds:
     data_misfit: float = 0.02
     data_misfit_factor: float = 3.0
 
-    # ---- The verdict ----
-
     # ---- The causes ----
 
     # Causes are sought from this share of the target if the estimate is not confirmed, since it may

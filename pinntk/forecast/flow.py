@@ -102,6 +102,3 @@ def curve_steps(first: int, last: int) -> np.ndarray:
     linear = np.linspace(0, last - first, _CURVE_POINTS)
     steps = first + np.concatenate([logarithmic, linear]).round()
     return np.unique(np.minimum(steps, last)).astype(int)
-
-
-removed, utmost = modes_removed, round_off_steps  # the old names

@@ -172,7 +172,7 @@ class _Linearised(Foreign):
         return Tangent(residuals, slopes, np.zeros((*residuals.shape, 0)))
 
     def _fitted(self, model: Model, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """The operator's offsets and coefficients, and the share of the changes left unexplained."""
+        """The operator's offsets and coefficients, and the share of the changes unexplained."""
         random, count = np.random.default_rng(0), 8 + 2 * len(self.indices) * _fields(model, points)
         changes = jax.tree.map(
             lambda p: random.standard_normal((count, *p.shape)).astype(p.dtype), model.params

@@ -4,11 +4,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 
-import numpy as np
-
-from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.causes import mistakes
-from pinntk.error.exact import solution_error
 from pinntk.errors import InputError
 from pinntk.jobs import remedy_trials
 from pinntk.jobs.record import before_training, with_assessment, with_training

@@ -33,7 +33,7 @@ class _Coefficient(NamedTuple):
 
 def kernel_arrays(problem: Problem, kernels: Mapping[str, Linearisation]) -> Arrays:
     """Each K that was formed, and for each low-rank one its part on the `sampled_rows`."""
-    arrays = {}
+    arrays: Arrays = {}
     sampled, _ = spread_rows(blocks(problem.terms), _MOST_SAMPLED_ROWS)
     for name, kernel in kernels.items():
         matrix = kernel.gram.matrix

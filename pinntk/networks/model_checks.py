@@ -141,7 +141,9 @@ def _require_precision(apply: Apply, state: State, point: tuple[int, ...]) -> No
     bits = jnp.finfo(float_type()).nmant
     for step in _steps(traced):
         for value in (variable.aval for variable in step.outvars):
-            if _MARKER in getattr(value, "shape", ()) and jnp.issubdtype(value.dtype, jnp.inexact):
+            if not (isinstance(value, jax.core.ShapedArray) and _MARKER in value.shape):
+                continue
+            if jnp.issubdtype(value.dtype, jnp.inexact):
                 bits = min(bits, step.params.get("mantissa_bits", jnp.finfo(value.dtype).nmant))
     if bits < jnp.finfo(float_type()).nmant:
         name = names.get(bits, f"a type with {bits} bits of mantissa")
@@ -220,15 +222,15 @@ def _require_separate_points(apply: Apply, state: State, point: tuple[int, ...])
         return np.moveaxis(np.array(values), values.shape.index(count), 0).reshape(count, -1)
 
     def together(points: np.ndarray) -> np.ndarray:
-        return table(apply(*moved, jax.device_put(points)))
+        return table(apply(params, rest, jax.device_put(points)))
 
     def alone(points: np.ndarray) -> np.ndarray:
-        return table(mapped(*moved, jax.device_put(points.reshape(count, *point))))
+        return table(mapped(params, rest, jax.device_put(points.reshape(count, *point))))
 
     unit = np.random.default_rng(0).uniform(0.1, 1, (count, dimension)).astype(float_type())
     batches = [scale * unit for scale in _SCALES]
     with jax.ensure_compile_time_eval(), jax.debug_nans(False), np.errstate(all="ignore"):
-        moved = jax.device_put(_moved(state))
+        params, rest = jax.device_put(_moved(state))
         try:
             if any(_differ(alone(batch), together(batch)).any() for batch in batches):
                 _explain_difference(alone, together, batches, takes_bare_point=len(point) == 1)

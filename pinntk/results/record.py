@@ -59,7 +59,8 @@ class Part(pydantic.BaseModel, extra="allow", frozen=True):
 
 @functools.cache
 def _validator(part: type[Part], key: str) -> pydantic.TypeAdapter[Any]:
-    return pydantic.TypeAdapter(part.model_fields[key].annotation)
+    annotation: Any = part.model_fields[key].annotation
+    return pydantic.TypeAdapter(annotation)
 
 
 def _stored(key: str, value: Any) -> Any:
@@ -188,7 +189,7 @@ class Diagnosis(Part):
     is forecast, and `success` and `for_step` never need be: all follow from the other keys.
     """
 
-    success: bool
+    success: bool = False
     estimated_error: Number
     verdict: str | None = None
     error_range: Numbers | None = None
@@ -372,7 +373,7 @@ def as_json(summary: Mapping[str, Any]) -> str:
 
 
 def plain(value: Any) -> Any:
-    """Turns a value into strict JSON data: NaN and infinity become None, and a function its name."""
+    """Turns a value into strict JSON: NaN and infinity become None, and a function its name."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):

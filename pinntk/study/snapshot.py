@@ -3,9 +3,8 @@
 import dataclasses
 import functools
 import operator
-import types
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from pinntk.error.accuracy import Accuracy
 from pinntk.error.approximation import Approximation
 from pinntk.forecast.flow import forecast
 from pinntk.forecast.forecaster import Forecaster
-from pinntk.forecast.frozen import Linearised
 from pinntk.forecast.linearisation import MOST_ROWS, Linearisation
 from pinntk.operators.functionals import Functionals
 from pinntk.study import windows
@@ -191,12 +189,8 @@ class Snapshot:
     def _has_stated_points(self, at: Checkpoint) -> bool:
         return all(map(operator.is_, at.objective.terms, self.experiment.problem.terms))
 
-    def forecast_error(self, linearisation: Any, steps: Any, old: Any = None) -> float:
+    def forecast_error(self, linearisation: Linearisation, steps: float) -> float:
         """The worst field's error after so many `steps` of 1 / λmax from any snapshot's network."""
-        if old is not None:
-            frozen = linearisation
-            linearisation = frozen.new if steps is frozen.new.__dict__.get("modes") else frozen.last
-            steps = old
         time = steps / (float(linearisation.modes.rates[0]) or 1)
         solution = linearisation.solution + forecast(linearisation, time).moves[0]
         accuracy = self.last_sound.accuracy
@@ -232,16 +226,3 @@ class Snapshot:
         if not left or self.status == Status.stalled:
             return 0
         return left if self.diverged or not self.forecaster.why_not else 0
-
-    # The old names, for the rules that have yet to move.
-
-    linearised = functools.cached_property(lambda self: Linearised(self.linearisation))
-    modes = property(lambda self: self.linearisation.modes)
-    matrix = property(lambda self: self.linearisation.matrix)
-    reach = property(lambda self: self.forecaster.equivalent_steps)
-    pilot = property(lambda self: self.forecaster.linearisation)
-
-    @property
-    def latest_leg(self) -> Any:
-        own = self.forecaster.latest_kernel
-        return own and types.SimpleNamespace(frozen=own)

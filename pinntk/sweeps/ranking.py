@@ -27,9 +27,8 @@ _FIGURES = (
 
 def figures_of(record: Record) -> dict[str, Any]:
     """The parts of one run's record that the table needs."""
-    return (record.forecast or {}) | record.model_dump(
-        include={*_OF_FIRST_SEED}, exclude_unset=True
-    )
+    stored = record.model_dump(include={"forecast", *_OF_FIRST_SEED}, exclude_unset=True)
+    return (stored.pop("forecast", None) or {}) | stored
 
 
 def tabulate(runs: Sequence[Facts], precision: str) -> dict[str, Any]:

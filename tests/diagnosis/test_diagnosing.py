@@ -12,7 +12,7 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.remedies import Remedy
-from pinntk.jobs import trials
+from pinntk.jobs import remedy_trials
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import parse_override
@@ -43,8 +43,12 @@ def kinds(diagnosis):
     return [finding.kind for finding in diagnosis.findings]
 
 
+def outcome(experiment, run):
+    return remedy_trials.outcome(experiment, {}, Snapshot.after(experiment, run))
+
+
 def true_error(experiment, run, solution):
-    return remedy_trials.outcome(experiment.replace({"exact.u": solution}), run).error
+    return outcome(experiment.replace({"exact.u": solution}), run).error
 
 
 def test_a_problem_that_trains_well_gets_no_finding():
@@ -83,7 +87,7 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
             terms__ends__equation=f"u = {slope}*x",
         )
         known = experiment.replace({"exact.u": f"{slope}*x + sin(pi*x)"})
-        original = remedy_trials.outcome(known, run)
+        original = outcome(known, run)
         assert found.summary["success"] == (original.error < 0.1)
         if original.error > 0.1:
             tried = remedy_trials.outcome(known, overrides=found.findings[0].overrides)
@@ -93,7 +97,7 @@ def test_badly_scaled_units_are_an_imbalance_that_weights_cure():
 
 
 def test_a_solution_in_small_units_is_rescaled():
-    experiment, run, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
+    experiment, _, found = diagnosed(terms__pde__equation="-1e9*u_xx = 1e4*pi^2*sin(pi*x)")
     assert kinds(found)[0] == "imbalance" and found.findings[0].overrides["ansatz.u"] == "7e-06*net"
     known = experiment.replace({"exact.u": "1e-5*sin(pi*x)"})
     original, tried = remedy_trials.try_remedies(known, found.findings[:1], None)
@@ -151,8 +155,7 @@ def test_a_periodic_embedding_is_a_condition_and_needs_no_weight():
         error = true_error(experiment, run, "40*sin(2*pi*x)/(1 + 4*pi^2)")
         assert found.summary["estimated_error"] == pytest.approx(error, rel=0.01)
         assert not found.findings
-    frozen = Snapshot.at_start(experiment).linearised
-    assert frozen.balanced({"pde": 1, "ends": 1}) == {"pde": 1, "ends": 1}
+    assert Snapshot.at_start(experiment).linearisation.balanced_weights() == {"pde": 1, "ends": 1}
 
 
 def test_a_relu_model_and_a_constant_solution_are_named():

@@ -15,7 +15,6 @@ from pinntk.diagnosis import remedies
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.measurements import Measurements
-from pinntk.jobs import trials
 from pinntk.report import words
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment

@@ -160,7 +160,7 @@ def _stated_coordinates(sheet: Sheet, headers: Sequence[str], source: Source) ->
 
 def _values_in(rows: Sequence[Row], whole: re.Pattern[str], within: re.Pattern[str]) -> set[str]:
     """The numbers that `rows` state, each as a `whole` line or else `within` one."""
-    values = set()
+    values: set[str] = set()
     for row in rows:
         found = whole.fullmatch(row.text)
         values.update([found[1]] if found else within.findall(row.text))

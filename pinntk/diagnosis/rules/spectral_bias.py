@@ -7,7 +7,7 @@ from pinntk.diagnosis.fourier_scales import fourier_remedy
 from pinntk.diagnosis.remedies import gauss_newton
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.diagnosis.rules.imbalance import starved_terms
-from pinntk.forecast.flow import utmost
+from pinntk.forecast.flow import round_off_steps
 from pinntk.training.run import Status
 
 
@@ -37,10 +37,8 @@ class SpectralBias(Rule):
         """Fourier features if they help enough. Otherwise Gauss–Newton, or more of the same."""
         experiment, newton, newtons_error = run.experiment, gauss_newton(run.experiment), np.inf
         if newton:
-            frozen = run.now.linearised
-            newtons_error = run.now.forecast_error(
-                frozen, frozen.modes(run.stated_weights), utmost()
-            )
+            as_stated = run.linearisation.reweighted(run.stated_weights)
+            newtons_error = run.snapshot.forecast_error(as_stated, round_off_steps())
         features = fourier_remedy(run, newtons_error) if experiment.own_model is None else None
         if features:
             return features

@@ -5,7 +5,8 @@ import numpy as np
 from pinntk.diagnosis.remedies import descent_step, gauss_newton
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.forecast.flow import utmost
+from pinntk.forecast.flow import round_off_steps
+from pinntk.networks.network_set import Overrides
 from pinntk.study.snapshot import Snapshot
 
 _MODERATE = 10.0  # a rate whose gradients are well above Adam's epsilon
@@ -34,26 +35,25 @@ class Units(Rule):
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
         """Rescaled fields and inputs, with weights that give every term one moderate rate."""
         experiment, sizes = run.experiment, _far_fields(run, THRESHOLDS)
-        overrides = {f"ansatz.{field}": f"{size:.1g}*net" for field, size in sizes.items()}
+        overrides: Overrides = {f"ansatz.{name}": f"{s:.1g}*net" for name, s in sizes.items()}
         overrides |= experiment.networks.with_scaled_inputs()
 
-        frozen = Snapshot.at_start(experiment.replace(overrides)).linearised
-        rates = frozen.term_rates(dict.fromkeys(frozen.blocks, 1.0))
+        rescaled = Snapshot.at_start(experiment.replace(overrides)).linearisation
+        rates = rescaled.reweighted(dict.fromkeys(rescaled.blocks, 1.0)).term_rates
         weights = {n: float(f"{_MODERATE / (rate or _MODERATE):.2g}") for n, rate in rates.items()}
         overrides |= {f"terms.{name}.weight": weight for name, weight in weights.items()}
 
-        modes = frozen.modes(weights)
+        balanced = rescaled.reweighted(weights)
+        limit = balanced.modes.stability_limit
         for place, table in experiment.study.training.stages.items():
             if table.method.is_descent and table.stated_rate:  # which suited the old weights
-                step = descent_step(
-                    run, experiment.replace(overrides), place, modes.stability_limit
-                )
+                step = descent_step(run, experiment.replace(overrides), place, limit)
                 overrides[f"{place}.learning_rate"] = step
 
-        error = run.now.forecast_error(frozen, modes, run.equivalent_steps)
+        error = run.snapshot.forecast_error(balanced, run.equivalent_steps)
         enough, newton = THRESHOLDS.concern * run.target, gauss_newton(experiment)
         if error > enough and newton:
-            newtons_error = run.now.forecast_error(frozen, modes, utmost())
+            newtons_error = run.snapshot.forecast_error(balanced, round_off_steps())
             if newtons_error < enough:
                 return Remedy(overrides | newton, newtons_error)
         return Remedy(overrides, error)

@@ -34,7 +34,7 @@ _OUT_OF_REACH = {
 
 
 class Reading:
-    """A reader of one compiled DeepXDE model, which gives it as a `Subject` whenever it is asked."""
+    """A reader of one compiled DeepXDE model, which gives it as a `Subject` on request."""
 
     def __init__(self, model: Any) -> None:
         self._model, self._backend = model, _backend_of(model)
