@@ -49,8 +49,8 @@ def score(name: str, calibration: bool, folder: Path | None, out: Path) -> list[
             experiment.study.training.windows == 1 and run.pilot and run.pilot is not run.last
         )
         early = diagnose(assess(end.earlier(run.pilot), forecast=True))[0] if foreseen else None
-        rates = np.maximum(end.modes.rates, 0)
-    unknowns = [(said.unknowns[n], true) for n, true in case.truth.items()]
+        rates = np.maximum(end.linearisation.modes.rates, 0)
+    unknowns = [(said.unknowns[n].to_json(), true) for n, true in case.truth.items()]
     low, high = said.error_range
     return [
         {

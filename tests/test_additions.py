@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,13 @@ from pathlib import Path
 import pytest
 
 import pinntk
+
+
+def documented(name):
+    """The example in docs/code.md that defines this class."""
+    page = (Path(__file__).parents[1] / "docs/code.md").read_text("utf-8")
+    return next(b for b in re.findall(r"```py\n(.*?)```", page, re.S) if f"class {name}(" in b)
+
 
 ADDITIONS = {
     ("training/optimizers", "rmsprop", "RMSProp"): """
@@ -40,22 +48,12 @@ class Squared(Architecture):
             h = h * h
         return layers[-1](h)
 """,
-    ("diagnosis/rules", "haste", "Haste"): """
-from pinntk.diagnosis.rule import Remedy, Rule
-
-class Haste(Rule):
-    heading = "The run is too short."
-
-    def check(self, evidence, t):
-        if evidence.step < 10:
-            return self.finding("Hardly a step was taken.", steps=evidence.step)
-
-    def remedy(self, finding, run):
-        return Remedy({"training.steps": 1000})
-""",
+    ("error/estimators", "line", "Line"): documented("Line"),
+    ("diagnosis/rules", "haste", "Haste"): documented("Haste"),
 }
 STUDY = """
 domain = {x = [0, 1]}
+exact = {u = "9*x"}
 terms.pde = {equation = "u_x = 9", points = 6}
 terms.ends = {equation = "u = 9*x", on = "boundary"}
 network = {architecture = "squared", depth = 1, width = 4}
@@ -69,13 +67,13 @@ assert abs(pinntk.load("out").predict([0.5], "u_x") - slope).max() < 1e-5
 """
 
 
-def test_an_optimiser_a_weighting_an_architecture_and_a_finding(tmp_path):
+def test_an_optimiser_a_weighting_an_architecture_an_estimator_and_a_rule(tmp_path):
     package = shutil.copytree(Path(pinntk.__file__).parent, tmp_path / "pinntk")
     for (folder, name, title), text in ADDITIONS.items():
         (package / folder / f"{name}.py").write_text(text)
         table = package / folder / "__init__.py"
         line = f'        "{name}": "{name}:{title}",\n'
-        table.write_text(table.read_text().replace("    },\n", f"{line}    }},\n"))
+        table.write_text(table.read_text().replace("    {\n", f"    {{\n{line}"))
     (tmp_path / "study.toml").write_text(STUDY)
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     subprocess.run([sys.executable, "-c", JOB], cwd=tmp_path, env=environment, check=True)
@@ -83,4 +81,6 @@ def test_an_optimiser_a_weighting_an_architecture_and_a_finding(tmp_path):
     assert summary["training"]["weight_factors"]["ends"][-1] == pytest.approx(8 / 2)
     assert "squared architecture" in summary["missing"]["infinite"]
     page = (tmp_path / "out/report.html").read_text("utf-8")
-    assert "RMSProp at step size 0.002" in page and "Hardly a step was taken." in page
+    assert "RMSProp at step size 0.002" in page and "Only 3 steps were taken." in page
+    assert summary["diagnosis"]["method"] == "line"
+    assert summary["diagnosis"]["estimated_error"] == pytest.approx(summary["error"]["relative_l2"])

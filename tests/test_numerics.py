@@ -1,13 +1,20 @@
-"""Pinned numbers, first taken from the release of format 1."""
+"""Pinned losses, ranges, verdicts and causes, whose fingerprint keeps stale runs out of a sweep.
 
+If they have to change, run this file to store them anew, copy the fingerprint that it prints into
+`pinntk/results/record.py`, and raise `NUMERICS` there.
+"""
+
+import hashlib
 import json
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import pinntk
-from pinntk.results.record import NUMERICS
+from pinntk.results.record import FINGERPRINT
+from pinntk.study import digest
 
 STUDY = {
     "domain": {"x": [0, 1]},
@@ -27,6 +34,17 @@ CASES = {
     "lbfgs": {"optimizer": "lbfgs", "steps": 12, "weighting": "mean-diagonal"},
     "gauss-newton": {"optimizer": "gauss-newton", "steps": 12, "resample_every": 5},
 }
+POISSON = {"pde": "-u_xx = 9*sin(3*x)", "ends": "u = sin(3*x)"}
+# The equations inside and at the ends, the target, and the sine and the offset that are judged.
+JUDGED = {
+    "near": (POISSON, 0.1, [1.01, 3, 0]),
+    "at the target": (POISSON, 0.1, [1.1, 3, 0]),
+    "shifted": (POISSON, 0.01, [1, 3, 0.3]),
+    "kinked": (POISSON | {"pde": "-u_xx = 9*sin(3*x) + sign(x - 0.4)"}, 0.01, [1, 3, 0]),
+    "nonlinear": (POISSON | {"pde": "u^3 - u_xx = 9*sin(3*x) + sin(3*x)^3"}, 0.1, [0.7, 3, 0]),
+    "contradictory": (POISSON | {"ends": "dn(u) = 0"}, 0.1, [1, 3, 0]),
+    "homogeneous": ({"pde": "u_xx + 9*u = 0", "ends": "u = 0"}, 0.1, [0.01, 3, 0]),
+}
 PINNED = Path(__file__).parent / "reference/pinned.json"
 
 
@@ -41,8 +59,46 @@ def numbers(case):
     return [*found, result["diagnosis"]["estimated_error"]] if result["diagnosis"] else found
 
 
+def sine(p, x):
+    return p[0] * jnp.sin(p[1] * x) + p[2]
+
+
+def judgement(case):
+    equations, target, params = JUDGED[case]
+    terms = {n: term | {"equation": equations[n]} for n, term in STUDY["terms"].items()}
+    study = {"domain": STUDY["domain"], "terms": terms, "target": target}
+    result = pinntk.diagnose(study, (sine, np.array(params, float)))
+    said = result["diagnosis"]
+    words = [said["verdict"], said["method"], *(one["cause"] for one in result["findings"])]
+    return {"words": words, "range": said["error_range"]}
+
+
+def fingerprint():
+    return hashlib.sha256(json.dumps(json.loads(PINNED.read_text())).encode()).hexdigest()[:12]
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_the_numbers_are_those_of_this_revision(case):
-    """If they have to change, raise NUMERICS and add the new ones under it."""
-    pinned = json.loads(PINNED.read_text())[str(NUMERICS)]
-    np.testing.assert_allclose(numbers(case), pinned[case], rtol=1e-7)
+def test_training_gives_the_pinned_numbers(case):
+    pinned = json.loads(PINNED.read_text())["training"][case]
+    np.testing.assert_allclose(numbers(case), pinned, rtol=1e-7)
+
+
+@pytest.mark.parametrize("case", JUDGED)
+def test_a_model_gets_the_pinned_verdict_range_and_causes(case):
+    found, pinned = judgement(case), json.loads(PINNED.read_text())["judged"][case]
+    assert found["words"] == pinned["words"]
+    assert found["range"] == pytest.approx(pinned["range"], rel=1e-3)
+
+
+def test_other_pinned_numbers_give_a_sweeps_runs_other_keys(monkeypatch):
+    assert fingerprint() == FINGERPRINT
+    study = pinntk.load_study(STUDY)
+    before = digest.stated(study)
+    monkeypatch.setattr(digest, "FINGERPRINT", "another")
+    assert digest.stated(study) != before
+
+
+if __name__ == "__main__":
+    trained, judged = {c: numbers(c) for c in CASES}, {c: judgement(c) for c in JUDGED}
+    PINNED.write_text(json.dumps({"training": trained, "judged": judged}, indent=1) + "\n")
+    print(f'FINGERPRINT = "{fingerprint()}"')

@@ -42,17 +42,23 @@ def shown(
             yield rule, finding
 
 
+def sought_rules(run: Measurements, quick: bool = False) -> list[Rule]:
+    """The rules to check on a run. Causes of slow training are sought only if it is failing."""
+    rules = all_rules()
+    if run.status == Status.failed:  # so nothing else can be measured
+        return [rule for rule in rules if rule.cause == "not-finite"]
+    trains = run.experiment.study.training.total or run.in_users_loop
+    if quick or not (trains and run.failing):
+        return [rule for rule in rules if not rule.needs_failure]
+    return rules
+
+
 def causes(run: Measurements, quick: bool = False) -> tuple[list[Finding], bool]:
     """The findings on a run with their remedies, and whether every cause was sought.
 
     A `quick` search seeks no cause of slow training. A deadline ends it with the findings so far.
     """
-    rules = all_rules()
-    trains = run.experiment.study.training.total or run.in_users_loop
-    if run.status == Status.failed:  # so nothing else can be measured
-        rules = [rule for rule in rules if rule.cause == "not-finite"]
-    elif quick or not (trains and run.failing):
-        rules = [rule for rule in rules if not rule.needs_failure]
+    rules = sought_rules(run, quick)
     findings = []
     try:
         for finding in _with_remedies(rules, run):

@@ -10,6 +10,7 @@ import pydantic
 
 FORMAT = 1
 NUMERICS = 6  # raise it with any change to computed numbers, so that no stale run is reused
+FINGERPRINT = "39eece2b2bb3"  # of the losses, ranges and verdicts that tests/test_numerics.py pins
 
 Number = float | None  # None stands for what is not finite
 Numbers = list[Number]

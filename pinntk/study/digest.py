@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from pinntk.results.record import NUMERICS, plain
+from pinntk.results.record import FINGERPRINT, NUMERICS, plain
 from pinntk.study.experiment import Experiment
 from pinntk.study.schema import Study
 from pinntk.util import named_arrays
@@ -15,13 +15,14 @@ from pinntk.util import named_arrays
 def stated(study: Study, judged: bool = True) -> Any:
     """What a study states, for a digest. Defaults are left out, so that new keys change none.
 
-    The target, the fields to judge and the revision of the verdicts matter only to `judged` work.
+    The target, the fields to judge and the verdicts' fingerprint matter only to `judged` work.
     """
     left_out = {"title"} if judged else {"title", "target", "judge"}
     dump = study.model_dump(exclude=left_out, exclude_defaults=True)
     dump.pop("default_network", None)
     tables = {key: table for key, table in dump.items() if table != {} or key == "kernel"}
-    return NUMERICS, tables, Experiment(study).has_network
+    revision = (NUMERICS, FINGERPRINT) if judged else NUMERICS
+    return revision, tables, Experiment(study).has_network
 
 
 def digest(content: Any, stand_in: Any = id) -> tuple[str, bool]:

@@ -1,9 +1,10 @@
-"""What each estimator of the error, and each special case in it, changes on the scorecard's runs.
+"""What each rule, each estimator of the error and each special case changes on the scorecard.
 
-    uv run python experiments/estimator_ablation.py [--references FOLDER] [--runs NAME ...]
+    uv run python experiments/ablation.py [--references FOLDER] [--runs NAME ...]
 
-Each part is taken out in turn, and the runs that it can affect are judged again. A run's causes can
-change only if its estimate or its fault does, so the rules are not run.
+Each part is taken out in turn, and the runs that it can affect are judged again. The models are
+those that scorecard.py has trained. Where a part of the estimate is taken out, the rules are not
+run again, since a run's causes can change only if its estimate or its fault does.
 """
 
 import contextlib
@@ -22,6 +23,9 @@ import scored_runs
 
 import pinntk
 from pinntk.diagnosis.assessment import assess
+from pinntk.diagnosis.causes import shown, sought_rules
+from pinntk.diagnosis.measurements import Measurements
+from pinntk.diagnosis.rules import RULES
 from pinntk.error import accuracy, wellposedness
 from pinntk.error.accuracy import Accuracy
 from pinntk.error.estimators import ESTIMATORS, base, gaussian_process, polynomials, splines
@@ -95,6 +99,30 @@ PARTS = {
 }
 
 
+# The special cases in the rules, with the thresholds that switch each off.
+SPECIAL_CASES = {
+    "saturation by lost modes": {"modes_lost": np.inf},
+    "thin front": {"steep": np.inf},
+    "thrown loss": {"thrown": np.inf},
+    "solution being lost": {"lost_in_time": THRESHOLDS.lost_in_time[:1]},
+    "solution lost": {"lost_in_time": THRESHOLDS.lost_in_time[1:]},
+}
+
+
+def _without_each_rule(snapshot: Snapshot) -> dict[str, str]:
+    """The kinds of a run's findings, by the rule or the special case that is taken out."""
+    run = Measurements(assess(snapshot))
+    rules = sought_rules(run)
+
+    def kinds(without: str = "", **thresholds: Any) -> str:
+        kept = [rule for rule in rules if rule.cause != without]
+        found = shown(kept, run, dataclasses.replace(THRESHOLDS, **thresholds))
+        return " ".join(finding.kind for _, finding in found)
+
+    found = {NOTHING: kinds()} | {f"rule {cause}": kinds(cause) for cause in RULES}
+    return found | {name: kinds(**off) for name, off in SPECIAL_CASES.items()}
+
+
 def _judged(snapshot: Snapshot) -> cases.Row:
     began, found = time.process_time(), assess(snapshot)
     unknowns = [end for one in found.unknowns.values() for end in one["error_range"]]
@@ -130,17 +158,18 @@ def ablate(name: str, parts: list[str], folder: Path | None, checkpoints: Path) 
     with computing(case.precision):
         experiment = Experiment(pinntk.load_study(case.study), checkpoints=checkpoints)
         end = Snapshot.after(experiment, train(experiment))
-        rows = [{"without": NOTHING} | _judged(end)]
+        whole, causes = _judged(end) | {"label": case.cause}, _without_each_rule(end)
+        rows = [whole | {"without": part, "causes": kinds} for part, kinds in causes.items()]
         for part in parts:
             if not assess(end).is_broken and PARTS[part].can_affect(end.accuracy):
-                rows.append({"without": part} | _without(PARTS[part], end))
+                rows.append(rows[0] | {"without": part} | _without(PARTS[part], end))
     return rows
 
 
 def report(table: pd.DataFrame) -> None:
-    """Prints, for each part, the runs whose verdict, fault or range depends on it."""
+    """Prints, for each part, the runs whose verdict, fault, range or causes depend on it."""
     whole = table[table.without == NOTHING].set_index("case")
-    keys = ["verdict", "fault", "range"]
+    keys = ["verdict", "fault", "range", "causes"]
     for part, rows in table[table.without != NOTHING].set_index("case").groupby("without"):
         changed = rows[keys] != whole.loc[rows.index, keys]
         print(f"without {part}, of {len(rows)} runs: {changed.sum().to_dict()}")
@@ -149,7 +178,7 @@ def report(table: pd.DataFrame) -> None:
 
 
 if __name__ == "__main__":
-    parser = cases.parser(__doc__, "estimator_ablation")
+    parser = cases.parser(__doc__, "ablation")
     parser.add_argument("--references", type=Path, help="the folder of outside reference files")
     parser.add_argument("--checkpoints", type=Path, default="pinntk-out/scorecard/checkpoints")
     parser.add_argument("--runs", nargs="+", help="the runs to judge, by default all")
