@@ -15,7 +15,7 @@ from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.error import face_constraints, fourier_gp
 from pinntk.error.estimators import gauss_newton
-from pinntk.interop.observer import Follower
+from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
 from pinntk.interop.subject import Subject
 from pinntk.problem.forcing import of_constants
@@ -140,7 +140,7 @@ def own_training():
         params, adam = jnp.ones(2), optax.adam(1e-3)
         state = adam.update(params, adam.init(params))[1]
         subject = with_state(Subject(_experiment(study).study, (apply, params)), state)
-        assert Follower().look(subject)[0].status == "finished"
+        assert Observer().observe(subject)[0].status == "finished"
 
 
 def process():

@@ -82,11 +82,18 @@ def lost_keys(old, new, place=""):
     return lost or [gone for key in old for gone in lost_keys(old[key], new[key], f"{place}{key}.")]
 
 
+def as_stored(new, old):
+    """`new` without the keys that a migration has added to `old`."""
+    if isinstance(old, dict):
+        return {key: as_stored(new[key], value) for key, value in old.items()}
+    return new
+
+
 @pytest.mark.parametrize("name", FIGURES)
 def test_a_stored_folder_opens_whole_and_is_drawn(name, tmp_path):
     folder = shutil.copytree(HERE / name, tmp_path / name)
     found = pinntk.load(folder)
-    assert found.summary == stored(name)
+    assert as_stored(found.summary, stored(name)) == stored(name)
     results = {folder: found}
     if isinstance(found, pinntk.Table):
         assert list(found) == list(pd.read_csv(folder / "results.csv")) and len(found) == 3
@@ -95,7 +102,7 @@ def test_a_stored_folder_opens_whole_and_is_drawn(name, tmp_path):
     found.save(tmp_path / "copy")
     for path, result in results.items():
         for again in (result, pinntk.load(tmp_path / "copy" / path.relative_to(folder))):
-            assert again.summary == stored(path)
+            assert as_stored(again.summary, stored(path)) == stored(path)
             with np.load(path / "arrays.npz") as arrays:
                 np.testing.assert_equal(again.arrays, dict(arrays))
         assert pinntk.load_study(result["study"]).network.width == 8

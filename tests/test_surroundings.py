@@ -64,7 +64,7 @@ def test_only_our_own_cache_gets_a_limit_unasked(own, limit, tmp_path, monkeypat
 
 COMPILING = """
 import sys
-from pinntk import compilation_cache
+from pinntk.util import compilation_cache
 compilation_cache.MOST_BYTES = 40_000
 compilation_cache.configure()
 import jax

@@ -182,7 +182,8 @@ def spectrum(
 def solve(flags: Shared, study: StudyArgument, out: Folder = None, as_json: Json = False) -> Shown:
     """The Gaussian-process or infinite-width solution, with its uncertainty."""
     out = out or Path("pinntk-out", f"{Path(study).stem}-solve")
-    return _show(pinntk.solve(out=out, **flags.for_study(study)), as_json, out)
+    options = flags.for_study(study)
+    return _show(pinntk.solve(out=out, **options), as_json, out)
 
 
 @job("Finished runs are kept, and the same command does the rest.")

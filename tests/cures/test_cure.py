@@ -171,10 +171,11 @@ def test_more_steps_from_a_checkpoint_and_a_batch_of_seeds_change_no_number(
     study = pinntk.load_study(cured[1], {"training.optimizer": "gauss-newton", "training.steps": 5})
 
     def error(folder, continued, seed=0):
-        short = Experiment(study).saving_in(tmp_path / folder)
+        short = Experiment(study, checkpoints=tmp_path / folder)
         own, long = runner.TrialRunner(short, 0), short.replace({"training.steps": 12})
         own.outcome(short if continued else long)
-        return own.outcome(long.reseeded(seed), short if continued else None)["estimated_error"]
+        outcome = own.outcome(long.replace(seed=seed), short if continued else None)
+        return outcome["estimated_error"]
 
     assert error("a", continued=True) == error("b", continued=False)
     alone = error("b", False, seed=1)

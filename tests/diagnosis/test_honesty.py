@@ -1,6 +1,7 @@
 """Where the diagnosis could say more than it knows, or something that cannot help."""
 
 import dataclasses
+import json
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.measurements import Measurements
 from pinntk.report import words
+from pinntk.results.migrations import migrate
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
@@ -109,11 +111,16 @@ def test_every_remedy_changes_something_also_once_it_is_applied():
     assert seen
 
 
-def test_a_stored_success_that_was_not_confirmed_reads_as_unknown():
-    summary = pinntk.load(Path(__file__).parents[1] / "format1").summary
-    for resolved, name in ((False, "unknown"), (True, "success")):
-        summary["diagnosis"] |= {"success": True, "resolved": resolved, "estimated_error": 0.08}
-        assert dict(words.sentences(summary))["Verdict"].startswith(name)
+def stored_summary():
+    return json.loads((Path(__file__).parents[1] / "format1/summary.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize(("resolved", "name"), [(False, "unknown"), (True, "success")])
+def test_a_stored_success_that_was_not_confirmed_reads_as_unknown(resolved, name):
+    summary = stored_summary()
+    summary["diagnosis"] |= {"success": True, "resolved": resolved, "estimated_error": 0.08}
+    migrate(summary)
+    assert dict(words.sentences(summary))["Verdict"].startswith(name)
 
 
 def test_a_finding_and_an_optimiser_of_a_later_release_are_shown(tmp_path):
@@ -121,6 +128,7 @@ def test_a_finding_and_an_optimiser_of_a_later_release_are_shown(tmp_path):
     result = pinntk.load(folder)
     later = {"kind": "gremlins", "evidence": "Seen.", "remedy": "", "numbers": {}, "overrides": {}}
     result["findings"].append(later)
+    result["training"]["stages"][0] |= {"optimizer": "lion", "label": "lion"}
     result["training"]["optimizer"] = result["study"]["training"]["optimizer"] = "lion"
     result.save(folder)
     page = pinntk.load(folder).html()

@@ -9,7 +9,7 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.errors import InputError
-from pinntk.jobs import trials
+from pinntk.jobs import remedy_trials
 from pinntk.jobs.analyse import run_analysis
 from pinntk.operators.syntax import parse, spelt
 from pinntk.study import runs
@@ -56,7 +56,7 @@ def test_the_cause_is_named_and_its_remedy_trains(operator, solution, named):
     experiment = set_up(operator, solution, define={"rate": "exp(-900/h)"})
     finding = cause(experiment)
     assert named in finding.evidence and "terms.film" in finding.evidence
-    assert trials.outcome(experiment, overrides=finding.overrides).error < 0.02
+    assert remedy_trials.outcome(experiment, overrides=finding.overrides).error < 0.02
 
 
 @pytest.mark.parametrize("in_full", [True, False])

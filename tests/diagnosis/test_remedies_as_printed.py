@@ -68,7 +68,7 @@ def measured():
     [
         ("causality", "training.then"),
         ("singularity", "training.adaptive"),
-        ("spectral-bias", "training.optimizer"),
+        ("spectral-bias", "network.fourier_scales"),
         ("units", "ansatz.u"),
         ("aliasing", "terms.u' = -u.points"),
         ("capacity", "network.width"),

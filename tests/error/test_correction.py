@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pinntk
+from pinntk.error.interval import error_range
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
 from pinntk.util.deadline import until
@@ -76,9 +77,16 @@ STANDING_SHOCK = {
 }
 
 
-def test_a_thin_shock_in_the_wrong_place_is_found():
-    estimate, _, error = estimated(STANDING_SHOCK, lambda x, t: -jnp.tanh((x - 0.3 * t) / 0.005))
-    assert error > 0.3 and estimate == pytest.approx(error, rel=0.01)
+def test_the_range_holds_the_error_of_a_thin_shock_in_the_wrong_place():
+    """The shock's place is so ill-conditioned that round-off decides whether splines converge."""
+    model = (lambda _, point: -jnp.tanh((point[0] - 0.3 * point[1]) / 0.005)), jnp.zeros(1)
+    experiment = Experiment(pinntk.load_study(STANDING_SHOCK), own_model=model)
+    now, true = (
+        Snapshot.at_start(experiment).accuracy,
+        experiment.problem.exact(experiment.test_points),
+    )
+    low, high = error_range(now)
+    assert 0 < low <= np.linalg.norm(now.fields - true) / np.linalg.norm(true) <= high
 
 
 def test_a_shock_that_the_model_can_move_is_seen_to_be_out_of_place():

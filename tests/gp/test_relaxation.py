@@ -15,9 +15,9 @@ def values_at(points):
     return pinntk.functionals(lambda u, x: u(x), points)
 
 
-def relaxed(rows, values, groups):
+def relaxed(rows, values, groups, **options):
     prior = pinntk.GaussianProcess(pinntk.SquaredExponential(lengthscale=0.3))
-    return relax(prior.condition(rows, values), groups, np.ones(len(rows)))
+    return relax(prior.condition(rows, values, **options), groups, np.ones(len(rows)))
 
 
 def test_the_band_covers_a_kink_that_the_kernel_cannot_follow():
@@ -35,14 +35,14 @@ def test_the_band_covers_a_kink_that_the_kernel_cannot_follow():
 
 def test_the_widening_is_the_miss_of_rows_that_are_really_left_out():
     y = np.abs(X - 0.37)
-    process = relaxed(values_at(X), y, [slice(0, 40)])
+    process = relaxed(values_at(X), y, [slice(0, 40)], jitter=1e-8)  # well above round-off
     matrix = np.asarray(process.kernel.matrix(values_at(X))) + np.diag(process.jitter)
     squares = []
     for i in range(len(X)):
         rest = np.delete(np.arange(len(X)), i)
         weights = np.linalg.solve(matrix[np.ix_(rest, rest)], matrix[rest, i])
         squares.append((y[i] - weights @ y[rest]) ** 2 / (matrix[i, i] - weights @ matrix[rest, i]))
-    np.testing.assert_allclose(process.widening, np.sqrt(np.mean(squares)), rtol=1e-2)
+    np.testing.assert_allclose(process.widening, np.sqrt(np.mean(squares)), rtol=1e-5)
 
 
 def test_a_band_is_never_narrowed():

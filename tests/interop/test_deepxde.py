@@ -45,12 +45,12 @@ def true_error(model, result):
 )
 def test_the_kernel_is_that_of_pytorchs_jacobians(name):
     from pinntk.interop.deepxde.reader import Reading
-    from pinntk.interop.observer import Follower
+    from pinntk.interop.observer import Observer
     from pinntk.util.precision import computing
 
     model = trained(name)
     with computing():
-        ours = np.asarray(Follower().look(Reading(model).subject())[0].now.matrix)
+        ours = np.asarray(Observer().observe(Reading(model).subject())[0].linearisation.matrix)
     theirs = problems.pytorch_kernel(model)
     if name == "periodic":  # a pair may run either way
         ours, theirs = np.abs(ours), np.abs(theirs)

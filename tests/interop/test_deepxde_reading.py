@@ -7,7 +7,7 @@ import pytest
 
 import pinntk
 from pinntk.interop.advice import Progress
-from pinntk.interop.observer import Follower
+from pinntk.interop.observer import Observer
 from pinntk.interop.optimizer_facts import UnknownOptimizer, study_as_trained
 from pinntk.results.record import Finding
 from pinntk.study.experiment import Experiment
@@ -166,10 +166,10 @@ def test_a_decay_counts_from_the_last_compilation(decay):
     model.train(iterations=3, verbose=0)
     model.compile("adam", lr=1e-3, decay=decay, verbose=0)
     before = step_sizes(model, 6)
-    evidence = Follower().look(Reading(model).subject(20))[0]
-    ours = evidence.stages[0].optimizer.step_sizes(np.arange(3, 20))
+    snapshot = Observer().observe(Reading(model).subject(20))[0]
+    ours = snapshot.stages[0].optimizer.step_sizes(np.arange(3, 20))
     np.testing.assert_allclose(ours, [*before, *step_sizes(model, 11)], rtol=1e-6)
-    assert evidence.experiment.study.training.learning_rate == 1e-3
+    assert snapshot.experiment.study.training.learning_rate == 1e-3
 
 
 def test_an_optimiser_that_is_not_known_is_not_forecast_as_adam():

@@ -11,10 +11,11 @@ from flax import nnx
 from flax.training.train_state import TrainState
 
 import pinntk
-from pinntk.interop.observer import Follower, forecast_of
+from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
 from pinntk.interop.optimizer_facts import UnknownOptimizer
 from pinntk.interop.subject import Subject
+from pinntk.jobs.diagnose import forecast_of
 from pinntk.study.load import load_study
 
 RATE = 0.02
@@ -68,10 +69,10 @@ def subject_of(state, params=START, **training):
     return with_state(Subject(study, (apply, params), points={"fit": X}), state)
 
 
-def looked_at(optimizer, steps, follower=None, new_points=False):
+def looked_at(optimizer, steps, observer=None, new_points=False):
     params, state = trained(optimizer, steps, new_points)
     subject = subject_of(state, params)
-    return (follower or Follower()).look(subject)[0], subject
+    return (observer or Observer()).observe(subject)[0], subject
 
 
 @pytest.mark.parametrize("name", ANOTHER_STATE)
@@ -82,24 +83,24 @@ def test_a_state_of_another_structure_is_not_read_as_adams(name):
 
 @pytest.mark.parametrize("name", SAME_STATE_AS_ADAM)
 def test_a_state_of_adams_type_is_told_apart_by_its_values(name):
-    evidence, subject = looked_at(SAME_STATE_AS_ADAM[name], 40)
-    assert forecast_of(evidence, subject) is None
-    assert "not forecast, since its" in evidence.experiment.notes[-1]
+    snapshot, subject = looked_at(SAME_STATE_AS_ADAM[name], 40)
+    assert forecast_of(snapshot, subject) is None
+    assert "not forecast, since its" in snapshot.experiment.notes[-1]
 
 
 @pytest.mark.parametrize("new_points", [False, True])
 def test_plain_adam_keeps_its_memory(new_points):
-    follower, adam = Follower(), optax.adam(RATE)
+    observer, adam = Observer(), optax.adam(RATE)
     for steps in (1, 40, 150, 400):
-        evidence, _ = looked_at(adam, steps, follower, new_points)
-        assert not evidence.experiment.notes and evidence.checkpoint.optimizer_state is not None
+        snapshot, _ = looked_at(adam, steps, observer, new_points)
+        assert not snapshot.experiment.notes and snapshot.checkpoint.optimizer_state is not None
 
 
 def test_a_shorter_memory_shows_between_two_calls_also_with_new_points():
-    follower, adam = Follower(), optax.adam(RATE, b2=0.96)
-    looked_at(adam, 30, follower, new_points=True)
+    observer, adam = Observer(), optax.adam(RATE, b2=0.96)
+    looked_at(adam, 30, observer, new_points=True)
     assert (
-        "fallen faster" in looked_at(adam, 200, follower, new_points=True)[0].experiment.notes[-1]
+        "fallen faster" in looked_at(adam, 200, observer, new_points=True)[0].experiment.notes[-1]
     )
 
 

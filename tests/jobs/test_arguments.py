@@ -81,7 +81,7 @@ def test_a_setting_that_a_later_one_overrules_is_named(monkeypatch):
         seen.update(options, study=study)
         raise pinntk.InputError("far enough")
 
-    monkeypatch.setattr("pinntk.api.jobs.analyse", analyse)
+    monkeypatch.setattr("pinntk.analyse", analyse)
     width = "--set network.width=3 --set network={depth=1} --set network.width=5"
     flags = f"--seed 1 --seed 2 --no-train --train --json --json {width} --set target=0.5"
     said = run(f"analyse s.toml {flags} --target 0.25").stderr

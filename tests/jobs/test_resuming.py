@@ -109,7 +109,7 @@ def test_a_changed_study_neither_resumes_nor_discards_anothers_run(
 ):
     monkeypatch.setattr(pinntk.Result, "html", lambda _: "")
     monkeypatch.setattr(
-        analyse, "diagnosed", lambda _, record, *__, **___: record.changed(diagnosis=DONE)
+        analyse, "with_assessment", lambda record, *__, **___: record.changed(diagnosis=DONE)
     )
     shared = {"out": tmp_path, "overrides": ADAM}
     interrupt(pinntk.analyse, STUDY, **shared | first)
@@ -142,8 +142,8 @@ def test_a_sweep_goes_on_inside_a_batch(interrupt, tmp_path, caplog):
 KILLED = """
 import json, os, signal, sys
 import pinntk
-from pinntk.jobs import analyse
-analyse.diagnose = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+from pinntk.jobs import record
+record.diagnose = lambda _: os.kill(os.getpid(), signal.SIGKILL)
 pinntk.analyse(json.loads(sys.argv[1]), out=sys.argv[2])
 """
 

@@ -165,7 +165,7 @@ def test_stale_runs_are_computed_again_with_a_warning_and_kept(
     count = len(stored_runs(out))
 
     new = pinntk.sweep(study, VARY, seeds=2, out=out)
-    assert f"computed {count} of the runs" in caplog.text and "stale" in caplog.text
+    assert f"computed {count} of the runs" in caplog.text and "they are stale" in caplog.text
     assert (new.summary["runs"]["computed"], new.summary["runs"]["reused"]) == (8, 0)
     pd.testing.assert_frame_equal(new, swept)
     pd.testing.assert_frame_equal(pinntk.load(out / "earlier-1"), old)
@@ -173,7 +173,7 @@ def test_stale_runs_are_computed_again_with_a_warning_and_kept(
 
     caplog.clear()
     assert pinntk.sweep(study, VARY, seeds=3, out=out).summary["runs"]["reused"] == 8
-    assert "stale" not in caplog.text
+    assert "they are stale" not in caplog.text
 
 
 def test_a_key_covers_data_files_and_never_matches_python_code(study, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.measurements import Measurements
 from pinntk.diagnosis.rules.causality import Causality
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.jobs import trials
+from pinntk.jobs import remedy_trials
 from pinntk.problem.directions import directions
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
@@ -72,7 +72,7 @@ def test_windows_hand_a_terminal_condition_backwards(listed):
     experiment = set_up("u_t = t*u/2", None, "u = 1", **more)
     if listed:
         experiment = experiment.replace({"terms.last": {"equation": "u = 1", "points": [3.0]}})
-    found = trials.outcome(experiment)
+    found = remedy_trials.outcome(experiment, {})
     assert found.error < 1e-3 and found.estimated_error < 1e-3
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import pinntk
-from pinntk.jobs import trials
+from pinntk.jobs import remedy_trials
 from pinntk.problem.problem import Problem
 from pinntk.problem.terms import row_weights
 from pinntk.study.experiment import Experiment
@@ -84,4 +84,4 @@ def test_gauss_newton_solves_poisson_to_six_digits(names, exact, points, steps):
         network={"depth": 1, "width": 64, "parameterization": "standard", "scale_inputs": True},
         training={"optimizer": "gauss-newton", "steps": steps},
     )
-    assert trials.outcome(Experiment(study)).error < 1e-6
+    assert remedy_trials.outcome(Experiment(study), {}).error < 1e-6
