@@ -48,7 +48,8 @@ def score(name: str, calibration: bool, folder: Path | None, out: Path) -> list[
         foreseen = (
             experiment.study.training.windows == 1 and run.pilot and run.pilot is not run.last
         )
-        early = diagnose(assess(end.earlier(run.pilot), forecast=True))[0] if foreseen else None
+        early = assess(end.earlier(run.pilot), forecast=True) if foreseen else None
+        early_verdict = early and early.verdict.name
         rates = np.maximum(end.linearisation.modes.rates, 0)
     unknowns = [(said.unknowns[n].to_json(), true) for n, true in case.truth.items()]
     low, high = said.error_range
@@ -58,9 +59,7 @@ def score(name: str, calibration: bool, folder: Path | None, out: Path) -> list[
             "error": error,
             "worst": max([error, *(abs(one["value"] / true - 1) for one, true in unknowns)]),
             "verdict": said.verdict,
-            "early": early and early.verdict,
-            "early_error": early and early.estimated_error,
-            "early_range": early and early.error_range,
+            "early": early_verdict,
             "estimate": said.estimated_error,
             "low": low,
             "high": np.inf if high is None else high,

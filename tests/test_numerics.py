@@ -87,7 +87,8 @@ def test_training_gives_the_pinned_numbers(case):
 def test_a_model_gets_the_pinned_verdict_range_and_causes(case):
     found, pinned = judgement(case), json.loads(PINNED.read_text())["judged"][case]
     assert found["words"] == pinned["words"]
-    assert found["range"] == pytest.approx(pinned["range"], rel=1e-3)
+    ends = (np.array(one["range"], float) for one in (found, pinned))  # an open end is NaN
+    np.testing.assert_allclose(*ends, rtol=1e-3)
 
 
 def test_other_pinned_numbers_give_a_sweeps_runs_other_keys(monkeypatch):
