@@ -25,9 +25,10 @@ COMMAND = "from pinntk.cli import main; main()"
 # Prints the seconds that the study's own training took, without a pilot of another optimiser.
 ADAM = """
 import sys, time
-from pinntk import cli, commands
+from pinntk import cli
+from pinntk.cli.options import Shared
 
-read = commands._read
+read = Shared._common
 
 def read_and_clock(*arguments):  # by then the command has made its settings for JAX
     from pinntk.training import trainer
@@ -41,7 +42,7 @@ def read_and_clock(*arguments):  # by then the command has made its settings for
     trainer.train_together = timed
     return read(*arguments)
 
-commands._read = read_and_clock
+Shared._common = read_and_clock
 cli.main()
 """
 SWEEP = """

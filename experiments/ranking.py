@@ -13,11 +13,12 @@ import cases
 import numpy as np
 import pandas as pd
 import scipy.stats
-from pinntk.jobs.trials import outcome
 
 import pinntk
+from pinntk.jobs.remedy_trials import outcome
 from pinntk.study import runs
 from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
 from pinntk.sweeps.screening_run import screening_steps
 from pinntk.util.precision import computing
 
@@ -138,7 +139,9 @@ def measure(name: str) -> list[cases.Row]:
             with computing():
                 experiment = Experiment(pinntk.load_study(study, {"exact.u": "known"}), seed)
                 run = runs.train(experiment)
-                errors.append(outcome(experiment, run).error or np.inf)
+                errors.append(
+                    outcome(experiment, {}, Snapshot.after(experiment, run)).error or np.inf
+                )
                 losses.append(run.history[: screening_steps(experiment) + 1][-1])
         rows.append(
             {"variant": study.title, "error": np.median(errors), "pilot loss": np.median(losses)}

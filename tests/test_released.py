@@ -86,6 +86,8 @@ def as_stored(new, old):
     """`new` without the keys that a migration has added to `old`."""
     if isinstance(old, dict):
         return {key: as_stored(new[key], value) for key, value in old.items()}
+    if isinstance(old, list):
+        return [as_stored(*pair) for pair in zip(new, old, strict=True)]
     return new
 
 

@@ -155,7 +155,15 @@ def diagnose(
         >>> round(pinntk.diagnose(study, line)["diagnosis"]["estimated_error"], 3)
         0.5
     """
-    options = Options(overrides, target, seed, precision, engine, model, None, memory)
+    options = Options(
+        overrides=overrides,
+        target=target,
+        seed=seed,
+        precision=precision,
+        engine=engine,
+        model=model,
+        memory=memory,
+    )
     from_deepxde = "deepxde" in libraries(study)
     if from_deepxde != (model is None):
         lack = "a DeepXDE model brings its own" if from_deepxde else "give the model to diagnose"

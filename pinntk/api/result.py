@@ -50,11 +50,16 @@ class Result(files.Stored):
         return self._evaluator.model
 
     def predict(self, points: Any, of: str | Sequence[str] | None = None) -> np.ndarray:
-        """The trained fields at `points` in the domain, or formulas `of` them such as "u_x".
+        """Evaluates the trained fields, or formulas of them.
 
-        `points` has shape [count, dim], or [count] in one dimension, or is a table or a file with
-        a column for each coordinate. The result has shape [count], or [outputs, count].
-        It is NaN at points of the domain's box that lie outside the region, as in a hole.
+        Args:
+            points: an array of shape [count, dim], or [count] in one dimension. It may also be a
+                table or a file with a column for each coordinate.
+            of: one formula such as "u_x", or several. By default it is the fields.
+
+        Returns:
+            An array of shape [count], or [outputs, count]. It is NaN at points of the domain's box
+            that lie outside the region, as in a hole.
         """
         return self._evaluator.predict(points, of)
 
@@ -99,7 +104,9 @@ class Result(files.Stored):
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write summary.json, arrays.npz and report.html, and return the report's path.
 
-        Another result in that folder is moved to a subfolder, `earlier-1` or the next such.
+        Args:
+            folder: where to write. Another result that is there is moved to a subfolder,
+                `earlier-1` or the next such.
         """
         from pinntk.study.used_columns import without_unused_columns
 

@@ -50,9 +50,12 @@ class Table(pd.DataFrame):
         return table
 
     def result(self, row: int | str, *, model: Any = None, ansatz: Any = None) -> Result:
-        """The whole result of a run, given the label of its row or its key in the `run` column.
+        """The whole result of one run.
 
-        `model` and `ansatz` are those of `load`, and by default what was given to that.
+        Args:
+            row: the label of the run's row, or its key in the `run` column.
+            model: as for `load`, and by default what was given to that.
+            ansatz: likewise.
         """
         key = row if isinstance(row, str) else self.at[row, "run"]
         found = self._store.find(key) if isinstance(key, str) else None
@@ -87,7 +90,9 @@ class Table(pd.DataFrame):
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the runs, summary.json, results.csv and report.html; return the report's path.
 
-        Another result in that folder is moved to a subfolder, `earlier-1` or the next such.
+        Args:
+            folder: where to write. Another result that is there is moved to a subfolder,
+                `earlier-1` or the next such.
         """
         from pinntk.study.used_columns import without_unused_columns
 

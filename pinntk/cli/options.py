@@ -34,7 +34,7 @@ OwnModel = Annotated[
         "`network` for the study's.",
     ),
 ]
-Options = dict[str, Any]
+Arguments = dict[str, Any]
 Shown = Callable[[], None]  # prints the outcome, once the progress bars are gone
 
 _log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def reporting(advice: str = "") -> Iterator[None]:
 class Shared:
     """The flags that every job takes, which become keyword arguments of its function."""
 
-    overrides: Options
+    overrides: Arguments
     seed: int
     precision: str | None
     engine: str
@@ -114,7 +114,7 @@ class Shared:
         *,
         diagnoses: bool = False,
         needs_file: bool = False,
-    ) -> Options:
+    ) -> Arguments:
         """The arguments of a job on one study. One that `diagnoses` sets memory aside for that.
 
         The study is read here, so that its faults are found before JAX is imported. A job that
@@ -141,7 +141,7 @@ class Shared:
         target: float | None = None,
         *,
         diagnoses: bool = False,
-    ) -> Options:
+    ) -> Arguments:
         """The arguments of a job on many variants.
 
         A file that is not TOML is refused at once. Any other fault of a variant becomes its row.
@@ -158,13 +158,13 @@ class Shared:
         }
         return options | {"study": studies, "vary": varied, "models": models or None}
 
-    def _with_target(self, target: float | None) -> Options:
+    def _with_target(self, target: float | None) -> Arguments:
         if target is None:
             return self.overrides
         return assignments("--set", [*self.overrides.items(), ("target", target)])
 
-    def _common(self, overrides: Options, diagnoses: bool) -> Options:
-        options: Options = {"seed": self.seed, "precision": self.precision, "engine": self.engine}
+    def _common(self, overrides: Arguments, diagnoses: bool) -> Arguments:
+        options: Arguments = {"seed": self.seed, "precision": self.precision, "engine": self.engine}
         options |= {"overrides": overrides, "memory": None}
         if self.memory is not None:
             from pinntk.util.memory import array_share  # which imports JAX

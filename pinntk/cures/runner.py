@@ -16,6 +16,7 @@ from pinntk.diagnosis.causes import mistakes
 from pinntk.diagnosis.evidence import overfitted
 from pinntk.diagnosis.findings import diagnose
 from pinntk.diagnosis.measurements import Measurements
+from pinntk.diagnosis.rules import RULES
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.errors import cause_of
 from pinntk.jobs.trial import with_other_seed
@@ -31,7 +32,6 @@ from pinntk.training.run import Run, Status
 from pinntk.util.deadline import OutOfTime, seconds_left, until
 from pinntk.util.devices import on_cpu
 
-_FAULTS = ("trivial-solution", "inconsistent", "unidentifiable")
 _HELD = 3  # trained networks that stay in memory
 
 
@@ -182,4 +182,4 @@ class TrialRunner:
 
 def is_fault(finding: Json) -> bool:
     """Whether a finding says that the problem has no one solution, which no training can mend."""
-    return finding["cause"] in _FAULTS
+    return RULES.load(finding["cause"]).faults_the_problem

@@ -128,7 +128,7 @@ class DataTable(Settings):
     def completed(
         self, folder: Path, coordinates: Sequence[str], column: str | None, use: Use
     ) -> "DataTable":
-        """A stored table with all of its file's columns, if the file is there and unchanged."""
+        """This stored table with its unused columns read again, if its file is unchanged."""
         try:
             whole = self.model_copy(update={"columns": None}).read(folder, coordinates, column, use)
         except InputError:  # the column that is wanted is then reported as missing

@@ -164,7 +164,7 @@ class Assessment:
         return found._replace(high=np.inf) if self.round_off else found
 
     def _widened(self, error: float, present: Range, forecast: Sequence[float]) -> Range:
-        """A forecast's range, widened by the doubt about the `present` error."""
+        """A forecast's range, widened by the uncertainty of the `present` error."""
         _, low, high = forecast
         if present == OPEN:
             return OPEN
@@ -242,8 +242,8 @@ class Assessment:
         if not np.isfinite(self.accuracy.worst(errors)):
             return np.nan
         errors = [*errors[self.accuracy.judged], *(one["error"] for one in self.unknowns.values())]
-        doubts = np.where(np.isfinite(self._upper_ends), 1, THRESHOLDS.unconfirmed_factor)
-        return float(np.nanmax(np.minimum(errors, 1) * doubts))
+        penalties = np.where(np.isfinite(self._upper_ends), 1, THRESHOLDS.unconfirmed_factor)
+        return float(np.nanmax(np.minimum(errors, 1) * penalties))
 
     @property
     def bound(self) -> float:

@@ -18,8 +18,6 @@ from pinntk.study.snapshot import History
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Status
 
-CALM_SHARE = 0.1  # of a stage's steps, which `Evidence.calm_error` takes without noise
-
 
 class Steps(NamedTuple):
     """How the latest stage of training takes its steps."""
@@ -138,7 +136,7 @@ class Evidence:
     below_round_off: Unreached
     error_if_continued: float  # after one more budget
     error_if_balanced: float  # after one more budget, with weights that equalise the terms' rates
-    calm_error: float | None  # after `CALM_SHARE` more of the steps, taken without noise
+    calm_error: float | None  # after `calm_share` more of the steps, taken without noise
 
 
 def error_share(evidence: Evidence, terms: Collection[str]) -> float:

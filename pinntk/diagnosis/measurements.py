@@ -11,7 +11,6 @@ import numpy as np
 from pinntk.diagnosis import undefined_terms
 from pinntk.diagnosis.assessment import Assessment
 from pinntk.diagnosis.evidence import (
-    CALM_SHARE,
     Evidence,
     Steps,
     StrandedUnknown,
@@ -320,7 +319,8 @@ class Measurements(Evidence):
     @cached_property
     def mode_counts(self) -> tuple[int, int]:
         def count(rates: np.ndarray) -> int:
-            return int((rates > np.finfo(float_type()).eps ** 0.6 * rates[0]).sum())
+            least = np.finfo(float_type()).eps ** THRESHOLDS.counted_mode_power
+            return int((rates > least * rates[0]).sum())
 
         initial = self._initial_linearisation.modes
         return count(initial.rates), count(self.linearisation.modes.rates)
@@ -399,7 +399,7 @@ class Measurements(Evidence):
         if not own:
             return None
         stable = min(optimizer.learning_rate, optimizer.edge / float(own.modes.rates[0] or 1))
-        time = CALM_SHARE * self.steps.taken * stable
+        time = THRESHOLDS.calm_share * self.steps.taken * stable
         move = forecast(own, time).moves[0]
         return self.accuracy.worst(self.accuracy.field_errors_after(move))
 

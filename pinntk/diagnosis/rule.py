@@ -28,9 +28,12 @@ class Rule(abc.ABC):
 
     Attributes:
         heading: the cause in one plain sentence, with which a report opens the finding.
+        group: where the cause lies. A finding of an earlier group hides this one, if it
+            `needs_failure`.
         explains: the causes that are only symptoms of this one, and are not shown beside it.
         needs_failure: whether it is a cause of slow training, and so sought only if a run fails.
         before_training: whether it is also sought before training, as a mistake in the study.
+        faults_the_problem: whether it says that no training can give one useful solution.
         kind: the family under which results list the finding, if that is not its `cause`.
     """
 
@@ -40,6 +43,7 @@ class Rule(abc.ABC):
     explains: ClassVar[frozenset[str]] = frozenset()
     needs_failure: ClassVar[bool] = True
     before_training: ClassVar[bool] = False
+    faults_the_problem: ClassVar[bool] = False
     kind: ClassVar[str | None] = None
 
     @abc.abstractmethod

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Stage
-
-_REACHED = 0.5  # of the sum of all steps, which an adaptive optimiser moves a parameter at most
-FINE = 30.0  # steps, within which an unknown cannot be placed well
 
 
 def stranded_unknown(
@@ -23,9 +21,9 @@ def stranded_unknown(
     wrong = [name for name, one in unknowns.items() if one["error_range"].low >= study.target]
     if not (wrong and latest.table.method.automatic_step and latest.stage.optimizer.learning_rate):
         return None
-    finest = FINE * step_sizes(latest.stage).max()
+    finest = THRESHOLDS.fine_steps * step_sizes(latest.stage).max()
     distance = sum(stage.steps * step_sizes(stage).mean() for stage in snapshot.stages)
-    reachable = distance if steps_ahead else _REACHED * distance
+    reachable = distance if steps_ahead else THRESHOLDS.steps_reach * distance
     for name in wrong:
         estimate = unknowns[name]["estimate"]
         too_far = abs(estimate - study.unknowns[name]) > reachable and abs(estimate) > finest

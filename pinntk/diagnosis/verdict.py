@@ -62,7 +62,7 @@ def run_verdict(
     worst = min(fields, key=lambda one: _WORST_FIRST.index(one.name))
     said = {name: one["error_range"].verdict(target) for name, one in unknowns.items()}
     wrong = [name for name in said if said[name] == "failure"]
-    vague = [name for name in said if said[name] == "unknown"]
+    undecided = [name for name in said if said[name] == "unknown"]
     if worst.name == "failure":
         return worst
     if wrong and not ahead:
@@ -71,8 +71,8 @@ def run_verdict(
         return Verdict("failure", f"The unknown {wrong[0]} is {one['value']:.3g}, and {asked}.")
     if worst.name == "unknown":
         return worst
-    if wrong or vague:
-        why = f"The unknown {(wrong + vague)[0]} is not known to within {target:g}."
+    if wrong or undecided:
+        why = f"The unknown {(wrong + undecided)[0]} is not known to within {target:g}."
         return Verdict("unknown", why, _more(noisy, ahead))
     if len(fields) == 1 and not unknowns:
         return worst

@@ -93,7 +93,7 @@ class Accuracy:
         problem = self.network.problem
         orders = {term.name: order(term.pointwise.indices) for term in problem.terms}
         leading = {name for name in orders if orders[name] == max(orders.values())}
-        return leading <= set(problem.held_out.tied) or bool(problem.held_out.unchecked)
+        return leading <= set(problem.held_out.fixed) or bool(problem.held_out.unchecked)
 
     @functools.cached_property
     def steepest(self) -> SteepestPlace | None:
@@ -141,11 +141,6 @@ class Accuracy:
         if not sizes.any():
             return 1.0 * self.judged
         return np.divide(sizes.max(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
-
-    def error_share(self, names: Sequence[str]) -> float:
-        """The share of the error that the residuals of the terms `names` cause."""
-        sizes = self.errors_by_term
-        return sum(sizes[name] for name in names) / (sum(sizes.values()) or 1)
 
     @functools.cached_property
     def best(self) -> Float[np.ndarray, "fields points"]:

@@ -253,9 +253,9 @@ class Formulation:
 
     @property
     def _surely_lacks_a_condition(self) -> bool:
-        """Whether the statement alone shows a free change, which the polynomials may be blind to.
+        """Whether the statement alone shows that a condition is missing.
 
-        They are too few in three coordinates or more, and too smooth around a hole.
+        The search by polynomials can miss that in three or more coordinates, or around a hole.
         """
         if self.missing_at_start and too_few_in_time(self.roles, self._built_in_time):
             return True
@@ -273,12 +273,12 @@ class Formulation:
 
     def _where_collocated(self, norm: ErrorNorm) -> ErrorNorm:
         """`norm` without the gaps around a user's own points, where the equations go unseen."""
-        equations, probes = self.roles.equations, self.stated
+        equations, system = self.roles.equations, self.stated
         if self.roles.drawn(equations) == equations or norm.support.is_whole:
             return norm
-        rows = np.concatenate([np.r_[probes.blocks[name]] for name in equations])
-        points = np.asarray(probes.rows.atoms.points)[rows]
-        used = np.abs(np.asarray(probes.rows.atoms.coefficients))[rows].sum(axis=2) > 0
+        rows = np.concatenate([np.r_[system.blocks[name]] for name in equations])
+        points = np.asarray(system.rows.atoms.points)[rows]
+        used = np.abs(np.asarray(system.rows.atoms.coefficients))[rows].sum(axis=2) > 0
         return norm.on(norm.support.near([points[mask] for mask in used.T]))
 
     @functools.cached_property

@@ -55,7 +55,7 @@ class HardConstraints:
     region: Region
 
     def found(self, order: int, walls: list[Face | str | None]) -> list[HardConstraint]:
-        """The constraints of this order on any of `walls`."""
+        """The conditions on derivatives up to `order` that the model always meets on `walls`."""
         dimension = len(self.region.box.names)
         if math.comb(dimension + order, order) > _LONGEST_JET:
             return []

@@ -54,7 +54,7 @@ def linearised(network: Approximation, about: Fields) -> LinearisedSystem:
         reference.outputs,
         network.fields.ravel() + np.asarray(reference.solution_term.linearise()[1]),
         problem.region.bounds.T,
-        frozenset(problem.held_out.tied),
+        frozenset(problem.held_out.fixed),
         network.met_terms,
         network.unknowns,
         np.repeat(np.arange(len(counts)), counts),

@@ -25,8 +25,6 @@ from pinntk.util.devices import placed
 from pinntk.util.precision import float_type
 
 _DIRECTIONS, _FRESH_DIRECTIONS = 128, 8
-_FEWEST_DIRECTIONS = 8  # with fewer, a constraint cannot be told from a lack of capacity
-_CLEAR = 1e-4  # a response under which the free changes are known well enough to be removed
 _SMOOTH_DEGREE = 3
 
 
@@ -40,12 +38,12 @@ def forbidden(
     """
     if null_space.involves(len(norm.units))[1].any():  # an unknown can always move
         return None
-    if null_space.response > _CLEAR:
+    if null_space.response > THRESHOLDS.clear_null_response:
         return None
     tangents = norm.project(_tangents(model, outputs, norm))
     spanning, fresh = np.split(tangents, [_DIRECTIONS], axis=1)
     span = scipy.linalg.orth(spanning, rcond=1e3 * float(np.finfo(float_type()).eps))
-    if not _FEWEST_DIRECTIONS <= span.shape[1] < model.size:  # it may only lack the capacity
+    if not THRESHOLDS.fewest_directions <= span.shape[1] < model.size:  # it may lack the capacity
         return None
     changes = scipy.linalg.orth(null_space.changes)
     missed = changes - span @ (span.T @ changes)

@@ -7,7 +7,8 @@ import dataclasses
 class Thresholds:
     """The values at which a measurement changes a verdict or a cause.
 
-    Sizes, caps on work and the strengths of remedies are not thresholds, and stay with their code.
+    Sizes, caps on work, tolerances of round-off and the strengths of remedies are not thresholds,
+    and stay with their code.
     """
 
     # ---- The estimate of the error ----
@@ -53,6 +54,8 @@ class Thresholds:
     spline_zero: float = 0.01
     # The margin for noisy data covers this share of all draws of the noise.
     noise_coverage: float = 0.99
+    # Fewer data than this cannot show how noisy they are.
+    fewest_noisy_data: int = 16
     # Misfits that correlate this much with their nearest neighbours are a pattern, and no noise.
     noise_correlation: float = 0.6
     # A field within so many margins of zero may be zero. It counts as zero if it is also known to
@@ -70,6 +73,13 @@ class Thresholds:
     noisy_margin: float = 0.2
     # A forecast fails once the geometric middle of its range is so many times the target.
     forecast_failure: float = 1.5
+    # With ρ the steps of a forecast over those taken, its range covers speeds of training of ρ to
+    # these powers, and a further factor of ρ to the second in the error. Gradient descent has no
+    # preconditioner that could change, and gets the third share of those powers. All were chosen on
+    # the calibration set-ups of experiments/forecasts.py.
+    forecast_speed_powers: tuple[float, ...] = (0, -0.6, -0.3, 0.5, 1, 1.5, 2)
+    forecast_margin_power: float = 0.2
+    forecast_descent_share: float = 0.5
 
     # ---- Whether the problem has one solution ----
 
@@ -86,6 +96,10 @@ class Thresholds:
     null_share: float = 0.01
     # This share of a curved boundary with no condition is a wall, and no gap between points.
     bare_wall: float = 0.05
+    # With fewer independent parameters, a constraint cannot be told from a lack of capacity.
+    fewest_directions: int = 8
+    # Under this response the free changes are known well enough to be taken out of the error.
+    clear_null_response: float = 1e-4
     # A model cannot make a change if its nearest move misses by this share, further moves have at
     # most this cosine with the missing part, and the change is this smooth, so not just too fine.
     unreachable_miss: float = 0.3
@@ -151,8 +165,12 @@ class Thresholds:
     # Healthy training lets both grow.
     kernel_shrunk: float = 100.0
     modes_lost: float = 3.0
+    # For that count, a mode's rate must be the machine epsilon to this power of the largest.
+    counted_mode_power: float = 0.6
     # Stable descent never raises the loss, so it is unstable if this share of its steps do.
     rising_steps: float = 0.1
+    # The share of the steps after which a run has settled, so that its losses count as late.
+    late_steps: float = 0.75
     # Adam has lost its progress if it ends this many times above its lowest loss. It always bounces
     # once the loss is below `tiny_loss` times the first, so no lower one counts.
     progress_lost: float = 10.0
@@ -167,6 +185,10 @@ class Thresholds:
     below_adaptive_edge: float = 2.0
     # An adaptive optimiser cannot place an unknown well that is smaller than this many steps.
     fine_steps: float = 30.0
+    # It moves a parameter by at most this share of the sum of its steps, since their signs change.
+    steps_reach: float = 0.5
+    # The share of a stage's steps that is forecast without noise, to see what the noise keeps up.
+    calm_share: float = 0.1
     # A schedule that ends below this share of its largest step has calmed its own noise.
     decayed: float = 0.1
 
@@ -189,6 +211,8 @@ class Thresholds:
     # Pairs of the error's growth in time, and its late size against the solution. A network that
     # has lost the solution needs little growth. One that is only losing it needs more.
     lost_in_time: tuple[tuple[float, float], ...] = ((1.3, 0.85), (3.0, 0.4))
+    # Growth in time can be told only from so many spans of time.
+    fewest_spans: int = 4
     # A front's slope against the solution's range over the domain's side, and the share of the
     # domain that holds half of the squared slope. A wave is steep too, but is so everywhere.
     steep: float = 25.0

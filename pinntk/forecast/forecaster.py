@@ -131,6 +131,6 @@ class Forecaster:
         if not has_run:
             network = self.warmed_up(stage._replace(steps=min(stage.steps, _WARM_UP_STEPS)))
         if network is None or network.checkpoint is None:
-            raise UnknownKernelError(f"a pilot of {optimizer.label} diverged")
+            raise UnknownKernelError(f"a warm-up of {optimizer.label} diverged")
         kernel = network.preconditioned(type(optimizer))
         return StageFlow(optimizer, steps, kernel, network.checkpoint.optimizer_state)

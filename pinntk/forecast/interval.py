@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.forecast.flow import flow_times, forecast, round_off_time
 from pinntk.forecast.linearisation import Linearisation, stated_weights
 from pinntk.linalg import matrices
@@ -22,11 +23,6 @@ from pinntk.training.controls.pseudo_time import PseudoTime
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Checkpoint, Stage
 
-# The interval covers speeds from ρ^-0.6 to ρ^2, and a further factor of ρ^0.2 in the error. These
-# were chosen on the calibration set-ups of experiments/forecasts.py.
-_SPEED_POWERS = np.array([0, -0.6, -0.3, 0.5, 1, 1.5, 2])
-_MARGIN_POWER = 0.2
-_DESCENT_SHARE = 0.5  # of those powers, under gradient descent, which has no P that could change
 _FAST = 0.1  # of the largest rate; the modes above it carry the oscillation
 _RECENT_STEPS = 500
 
@@ -85,14 +81,14 @@ class RunForecast:
     def losses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The stated loss at each of the `steps`, and the low and the high end of its interval."""
         curves = np.array([path.losses for path in self._paths])
-        margin = self._horizon ** (2 * _MARGIN_POWER)
+        margin = self._horizon ** (2 * THRESHOLDS.forecast_margin_power)
         high = (curves.max(axis=0) + self._oscillation(0.95)) * margin
         return curves[0] + self._oscillation(0.5), curves.min(axis=0) / margin, high
 
     def errors(self, distance: Distance) -> tuple[float, float, float]:
         """The `distance` from the truth at the last step, and the two ends of its interval."""
         ends = [path.moves[-1] for path in self._paths]
-        margin = self._horizon[-1] ** _MARGIN_POWER
+        margin = self._horizon[-1] ** THRESHOLDS.forecast_margin_power
         errors = [distance(end) for end in ends]
         middle = self._oscillating(distance, ends[0], 0.5)
         high = self._oscillating(distance, ends[int(np.argmax(errors))], 0.95)
@@ -105,9 +101,9 @@ class RunForecast:
     @functools.cached_property
     def _paths(self) -> list[_Path]:
         """The run at each of the speeds. The first is the forecast itself."""
-        powers = _SPEED_POWERS
+        powers = np.array(THRESHOLDS.forecast_speed_powers)
         if all(flow.optimizer.is_descent for flow in self.flows):
-            powers = powers * _DESCENT_SHARE
+            powers = powers * THRESHOLDS.forecast_descent_share
         return [self._path(self._horizon**power, every_move=not power) for power in powers]
 
     def _path(self, speeds: np.ndarray, every_move: bool) -> _Path:
@@ -185,7 +181,7 @@ class RunForecast:
         optimizer, label, found = flow.optimizer, flow.optimizer.label, []
         if optimizer.forecast_by == "pilot":
             has_run = flow.opt_state is self.checkpoint.optimizer_state
-            shape = "its shape" if has_run else "the shape that a short pilot gives it there"
+            shape = "its shape" if has_run else "the shape that a short warm-up gives it there"
             found.append(f"The P of {label} keeps {shape}.")
         elif optimizer.finds_its_steps:
             found.append(

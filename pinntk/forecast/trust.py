@@ -24,26 +24,26 @@ def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any]) -> float:
 
 def trust(plan: Plan, status: str, drift: float, gap: float) -> Trust:
     """Whether the prediction applies to a run, given its kernel's `drift` and its `loss_gap`."""
-    settings, doubts = plan.settings, []
+    settings, objections = plan.settings, []
     others = dict.fromkeys(s.name for s in settings.stages.values() if not s.method.is_descent)
     if not others and (settings.then or settings.warmup or settings.profile.cosine):
-        doubts.append("it knows one stage with an exponential schedule, unlike the forecast")
+        objections.append("it knows one stage with an exponential schedule, unlike the forecast")
     if plan.moves:
-        doubts.append("it keeps the stated weights and points, which this run changed")
+        objections.append("it keeps the stated weights and points, which this run changed")
     if status != "finished":
-        doubts.append(f"the run {status}")
+        objections.append(f"the run {status}")
     if others:
         names = " and ".join(others)
-        doubts.append(f"it describes gradient descent, so under {names} it is only a reference")
+        objections.append(f"it describes gradient descent, so under {names} it is only a reference")
     if not drift <= _MOST_DRIFT:
-        doubts.append(f"the kernel drifted by {drift:.2g} times its own size")
+        objections.append(f"the kernel drifted by {drift:.2g} times its own size")
     if not others and status != "failed" and gap > _MOST_GAP:
-        doubts.append(f"real and predicted loss differ by a factor of up to {gap:.3g}")
-    if doubts:
-        reason = f"The prediction does not apply: {'; '.join(doubts)}."
+        objections.append(f"real and predicted loss differ by a factor of up to {gap:.3g}")
+    if objections:
+        reason = f"The prediction does not apply: {'; '.join(objections)}."
     else:
         reason = (
             f"The prediction applies: the kernel drifted by at most {drift:.1%}, and the real "
             f"loss stayed within a factor of {gap:.2f} of it."
         )
-    return Trust(reliable=not doubts, reason=reason, loss_gap=gap, largest_drift=drift)
+    return Trust(reliable=not objections, reason=reason, loss_gap=gap, largest_drift=drift)

@@ -195,7 +195,7 @@ class Carved(Region):
     def _ends(
         self, parts: Sequence[Face | str], random: np.random.Generator
     ) -> tuple[Points, Points]:
-        """All the boundary points of a region in one coordinate, and their normals."""
+        """The end points of a one-dimensional region on these `parts`, and their normals."""
         drawn = [wall.draw(256, "random", random) for wall in self.walls(parts)]
         points, normals = map(np.concatenate, zip(*drawn, strict=True))
         first = np.unique(np.round(points / self._solid.gaps), return_index=True)[1]

@@ -176,10 +176,14 @@ class GaussianProcess:
         *,
         jitter: ArrayLike | None = None,
     ) -> "GaussianProcess":
-        """The posterior after also observing `values` of `rows`, with standard deviation `noise`.
+        """The posterior after some further observations.
 
-        `jitter`, one number or one for each row, raises each diagonal entry by that fraction of
-        itself. By default it is 0, unless the matrix is singular to working precision.
+        Args:
+            rows: the functionals that were observed.
+            values: the observed value of each.
+            noise: the standard deviation of their noise.
+            jitter: one number, or one for each row, by which fraction of itself each diagonal
+                entry is raised. By default it is 0, unless the matrix is singular to round-off.
         """
         data = observed(rows, values, noise)
         if self.data is not None:
@@ -242,7 +246,13 @@ class GaussianProcess:
     def samples(
         self, rows: Functionals, count: int = 1, seed: int = 0
     ) -> Float[Array, "count rows"]:
-        """Draw `count` joint samples of `rows`. Eigenvalues that round below 0 are taken as 0."""
+        """Draws joint samples. Eigenvalues of the covariance that round below 0 are taken as 0.
+
+        Args:
+            rows: the functionals whose values are drawn.
+            count: the number of samples.
+            seed: the seed of the draws.
+        """
         if count < 1:
             raise InputError(f"count: expected at least one sample, not {count}")
         eigenvalues, vectors = jnp.linalg.eigh(self.covariance(rows))

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import importlib.metadata
 import itertools
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
 from pinntk.util.precision import float_type
 
+_log = logging.getLogger(__name__)
 _VERSIONED = ("pinntk", "jax", "flax", "optax", "neural-tangents", "numpy")
 _BULKY = ("kernel_", "sampled_", "solution_flow_")  # the starts of the names of arrays
 _version = functools.cache(importlib.metadata.version)
@@ -155,8 +157,8 @@ def with_training(record: Record, snapshot: Snapshot, pilot: bool = False) -> Re
         **measured | predicted,
     )
     gap = loss_gap(measured["loss"], predicted["predicted_loss"])
-    doubts = trust(experiment.plan, run.outcome, np.max(measured["drift"]), gap)
-    record = record.adding(arrays | more, training=training, error=error, trust=doubts)
+    reliability = trust(experiment.plan, run.outcome, np.max(measured["drift"]), gap)
+    record = record.adding(arrays | more, training=training, error=error, trust=reliability)
     return _failed_to_start(record, experiment) if run.outcome == "failed" else record
 
 
@@ -243,6 +245,7 @@ def with_diagnosis(record: Record, assessment: Assessment) -> Record:
     try:
         diagnosis, findings, arrays = diagnose(assessment)
     except Exception as error:  # such as the user's own code at new points, or a lack of memory
+        _log.debug("The diagnosis failed.", exc_info=True)
         return record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
     record = record.adding(arrays, diagnosis=diagnosis, findings=findings)
     return with_slices(record, assessment.snapshot)

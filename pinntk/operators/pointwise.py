@@ -62,7 +62,7 @@ class Pointwise:
 
 
 def affine_rule(data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
-    """The `Rule` of every linear term: Σ coefficients · values + offsets."""
+    """The residual of a linear term: Σ coefficients · values + offsets."""
     coefficients, offsets = data
     return (coefficients * values).sum(axis=(1, 2)) + offsets
 

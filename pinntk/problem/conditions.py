@@ -42,7 +42,7 @@ def too_few_in_time(roles: Roles, built_in: Collection[tuple[int, int]] | None) 
     """
     problem = roles.problem
     stated = roles.at_end(high=False) + roles.at_end(high=True)
-    if roles.data or roles.constraints or set(problem.held_out.tied) - set(stated):
+    if roles.data or roles.constraints or set(problem.held_out.fixed) - set(stated):
         return False
     time = problem.box.axis("t")
     rows = [row for name in roles.equations for row in roles.slopes(name)]

@@ -52,7 +52,7 @@ def layer_notes(
 
 
 def _factors(scope: Scope, statements: Sequence[Statement]) -> Iterator[_Factor]:
-    """The factors in all formulas that hold inside the domain, if anything in those steps."""
+    """The coefficients in the interior equations, or nothing if none of them has a jump."""
     inside = [
         (statement.name, equation)
         for statement in statements

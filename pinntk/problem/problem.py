@@ -42,12 +42,12 @@ _IN_ONE_DIMENSION, _ON_A_CURVE, _ELSEWHERE = 512, 320, 2400
 class HeldOut(NamedTuple):
     """A problem's loss terms at points that are not trained on.
 
-    The terms named in `tied` have no other points than those of training. `unchecked` has those
+    The terms named in `fixed` have no other points than those of training. `unchecked` has those
     of them that could not be evaluated elsewhere, each with the cause.
     """
 
     terms: list[LossTerm]
-    tied: list[str]
+    fixed: list[str]
     unchecked: dict[str, str]
 
     @property
@@ -174,12 +174,12 @@ class Problem:
     @functools.cached_property
     def held_out(self) -> HeldOut:
         """The terms at points that are not trained on, where they have such points."""
-        found = HeldOut([], self._tied(), {})
+        found = HeldOut([], self._with_fixed_points(), {})
         for (name, term), trained in zip(self.stated.items(), self.terms, strict=True):
             count = _held_out_count(term, len(self.box.names))
             if isinstance(term.points, int | dict):
                 term = term.changed(points=count, sampling="sobol")
-            elif term.has_own_points and name not in found.tied:
+            elif term.has_own_points and name not in found.fixed:
                 fresh = between(np.asarray(trained.points, float), count, self.box)
                 fresh = np.clip(fresh, self.box.low, self.box.high)
                 term = term.changed(points=fresh[self.region.holds(fresh)])
@@ -187,11 +187,11 @@ class Problem:
                 found.terms.append(self.term_at(name, *self.placed(name, term, _HELD_OUT_DRAW)))
             except InputError as error:
                 found.terms.append(trained)
-                found.tied.append(name)
+                found.fixed.append(name)
                 found.unchecked[name] = cause_of(error)
         return found
 
-    def _tied(self) -> list[str]:
+    def _with_fixed_points(self) -> list[str]:
         """The terms that hold at the user's own points only: data, and conditions.
 
         An equation of the highest order that names no column also holds between its points.

@@ -54,7 +54,7 @@ class Support:
         return dataclasses.replace(self, counts=counts)
 
     def take(self, which: np.ndarray) -> "Support":
-        """The same at some of the points."""
+        """The support at some of its points."""
         return Support(self.points[:, which], self.counts[:, which], self.on_wall)
 
 

@@ -1,4 +1,4 @@
-"""The course of a cure."""
+"""The figure of the errors of a cure's trials."""
 
 import numpy as np
 

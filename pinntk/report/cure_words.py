@@ -2,7 +2,6 @@
 
 from pinntk.report.verdict_words import Lines, Summary, figure
 from pinntk.results.flags import set_flags
-from pinntk.results.migrations import heading_of
 
 
 def story(summary: Summary) -> Lines:
@@ -15,13 +14,13 @@ def story(summary: Summary) -> Lines:
     took = f"{count} in {cure['seconds']:.0f} s"
     if cure["faults"]:
         fault = cure["faults"][0]
-        told = f"Stopped: the problem itself is at fault. {heading_of(fault)} {fault['evidence']}"
+        told = f"Stopped: the problem itself is at fault. {fault['heading']} {fault['evidence']}"
         return [("Cure", told), ("Next", fault["remedy"])]
     how = "was reached" if cure["reached"] else "was not reached"
     lines = [("Cure", f"The target of {target:g} {how}, after {took}.")]
     if cure["best"]:
         first = trials[0]
-        wrong = " ".join(f"{heading_of(one)} ({one['kind']})" for one in first["findings"])
+        wrong = " ".join(f"{one['heading']} ({one['kind']})" for one in first["findings"])
         if first["status"] == "finished":
             ended = f"an error of about {figure(first['estimated_error'])}"
         else:

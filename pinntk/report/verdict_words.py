@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pinntk.results.migrations import heading_of
-
 Summary = Mapping[str, Any]
 Lines = list[tuple[str, str]]  # each is a label, and the text that stands beside it
 
@@ -23,7 +21,7 @@ def opening(summary: Summary) -> Lines:
         if (summary["training"] or {}).get("pilot") and not diagnosis.get("forecast_steps"):
             lines.append(("Caution", "That is of the pilot alone, and not of the full budget."))
     for finding in summary.get("findings", []):
-        told = (f"{finding['kind']}.", heading_of(finding), finding["evidence"])
+        told = (f"{finding['kind']}.", finding["heading"], finding["evidence"])
         lines += [("Cause", " ".join(filter(None, told))), ("Remedy", finding["remedy"])]
     lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
     if diagnosis:

@@ -4,9 +4,6 @@ All other code may then rely on today's keys. A migration only adds what is miss
 was stored is lost, and an up-to-date summary stays as it is.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 from pinntk.results.record import Json
 
 _OPTIMIZER_LABELS = {
@@ -48,13 +45,16 @@ def migrate(summary: Json) -> None:
         _add_stages(summary["training"])
     if summary.get("diagnosis"):
         _add_verdict(summary["diagnosis"])
+    cure = summary.get("cure") or {}
+    of_trials = [one for trial in cure.get("trials", []) for one in trial.get("findings", [])]
+    for finding in [*summary.get("findings", []), *cure.get("faults", []), *of_trials]:
+        _add_heading(finding)
 
 
-def heading_of(finding: Mapping[str, Any]) -> str:
-    """A finding's `heading`, or the one that was shown for it before findings stored theirs."""
+def _add_heading(finding: Json) -> None:
+    """Before findings stored their heading, a report chose it by one of their names."""
     names = (finding.get(key) for key in ("cause", "picture", "kind"))
-    earlier = next((_HEADINGS[name] for name in names if name in _HEADINGS), "")
-    return finding.get("heading") or earlier
+    finding.setdefault("heading", next((_HEADINGS[n] for n in names if n in _HEADINGS), ""))
 
 
 def _complete_study(study: Json) -> None:

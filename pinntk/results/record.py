@@ -137,7 +137,6 @@ class Trained(Part):
     predicted_learning_rate: Number = None
     predictions: dict[str, dict[str, dict[str, Numbers]]] = {}
     prediction_error_bound: Number = None
-    optimizer_label: str | None = None  # repeats the label of the first stage
 
 
 class Error(Part):
@@ -239,7 +238,6 @@ class Finding(Part):
     overrides: Json
     cause: str | None = None
     heading: str | None = None  # the cause in one plain sentence
-    picture: str | None = None  # repeats `cause` or `kind`
 
 
 class Trial(Part):

@@ -141,7 +141,8 @@ def explanation(found: Spectrum, zeros: Mapping[str, int], guaranteed: bool) -> 
         text = f"The eigenvalue {smallest:.2g} is beyond round-off ({bound:.2g}). {cause}"
     elif negative:
         text = (
-            f"{negative} of them are negative, down to {smallest:.2g}, all within round-off "
+            f"{negative} of them {'is' if negative == 1 else 'are'} negative,"
+            f" down to {smallest:.2g}, all within round-off "
             f"({found.round_off_bound:.2g})."
         )
     else:

@@ -132,7 +132,7 @@ class Experiment:
 
     @functools.cached_property
     def reference(self) -> Reference:
-        """The problem as the study states it, with all that depends on it alone."""
+        """The study's problem with its test points and known solutions, whatever the network."""
         if self.inherited is not None:
             return self.inherited
         return Reference(Problem.of(self.study), self.solutions)

@@ -1,4 +1,4 @@
-"""Removes unused columns from a stored study, since earlier releases stored their files whole."""
+"""Removes unused columns of data from a stored study. Earlier releases stored every column."""
 
 import copy
 import logging

@@ -59,7 +59,7 @@ def run_comparison(stated: Experiment, held_out: HeldOutRows) -> Record:
         "weights": {term.name: term.weight for term in problem.terms},
         "reference": reference,
         "points": zlib.crc32(b"".join(np.asarray(t.points).tobytes() for t in problem.terms)),
-        "listed_points": problem.held_out.tied,
+        "listed_points": problem.held_out.fixed,
         "width": experiment.networks.width if built_in else None,
         "objection": f"{roughness} The loss cannot see its kinks." if roughness else None,
         "kernels": {

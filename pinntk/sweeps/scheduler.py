@@ -22,7 +22,7 @@ _KILLED = "It killed each worker that took it, perhaps for lack of memory."
 
 
 def batches(tasks: Sequence[Task], lanes: int, devices: int) -> list[tuple[Sequence[Task], int]]:
-    """The fewest batches of at most `lanes` runs a device, each with the size that all share."""
+    """Splits `tasks` into the fewest batches of at most `lanes` a device, with their one size."""
     count = math.ceil(len(tasks) / (lanes * devices))
     size = min(math.ceil(len(tasks) / count / devices) * devices, len(tasks))
     return [(tasks[start : start + size], size) for start in range(0, len(tasks), size)]

@@ -130,8 +130,8 @@ assert abs(result["diagnosis"]["estimated_error"] / error - 1) < 0.01
 assert result["training"]["learning_rate"] == 1e-2
 
 import optax, re
-from pinntk.bridges.deepxde.reading import Reading
-from pinntk.bridges.dialects import Progress
+from pinntk.interop.deepxde.reader import Reading
+from pinntk.interop.advice import Progress
 from pinntk.results.record import Finding
 from pinntk.training.description import StageTable
 

@@ -86,6 +86,22 @@ def test_a_monitor_that_saw_another_model_agrees_with_diagnose(terms, earlier, p
     assert causes(record) == causes(alone)
 
 
+@pytest.mark.parametrize(("steps", "verdict"), [(2, "failure"), (400, "success")])
+def test_analyse_diagnose_and_a_monitor_agree_on_one_model(steps, verdict):
+    study = {
+        "domain": DOMAIN,
+        "terms": {"fit": FIT},
+        "training": {"steps": steps, "checkpoints": 2},
+    }
+    trained = pinntk.analyse(study, model=model(-3, -3))
+    others = pinntk.diagnose(study, trained.model), pinntk.Monitor(study)(trained.model, steps)
+    for other in others:
+        assert other["diagnosis"]["verdict"] == trained["diagnosis"]["verdict"] == verdict
+        assert other["diagnosis"]["error_range"] == pytest.approx(
+            trained["diagnosis"]["error_range"]
+        )
+
+
 def test_a_term_with_the_weight_zero_is_left_out_for_that_call():
     wrong = {"equation": "u = 5*k", "points": [[0.5]]}
     monitor = pinntk.Monitor(

@@ -27,9 +27,11 @@ _MEANT_FOR = {
 class Content(NamedTuple):
     """The `columns` that a reader found in a file.
 
-    `commas` has the keys of `DecimalCommas`, where the reading of one column depends on another.
-    `gaps` has the columns whose only fault is NaN at points outside a solver's geometry. `units`
-    has those that the file states apart from a column's header.
+    Attributes:
+        commas: the columns which show that the file has decimal commas, and how the others read
+            without them, as the arguments of `DecimalCommas`.
+        gaps: the columns whose only fault is NaN at points outside a solver's geometry.
+        units: the units that the file states outside its columns' headers.
     """
 
     columns: Columns

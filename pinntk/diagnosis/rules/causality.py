@@ -7,7 +7,6 @@ from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule,
 from pinntk.error.exact import root_mean_square
 from pinntk.networks.network_set import Overrides
 
-_FEWEST_SPANS = 4  # of time, from which growth can be told
 _WINDOWS = 4
 _NEWTON_STEPS = 60  # at the end of each window
 
@@ -24,7 +23,7 @@ class Causality(Rule):
 
     def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
         direction = evidence.time_direction
-        if not direction or len(evidence.error_by_time) < _FEWEST_SPANS:
+        if not direction or len(evidence.error_by_time) < t.fewest_spans:
             return None
         times, errors, sizes = evidence.error_by_time[::direction].T
         half = len(times) // 2

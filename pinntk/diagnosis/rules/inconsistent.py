@@ -14,6 +14,7 @@ class Inconsistent(Rule):
     explains = frozenset({"unidentifiable"})
     needs_failure = False
     before_training = True
+    faults_the_problem = True
 
     def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
         return self._of_conditions(evidence, t) or self._of_data(evidence)

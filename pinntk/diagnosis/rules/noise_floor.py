@@ -1,6 +1,5 @@
 """The rule that finds an error which is kept up by the noise of the optimiser's own steps."""
 
-from pinntk.diagnosis.evidence import CALM_SHARE
 from pinntk.diagnosis.remedies import allowed
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.networks.network_set import Overrides
@@ -26,8 +25,9 @@ class NoiseFloor(Rule):
             return None
         source = f"batches of {steps.batch} points" if steps.batch else "a step that never decays"
         text = (
-            f"The error is the noise of {source}: {CALM_SHARE * steps.taken:.0f} calm steps would "
-            f"take it from {evidence.error:.2g} to {calm:.2g}, since it lies in the fastest modes."
+            f"The error is the noise of {source}: {t.calm_share * steps.taken:.0f} calm steps "
+            f"would take it from {evidence.error:.2g} to {calm:.2g}, since it lies in the fastest "
+            "modes."
         )
         return self.finding(text, calm_error=calm)
 

@@ -11,6 +11,7 @@ class TrivialSolution(Rule):
     explains = frozenset({"inconsistent"})
     needs_failure = False
     before_training = True
+    faults_the_problem = True
 
     def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
         if evidence.constant_solution is None:

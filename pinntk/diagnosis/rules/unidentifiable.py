@@ -10,6 +10,7 @@ class Unidentifiable(Rule):
     group = Group.STATEMENT
     needs_failure = False
     before_training = True
+    faults_the_problem = True
 
     def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
         free = evidence.undetermined

@@ -100,9 +100,9 @@ def _has_lost_its_progress(evidence: Evidence, t: Thresholds, rate: float) -> bo
 
 
 def _late_losses(evidence: Evidence) -> np.ndarray:
-    """The losses of the last quarter of the steps."""
+    """The losses of the steps by which the run should have settled."""
     observed, losses = evidence.history
-    return losses[observed >= (observed[-1] + 1) * 3 // 4]
+    return losses[observed >= int((observed[-1] + 1) * THRESHOLDS.late_steps)]
 
 
 def _rising_share(evidence: Evidence) -> float:

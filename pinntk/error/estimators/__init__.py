@@ -10,7 +10,7 @@ ESTIMATORS = Catalogue(
     {
         "polynomials": "polynomials:Polynomials",
         "splines": "splines:Splines",
-        "process": "gaussian_process:GaussianProcess",
+        "process": "gaussian_process:ProcessPosterior",
         "tangent": "gauss_newton:GaussNewtonStep",
     },
 )

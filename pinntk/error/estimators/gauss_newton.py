@@ -91,7 +91,7 @@ def _without_noise(
 
 
 def _scales(system: LinearisedSystem, sizes: np.ndarray) -> np.ndarray:
-    """Factors that give every term the same say, and none to one that the model has built in."""
+    """Row factors that give each term's block of K the trace 1, or 0 if the model meets it."""
     scale = np.zeros(len(sizes))
     for name, at in system.blocks.items():
         trace = float(sizes[at].sum())

@@ -11,7 +11,7 @@ from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.thresholds import THRESHOLDS
 
 
-class GaussianProcess(Estimator):
+class ProcessPosterior(Estimator):
     """Takes the posterior mean of the error, given the held-out residuals.
 
     It is confirmed if it predicts each residual from the others, or if it agrees with an earlier

@@ -118,7 +118,7 @@ class SplineProblem:
     def _term(self, name: str, space: SplineSpace) -> CollocatedTerm:
         problem, stated = self.problem, self.problem.stated[name]
         own = problem.terms[list(problem.stated).index(name)]
-        if name in problem.held_out.tied or (stated.has_own_points and stated.periodic):
+        if name in problem.held_out.fixed or (stated.has_own_points and stated.periodic):
             points = np.asarray(own.points, np.float64)
             volumes = np.ones(len(points))
             return CollocatedTerm(

@@ -15,7 +15,6 @@ from pinntk.error.splines.solve import Iterate, SplineFit
 from pinntk.error.thresholds import THRESHOLDS
 
 _DRAWS = 32  # of the noise
-_ENOUGH_DATA = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,7 +122,7 @@ def _relative_residual(rows: CollocatedTerm, tangent: TermValues, sizes: np.ndar
 def _is_structured(rows: CollocatedTerm, tangent: TermValues) -> bool:
     """Whether the misfits of a data term resemble their neighbours', as noise does not."""
     misfits = rows.paired_up(tangent.residuals)
-    if len(misfits) < _ENOUGH_DATA or not misfits.any():
+    if len(misfits) < THRESHOLDS.fewest_noisy_data or not misfits.any():
         return False
     misfits = misfits / np.maximum(np.linalg.norm(misfits, axis=0), 1e-300)  # whatever their units
     places = rows.points[: len(misfits)] / [np.ptp(edges) for edges in rows.space.breaks]

@@ -128,7 +128,7 @@ class Collapsed:
         for keys in (self.left, self.right):
             seconds = [key for key in keys if sum(key) == 2]
             lower.append(1 + 2 * np.count_nonzero(np.sum(seconds, axis=0)))
-            sums.append(2 * (len(keys) > 1) + sum(map(np.count_nonzero, seconds)))
+            sums.append((2 if len(keys) > 1 else 0) + sum(map(np.count_nonzero, seconds)))
         whole = (lower[0] + sums[0]) * (lower[1] + sums[1])
         return int(math.prod(lower) + self.fields * (whole - math.prod(lower)))
 

@@ -79,7 +79,7 @@ class Weighting(Control):
 
 
 def _is_met(objective: Objective, state: Trainable, epsilon: float) -> np.ndarray:
-    """Whether each term is met by construction: its residuals are round-off at other weights."""
+    """Whether the model meets each term by construction, and so also with other parameters."""
     state = jax.tree.map(
         lambda p: p + np.cos(np.arange(p.size, dtype=p.dtype)).reshape(p.shape) / 9, state
     )

@@ -1,9 +1,10 @@
 """The base class of optimisers. One from Optax needs only a `label` and its `transformation`.
 
 A step θ ← θ − η P ∇loss, with learning rate η and preconditioner P, moves the residuals by the
-kernel J P Jᵀ. To be forecast, an optimiser states P: by `precondition` if its state holds P, or by
-`gains` if P is a function of J Jᵀ. One that works with a large matrix also states `memory_bytes`
-and `step_cost`. Throughout, `state` is what is trained, and `opt_state` is the optimiser's state.
+kernel J P Jᵀ. To be forecast, an optimiser sets `forecast_by` and states P: by `precondition` if
+its state holds P, or by `gains` if P is a function of J Jᵀ. One that works with a large matrix also
+states `memory_bytes` and `step_cost`. Throughout, `state` is what is trained, and `opt_state` is
+the optimiser's state.
 """
 
 import dataclasses
