@@ -91,8 +91,19 @@ def training():
         assert train(_experiment(WAVE, training=settings)).outcome == "finished"
         met = {"network.periodic": "x", "training.weighting": "trace", "training.optimizer": "adam"}
         assert train(_experiment(WAVE).replace(met | {"training.steps": 1})).outcome == "finished"
-        many = {"terms.pde.points": 1100, "training.optimizer": "gauss-newton"}
-        assert train(_experiment(LINE).replace(many)).outcome == "finished"
+
+
+def least_squares():
+    newton = {"training.optimizer": "gauss-newton", "training.steps": 1}
+    many = newton | {"terms.pde.points": 1100}
+    # In the parameters, in the rows, on batches, and in a sketch.
+    cases = [(many, None), (newton, None), (newton | {"training.batch": 3}, None)]
+    for changes, memory in [*cases, (many | {"network.width": 64}, 1_200_000)]:
+        with computing(memory=memory):
+            assert train(_experiment(LINE).replace(changes)).outcome == "finished"
+    with computing(memory=1_200_000):  # in the parameters, with no room for the Jacobian
+        changes = newton | {"terms.pde.points": 8000}
+        assert train(_experiment(LINE).replace(changes)).outcome == "finished"
 
 
 def not_finite_at_start():
@@ -185,6 +196,7 @@ ALL = (
     analysis,
     estimates,
     training,
+    least_squares,
     not_finite_at_start,
     sweep,
     own_code,

@@ -14,7 +14,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 from pinntk.study.runs import sought_step
 from pinntk.study.schema import Study
-from pinntk.training.optimizers.gauss_newton import GaussNewton, side
+from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util import limits
 
 _EXHAUSTED = "The study has the usual remedy already; try another optimiser or network."
@@ -83,7 +83,7 @@ def gauss_newton(experiment: Experiment) -> Overrides:
     settings = experiment.study.training
     if any(table.method is GaussNewton for table in settings.stages.values()):
         return {}
-    if side(experiment.plan.rows_in_a_step(settings), experiment.model.size) > DENSE_ROWS:
+    if min(experiment.plan.rows_in_a_step(settings), experiment.model.size) > DENSE_ROWS:
         return {}
     try:
         experiment.require_room_for(GaussNewton, settings, "training")

@@ -33,8 +33,6 @@ class Accuracy:
     """The estimated error of a `network`, field by field. Each part is computed on first use.
 
     Attributes:
-        continuous: the network without its jumps between windows of time, or else itself. A jump is
-            an error that no residual shows, so the estimators are given this one.
         judged: the mask of the fields that the run's verdict is about.
         spikes: the narrow sources of the problem.
         trained: whether the network has been trained at all.
@@ -42,7 +40,6 @@ class Accuracy:
     """
 
     network: Approximation
-    continuous: Approximation
     judged: Bool[np.ndarray, " fields"]
     spikes: Sequence[Feature]
     trained: bool
@@ -55,7 +52,7 @@ class Accuracy:
     @functools.cached_property
     def formulation(self) -> Formulation:
         """The problem that the network is judged on."""
-        return formulate(self.continuous, self.spikes)
+        return formulate(self.network, self.spikes)
 
     @functools.cached_property
     def well_posedness(self) -> WellPosedness:
@@ -81,11 +78,8 @@ class Accuracy:
         """The estimated error at the test points, in the fields' own units."""
         found = estimate_error(self.formulation)
         if found.confirmed and self._is_unchecked:
-            found = found.unconfirmed(len(self.fields))
-        if self.continuous is self.network:
-            return found
-        jumps = self.formulation.norm.visible(self.fields - self.continuous.fields)
-        return dataclasses.replace(found, total=found.total + jumps.ravel())
+            return found.unconfirmed(len(self.fields))
+        return found
 
     @property
     def _is_unchecked(self) -> bool:

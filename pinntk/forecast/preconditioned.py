@@ -7,13 +7,13 @@ as that of Gauss–Newton is. In the second case J P Jᵀ has the modes of J J�
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 
 from pinntk.forecast.forecaster import Forecaster, require_known_kernel
 from pinntk.forecast.linearisation import LEAST_WEIGHT, Linearisation
 from pinntk.linalg.device import Matrix, algebra
 from pinntk.spectra.dynamics import Dynamics
+from pinntk.training.objective import row_weights
 from pinntk.training.optimizers import OPTIMIZERS
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Checkpoint, Stage
@@ -67,12 +67,9 @@ def _present_modes(network: Linearisation) -> Dynamics:
     at, sample = network.checkpoint, network.sample
     if at is None or not at.objective.controls:
         return network.modes
-    weights = np.asarray(_row_weights(at.objective, at.state))
+    weights = np.asarray(row_weights(at.objective, at.state))
     sampled = weights[sample.indices] * sample.shares
     return network.gram.dynamics(np.maximum(sampled, LEAST_WEIGHT * weights.max()))
-
-
-_row_weights = jax.jit(lambda objective, state: objective.row_weights(state))
 
 
 @algebra

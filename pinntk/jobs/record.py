@@ -26,6 +26,7 @@ from pinntk.results.record import FORMAT, NUMERICS, Error, Json, Record, Trained
 from pinntk.study.experiment import Experiment
 from pinntk.study.schema import Study
 from pinntk.study.snapshot import Snapshot
+from pinntk.study.windows import joined_order
 from pinntk.training.run import Status
 from pinntk.util.precision import float_type
 
@@ -219,6 +220,7 @@ def training_facts(snapshot: Snapshot, pilot: bool = False) -> dict[str, Any]:
         "stopped_at": stopped_at,
         "parameters": experiment.model.size,
         "pilot": pilot,
+        "joined": joined_order(experiment),
         "stages": [
             {
                 "optimizer": table.name,

@@ -47,7 +47,7 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
         network = _network(result, study, space, own)
         one_window = network.params, space.unknowns
         windows = result["study"]["training"]["windows"]
-        network = join_windows(network, space.box.bounds, windows)
+        network = join_windows(network, space.box.bounds, windows, result["training"]["joined"])
         like = {"params": network.params, "frozen": network.frozen, "unknowns": space.unknowns}
         try:
             found = jax.tree.map(jnp.asarray, named_arrays.filled("model", like, result.arrays))

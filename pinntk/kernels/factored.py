@@ -72,13 +72,30 @@ def factors(model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.
     for a, delta in layers:
         if _factoring_pays(own * other * (len(a) // own) ** 2, a[0].shape[1], delta[0].shape[1]):
             kept.append((jnp.stack(a), jnp.stack(delta)))
-        elif len(a) > 8:
-            explicit.append(jnp.einsum("sni,sno->nio", jnp.stack(a), jnp.stack(delta)))
         else:
-            pairs = stored(list(zip(a, delta, strict=True)))
-            explicit.append(sum(u[:, :, None] * v[:, None] for u, v in pairs))
+            explicit.append(_multiplied_out(a, delta))
     flat = [jnp.zeros((len(atoms), 0)), *(g.reshape(len(atoms), -1) for g in explicit)]
     return Factors(kept, jnp.concatenate(flat, axis=1))
+
+
+def gradients(model: Model, paths: tuple[Path, ...], atoms: Atoms) -> Float[Array, "atoms size"]:
+    """The rows' whole gradients, with the parameters in the order of their leaves."""
+    layers, others = _gradients(model, paths, atoms)
+    pairs = zip(paths, layers, strict=True)
+    weights = {(*path, "kernel"): _multiplied_out(*layer) for path, layer in pairs}
+    rest = iter(others)
+    in_order = [
+        weights[p] if p in weights else next(rest) for p, _ in nnx.to_flat_state(model.params)
+    ]
+    return jnp.concatenate([part.reshape(len(atoms), -1) for part in in_order], axis=1)
+
+
+def _multiplied_out(a: list[Array], delta: list[Array]) -> Float[Array, "rows fan_in fan_out"]:
+    """The gradient Σ_s a_s ⊗ δ_s of one layer."""
+    if len(a) > 8:
+        return jnp.einsum("sni,sno->nio", jnp.stack(a), jnp.stack(delta))
+    pairs = stored(list(zip(a, delta, strict=True)))
+    return sum(u[:, :, None] * v[:, None] for u, v in pairs)  # type: ignore[return-value]
 
 
 def entries(model: Model, paths: tuple[Path, ...], *sides: Atoms) -> Float[Array, " atoms"]:

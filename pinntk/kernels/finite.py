@@ -49,6 +49,11 @@ class FiniteKernel(Kernel):
         """The kernel of the same network with other parameters."""
         return dataclasses.replace(self, model=model)
 
+    def gradients(self, atoms: Atoms) -> Float[Array, "atoms parameters"]:
+        """The rows of J, with the parameters in the order of their leaves."""
+        leaves = jax.tree.leaves(jax.vmap(functools.partial(row_gradient, self.model))(atoms))
+        return jnp.concatenate([leaf.reshape(len(atoms), -1) for leaf in leaves], axis=1)
+
     def _rows_that_fit(self, numbers_per_row: float, atoms: Atoms, most: int) -> int:
         room = min(tiles.room(atoms), 2**27 if on_cpu() else 2**31)
         return int(max(1, min(most, room // numbers_per_row)))
@@ -107,6 +112,9 @@ class FactoredKernel(FiniteKernel):
 
     def tile(self, left: factored.Factors, right: factored.Factors) -> Array:
         return factored.contract(left, right)
+
+    def gradients(self, atoms: Atoms) -> Float[Array, "atoms parameters"]:
+        return factored.gradients(self.model, self.paths, atoms)
 
     def entries(self, *sides: Atoms) -> Array:
         return factored.entries(self.model, self.paths, *sides)

@@ -1,18 +1,19 @@
-"""The matrices Jᵀ W J and J P Jᵀ, which need whole rows of a finite network's Jacobian J."""
+"""Whole rows of a finite network's Jacobian J, and the matrix J P Jᵀ, which needs them."""
 
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from pinntk.kernels.finite import row_gradient
+from pinntk.kernels.finite import FiniteKernel, row_gradient
 from pinntk.kernels.tiles import equal_places
+from pinntk.linalg import matrices
 from pinntk.linalg.device import Matrix, algebra, kept
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
@@ -25,20 +26,20 @@ _MOST_HELD = 2**30  # bytes, on a CPU
 Tile = tuple[list[Atoms], Array]  # each row's one or two atoms, and its slopes in the unknowns
 
 
-def normal_matrix(
-    model: Model, rows: Functionals, weights: Float[Array, " rows"]
-) -> Float[Array, "columns columns"]:
-    """The matrix Jᵀ diag(weights) J, under `jit`. J's columns are parameters, then unknowns."""
-    columns = model.size + rows.sensitivities.shape[1]
-    places = equal_places(len(rows), _largest_tile(columns))
-    roots = jnp.pad(jnp.sqrt(weights), (0, places.size - len(rows))).reshape(places.shape)
+def row_blocks(
+    kernel: FiniteKernel, rows: Functionals, factors: Float[np.ndarray, " rows"]
+) -> Iterator[Float[Matrix, "block columns"]]:
+    """The rows of diag(factors) J in blocks. The columns are the parameters and then the unknowns.
 
-    def add(total: Array, part: tuple[Tile, Array]) -> tuple[Array, None]:
-        # Transposed beforehand, since XLA's quick products on a CPU take no transposed left side.
-        block = lax.optimization_barrier((part[1][:, None] * _gradients(model, part[0])).T)
-        return total + block @ block.T, None
-
-    return lax.scan(add, jnp.zeros((columns, columns)), (_tiles(rows, places), roots))[0]
+    Blocks are computed at one size, so that they compile once, and the last is cut back.
+    """
+    places = equal_places(len(rows), _largest_tile(kernel.model.size))
+    tiles = jax.device_get(_tiles(rows, places))
+    for number, own in enumerate(places):
+        tile = jax.tree.map(operator.itemgetter(number), tiles)
+        block = kept(_scaled_gradients(kernel, tile, factors[own]))
+        left = len(rows) - number * len(own)
+        yield block if len(own) <= left else matrices.part(block, slice(left), slice(None))
 
 
 def preconditioned(
@@ -94,6 +95,16 @@ def _tiles(rows: Functionals, places: Array) -> Tile:
         paired = (second >= len(rows))[..., None, None]
         sides.append(Atoms(partners.points, paired * partners.coefficients, atoms.indices))
     return sides, rows.sensitivities[places]
+
+
+@jax.jit
+def _scaled_gradients(kernel: FiniteKernel, tile: Tile, factors: Array) -> Array:
+    sides, sensitivities = tile
+    # The factors go into the coefficients, which saves a pass over the far larger gradients.
+    scaled = [Atoms(a.points, factors[:, None, None] * a.coefficients, a.indices) for a in sides]
+    both = jax.tree.map(lambda *parts: jnp.concatenate(parts), *scaled)
+    gradients = kernel.gradients(both).reshape(len(sides), len(factors), -1).sum(axis=0)
+    return jnp.concatenate([gradients, factors[:, None] * sensitivities], axis=1)
 
 
 @jax.jit

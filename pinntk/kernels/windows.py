@@ -19,7 +19,7 @@ from pinntk.util.pytrees import pytree, static
 @pytree
 @dataclasses.dataclass(frozen=True)
 class WindowedKernel(FiniteKernel):
-    """The NTK of a `Windowed` model whose windows are not joined, and so share no parameter.
+    """The NTK under which a `Windowed` model trains: that of each window's own network.
 
     It is 0 between rows in different windows. The layers at `paths` of each network are factored.
     """

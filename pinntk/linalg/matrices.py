@@ -45,9 +45,22 @@ def product(xp: Any, left: Any, right: Any) -> Any:
 
 
 @algebra
-def scaled(xp: Any, matrix: Any, factors: Any) -> Any:
-    """The product diag(factors) · matrix · diag(factors), in the matrix's own precision."""
-    return (factors[:, None] * matrix * factors).astype(matrix.dtype, copy=False)
+def scaled(xp: Any, matrix: Any, left: Any, right: Any = None) -> Any:
+    """diag(left) · matrix · diag(right) in the matrix's precision. By default `right` is `left`."""
+    product = left[:, None] * matrix
+    product *= left if right is None else right
+    return product.astype(matrix.dtype, copy=False)
+
+
+@algebra
+def transposed(xp: Any, matrix: Any) -> Any:
+    return matrix.T
+
+
+@algebra
+def row_squares(xp: Any, matrix: Any) -> Any:
+    """The sum of the squares in each row."""
+    return xp.einsum("ij,ij->i", matrix, matrix)
 
 
 @algebra

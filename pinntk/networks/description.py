@@ -26,6 +26,7 @@ class Network(Settings):
         factorized: Whether each W is trained as V diag(g).
         scale_inputs: Whether the domain is first mapped to [−1, 1].
         periodic: The coordinates in which the network is periodic over the domain.
+        harmonics: The number of sines and cosines through which each of those enters.
         fourier_scales: The deviations of random Fourier features, in cycles per unit of input.
         fourier_features: The number of frequencies of each scale.
 
@@ -49,6 +50,7 @@ class Network(Settings):
     factorized: bool = False
     scale_inputs: bool = False
     periodic: Annotated[tuple[str, ...], OneOrMore] = ()
+    harmonics: Integer = pydantic.Field(default=1, ge=1, le=limits.WIDTH)
     fourier_scales: Annotated[tuple[Positive, ...], OneOrMore] = ()
     fourier_features: Integer = pydantic.Field(default=64, ge=1, le=limits.WIDTH)
 
@@ -57,6 +59,13 @@ class Network(Settings):
         if len(self.fourier_scales) * self.fourier_features > limits.WIDTH:
             many = ValueError(f"over all scales, there may be at most {limits.WIDTH:,}")
             raise fault_at(("fourier_features",), many)
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _has_harmonics_of_a_period(self) -> Self:
+        if self.harmonics > 1 and not self.periodic:
+            fault = ValueError("they are those of a periodic coordinate, so state `periodic` too")
+            raise fault_at(("harmonics",), fault)
         return self
 
     @property

@@ -19,16 +19,17 @@ Bounds = Mapping[str, tuple[float, float]]
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Embedding:
-    """The map z = scale · (x − centre), then cos z and sin z if periodic, then Fourier features.
+    """The map z = scale · (x − centre), then cos kz and sin kz if periodic, then Fourier features.
 
-    The features are sin(2π B z) and cos(2π B z) (Tancik et al., arXiv:2006.10739), with B the
-    `frequencies`. So a Fourier scale is in cycles per unit of z.
+    k runs from 1 to `harmonics`. The features are sin(2π B z) and cos(2π B z) (Tancik et al.,
+    arXiv:2006.10739), with B the `frequencies`. So a Fourier scale is in cycles per unit of z.
     """
 
     centre: Float[Array, " dim"]
     scale: Float[Array, " dim"]
     frequencies: Float[Array, "inputs features"] | None
     periodic: tuple[int, ...] = static()
+    harmonics: int = static(default=1)
 
     @property
     def affine(self) -> bool:
@@ -38,13 +39,14 @@ class Embedding:
     def size(self) -> int:
         """The number of its outputs."""
         if self.frequencies is None:
-            return len(self.centre) + len(self.periodic)
+            return len(self.centre) + (2 * self.harmonics - 1) * len(self.periodic)
         return 2 * self.frequencies.shape[1]
 
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " size"]:
         z = self.scale * (x - self.centre)
         if self.periodic:
             angles = z[np.array(self.periodic)]
+            angles = jnp.concatenate([k * angles for k in range(1, self.harmonics + 1)])
             others = z[np.setdiff1d(np.arange(len(z)), self.periodic)]
             z = jnp.concatenate([others, jnp.cos(angles), jnp.sin(angles)])
         if self.frequencies is None:
@@ -75,7 +77,7 @@ def embedding(network: Network, domain: Bounds | int, seed: int) -> Embedding:
     if network.fourier_scales:
         # A stream of its own, so that B does not change with the width or the depth.
         random = np.random.default_rng([seed, 1])
-        shape = (len(names) + len(periodic), network.fourier_features)
+        shape = (len(names) + (2 * network.harmonics - 1) * len(periodic), network.fourier_features)
         draws = [size * random.standard_normal(shape) for size in network.fourier_scales]
         frequencies = np.hstack(draws)
-    return all_placed(Embedding(centre, scale, frequencies, tuple(periodic)))
+    return all_placed(Embedding(centre, scale, frequencies, tuple(periodic), network.harmonics))

@@ -1,7 +1,7 @@
 """The networks of several windows of time, joined into a single model."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -17,9 +17,10 @@ from pinntk.networks.model import Model
 class Windowed:
     """The `apply` of `count` networks, one for each window, whose parameters are stacked.
 
-    Each sees its own window stretched over the whole `span` of coordinate `time`. Where windows
-    meet, the later one counts. If `joined` is 1, a cubic Hermite polynomial fades its jump in value
-    over the window, and if it is more, another fades its jump in slope.
+    Each sees its own window stretched over the whole `span` of coordinate `time`. A window's
+    network starts near the end of the one before, but not exactly there. So that difference is
+    taken off, times a cubic Hermite polynomial that fades it out over the window. `joined` is the
+    number of conditions that then hold exactly: 1 for the value, 2 for the slope in time too, or 0.
     """
 
     inner: Callable[[Any, Any, Array], Array]
@@ -60,12 +61,18 @@ class Windowed:
 
 
 def join_windows(
-    model: Model, bounds: Bounds, count: int, trained: Sequence[Any] = (), backwards: bool = False
+    model: Model,
+    bounds: Bounds,
+    count: int,
+    joined: int,
+    trained: Sequence[Any] = (),
+    backwards: bool = False,
 ) -> Model:
     """One model over `count` windows of the coordinate t, each with a copy of `model`.
 
-    `trained` are the windows' parameters in the order of training, which may run `backwards` in
-    time. Windows yet to come repeat the last of them, or the model's own if there are none.
+    `joined` is as in `Windowed`. `trained` are the windows' parameters in the order of training,
+    which may run `backwards` in time. Windows yet to come repeat the last of them, or the model's
+    own if there are none.
     """
     params = list(trained) or [model.params]
     params += params[-1:] * (count - len(params))
@@ -74,18 +81,5 @@ def join_windows(
     if backwards:
         params.reverse()
     stacked = jax.tree.map(lambda *parts: np.stack(parts), *params)
-    apply = Windowed(model.apply, list(bounds).index("t"), bounds["t"], count)
+    apply = Windowed(model.apply, list(bounds).index("t"), bounds["t"], count, joined)
     return Model(stacked, model.frozen, apply)
-
-
-def without_jumps(model: Model, derivatives: Iterable[tuple[int, ...]]) -> Model | None:
-    """A model whose jumps between windows are faded out, or None if `model` has none.
-
-    `derivatives` are the multi-indices in the problem's terms. A kink is no error under a first
-    derivative in time, and fading it would add a large residual, so there it stays.
-    """
-    windows = model.apply
-    if not isinstance(windows, Windowed) or windows.joined:
-        return None
-    order = max(index[windows.time] for index in derivatives)
-    return dataclasses.replace(model, apply=dataclasses.replace(windows, joined=order))

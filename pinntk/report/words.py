@@ -196,6 +196,8 @@ def model(summary: Summary) -> str:
         details += ", inputs scaled to [−1, 1]"
     if network["periodic"]:
         details += f", periodic in {', '.join(network['periodic'])}"
+        if network["harmonics"] > 1:
+            details += f" with {network['harmonics']} harmonics"
     if network["fourier_scales"]:
         details += (
             f", Fourier features of scale {', '.join(map(figure, network['fourier_scales']))}"

@@ -62,6 +62,7 @@ def _complete_study(study: Json) -> None:
     study.setdefault("shapes", {})
     study.setdefault("region", None)
     study["network"].setdefault("factorized", False)
+    study["network"].setdefault("harmonics", 1)
     study["training"].setdefault("windows", 1)
     space = [name for name in study["domain"] if name != "t"]
     for shape in study["shapes"].values():
@@ -70,7 +71,8 @@ def _complete_study(study: Json) -> None:
 
 
 def _add_stages(training: Json) -> None:
-    """A training that lists no stages had one."""
+    """A training that lists no stages had one. Its windows of time were not joined exactly."""
+    training.setdefault("joined", 0)
     training.setdefault("stalled", False)
     name = training["optimizer"]
     only = {

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import pydantic
 
 FORMAT = 1
-NUMERICS = 6  # raise it with any change to computed numbers, so that no stale run is reused
+NUMERICS = 7  # raise it with any change to computed numbers, so that no stale run is reused
 FINGERPRINT = "39eece2b2bb3"  # of the losses, ranges and verdicts that tests/test_numerics.py pins
 
 Number = float | None  # None stands for what is not finite
@@ -121,6 +121,7 @@ class Trained(Part):
     loss: dict[str, Numbers]
     stalled: bool = False
     pilot: bool = False
+    joined: int = 0
     parameters: int | None = None
     stages: list[Stage] = []
     error: Numbers | None = None

@@ -22,6 +22,7 @@ def joined(experiment: Experiment, run: Run) -> Run:
     if settings.windows == 1:
         return run
     model, bounds = experiment.model, experiment.problem.box.bounds
+    order = joined_order(experiment)
     states = dict(zip(run.stops, run.states, strict=True))
     length = settings.total // settings.windows
     handovers = [length * k for k in range(1, settings.windows)]
@@ -30,10 +31,10 @@ def joined(experiment: Experiment, run: Run) -> Run:
         params, unknowns = state
         trained = [*(states[end][0] for end in handovers if end < step), params]
         backwards = experiment.plan.backwards
-        found = windows.join_windows(model, bounds, settings.windows, trained, backwards)
+        found = windows.join_windows(model, bounds, settings.windows, order, trained, backwards)
         return found.params, unknowns
 
-    untrained = windows.join_windows(model, bounds, settings.windows)
+    untrained = windows.join_windows(model, bounds, settings.windows, order)
     kernel = WindowedKernel(untrained, getattr(experiment.finite_kernel, "paths", ()))
     found, last = copy.copy(run), run.last
     found.states = [whole(step, state) for step, state in states.items()]
@@ -49,16 +50,25 @@ def is_joined(run: Run) -> bool:
     return isinstance(run.start.objective.kernel, WindowedKernel)
 
 
-def without_jumps(network: Approximation) -> Approximation:
-    """A network with its jumps between windows faded out, or itself if it has none."""
+def joined_order(experiment: Experiment) -> int:
+    """How many of the value and its slope in time are continuous where two windows meet.
+
+    A kink is no error under a first derivative in time, and removing it would add a large residual.
+    """
+    if experiment.study.training.windows == 1:
+        return 0
+    time = experiment.problem.box.axis("t")
+    return min(max(i[time] for term in experiment.problem.terms for i in term.pointwise.indices), 2)
+
+
+def with_coupled_kernel(network: Approximation) -> Approximation:
+    """A network with the kernel of all its parameters at once, as an estimate of its error needs.
+
+    Training moves one window at a time, so its kernel leaves out how their joints couple them.
+    """
     if not isinstance(network.initial_kernel, WindowedKernel):
         return network
-    derivatives = [index for term in network.problem.terms for index in term.pointwise.indices]
-    model = windows.without_jumps(network.model, derivatives)
-    if model is None:
-        return network
-    # The fading couples the windows, so the kernel is no longer block-diagonal.
-    return dataclasses.replace(network, initial_kernel=JacobianKernel(model))
+    return dataclasses.replace(network, initial_kernel=JacobianKernel(network.model))
 
 
 def stages_through(experiment: Experiment, stages: Sequence[Stage], step: int) -> Sequence[Stage]:

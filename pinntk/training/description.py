@@ -62,7 +62,7 @@ class PseudoTimeTable(Settings):
 class AdaptiveTable(Settings):
     """The constants of adaptive sampling, which moves points to where the residual is large.
 
-    `every` is by default a tenth of the stage, and at most 1,000 steps.
+    `every` is by default a tenth of the stage, and at most 1,000 steps, or 10 of Gauss–Newton.
     """
 
     every: Integer | None = pydantic.Field(default=None, ge=1)
@@ -86,7 +86,7 @@ class StageTable(Settings):
     schedule: Literal["exponential", "cosine"] = "exponential"
     warmup: Integer = pydantic.Field(default=0, ge=0)
     batch: Integer | None = pydantic.Field(default=None, ge=1)
-    weighting: Annotated[str, WEIGHTINGS.one_of("none")] = "none"
+    weighting: Annotated[str, WEIGHTINGS.one_of("auto", "none")] = "auto"
     weight_every: Integer = pydantic.Field(default=100, ge=1)
     weight_smoothing: Real = pydantic.Field(default=0.0, ge=0, lt=1)
     resample_every: Integer = pydantic.Field(default=0, ge=0)
@@ -122,7 +122,7 @@ class StageTable(Settings):
                     "pseudo_time",
                     f"it damps small steps, and {method.label} solves for large ones",
                 )
-        if self.weight_smoothing and self.weighting == "none":
+        if self.weight_smoothing and self.weighting not in WEIGHTINGS:
             yield "weight_smoothing", "there are no weights to smooth; state a weighting too"
 
     @property
@@ -164,8 +164,8 @@ class StageTable(Settings):
 
     @property
     def weights(self) -> Any:
-        """The control that adapts the terms' weights, or None if they stay as stated."""
-        if self.weighting == "none":
+        """The control that adapts the terms' weights, or None if the table names none."""
+        if self.weighting not in WEIGHTINGS:
             return None
         return WEIGHTINGS.load(self.weighting)(self.weight_every, self.weight_smoothing)
 

@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array
 
 from pinntk.training.lanes import Lanes
-from pinntk.training.objective import Objective, Trainable
+from pinntk.training.objective import Objective, Trainable, drawn
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Run, Stage, Status
 from pinntk.util.deadline import check_deadline
@@ -43,9 +43,9 @@ def advance(
     """
     first = runs[0].last.step
     changes = set(_changes(runs[0].stages))
-    last_change = max(changes, default=0)  # before it, a new objective can end a stall
+    last_change = max(_changes(runs[0].stages, ending_stalls=True), default=0)
     looks = {*stops, *changes, runs[0].pilot_step}
-    ends = {first, *looks, *range(0, stops[-1], _STRETCH)}
+    ends = {first, *looks, *_stretch_starts(runs[0].stages, stops[-1])}
     ends_ahead = sorted(end for end in ends if first <= end <= stops[-1])
     next_save = time.monotonic() + _SAVE_EVERY
     if not runs[0].losses:
@@ -59,9 +59,13 @@ def advance(
             optimizer, objective, state, opt_state = lanes.stack(prepared)
         taken = runs[0].stage_at(start)[1]
         steps = end - start
-        (state, opt_state, controls), trace = lanes.apply(
-            _stretch, optimizer, objective, state, opt_state, taken=taken, steps=steps
-        )
+        stacked = optimizer, objective, state, opt_state
+        if optimizer.is_compiled:
+            moved, trace = lanes.apply(_stretch, *stacked, taken=taken, steps=steps)
+        else:
+            each = lanes.split(stacked, len(runs))
+            moved, trace = lanes.stack([_one_step(taken, *one) for one in each])
+        state, opt_state, controls = moved
         objective = dataclasses.replace(objective, controls=controls)
         final_loss = lanes.apply(_loss, objective, state, step=taken + steps)
 
@@ -97,13 +101,37 @@ def _record_first_losses(runs: Sequence[Run], lanes: Lanes) -> None:
         run.record(np.atleast_1d(loss))
 
 
-def _changes(stages: Sequence[Stage]) -> Iterator[int]:
-    """The steps at which a stage begins or a control acts."""
+def _changes(stages: Sequence[Stage], ending_stalls: bool = False) -> Iterator[int]:
+    """The steps at which a stage begins or a control acts, or only those that can end a stall."""
     begun = 0
     for stage in stages:
-        for every in (0, *(control.every for control in stage.controls.values())):
+        controls = [c for c in stage.controls.values() if c.can_end_a_stall or not ending_stalls]
+        for every in (0, *(control.every for control in controls)):
             yield from range(begun, begun + stage.steps, every or stage.steps or 1)
         begun += stage.steps
+
+
+def _stretch_starts(stages: Sequence[Stage], last: int) -> Iterator[int]:
+    """The steps at which the host looks in. An optimiser that is not compiled stops at each."""
+    yield from range(0, last, _STRETCH)
+    begun = 0
+    for stage in stages:
+        if not stage.optimizer.is_compiled:
+            yield from range(begun, min(begun + stage.steps, last))
+        begun += stage.steps
+
+
+def _one_step(
+    taken: int, optimizer: Optimizer, objective: Objective, state: Trainable, opt_state: Any
+) -> tuple[Any, tuple[np.ndarray, np.ndarray]]:
+    """A stretch of one step, for an optimiser that is not compiled."""
+    now = drawn(objective, taken)
+    moved, opt_state, loss = optimizer.step(now, state, opt_state)
+    controls = tuple(control.after(now, state) for control in objective.controls)
+    return (moved, opt_state, controls), (
+        np.array([loss]),
+        np.array([optimizer.stalled(opt_state)]),
+    )
 
 
 @jax.jit

@@ -125,6 +125,22 @@ def residuals(model: Model, terms: Sequence[LossTerm], state: Trainable) -> list
 
 
 @jax.jit
+def row_weights(objective: Objective, state: Trainable) -> Float[Array, " rows"]:
+    """`Objective.row_weights`, for callers outside `jit`."""
+    return objective.row_weights(state)
+
+
+@jax.jit
+def _drawn(objective: Objective, step: Any) -> Objective:
+    return objective.at(step)
+
+
+def drawn(objective: Objective, step: Any) -> Objective:
+    """`Objective.at`, for callers outside `jit`."""
+    return _drawn(objective, step) if objective.controls else objective.at(step)
+
+
+@jax.jit
 def _losses(model: Model, terms: Sequence[LossTerm], state: Trainable) -> Array:
     parts = zip(terms, residuals(model, terms, state), strict=True)
     return jnp.stack([term.weight * jnp.mean(r**2) for term, r in parts])

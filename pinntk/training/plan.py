@@ -12,6 +12,7 @@ from pinntk.problem.draws import Draws
 from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
 from pinntk.training.controls.adaptive import Adaptive
+from pinntk.training.controls.balance import Balance
 from pinntk.training.controls.base import Control
 from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
@@ -25,6 +26,7 @@ from pinntk.training.run import Checkpoint, Run, Stage
 # Pseudo-time needs new points in every step. Without a batch, they come from a pool that
 # is so many times larger, and is drawn again after so many steps.
 _POOL, _POOL_EVERY = 8, 200
+_BALANCE_EVERY = 10  # steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,6 +128,8 @@ class Plan:
         moves_points = bool(own)
         if table.weights:
             own["weights"] = table.weights
+        elif self._balances(table):
+            own["weights"] = Balance(_BALANCE_EVERY)
         # A later stage keeps the window, the weights and the points that it finds.
         held = {
             name: dataclasses.replace(control, every=0)
@@ -133,9 +137,28 @@ class Plan:
             if name in ("window", "weights") or (not moves_points and "pool" not in name)
         }
         window = {"window": Window(0, draws)} if draws.windows > 1 else {}
-        optimizer = table.method(rate, table.profile)
+        optimizer = table.method(
+            rate, table.profile, {} if table.method.is_compiled else self._noise
+        )
         each_step = self._step_controls(table, batches, pooled, number)
         return Stage(optimizer, table.steps, window | held | own, each_step, frozenset(held))
+
+    def _balances(self, table: StageTable) -> bool:
+        """Whether a stage gets automatic weights, since the study says nothing about any."""
+        if not (table.weighting == "auto" and table.method.balances_its_terms):
+            return False
+        weights = [term.weight for term in self.problem.stated.values()]
+        adapts = any(other.weights for other in self.settings.stages.values())
+        return len(weights) > 1 and set(weights) == {1} and not adapts
+
+    @functools.cached_property
+    def _noise(self) -> dict[str, float]:
+        """The terms that hold measurements, with the noise that the study states for each."""
+        return {
+            name: term.noise
+            for name, term in self.problem.stated.items()
+            if term.noise or (term.has_own_points and name in self.roles.data)
+        }
 
     def _points(self, table: StageTable, draws: Draws, pooled: list[str]) -> dict[str, Control]:
         """The controls that move a stage's points. No two of them move the same term."""
@@ -148,7 +171,7 @@ class Plan:
             names = [name for name in roles.drawn(list(self.problem.stated)) if name not in apart]
             found["resampling"] = Resampling(table.resample_every, draws, names)
         if given := table.adaptive:
-            every = given.every or min(1000, max(table.steps // 10, 1))
+            every = given.every or min(table.method.steps_on_one_draw, max(table.steps // 10, 1))
             constants = given.pool, given.power, given.floor
             for key, scale in (("adaptive", 1), ("adaptive pool", _POOL)):
                 names = [name for name in adapted if (name in pooled) == (scale == _POOL)]

@@ -20,7 +20,7 @@ def require_room(method: type[Optimizer], rows: int, parameters: int, place: str
     sizes = range(1, max(rows, parameters) + 1)
     most = bisect.bisect_right(sizes, budget, key=lambda n: method.memory_bytes(n, n))
     if method.memory_bytes(most, parameters) <= budget:
-        remedy = f"use at most {most:,} of either, as {place}.batch can"
+        remedy = f"use at most {most:,} rows, as {place}.batch can"
     else:
         remedy = f"use at most {most:,} parameters"
     work = f"{place}.optimizer: {method.label} on {rows:,} rows and {parameters:,} parameters"

@@ -123,7 +123,9 @@ class Run:
                 updated = control.update(now, state, control_states[name])
                 control_states = control_states | {name: updated}
                 objective = control.apply(objective, updated)
-                if stage.optimizer.forgets_when_the_objective_changes:
+                is_stuck = opt_state is not None and stage.optimizer.stalled(opt_state)
+                starts_again = is_stuck and control.can_end_a_stall
+                if starts_again or stage.optimizer.forgets_when_the_objective_changes:
                     opt_state = None
         if opt_state is None:
             opt_state = _plain(_first_opt_state(stage.optimizer, state))

@@ -10,6 +10,7 @@ from pinntk.errors import InputError, NoKernelError
 from pinntk.kernels.infinite import infinite_kernel
 from pinntk.networks.activations import FUNCTIONS, mixture
 from pinntk.networks.description import Network
+from pinntk.networks.embedding import embedding
 from pinntk.networks.model import as_model
 from pinntk.util.precision import computing
 
@@ -134,3 +135,14 @@ def test_keys_without_effect_are_named():
         "w_std",
     ]
     assert Network(architecture="siren", activation="sin").unused_keys() == []
+
+
+def test_harmonics_enter_as_the_cosines_and_sines_of_whole_turns():
+    network = Network(periodic="x", harmonics=3, scale_inputs=True)
+    embed = embedding(network, {"x": (1.0, 5.0), "t": (0.0, 2.0)}, seed=0)
+    angles = np.pi / 2 * 0.7 * np.arange(1, 4)
+    expected = [-0.5, *np.cos(angles), *np.sin(angles)]
+    np.testing.assert_allclose(embed(np.array([1.7, 0.5])), expected, atol=1e-15)
+    assert embed.size == len(expected)
+    with pytest.raises(ValueError, match="state `periodic` too"):
+        Network(harmonics=2)

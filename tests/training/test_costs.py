@@ -27,9 +27,11 @@ def test_a_matrix_of_the_parameters_is_refused_however_few_the_rows():
             require_room(DenseQuasiNewton, 10, 1001, "training")
 
 
-def test_gauss_newton_is_refused_with_the_size_that_fits():
-    with computing(memory=48_000_000), pytest.raises(InputError, match="at most 1,000 of either"):
-        require_room(OPTIMIZERS.load("gauss-newton"), 2000, 3000, "training")
+def test_gauss_newton_is_refused_only_if_no_sketch_fits():
+    with computing(memory=48_000_000):
+        require_room(OPTIMIZERS.load("gauss-newton"), 20_000, 3000, "training")
+        with pytest.raises(InputError, match=r"training\.batch"):
+            require_room(OPTIMIZERS.load("gauss-newton"), 100_000, 3000, "training")
 
 
 def test_the_rest_follows_from_the_matrix():
@@ -44,4 +46,4 @@ def test_the_cost_of_a_step_follows_the_shapes():
     assert OPTIMIZERS.load("adam").step_cost(50, params) == (1, 0, 0)
     assert OPTIMIZERS.load("soap").step_cost(50, params).small == 1.5 * (10**3 + 2 * 20**3)
     newton = OPTIMIZERS.load("gauss-newton").step_cost(50, params)
-    assert newton.large == pytest.approx(2 * 50**2 * 220 + 50**3 / 3)
+    assert newton.large == pytest.approx(50**2 * 220 + 50**3)

@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 import pinntk
 from pinntk.problem.problem import Problem
-from pinntk.training.optimizers import OPTIMIZERS, gauss_newton
+from pinntk.training.optimizers import OPTIMIZERS
 
 PROBLEM = Problem({"x": (0, 1)}, {"fit": pinntk.Term(equation="u = exp(sin(7*x))", points=24)})
 X = np.asarray(PROBLEM.terms[0].points)[:, 0]
@@ -84,13 +84,10 @@ def test_the_p_of_lbfgs_is_the_inverse_hessian_along_its_last_stored_step(train)
     np.testing.assert_allclose(flat(found), after - before, rtol=1e-8)
 
 
-def test_gauss_newton_takes_the_same_steps_in_the_space_of_parameters(train, monkeypatch):
-    assert (gauss_newton.side(5000, 900), gauss_newton.side(5000, 9000)) == (900, 5000)
-    monkeypatch.setattr(gauss_newton, "_FEW_ROWS", 0)
-    monkeypatch.setattr(type(KERNEL), "matrix", None)
+def test_gauss_newton_is_kernel_regression_with_a_falling_damping(train):
     run = train(KERNEL, PROBLEM, pinntk.Training(optimizer="gauss-newton"), None, [0, 2])
     vector, scaled = flat(START), JACOBIAN / np.sqrt(len(X))
-    for damping in 1e-2, 1e-2 / 3:
+    for damping in 1e-4, 1e-4 / 3:
         kernel, r = scaled @ scaled.T, scaled @ vector - np.exp(np.sin(7 * X)) / np.sqrt(len(X))
         vector = vector - scaled.T @ np.linalg.solve(
             kernel + damping * np.trace(kernel) * np.eye(len(X)), r

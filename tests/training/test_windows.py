@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 import pinntk
 from pinntk.error.estimators.gauss_newton import tangent_error
 from pinntk.kernels.windows import WindowedKernel
-from pinntk.networks.windows import join_windows, without_jumps
+from pinntk.networks.windows import join_windows
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
 from pinntk.training.objective import Objective
@@ -32,6 +32,9 @@ def test_the_stored_model_spans_all_windows_with_its_derivatives(tmp_path):
     times = np.linspace(1, 4, 33)
     found = pinntk.load(tmp_path, model=QUARTIC).predict(times, of=["u", "u_t"])
     np.testing.assert_allclose(found, [np.sin(2 * times), 2 * np.cos(2 * times)], atol=5e-3)
+    joints = 1 + 3 / 8 * np.arange(1, 8)
+    before, after = (result.predict(joints + shift, of=["u", "u_t"]) for shift in (-1e-13, 1e-13))
+    np.testing.assert_allclose(before, after, atol=1e-11, rtol=0)
     assert [stage["last_step"] for stage in result["training"]["stages"]][-2:] == [175, 200]
     assert result["diagnosis"]["estimated_error"] == pytest.approx(
         result["error"]["relative_l2"], rel=0.3
@@ -43,7 +46,7 @@ def test_the_stored_model_spans_all_windows_with_its_derivatives(tmp_path):
 def test_the_kernel_over_windows_is_that_of_their_jacobian():
     network = pinntk.Network(depth=1, width=3, activation="erf")
     one, other = (pinntk.as_model(network, 1, seed=seed) for seed in (0, 1))
-    model = join_windows(one, {"t": (0.0, 1.0)}, 2, [one.params, other.params])
+    model = join_windows(one, {"t": (0.0, 1.0)}, 2, 0, [one.params, other.params])
     points = np.array([[0.1], [0.4], [0.7]])
 
     def operator(u, t):
@@ -68,11 +71,11 @@ def test_a_step_in_the_tangent_space_sees_an_error_that_windows_hand_on():
         pinntk.load_study({"domain": {"t": [0, 1]}, "terms": terms}), own_model=line
     )
     model = join_windows(
-        experiment.model, {"t": (0.0, 1.0)}, 2, [np.array([0.1, 0.5]), np.array([0.7, 0.4])]
+        experiment.model, {"t": (0.0, 1.0)}, 2, 1, [np.array([0.1, 0.5]), np.array([0.7, 0.4])]
     )
     objective = Objective.of(WindowedKernel(model, ()), experiment.problem.terms)
     accuracy = Snapshot(experiment, Checkpoint(1, (model.params, {}), objective), ()).accuracy
-    joined = accuracy.continuous
+    joined = accuracy.network
     error = tangent_error(accuracy.formulation.system, joined.kernel).total
     np.testing.assert_allclose(error, joined.fields[0] - experiment.test_points[:, 0], atol=1e-6)
 
@@ -82,9 +85,7 @@ def test_windows_yet_to_come_repeat_the_last_trained_one():
     bounds = {"x": (0.0, 1.0), "t": (0.0, 3.0)}
     trained = [np.array([1.0]), np.array([2.0])]
     for backwards, expected in ((False, [1, 2, 2]), (True, [2, 2, 1])):
-        model = join_windows(one, bounds, 3, trained, backwards)
+        model = join_windows(one, bounds, 3, 0, trained, backwards)
         assert [model(jnp.array([0.0, t])).item() for t in (0.5, 1.5, 2.5)] == expected
     assert model(jnp.array([0.0, 2.0])) == 1
-    continuous = without_jumps(model, [(2, 0), (0, 1)])
-    assert continuous(jnp.array([0.0, 2.0])) == 2
-    assert without_jumps(continuous, [(0, 1)]) is without_jumps(one, [(0, 1)]) is None
+    assert join_windows(one, bounds, 3, 1, trained, backwards=True)(jnp.array([0.0, 2.0])) == 2

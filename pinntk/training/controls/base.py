@@ -2,13 +2,13 @@
 
 import abc
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from pinntk.training.objective import Objective, Trainable
+from pinntk.training.objective import Objective, Trainable, drawn
 
 _NOTHING = 1e-30  # the square of a coefficient that is round-off, as sin(πx) is at 1
 
@@ -22,6 +22,8 @@ class Control(abc.ABC):
     """
 
     every: int
+
+    can_end_a_stall: ClassVar[bool] = True  # whether a stalled optimiser starts again once it acts
 
     def is_due(self, taken: int) -> bool:
         """Whether it acts once its stage has `taken` so many steps."""
@@ -61,7 +63,7 @@ class Weighting(Control):
         return objective.factors
 
     def update(self, objective: Objective, state: Trainable, control_state: Any) -> np.ndarray:
-        aims = self.aims(_drawn(objective) if objective.controls else objective, state)
+        aims = self.aims(drawn(objective, objective.step), state)
         return (self.smoothing * control_state + (1 - self.smoothing) * aims).astype(aims.dtype)
 
     def aims(self, objective: Objective, state: Trainable) -> np.ndarray:
@@ -93,4 +95,3 @@ def _is_met(objective: Objective, state: Trainable, epsilon: float) -> np.ndarra
 
 
 _outputs = jax.jit(lambda model, points: jax.vmap(model)(points))
-_drawn = jax.jit(lambda objective: objective.at(objective.step))

@@ -33,11 +33,13 @@ class StepCost(NamedTuple):
 class Optimizer:
     """An optimiser at one learning rate and schedule.
 
-    These two are the leaves of a pytree, so runs that differ in them share a compilation.
+    These are the leaves of a pytree, so runs that differ in them share a compilation. `noise` names
+    the terms that hold measurements, each with the standard deviation that the study states, or 0.
     """
 
     learning_rate: Any = None
     profile: Schedule = dataclasses.field(default_factory=Schedule)
+    noise: dict[str, float] = dataclasses.field(default_factory=dict)
 
     label: ClassVar[str]
     automatic_step: ClassVar[float | None] = None  # the learning rate that "auto" stands for
@@ -49,8 +51,11 @@ class Optimizer:
     edge: ClassVar[float] = 2.0  # the largest η · (decay rate of a mode) at which it is stable
 
     # Only the training package reads these.
+    is_compiled: ClassVar[bool] = True  # if not, Python calls `step`, and it may branch on values
+    balances_its_terms: ClassVar[bool] = False  # whether it gets weights where a study states none
     needs_a_steady_loss: ClassVar[bool] = False  # whether batches would mislead it
     forgets_when_the_objective_changes: ClassVar[bool] = False  # whether its state is then reset
+    steps_on_one_draw: ClassVar[int] = 1000  # the most by default, before adaptive points move
     parameter_copies: ClassVar[int] = 6  # arrays of the parameters' size that a step holds
 
     def __init_subclass__(cls) -> None:

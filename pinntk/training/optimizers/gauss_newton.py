@@ -1,141 +1,151 @@
-"""Damped Gauss–Newton (Levenberg–Marquardt) with geodesic acceleration.
+"""Damped Gauss–Newton, which is also called Levenberg–Marquardt.
 
-For weighted residuals r with Jacobian J, the step v = −Jᵀ (J Jᵀ + μ I)⁻¹ r moves every mode above μ
-at the same speed, which removes the ill-conditioning that slows gradient descent. It is also
-−(JᵀJ + μ I)⁻¹ Jᵀ r, which is solved instead where the rows outnumber the parameters.
-
-The acceleration a solves the same system for the second derivative of r along v, and the whole
-step is v + a / 2 (Transtrum and Sethna, arXiv:1201.5885).
+For weighted residuals r with Jacobian J, the move δ = −Jᵀ (J Jᵀ + μ I)⁻¹ r is kernel regression of
+r with the network's own NTK. It removes every mode above the damping μ at the same speed, and so
+escapes the ill-conditioning that slows gradient descent. `training/least_squares/` has its parts.
 """
 
 import dataclasses
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jax import lax
-from jax.flatten_util import ravel_pytree
-from jaxtyping import Array
 
-from pinntk.kernels.jacobians import normal_matrix
+from pinntk.training.least_squares import linear_problems
+from pinntk.training.least_squares.corrections import Corrected, corrected_move
+from pinntk.training.least_squares.linear_problems import Solver
+from pinntk.training.least_squares.noise import Decay, weight_decay
+from pinntk.training.least_squares.residuals import Move, Rows, WeightedResiduals
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer, StepCost
 from pinntk.util.precision import float_type
 
-_FIRST, _STALLED = 1e-2, 1e6  # dampings; at the second, no step is accepted any more
-_EASING, _RAISING = 3.0, 2.0  # of the damping, after a step that is accepted or is not
+
+class _Factors(NamedTuple):
+    """By how much the damping falls after a good step, and rises after one that is refused."""
+
+    easing: float
+    raising: float
+
+
+_FIRST, _STALLED = 1e-4, 1e6  # dampings; at the second, no step is accepted any more
+_ON_ALL_ROWS = _Factors(3.0, 3.0)
 # On batches a tiny step is accepted half of the time, which must lower the damping on the whole.
-_ON_BATCHES = 1.7, 1.4
-_FEW_ROWS = 1024  # up to here the kernel is cheap, whatever the parameters
-_MATRIX_COPIES = 6  # that a step holds at once
-
-
-def side(rows: int, parameters: int) -> int:
-    """The size of the matrix that a step factors: `rows` for J Jᵀ, or `parameters` for JᵀJ."""
-    return rows if rows <= max(parameters, _FEW_ROWS) else parameters
+_ON_BATCHES = _Factors(1.7, 1.4)
+_MOST_TRIES = 8  # on one Jacobian
+_GOOD, _POOR = 0.5, 0.15  # shares of the gain that the linear model promised
+_WITHIN_NOISE = 1e-3  # of one datum's variance; a gain that no data could tell from none
 
 
 class GaussNewton(Optimizer):
     """Damped Gauss–Newton. Its state is the damping μ, relative to the trace of J Jᵀ."""
 
     label = "Gauss–Newton"
-    finds_its_steps = forgets_when_the_objective_changes = True
+    finds_its_steps = balances_its_terms = True
+    is_compiled = False
     forecast_by = "plain"
-    parameter_copies = 10
+    steps_on_one_draw = 10
+    parameter_copies = 20
 
     @classmethod
     def step_cost(cls, rows: int, params: Any) -> StepCost:
         parameters = sum(leaf.size for leaf in jax.tree.leaves(params))
-        size = side(rows, parameters)
+        side = linear_problems.sketch_size(rows, parameters) or min(rows, parameters)
         # J Jᵀ is built layer by layer, at a cost that follows the width and not the parameters.
-        inner = parameters if size < rows else min(parameters, 30 * math.isqrt(parameters))
-        return StepCost(gradients=8, large=2 * rows * size * inner + size**3 / 3)
+        inner = min(parameters, 100 * math.isqrt(parameters))
+        return StepCost(gradients=10, large=rows * side * inner + side**3)
 
     @classmethod
     def memory_bytes(cls, rows: int, parameters: int) -> int:
-        return _MATRIX_COPIES * side(rows, parameters) ** 2 * float_type().itemsize
+        return linear_problems.memory_bytes(rows, parameters)
 
-    @classmethod
-    def batch_bytes(cls, rows: int, parameters: int) -> int:
-        """The bytes for each run of a batch, most of which are three copies of its Jacobian."""
-        copies = cls.parameter_copies + 3 * side(rows, parameters)
-        return copies * parameters * float_type().itemsize
-
-    def init(self, state: Trainable) -> Array:
-        return jnp.asarray(_FIRST)
+    def init(self, state: Trainable) -> Any:
+        return np.asarray(_FIRST, float_type())
 
     def stalled(self, opt_state: Any) -> Any:
         return opt_state >= _STALLED
 
-    def step(
-        self, objective: Objective, state: Trainable, opt_state: Any
-    ) -> tuple[Any, Any, Array]:
-        moved = lax.cond(
-            self.stalled(opt_state), lambda *same: same[1:], _try, objective, state, opt_state
-        )
-        return moved[0], moved[1], objective(state)[1]
+    def step(self, objective: Objective, state: Trainable, opt_state: Any) -> tuple[Any, Any, Any]:
+        residuals, damping = WeightedResiduals(objective, state), float(opt_state)
+        if not self.stalled(damping):
+            with np.errstate(all="ignore"):  # a move that overflows is refused like any other
+                state, damping = _step(residuals, damping, self.noise)
+        return state, np.asarray(damping, float_type()), residuals.stated_loss
 
     def gains(self, rates: np.ndarray, opt_state: Any) -> np.ndarray:
         return 1 / (rates + float(opt_state) * rates.sum())
 
     def times(self, rates: np.ndarray, loads: np.ndarray, opt_state: Any, steps: np.ndarray) -> Any:
         """The times of the flow if a step is worth 1 / μ, and μ falls as it has so far."""
-        damping, easing = _FIRST, _EASING
+        damping, easing = _FIRST, _ON_ALL_ROWS.easing
         if opt_state is not None and steps[0]:
             damping = float(opt_state)
-            easing = np.clip((_FIRST / damping) ** (1 / steps[0]), 1 + 1e-9, _EASING)
+            easing = np.clip((_FIRST / damping) ** (1 / steps[0]), 1 + 1e-9, easing)
         growth = np.exp(np.minimum((steps - steps[0]) * np.log(easing), 200))
         return (growth - 1) / (easing - 1) / (damping * rates.sum())
 
 
-def _try(objective: Objective, state: Trainable, damping: Array) -> tuple[Trainable, Array]:
-    """Try one step, and take it if it lowers the loss. Return the next state and damping."""
-    weights = objective.row_weights(state)
-    residuals = _weighted(objective, weights)
-    r, pull_back = jax.vjp(residuals, state)
-    solve = _solver(objective, state, weights, damping, lambda rows: pull_back(rows)[0])
-    velocity = solve(r)
-    _, bend = jax.jvp(lambda at: jax.jvp(residuals, (at,), (velocity,))[1], (state,), (velocity,))
-    acceleration = solve(bend)
-    trial = jax.tree.map(lambda p, v, a: p + v + a / 2, state, velocity, acceleration)
-    easing, raising, most = _EASING, _RAISING, jnp.inf
-    if objective.spare is not None:  # a step always fits its own batch, so another judges it
-        judge = dataclasses.replace(objective, terms=objective.spare)
-        residuals = _weighted(judge, judge.row_weights(state))
-        r = residuals(state)
-        easing, raising = _ON_BATCHES
-        most = 1.0
-    # A failed factorisation gives NaN, which is rejected here too.
-    better = jnp.sum(residuals(trial) ** 2) < jnp.sum(r**2)
-    better &= optax.tree.norm(acceleration) <= optax.tree.norm(velocity)
-    changed = jnp.clip(
-        damping * jnp.where(better, 1 / easing, raising), jnp.finfo(r.dtype).eps ** 2, most
-    )
-    return optax.tree.where(better, trial, state), changed
-
-
-def _weighted(objective: Objective, weights: Array) -> Callable[[Trainable], Array]:
-    return lambda at: jnp.sqrt(weights) * jnp.concatenate(objective.residuals(at))
-
-
-def _solver(
-    objective: Objective, state: Trainable, weights: Array, damping: Array, pull_back: Any
-) -> Callable[[Array], Trainable]:
-    """A function from weighted residuals r to the damped step −Jᵀ (J Jᵀ + μ I)⁻¹ r."""
-    kernel, rows = objective.linearised(state)
-    flat, unravel = ravel_pytree(state)
-    in_rows = side(len(rows), len(flat)) == len(rows)
-    root = jnp.sqrt(weights)
-    if in_rows:
-        matrix = root[:, None] * kernel.matrix(rows) * root
+def _step(
+    residuals: WeightedResiduals, damping: float, data: Mapping[str, float]
+) -> tuple[Trainable, float]:
+    """Raises the damping until a move lowers the loss. Returns the next state and damping."""
+    objective = residuals.objective
+    problem = linear_problems.linear_problem(residuals, seed=int(objective.step or 0))
+    if not 0 < problem.trace < math.inf:
+        return residuals.state, _STALLED
+    spare = None
+    if objective.spare is not None:  # a move always fits its own batch, so another judges it
+        other_batch = dataclasses.replace(objective, terms=objective.spare)
+        spare = WeightedResiduals(other_batch, residuals.state)
+    factors = _ON_BATCHES if spare else _ON_ALL_ROWS
+    for _ in range(_MOST_TRIES):
+        solve = problem.solver(damping * problem.trace)
+        if solve is not None:
+            decay = weight_decay(residuals, solve, data) if data else Decay()
+            before, found = _move(residuals, solve, damping * problem.trace, decay.strength)
+            if found.loss < before and not (spare and _gets_worse(spare, found.move)):
+                break
+        damping *= factors.raising
     else:
-        matrix = normal_matrix(kernel.model, rows, weights)
-    damped = matrix + damping * jnp.trace(matrix) * jnp.eye(len(matrix))
-    factor = lax.linalg.cholesky(damped.T, symmetrize_input=False), True  # in LAPACK's own layout
-    if in_rows:
-        return lambda r: pull_back(-jax.scipy.linalg.cho_solve(factor, r))
-    return lambda r: unravel(-jax.scipy.linalg.cho_solve(factor, ravel_pytree(pull_back(r))[0]))
+        return residuals.state, min(damping, 1.0) if spare else damping
+
+    gain, least = before - found.loss, decay.strength / problem.trace
+    if spare or gain > _GOOD * (before - found.promised):
+        damping /= factors.easing
+    elif gain < _POOR * (before - found.promised):
+        damping *= 2
+    if not spare and damping < 100 * least and gain < _WITHIN_NOISE * decay.variance:
+        damping = _STALLED
+    return residuals.moved(found.move), max(damping, least, float(np.finfo(float_type()).eps) ** 2)
+
+
+def _move(
+    residuals: WeightedResiduals, solve: Solver, damping: float, decay: float
+) -> tuple[float, Corrected]:
+    """The present ‖r‖² + decay · ‖θ‖², and the move that lowers it under this absolute damping.
+
+    The decay's share of that move is −θ · decay / damping, and the rest is solved from there.
+    """
+    decay = min(decay, damping)
+    count = residuals.objective.kernel.model.size  # the unknowns follow, and do not decay
+    shrinking = np.zeros_like(residuals.position)
+    shrinking[:count] = -decay / damping * residuals.position[:count]
+
+    def loss_of(move: Move, rows: Rows) -> float:
+        parameters = (residuals.position + shrinking + move)[:count]
+        return _square(rows) + decay * _square(parameters)
+
+    before = loss_of(-shrinking, residuals.present)
+    start = residuals.after(shrinking) if decay else residuals.present
+    found = corrected_move(solve, start, lambda m: residuals.after(shrinking + m), loss_of, before)
+    return before, found._replace(move=shrinking + found.move)
+
+
+def _gets_worse(residuals: WeightedResiduals, move: Move) -> bool:
+    return not _square(residuals.after(move)) < _square(residuals.present)
+
+
+def _square(vector: np.ndarray) -> float:
+    return float(np.sum(np.square(vector, dtype=np.float64)))

@@ -1,0 +1,81 @@
+"""The dense algebra of damped least squares: Gram matrices and their Cholesky factors.
+
+On the host these call BLAS and LAPACK, which compute only the lower triangle of a symmetric matrix.
+So nothing here reads a Gram matrix or a factor above its diagonal.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from pinntk.linalg.device import algebra, solvers
+
+
+@algebra
+def gram_of_columns(xp: Any, block: Any, total: Any = None) -> Any:
+    """The matrix blockᵀ block, added to `total` if that is given. It may overwrite `total`."""
+    if xp is not np:
+        return block.T @ block if total is None else total + block.T @ block
+    syrk = scipy.linalg.get_blas_funcs("syrk", [block])
+    if total is None:
+        return syrk(1.0, block.T, lower=True)
+    return syrk(1.0, block.T, 1.0, total, lower=True, overwrite_c=True)
+
+
+@algebra
+def gram_of_rows(xp: Any, blocks: list[Any]) -> Any:
+    """The matrix block blockᵀ, where `block` has the rows of all `blocks`."""
+    block = xp.concatenate(blocks)
+    if xp is not np:
+        return block @ block.T
+    return scipy.linalg.get_blas_funcs("syrk", [block])(1.0, block.T, trans=True, lower=True)
+
+
+@algebra
+def trace(xp: Any, matrix: Any) -> Any:
+    return xp.trace(matrix)
+
+
+def damped_factor(gram: Any, damping: float) -> Any:
+    """The lower Cholesky factor of gram + damping · I, or None if round-off leaves it none."""
+    lower, is_sound = _cholesky(gram, damping)
+    return lower if is_sound else None
+
+
+@algebra
+def _cholesky(xp: Any, gram: Any, damping: float) -> tuple[Any, Any]:
+    if xp is not np:
+        lower = xp.linalg.cholesky(gram + damping * xp.eye(len(gram), dtype=gram.dtype))
+        return lower, xp.isfinite(xp.trace(lower))
+    damped = np.array(gram, order="F")
+    damped[np.diag_indices(len(damped))] += damping
+    potrf = scipy.linalg.get_lapack_funcs("potrf", [damped])
+    lower, failed_at = potrf(damped, lower=True, overwrite_a=True, clean=False)
+    return lower, not failed_at and np.isfinite(np.trace(lower))
+
+
+@algebra
+def solved(xp: Any, lower: Any, vector: Any) -> Any:
+    """The product (lower lowerᵀ)⁻¹ vector."""
+    if xp is not np:
+        return solvers(xp).cho_solve((lower, True), vector)
+    trsv = scipy.linalg.get_blas_funcs("trsv", [lower])
+    return trsv(lower, trsv(lower, vector, lower=True), lower=True, trans=True)
+
+
+@algebra
+def divided(xp: Any, lower: Any, sides: Any, *, transposed: bool = False) -> Any:
+    """The product lower⁻¹ sides, or lower⁻ᵀ sides if `transposed`."""
+    solve = solvers(xp).solve_triangular
+    return solve(lower, sides, lower=True, trans=int(transposed), check_finite=False)
+
+
+@algebra
+def product(xp: Any, matrix: Any, vector: Any, *, transposed: bool = False) -> Any:
+    """The product matrix · vector, or matrixᵀ · vector if `transposed`."""
+    if xp is not np:
+        return vector @ matrix if transposed else matrix @ vector
+    # By SciPy's BLAS, like the rest: NumPy has another, whose idle threads would take the cores.
+    gemv = scipy.linalg.get_blas_funcs("gemv", [matrix])
+    return gemv(1.0, matrix.T, vector, trans=not transposed)
