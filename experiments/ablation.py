@@ -76,19 +76,9 @@ PARTS = {
     "tangent": _estimator("tangent", lambda now: not now.estimate.confirmed),
     "two degrees agree": _threshold(polynomials, _past_the_solvers, two_degrees_fall=0),
     "process predicts": _threshold(gaussian_process, _past_the_solvers, process_residual=0),
-    "process agrees": _threshold(gaussian_process, _past_the_solvers, nearly_solved=0),
-    "splines first": Part(
-        lambda now: splines.Splines().goes_first(now.formulation),
-        splines.Splines,
-        "goes_first",
-        lambda *_: False,
-    ),
     "error on the mesh": Part(_by_splines, splines, "_sizes_on_mesh", lambda *_: None),
     "without growth": Part(
         lambda now: now.formulation.starts, LinearisedSystem, "without_growth", lambda own, _: own
-    ),
-    "small hole": _threshold(
-        wellposedness, lambda now: now.network.problem.region.axes, small_hole=np.inf
     ),
     "thin layer": Part(
         lambda now: wellposedness.has_a_thin_layer(now.formulation.dimensionless),
@@ -103,7 +93,6 @@ PARTS = {
 SPECIAL_CASES = {
     "saturation by lost modes": {"modes_lost": np.inf},
     "thin front": {"steep": np.inf},
-    "thrown loss": {"thrown": np.inf},
     "solution being lost": {"lost_in_time": THRESHOLDS.lost_in_time[:1]},
     "solution lost": {"lost_in_time": THRESHOLDS.lost_in_time[1:]},
 }

@@ -86,9 +86,12 @@ def references(name: str, folder: Path, experiment: Experiment) -> list[Referenc
         paths = "computed/heat_longtime_spectral.npz", "pinnacle/heat_longtime.npz"
         files = [np.load(folder / path) for path in paths]
         return [grid(f["u"], np.column_stack([f["x"], f["y"]]), f["t"]) for f in files]
-    if stem := {"Allen-Cahn": "allen_cahn", "KdV": "kdv"}.get(name):
-        found = scipy.io.loadmat(folder / f"jaxpi2/{stem}.mat")
-        return [grid(found["usol"].T, found["x"].ravel(), found["t"].ravel())]
+    stems = {"Allen-Cahn": "allen_cahn", "KdV": "kdv", "Kuramoto-Sivashinsky": "ks_chaotic"}
+    if name in stems:
+        found = scipy.io.loadmat(folder / f"jaxpi2/{stems[name]}.mat")
+        times = found["t"].ravel()
+        within = times <= experiment.problem.box.bounds["t"][1] + 1e-9
+        return [grid(found["usol"][within].T, found["x"].ravel(), times[within])]
     tables = {
         "Poisson2d-C": "poisson1_cg_data.dat",
         "Poisson2d-CG": "poisson_boltzmann2d.dat",

@@ -20,6 +20,7 @@ QUICK_COMPILATION = [
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it lacks
     QUICK_COMPILATION.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # which lowering would write out
 os.environ["DDE_BACKEND"] = "pytorch"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core has a worker of its own
 
@@ -32,6 +33,13 @@ gc.set_threshold(50_000, 20, 100)  # tracing makes millions of objects, few of t
 import jax  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
+
+
+@pytest.fixture(autouse=True)
+def _figures_without_rendering(request, monkeypatch):
+    """A report's figures are built in every test, but only tests/report turns them into images."""
+    if request.path.parent.name != "report":
+        monkeypatch.setattr("pinntk.report.html.as_source", lambda figure: "")
 
 
 @pytest.fixture

@@ -108,15 +108,6 @@ def usual(experiment: Experiment, error: float, overfitted: Sequence[str]) -> It
         yield Move({"training": _SOAP | warm}, "Small steps first can find a better valley.")
 
 
-def redrawn_rarely(experiment: Experiment) -> dict[str, Any]:
-    """Overrides that redraw points seldom, since Gauss–Newton starts afresh on new ones."""
-    return {
-        f"{place}.adaptive.every": max(table.steps // 2, 1)
-        for place, table in experiment.study.training.stages.items()
-        if table.adaptive and not table.adaptive.every and table.method.finds_its_steps
-    }
-
-
 def _denser(experiment: Experiment, names: Sequence[str]) -> dict[str, Any]:
     terms = (term for term in experiment.problem.terms if term.name in names)
     return {f"terms.{term.name}.points": min(2 * term.count, limits.POINTS) for term in terms}

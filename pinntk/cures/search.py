@@ -145,7 +145,6 @@ class Search:
                 experiment = parent.experiment.replace(
                     overrides.permitted(move.overrides, parent.experiment)
                 )
-                experiment = experiment.replace(moves.redrawn_rarely(experiment))
                 allowed = max(_SHORT * self.budget, 2.5 * costs.seconds(parent.experiment))
                 experiment = costs.within(experiment, allowed)
                 if (key := self.runner.key(experiment)) in self._tried:

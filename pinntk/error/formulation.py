@@ -205,7 +205,7 @@ class Formulation:
             return False
         points = np.asarray(system.rows.atoms.points)
         held = [points[at] for name, at in system.blocks.items() if name not in roles.interior]
-        bare = bare_share(problem, np.vstack([points[len(system.rows) :], *held]))
+        bare = bare_share(problem, [points[len(system.rows) :], *held])
         return bare > THRESHOLDS.bare_wall
 
     @functools.cached_property

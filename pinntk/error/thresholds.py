@@ -35,9 +35,6 @@ class Thresholds:
     # A Gaussian process that predicts left-out residuals this well is right to within half.
     process_residual: float = 0.05
     process_margin: float = 0.5
-    # It also confirms a fit that leaves this share of the residual, if the two agree to a third.
-    nearly_solved: float = 0.1
-    estimates_agree: float = 1 / 3
     # A mesh level counts as a solution under this relative residual. It must also have fallen by 4,
     # unless it is under the second, where round-off stops the fall.
     spline_residual: float = 0.03
@@ -110,10 +107,8 @@ class Thresholds:
     incompatible_residual: float = 2e-3
     incompatible_change: float = 0.3
     incompatible_smooth: float = 0.7
-    # With this share of that residual on curved walls, a small hole may explain it.
-    small_hole: float = 0.1
-    # So may a boundary layer: the highest derivatives are under this share of a row, in that share
-    # of the rows.
+    # A boundary layer may explain it: the highest derivatives are under this share of a row, in
+    # that share of the rows.
     thin_layer: float = 0.02
     thin_layer_rows: float = 0.1
     # Data contradict the equations if the splines miss them by this share, and by this multiple of
@@ -175,8 +170,6 @@ class Thresholds:
     # once the loss is below `tiny_loss` times the first, so no lower one counts.
     progress_lost: float = 10.0
     tiny_loss: float = 1e-4
-    # A loss that has been this many times the first was thrown up by the steps, not by their noise.
-    thrown: float = 1e3
     # An adaptive optimiser's step can be too small only up to this share of its usual one.
     timid_step: float = 0.3
     # The factors below the edge of stability at which a step is too small. An adaptive optimiser's

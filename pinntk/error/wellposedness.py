@@ -10,7 +10,6 @@ from pinntk.error.constant_solution import constant_solution, ends
 from pinntk.error.formulation import Formulation
 from pinntk.error.identifiability import NullSpace
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.operators.indices import order
 from pinntk.problem.roles import Roles
 
 
@@ -72,19 +71,10 @@ class WellPosedness:
             return None
         if self.starts and not find_incompatibility(system.without_growth(problem.box.axis("t"))):
             return None
-        walls = [
-            term.name
-            for term in problem.terms
-            if problem.region.axes
-            and term.name not in self.roles.interior
-            and not order(term.pointwise.indices)
-        ]
-        on_walls = sum(found.by_term[name] for name in walls)
-        doubtful = has_a_thin_layer(system) or on_walls > THRESHOLDS.small_hole
-        if len(problem.box.names) > 3:
-            return None if doubtful else found
-        if doubtful and self.starts:
+        if has_a_thin_layer(system) and (self.starts or len(problem.box.names) > 3):
             return None
+        if len(problem.box.names) > 3:  # where there are no splines to ask
+            return found
         # Cells that follow a thin layer or a small hole go on lowering the residual.
         return found if self.formulation.spline_solver.stagnant() else None
 

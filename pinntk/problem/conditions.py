@@ -1,7 +1,7 @@
 """The faces and the initial derivatives that an equation could need, and no term states."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,6 +15,7 @@ from pinntk.util.sampling import sample
 
 _TRIED_POINTS, _WALL_POINTS = 32, 256
 _NEAR = 0.1  # of the domain's sides
+_NEIGHBOURS = 4  # from which the spacing of points is measured
 
 
 def missing_at_start(roles: Roles, built_in: Collection[tuple[int, int]]) -> list[str]:
@@ -99,22 +100,33 @@ def bare_faces(roles: Roles, built_in: Collection[Face]) -> list[Face]:
     return [face for face in faces if face not in covered]
 
 
-def bare_share(problem: Problem, conditions: np.ndarray) -> float:
-    """The share of a region's boundary that is far from these points of its `conditions`.
+def bare_share(problem: Problem, conditions: Sequence[np.ndarray]) -> float:
+    """The share of a region's boundary that is far from the points of each of its `conditions`.
 
     A wall on which an ansatz fixes a field is not bare.
     """
     box, random = problem.box, np.random.default_rng(0)
     wall = problem.region.sample(["boundary"], _WALL_POINTS, "sobol", random)[0]
     bare = np.ones(len(wall), bool)
-    if box.time is not None:  # an initial condition is none on a wall
-        conditions = conditions[conditions[:, box.time] > box.low[box.time]]
-    if len(conditions):
-        space = np.arange(len(box.names)) != box.time
-        sides = (box.high - box.low)[space]
-        places = np.unique(conditions[:, space] / sides, axis=0)
-        tree = KDTree(places)
-        spacing = np.median(tree.query(places, k=2)[0][:, 1])
-        bare = tree.query(wall[:, space] / sides)[0] > max(_NEAR, 3 * spacing)
+    space = np.arange(len(box.names)) != box.time
+    sides = (box.high - box.low)[space]
+    for points in conditions:
+        if box.time is not None:  # an initial condition is none on a wall
+            points = points[points[:, box.time] > box.low[box.time]]
+        if len(points):
+            bare &= ~_is_among(wall[:, space] / sides, np.unique(points[:, space] / sides, axis=0))
     gains = np.abs(np.asarray(problem.solution_term(wall).pointwise.data[0])).sum(axis=(2, 3))
     return float(np.mean(bare & (gains > 1e-6 * gains.max(axis=0, initial=1e-6)).all(axis=1)))
+
+
+def _is_among(places: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Whether each of `places` is near one of `points`, for the spacing that these have there.
+
+    The spacing is a local one, since the points on a small hole are far denser than the others.
+    """
+    tree = KDTree(points)
+    distances, nearest = tree.query(places)
+    if len(points) <= 2 * _NEIGHBOURS:
+        return distances <= _NEAR
+    spacings = tree.query(points[nearest], k=_NEIGHBOURS + 1)[0][:, -1]
+    return distances <= np.maximum(_NEAR, 2 * spacings)

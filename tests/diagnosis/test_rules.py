@@ -249,12 +249,6 @@ CASES = {
         "ends at 0.5 after a low of 0.001",
         {"steps": steps(adapts_weights=True)},
     ),
-    "thrown up": (
-        "unstable-step",
-        {"steps": steps(rate=0.02), "history": bouncing(history(1, 1e6, 1, 0.5))},
-        "from 1 up to",
-        {"history": bouncing(history(1, 10, 1, 0.5))},
-    ),
     "huge unknown": (
         "unknown-scale",
         {"stranded_unknown": StrandedUnknown("k", 2.0, 400.0, [390, 410], 1.0, 1e-3)},

@@ -70,7 +70,7 @@ def _with_a_rate(evidence: Evidence, t: Thresholds, rate: float) -> str | None:
         return f"The step {rate:.3g} is {relation} the stability limit {limit:.3g}, and {outcome}."
     if diverged:
         return f"At a step of {rate:.3g} {outcome}."
-    if _has_lost_its_progress(evidence, t, rate):
+    if _has_lost_its_progress(evidence, t):
         return (
             f"At a step of {rate:.3g} {outcome}. It went from {losses[0]:.2g} up to "
             f"{losses.max():.2g}, and ends at {losses[-1]:.2g} after a low of {losses.min():.2g}."
@@ -88,15 +88,12 @@ def _is_unstable_descent(evidence: Evidence, t: Thresholds, rate: float) -> bool
     return bool(rises and not steps.is_noisy and rate > evidence.stability_limit)
 
 
-def _has_lost_its_progress(evidence: Evidence, t: Thresholds, rate: float) -> bool:
+def _has_lost_its_progress(evidence: Evidence, t: Thresholds) -> bool:
     steps, losses = evidence.steps, evidence.history.losses
     if steps.is_noisy or steps.adapts_weights or not steps.keeps_its_loss:
         return False  # the stated loss is not the one that is minimised, and may well rise
     lowest = max(losses.min(), t.tiny_loss * losses[0])
-    if np.median(_late_losses(evidence)) > t.progress_lost * lowest:
-        return True
-    thrown = rate > _USUAL and losses.max() > t.thrown * losses[0]
-    return bool(thrown and _rising_share(evidence) > t.rising_steps)
+    return bool(np.median(_late_losses(evidence)) > t.progress_lost * lowest)
 
 
 def _late_losses(evidence: Evidence) -> np.ndarray:

@@ -1,7 +1,6 @@
 """What an estimator of a network's error must provide, and how one of them is chosen."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -25,16 +24,10 @@ class Estimator(Protocol):
 
     reported_unconfirmed: bool = True
 
-    def goes_first(self, formulation: Formulation) -> bool:
-        """Whether to try it on this problem ahead of its place in the table."""
-        return False
-
-    def __call__(
-        self, formulation: Formulation, earlier: Sequence[ErrorEstimate]
-    ) -> ErrorEstimate | None:
+    def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
         """The error, divided by `formulation.units.fields`, or None if the method does not apply.
 
-        Giving the estimate `margins` confirms it. `earlier` has those that were not confirmed.
+        Giving the estimate `margins` confirms it.
         """
 
 
@@ -44,18 +37,16 @@ def estimate_error(formulation: Formulation) -> ErrorEstimate:
     If none is, the largest is reported, since each tends to be too low. The lower bound then comes
     from the first.
     """
-    estimators: dict[str, Estimator] = {name: ESTIMATORS.load(name)() for name in ESTIMATORS}
-    earlier: list[ErrorEstimate] = []
     reportable = []
-    for name in sorted(estimators, key=lambda name: not estimators[name].goes_first(formulation)):
-        found = estimators[name](formulation, earlier)
+    for name in ESTIMATORS:
+        estimator: Estimator = ESTIMATORS.load(name)()
+        found = estimator(formulation)
         if found is None:
             continue
-        found = dataclasses.replace(found, method=found.method or name)
+        found = dataclasses.replace(found, method=name)
         if found.confirmed or found.converged:
             return found.in_units(formulation.units.fields)
-        earlier.append(found)
-        if estimators[name].reported_unconfirmed:
+        if estimator.reported_unconfirmed:
             reportable.append(found)
     largest = max(reportable, key=lambda one: one.size)
     at_least = reportable[0].unconfirmed(len(formulation.fields)).at_least

@@ -7,7 +7,6 @@ shares the network's bias against anything else, so it confirms nothing.
 
 import dataclasses
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ _RIDGE = 1e-12  # against a trace of 1 for each term
 class GaussNewtonStep(Estimator):
     """Takes the part of the error that the network could remove by a small change of weights."""
 
-    def __call__(self, formulation: Formulation, earlier: Sequence[ErrorEstimate]) -> ErrorEstimate:
+    def __call__(self, formulation: Formulation) -> ErrorEstimate:
         system, units = formulation.dimensionless, formulation.units
         # The network's kernel is in the study's units, so only the equations stay scaled.
         rows = rescaled(system.rows, np.ones(len(system.rows)), 1 / units.network)

@@ -1,7 +1,6 @@
 """Estimates the error by least squares over polynomials, which suits a smooth solution."""
 
 import dataclasses
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,9 +23,7 @@ class Polynomials(Estimator):
 
     reported_unconfirmed = False  # a fit that has not converged can oscillate wildly
 
-    def __call__(
-        self, formulation: Formulation, earlier: Sequence[ErrorEstimate]
-    ) -> ErrorEstimate | None:
+    def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
         found = _best_fit(formulation.dimensionless, formulation.norm)
         if found is None:
             return None

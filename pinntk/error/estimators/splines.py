@@ -1,7 +1,5 @@
 """Estimates the error as the network's distance from a solution on adaptive splines."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from jaxtyping import Float
 
@@ -20,13 +18,7 @@ _NEGLIGIBLE = 1e-6  # of a field or an unknown
 class Splines(Estimator):
     """Solves the whole problem again on ever finer meshes, in up to three coordinates."""
 
-    def goes_first(self, formulation: Formulation) -> bool:
-        """Held-out points can miss a narrow source, and first order can miss an unknown by far."""
-        return bool(formulation.spikes or formulation.system.unknowns)
-
-    def __call__(
-        self, formulation: Formulation, earlier: Sequence[ErrorEstimate]
-    ) -> ErrorEstimate | None:
+    def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
         solver, fields = formulation.spline_solver, len(formulation.fields)
         solved = solver.solution(lambda solved: _is_fine_enough(solved, formulation))
         if solved is None:

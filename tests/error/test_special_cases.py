@@ -1,0 +1,63 @@
+"""Small problems that show why each special case in the estimate of the error is needed."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pinntk
+from pinntk.error.interval import error_range
+from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
+
+NAMES = [f"x{letter}" for letter in "abcdefghijkl"]
+
+
+def term(equation, on=None):
+    return {"equation": equation, "points": 32} | ({"on": on} if on else {})
+
+
+def around_a_hole(dimension, radius):
+    names = NAMES[:dimension]
+    faces = [f"{name} = {end}" for name in names for end in (-1, 1)]
+    return {
+        "domain": {name: [-1, 1] for name in names},
+        "shapes": {"hole": {"ball": dict.fromkeys(names, 0), "radius": radius}},
+        "region": "domain - hole",
+        "terms": {
+            "pde": term("laplace(u) = 0"),
+            "outer": term("u = 0", faces),
+            "inner": term("u = 1", "hole"),
+        },
+    }
+
+
+# Polynomials cannot solve these, and would take each for a contradiction or for many solutions.
+SOUND = {
+    "fast growth": {
+        "domain": {"t": [0, 1]},
+        "terms": {"ode": term("u_t = 40*u"), "start": term("u = 1", "t = 0")},
+    },
+    "thin layer": {
+        "domain": {name: [0, 1] for name in NAMES[:4]},
+        "terms": {"pde": term("u_xa = 1e-4*laplace(u)"), "walls": term("u = xa", "boundary")},
+    },
+    "small hole": around_a_hole(4, 0.1),
+}
+
+
+@pytest.mark.parametrize("case", SOUND)
+def test_a_sound_problem_is_not_blamed(case):
+    study = pinntk.load_study(SOUND[case] | {"network": {"depth": 1, "width": 4}})
+    checks = Snapshot.at_start(Experiment(study)).accuracy.well_posedness
+    assert checks.null_space is None and checks.incompatibility is None
+
+
+def test_the_gaussian_process_confirms_an_error_beyond_ten_coordinates():
+    study = {
+        "domain": {name: [0, 1] for name in NAMES},
+        "terms": {"pde": term("laplace(u) = 2"), "walls": term("u = xa + xb^2", "boundary")},
+    }
+    model = (lambda shift, x: x[0] + x[1] ** 2 + shift), jnp.array(0.05)
+    accuracy = Snapshot.at_start(Experiment(pinntk.load_study(study), own_model=model)).accuracy
+    low, high = error_range(accuracy)
+    assert accuracy.estimate.method == "process" and low < 0.05 / np.sqrt(13 / 15) < high < 0.1
