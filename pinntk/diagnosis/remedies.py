@@ -14,6 +14,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 from pinntk.study.runs import sought_step
 from pinntk.study.schema import Study
+from pinntk.training.least_squares.linear_problems import sketch_size
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util import limits
 
@@ -83,11 +84,8 @@ def gauss_newton(experiment: Experiment) -> Overrides:
     settings = experiment.study.training
     if any(table.method is GaussNewton for table in settings.stages.values()):
         return {}
-    if min(experiment.plan.rows_in_a_step(settings), experiment.model.size) > DENSE_ROWS:
-        return {}
-    try:
-        experiment.require_room_for(GaussNewton, settings, "training")
-    except InputError:
+    sizes = experiment.plan.rows_in_a_step(settings), experiment.model.size
+    if min(sizes) > DENSE_ROWS or sketch_size(*sizes):  # and a sketch is not what was forecast
         return {}
     found = {"training.optimizer": "gauss-newton", "training.steps": min(settings.steps, 500)}
     for key, off in {"warmup": 0, "schedule": "exponential", "pseudo_time": False}.items():

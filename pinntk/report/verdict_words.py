@@ -21,7 +21,7 @@ def opening(summary: Summary) -> Lines:
         if (summary["training"] or {}).get("pilot") and not diagnosis.get("forecast_steps"):
             lines.append(("Caution", "That is of the pilot alone, and not of the full budget."))
     for finding in summary.get("findings", []):
-        told = (f"{finding['kind']}.", finding["heading"], finding["evidence"])
+        told = (f"{finding['kind']}.", finding.get("heading"), finding["evidence"])
         lines += [("Cause", " ".join(filter(None, told))), ("Remedy", finding["remedy"])]
     lines += [("Tried", _trial(trial)) for trial in summary.get("remedies") or []]
     if diagnosis:

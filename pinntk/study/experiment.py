@@ -30,7 +30,6 @@ from pinntk.spectra.validity import validity, zeros_by_cause
 from pinntk.study.initial_kernels import InitialKernels
 from pinntk.study.load import load_study
 from pinntk.study.schema import Study
-from pinntk.training.description import StageTable
 from pinntk.training.objective import Objective
 from pinntk.training.plan import Plan
 from pinntk.training.refusals import require_room, require_sense
@@ -319,11 +318,7 @@ class Experiment:
         if not self.has_network:
             return
         for place, table in self.study.training.stages.items():
-            self.require_room_for(table.method, table, place)
-
-    def require_room_for(self, method: Any, table: StageTable, place: str) -> None:
-        """Refuse an optimiser whose matrix would not fit in memory, on the rows of this stage."""
-        require_room(method, self.plan.rows_in_a_step(table), self.model.size, place)
+            require_room(table.method, self.plan.rows_in_a_step(table), self.model.size, place)
 
     def matrix(self, kernel: Kernel) -> Float[np.ndarray, "rows rows"]:
         """The matrix K of a kernel on all rows. It is refused if it would not fit in memory."""

@@ -92,7 +92,7 @@ def test_the_training_points_are_those_of_the_last_draw():
 def test_gauss_newton_is_offered_only_where_it_fits():
     experiment = Experiment(pinntk.load_study(FIT, {"terms.fit.points": 512}))
     assert remedies.gauss_newton(experiment)
-    with computing(memory="10MB"):  # it holds 6 · 8 · 512² bytes
+    with computing(memory="8MB"):  # it holds 4 · 8 · 512² bytes
         assert not remedies.gauss_newton(experiment)
 
 

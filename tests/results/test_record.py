@@ -15,6 +15,8 @@ STORED = sorted(path.parent for path in TESTS.glob("format1*/**/summary.json"))
 def holds(whole, part):
     if isinstance(part, dict):
         return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
     return whole == part
 
 
