@@ -90,7 +90,8 @@ def test_the_training_points_are_those_of_the_last_draw():
 
 
 def test_gauss_newton_is_offered_only_where_it_fits():
-    experiment = Experiment(pinntk.load_study(FIT, {"terms.fit.points": 512}))
+    larger = {"terms.fit.points": 512, "network.width": 256}
+    experiment = Experiment(pinntk.load_study(FIT, larger))
     assert remedies.gauss_newton(experiment)
     with computing(memory="8MB"):  # it holds 4 · 8 · 512² bytes
         assert not remedies.gauss_newton(experiment)
