@@ -71,7 +71,7 @@ def estimates():
         assert not face_constraints.find_face_constraints(
             experiment.model, experiment.problem.region
         )
-        even = (lambda p, x: p @ jnp.cos(x * np.arange(12.0))), jnp.ones(12)
+        even = (lambda p, x: p.sum(0) @ jnp.cos(3 * x * np.arange(12.0))), jnp.ones((2, 12))
         terms = {"pde": {"equation": "u_xx = 1", "points": 4}}
         study = pinntk.load_study({"domain": {"x": [-1, 1]}, "terms": terms})
         accuracy = Snapshot.at_start(Experiment(study, own_model=even)).accuracy
