@@ -78,6 +78,6 @@ def _candidate(run: Measurements, cycles: float, screen: bool) -> _Candidate:
     reached = modes_removed(balanced.modes, steps / (float(balanced.modes.rates[0]) or 1))
     if screen and _ROWS_PER_MODE * reached > _SCREENED_ROWS and steps >= _SHORT:
         return _candidate(run, cycles, screen=False)
-    if not experiment.study.training.weights:
+    if not (experiment.study.training.weights or run.steps.adapts_weights):
         overrides |= {f"terms.{n}.weight": w for n, w in weights.items() if w > 3 * stated[n]}
     return _Candidate(cycles, overrides, run.snapshot.forecast_error(balanced, steps), screen)

@@ -84,9 +84,8 @@ def gradients(model: Model, paths: tuple[Path, ...], atoms: Atoms) -> Float[Arra
     pairs = zip(paths, layers, strict=True)
     weights = {(*path, "kernel"): _multiplied_out(*layer) for path, layer in pairs}
     rest = iter(others)
-    in_order = [
-        weights[p] if p in weights else next(rest) for p, _ in nnx.to_flat_state(model.params)
-    ]
+    places = [path for path, held in nnx.to_flat_state(model.params) for _ in jax.tree.leaves(held)]
+    in_order = [weights[path] if path in weights else next(rest) for path in places]
     return jnp.concatenate([part.reshape(len(atoms), -1) for part in in_order], axis=1)
 
 

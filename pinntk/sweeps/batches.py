@@ -145,11 +145,13 @@ def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
 
 
 def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
-    """Groups of runs that compile as one. A value, such as a coefficient of 0, can part them."""
+    """Groups of runs that compile as one. A value, such as a weight of 1, can part them."""
     shapes: list[Any] = []
     groups: list[list[_Begun]] = []
     for one in begun:
-        shape = shape_of((one.experiment.start.objective, one.experiment.problem.unknowns))
+        experiment = one.experiment
+        stages = [(list(s.controls), list(s.optimizer.noise)) for s in experiment.plan.stages(1.0)]
+        shape = shape_of((experiment.start.objective, experiment.problem.unknowns)), stages
         if shape not in shapes:
             shapes.append(shape)
             groups.append([])

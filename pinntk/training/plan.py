@@ -145,11 +145,10 @@ class Plan:
 
     def _balances(self, table: StageTable) -> bool:
         """Whether a stage gets automatic weights, since the study says nothing about any."""
-        if not (table.weighting == "auto" and table.method.balances_its_terms):
-            return False
+        stated = any(other.weighting != "auto" for other in self.settings.stages.values())
         weights = [term.weight for term in self.problem.stated.values()]
-        adapts = any(other.weights for other in self.settings.stages.values())
-        return len(weights) > 1 and set(weights) == {1} and not adapts
+        are_plain = len(weights) > 1 and set(weights) == {1}
+        return table.method.balances_its_terms and are_plain and not stated
 
     @functools.cached_property
     def _noise(self) -> dict[str, float]:

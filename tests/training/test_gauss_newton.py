@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 from jax.flatten_util import ravel_pytree
 
 import pinntk
@@ -139,10 +140,44 @@ def test_the_units_of_an_equation_need_no_weight(factor):
     assert trained(POISSON, terms__pde__equation=scaled)[1] < 1e-6
 
 
-@pytest.mark.parametrize("stated", [{"terms__ends__weight": 2}, {"training__weighting": "none"}])
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"terms__ends__weight": 2},
+        {"training__weighting": "none"},
+        {"training__weighting": "none", "training__then": [{"steps": 1}]},
+    ],
+)
 def test_stated_weights_are_kept(stated):
     end, _ = trained(POISSON, training__steps=2, **stated)
     np.testing.assert_array_equal(end.checkpoint.objective.factors, [1, 1])
+
+
+def test_a_run_is_balanced_whatever_it_is_swept_beside():
+    study = POISSON | {"training": {"optimizer": "gauss-newton", "steps": 15, "checkpoints": 2}}
+    both, alone = (pinntk.sweep(study, {"terms.ends.weight": weights}) for weights in ([9, 1], [1]))
+    assert both["final_loss"][1] == pytest.approx(alone["final_loss"][0], rel=1e-6)
+
+
+def test_the_jacobian_of_a_users_module_has_its_parameters_in_order():
+    class Module(nnx.Module):
+        def __init__(self):
+            self.both = nnx.Param((np.array(0.5), np.array([2.0, 3.0])))
+            self.first, self.last = (
+                nnx.Linear(*n, param_dtype=float, rngs=nnx.Rngs(0)) for n in ((1, 2), (2, 1))
+            )
+
+        def __call__(self, x):
+            gain, slopes = self.both.get_value()
+            return gain * self.last(nnx.tanh(slopes * self.first(x)))
+
+    experiment = Experiment(pinntk.load_study(POISSON), own_model=Module())
+    _, state, objective, *_ = experiment.start
+    assert objective.kernel.engine == "factored"
+    at, (flat, unravel) = WeightedResiduals(objective, state), ravel_pytree(state)
+    dense = np.concatenate(jax.jit(jax.jacfwd(lambda v: objective.residuals(unravel(v))))(flat))
+    found = np.concatenate(list(Jacobian(at).blocks()))
+    np.testing.assert_allclose(found, at.roots[:, None] * dense, atol=1e-12)
 
 
 def readings(noise, seed):
@@ -160,8 +195,12 @@ def test_noisy_data_are_fitted_down_to_their_noise_and_no_further(seed):
     assert error < 0.1 / np.sqrt(0.5) / 2  # half of the error of the data themselves
 
 
-def test_exact_data_are_not_taken_for_noise():
-    assert trained(POISSON | {"terms": {"data": readings(0, 0)}}, training__steps=100)[1] < 1e-5
+@pytest.mark.parametrize("wavenumber", [3, 12, 16, 25])
+def test_exact_data_are_not_taken_for_noise(wavenumber):
+    data = readings(0, 0)
+    data["points"]["seen"] = np.sin(wavenumber * data["points"]["x"])
+    study = POISSON | {"terms": {"data": data}, "exact": {"u": f"sin({wavenumber}*x)"}}
+    assert trained(study, training__steps=200)[1] < 1e-2
 
 
 def test_an_unknown_is_the_least_squares_fit_to_noisy_data():

@@ -4,6 +4,7 @@ import numpy as np
 
 from pinntk.diagnosis.evidence import error_share
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
+from pinntk.training.controls.balance import Balance
 
 _HEAVIER = 300.0
 
@@ -36,4 +37,6 @@ class UnmetConditions(Rule):
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
         heavier = {name: _HEAVIER * run.snapshot.weights[name] for name in run.conditions}
+        if isinstance(run.snapshot.latest.stage.controls.get("weights"), Balance):
+            heavier = run.snapshot.weights | heavier  # since a stated weight ends the balance
         return Remedy({f"terms.{name}.weight": float(f"{w:.2g}") for name, w in heavier.items()})

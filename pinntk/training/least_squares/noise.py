@@ -4,18 +4,24 @@ Minimising ‖r‖² + λ ‖θ‖² finds the likeliest parameters θ under Gau
 The λ that makes the data themselves likeliest is λ = γ σ² / ‖θ‖², where γ is the number of
 parameters that the data determine, and σ² = ‖r_data‖² / (rows − γ) is the variance of their noise
 (MacKay, "Bayesian interpolation", Neural Computation 4:415). For exact data, σ and λ fall to zero.
+
+A signal that is not yet fitted would pass for noise too, and the decay would then keep it unfitted.
+So a misfit counts only while it is white, which shows in its correlation between nearest points.
 """
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from pinntk.problem.terms import blocks
+from pinntk.problem.terms import LossTerm, blocks
 from pinntk.training.least_squares.linear_problems import Solver
 from pinntk.training.least_squares.residuals import WeightedResiduals
 
 _PROBES = 4
+_FEWEST_POINTS = 16  # that can show whether a misfit is white
+_WHITE = 0.2  # a correlation; noise that exceeds it by chance falls below once a little is fitted
 
 
 class Decay(NamedTuple):
@@ -29,9 +35,10 @@ def weight_decay(residuals: WeightedResiduals, solve: Solver, data: Mapping[str,
     """The decay for the terms of `data`, each with the standard deviation that the study states."""
     random = np.random.default_rng(0)
     penalty, variances = 0.0, []
-    for name, rows in blocks(residuals.objective.terms).items():
+    terms = residuals.objective.terms
+    for term, rows in zip(terms, blocks(terms).values(), strict=True):
         misfits, roots = residuals.present[rows], residuals.roots[rows]
-        if name not in data or not roots.any():
+        if term.name not in data or not roots.any():
             continue
         # γ is the trace of the hat matrix, which maps data to their fit. Random signs estimate it.
         determined = 0.0
@@ -40,8 +47,22 @@ def weight_decay(residuals: WeightedResiduals, solve: Solver, data: Mapping[str,
             probe[rows] = random.choice([-1, 1], len(misfits))
             determined -= float(probe @ solve(probe)[1]) / _PROBES
         determined = min(max(determined, 0), len(misfits))
-        estimated = float(misfits @ misfits) / max(len(misfits) - determined, 1)
-        variances.append(max(estimated, float(np.mean(roots**2)) * data[name] ** 2))
+        estimated = 0.0
+        if _is_white(term, misfits):
+            estimated = float(misfits @ misfits) / max(len(misfits) - determined, 1)
+        variances.append(max(estimated, float(np.mean(roots**2)) * data[term.name] ** 2))
         penalty += determined * variances[-1]
     parameters = residuals.position[: residuals.objective.kernel.model.size]
     return Decay(penalty / (float(parameters @ parameters) or 1), min(variances, default=0.0))
+
+
+def _is_white(term: LossTerm, misfits: np.ndarray) -> bool:
+    """Whether the misfits at a term's points are unlike those at their nearest neighbours."""
+    if term.count < _FEWEST_POINTS:
+        return False
+    points = np.asarray(term.points)[: term.count]
+    points = points / np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
+    first, second = KDTree(points).query(points, k=2)[1].T
+    nearest = np.where(first == np.arange(term.count), second, first)  # points may be repeated
+    by_equation = misfits.reshape(-1, term.count)
+    return bool(np.sum(by_equation * by_equation[:, nearest]) < _WHITE * (misfits @ misfits))
