@@ -98,7 +98,7 @@ def least_squares():
     many = newton | {"terms.pde.points": 1100}
     # In the parameters, in the rows, on batches, and in a sketch.
     cases = [(many, None), (newton, None), (newton | {"training.batch": 3}, None)]
-    for changes, memory in [*cases, (many | {"network.width": 64}, 1_200_000)]:
+    for changes, memory in [*cases, (many | {"network.width": 128}, 1_200_000)]:
         with computing(memory=memory):
             assert train(_experiment(LINE).replace(changes)).outcome == "finished"
     with computing(memory=1_200_000):  # in the parameters, with no room for the Jacobian

@@ -54,6 +54,7 @@ class Objective:
 
     A term's weight is stated in the study, and its factor is set by an adaptive weighting.
     `step` counts from the start of the stage. Under batches, `spare` is a second batch.
+    `held_out` has some terms at other points, which are drawn alike and are not trained on.
     """
 
     kernel: FiniteKernel
@@ -62,6 +63,7 @@ class Objective:
     controls: tuple[StepControl, ...] = ()
     step: Any = None
     spare: Sequence[LossTerm] | None = None
+    held_out: Sequence[LossTerm] = ()
 
     @classmethod
     def of(cls, kernel: FiniteKernel, terms: Sequence[LossTerm]) -> "Objective":

@@ -134,6 +134,16 @@ def test_a_refused_move_is_tried_again_on_the_same_jacobian(monkeypatch):
     assert len(made) == 1 and damping > 1e-7 and objective(moved)[1] < before
 
 
+def test_a_move_that_harms_the_held_out_points_is_refused():
+    _, state, objective, *_ = Experiment(pinntk.load_study(POISSON)).start
+    opposite = {"terms.pde.equation": "-u_xx = -0.1*sin(3*x)"}
+    held_out = Experiment(pinntk.load_study(POISSON, opposite)).problem.terms[:1]
+    between = objective.with_terms(held_out)
+    free = GaussNewton().step(objective, state, 1e-4)[0]
+    judged = GaussNewton().step(dataclasses.replace(objective, held_out=held_out), state, 1e-4)[0]
+    assert between(judged)[1] < 1.5 * between(state)[1] < between(free)[1]
+
+
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
 def test_the_units_of_an_equation_need_no_weight(factor):
     scaled = f"-{factor}*u_xx = {factor}*9*sin(3*x)"

@@ -7,7 +7,7 @@ escapes the ill-conditioning that slows gradient descent. `training/least_square
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -36,6 +36,7 @@ _ON_ALL_ROWS = _Factors(3.0, 3.0)
 _ON_BATCHES = _Factors(1.7, 1.4)
 _MOST_TRIES = 8  # on one Jacobian
 _GOOD, _POOR = 0.5, 0.15  # shares of the gain that the linear model promised
+_BETWEEN = 1.5  # the most by which a move may multiply the loss at points that are held out
 _WITHIN_NOISE = 1e-3  # of one datum's variance; a gain that no data could tell from none
 
 
@@ -95,17 +96,14 @@ def _step(
     problem = linear_problems.linear_problem(residuals, seed=int(objective.step or 0))
     if not 0 < problem.trace < math.inf:
         return residuals.state, _STALLED
-    spare = None
-    if objective.spare is not None:  # a move always fits its own batch, so another judges it
-        other_batch = dataclasses.replace(objective, terms=objective.spare)
-        spare = WeightedResiduals(other_batch, residuals.state)
+    spare, is_harmless = objective.spare is not None, _judge(residuals)
     factors = _ON_BATCHES if spare else _ON_ALL_ROWS
     for _ in range(_MOST_TRIES):
         solve = problem.solver(damping * problem.trace)
         if solve is not None:
             decay = weight_decay(residuals, solve, data) if data else Decay()
             before, found = _move(residuals, solve, damping * problem.trace, decay.strength)
-            if found.loss < before and not (spare and _gets_worse(spare, found.move)):
+            if found.loss < before and is_harmless(found.move):
                 break
         damping *= factors.raising
     else:
@@ -143,8 +141,21 @@ def _move(
     return before, found._replace(move=shrinking + found.move)
 
 
-def _gets_worse(residuals: WeightedResiduals, move: Move) -> bool:
-    return not _square(residuals.after(move)) < _square(residuals.present)
+def _judge(residuals: WeightedResiduals) -> Callable[[Move], bool]:
+    """A test of a move at other points than it was solved for, if the objective has any.
+
+    A move always fits its own batch, so it must help another too. On adaptive points, too little
+    damping lets the network go wrong between them, which those that are held out show.
+    """
+    objective = residuals.objective
+    if objective.spare is not None:
+        other, allowed = dataclasses.replace(objective, terms=objective.spare), 1.0
+    elif objective.held_out:
+        other, allowed = objective.with_terms(objective.held_out), _BETWEEN
+    else:
+        return lambda _: True
+    there = WeightedResiduals(other, residuals.state)
+    return lambda move: _square(there.after(move)) < allowed * _square(there.present)
 
 
 def _square(vector: np.ndarray) -> float:
