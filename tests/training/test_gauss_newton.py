@@ -135,13 +135,24 @@ def test_a_refused_move_is_tried_again_on_the_same_jacobian(monkeypatch):
 
 
 def test_a_move_that_harms_the_held_out_points_is_refused():
+    line = (lambda slope, x: slope * x), np.ones(1)
+
+    def start(equation):
+        study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": equation, "points": 4}}}
+        return Experiment(pinntk.load_study(study), own_model=line).start
+
+    _, state, objective, *_ = start("u = 2*x")
+    judged = dataclasses.replace(objective, held_out=start("u = 0.5*x").objective.terms)
+    assert GaussNewton().step(objective, state, 0.01)[0][0] == pytest.approx(2, rel=0.01)
+    assert 1 < GaussNewton().step(judged, state, 0.01)[0][0] < 0.5 + 0.5 * 1.5**0.5
+
+
+def test_the_first_steps_do_not_saturate_the_units():
     _, state, objective, *_ = Experiment(pinntk.load_study(POISSON)).start
-    opposite = {"terms.pde.equation": "-u_xx = -0.1*sin(3*x)"}
-    held_out = Experiment(pinntk.load_study(POISSON, opposite)).problem.terms[:1]
-    between = objective.with_terms(held_out)
-    free = GaussNewton().step(objective, state, 1e-4)[0]
-    judged = GaussNewton().step(dataclasses.replace(objective, held_out=held_out), state, 1e-4)[0]
-    assert between(judged)[1] < 1.5 * between(state)[1] < between(free)[1]
+    moved, _, _ = GaussNewton().step(objective, *GaussNewton().step(objective, state, 1e-4)[:2])
+    no_curvature = Experiment(pinntk.load_study(POISSON, {"terms.pde.equation": "u_xx = 0"}))
+    curvatures = objective.with_terms(no_curvature.problem.terms[:1]).residuals(moved)[0]
+    assert abs(curvatures.mean()) > 0.1
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e6])

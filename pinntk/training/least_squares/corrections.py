@@ -40,6 +40,7 @@ def corrected_move(
     `loss_of` gives the loss of a move from its residuals, and `rival` is the loss to beat.
     """
     move, change = solve(start)
+    plain = move
     best = Corrected(move, math.inf, loss_of(move, start + change))
     earlier: list[tuple[Move, Rows, Rows]] = []
     last_loss = math.inf
@@ -57,6 +58,8 @@ def corrected_move(
             break
         earlier.append((new_move, new_change, new_change - change))
         move, change = _extrapolated(earlier)
+        if np.linalg.norm(move - plain) > np.linalg.norm(plain):  # so the series does not converge
+            break
         last_loss = loss
     return best
 

@@ -35,7 +35,9 @@ _ON_ALL_ROWS = _Factors(3.0, 3.0)
 # On batches a tiny step is accepted half of the time, which must lower the damping on the whole.
 _ON_BATCHES = _Factors(1.7, 1.4)
 _MOST_TRIES = 8  # on one Jacobian
-_GOOD, _POOR = 0.5, 0.15  # shares of the gain that the linear model promised
+# Shares of the gain that the linear model promised. A move that gains less than the second is
+# refused, since one that saturates every unit can still lower the loss a little.
+_GOOD, _ENOUGH = 0.5, 0.1
 _BETWEEN = 1.5  # the most by which a move may multiply the loss at points that are held out
 _WITHIN_NOISE = 1e-3  # of one datum's variance; a gain that no data could tell from none
 
@@ -103,17 +105,16 @@ def _step(
         if solve is not None:
             decay = weight_decay(residuals, solve, data) if data else Decay()
             before, found = _move(residuals, solve, damping * problem.trace, decay.strength)
-            if found.loss < before and is_harmless(found.move):
+            gain, promised = before - found.loss, max(before - found.promised, 0)
+            if gain > _ENOUGH * promised and is_harmless(found.move):
                 break
         damping *= factors.raising
     else:
         return residuals.state, min(damping, 1.0) if spare else damping
 
-    gain, least = before - found.loss, decay.strength / problem.trace
-    if spare or gain > _GOOD * (before - found.promised):
+    least = decay.strength / problem.trace
+    if spare or gain > _GOOD * promised:
         damping /= factors.easing
-    elif gain < _POOR * (before - found.promised):
-        damping *= 2
     if not spare and damping < 100 * least and gain < _WITHIN_NOISE * decay.variance:
         damping = _STALLED
     return residuals.moved(found.move), max(damping, least, float(np.finfo(float_type()).eps) ** 2)
