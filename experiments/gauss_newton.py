@@ -45,7 +45,6 @@ SET_UPS = {
         "Kuramoto-Sivashinsky", {"width": 18, "harmonics": 4, "activation": "sin"}, 1200, 0, 6, 30
     ),
 }
-SEEDS = range(3)
 
 
 def _timed(experiment: Experiment, steps: int) -> tuple[float, Snapshot]:
@@ -89,9 +88,11 @@ if __name__ == "__main__":
     parser = cases.parser(__doc__, "gauss_newton")
     parser.add_argument("--references", type=Path, required=True)
     parser.add_argument("--yardstick", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     measuring = functools.partial(measure, folder=given.references, yardstick=given.yardstick)
-    table = cases.measured(measuring, [f"{n}, {seed}" for seed in SEEDS for n in SET_UPS], given)
+    names = [f"{name}, {seed}" for seed in range(given.seeds) for name in SET_UPS]
+    table = cases.measured(measuring, names, given)
     print(table.to_string(float_format="{:.2g}".format, index=False))
     medians = table.groupby("problem")[["seconds", "error", "yardstick"]].median()
     medians["ratio"] = medians.yardstick / medians.error

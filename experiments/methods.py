@@ -26,7 +26,6 @@ from pinntk.util.precision import computing
 
 SEEDS = 3
 ADAM = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1}
-NEWTON = {"optimizer": "gauss-newton"}
 
 
 class Task(NamedTuple):
@@ -61,9 +60,6 @@ DEEP = Task("allen_cahn", SMALLER | {"network.depth": 9}, references.allen_cahn)
 
 CASES = {
     "L-BFGS": Case(POISSON, {"steps": 1000, "then": [{"optimizer": "lbfgs", "steps": 3000}]}),
-    "Gauss-Newton": Case(POISSON, {"steps": 1000, "then": [NEWTON | {"steps": 150}]}),
-    "Gauss-Newton on many rows": Case(POISSON_MANY, NEWTON | {"steps": 60}),
-    "Gauss-Newton on batches": Case(POISSON_MANY, NEWTON | {"steps": 300, "batch": 256}),
     "schedule": Case(
         POISSON,
         {"steps": 8000, "learning_rate": 2e-2, "warmup": 500, "schedule": "cosine", "decay": 1},
