@@ -58,8 +58,8 @@ def naive(name: str, folder: Path) -> dict[str, Any]:
     """Periodic conditions are terms, as a new user would write them."""
     study = public_problems.problems(folder)[name]
     if "network" in study:
-        order = {"Allen-Cahn": 2, "KdV": 3, "Advection": 1}[name]
-        ring = {"periodic": "x", "match": ["u", "u_x", "u_xx"][:order], "points": 64}
+        order = {"Advection": 1, "Allen-Cahn": 2, "KdV": 3, "Kuramoto-Sivashinsky": 4}[name]
+        ring = {"periodic": "x", "match": ["u", "u_x", "u_xx", "u_xxx"][:order], "points": 64}
         study = study | {"terms": study["terms"] | {"ring": ring}}
     return study | NAIVE
 

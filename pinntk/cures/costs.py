@@ -1,14 +1,22 @@
 """What a training costs, counted from its sizes, so that equal studies get equal steps anywhere."""
 
 import math
+from collections.abc import Sequence
 
 from pinntk.operators.indices import lower_set
+from pinntk.results.record import Json
 from pinntk.study.experiment import Experiment
 from pinntk.training.description import StageTable
 
 # Operations in a second on two CPU cores: in a gradient, and in large products.
 _GRADIENT, _PRODUCTS = 2.5e10, 5e10
 _STEP = 1e-4  # seconds that any step takes
+_STEP_ON_THE_HOST = 5e-3  # and one that is not compiled as a whole
+_SAFE = 0.9  # the share of the time left that is planned for
+# The verdict and the report of one network, and of a model joined from several, take so many times
+# as long as the check of the problem's statement. All of these are mostly compiling.
+_FINISHING, _FINISHING_WINDOWS = 1.5, 4.5
+_LEAST_CHECKING = 4.0  # seconds
 
 
 def seconds(experiment: Experiment) -> float:
@@ -29,7 +37,42 @@ def step_seconds(experiment: Experiment, table: StageTable) -> float:
     }
     gradient = 6 * parameters * sum(streams.values()) / _GRADIENT + _STEP
     cost = table.method.step_cost(experiment.plan.rows_in_a_step(table), experiment.model.params)
-    return cost.gradients * gradient + cost.large / _PRODUCTS + cost.small * 20 / _GRADIENT
+    algebra = cost.large / _PRODUCTS + cost.small * 20 / _GRADIENT
+    return (
+        cost.gradients * gradient + algebra + (0 if table.method.is_compiled else _STEP_ON_THE_HOST)
+    )
+
+
+def affordable(
+    left: float, experiment: Experiment, timed: Sequence[tuple[Experiment, Json]]
+) -> float:
+    """The nominal cost of the steps that a trial can take, if so many real seconds are `left`.
+
+    `timed` are the trials so far with their outcomes, from which this machine's speed is taken.
+    """
+    optimizer = list(experiment.study.training.stages.values())[-1].name
+    alike = [
+        (other, outcome)
+        for other, outcome in timed
+        if list(other.study.training.stages.values())[-1].name == optimizer
+    ]
+    if not alike:
+        return max(_SAFE * left, 0)
+    slowness = [one["training_seconds"] / max(one["nominal_seconds"], 1e-9) for _, one in alike]
+    # The first trial of a set-up also compiles, so the quicker of the last two is nearer the truth.
+    steady = min(slowness[-2:])
+    judging = min(
+        (one["seconds"] - one["training_seconds"]) / other.study.training.windows
+        for other, one in alike[-2:]
+    )
+    left -= judging * experiment.study.training.windows
+    return max(_SAFE * left / max(steady, 1e-9), 0)
+
+
+def reserve(experiment: Experiment, checking: float) -> float:
+    """The seconds for a verdict and a report, if the problem took `checking` seconds to check."""
+    factor = _FINISHING if experiment.study.training.windows == 1 else _FINISHING_WINDOWS
+    return factor * max(checking, _LEAST_CHECKING)
 
 
 def scaled(experiment: Experiment, factor: float, last_only: bool = False) -> Experiment:

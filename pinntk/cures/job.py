@@ -12,7 +12,8 @@ import numpy as np
 
 from pinntk.cures.overrides import between
 from pinntk.cures.runner import TrialRunner
-from pinntk.cures.search import Search, Trial
+from pinntk.cures.search import Search
+from pinntk.cures.trials import Trial
 from pinntk.errors import InputError, cause_of
 from pinntk.jobs import analyse
 from pinntk.jobs.record import (
@@ -35,7 +36,7 @@ from pinntk.util.deadline import OutOfTime, until
 Keep = Callable[[Record, Mapping[str, Any], bool], Record]
 
 _BRIEF = "There was no time left for the kernels' spectra. `analyse` on the cured study gives them."
-_REPORT, _SPECTRA = 10.0, 15.0  # seconds
+_REPORT, _SPECTRA = 5.0, 15.0  # seconds
 
 
 def run_cure(
@@ -74,7 +75,7 @@ def _searched(experiment: Experiment, runner: TrialRunner, seconds: float, keep:
 
     search = Search(runner, seconds, keep_best)
     try:
-        with contextlib.suppress(OutOfTime), until(end - search.reserve * 0.8):
+        with contextlib.suppress(OutOfTime), until(end - min(_REPORT, seconds / 10)):
             search.run()
     finally:
         runner.save()

@@ -1,72 +1,95 @@
-"""What to try next: the remedies of the findings, and changes that often help any PINN."""
+"""What to try next: a change for each symptom of a trial, and the remedies of its findings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pinntk.cures.overrides import data_terms
-from pinntk.error.basis import row_sizes
-from pinntk.problem.terms import blocks
+from pinntk.cures import recipe
 from pinntk.results.record import Json
 from pinntk.study.experiment import Experiment
 from pinntk.util import limits
 
-_CYCLES = 1.5  # across the domain
-_ROWS = {1: 256}  # of the equations, by dimension
-_MANY_ROWS, _EDGE_ROWS, _MOST_ROWS = 1024, 256, 4096
-_NEWTON = {"optimizer": "gauss-newton", "steps": 100}
-_SOAP = {
-    "optimizer": "soap",
-    "learning_rate": 3e-3,
-    "steps": 2000,
-    "schedule": "cosine",
-    "batch": 256,
-}
+LOST = 0.1  # an error from which the network has not found the solution at all
+_FAR = 30.0  # times the target
+_GROWS = 3.0  # the factor between the late and the early error
+_SMOOTH = 0.02  # the share of the residual that a refined copy leaves, if there is no front
+_WARM_UP = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1, "steps": 2000, "batch": 256}
+
+Overrides = dict[str, Any]
 
 
 class Move(NamedTuple):
     """A change to try, the `reason` for it, and the error that a kernel may `forecast` for it."""
 
-    overrides: dict[str, Any]
+    overrides: Overrides
     reason: str
     forecast: float | None = None
 
 
-def recipe(experiment: Experiment) -> Move:
-    """A strong first set-up, which is the same for every problem but for its terms' sizes."""
-    study, problem, roles = experiment.study, experiment.problem, experiment.plan.roles
-    periodic = [
-        term.periodic
-        for term in study.terms.values()
-        if term.periodic and set(study.fields) <= set(term.match or study.fields)
-    ]
-    dimension, data = len(study.domain), data_terms(experiment)
-    large = dimension > 2 or len(study.fields) > 1
-    found = study.networks.with_small_sine_networks(24 if large else 20, periodic)
-    for term in problem.terms:
-        inside = term.name in roles.interior
-        rows = _ROWS.get(dimension, _MANY_ROWS) if inside else _EDGE_ROWS
-        rows = rows * 3 // 2 if large else rows
-        count = max(rows // term.pointwise.equations, 64)
-        if inside and dimension == 1:  # where points are cheap, and may be many for a reason
-            count = min(max(count, term.count), _MOST_ROWS)
-        if term.name not in data and (inside or dimension > 1):
-            found[f"terms.{term.name}.points"] = count if inside else min(count, 4 * term.count)
-        if study.terms[term.name].batch:
-            found[f"terms.{term.name}.batch"] = None
-    found |= {f"terms.{name}.weight": weight for name, weight in _weights(experiment).items()}
-    many = max(map(len, (t for t in problem.terms if t.name in data)), default=0) > _MOST_ROWS
-    found["training"] = _NEWTON | ({"batch": 2048} if many else {})
-    return Move(found, "A strong start: a small sine network, balanced terms and Gauss–Newton.")
+def _more_detail(experiment: Experiment, outcome: Json) -> Overrides:
+    return experiment.networks.with_detail(outcome["waves"]) if outcome["score"] > LOST else {}
 
 
-def _weights(experiment: Experiment) -> dict[str, float]:
-    """Weights under which all terms respond alike to a short wave, whatever their units."""
-    waves = 2 * np.pi * _CYCLES / np.ptp(experiment.problem.region.bounds, axis=0)
-    squares = np.asarray(row_sizes(experiment.rows, waves), np.float64).sum(axis=1) ** 2
-    sizes = {name: squares[at].mean() for name, at in blocks(experiment.problem.terms).items()}
-    return {name: float(f"{1 / size:.1g}") for name, size in sizes.items() if 1e-30 < size < np.inf}
+def _more_windows(experiment: Experiment, outcome: Json) -> Overrides:
+    is_lost = outcome["score"] > LOST
+    is_far = outcome["score"] > _FAR * experiment.study.target
+    if not (is_lost or (is_far and outcome["growth"] > _GROWS)):
+        return {}
+    windows = experiment.study.training.windows
+    return {"training.windows": (8 if is_lost and windows == 1 else 4) * windows}
+
+
+def _continuation(experiment: Experiment, outcome: Json) -> Overrides:
+    settings = experiment.study.training
+    if outcome["score"] <= LOST or settings.then:
+        return {}
+    stage = recipe.newton(experiment, recipe.STEPS // 2)
+    later = [stage | {"continuation": 5.0}, recipe.newton(experiment, recipe.STEPS)]
+    return {"training": stage | {"continuation": 25.0, "windows": settings.windows, "then": later}}
+
+
+def _more_points(experiment: Experiment, outcome: Json) -> Overrides:
+    return _doubled(experiment, outcome["overfitted"])
+
+
+def _sines(experiment: Experiment, outcome: Json) -> Overrides:
+    return experiment.networks.with_sines() if outcome["left"] < _SMOOTH else {}
+
+
+def _larger(experiment: Experiment, outcome: Json) -> Overrides:
+    wider = experiment.networks.with_more_width(1.4)
+    return wider and wider | _doubled(experiment, list(experiment.study.terms))
+
+
+def _warm_up(experiment: Experiment, outcome: Json) -> Overrides:
+    settings = experiment.study.training
+    if outcome["score"] <= LOST or settings.then:
+        return {}
+    later = [recipe.newton(experiment, recipe.STEPS)]
+    return {"training": _WARM_UP | {"windows": settings.windows, "then": later}}
+
+
+def _doubled(experiment: Experiment, names: Sequence[str]) -> Overrides:
+    terms = (term for term in experiment.problem.terms if term.name in names)
+    return {f"terms.{term.name}.points": min(2 * term.count, limits.POINTS) for term in terms}
+
+
+# In the order in which they are tried. Each gives no overrides unless a trial has its symptom.
+MOVES: dict[str, Callable[[Experiment, Json], Overrides]] = {
+    "The residual is a wave, so the network gets higher frequencies.": _more_detail,
+    "The error grows with time, so each network gets a shorter time to cover.": _more_windows,
+    "The solution was not found, so a smoother problem is solved first.": _continuation,
+    "The residual is smooth, which sines fit better than tanh.": _sines,
+    "The loss is far higher between the points, so there are more of them.": _more_points,
+    "More steps gain too little, so the network is larger and has more points.": _larger,
+    "The solution was not found, so small steps of Adam come first.": _warm_up,
+}
+
+
+def for_symptoms(experiment: Experiment, outcome: Json) -> Iterator[Move]:
+    """The moves that suit a finished trial with this `outcome`."""
+    for reason, changes in MOVES.items():
+        if overrides := changes(experiment, outcome):
+            yield Move(overrides, reason)
 
 
 def remedies(findings: Sequence[Json]) -> list[Move]:
@@ -76,38 +99,3 @@ def remedies(findings: Sequence[Json]) -> list[Move]:
         for f in findings
     ]
     return sorted(moves, key=lambda move: 1.0 if move.forecast is None else move.forecast)
-
-
-def usual(experiment: Experiment, error: float, overfitted: Sequence[str]) -> Iterator[Move]:
-    """The moves that often help any PINN, in the order that tends to be best at this `error`."""
-    settings, networks, lost = experiment.study.training, experiment.study.networks, error > 0.1
-    denser = Move(_denser(experiment, overfitted), "The loss is far higher between the points.")
-    if overfitted and not lost:
-        yield denser
-    halved = {f"{place}.steps": -(-table.steps // 2) for place, table in settings.stages.items()}
-    if experiment.problem.box.time is not None:
-        windows = {"training.windows": 4 * settings.windows}
-        yield Move(halved | windows, "Each network has a shorter time to cover.")
-    faster = networks.with_faster_sines(4)
-    if lost and faster:
-        yield Move(faster, "Faster sines learn finer detail.")
-    if lost and experiment.problem.box.time is not None:
-        windows = {"training.windows": 16 * settings.windows}
-        yield Move(halved | windows, "Each network has a far shorter time to cover.")
-    if overfitted and lost:
-        yield denser
-    wider = networks.with_more_width(1.5)
-    if smooth := networks.with_tanh_for_sines():
-        yield Move(smooth, "Tanh units suit fronts and smooth slopes better than sines.")
-    if not settings.adaptive:
-        yield Move({"training.adaptive": True}, "Points go where the residual is large.")
-    wider |= _denser(experiment, list(experiment.study.terms))
-    yield Move(wider, "A wider network on more points can hold more detail.")
-    if settings.optimizer == "gauss-newton" and not settings.then:
-        warm = {"windows": settings.windows, "then": [_NEWTON | {"steps": settings.steps}]}
-        yield Move({"training": _SOAP | warm}, "Small steps first can find a better valley.")
-
-
-def _denser(experiment: Experiment, names: Sequence[str]) -> dict[str, Any]:
-    terms = (term for term in experiment.problem.terms if term.name in names)
-    return {f"terms.{term.name}.points": min(2 * term.count, limits.POINTS) for term in terms}

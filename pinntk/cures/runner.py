@@ -10,14 +10,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from pinntk.cures import costs
 from pinntk.cures.overrides import between
+from pinntk.cures.recipe import recipe
+from pinntk.cures.symptoms import of_assessment, symptoms
+from pinntk.cures.trials import residual_power
 from pinntk.diagnosis.assessment import Assessment, assess
 from pinntk.diagnosis.causes import mistakes
-from pinntk.diagnosis.evidence import overfitted
 from pinntk.diagnosis.findings import diagnose
-from pinntk.diagnosis.measurements import Measurements
 from pinntk.diagnosis.rules import RULES
-from pinntk.error.thresholds import THRESHOLDS
 from pinntk.errors import cause_of
 from pinntk.jobs.trial import with_other_seed
 from pinntk.results import disk
@@ -58,6 +59,10 @@ class TrialRunner:
         self._diagnoses: dict[str, tuple[Diagnosis, list[Finding], Json]] = {}
 
     @property
+    def _solving(self) -> float:
+        return min(2 * self.estimating, max(seconds_left(), self.estimating / 2))
+
+    @property
     def _path(self) -> Path:
         return Path(self.original.checkpoints or "") / "trials.json"
 
@@ -85,14 +90,35 @@ class TrialRunner:
 
     def faults(self) -> list[Json]:
         """The findings on the problem's statement that no training can mend."""
+        return list(filter(is_fault, self._check()["findings"]))
 
-        def find() -> list[Json]:
+    def checking_seconds(self) -> float:
+        """The time that the search for `faults` took."""
+        return float(self._check()["seconds"])
+
+    def _check(self) -> Json:
+        def work() -> Json:
+            began = time.monotonic()
             try:
-                return list(filter(is_fault, (one.to_json() for one in mistakes(self.original))))
+                # With the recipe's network, since the verdict on that needs the same programs.
+                start = self.original.replace(self.recipe(self.original))
+                findings = [one.to_json() for one in mistakes(start)]
             except Exception:  # such as the user's own code, which the first trial reports
-                return []
+                findings = []
+            return {"findings": findings, "seconds": time.monotonic() - began}
 
-        return self.once("faults", find)
+        return self.once("check", work)
+
+    def recipe(self, experiment: Experiment) -> Json:
+        """The overrides of the recipe, or none if the user's own code fails on the way to them."""
+
+        def work() -> Json:
+            try:
+                return recipe(experiment)
+            except Exception:  # which the first trial reports
+                return {}
+
+        return self.once(f"recipe {self.key(experiment)}", work)
 
     def outcome(self, experiment: Experiment, shorter: Experiment | None = None) -> Json:
         """How a trial ends. It goes on from a finished `shorter` trial, if one is given."""
@@ -115,21 +141,31 @@ class TrialRunner:
         key = self.key(experiment)
         if key not in self._diagnoses:
             _, assessment = self.assessed(experiment)
-            with until(math.inf):  # the verdict is needed, however long it takes
+            with contextlib.suppress(OutOfTime), until(time.monotonic() + self._solving):
+                _ = assessment.verdict  # for which the splines stop refining in time
+            with until(math.inf):  # the rest is needed, however long it takes
                 _ = assessment.verdict
             with until(time.monotonic() + min(allowed, seconds_left())):
                 self._diagnoses[key] = diagnose(assessment, quick=allowed <= 0)
         return self._diagnoses[key]
 
     def diagnosis(self, experiment: Experiment, allowed: float) -> Json:
-        """A trial's verdict and findings, as they are stored for a search that is run again."""
+        """A trial's verdict and findings, as they are stored for a search that is run again.
+
+        `confirmed` has the entries of its outcome that a confirmed estimate replaces.
+        """
 
         def work() -> Json:
             try:
                 diagnosis, findings, _ = self.diagnosed(experiment, allowed)
             except Exception:  # such as the user's own code, or a lack of memory
-                return {"verdict": "unknown", "findings": []}
-            return {"verdict": diagnosis.verdict, "findings": [one.to_json() for one in findings]}
+                return {"verdict": "unknown", "findings": [], "confirmed": {}}
+            _, assessment = self.assessed(experiment)
+            return {
+                "verdict": diagnosis.verdict,
+                "findings": [one.to_json() for one in findings],
+                "confirmed": of_assessment(assessment) if assessment.confirmed else {},
+            }
 
         return self.once(f"diagnosis {self.key(experiment)}", work)
 
@@ -161,23 +197,18 @@ class TrialRunner:
             earlier.status, earlier.pilot = Status.running, None
             files.save(0, earlier)
         run, assessment = self.assessed(experiment)
-        found = {"status": run.outcome, "training_seconds": time.monotonic() - began}
         if run.outcome != "finished":
-            return found
-        accuracy = assessment.accuracy
-        if accuracy.is_solved_anew:
-            limit = time.monotonic() + min(self.estimating, seconds_left())
-            with contextlib.suppress(OutOfTime), until(limit):
-                _ = accuracy.estimate, assessment.fault  # both are cached, as far as they get
-        accuracy.share_solution()  # the problem is the same in every trial
-        return found | {
-            "estimated_error": assessment.error,
-            "error_range": assessment.interval,
-            "score": assessment.score,
-            "bound": assessment.bound,
-            "overfitted": overfitted(Measurements(assessment), THRESHOLDS),
+            return {"status": run.outcome}
+        last = list(experiment.study.training.stages.values())[-1]
+        found = {
+            "status": run.outcome,
             "stalled": run.status == Status.stalled,
+            "residual_power": residual_power(run.history[-last.steps - 1 :]),
+            "training_seconds": time.monotonic() - began,
+            "nominal_seconds": costs.seconds(experiment)
+            - (costs.seconds(shorter) if shorter else 0),
         }
+        return found | symptoms(assessment, self.estimating)
 
 
 def is_fault(finding: Json) -> bool:

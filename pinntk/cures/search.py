@@ -1,66 +1,32 @@
-"""The search of a cure: diagnose the best trial, try what may help, and train the winner on.
+"""The search of a cure: train on while that promises to reach the target, or else change something.
 
-Steps follow from `costs`, and not from the clock, so that a study gets the same trials on any
-machine until its time runs short.
+Steps follow from `costs`, so a study gets the same trials on any machine while time is plentiful.
 """
 
 import dataclasses
 import logging
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from pinntk.cures import costs, moves, overrides
+from pinntk.cures import costs, moves, overrides, recipe
 from pinntk.cures.moves import Move
 from pinntk.cures.runner import TrialRunner, is_fault
+from pinntk.cures.trials import Trial
 from pinntk.errors import InputError
-from pinntk.jobs.trial import GAIN, SURE_GAIN, comparable, has_helped, with_other_seed
+from pinntk.jobs.trial import GAIN, comparable, has_helped, with_other_seed
+from pinntk.networks.network_set import is_network_key
 from pinntk.results.record import Json
 from pinntk.study.experiment import Experiment
 
 _log = logging.getLogger(__name__)
 
-_FIRST, _SHORT = 1 / 100, 1 / 12  # of the time, for the study as it is and for a trial's steps
-_EXPLORING = 0.7  # of the time
-_NEAR, _ON_COURSE = 10.0, 0.1  # times the target, and an error that more steps tend to lower
-_CHEAP = 1 / 200  # of the time, for the steps of a trial that can have a second seed
-_LONGER = 3.0
-_COMPILING = 10.0  # seconds
+# Shares of the whole time: for the study as it is, for a second seed, and for a diagnosis.
+_AS_IT_IS, _SECOND_SEED, _DIAGNOSING = 1 / 12, 1 / 200, 1 / 15
+_NEW_SET_UP = 0.4  # the most of the time left that the first trial of a set-up may take
+_RESUMED, _RESTARTED = 1.5, 2.0  # the factors by which a longer trial has more steps
+_FEWEST_STEPS = 0.5  # of a move's own, when time is short
 _MOST_TRIALS = 60
 _MENDED_FIRST = ("not-finite", "point-source")  # causes beside which nothing else helps
-
-
-@dataclasses.dataclass(eq=False)
-class Trial:
-    """One set-up that the search has trained.
-
-    Attributes:
-        reason: why it was tried, in a sentence for the report.
-        outcome: how it ended, as `TrialRunner.outcome` gives it.
-        parent: the trial that it was made from.
-        forecast: the error that a kernel predicted for it, if any did.
-        longer: whether it is only its parent with more steps.
-        helped: whether it beat the best trial before it by more than chance.
-        other_seed: the outcome of the same set-up with a second seed, if that was trained.
-    """
-
-    experiment: Experiment
-    reason: str
-    outcome: Json
-    parent: "Trial | None" = None
-    forecast: float | None = None
-    longer: bool = False
-    helped: bool | None = None
-    other_seed: Json | None = None
-    findings: list[Json] | None = None
-
-    @property
-    def score(self) -> float:
-        return comparable(self.outcome["score"])
-
-    def follows(self, other: "Trial") -> bool:
-        """Whether this trial is `other`, or descends from it."""
-        return self is other or bool(self.parent and self.parent.follows(other))
 
 
 @dataclasses.dataclass
@@ -79,160 +45,155 @@ class Search:
         self.trials, self.faults = list[Trial](), list[Json]()
         self.best: Trial | None = None
         self.reached, self._tried = False, set[str]()
+        self._bar = self.target  # under which a trial's bound earns it a verdict
 
     @property
     def target(self) -> float:
         return self.runner.original.study.target
 
-    @property
-    def reserve(self) -> float:
-        """The seconds that are kept back for the result and its report."""
-        return min(self.budget / 4, 10 + self.budget / 20)
-
     def run(self) -> None:
-        """Tries the study as it is, and then improves on the best trial while it can."""
-        original = self.runner.original
-        self.faults = self.runner.faults()
-        whole = costs.seconds(original) <= _SHORT * self.budget and not self.faults
-        first = original if whole else costs.within(original, _FIRST * self.budget)
-        self._try(first, "The study as it is" + ("." if first is original else ", cut short."))
+        """Starts from the recipe, and then improves on the best trial while it can."""
+        self._start()
         while not self._done():
-            if not ((self._promising() and self._longer()) or self._explore() or self._longer()):
+            tip = min(self._tips(), key=self._outlook, default=None)
+            if tip and self._outlook(tip) < self.target and self._train_on(tip):
+                continue
+            if not (self._explore() or (tip and self._train_on(tip))):
                 break
 
-    def _promising(self) -> bool:
-        """Whether more steps are the first thing to try."""
-        best = self.best
-        assert best
-        if best.outcome.get("overfitted") and best.score > _NEAR * self.target:
-            return False
-        if best.longer and best.parent:
-            return best.parent.score / best.score > min(_LONGER, best.score / self.target)
-        return best.score < (_ON_COURSE if best.parent else min(_NEAR * self.target, _ON_COURSE))
+    def _start(self) -> None:
+        """Tries the study as it is, if that is quick or its problem is at fault, and the recipe."""
+        base, parent = self.runner.original, None
+        self.faults = self.runner.faults()
+        if self.faults or costs.seconds(base) <= _AS_IT_IS * self.budget:
+            first = costs.within(base, _AS_IT_IS * self.budget)
+            cut = "." if first is base else ", cut short."
+            parent = self._try(first, f"The study as it is{cut}")
+            parent = self._mended(parent)
+            base = parent.experiment
+        if not self._done():
+            self._make(base, Move(self.runner.recipe(base), recipe.REASON), parent)
+        if not self.trials:  # as when the recipe does not fit in memory
+            self._try(costs.within(base, _AS_IT_IS * self.budget), "The study as it is, cut short.")
+
+    def _mended(self, trial: Trial) -> Trial:
+        """The trial, or a later one without a cause that would defeat any other set-up too."""
+        urgent = [one for one in self._diagnosed(trial) if one["cause"] in _MENDED_FIRST]
+        for move in moves.remedies(urgent):
+            if not self._done() and (made := self._make(trial.experiment, move, trial)):
+                return made if made.outcome["status"] == "finished" else trial
+        return trial
 
     def _done(self) -> bool:
         return self.reached or bool(self.faults) or len(self.trials) >= _MOST_TRIALS
 
-    def _left(self, key: str) -> float:
-        """The seconds that were left for trials when this was first asked."""
-        return float(
-            self.runner.once(key, lambda: self.budget - self.reserve - self.runner.seconds)
-        )
+    # More steps.
 
-    def _affordable(self, seconds: float) -> float:
-        """The nominal cost of the steps that a trial can take in so many real `seconds`.
+    def _tips(self) -> list[Trial]:
+        """The longest trial of each set-up that may still gain."""
+        passed = {trial.parent for trial in self.trials if trial.longer}
+        return [trial for trial in self.trials if trial not in passed and not trial.is_spent]
 
-        The speed of this machine is taken from the costliest of the last three trials.
-        """
-        done = [t for t in self.trials if "training_seconds" in t.outcome and not t.longer][-3:]
-        cost, training, judging = 1.0, 1.0, 0.0
-        if done:
-            costliest = max(done, key=lambda trial: costs.seconds(trial.experiment))
-            cost = max(costs.seconds(costliest.experiment), 1)
-            training = costliest.outcome["training_seconds"]
-            judging = min(t.outcome["seconds"] - t.outcome["training_seconds"] for t in done)
-        judging = min(judging, self.budget / 10)  # the first trial also solves the problem
-        compiling = min(training / 3, _COMPILING)
-        return float((seconds - 1.5 * judging - compiling) * cost / max(training - compiling, 0.1))
+    def _outlook(self, trial: Trial) -> float:
+        return trial.outlook(self._most_steps(trial))
 
-    def _explore(self) -> bool:
-        """Tries moves until one helps."""
-        for parent, move in self._moves():
-            left = self._left(f"left {len(self.trials)}")
-            stuck = self.best is None or self.best.score > 0.3 or not self._can_go_on()
-            room = self._affordable(left if stuck else left - (1 - _EXPLORING) * self.budget)
-            try:
-                experiment = parent.experiment.replace(
-                    overrides.permitted(move.overrides, parent.experiment)
-                )
-                allowed = max(_SHORT * self.budget, 2.5 * costs.seconds(parent.experiment))
-                experiment = costs.within(experiment, allowed)
-                if (key := self.runner.key(experiment)) in self._tried:
-                    continue
-                if costs.seconds(experiment) > 3 * room:
-                    continue
-                experiment = costs.within(experiment, room)
-                experiment.require_room_to_train()
-            except InputError:  # it makes no sense for this problem
-                continue
-            self._tried.add(key)
-            if (
-                self._try(experiment, move.reason, parent, move.forecast) is self.best
-                or self._done()
-            ):
-                return True
-        return False
+    def _most_steps(self, trial: Trial) -> float:
+        """The largest factor on a trial's steps for which there is time."""
+        room, experiment = self._room(trial.experiment), trial.experiment
+        if trial.can_be_resumed:  # so only the new steps of the last stage are paid for
+            last = trial.last_stage
+            return 1 + room / (last.steps * costs.step_seconds(experiment, last))
+        return room / costs.seconds(experiment)
 
-    def _moves(self) -> Iterator[tuple[Trial, Move]]:
-        """The changes to try, each with the trial to make it on, with the most promising first.
-
-        A recipe that has not lost clearly is built on first, since it can gain the most.
-        """
-        best, first = self.best, self.trials[0]
-        assert best
-        if best is first:
-            findings = self._diagnosed(first)
-            urgent = [finding for finding in findings if finding["cause"] in _MENDED_FIRST]
-            if not self._done():
-                yield from ((first, move) for move in moves.remedies(urgent))
-        # All else builds on a start that can be trained.
-        first = next((t for t in self.trials if t.outcome["status"] != "failed"), first)
-        recipe = moves.recipe(first.experiment)
-        if best is first:
-            for move in moves.remedies(self._diagnosed(first)):
-                if move.forecast is not None and move.forecast < self.target:
-                    yield first, move
-        if self._done():
-            return
-        yield first, recipe
-        strong = next((trial for trial in self.trials if trial.reason == recipe.reason), None)
-        rival = strong and strong.score < SURE_GAIN * best.score and not best.follows(strong)
-        for parent in [strong, best] if strong and rival else [best]:
-            if self._left(f"left {len(self.trials)}") < self.budget / 10:
-                return
-            listed = moves.remedies(self._diagnosed(parent))
-            if self._done():
-                return
-            usual = moves.usual(
-                parent.experiment, parent.score, parent.outcome.get("overfitted", [])
-            )
-            # A forecast of failure is a reason to try a remedy late.
-            hopeful = [m for m in listed if m.forecast is None or m.forecast < parent.score / GAIN]
-            late = [move for move in listed if move not in hopeful]
-            yield from ((parent, move) for move in [*hopeful, *usual, *late])
-
-    def _can_go_on(self) -> bool:
-        """Whether more steps may still help the best trial."""
-        best = self.best
-        spent = any(best in (t, t.parent) and t.longer and not t.helped for t in self.trials)
-        return bool(best and best.score < math.inf and not (spent or best.outcome["stalled"]))
-
-    def _longer(self) -> bool:
-        """Gives the best trial more steps, if there is time. Returns whether it did."""
-        best = self.best
-        if not best or not self._can_go_on():
-            return False
-        follows = _follows_on(best.experiment)
-        room = self._affordable(self._left(f"left {len(self.trials)}"))
-        if follows:  # so only the new steps of the last stage are paid for
-            last = list(best.experiment.study.training.stages.values())[-1]
-            cost = last.steps * costs.step_seconds(best.experiment, last)
-            most, least, two_rounds = room / max(cost, 1e-9) + 1, 1.2, _LONGER**1.5
-        else:
-            cost = costs.seconds(best.experiment)
-            most, least, two_rounds = room / max(cost, 1e-9), 1.5, _LONGER**2 + _LONGER
-        # What would leave too little for another round takes all the time.
-        factor = _LONGER if most > two_rounds else most
+    def _train_on(self, trial: Trial) -> bool:
+        """Gives a trial more steps, if there is time. Returns whether it did."""
+        most, resumed = self._most_steps(trial), trial.can_be_resumed
+        if resumed:
+            factor, least = min(most, _RESUMED), 1.05
+        else:  # what would leave too little for another round takes all the time
+            factor, least = (_RESTARTED if most > _RESTARTED + _RESTARTED**2 else most), 1.3
         if factor < least:
             return False
         try:
-            experiment = costs.scaled(best.experiment, factor, follows)
+            experiment = costs.scaled(trial.experiment, factor, last_only=resumed)
         except InputError:
             return False
         if self.runner.key(experiment) in self._tried:
             return False
-        self._try(experiment, "The best so far, with more steps.", best, longer=True)
+        self._try(experiment, "The same, with more steps.", trial, longer=True)
         return True
+
+    # Other set-ups.
+
+    def _explore(self) -> bool:
+        """Tries the first move that is new, and that there is time for. Returns whether it did."""
+        for parent, move in self._moves():
+            first = [*parent.shorter, parent][0]  # a new set-up starts with few steps too
+            if self._done() or self._make(first.experiment, move, parent):
+                return True
+        return False
+
+    def _moves(self) -> Iterator[tuple[Trial, Move]]:
+        """The changes to try, each with the trial to make it on, with the most promising first."""
+        best, original = self.best, self.runner.original
+        assert best
+        finished = [trial for trial in self.trials if trial.outcome["status"] == "finished"]
+        newton = [trial for trial in finished if trial.last_stage.name == "gauss-newton"]
+        parent = min(newton or [best], key=lambda trial: trial.score)
+        if parent in finished:
+            outcome = parent.outcome | {"score": parent.score}
+            yield from ((parent, m) for m in moves.for_symptoms(parent.experiment, outcome))
+        if self._room(parent.experiment) < costs.seconds(parent.experiment):
+            return
+        # The user may have chosen their network for a reason.
+        changed = overrides.between(parent.experiment.study, original.study)
+        if theirs := {key: value for key, value in changed.items() if is_network_key(key)}:
+            yield parent, Move(theirs, "The study's own network, with the same training.")
+        for trial in dict.fromkeys([parent, best, self.trials[0]]):
+            yield from ((trial, move) for move in moves.remedies(self._diagnosed(trial)))
+
+    def _make(self, base: Experiment, move: Move, parent: Trial | None) -> Trial | None:
+        """Tries a move on `base`, unless it was tried, makes no sense, or takes too long."""
+        try:
+            experiment = base.replace(overrides.permitted(move.overrides, base)).checked()
+            experiment.require_room_to_train()
+            if (key := self.runner.key(experiment)) in self._tried:
+                return None
+            fitted = self._fitted(experiment, is_needed=move.reason == recipe.REASON)
+        except InputError:
+            return None
+        if fitted is None:
+            return None
+        self._tried.add(key)
+        return self._try(fitted, move.reason, parent, move.forecast)
+
+    def _fitted(self, experiment: Experiment, is_needed: bool) -> Experiment | None:
+        """A new set-up with the steps that there is time for, or None if they are too few."""
+        most = self._room(experiment) / max(costs.seconds(experiment), 1e-9)
+        if experiment.study.training.windows == 1:
+            factor = min(_NEW_SET_UP * most, 1)
+        else:  # it cannot be resumed, so it takes all the time unless a longer one can follow
+            factor = 1 if most > 1 + _RESTARTED else most
+        if factor < _FEWEST_STEPS and not is_needed:
+            return None
+        return experiment if factor == 1 else costs.scaled(experiment, max(factor, 1e-9))
+
+    # Time.
+
+    def reserve(self, experiment: Experiment) -> float:
+        """The seconds that are kept back for the verdict on this set-up, and for the report."""
+        return min(costs.reserve(experiment, self.runner.checking_seconds()), self.budget / 3)
+
+    def _room(self, experiment: Experiment) -> float:
+        """The nominal cost of the steps that one more trial of this set-up can take."""
+        spent = self.runner.once(f"clock {len(self.trials)}", lambda: self.runner.seconds)
+        left = self.budget - spent - self.reserve(experiment)
+        if self.best:
+            left = min(left, self.budget - spent - self.reserve(self.best.experiment))
+        timed = [(t.experiment, t.outcome) for t in self.trials if "nominal_seconds" in t.outcome]
+        return costs.affordable(left, experiment, timed)
+
+    # One trial.
 
     def _try(
         self,
@@ -245,25 +206,31 @@ class Search:
         """Runs one trial, and makes it the best if it is."""
         _log.info("Trial %d. %s", len(self.trials) + 1, reason)
         self._tried.add(self.runner.key(experiment))
-        shorter = (
-            parent.experiment if parent and longer and _follows_on(parent.experiment) else None
-        )
-        trial = Trial(
-            experiment, reason, self.runner.outcome(experiment, shorter), parent, forecast, longer
-        )
+        shorter = parent.experiment if parent and longer and parent.can_be_resumed else None
+        outcome = self.runner.outcome(experiment, shorter)
+        trial = Trial(experiment, reason, outcome, parent, forecast, longer)
         self.trials.append(trial)
+        if (outcome.get("bound") or math.inf) < self._bar:
+            self._judge(trial)
         error = trial.outcome["estimated_error"]
-        _log.info("  %s", trial.outcome["status"] if error is None else f"error {error:.2g}")
-        if (trial.outcome.get("bound") or math.inf) < self.target:
-            self._diagnosed(trial)
-            self.reached = self.runner.diagnosis(experiment, 0)["verdict"] == "success"
+        _log.info("  %s", outcome["status"] if error is None else f"error {error:.2g}")
         if self.best:
             trial.helped = self._beats(trial, self.best)
-        lower = self.best and trial.score * (1 if longer else GAIN) < self.best.score
-        if not self.best or trial.helped or (lower and not trial.other_seed) or self.reached:
+        is_as_it_was = self.best and self.best.experiment is self.runner.original
+        lower = self.best and trial.score * (GAIN if is_as_it_was else 1) < self.best.score
+        if not self.best or lower or self.reached:
             self.best = trial
             self.keep()
         return trial
+
+    def _judge(self, trial: Trial) -> None:
+        """Asks for the verdict on a trial. If that is open, the next must be clearly better."""
+        said = self.runner.diagnosis(trial.experiment, 0)
+        self.reached = said["verdict"] == "success"
+        self._bar = trial.outcome["bound"] / GAIN
+        trial.findings = said["findings"]
+        trial.outcome = trial.outcome | said["confirmed"]
+        self.faults = list(filter(is_fault, said["findings"]))
 
     def _beats(self, trial: Trial, best: Trial) -> bool:
         """Whether `trial` has helped. A longer run of the same set-up needs no second seed."""
@@ -271,27 +238,19 @@ class Search:
         def other_seed() -> float | None:
             if trial.longer or (twin := with_other_seed(trial.experiment)) is None:
                 return None
-            if self.reached or costs.seconds(trial.experiment) > _CHEAP * self.budget:
+            if self.reached or costs.seconds(trial.experiment) > _SECOND_SEED * self.budget:
                 return math.inf  # it is not worth its time, so the gain stays unproven
             trial.other_seed = self.runner.outcome(twin)
             return comparable(trial.other_seed["score"])
 
         return has_helped(trial.score, best.score, other_seed)
 
-    def _diagnosed(self, trial: Trial) -> list[Any]:
+    def _diagnosed(self, trial: Trial) -> list[Json]:
         """The findings on a trial. Those that no training can mend become the `faults`."""
-        trial.findings = self.runner.diagnosis(trial.experiment, self.budget / 30)["findings"]
-        if not trial.experiment.problem.linear and trial.score > self.target:
-            return trial.findings or []  # about a wrong network, a fault is only a suspicion
-        self.faults = self.faults or list(filter(is_fault, trial.findings or []))
+        if not self.reached:
+            said = self.runner.diagnosis(trial.experiment, _DIAGNOSING * self.budget)
+            trial.findings = said["findings"]
+        if trial.experiment.problem.linear or trial.score <= self.target:
+            # About a wrong network, a fault of a nonlinear problem is only a suspicion.
+            self.faults = self.faults or list(filter(is_fault, trial.findings or []))
         return trial.findings or []
-
-
-def _follows_on(experiment: Experiment) -> bool:
-    """Whether a longer last stage would begin with the same steps."""
-    settings = experiment.study.training
-    last = list(settings.stages.values())[-1]
-    steady = last.method.finds_its_steps or (last.decay == 1 and last.schedule != "cosine")
-    sought = settings.seeks_its_rate
-    timed = last.warmup or last.adaptive or last.pseudo_time
-    return bool(steady and not (sought or timed) and settings.windows == 1)

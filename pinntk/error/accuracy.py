@@ -160,8 +160,14 @@ class Accuracy:
     @functools.cached_property
     def field_errors(self) -> np.ndarray:
         """Each field's estimated relative L2 error, or NaN if it has no size."""
-        errors = np.maximum(self.estimate.sizes(len(self.fields)), self.estimate.noise_std)
-        return _relative(errors, self.scale.sizes)
+        return _relative(np.maximum(self._distances, self.estimate.noise_std), self.scale.sizes)
+
+    @functools.cached_property
+    def _distances(self) -> np.ndarray:
+        """The norm of each field's error, with any thin feature that the test points miss."""
+        at_points = self.estimate.sizes(len(self.fields))
+        everywhere = self.field_errors_between * self.scale.sizes
+        return np.where(everywhere > THRESHOLDS.missed_feature * at_points, everywhere, at_points)
 
     @property
     def field_errors_between(self) -> np.ndarray:
@@ -174,7 +180,7 @@ class Accuracy:
     @property
     def error(self) -> float:
         """The estimated relative L2 error of the judged fields in one norm."""
-        errors = self.estimate.sizes(len(self.fields))
+        errors = self._distances
         noise_std = np.broadcast_to(self.estimate.noise_std, errors.shape)
         error = max(np.linalg.norm(errors[self.judged]), np.linalg.norm(noise_std[self.judged]))
         return float(error / (self.scale.size_of(self.judged) or np.nan))

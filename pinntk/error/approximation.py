@@ -9,7 +9,8 @@ from jaxtyping import Bool, Float
 
 from pinntk.error.built_in import BuiltIn
 from pinntk.error.reference import Reference
-from pinntk.kernels.finite import FiniteKernel
+from pinntk.kernels.finite import FiniteKernel, JacobianKernel
+from pinntk.kernels.windows import WindowedKernel
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
 from pinntk.problem.problem import Problem
@@ -44,6 +45,17 @@ class Approximation:
         return self.initial_kernel.at(self.model)
 
     @property
+    def coupled_kernel(self) -> FiniteKernel:
+        """The kernel of all parameters at once. That of training moves one window at a time."""
+        return JacobianKernel(self.model) if len(self.kernels_by_window) > 1 else self.kernel
+
+    @functools.cached_property
+    def kernels_by_window(self) -> list[FiniteKernel]:
+        """The kernel of the network of each window of time, which is `kernel` if there is one."""
+        kernel = self.kernel
+        return kernel.by_window() if isinstance(kernel, WindowedKernel) else [kernel]
+
+    @property
     def unknowns(self) -> dict[str, float]:
         """The values of the unknowns, in the order of their names."""
         return {name: float(value) for name, value in sorted(self.state[1].items())}
@@ -51,6 +63,12 @@ class Approximation:
     def residuals(self, terms: Sequence[LossTerm]) -> list[np.ndarray]:
         """The residuals of each of `terms`, in double precision."""
         return [np.asarray(r, np.float64) for r in residuals(self.model, terms, self.state)]
+
+    def values(self, model: Model, points: np.ndarray) -> Float[np.ndarray, "fields points"]:
+        """The fields that any `model` gives at these points, under the problem's ansatz."""
+        term = self.problem.solution_term(np.array(points))
+        (rows,) = residuals(model, [term], (model.params, self.state[1]))
+        return np.array(rows, np.float64).reshape(len(self.problem.fields), -1)
 
     def losses(self, terms: Sequence[LossTerm]) -> dict[str, float]:
         """The weighted mean square of the residuals of each of `terms`."""

@@ -32,6 +32,17 @@ class Thresholds:
     two_degrees_fall: float = 0.5
     two_degrees_residual: float = 0.3
     two_degrees_unmet: float = 0.01
+    # A network is worth refining under this dimensionless residual. Above it, the other estimators
+    # resolve its error, and they also find where its solution is steep.
+    nearly_met: float = 0.01
+    # A refined copy that leaves this share of the residual has found the error, to within that
+    # multiple of the share. Under the third share, a richer copy may still get there.
+    refined_residual: float = 0.03
+    refined_margin: float = 15.0
+    refined_hopeful: float = 0.6
+    # The test points have missed a thin feature if a finer quadrature finds this many times their
+    # error. Sampling alone explains less.
+    missed_feature: float = 1.25
     # A Gaussian process that predicts left-out residuals this well is right to within half.
     process_residual: float = 0.05
     process_margin: float = 0.5

@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from pinntk.kernels.finite import FiniteKernel, row_gradient
-from pinntk.kernels.tiles import equal_places
+from pinntk.kernels.tiles import equal_places, places
 from pinntk.linalg import matrices
 from pinntk.linalg.device import Matrix, algebra, kept
 from pinntk.networks.model import Model
@@ -31,13 +31,16 @@ def row_blocks(
 ) -> Iterator[Float[Matrix, "block columns"]]:
     """The rows of diag(factors) J in blocks. The columns are the parameters and then the unknowns.
 
-    Blocks are computed at one size, so that they compile once, and the last is cut back.
+    Blocks have one size for any number of rows, so that they compile once. The last is cut back.
     """
-    places = equal_places(len(rows), _largest_tile(kernel.model.size))
-    tiles = jax.device_get(_tiles(rows, places))
-    for number, own in enumerate(places):
-        tile = jax.tree.map(operator.itemgetter(number), tiles)
-        block = kept(_scaled_gradients(kernel, tile, factors[own]))
+    numbers = places(len(rows), min(len(rows), _largest_tile(kernel.model.size)))
+    tiles = jax.device_get(_tiles(rows, numbers))
+    for number, own in enumerate(numbers):
+        (atoms, *partners), slopes = jax.tree.map(operator.itemgetter(number), tiles)
+        block = _scaled_gradients(kernel, atoms, slopes, factors[own])
+        if partners and partners[0].coefficients.any():  # few tiles have a periodic pair
+            block += _scaled_gradients(kernel, partners[0], 0 * slopes, factors[own])
+        block = kept(block)
         left = len(rows) - number * len(own)
         yield block if len(own) <= left else matrices.part(block, slice(left), slice(None))
 
@@ -84,27 +87,26 @@ def _largest_tile(columns: int) -> int:
 
 
 @jax.jit
-def _tiles(rows: Functionals, places: Array) -> Tile:
+def _tiles(rows: Functionals, numbers: Array) -> Tile:
     atoms = rows.atoms
-    sides = [atoms.take(places)]
+    sides = [atoms.take(numbers)]
     if len(rows.owners):
         second = (
-            jnp.arange(len(rows)).at[rows.owners].set(jnp.arange(len(rows), len(atoms)))[places]
+            jnp.arange(len(rows)).at[rows.owners].set(jnp.arange(len(rows), len(atoms)))[numbers]
         )
         partners = atoms.take(second)
         paired = (second >= len(rows))[..., None, None]
         sides.append(Atoms(partners.points, paired * partners.coefficients, atoms.indices))
-    return sides, rows.sensitivities[places]
+    return sides, rows.sensitivities[numbers]
 
 
 @jax.jit
-def _scaled_gradients(kernel: FiniteKernel, tile: Tile, factors: Array) -> Array:
-    sides, sensitivities = tile
+def _scaled_gradients(
+    kernel: FiniteKernel, atoms: Atoms, sensitivities: Array, factors: Array
+) -> Array:
     # The factors go into the coefficients, which saves a pass over the far larger gradients.
-    scaled = [Atoms(a.points, factors[:, None, None] * a.coefficients, a.indices) for a in sides]
-    both = jax.tree.map(lambda *parts: jnp.concatenate(parts), *scaled)
-    gradients = kernel.gradients(both).reshape(len(sides), len(factors), -1).sum(axis=0)
-    return jnp.concatenate([gradients, factors[:, None] * sensitivities], axis=1)
+    scaled = Atoms(atoms.points, factors[:, None, None] * atoms.coefficients, atoms.indices)
+    return jnp.concatenate([kernel.gradients(scaled), factors[:, None] * sensitivities], axis=1)
 
 
 @jax.jit

@@ -1,6 +1,7 @@
 """The finite-width NTK of a model that has a network for each window of time."""
 
 import dataclasses
+import operator
 from typing import Any
 
 import jax
@@ -29,6 +30,11 @@ class WindowedKernel(FiniteKernel):
     @property
     def engine(self) -> str:
         return "factored" if self.paths else "jacobian"
+
+    def by_window(self) -> list[FiniteKernel]:
+        """The kernel of each window's own network, in the order of time."""
+        params, count = jax.device_get(self.model.params), self._windows.count
+        return [self._single(jax.tree.map(operator.itemgetter(k), params)) for k in range(count)]
 
     def _single(self, params: Any) -> FiniteKernel:
         model = Model(params, self.model.frozen, self._windows.inner)

@@ -58,6 +58,12 @@ def transposed(xp: Any, matrix: Any) -> Any:
 
 
 @algebra
+def side_by_side(xp: Any, parts: list[Any]) -> Any:
+    """The matrix that has the columns of all `parts`."""
+    return xp.hstack(parts)
+
+
+@algebra
 def row_squares(xp: Any, matrix: Any) -> Any:
     """The sum of the squares in each row."""
     return xp.einsum("ij,ij->i", matrix, matrix)

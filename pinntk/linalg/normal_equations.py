@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from pinntk.linalg.device import algebra, solvers
+from pinntk.linalg.device import algebra, solvers, triangle
 
 
 @algebra
@@ -53,6 +53,41 @@ def _cholesky(xp: Any, gram: Any, damping: float) -> tuple[Any, Any]:
     potrf = scipy.linalg.get_lapack_funcs("potrf", [damped])
     lower, failed_at = potrf(damped, lower=True, overwrite_a=True, clean=False)
     return lower, not failed_at and np.isfinite(np.trace(lower))
+
+
+@algebra
+def triangle_of(xp: Any, blocks: list[Any]) -> Any:
+    """The R of the QR factorisation of the tall matrix that has the rows of all `blocks`."""
+    if xp is not np:
+        return triangle(xp, xp.concatenate(blocks))
+    shape = sum(map(len, blocks)), blocks[0].shape[1]
+    return triangle(xp, np.concatenate(blocks, out=np.empty(shape, blocks[0].dtype, order="F")))
+
+
+@algebra
+def damped_triangle(xp: Any, upper: Any, damping: float) -> Any:
+    """The lower factor L with L Lᵀ = upperᵀ upper + damping · I, found without that product.
+
+    Forming the product would square the condition number. So this resolves a damping down to the
+    square of the machine epsilon, where `damped_factor` stops at the epsilon itself.
+    """
+    root = xp.sqrt(damping).astype(upper.dtype) * xp.eye(len(upper), dtype=upper.dtype)
+    if xp is not np:
+        return triangle(xp, xp.concatenate([upper, root])).T
+    tpqrt = scipy.linalg.get_lapack_funcs("tpqrt", [upper])
+    factored = tpqrt(len(upper), min(32, len(upper)), upper, root.T, overwrite_b=True)[0]
+    return np.asfortranarray(factored.T)
+
+
+def damped_solution(upper: Any, damping: float) -> Any:
+    """The x that minimises ‖A x − b‖² + damping · ‖x‖², where `upper` is the R of [A b]."""
+    return _back_substituted(damped_triangle(upper, damping))
+
+
+@algebra
+def _back_substituted(xp: Any, lower: Any) -> Any:
+    solve = solvers(xp).solve_triangular
+    return solve(lower[:-1, :-1], lower[-1, :-1], lower=True, trans=1, check_finite=False)
 
 
 @algebra

@@ -25,6 +25,8 @@ class Network(Settings):
         alpha: The share with which each block of a PirateNet starts.
         factorized: Whether each W is trained as V diag(g).
         scale_inputs: Whether the domain is first mapped to [−1, 1].
+        stretch: A further factor on each coordinate that it names, which raises the frequencies
+            that the network learns along that coordinate alone.
         periodic: The coordinates in which the network is periodic over the domain.
         harmonics: The number of sines and cosines through which each of those enters.
         fourier_scales: The deviations of random Fourier features, in cycles per unit of input.
@@ -49,6 +51,7 @@ class Network(Settings):
     alpha: Real = pydantic.Field(default=0.0, ge=0, le=1)
     factorized: bool = False
     scale_inputs: bool = False
+    stretch: dict[str, Positive] = {}  # noqa: RUF012
     periodic: Annotated[tuple[str, ...], OneOrMore] = ()
     harmonics: Integer = pydantic.Field(default=1, ge=1, le=limits.WIDTH)
     fourier_scales: Annotated[tuple[Positive, ...], OneOrMore] = ()

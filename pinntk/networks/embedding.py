@@ -58,17 +58,22 @@ class Embedding:
 def embedding(network: Network, domain: Bounds | int, seed: int) -> Embedding:
     """The embedding of `network` on a box, or on `domain` coordinates without bounds."""
     if isinstance(domain, int):
-        if network.scale_inputs or network.periodic:
-            raise InputError("network: scale_inputs and periodic need the bounds of the domain")
+        if network.scale_inputs or network.periodic or network.stretch:
+            raise InputError("network: scale_inputs, stretch and periodic need the domain's bounds")
         domain = {str(axis): (-1.0, 1.0) for axis in range(domain)}
     names = list(domain)
     low, high = np.array(list(domain.values()), float).T
     centre, scale = np.zeros_like(low), np.ones_like(low)
     if network.scale_inputs:
         centre, scale = (low + high) / 2, 2 / (high - low)
-    for name in network.periodic:
-        if name not in names:
-            raise InputError(f"network.periodic: {name!r} is not one of the coordinates {names}")
+    for key, named in (("periodic", network.periodic), ("stretch", network.stretch)):
+        for name in named:
+            if name not in names:
+                raise InputError(f"network.{key}: {name!r} is not one of the coordinates {names}")
+    for name, factor in network.stretch.items():
+        if name in network.periodic:
+            raise InputError(f"network.stretch: {name} is periodic, so give it `harmonics` instead")
+        scale[names.index(name)] *= factor
     periodic = sorted({names.index(name) for name in network.periodic})
     centre[periodic] = low[periodic]
     scale[periodic] = 2 * np.pi / (high - low)[periodic]

@@ -14,7 +14,14 @@ from pinntk.util import limits
 Overrides = dict[str, Any]  # dotted keys of a study, and their new values
 
 # These change only the values in arrays, so runs that differ in them share a compilation.
-_VALUES_ONLY = {"w_std", "b_std", "omega", "alpha", "init", "parameterization", "fourier_scales"}
+_VALUES_ONLY = {
+    *("w_std", "b_std", "omega", "alpha", "init", "parameterization"),
+    *("stretch", "fourier_scales"),
+}
+
+_SMALL: Overrides = {"depth": 3, "parameterization": "standard", "scale_inputs": True}
+_HARMONICS = 4
+_STRETCH = 1.5  # for each cycle, so that a unit of tanh turns within half a wave
 
 
 def is_network_key(key: str) -> bool:
@@ -111,24 +118,33 @@ class NetworkSet:
             for place, network in self.tables.items()
         )
 
-    def with_small_sine_networks(self, width: int, periodic: Iterable[str]) -> Overrides:
-        """Replace each network by a small SIREN, which is also `periodic` in these coordinates."""
-        siren = {"architecture": "siren", "omega": 4.0, "depth": 3, "scale_inputs": True}
-        return {
-            place: siren
-            | {"periodic": list(dict.fromkeys([*n.periodic, *periodic])), "width": width}
-            for place, n in self.tables.items()
-        }
+    def with_small_networks(self, width: int, periodic: Iterable[str]) -> Overrides:
+        """Replace each network by a small tanh one, which is also `periodic` in these."""
+        overrides = {}
+        for place, network in self.tables.items():
+            overrides[place] = _SMALL | {"width": width}
+            if names := list(dict.fromkeys([*network.periodic, *periodic])):
+                overrides[place] |= {"periodic": names, "harmonics": _HARMONICS}
+        return overrides
 
-    def with_faster_sines(self, factor: float) -> Overrides:
-        """Multiply the frequency of each SIREN by `factor`."""
-        return {f"{place}.omega": factor * network.omega for place, network in self._sirens.items()}
+    def with_sines(self) -> Overrides:
+        """Turn each network into a SIREN of the same size, with a low frequency."""
+        siren = {"architecture": "siren", "omega": 4.0, "parameterization": "ntk"}
+        others = (place for place, n in self.tables.items() if n.architecture != "siren")
+        return {f"{place}.{key}": value for place in others for key, value in siren.items()}
 
-    def with_tanh_for_sines(self) -> Overrides:
-        """Turn each SIREN into a multilayer perceptron of the same size."""
-        plain = {"architecture": "mlp", "omega": 30.0, "parameterization": "standard"}
-        return {f"{place}.{key}": value for place in self._sirens for key, value in plain.items()}
-
-    @property
-    def _sirens(self) -> dict[str, Network]:
-        return {place: n for place, n in self.tables.items() if n.architecture == "siren"}
+    def with_detail(self, cycles: Mapping[str, int]) -> Overrides:
+        """Let each network learn waves of so many `cycles` across the domain, by coordinate."""
+        overrides: Overrides = {}
+        for place, network in self.tables.items():
+            harmonics = max((cycles.get(name, 0) for name in network.periodic), default=0)
+            if harmonics > network.harmonics:
+                overrides[f"{place}.harmonics"] = harmonics
+            stretch = {
+                name: _STRETCH * count
+                for name, count in cycles.items()
+                if name not in network.periodic and _STRETCH * count > network.stretch.get(name, 1)
+            }
+            if stretch:
+                overrides[f"{place}.stretch"] = network.stretch | stretch
+        return overrides

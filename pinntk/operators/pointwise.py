@@ -91,20 +91,27 @@ def minus(rule: Pointwise, right: Float[np.ndarray, "points equations"]) -> Poin
 
 
 @dataclasses.dataclass(frozen=True)
-class _StretchedRule:
+class _ScaledRule:
     inner: Rule
-    factors: tuple[float, ...]
 
     def __call__(self, data: Any, values: Array, unknowns: Unknowns) -> Array:
-        return self.inner(data, values * jnp.array(self.factors, values.dtype), unknowns)
+        return self.inner(data[0], values * data[1], unknowns)
+
+
+def scaled(rule: Pointwise, factors: Float[Any, " indices"]) -> Pointwise:
+    """Multiply each derivative that `rule` reads by its own factor. It works under `jit`."""
+    xp: Any = np if isinstance(factors, np.ndarray) else jnp  # NumPy compiles nothing
+    if rule.linear:
+        coefficients = placed(xp.asarray(rule.data[0]) * factors)
+        return dataclasses.replace(rule, data=(coefficients, rule.data[1]))
+    count = len(jax.tree.leaves(rule.data)[0])
+    data = rule.data, placed(xp.tile(factors, (count, 1)))
+    return dataclasses.replace(rule, data=data, rule=_ScaledRule(rule.rule))
 
 
 def stretched(rule: Pointwise, axis: int, speed: float) -> Pointwise:
     """Rewrite `rule` for fields of a coordinate that runs `speed` times as fast along `axis`."""
-    factors = tuple(float(speed) ** index[axis] for index in rule.indices)
-    if rule.linear:
-        return affine(np.asarray(rule.data[0]) * factors, rule.data[1], rule.indices)
-    return dataclasses.replace(rule, rule=_StretchedRule(rule.rule, factors))
+    return scaled(rule, np.array([float(speed) ** index[axis] for index in rule.indices]))
 
 
 @dataclasses.dataclass(frozen=True)

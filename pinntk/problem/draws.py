@@ -1,6 +1,8 @@
 """A problem's terms at new points, at more points, or within one window of time."""
 
 import dataclasses
+import functools
+import math
 
 import numpy as np
 
@@ -26,7 +28,11 @@ class Draws:
     windows: int = 1
     backwards: bool = False  # so that window 0 is the last in time
 
-    def term(self, name: str, draw: int = 0, scale: int = 1) -> LossTerm:
+    @functools.cached_property
+    def roles(self) -> Roles:
+        return Roles(self.problem)
+
+    def term(self, name: str, draw: int = 0, scale: float = 1) -> LossTerm:
         """A term at its numbered `draw` of points, with `scale` times as many as stated.
 
         Draw 0 is the stated one. A user's own points stay, and a grid becomes a Sobol sequence.
@@ -39,7 +45,7 @@ class Draws:
         else:
             # A region keeps only a part of a grid, and a new draw has as many points as that.
             same = scale == 1 and not problem.region.axes
-            count = stated.points if same else min(scale * first.count, limits.POINTS)
+            count = stated.points if same else min(math.ceil(scale * first.count), limits.POINTS)
             sampling = "random" if stated.sampling == "random" else "sobol"
             stated = stated.changed(points=count, sampling=sampling)
         if self.windows == 1:
@@ -49,8 +55,7 @@ class Draws:
     def _in_window(
         self, name: str, points: np.ndarray, normals: np.ndarray | None, columns: pointwise.Columns
     ) -> LossTerm:
-        problem = self.problem
-        roles = Roles(problem)
+        problem, roles = self.problem, self.roles
         time = problem.box.axis("t")
         low, high = problem.box.bounds["t"]
         length = (high - low) / self.windows

@@ -18,7 +18,7 @@ def story(summary: Summary) -> Lines:
         return [("Cure", told), ("Next", fault["remedy"])]
     how = "was reached" if cure["reached"] else "was not reached"
     lines = [("Cure", f"The target of {target:g} {how}, after {took}.")]
-    if cure["best"]:
+    if cure["best"] and trials[0]["reason"].startswith("The study as it is"):
         first = trials[0]
         wrong = " ".join(f"{one['heading']} ({one['kind']})" for one in first["findings"])
         if first["status"] == "finished":
@@ -26,6 +26,7 @@ def story(summary: Summary) -> Lines:
         else:
             ended = f"a run that {first['status']}"
         lines.append(("Before", f"{first['reason'].rstrip('.')}: {ended}. {wrong}".strip()))
+    if cure["overrides"]:
         lines.append(("Changed", set_flags(cure["overrides"])))
     if not cure["reached"]:
         bounded = (summary.get("diagnosis") or {}).get("error_range", [0, None])[1] is not None

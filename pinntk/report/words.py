@@ -194,6 +194,8 @@ def model(summary: Summary) -> str:
         )
     if network["scale_inputs"]:
         details += ", inputs scaled to [−1, 1]"
+    for name, factor in network["stretch"].items():
+        details += f", {name} stretched {figure(factor)} times"
     if network["periodic"]:
         details += f", periodic in {', '.join(network['periodic'])}"
         if network["harmonics"] > 1:

@@ -63,6 +63,7 @@ def _complete_study(study: Json) -> None:
     study.setdefault("region", None)
     study["network"].setdefault("factorized", False)
     study["network"].setdefault("harmonics", 1)
+    study["network"].setdefault("stretch", {})
     study["training"].setdefault("windows", 1)
     space = [name for name in study["domain"] if name != "t"]
     for shape in study["shapes"].values():

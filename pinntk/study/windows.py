@@ -1,11 +1,8 @@
 """Joins the networks of a run over several windows of time. Code above it sees one network."""
 
 import copy
-import dataclasses
 from collections.abc import Sequence
 
-from pinntk.error.approximation import Approximation
-from pinntk.kernels.finite import JacobianKernel
 from pinntk.kernels.windows import WindowedKernel
 from pinntk.networks import windows
 from pinntk.study.experiment import Experiment
@@ -59,16 +56,6 @@ def joined_order(experiment: Experiment) -> int:
         return 0
     time = experiment.problem.box.axis("t")
     return min(max(i[time] for term in experiment.problem.terms for i in term.pointwise.indices), 2)
-
-
-def with_coupled_kernel(network: Approximation) -> Approximation:
-    """A network with the kernel of all its parameters at once, as an estimate of its error needs.
-
-    Training moves one window at a time, so its kernel leaves out how their joints couple them.
-    """
-    if not isinstance(network.initial_kernel, WindowedKernel):
-        return network
-    return dataclasses.replace(network, initial_kernel=JacobianKernel(network.model))
 
 
 def stages_through(experiment: Experiment, stages: Sequence[Stage], step: int) -> Sequence[Stage]:

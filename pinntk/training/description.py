@@ -93,6 +93,7 @@ class StageTable(Settings):
     adaptive: Annotated[AdaptiveTable | None, _Switch] = None
     causal: Annotated[CausalTable | None, _Switch] = None
     pseudo_time: Annotated[PseudoTimeTable | None, _Switch] = None
+    continuation: Positive = 1.0
 
     @pydantic.model_validator(mode="after")
     def _makes_sense(self) -> Self:
@@ -228,6 +229,11 @@ class Training(StageTable):
             if stage.seeks_its_rate:
                 sought = ValueError("a step is sought only for the first stage, so state one")
                 raise fault_at(("then", str(number), "learning_rate"), sought)
+        with_steps = [(place, table) for place, table in self.stages.items() if table.steps]
+        for place, table in with_steps[-1:]:
+            if table.continuation != 1:
+                last = ValueError("it changes the equations, so a stage without it must follow")
+                raise fault_at((*place.split(".")[1:], "continuation"), last)
         if self.total > limits.STEPS:
             raise ValueError(
                 f"its {self.total:,} steps in all are over the limit of {limits.STEPS:,}"

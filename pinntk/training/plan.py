@@ -16,6 +16,7 @@ from pinntk.training.controls.balance import Balance
 from pinntk.training.controls.base import Control
 from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
+from pinntk.training.controls.continuation import Continuation, highest_derivatives
 from pinntk.training.controls.pseudo_time import PseudoTime, paired
 from pinntk.training.controls.resampling import Resampling
 from pinntk.training.controls.windows import Window
@@ -86,7 +87,7 @@ class Plan:
         """Whether the loss of one step is not comparable with that of another."""
         tables = self.settings.stages.values()
         stepwise = any(t.causal or t.pseudo_time or self.batches(t) for t in tables)
-        return stepwise or self.settings.windows > 1
+        return stepwise or self.settings.windows > 1 or any(t.continuation != 1 for t in tables)
 
     @property
     def moves(self) -> bool:
@@ -189,6 +190,9 @@ class Plan:
             seed = np.random.SeedSequence([problem.sampling_seed, number]).generate_state(2)
             sizes = tuple(batches.get(term.name, term.count) for term in problem.terms)
             found.append(Batches(seed, sizes))
+        if table.continuation != 1:
+            factor = np.asarray(table.continuation, problem.terms[0].weight.dtype)
+            found.append(Continuation(factor, highest_derivatives(self.roles)))
         if pseudo := table.pseudo_time:
             every = min(max(table.steps // 100, 10), 1000) if pseudo.every is None else pseudo.every
             found.append(PseudoTime.of(self.roles, pseudo.omega, every))

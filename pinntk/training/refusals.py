@@ -3,6 +3,7 @@
 import bisect
 
 from pinntk.errors import InputError
+from pinntk.training.controls.continuation import highest_derivatives
 from pinntk.training.description import StageTable
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.plan import Plan
@@ -37,6 +38,10 @@ def require_sense(plan: Plan, periodic: tuple[str, ...]) -> None:
             fault = check(plan, table) if getattr(table, key) else None
             if fault:
                 raise InputError(f"{place}.{key}: {fault}")
+        if table.continuation != 1 and not highest_derivatives(plan.roles):
+            raise InputError(
+                f"{place}.continuation: no equation is of second order or more in space"
+            )
         if table.method.needs_a_steady_loss and plan.batches(table):
             raise InputError(
                 f"terms.{next(iter(plan.batches(table)))}.batch: {table.method.label} needs the "

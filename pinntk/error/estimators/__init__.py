@@ -9,6 +9,7 @@ ESTIMATORS = Catalogue(
     __name__,
     {
         "polynomials": "polynomials:Polynomials",
+        "refinement": "refinement:Refinement",
         "splines": "splines:Splines",
         "process": "gaussian_process:ProcessPosterior",
         "tangent": "gauss_newton:GaussNewtonStep",

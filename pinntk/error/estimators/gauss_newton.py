@@ -35,7 +35,7 @@ class GaussNewtonStep(Estimator):
         # The network's kernel is in the study's units, so only the equations stay scaled.
         rows = rescaled(system.rows, np.ones(len(system.rows)), 1 / units.network)
         system = dataclasses.replace(system, rows=rows, outputs=formulation.system.outputs)
-        found = tangent_error(system, formulation.network.kernel)
+        found = tangent_error(system, formulation.network.coupled_kernel)
         return formulation.norm.of(found.in_units(1 / units.fields))
 
 

@@ -6,11 +6,11 @@ from jaxtyping import Float
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators.base import Estimator, to_first_order
 from pinntk.error.formulation import Formulation
+from pinntk.error.quadrature import root_mean_squares
 from pinntk.error.splines.mesh_level import MeshLevel
 from pinntk.error.splines.refinement import ConvergedLevel
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.errors import InputError
-from pinntk.problem.support import Support, support
 
 _NEGLIGIBLE = 1e-6  # of a field or an unknown
 
@@ -70,19 +70,13 @@ def _sizes_on_mesh(
     The mesh follows thin features, which the test points can miss.
     """
     norm, problem = formulation.spline_solver.norm, formulation.spline_solver.spline_problem
-    if level.quadrature is None or norm.forbidden is not None:
+    if level.quadrature is None:
         return None
     points, volumes, splines = level.quadrature
     try:
         gains, offsets = problem.ansatz(points)
     except InputError:  # an ansatz may be known at its own points only
         return None
-    counted = Support.everywhere(points, len(formulation.fields))
-    if not norm.support.is_whole:
-        counted = support(problem.roles, points)
-    mesh_norm = norm.on(counted).without(counted.on_wall | ~norm.counts.any(axis=1))
     error = gains * (problem.network(points, formulation.network.model) - splines)
     solution = offsets + gains * splines
-    shares = mesh_norm.counts * volumes / np.maximum(mesh_norm.counts @ volumes, 1e-300)[:, None]
-    parts = [mesh_norm.project(part.T.ravel()).reshape(shares.shape) for part in (error, solution)]
-    return np.sqrt((shares * np.square(parts)).sum(axis=2))
+    return root_mean_squares(formulation, norm, points, volumes, error.T, solution.T)

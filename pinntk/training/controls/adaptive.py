@@ -25,7 +25,7 @@ class Adaptive(Control):
 
     draws: Draws
     names: Sequence[str]
-    scale: int
+    scale: float
     pool: int
     power: float
     floor: float

@@ -4,15 +4,15 @@ import dataclasses
 import functools
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
+from pinntk.networks.model import Model
 from pinntk.operators import pointwise
 from pinntk.problem.draws import Draws
-from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.training.controls.base import Control
 from pinntk.training.objective import Objective, Trainable, residuals
+from pinntk.util.devices import placed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,21 +34,21 @@ class Window(Control):
         return state
 
     def apply(self, objective: Objective, control_state: Any) -> Objective:
-        problem, backwards = self.draws.problem, self.draws.backwards
-        roles = Roles(problem)
-        initial = roles.at_end(high=backwards)
-        time = problem.box.axis("t")
-        far_end = problem.box.low[time] if backwards else problem.box.high[time]
+        before = objective.kernel.model.with_params(control_state[0]) if self.draws.window else None
+        return objective.with_terms([handed_over(t, self.draws, before) for t in self._terms])
 
-        def handed_over(term: LossTerm) -> LossTerm:
-            right = np.zeros((term.count, term.pointwise.equations))
-            if self.draws.window:
-                end = dataclasses.replace(term, points=term.points.at[:, time].set(far_end))
-                (rows,) = residuals(objective.kernel.model, [end], control_state)
-                at_start = roles.on_end(term.points, high=backwards)[:, None]
-                right = np.where(at_start, jnp.reshape(rows, (-1, term.count)).T, 0)
-            return dataclasses.replace(term, pointwise=pointwise.minus(term.pointwise, right))
 
-        return objective.with_terms(
-            [handed_over(t) if t.name in initial else t for t in self._terms]
-        )
+def handed_over(term: LossTerm, draws: Draws, before: Model | None) -> LossTerm:
+    """A term of a window. A condition at its start takes its value from the model `before` it."""
+    box, backwards = draws.problem.box, draws.backwards
+    if draws.windows == 1 or term.name not in draws.roles.at_end(high=backwards):
+        return term
+    right = np.zeros((term.count, term.pointwise.equations))
+    if before is not None:
+        points = np.array(term.points)
+        points[:, box.axis("t")] = box.bounds["t"][0 if backwards else 1]
+        end = dataclasses.replace(term, points=placed(points))
+        (rows,) = residuals(before, [end], (before.params, {}))
+        at_start = draws.roles.on_end(term.points, high=backwards)[:, None]
+        right = np.where(at_start, np.reshape(rows, (-1, term.count)).T, 0)
+    return dataclasses.replace(term, pointwise=pointwise.minus(term.pointwise, right))

@@ -15,12 +15,14 @@ from pinntk.linalg import matrices
 from pinntk.linalg.device import Matrix
 from pinntk.linalg.normal_equations import (
     damped_factor,
+    damped_triangle,
     divided,
     gram_of_columns,
     gram_of_rows,
     product,
     solved,
     trace,
+    triangle_of,
 )
 from pinntk.training.least_squares.residuals import Jacobian, Move, Rows, WeightedResiduals
 from pinntk.util.memory import device_budget
@@ -60,6 +62,17 @@ class InParameters(LinearProblem):
             gram = gram_of_columns(block, gram)
         assert gram is not None
         super().__init__(jacobian, gram)
+
+    def solver(self, damping: float) -> Solver | None:
+        """Below the Gram matrix's round-off, the factor comes from a QR factorisation of J."""
+        found = super().solver(damping)
+        if found or not self.jacobian.held:
+            return found
+        return functools.partial(self._solve, damped_triangle(self._upper, damping), damping)
+
+    @functools.cached_property
+    def _upper(self) -> Matrix:
+        return triangle_of(self.jacobian.held)
 
     def _solve(self, lower: Matrix, damping: float, r: Rows) -> tuple[Move, Rows]:
         move = -np.asarray(solved(lower, self.jacobian.transposed_times(r)))

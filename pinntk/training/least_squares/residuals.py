@@ -59,14 +59,17 @@ class WeightedResiduals:
 
 
 class Jacobian:
-    """The Jacobian J of weighted residuals. It is formed as a whole only if that fits in memory."""
+    """The Jacobian J of weighted residuals. It is formed as a whole only if that fits in memory.
+
+    `held` then has its blocks of rows, once they have been asked for.
+    """
 
     def __init__(self, residuals: WeightedResiduals) -> None:
         self._residuals = residuals
         self.shape = len(residuals.roots), len(residuals.position)
         room = min(device_budget() // 4, _MOST_HELD)
         self.fits = math.prod(self.shape) * float_type().itemsize <= room
-        self._held: list[Matrix] = []
+        self.held: list[Matrix] = []
 
     @functools.cached_property
     def _linearised(self) -> tuple[FiniteKernel, Functionals]:
@@ -79,7 +82,7 @@ class Jacobian:
             if self.fits:
                 held.append(block)
             yield block
-        self._held = held
+        self.held = held
 
     def kernel(self, columns: np.ndarray | None = None) -> Matrix:
         """The matrix J Jᵀ, or some of its `columns`, built from the layers without forming J."""
@@ -92,16 +95,16 @@ class Jacobian:
 
     def times(self, move: Move) -> Rows:
         """The product J · move."""
-        if self._held:
-            return np.concatenate([product(block, move) for block in self._held])
+        if self.held:
+            return np.concatenate([product(block, move) for block in self.held])
         at = self._residuals
         return at.roots * np.asarray(_push_forward(at.objective, at.state, move))
 
     def transposed_times(self, rows: Rows) -> Move:
         """The product Jᵀ · rows."""
-        if self._held:
-            parts = np.split(rows, np.cumsum([len(block) for block in self._held[:-1]], dtype=int))
-            pairs = zip(self._held, parts, strict=True)
+        if self.held:
+            parts = np.split(rows, np.cumsum([len(block) for block in self.held[:-1]], dtype=int))
+            pairs = zip(self.held, parts, strict=True)
             return np.sum([product(block, part, transposed=True) for block, part in pairs], axis=0)
         at = self._residuals
         return np.asarray(_pull_back(at.objective, at.state, at.roots * rows))

@@ -113,9 +113,11 @@ def _step(
         return residuals.state, min(damping, 1.0) if spare else damping
 
     least = decay.strength / problem.trace
-    if spare or gain > _GOOD * promised:
+    is_good = gain > _GOOD * promised
+    could_gain_more = is_good and damping > factors.easing * least  # with less damping
+    if spare or is_good:
         damping /= factors.easing
-    if not spare and damping < 100 * least and gain < _WITHIN_NOISE * decay.variance:
+    if not (spare or could_gain_more) and gain < _WITHIN_NOISE * decay.variance:
         damping = _STALLED
     return residuals.moved(found.move), max(damping, least, float(np.finfo(float_type()).eps) ** 2)
 

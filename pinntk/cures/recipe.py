@@ -1,0 +1,74 @@
+"""The set-up that a cure starts from: a small network, and Gauss–Newton on adaptive points.
+
+It has no warm-up by Adam, since the first steps of Gauss–Newton are heavily damped and do the same.
+"""
+
+from typing import Any
+
+from pinntk.cures import overrides
+from pinntk.cures.waves import residual_waves
+from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
+
+REASON = "A strong start: a small network, and Gauss–Newton on adaptive points."
+STEPS = 60
+
+_WIDTH, _WIDTH_OF_A_SYSTEM = 20, 24
+# With fewer than about four rows for each parameter, the network goes wrong between the points.
+_ROWS, _ROWS_ON_A_LINE = 3600, 1024
+_ROWS_ON_A_CURVE, _ROWS_ON_A_SURFACE = 256, 800
+_FEWEST_POINTS = 8
+_MOST_DATA, _BATCH = 4096, 2048
+
+
+def recipe(experiment: Experiment) -> dict[str, Any]:
+    """The overrides that give the recipe. They differ between problems only in sizes."""
+    study = experiment.study
+    periodic = [
+        term.periodic
+        for term in study.terms.values()
+        if term.periodic and set(study.fields) <= set(term.match or study.fields)
+    ]
+    width = _WIDTH if len(study.fields) == 1 else _WIDTH_OF_A_SYSTEM
+    found = experiment.networks.with_small_networks(width, periodic)
+    found |= _points(experiment, built_in=periodic if found else [])
+    # Unit weights leave their balance to Gauss–Newton.
+    found |= {f"terms.{t.name}.weight": 1.0 for t in experiment.problem.terms if t.weight}
+    found |= {f"terms.{name}.batch": None for name, term in study.terms.items() if term.batch}
+    found["training"] = newton(experiment, STEPS)
+    found = overrides.permitted(found, experiment)
+    start = experiment.replace(found)
+    waves = residual_waves(Snapshot.at_start(start).network) if start.networks.tables else {}
+    return found | start.networks.with_detail(waves)
+
+
+def newton(experiment: Experiment, steps: int) -> dict[str, Any]:
+    """A stage of Gauss–Newton, on adaptive points unless that would draw observations anew."""
+    roles, data = experiment.plan.roles, overrides.data_terms(experiment)
+    stage: dict[str, Any] = {"optimizer": "gauss-newton", "steps": steps}
+    if roles.drawn(roles.interior) and not roles.drawn(data):
+        stage["adaptive"] = {"every": 10}
+    if any(len(term) > _MOST_DATA for term in experiment.problem.terms if term.name in data):
+        stage["batch"] = _BATCH
+    return stage
+
+
+def _points(experiment: Experiment, built_in: list[str]) -> dict[str, int]:
+    """The count of each term's points. The network is periodic in the `built_in` coordinates."""
+    study, roles = experiment.study, experiment.plan.roles
+    inside = [*roles.equations, *roles.constraints]
+    equations = sum(t.pointwise.equations for t in experiment.problem.terms if t.name in inside)
+    dimension, found = len(study.domain), {}
+    for term in experiment.problem.terms:
+        if term.name in inside and dimension == 1:  # where there may be many for a reason
+            count = max(_ROWS_ON_A_LINE // equations, min(term.count, _ROWS))
+        elif term.name in inside:
+            count = _ROWS // equations
+        elif dimension == 1:
+            continue
+        elif study.terms[term.name].periodic in built_in:
+            count = _FEWEST_POINTS
+        else:
+            count = _ROWS_ON_A_CURVE if dimension == 2 else _ROWS_ON_A_SURFACE
+        found[f"terms.{term.name}.points"] = max(count, _FEWEST_POINTS)
+    return found

@@ -1,0 +1,103 @@
+"""A quick look at a finished trial: its error, and the symptoms that choose the next move.
+
+A whole assessment can take longer than the trial. So trials are compared by their distance from a
+refined copy where there is one, and only a trial that may have reached the target gets a verdict.
+"""
+
+import contextlib
+import time
+
+import numpy as np
+
+from pinntk.cures.moves import LOST
+from pinntk.cures.waves import residual_waves
+from pinntk.diagnosis.assessment import Assessment
+from pinntk.diagnosis.evidence import overfitted
+from pinntk.diagnosis.measurements import Measurements
+from pinntk.error.exact import root_mean_square
+from pinntk.error.quadrature import dense_points
+from pinntk.error.refined_copy import can_refine, refined_copy
+from pinntk.error.thresholds import THRESHOLDS
+from pinntk.results.record import Json
+from pinntk.study.snapshot import Snapshot
+from pinntk.util.deadline import OutOfTime, seconds_left, until
+
+_LEEWAY = 1.25  # the usual factor between a confirmed estimate and the top of its range
+_EARLY = 0.2  # the share of the time at either end over which the error is compared
+
+
+def symptoms(assessment: Assessment, estimating: float) -> Json:
+    """What the search needs to know of a trial. A second solver gets `estimating` seconds.
+
+    Returns:
+        The `estimated_error` and its `error_range`. The `score` by which trials are ranked, and a
+        `bound` that must be under the target for a verdict to be worth its time. The share of the
+        residual that a refined copy has `left`. The `growth` of the error from the first times to
+        the last. The `waves` in the residual, and the `overfitted` terms.
+    """
+    snapshot = assessment.snapshot
+    found = _by_refinement(snapshot) or _by_assessment(assessment, estimating)
+    found |= {"waves": {}, "overfitted": []}
+    if snapshot.experiment.study.training.windows == 1:  # a joined model is slow to compile
+        found["overfitted"] = overfitted(Measurements(assessment), THRESHOLDS)
+        if found["score"] > LOST:
+            found["waves"] = residual_waves(snapshot.network)
+    return found
+
+
+def of_assessment(assessment: Assessment) -> Json:
+    """The entries of `symptoms` that a whole assessment settles."""
+    return {
+        "estimated_error": assessment.error,
+        "error_range": assessment.interval,
+        "score": assessment.score,
+        "bound": assessment.bound,
+    }
+
+
+def _by_refinement(snapshot: Snapshot) -> Json | None:
+    network, judged = snapshot.network, snapshot.accuracy.judged
+    if not can_refine(network):
+        return None
+    copy, points = refined_copy(network), dense_points(network.problem)
+    solution = network.values(copy.model, points)[judged]
+    error = network.values(network.model, points)[judged] - solution
+    errors, sizes = np.linalg.norm(error, axis=1), np.linalg.norm(solution, axis=1)
+    shares = errors / np.maximum(sizes, 1e-300)
+    if not sizes.all() or (shares.max() > 1 / 3 and shares.min() < LOST / 10):
+        return None  # a field may be zero, and only its equations say what its error is against
+    pooled = float(np.linalg.norm(errors) / np.linalg.norm(sizes))
+    margin = THRESHOLDS.refined_margin * copy.left
+    is_sure = copy.left <= THRESHOLDS.refined_residual and pooled < THRESHOLDS.first_order_error
+    return {
+        "estimated_error": pooled,
+        "error_range": (pooled * (1 - margin), pooled * (1 + margin)) if is_sure else (0, None),
+        "score": min(shares.max(), 1) * (1 + min(copy.left, 1)),
+        "bound": shares.max() * _LEEWAY,
+        "left": copy.left,
+        "growth": _growth(snapshot, points, error / np.maximum(sizes, 1e-300)[:, None]),
+    }
+
+
+def _by_assessment(assessment: Assessment, estimating: float) -> Json:
+    accuracy, snapshot = assessment.accuracy, assessment.snapshot
+    if accuracy.is_solved_anew:
+        limit = time.monotonic() + min(estimating, seconds_left())
+        with contextlib.suppress(OutOfTime), until(limit):
+            _ = accuracy.estimate, assessment.fault  # both are cached, as far as they get
+    accuracy.share_solution()  # the problem is the same in every trial
+    error = accuracy.estimate.total.reshape(accuracy.fields.shape) * accuracy.field_weights[:, None]
+    growth = _growth(snapshot, snapshot.experiment.test_points, error)
+    return of_assessment(assessment) | {"left": 1.0, "growth": growth}
+
+
+def _growth(snapshot: Snapshot, points: np.ndarray, error: np.ndarray) -> float:
+    """The factor between the errors at the two ends of time, or 1 if there is no time."""
+    axis = snapshot.experiment.problem.box.time
+    if axis is None:
+        return 1.0
+    first, last = np.quantile(points[:, axis], [_EARLY, 1 - _EARLY])
+    ends = [
+        root_mean_square(error[:, at]) for at in (points[:, axis] <= first, points[:, axis] >= last)
+    ]
+    return min(max(ends) / max(min(ends), 1e-300), 1e300)

@@ -1,0 +1,65 @@
+"""The waves in a network's residual, coordinate by coordinate, from its spectrum along lines."""
+
+import numpy as np
+
+from pinntk.error.approximation import Approximation
+from pinntk.errors import InputError
+from pinntk.problem.terms import LossTerm
+
+_LINES, _SAMPLES = 6, 256  # for each term and coordinate
+_FEWEST_CYCLES = 3  # that a plain network is slow to learn
+_STRONG = 0.4  # the share of the power along the lines that one wave must hold
+
+
+def residual_waves(network: Approximation) -> dict[str, int]:
+    """The cycles across the domain of the fastest strong wave along each coordinate that has one.
+
+    Before training, these are the waves of the sources and of the conditions.
+    """
+    problem, found = network.problem, dict[str, int]()
+    for name, stated in problem.stated.items():
+        if stated.has_own_points or stated.periodic:
+            continue
+        points, normals, _ = problem.placed(name, stated)
+        axes = np.flatnonzero(np.ptp(points, axis=0) > 0).tolist()
+        if not axes or len(points) < _LINES:
+            continue
+        try:
+            term = _on_lines(network, name, points, normals, axes)
+        except InputError:  # a line may cross a hole, where a formula need not be finite
+            continue
+        rows = np.nan_to_num(network.residuals([term])[0])
+        by_axis = rows.reshape(-1, len(axes), _LINES, _SAMPLES).swapaxes(0, 1)
+        for axis, by_equation in zip(axes, by_axis, strict=True):
+            coordinate = problem.box.names[axis]
+            if cycles := max(map(_strong_wave, by_equation)):
+                found[coordinate] = max(cycles, found.get(coordinate, 0))
+    return found
+
+
+def _on_lines(
+    network: Approximation,
+    name: str,
+    points: np.ndarray,
+    normals: np.ndarray | None,
+    axes: list[int],
+) -> LossTerm:
+    """A term on lines across the domain, along each of `axes` through some of its `points`."""
+    box = network.problem.box
+    chosen = np.linspace(0, len(points) - 1, _LINES).astype(int)
+    through = np.tile(np.repeat(chosen, _SAMPLES), len(axes))
+    lines = points[through].reshape(len(axes), _LINES, _SAMPLES, -1)
+    shares = (np.arange(_SAMPLES) + 0.5) / _SAMPLES
+    for line, axis in zip(lines, axes, strict=True):
+        line[:, :, axis] = box.low[axis] + shares * (box.high - box.low)[axis]
+    normals = None if normals is None else normals[through]
+    return network.problem.term_at(name, lines.reshape(len(through), -1), normals, {})
+
+
+def _strong_wave(lines: np.ndarray) -> int:
+    """The cycles of the wave that dominates these lines of samples, or 0 if none does."""
+    windowed = (lines - lines.mean(axis=1, keepdims=True)) * np.hanning(_SAMPLES)
+    power = (np.abs(np.fft.rfft(windowed)) ** 2).sum(axis=0)
+    peak = int(power.argmax())
+    is_strong = power[peak - 1 : peak + 2].sum() > _STRONG * power.sum()
+    return peak if peak >= _FEWEST_CYCLES and is_strong else 0
