@@ -15,7 +15,7 @@ _STEP_ON_THE_HOST = 5e-3  # and one that is not compiled as a whole
 _SAFE = 0.9  # the share of the time left that is planned for
 # The verdict and the report of one network, and of a model joined from several, take so many times
 # as long as the check of the problem's statement. All of these are mostly compiling.
-_FINISHING, _FINISHING_WINDOWS = 1.5, 4.5
+_FINISHING, _FINISHING_WINDOWS = 1.5, 6.0
 _LEAST_CHECKING = 4.0  # seconds
 
 

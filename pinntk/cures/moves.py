@@ -1,5 +1,6 @@
 """What to try next: a change for each symptom of a trial, and the remedies of its findings."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,9 +10,10 @@ from pinntk.study.experiment import Experiment
 from pinntk.util import limits
 
 LOST = 0.1  # an error from which the network has not found the solution at all
-_FAR = 30.0  # times the target
+_FAR = 10.0  # times the target
 _GROWS = 3.0  # the factor between the late and the early error
 _SMOOTH = 0.02  # the share of the residual that a refined copy leaves, if there is no front
+_WINDOWS, _STEPS_OF_A_WINDOW = 8, 40
 _WARM_UP = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1, "steps": 2000, "batch": 256}
 
 Overrides = dict[str, Any]
@@ -34,8 +36,14 @@ def _more_windows(experiment: Experiment, outcome: Json) -> Overrides:
     is_far = outcome["score"] > _FAR * experiment.study.target
     if not (is_lost or (is_far and outcome["growth"] > _GROWS)):
         return {}
-    windows = experiment.study.training.windows
-    return {"training.windows": (8 if is_lost and windows == 1 else 4) * windows}
+    if (windows := experiment.study.training.windows) > 1:
+        return {"training.windows": 2 * windows}
+    last = list(experiment.study.training.stages)[-1]
+    found = {"training.windows": _WINDOWS, f"{last}.steps": _STEPS_OF_A_WINDOW}
+    if len(experiment.study.domain) > 1:  # a short time needs less, and on a line all is cheap
+        found |= experiment.networks.with_more_width(0.8)
+        found |= _points_times(0.6, experiment, experiment.plan.roles.equations)
+    return found
 
 
 def _continuation(experiment: Experiment, outcome: Json) -> Overrides:
@@ -48,7 +56,7 @@ def _continuation(experiment: Experiment, outcome: Json) -> Overrides:
 
 
 def _more_points(experiment: Experiment, outcome: Json) -> Overrides:
-    return _doubled(experiment, outcome["overfitted"])
+    return _points_times(2, experiment, outcome["overfitted"])
 
 
 def _sines(experiment: Experiment, outcome: Json) -> Overrides:
@@ -57,7 +65,7 @@ def _sines(experiment: Experiment, outcome: Json) -> Overrides:
 
 def _larger(experiment: Experiment, outcome: Json) -> Overrides:
     wider = experiment.networks.with_more_width(1.4)
-    return wider and wider | _doubled(experiment, list(experiment.study.terms))
+    return wider and wider | _points_times(2, experiment, list(experiment.study.terms))
 
 
 def _warm_up(experiment: Experiment, outcome: Json) -> Overrides:
@@ -68,9 +76,12 @@ def _warm_up(experiment: Experiment, outcome: Json) -> Overrides:
     return {"training": _WARM_UP | {"windows": settings.windows, "then": later}}
 
 
-def _doubled(experiment: Experiment, names: Sequence[str]) -> Overrides:
+def _points_times(factor: float, experiment: Experiment, names: Sequence[str]) -> Overrides:
     terms = (term for term in experiment.problem.terms if term.name in names)
-    return {f"terms.{term.name}.points": min(2 * term.count, limits.POINTS) for term in terms}
+    return {
+        f"terms.{term.name}.points": min(math.ceil(factor * term.count), limits.POINTS)
+        for term in terms
+    }
 
 
 # In the order in which they are tried. Each gives no overrides unless a trial has its symptom.

@@ -8,7 +8,6 @@ from typing import Any
 from pinntk.cures import overrides
 from pinntk.cures.waves import residual_waves
 from pinntk.study.experiment import Experiment
-from pinntk.study.snapshot import Snapshot
 
 REASON = "A strong start: a small network, and Gauss–Newton on adaptive points."
 STEPS = 60
@@ -37,9 +36,9 @@ def recipe(experiment: Experiment) -> dict[str, Any]:
     found |= {f"terms.{name}.batch": None for name, term in study.terms.items() if term.batch}
     found["training"] = newton(experiment, STEPS)
     found = overrides.permitted(found, experiment)
-    start = experiment.replace(found)
-    waves = residual_waves(Snapshot.at_start(start).network) if start.networks.tables else {}
-    return found | start.networks.with_detail(waves)
+    return found | experiment.replace(found).networks.with_detail(
+        residual_waves(experiment.problem)
+    )
 
 
 def newton(experiment: Experiment, steps: int) -> dict[str, Any]:

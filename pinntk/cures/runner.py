@@ -59,10 +59,6 @@ class TrialRunner:
         self._diagnoses: dict[str, tuple[Diagnosis, list[Finding], Json]] = {}
 
     @property
-    def _solving(self) -> float:
-        return min(2 * self.estimating, max(seconds_left(), self.estimating / 2))
-
-    @property
     def _path(self) -> Path:
         return Path(self.original.checkpoints or "") / "trials.json"
 
@@ -141,7 +137,11 @@ class TrialRunner:
         key = self.key(experiment)
         if key not in self._diagnoses:
             _, assessment = self.assessed(experiment)
-            with contextlib.suppress(OutOfTime), until(time.monotonic() + self._solving):
+            # What the first deadline cuts short is not lost, since each part is cached.
+            solving = max(seconds_left(), self.estimating / 2)
+            if experiment.study.training.windows == 1:
+                solving = min(solving, 2 * self.estimating)
+            with contextlib.suppress(OutOfTime), until(time.monotonic() + solving):
                 _ = assessment.verdict  # for which the splines stop refining in time
             with until(math.inf):  # the rest is needed, however long it takes
                 _ = assessment.verdict

@@ -143,8 +143,9 @@ class Search:
         if parent in finished:
             outcome = parent.outcome | {"score": parent.score}
             yield from ((parent, m) for m in moves.for_symptoms(parent.experiment, outcome))
-        if self._room(parent.experiment) < costs.seconds(parent.experiment):
-            return
+        is_improving = best.score < moves.LOST and self._tips()
+        if is_improving or self._room(parent.experiment) < costs.seconds(parent.experiment):
+            return  # a whole diagnosis takes as long as a trial
         # The user may have chosen their network for a reason.
         changed = overrides.between(parent.experiment.study, original.study)
         if theirs := {key: value for key, value in changed.items() if is_network_key(key)}:

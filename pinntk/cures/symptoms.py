@@ -16,7 +16,6 @@ from pinntk.diagnosis.evidence import overfitted
 from pinntk.diagnosis.measurements import Measurements
 from pinntk.error.exact import root_mean_square
 from pinntk.error.quadrature import dense_points
-from pinntk.error.refined_copy import can_refine, refined_copy
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.results.record import Json
 from pinntk.study.snapshot import Snapshot
@@ -41,7 +40,7 @@ def symptoms(assessment: Assessment, estimating: float) -> Json:
     if snapshot.experiment.study.training.windows == 1:  # a joined model is slow to compile
         found["overfitted"] = overfitted(Measurements(assessment), THRESHOLDS)
         if found["score"] > LOST:
-            found["waves"] = residual_waves(snapshot.network)
+            found["waves"] = residual_waves(snapshot.experiment.problem, snapshot.network)
     return found
 
 
@@ -57,9 +56,9 @@ def of_assessment(assessment: Assessment) -> Json:
 
 def _by_refinement(snapshot: Snapshot) -> Json | None:
     network, judged = snapshot.network, snapshot.accuracy.judged
-    if not can_refine(network):
+    if (copy := snapshot.accuracy.refiner.plain) is None:
         return None
-    copy, points = refined_copy(network), dense_points(network.problem)
+    points = dense_points(network.problem)
     solution = network.values(copy.model, points)[judged]
     error = network.values(network.model, points)[judged] - solution
     errors, sizes = np.linalg.norm(error, axis=1), np.linalg.norm(solution, axis=1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from pinntk.error.approximation import Approximation
 from pinntk.errors import InputError
+from pinntk.problem.problem import Problem
 from pinntk.problem.terms import LossTerm
 
 _LINES, _SAMPLES = 6, 256  # for each term and coordinate
@@ -11,12 +12,12 @@ _FEWEST_CYCLES = 3  # that a plain network is slow to learn
 _STRONG = 0.4  # the share of the power along the lines that one wave must hold
 
 
-def residual_waves(network: Approximation) -> dict[str, int]:
+def residual_waves(problem: Problem, network: Approximation | None = None) -> dict[str, int]:
     """The cycles across the domain of the fastest strong wave along each coordinate that has one.
 
-    Before training, these are the waves of the sources and of the conditions.
+    Without a `network` the fields are zero, which leaves the waves of the sources and conditions.
     """
-    problem, found = network.problem, dict[str, int]()
+    found = dict[str, int]()
     for name, stated in problem.stated.items():
         if stated.has_own_points or stated.periodic:
             continue
@@ -25,10 +26,10 @@ def residual_waves(network: Approximation) -> dict[str, int]:
         if not axes or len(points) < _LINES:
             continue
         try:
-            term = _on_lines(network, name, points, normals, axes)
+            term = _on_lines(problem, name, points, normals, axes)
         except InputError:  # a line may cross a hole, where a formula need not be finite
             continue
-        rows = np.nan_to_num(network.residuals([term])[0])
+        rows = np.nan_to_num(network.residuals([term])[0] if network else term.linearise()[1])
         by_axis = rows.reshape(-1, len(axes), _LINES, _SAMPLES).swapaxes(0, 1)
         for axis, by_equation in zip(axes, by_axis, strict=True):
             coordinate = problem.box.names[axis]
@@ -38,14 +39,14 @@ def residual_waves(network: Approximation) -> dict[str, int]:
 
 
 def _on_lines(
-    network: Approximation,
+    problem: Problem,
     name: str,
     points: np.ndarray,
     normals: np.ndarray | None,
     axes: list[int],
 ) -> LossTerm:
     """A term on lines across the domain, along each of `axes` through some of its `points`."""
-    box = network.problem.box
+    box = problem.box
     chosen = np.linspace(0, len(points) - 1, _LINES).astype(int)
     through = np.tile(np.repeat(chosen, _SAMPLES), len(axes))
     lines = points[through].reshape(len(axes), _LINES, _SAMPLES, -1)
@@ -53,7 +54,7 @@ def _on_lines(
     for line, axis in zip(lines, axes, strict=True):
         line[:, :, axis] = box.low[axis] + shares * (box.high - box.low)[axis]
     normals = None if normals is None else normals[through]
-    return network.problem.term_at(name, lines.reshape(len(through), -1), normals, {})
+    return problem.term_at(name, lines.reshape(len(through), -1), normals, {})
 
 
 def _strong_wave(lines: np.ndarray) -> int:

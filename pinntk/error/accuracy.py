@@ -17,6 +17,7 @@ from pinntk.error.formulation import Formulation
 from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.held_out import formulate, linearised
 from pinntk.error.norm import ErrorNorm
+from pinntk.error.refined_copy import Refiner
 from pinntk.error.scale import Scale, scale_of
 from pinntk.error.splines.refinement import SplineSolver
 from pinntk.error.thresholds import THRESHOLDS
@@ -50,9 +51,13 @@ class Accuracy:
         return self.network.fields
 
     @functools.cached_property
+    def refiner(self) -> Refiner:
+        return Refiner(self.network)
+
+    @functools.cached_property
     def formulation(self) -> Formulation:
         """The problem that the network is judged on."""
-        return formulate(self.network, self.spikes)
+        return formulate(self.network, self.refiner, self.spikes)
 
     @functools.cached_property
     def well_posedness(self) -> WellPosedness:

@@ -16,6 +16,7 @@ from pinntk.error.hard_constraints import HardConstraint
 from pinntk.error.identifiability import NullSpace, find_null_space, weakest_change
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.reachability import forbidden
+from pinntk.error.refined_copy import Refiner
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.splines.discretisation import SplineProblem
 from pinntk.error.splines.knots import Focus
@@ -44,6 +45,7 @@ class Formulation:
     """A problem as it is linearised about one `network`, in the form that the estimators take.
 
     Attributes:
+        refiner: the source of refined copies of the network.
         spikes: the narrow sources of the problem, which held-out points can miss.
         stated: the study's terms at held-out points, with the network's fixed faces.
         met: the mask of the rows of `stated` that an ansatz makes vanish.
@@ -52,6 +54,7 @@ class Formulation:
     """
 
     network: Approximation
+    refiner: Refiner
     spikes: Sequence[Feature]
     stated: LinearisedSystem
     met: np.ndarray

@@ -8,6 +8,7 @@ import numpy as np
 from pinntk.error.approximation import Approximation
 from pinntk.error.face_constraints import built_in_conditions
 from pinntk.error.formulation import Formulation, completed
+from pinntk.error.refined_copy import Refiner
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.operators.functionals import concatenate
 from pinntk.problem.singularities import Feature
@@ -18,7 +19,7 @@ from pinntk.util.sampling import spread_rows
 _MOST_ROWS = 7500  # of one term
 
 
-def formulate(network: Approximation, spikes: Sequence[Feature]) -> Formulation:
+def formulate(network: Approximation, refiner: Refiner, spikes: Sequence[Feature]) -> Formulation:
     """The problem that `network` is judged on: its held-out terms and its hard constraints."""
     system = linearised(network, network.model)
     fields = network.fields
@@ -37,7 +38,7 @@ def formulate(network: Approximation, spikes: Sequence[Feature]) -> Formulation:
     )
     if faces:
         system = system.with_constraints(*faces)
-    return completed(Formulation(network, spikes, system, met, counted, fields))
+    return completed(Formulation(network, refiner, spikes, system, met, counted, fields))
 
 
 def linearised(network: Approximation, about: Fields) -> LinearisedSystem:

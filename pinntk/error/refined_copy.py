@@ -7,6 +7,7 @@ richer copy adds the tangent space of a slightly different network, which has th
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from pinntk.error.approximation import Approximation
+from pinntk.errors import InputError
 from pinntk.kernels import jacobians
 from pinntk.kernels.finite import FiniteKernel
 from pinntk.linalg import matrices
@@ -37,7 +39,7 @@ from pinntk.util.deadline import check_deadline
 from pinntk.util.memory import device_budget
 from pinntk.util.precision import float_type
 
-_MOST_PARAMETERS = 2600  # of one network; the cost grows with their cube
+_MOST_COLUMNS = 3800  # the cost grows with their cube
 # For each parameter, by the number of spaces. With fewer, a copy goes wrong between the points.
 _ROWS = {1: 8, 2: 11}
 # The rows come in so many draws of the stated size, for which training has compiled its programs
@@ -55,33 +57,54 @@ class RefinedCopy(NamedTuple):
     left: float
 
 
-def can_refine(network: Approximation, spaces: int = 1) -> bool:
-    """Whether the network is small enough, and its problem can be posed anew at fresh points.
+@dataclasses.dataclass(frozen=True)
+class Refiner:
+    """The refined copies of one `network`. Each is made on first use."""
 
-    Data cannot be drawn again, and a copy would fit their noise.
-    """
-    problem, roles = network.reference.problem, network.reference.roles
-    parameters = network.kernels_by_window[0].model.size
-    needed = 3 * _ROWS[spaces] * spaces * parameters**2 * float_type().itemsize
-    if parameters > _MOST_PARAMETERS or needed > device_budget():
-        return False
-    if problem.unknowns or problem.local or problem.held_out.unchecked:
-        return False
-    is_noisy = any(term.noise for term in problem.stated.values())
-    return bool(roles.interior) and roles.drawn(roles.interior) == roles.interior and not is_noisy
+    network: Approximation
 
+    @functools.cached_property
+    def plain(self) -> RefinedCopy | None:
+        """The copy in the network's own tangent space, if there can be one."""
+        return self._copy(spaces=1)
 
-def refined_copy(network: Approximation, spaces: int = 1) -> RefinedCopy:
-    """The copy within so many tangent `spaces`. Windows of time are refined one after another."""
-    problem, kernels = network.reference.problem, network.kernels_by_window
-    backwards = len(kernels) > 1 and runs_backwards(network.reference.roles)
-    copies: list[RefinedCopy] = []
-    for window, kernel in enumerate(kernels[::-1] if backwards else kernels):
-        draws = Draws(problem, window, len(kernels), backwards)
-        copies.append(_refined(kernel, draws, copies[-1].model if copies else None, spaces))
-    params = [copy.model.params for copy in copies]
-    whole = join_windows(copies[0].model, problem.box.bounds, len(copies), 0, params, backwards)
-    return RefinedCopy(whole, max(copy.left for copy in copies))
+    @functools.cached_property
+    def rich(self) -> RefinedCopy | None:
+        """The copy in two tangent spaces, which costs about five times as much."""
+        return self._copy(spaces=2)
+
+    def _copy(self, spaces: int) -> RefinedCopy | None:
+        if not (self._can_be_drawn and self._fits(spaces)):
+            return None
+        try:
+            return self._window_by_window(spaces)
+        except InputError:  # such as a formula that is not finite at one of the fresh points
+            return None
+
+    @property
+    def _can_be_drawn(self) -> bool:
+        """Whether the problem can be posed at fresh points. A copy would fit the noise in data."""
+        problem, roles = self.network.reference.problem, self.network.reference.roles
+        if problem.unknowns or problem.local or problem.held_out.unchecked:
+            return False
+        is_noisy = any(term.noise for term in problem.stated.values())
+        return not is_noisy and roles.drawn(roles.interior) == roles.interior != []
+
+    def _fits(self, spaces: int) -> bool:
+        parameters = self.network.kernels_by_window[0].model.size
+        needed = 3 * _ROWS[spaces] * spaces * parameters**2 * float_type().itemsize
+        return spaces * parameters <= _MOST_COLUMNS and needed <= device_budget()
+
+    def _window_by_window(self, spaces: int) -> RefinedCopy:
+        problem, kernels = self.network.reference.problem, self.network.kernels_by_window
+        backwards = len(kernels) > 1 and runs_backwards(self.network.reference.roles)
+        copies: list[RefinedCopy] = []
+        for window, kernel in enumerate(kernels[::-1] if backwards else kernels):
+            draws = Draws(problem, window, len(kernels), backwards)
+            copies.append(_refined(kernel, draws, copies[-1].model if copies else None, spaces))
+        params = [copy.model.params for copy in copies]
+        whole = join_windows(copies[0].model, problem.box.bounds, len(copies), 0, params, backwards)
+        return RefinedCopy(whole, max(copy.left for copy in copies))
 
 
 def _refined(kernel: FiniteKernel, draws: Draws, before: Model | None, spaces: int) -> RefinedCopy:

@@ -50,10 +50,16 @@ class Windowed:
             )
 
         window, share = self.place(x)
-        values = every(share)
-        if self.joined:
-            ends = jnp.array([0, 1], x.dtype)
-            both = jax.jvp(jax.vmap(every), (ends,), (jnp.ones_like(ends),))
+        if not self.joined:
+            values = every(share)
+        else:
+            # The ends go through the same `vmap` as the point, so that one network is compiled.
+            shares = jnp.stack([jnp.zeros_like(share), jnp.ones_like(share), share])
+            if self.joined > 1:
+                both = jax.jvp(jax.vmap(every), (shares,), (jnp.ones_like(shares),))
+            else:
+                both = (jax.vmap(every)(shares),) * 2
+            values = both[0][2]
             value, slope = (jnp.pad(at[0, 1:] - at[1, :-1], ((1, 0), (0, 0))) for at in both)
             faded = (1 + 2 * share) * value + (share * slope if self.joined > 1 else 0)
             values -= (1 - share) ** 2 * faded

@@ -13,6 +13,7 @@ import numpy as np
 
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators.base import Estimator
+from pinntk.error.estimators.refinement import distance
 from pinntk.error.formulation import Formulation
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.units import rescaled
@@ -31,6 +32,9 @@ class GaussNewtonStep(Estimator):
     """Takes the part of the error that the network could remove by a small change of weights."""
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate:
+        # The kernel that couples windows is slow to compile, and a copy takes the same step.
+        if len(formulation.network.kernels_by_window) > 1 and (copy := formulation.refiner.plain):
+            return distance(copy, formulation)
         system, units = formulation.dimensionless, formulation.units
         # The network's kernel is in the study's units, so only the equations stay scaled.
         rows = rescaled(system.rows, np.ones(len(system.rows)), 1 / units.network)

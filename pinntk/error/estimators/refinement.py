@@ -9,9 +9,8 @@ from pinntk.error.estimators.base import Estimator, from_held_out_points
 from pinntk.error.exact import root_mean_square
 from pinntk.error.formulation import Formulation
 from pinntk.error.quadrature import dense_points, root_mean_squares
-from pinntk.error.refined_copy import RefinedCopy, can_refine, refined_copy
+from pinntk.error.refined_copy import RefinedCopy
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.errors import InputError
 from pinntk.util.deadline import OutOfTime
 
 
@@ -25,27 +24,23 @@ class Refinement(Estimator):
     reported_unconfirmed = False
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
-        network = formulation.network
-        if not can_refine(network):
-            return None
         if root_mean_square(formulation.dimensionless.residuals) > THRESHOLDS.nearly_met:
             return None
         try:
-            copy = refined_copy(network)
-            is_near = THRESHOLDS.refined_residual < copy.left < THRESHOLDS.refined_hopeful
-            if is_near and can_refine(network, spaces=2):
-                copy = refined_copy(network, spaces=2)
-            if not copy.left <= THRESHOLDS.refined_residual:
-                return None
-            return from_held_out_points(_distance(copy, formulation), formulation)
-        except InputError:  # such as a formula that is not finite at one of the fresh points
-            return None
+            copy = formulation.refiner.plain
+            if copy and THRESHOLDS.refined_residual < copy.left < THRESHOLDS.refined_hopeful:
+                copy = formulation.refiner.rich
         except OutOfTime:
             return None
+        if not (copy and copy.left <= THRESHOLDS.refined_residual):
+            return None
+        margin, fields = THRESHOLDS.refined_margin * copy.left, len(formulation.fields)
+        found = distance(copy, formulation).confirmed_within(margin, fields)
+        return from_held_out_points(found, formulation)
 
 
-def _distance(copy: RefinedCopy, formulation: Formulation) -> ErrorEstimate:
-    """The confirmed distance from the `copy`, at the test points and between them."""
+def distance(copy: RefinedCopy, formulation: Formulation) -> ErrorEstimate:
+    """The network's distance from a `copy`, at the test points and between them."""
     network, units = formulation.network, formulation.units.fields[:, None]
     refined = network.values(copy.model, network.reference.test_points)
     for field in np.flatnonzero(formulation.support.on_wall).tolist():
@@ -57,5 +52,4 @@ def _distance(copy: RefinedCopy, formulation: Formulation) -> ErrorEstimate:
     solution = network.values(copy.model, points) / units
     error = network.values(network.model, points) / units - solution
     sizes = root_mean_squares(formulation, formulation.norm, points, 1.0, error, solution)
-    found = dataclasses.replace(found, on_mesh=sizes)
-    return found.confirmed_within(THRESHOLDS.refined_margin * copy.left, len(units))
+    return dataclasses.replace(found, on_mesh=sizes)
