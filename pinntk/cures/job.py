@@ -37,6 +37,7 @@ Keep = Callable[[Record, Mapping[str, Any], bool], Record]
 
 _BRIEF = "There was no time left for the kernels' spectra. `analyse` on the cured study gives them."
 _REPORT, _SPECTRA = 5.0, 15.0  # seconds
+_ROWS_OF_SPECTRA = 2200  # beyond which they take longer, by the cube
 
 
 def run_cure(
@@ -119,7 +120,8 @@ def _best_analysed(search: Search, end: float) -> Record:
     except Exception as error:  # such as the user's own code at new points
         record = record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
     record = with_slices(record, snapshot)
-    if end - time.monotonic() < _SPECTRA:
+    rows = sum(map(len, experiment.problem.terms))
+    if end - time.monotonic() < _SPECTRA * max(rows / _ROWS_OF_SPECTRA, 1) ** 3:
         return record.adding(notes=[_BRIEF])
     with contextlib.suppress(OutOfTime), until(end):
         whole = with_training(before_training(experiment), snapshot)

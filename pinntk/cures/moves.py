@@ -60,7 +60,8 @@ def _more_points(experiment: Experiment, outcome: Json) -> Overrides:
 
 
 def _sines(experiment: Experiment, outcome: Json) -> Overrides:
-    return experiment.networks.with_sines() if outcome["left"] < _SMOOTH else {}
+    is_smooth = outcome.get("left", 1) < _SMOOTH and outcome["score"] <= LOST
+    return experiment.networks.with_sines() if is_smooth else {}
 
 
 def _larger(experiment: Experiment, outcome: Json) -> Overrides:
@@ -86,10 +87,10 @@ def _points_times(factor: float, experiment: Experiment, names: Sequence[str]) -
 
 # In the order in which they are tried. Each gives no overrides unless a trial has its symptom.
 MOVES: dict[str, Callable[[Experiment, Json], Overrides]] = {
-    "The residual is a wave, so the network gets higher frequencies.": _more_detail,
-    "The error grows with time, so each network gets a shorter time to cover.": _more_windows,
-    "The solution was not found, so a smoother problem is solved first.": _continuation,
     "The residual is smooth, which sines fit better than tanh.": _sines,
+    "The error grows with time, so each network gets a shorter time to cover.": _more_windows,
+    "The residual is a wave, so the network gets higher frequencies.": _more_detail,
+    "The solution was not found, so a smoother problem is solved first.": _continuation,
     "The loss is far higher between the points, so there are more of them.": _more_points,
     "More steps gain too little, so the network is larger and has more points.": _larger,
     "The solution was not found, so small steps of Adam come first.": _warm_up,

@@ -34,11 +34,11 @@ def recipe(experiment: Experiment) -> dict[str, Any]:
     # Unit weights leave their balance to Gauss–Newton.
     found |= {f"terms.{t.name}.weight": 1.0 for t in experiment.problem.terms if t.weight}
     found |= {f"terms.{name}.batch": None for name, term in study.terms.items() if term.batch}
-    found["training"] = newton(experiment, STEPS)
     found = overrides.permitted(found, experiment)
-    return found | experiment.replace(found).networks.with_detail(
-        residual_waves(experiment.problem)
-    )
+    networks = experiment.replace(found).networks
+    detail = networks.with_detail(residual_waves(experiment.problem))
+    # A fast wave is learnt only after a long plateau, which must not pass for a failure.
+    return found | detail | {"training": newton(experiment, 2 * STEPS if detail else STEPS)}
 
 
 def newton(experiment: Experiment, steps: int) -> dict[str, Any]:

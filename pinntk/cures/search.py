@@ -56,7 +56,8 @@ class Search:
         self._start()
         while not self._done():
             tip = min(self._tips(), key=self._outlook, default=None)
-            if tip and self._outlook(tip) < self.target and self._train_on(tip):
+            is_promising = tip and (tip.is_falling_fast or self._outlook(tip) < self.target)
+            if tip and is_promising and self._train_on(tip):
                 continue
             if not (self._explore() or (tip and self._train_on(tip))):
                 break
@@ -173,8 +174,8 @@ class Search:
         most = self._room(experiment) / max(costs.seconds(experiment), 1e-9)
         if experiment.study.training.windows == 1:
             factor = min(_NEW_SET_UP * most, 1)
-        else:  # it cannot be resumed, so it takes all the time unless a longer one can follow
-            factor = 1 if most > 1 + _RESTARTED else most
+        else:  # it cannot be resumed, so it takes more steps unless a longer one can follow
+            factor = 1 if most > 1 + _RESTARTED else min(most, _RESUMED)
         if factor < _FEWEST_STEPS and not is_needed:
             return None
         return experiment if factor == 1 else costs.scaled(experiment, max(factor, 1e-9))
@@ -217,12 +218,16 @@ class Search:
         _log.info("  %s", outcome["status"] if error is None else f"error {error:.2g}")
         if self.best:
             trial.helped = self._beats(trial, self.best)
-        is_as_it_was = self.best and self.best.experiment is self.runner.original
-        lower = self.best and trial.score * (GAIN if is_as_it_was else 1) < self.best.score
-        if not self.best or lower or self.reached:
+        if not self.best or self._is_better(trial, self.best) or self.reached:
             self.best = trial
             self.keep()
         return trial
+
+    def _is_better(self, trial: Trial, best: Trial) -> bool:
+        if best in trial.shorter:  # so the longer one has the benefit of its estimate's doubt
+            return bool(trial.score < best.score * (1 + min(trial.outcome.get("left", 0), 1)))
+        is_as_it_was = best.experiment is self.runner.original
+        return trial.score * (GAIN if is_as_it_was else 1) < best.score
 
     def _judge(self, trial: Trial) -> None:
         """Asks for the verdict on a trial. If that is open, the next must be clearly better."""

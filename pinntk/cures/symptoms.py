@@ -31,7 +31,7 @@ def symptoms(assessment: Assessment, estimating: float) -> Json:
     Returns:
         The `estimated_error` and its `error_range`. The `score` by which trials are ranked, and a
         `bound` that must be under the target for a verdict to be worth its time. The share of the
-        residual that a refined copy has `left`. The `growth` of the error from the first times to
+        residual that a refined copy has `left`, if there is one. The `growth` of the error from the first times to
         the last. The `waves` in the residual, and the `overfitted` terms.
     """
     snapshot = assessment.snapshot
@@ -87,7 +87,7 @@ def _by_assessment(assessment: Assessment, estimating: float) -> Json:
     accuracy.share_solution()  # the problem is the same in every trial
     error = accuracy.estimate.total.reshape(accuracy.fields.shape) * accuracy.field_weights[:, None]
     growth = _growth(snapshot, snapshot.experiment.test_points, error)
-    return of_assessment(assessment) | {"left": 1.0, "growth": growth}
+    return of_assessment(assessment) | {"growth": growth}
 
 
 def _growth(snapshot: Snapshot, points: np.ndarray, error: np.ndarray) -> float:

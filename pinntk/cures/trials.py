@@ -11,6 +11,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.training.description import StageTable
 
 _STEEPEST = 8.0  # the largest power of the steps at which an error is taken to fall
+_STEEP = 5.0  # and one at which the optimiser has yet to meet its limit
 _FLATTENING = 0.5  # the share of that power that is expected to last
 _GAIN = 1.1  # by which a score must fall to count as progress
 _PATIENCE = 3  # longer runs without progress, after which a set-up is spent
@@ -69,6 +70,11 @@ class Trial:
         scores = [trial.score for trial in [*self.shorter, self]]
         earlier, recent = scores[:-_PATIENCE], scores[-_PATIENCE:]
         return bool(earlier) and min(recent) * _GAIN > min(earlier)
+
+    @property
+    def is_falling_fast(self) -> bool:
+        """Whether the residual still falls so steeply that no outlook can be trusted."""
+        return bool(self.outcome["residual_power"] > _STEEP)
 
     def outlook(self, factor: float) -> float:
         """The score that is expected of `factor` times the steps, by a power law."""

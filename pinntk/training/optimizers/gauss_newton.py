@@ -58,7 +58,7 @@ class GaussNewton(Optimizer):
         side = linear_problems.sketch_size(rows, parameters) or min(rows, parameters)
         # J Jᵀ is built layer by layer, at a cost that follows the width and not the parameters.
         inner = min(parameters, 100 * math.isqrt(parameters))
-        return StepCost(gradients=10, large=rows * side * inner + side**3)
+        return StepCost(gradients=50, large=rows * side * inner + side**3)
 
     @classmethod
     def memory_bytes(cls, rows: int, parameters: int) -> int:
