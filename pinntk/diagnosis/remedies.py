@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pinntk.diagnosis.measurements import Measurements
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.errors import InputError
 from pinntk.networks.network_set import Overrides
 from pinntk.results.flags import set_flags
@@ -18,6 +19,7 @@ from pinntk.training.least_squares.linear_problems import sketch_size
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util import limits
 
+_FINISHING_STEPS = 200
 _EXHAUSTED = "The study has the usual remedy already; try another optimiser or network."
 
 
@@ -94,6 +96,34 @@ def gauss_newton(experiment: Experiment) -> Overrides:
     if settings.then:
         found["training.then"] = []
     return found
+
+
+def finishing(run: Measurements, beside: Overrides | None = None) -> Overrides:
+    """The overrides that add a last stage of Gauss–Newton, or none where that is of no use.
+
+    They must suit the study with the overrides `beside` them. A user's own loop has no such stage.
+    """
+    experiment = run.experiment.replace(beside) if beside else run.experiment
+    if run.in_users_loop or not gauss_newton(experiment):
+        return {}
+    stages = experiment.study.training.then
+    earlier = [stage.model_dump(exclude_unset=True) for stage in stages]
+    last: Overrides = {"optimizer": "gauss-newton", "steps": _FINISHING_STEPS}
+    roles = experiment.plan.roles
+    if roles.drawn(roles.equations) and not roles.drawn(roles.data):
+        last["adaptive"] = True
+    return allowed(experiment, {"training.then": [*earlier, last]})
+
+
+def or_finishing(remedy: Remedy, run: Measurements) -> Remedy:
+    """A remedy for slow training, if its forecast reaches the target. Otherwise Gauss–Newton.
+
+    The forecast for a nonlinear problem is not trusted, since it holds only near this network.
+    """
+    is_enough = remedy.forecast is not None and remedy.forecast < THRESHOLDS.concern * run.target
+    if is_enough and run.experiment.problem.linear:
+        return remedy
+    return Remedy(found) if (found := finishing(run)) else remedy
 
 
 def descent_step(run: Measurements, experiment: Experiment, place: str, limit: float) -> float:

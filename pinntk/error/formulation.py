@@ -18,6 +18,7 @@ from pinntk.error.norm import ErrorNorm
 from pinntk.error.reachability import forbidden
 from pinntk.error.refined_copy import Refiner
 from pinntk.error.residuals import LinearisedSystem
+from pinntk.error.singular_faces import is_singular
 from pinntk.error.splines.discretisation import SplineProblem
 from pinntk.error.splines.knots import Focus
 from pinntk.error.splines.refinement import SplineSolver
@@ -196,13 +197,15 @@ class Formulation:
         """Whether an equation of second order or more meets a wall that has no condition.
 
         Data may make up for that, and an equation with a thin boundary layer hardly needs one.
+        Nor does one that is singular at the wall.
         """
         problem, roles, system = self.problem, self.roles, self.system
         rows = (row for name in roles.equations for row in roles.slopes(name))
         axes = {axis for row in rows for _, index in row for axis, n in enumerate(index) if n > 1}
         if roles.data or has_a_thin_layer(self.dimensionless):
             return False
-        if any(face.axis in axes for face in self.bare_faces):
+        faces = [face for face in self.bare_faces if face.axis in axes]
+        if not all(is_singular(face, system, roles.equations) for face in faces):
             return True
         if not axes & set(problem.region.axes):
             return False

@@ -9,9 +9,11 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 
 import pinntk
+from pinntk.linalg.normal_equations import damped_solution, triangle_of
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import train
 from pinntk.study.snapshot import Snapshot
+from pinntk.training.controls.balance import Balance
 from pinntk.training.least_squares import linear_problems, residuals
 from pinntk.training.least_squares.corrections import corrected_move
 from pinntk.training.least_squares.linear_problems import InParameters, InRows, InSketch
@@ -241,3 +243,23 @@ def test_a_state_that_is_not_finite_stalls():
     broken = dataclasses.replace(objective, factors=np.array([np.nan, 1]))
     moved, damping, _ = GaussNewton().step(broken, state, 1e-4)
     assert GaussNewton().stalled(damping) and moved is state
+
+
+def test_a_damping_below_the_gram_matrixs_round_off_is_resolved():
+    random = np.random.default_rng(0)
+    left, right = (np.linalg.qr(random.standard_normal(size))[0] for size in ((40, 6), (6, 6)))
+    singular, side, damping = np.logspace(0, -11, 6), random.standard_normal(40), 1e-20
+    upper = triangle_of([np.column_stack([left * singular @ right.T, side])])
+    expected = right @ (singular / (singular**2 + damping) * (left.T @ side))
+    np.testing.assert_allclose(damped_solution(upper, damping), expected, rtol=1e-3)
+
+
+def test_a_periodic_term_that_the_network_meets_gets_no_weight_for_its_round_off():
+    ring = {"periodic": "x", "match": ["u", "u_x", "u_xx", "u_xxx"], "points": 1}
+    study = {
+        "domain": {"x": [0, 1]},
+        "terms": {"fit": {"equation": "u = sin(2*pi*x)", "points": 8}, "ring": ring},
+        "network": {"depth": 1, "width": 4, "periodic": "x", "harmonics": 6},
+    }
+    _, state, objective, *_ = Experiment(pinntk.load_study(study)).start
+    assert Balance(0).aims(objective, state)[1] == 1

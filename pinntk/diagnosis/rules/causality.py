@@ -5,6 +5,7 @@ import numpy as np
 from pinntk.diagnosis.remedies import allowed, gauss_newton
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.error.exact import root_mean_square
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.networks.network_set import Overrides
 
 _WINDOWS = 4
@@ -44,6 +45,8 @@ class Causality(Rule):
         """Windows of time within the same budget, each finished by Gauss–Newton where that fits."""
         experiment, settings = run.experiment, run.experiment.study.training
         windows: Overrides = {"training.windows": _WINDOWS * settings.windows}
+        if np.abs([run.box.low, run.box.high]).max() > THRESHOLDS.far_coordinates:
+            windows |= experiment.networks.with_scaled_inputs()  # or each window starts saturated
         if not settings.method.finds_its_steps and not settings.then:
             windows["training.steps"] = max(settings.steps // _WINDOWS, settings.warmup, 1)
             if gauss_newton(experiment):

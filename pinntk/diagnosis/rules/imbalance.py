@@ -1,6 +1,7 @@
 """The rule that finds one term which sets the step size, and starves the others."""
 
 from pinntk.diagnosis.evidence import error_share, overfitted
+from pinntk.diagnosis.remedies import or_finishing
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.error.thresholds import THRESHOLDS
 
@@ -28,6 +29,9 @@ class Imbalance(Rule):
         return self.finding(text, rates=rates, error_share=share)
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
+        return or_finishing(self._balanced(run), run)
+
+    def _balanced(self, run: Measurements) -> Remedy:
         starved, weights = starved_terms(run, THRESHOLDS), run.snapshot.weights
         fastest = max(run.term_rates, key=run.term_rates.__getitem__)
         worst = max(starved, key=run.errors_by_term.__getitem__)

@@ -1,7 +1,7 @@
 """The rule that finds a loss which is small at the training points alone."""
 
 from pinntk.diagnosis.evidence import overfitted
-from pinntk.diagnosis.remedies import more_points
+from pinntk.diagnosis.remedies import finishing, more_points
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.error.thresholds import THRESHOLDS
 
@@ -25,4 +25,9 @@ class Undersampling(Rule):
         return self.finding(text, trained=trained, held_out=held_out)
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
-        return more_points(run.experiment.study, overfitted(run, THRESHOLDS))
+        """More points. They make the loss harder to lower, so Gauss–Newton finishes the run."""
+        remedy = more_points(run.experiment.study, overfitted(run, THRESHOLDS))
+        if not remedy.overrides:
+            return remedy
+        finished = finishing(run, remedy.overrides)
+        return remedy._replace(overrides=remedy.overrides | finished)

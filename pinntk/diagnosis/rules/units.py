@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinntk.diagnosis.remedies import descent_step, gauss_newton
+from pinntk.diagnosis.remedies import descent_step, finishing, gauss_newton
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.forecast.flow import round_off_steps
@@ -35,6 +35,8 @@ class Units(Rule):
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
         """Rescaled fields and inputs, with weights that give every term one moderate rate."""
         experiment, sizes = run.experiment, _far_fields(run, THRESHOLDS)
+        if not experiment.problem.linear and (finished := finishing(run)):
+            return Remedy(finished)  # a forecast for another network would be a guess
         overrides: Overrides = {f"ansatz.{name}": f"{s:.1g}*net" for name, s in sizes.items()}
         overrides |= experiment.networks.with_scaled_inputs()
 

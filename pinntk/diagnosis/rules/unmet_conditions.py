@@ -3,6 +3,7 @@
 import numpy as np
 
 from pinntk.diagnosis.evidence import error_share
+from pinntk.diagnosis.remedies import or_finishing
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.training.controls.balance import Balance
 
@@ -39,4 +40,5 @@ class UnmetConditions(Rule):
         heavier = {name: _HEAVIER * run.snapshot.weights[name] for name in run.conditions}
         if isinstance(run.snapshot.latest.stage.controls.get("weights"), Balance):
             heavier = run.snapshot.weights | heavier  # since a stated weight ends the balance
-        return Remedy({f"terms.{name}.weight": float(f"{w:.2g}") for name, w in heavier.items()})
+        weights = {f"terms.{name}.weight": float(f"{w:.2g}") for name, w in heavier.items()}
+        return or_finishing(Remedy(weights), run)

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+import pinntk
+from pinntk.cures import moves
+from pinntk.cures.recipe import recipe
+from pinntk.cures.trials import Trial, residual_power
+from pinntk.cures.waves import residual_waves
+from pinntk.errors import InputError
+from pinntk.study.experiment import Experiment
+
+HEALTHY = {"score": 1e-4, "left": 0.3, "growth": 1.0, "waves": {}, "overfitted": []}
+
+
+def heat(start="sin(pi*x)", **more):
+    terms = {
+        "pde": {"equation": "u_t = u_xx", "points": 32, "weight": 5},
+        "start": {"equation": f"u = {start}", "on": "t = 0", "points": 16},
+        "ends": more.get("ends", {"equation": "u = 0", "on": "boundary", "points": 16}),
+    }
+    study = {"domain": {"x": [0, 1], "t": [0, 1]}, "terms": terms, "target": 1e-5}
+    return Experiment(pinntk.load_study(study))
+
+
+@pytest.mark.parametrize(
+    ("start", "waves"),
+    [
+        ("sin(pi*x)", {}),
+        ("sin(24*pi*x)", {"x": 12}),
+        ("exp(-((x - 0.5)/0.01)^2)", {}),
+        ("sign(x - 0.4)", {}),
+    ],
+)
+def test_a_wave_in_the_conditions_is_found_and_a_spike_or_a_jump_is_none(start, waves):
+    assert residual_waves(heat(start).problem) == waves
+
+
+def test_the_recipe_follows_the_waves_and_leaves_the_weights_to_gauss_newton():
+    plain = heat("sin(24*pi*x)")
+    study = plain.replace(recipe(plain)).study
+    assert study.networks.description.stretch == {"x": 18}
+    assert study.terms["pde"].weight == 1 and study.training.adaptive
+    ring = heat("sin(24*pi*x)", ends={"periodic": "x", "match": ["u", "u_x"], "points": 16})
+    network = ring.replace(recipe(ring)).study.networks.description
+    assert (network.periodic, network.harmonics, network.stretch) == (("x",), 12, {})
+
+
+@pytest.mark.parametrize(
+    ("symptoms", "key"),
+    [
+        ({"left": 1e-3}, "network.architecture"),
+        ({"score": 1e-2, "growth": 30}, "training.windows"),
+        ({"overfitted": ["pde"]}, "terms.pde.points"),
+        ({}, "network.width"),
+    ],
+)
+def test_the_first_move_answers_the_symptom(symptoms, key):
+    first = next(moves.for_symptoms(heat(), HEALTHY | symptoms))
+    assert key in first.overrides
+
+
+def test_every_move_for_a_lost_run_is_a_valid_study_that_ends_on_the_users_problem():
+    start = heat().replace(recipe(heat()))
+    lost = HEALTHY | {"score": 1.0, "waves": {"x": 9}}
+    studies = [start.replace(m.overrides).checked().study for m in moves.for_symptoms(start, lost)]
+    assert any(study.training.continuation > 1 for study in studies)
+    assert any(study.networks.description.stretch for study in studies)
+    assert all([*study.training.stages.values()][-1].continuation == 1 for study in studies)
+
+
+def test_the_outlook_follows_a_power_law_that_flattens():
+    assert residual_power(np.arange(1.0, 3001) ** -8) == pytest.approx(4, rel=1e-2)
+    short = Trial(heat().replace({"training.steps": 10}), "", {"score": 0.16})
+    outcome = {"score": 0.01, "residual_power": 4}
+    long = Trial(heat().replace({"training.steps": 20}), "", outcome, short, longer=True)
+    assert long.outlook(10) == pytest.approx(0.01 / 10**2)
+
+
+def test_a_stretch_is_a_factor_on_one_coordinate():
+    bounds = {"x": (0, 1), "t": (0, 1)}
+    plain = pinntk.as_model(pinntk.Network(depth=1, width=4), bounds)
+    stretched = pinntk.as_model(pinntk.Network(depth=1, width=4, stretch={"x": 3}), bounds)
+    assert stretched(np.array([0.1, 0.7])) == pytest.approx(plain(np.array([0.3, 0.7])))
+    with pytest.raises(InputError, match="'y' is not one of the coordinates"):
+        pinntk.as_model(pinntk.Network(stretch={"y": 3}), bounds)
+    with pytest.raises(InputError, match="harmonics"):
+        pinntk.as_model(pinntk.Network(stretch={"x": 3}, periodic="x"), bounds)
