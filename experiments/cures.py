@@ -1,14 +1,17 @@
-"""`cure` on public benchmarks from one naive start, beside two baselines that get the same time.
+"""`cure` on public benchmarks from one naive start, beside a plain Levenberg–Marquardt loop.
 
-    uv run python experiments/cures.py --references FOLDER [--minutes 10] [--workers 1] [NAME ...]
+    uv run python experiments/cures.py --references FOLDER [--yardstick SCRIPT] [NAME ...]
 
-The folder is that of public_problems.py. Errors are scored as PINNacle scores them: at the rows of
-its reference file, or at 2,500 or 20,000 points of a closed form, with all fields in one norm.
+The folder is that of public_problems.py, and the script is that of gauss_newton.py. Errors are
+scored as PINNacle scores them: at the rows of its reference file, or at 2,500 or 20,000 points of a
+closed form, with all fields in one norm. Each cure compiles its own programs, within its time.
 """
 
-import contextlib
 import functools
 import logging
+import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,23 +20,19 @@ from typing import Any
 import cases
 import jax
 import numpy as np
-import pandas as pd
 import public_problems
 import scipy.io
 
 import pinntk
-from pinntk.cures import moves, overrides
 from pinntk.study.experiment import Experiment
-from pinntk.training import loop
-from pinntk.util.deadline import OutOfTime, until
 from pinntk.util.precision import computing
 
 NAIVE = {
     "network": {"depth": 4, "width": 50, "parameterization": "standard"},
     "training": {"optimizer": "adam", "learning_rate": 1e-3, "steps": 20_000},
 }
-# The best in PINNacle's paper, as far as known. The last four are bars of our own.
-BARS = {
+# The best in PINNacle's paper, as far as known.
+PAPER = {
     "Burgers1d": 0.0133,
     "Poisson2d-C": 0.0123,
     "Poisson2d-CG": 0.0143,
@@ -44,12 +43,17 @@ BARS = {
     "Poisson5D": 4.6e-4,
     "Heat5D": 1.2e-4,
     "HInv": 0.0119,
-    "Heat2d-LT": 0.5,
-    "Allen-Cahn": 0.01,
-    "KdV": 0.01,
-    "Advection": 0.01,
 }
-_ENDLESS = 1_000_000  # steps
+NAMES = [*PAPER, "Heat2d-LT", "Allen-Cahn", "KdV", "Kuramoto-Sivashinsky", "Advection"]
+TARGETS = {"Burgers1d": 1e-5, "Wave1d": 1e-7, "Allen-Cahn": 5e-5, "KdV": 1e-4, "NS2d-C": 3e-3}
+USUAL_TARGET = 1e-3
+# The problems that the plain loop has, by its names for them.
+OF_THE_YARDSTICK = {
+    "Burgers1d": "burgers",
+    "Allen-Cahn": "allen_cahn",
+    "KdV": "kdv",
+    "Kuramoto-Sivashinsky": "ks_chaotic",
+}
 
 Reference = tuple[np.ndarray, np.ndarray]  # points, and the fields at each
 
@@ -110,64 +114,55 @@ def errors(model: Callable[..., Any], known: list[Reference]) -> list[float]:
     return [float(np.linalg.norm(at_all(x) - u) / np.linalg.norm(u)) for x, u in known]
 
 
-def trained_for(experiment: Experiment, seconds: float) -> Callable[..., Any]:
-    """Its last stage goes on until the time is up. Compiling counts, as it does in a cure."""
-    jax.clear_caches()
-    end, place = time.monotonic() + seconds, list(experiment.study.training.stages)[-1]
-    experiment = experiment.replace({f"{place}.steps": _ENDLESS})
-    run = experiment.plan.run(experiment.start, experiment.study.training.stated_rate)
-    with contextlib.suppress(OutOfTime), until(end):
-        loop.advance([run], [0, experiment.study.training.total], save=lambda: None)
-    return experiment.model.with_params(run.last.state[0])
+def by_yardstick(script: Path, name: str, seconds: float, seed: int = 0) -> float:
+    """The error of the plain loop after so many processor seconds of its steps."""
+    command = [sys.executable, str(script), OF_THE_YARDSTICK[name], f"{seconds:.1f}", str(seed)]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return float(re.findall(r"relative L2 error (\S+)", printed)[0])
 
 
-def measure(case: str, folder: Path, minutes: float, target: float, out: Path) -> list[cases.Row]:
-    name, method = case.split(", ")
-    study = naive(name, folder)
-    with computing():
-        experiment = Experiment(pinntk.load_study(study))
-        known = references(name, folder, experiment)
-        if method != "cure":
-            seconds = pd.read_json(out / f"{name}, cure.json").seconds[0]
-            if method == "recipe":
-                experiment = experiment.replace(
-                    overrides.permitted(moves.recipe(experiment).overrides, experiment)
-                )
-            return [{"error": errors(trained_for(experiment, seconds), known)[0]}]
+def measure(name: str, folder: Path, minutes: float, out: Path) -> list[cases.Row]:
     logging.basicConfig(format=f"%(asctime)s {name}: %(message)s", datefmt="%X")
     logging.getLogger("pinntk").setLevel(logging.INFO)
+    study, target = naive(name, folder), TARGETS.get(name, USUAL_TARGET)
     began = time.monotonic()
     result = pinntk.cure(study, target=target, minutes=minutes, out=out / name)
-    seconds, cure = time.monotonic() - began, result["cure"]
+    seconds, cure, diagnosis = time.monotonic() - began, result["cure"], result["diagnosis"]
     with computing():
+        known = references(name, folder, Experiment(pinntk.load_study(study)))
         error, *theirs = errors(result.model, known)
-    row = {"error": error, "theirs": theirs[0] if theirs else None, "seconds": seconds}
-    row |= {"estimate": cure["trials"][cure["best"]]["estimated_error"]}
-    return [row | {"reached": cure["reached"], "trials": len(cure["trials"])}]
+    row = {"target": target, "error": error, "theirs": theirs[0] if theirs else None}
+    row |= {"estimate": diagnosis["estimated_error"], "method": diagnosis["method"]}
+    return [row | {"reached": cure["reached"], "trials": len(cure["trials"]), "seconds": seconds}]
+
+
+def measure_yardstick(case: str, script: Path, seconds: float) -> list[cases.Row]:
+    return [{"error": by_yardstick(script, case.removesuffix(", yardstick"), seconds)}]
 
 
 if __name__ == "__main__":
     parser = cases.parser(__doc__, "cures")
     parser.set_defaults(workers=1)
-    parser.add_argument("names", nargs="*", default=list(BARS))
+    parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--references", type=Path, required=True)
-    parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--target", type=float, default=1e-3)
-    parser.add_argument("--baselines", nargs="*", default=["recipe", "adam"])
+    parser.add_argument("--yardstick", type=Path)
+    parser.add_argument("--minutes", type=float, default=3)
     given = parser.parse_args()
-    options = {"minutes": given.minutes, "target": given.target, "out": given.out}
-    measuring = functools.partial(measure, folder=given.references, **options)
-    found = {
-        method: cases.measured(measuring, [f"{name}, {method}" for name in given.names], given)
-        for method in ("cure", *given.baselines)
-    }
-    table = found["cure"].assign(case=given.names, bar=[BARS[name] for name in given.names])
-    table = table.assign(**{method: found[method].error for method in given.baselines})
-    print(table.to_string(float_format="{:.2g}".format, index=False))
-    print("under the bar:", ", ".join(table.case[table.error < table.bar]))
-    print(
-        "reached at over twice the target:",
-        (table.reached & (table.error > 2 * given.target)).sum(),
-    )
-    for method in given.baselines:
-        print(f"median ratio of {method} to cure: {(table[method] / table.error).median():.3g}")
+    options = {"folder": given.references, "minutes": given.minutes, "out": given.out}
+    table = cases.measured(functools.partial(measure, **options), given.names, given)
+    table["paper"] = table.case.map(PAPER)
+    if given.yardstick:
+        given.workers = 2  # since the loop uses one core
+        names = [f"{name}, yardstick" for name in given.names if name in OF_THE_YARDSTICK]
+        plain = functools.partial(
+            measure_yardstick, script=given.yardstick, seconds=60 * given.minutes
+        )
+        errors_of = cases.measured(plain, names, given).set_index("case").error
+        table["yardstick"] = (table.case + ", yardstick").map(errors_of)
+    print(table.to_string(float_format="{:.3g}".format, index=False))
+    print("below the paper's best:", ", ".join(table.case[table.error < table.paper]))
+    false = table.reached & (table.error > 2 * table.target)
+    print("reached at over twice the target:", ", ".join(table.case[false]))
+    missed = ~table.reached & (table.error < table.target / 3)
+    print("not reached at under a third of the target:", ", ".join(table.case[missed]))
+    print(f"longest overrun: {max(table.seconds.max() / 60 / given.minutes - 1, 0):.0%}")

@@ -8,9 +8,6 @@ loop gets the processor seconds that pinntk's steps took, without compiling and 
 """
 
 import functools
-import re
-import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -78,9 +75,7 @@ def measure(case: str, folder: Path, yardstick: Path) -> list[cases.Row]:
         known = cures.references(set_up.problem, folder, experiment)
         error = cures.errors(end.network.model, known)[0]
     seconds -= warming
-    command = [sys.executable, yardstick, name, f"{seconds:.1f}", seed]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    theirs = float(re.findall(r"relative L2 error (\S+)", printed)[0])
+    theirs = cures.by_yardstick(yardstick, set_up.problem, seconds, int(seed))
     return [{"problem": name, "seconds": seconds, "error": error, "yardstick": theirs}]
 
 

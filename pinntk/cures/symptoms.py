@@ -31,8 +31,8 @@ def symptoms(assessment: Assessment, estimating: float) -> Json:
     Returns:
         The `estimated_error` and its `error_range`. The `score` by which trials are ranked, and a
         `bound` that must be under the target for a verdict to be worth its time. The share of the
-        residual that a refined copy has `left`, if there is one. The `growth` of the error from the first times to
-        the last. The `waves` in the residual, and the `overfitted` terms.
+        residual that a refined copy has `left`, if there is one. The `growth` of the error between
+        the two ends of time. The `waves` in the residual, and the `overfitted` terms.
     """
     snapshot = assessment.snapshot
     found = _by_refinement(snapshot) or _by_assessment(assessment, estimating)

@@ -104,8 +104,8 @@ class Thresholds:
     null_share: float = 0.01
     # This share of a curved boundary with no condition is a wall, and no gap between points.
     bare_wall: float = 0.05
-    # An equation is singular at a face if its highest derivative keeps under this share of its usual
-    # weight in the hundredth of the domain next to it. A 1/r makes it about a hundredth.
+    # An equation is singular at a face if, in the hundredth of the domain next to it, its highest
+    # derivative keeps under this share of its usual weight. Beside a 1/r it keeps about 0.03.
     singular_face: float = 0.1
     # With fewer independent parameters, a constraint cannot be told from a lack of capacity.
     fewest_directions: int = 8
