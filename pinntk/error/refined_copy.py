@@ -132,7 +132,7 @@ def _refined(kernel: FiniteKernel, draws: Draws, before: Model | None, spaces: i
     moves += [-np.asarray(damped_solution(upper, trace * epsilon**power)) for power in _DAMPINGS]
     residuals = [residual_after(move) for move in moves]
     best = int(np.argmin(residuals[1:])) + 1 if np.isfinite(residuals[1:]).any() else 0
-    unravel = ravel_pytree(model.params)[1]
+    unravel: Any = ravel_pytree(model.params)[1]
     tangents = [unravel(part) for part in np.split(moves[best], spaces)]
     copy = Model((bases, tangents), model.frozen, _Linearised(model.apply))
     return RefinedCopy(copy, residuals[best] / (residuals[0] or 1))

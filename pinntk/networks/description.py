@@ -1,5 +1,6 @@
 """One description of a network, from which both its module and its kernels are built."""
 
+import json
 from typing import Annotated, Literal, Self
 
 import pydantic
@@ -70,6 +71,9 @@ class Network(Settings):
             fault = ValueError("they are those of a periodic coordinate, so state `periodic` too")
             raise fault_at(("harmonics",), fault)
         return self
+
+    def __hash__(self) -> int:  # pydantic's own cannot hash the table `stretch`
+        return hash(json.dumps(self.model_dump(), sort_keys=True))
 
     @property
     def design(self) -> Architecture:

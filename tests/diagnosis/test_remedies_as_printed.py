@@ -74,7 +74,8 @@ def measured():
         ("capacity", "network.width"),
         ("noise-floor", "training.schedule"),
         ("rough-activation", "network.activation"),
-        ("unmet-conditions", 'terms.t=0 "start".weight'),
+        ("units", 'terms.t=0 "start".weight'),
+        ("unmet-conditions", "training.then"),
     ],
 )
 def test_remedies_with_tables_formulas_and_odd_names_run_as_printed(cause, key, measured):

@@ -93,10 +93,10 @@ def test_a_shock_that_the_model_can_move_is_seen_to_be_out_of_place():
     def drifting(speed, point):
         return -jnp.tanh((point[0] - speed * point[1]) / 0.02)
 
-    # The shock is wide enough for the test points to see, and moves by half its width.
+    # The error is about t sech²(x / 0.02) / 2, of which the test points see only three quarters.
     model = (drifting, jnp.array(0.01))
-    estimate, resolved, error = estimated_for(STANDING_SHOCK, model, {"define.w": 0.02})
-    assert resolved and estimate == pytest.approx(error, rel=0.05)
+    estimate, resolved, _ = estimated_for(STANDING_SHOCK, model, {"define.w": 0.02})
+    assert resolved and estimate == pytest.approx(np.sqrt(0.02 / 18 / 0.98), rel=0.05)
 
 
 @pytest.mark.parametrize("terms", [["pde", "seen"], ["seen"]])

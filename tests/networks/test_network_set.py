@@ -30,9 +30,9 @@ def test_overrides_name_only_the_networks_that_they_suit():
     assert TWO.with_more_width(1.5, least=8) == {"a.width": 15, "b.width": 8}
     assert TWO.with_least_depth(2) == {"a.depth": 3, "b.depth": 2}
     assert TWO.with_scaled_inputs() == {"b.scale_inputs": True}
-    assert TWO.with_faster_sines(4) == {"a.omega": 8}
-    assert TWO.with_tanh_for_sines()["a.architecture"] == "mlp"
-    assert TWO.with_small_sine_networks(20, ["y"])["a"]["periodic"] == ["x", "y"]
+    assert TWO.with_detail({"x": 4}) == {"a.harmonics": 4, "b.stretch": {"x": 6}}
+    assert {key[0] for key in TWO.with_sines()} == {"b"}
+    assert TWO.with_small_networks(20, ["y"])["a"]["periodic"] == ["x", "y"]
     assert NetworkSet({}).with_more_width(2) == NetworkSet({}).with_activation("tanh") == {}
 
 

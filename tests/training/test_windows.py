@@ -76,7 +76,7 @@ def test_a_step_in_the_tangent_space_sees_an_error_that_windows_hand_on():
     objective = Objective.of(WindowedKernel(model, ()), experiment.problem.terms)
     accuracy = Snapshot(experiment, Checkpoint(1, (model.params, {}), objective), ()).accuracy
     joined = accuracy.network
-    error = tangent_error(accuracy.formulation.system, joined.kernel).total
+    error = tangent_error(accuracy.formulation.system, joined.coupled_kernel).total
     np.testing.assert_allclose(error, joined.fields[0] - experiment.test_points[:, 0], atol=1e-6)
 
 

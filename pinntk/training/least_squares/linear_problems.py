@@ -66,7 +66,7 @@ class InParameters(LinearProblem):
     def solver(self, damping: float) -> Solver | None:
         """Below the Gram matrix's round-off, the factor comes from a QR factorisation of J."""
         found = super().solver(damping)
-        if found or not self.jacobian.held:
+        if found or not (self.jacobian.held and damping > 0):
             return found
         return functools.partial(self._solve, damped_triangle(self._upper, damping), damping)
 
