@@ -12,7 +12,7 @@ from pinntk.training.description import StageTable
 _GRADIENT, _PRODUCTS = 2.5e10, 5e10
 _STEP = 1e-4  # seconds that any step takes
 _STEP_ON_THE_HOST = 5e-3  # and one that is not compiled as a whole
-_SAFE = 0.9  # the share of the time left that is planned for
+_SAFE = 0.85  # the share of the time left that is planned for
 # The verdict and the report of one network, and of a model joined from several, take so many times
 # as long as the check of the problem's statement. All of these are mostly compiling.
 _FINISHING, _FINISHING_WINDOWS = 1.5, 6.0
@@ -59,8 +59,9 @@ def affordable(
     if not alike:
         return max(_SAFE * left, 0)
     slowness = [one["training_seconds"] / max(one["nominal_seconds"], 1e-9) for _, one in alike]
-    # The first trial of a set-up also compiles, so the quicker of the last two is nearer the truth.
-    steady = min(slowness[-2:])
+    # Only a trial that was resumed has compiled nothing. Otherwise the quicker of two is used.
+    was_resumed = alike[-1][1]["nominal_seconds"] < seconds(alike[-1][0])
+    steady = slowness[-1] if was_resumed else min(slowness[-2:])
     judging = min(
         (one["seconds"] - one["training_seconds"]) / other.study.training.windows
         for other, one in alike[-2:]

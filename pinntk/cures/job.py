@@ -83,7 +83,7 @@ def _searched(experiment: Experiment, runner: TrialRunner, seconds: float, keep:
     if not search.best:
         raise InputError(f"minutes: {seconds / 60:g} were too few for a first trial; give more")
     if cause := search.best.outcome.get("cause"):
-        raise InputError(f"no trial could be trained, and the study as it is fails with: {cause}")
+        raise InputError(f"no trial could be trained, and the first fails with: {cause}")
     record = _with_search(search, experiment, _best_analysed(search, end - _REPORT))
     return keep(record, _overrides(search, search.best), True)
 
@@ -113,9 +113,9 @@ def _best_analysed(search: Search, end: float) -> Record:
     snapshot = assessment.snapshot
     experiment, record = snapshot.experiment, _best_network(search)
     try:
-        said, findings, arrays = search.runner.diagnosed(
-            experiment, (end - time.monotonic() - _SPECTRA) / 2
-        )
+        with until(end):
+            allowed = (end - time.monotonic() - _SPECTRA) / 2
+            said, findings, arrays = search.runner.diagnosed(experiment, allowed)
         record = record.adding(arrays, diagnosis=said, findings=findings)
     except Exception as error:  # such as the user's own code at new points
         record = record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
@@ -143,7 +143,7 @@ def _with_search(search: Search, given: Experiment, record: Record) -> Record:
         if np.array_equal(cured.test_points, best.experiment.test_points):
             record = record.adding({"solution_exact": exact})
     story = {
-        "reached": search.reached and bool(record.diagnosis and record.diagnosis.success),
+        "reached": bool(record.diagnosis and record.diagnosis.success),
         "overrides": overrides,
         "trials": [_trial_record(search, trial) for trial in search.trials],
         "best": search.trials.index(best),

@@ -10,9 +10,8 @@ from pinntk.study.experiment import Experiment
 from pinntk.util import limits
 
 LOST = 0.1  # an error from which the network has not found the solution at all
-_FAR = 10.0  # times the target
+_FAR, _ROUGH = 10.0, 1e-3  # times the target, and an error that one network usually gets under
 _GROWS = 3.0  # the factor between the late and the early error
-_SMOOTH = 0.02  # the share of the residual that a refined copy leaves, if there is no front
 _WINDOWS, _STEPS_OF_A_WINDOW = 8, 40
 _WARM_UP = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1, "steps": 2000, "batch": 256}
 
@@ -33,7 +32,7 @@ def _more_detail(experiment: Experiment, outcome: Json) -> Overrides:
 
 def _more_windows(experiment: Experiment, outcome: Json) -> Overrides:
     is_lost = outcome["score"] > LOST
-    is_far = outcome["score"] > _FAR * experiment.study.target
+    is_far = outcome["score"] > max(_FAR * experiment.study.target, _ROUGH)
     if not (is_lost or (is_far and outcome["growth"] > _GROWS)):
         return {}
     if (windows := experiment.study.training.windows) > 1:
@@ -60,7 +59,7 @@ def _more_points(experiment: Experiment, outcome: Json) -> Overrides:
 
 
 def _sines(experiment: Experiment, outcome: Json) -> Overrides:
-    is_smooth = outcome.get("left", 1) < _SMOOTH and outcome["score"] <= LOST
+    is_smooth = not outcome["has_front"] and outcome["score"] <= LOST
     return experiment.networks.with_sines() if is_smooth else {}
 
 
@@ -87,10 +86,10 @@ def _points_times(factor: float, experiment: Experiment, names: Sequence[str]) -
 
 # In the order in which they are tried. Each gives no overrides unless a trial has its symptom.
 MOVES: dict[str, Callable[[Experiment, Json], Overrides]] = {
-    "The residual is smooth, which sines fit better than tanh.": _sines,
     "The error grows with time, so each network gets a shorter time to cover.": _more_windows,
     "The residual is a wave, so the network gets higher frequencies.": _more_detail,
     "The solution was not found, so a smoother problem is solved first.": _continuation,
+    "The solution has no front, and sines fit such a one better than tanh.": _sines,
     "The loss is far higher between the points, so there are more of them.": _more_points,
     "More steps gain too little, so the network is larger and has more points.": _larger,
     "The solution was not found, so small steps of Adam come first.": _warm_up,

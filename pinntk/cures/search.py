@@ -45,7 +45,7 @@ class Search:
         self.trials, self.faults = list[Trial](), list[Json]()
         self.best: Trial | None = None
         self.reached, self._tried = False, set[str]()
-        self._bar = self.target  # under which a trial's bound earns it a verdict
+        self._worth_a_verdict = self.target  # under which a trial's bound earns it a verdict
 
     @property
     def target(self) -> float:
@@ -55,11 +55,11 @@ class Search:
         """Starts from the recipe, and then improves on the best trial while it can."""
         self._start()
         while not self._done():
-            tip = min(self._tips(), key=self._outlook, default=None)
-            is_promising = tip and (tip.is_falling_fast or self._outlook(tip) < self.target)
-            if tip and is_promising and self._train_on(tip):
+            hope = min(self._extendable(), key=self._outlook, default=None)
+            is_promising = hope and (hope.is_falling_fast or self._outlook(hope) < self.target)
+            if hope and is_promising and self._train_on(hope):
                 continue
-            if not (self._explore() or (tip and self._train_on(tip))):
+            if not (self._explore() or (hope and self._train_on(hope))):
                 break
 
     def _start(self) -> None:
@@ -74,7 +74,7 @@ class Search:
             base = parent.experiment
         if not self._done():
             self._make(base, Move(self.runner.recipe(base), recipe.REASON), parent)
-        if not self.trials:  # as when the recipe does not fit in memory
+        if not parent and not any(trial.outcome["status"] == "finished" for trial in self.trials):
             self._try(costs.within(base, _AS_IT_IS * self.budget), "The study as it is, cut short.")
 
     def _mended(self, trial: Trial) -> Trial:
@@ -90,7 +90,7 @@ class Search:
 
     # More steps.
 
-    def _tips(self) -> list[Trial]:
+    def _extendable(self) -> list[Trial]:
         """The longest trial of each set-up that may still gain."""
         passed = {trial.parent for trial in self.trials if trial.longer}
         return [trial for trial in self.trials if trial not in passed and not trial.is_spent]
@@ -144,7 +144,7 @@ class Search:
         if parent in finished:
             outcome = parent.outcome | {"score": parent.score}
             yield from ((parent, m) for m in moves.for_symptoms(parent.experiment, outcome))
-        is_improving = best.score < moves.LOST and self._tips()
+        is_improving = best.score < moves.LOST and self._extendable()
         if is_improving or self._room(parent.experiment) < costs.seconds(parent.experiment):
             return  # a whole diagnosis takes as long as a trial
         # The user may have chosen their network for a reason.
@@ -212,20 +212,25 @@ class Search:
         outcome = self.runner.outcome(experiment, shorter)
         trial = Trial(experiment, reason, outcome, parent, forecast, longer)
         self.trials.append(trial)
-        if (outcome.get("bound") or math.inf) < self._bar:
+        if (outcome.get("bound") or math.inf) < self._worth_a_verdict:
             self._judge(trial)
         error = trial.outcome["estimated_error"]
         _log.info("  %s", outcome["status"] if error is None else f"error {error:.2g}")
-        if self.best:
-            trial.helped = self._beats(trial, self.best)
-        if not self.best or self._is_better(trial, self.best) or self.reached:
+        rival = self.best
+        if not rival or self._is_better(trial, rival) or self.reached:
             self.best = trial
             self.keep()
+        if rival:
+            trial.helped = self._beats(trial, rival)
         return trial
 
     def _is_better(self, trial: Trial, best: Trial) -> bool:
+        if best.score == math.inf:  # so even a trial without a score is better, if it has a model
+            is_trained = [one.outcome["status"] == "finished" for one in (best, trial)]
+            return is_trained == [False, True] or trial.score < math.inf
         if best in trial.shorter:  # so the longer one has the benefit of its estimate's doubt
-            return bool(trial.score < best.score * (1 + min(trial.outcome.get("left", 0), 1)))
+            doubt = 1 + min(trial.outcome.get("residual_left", 0), 1)
+            return bool(trial.score < doubt * min(one.score for one in trial.shorter))
         is_as_it_was = best.experiment is self.runner.original
         return trial.score * (GAIN if is_as_it_was else 1) < best.score
 
@@ -233,7 +238,7 @@ class Search:
         """Asks for the verdict on a trial. If that is open, the next must be clearly better."""
         said = self.runner.diagnosis(trial.experiment, 0)
         self.reached = said["verdict"] == "success"
-        self._bar = trial.outcome["bound"] / GAIN
+        self._worth_a_verdict = trial.outcome["bound"] / GAIN
         trial.findings = said["findings"]
         trial.outcome = trial.outcome | said["confirmed"]
         self.faults = list(filter(is_fault, said["findings"]))

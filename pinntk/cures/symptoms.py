@@ -14,6 +14,7 @@ from pinntk.cures.waves import residual_waves
 from pinntk.diagnosis.assessment import Assessment
 from pinntk.diagnosis.evidence import overfitted
 from pinntk.diagnosis.measurements import Measurements
+from pinntk.error.approximation import Approximation
 from pinntk.error.exact import root_mean_square
 from pinntk.error.quadrature import dense_points
 from pinntk.error.thresholds import THRESHOLDS
@@ -22,6 +23,7 @@ from pinntk.study.snapshot import Snapshot
 from pinntk.util.deadline import OutOfTime, seconds_left, until
 
 _LEEWAY = 1.25  # the usual factor between a confirmed estimate and the top of its range
+_STEP = 1e-4  # of the domain's side, for a finite difference
 _EARLY = 0.2  # the share of the time at either end over which the error is compared
 
 
@@ -31,12 +33,13 @@ def symptoms(assessment: Assessment, estimating: float) -> Json:
     Returns:
         The `estimated_error` and its `error_range`. The `score` by which trials are ranked, and a
         `bound` that must be under the target for a verdict to be worth its time. The share of the
-        residual that a refined copy has `left`, if there is one. The `growth` of the error between
-        the two ends of time. The `waves` in the residual, and the `overfitted` terms.
+        `residual_left` by a refined copy, if there is one. The `growth` of the error between the
+        two ends of time. Whether the network `has_front`, the `waves` in its residual, and the
+        `overfitted` terms.
     """
     snapshot = assessment.snapshot
     found = _by_refinement(snapshot) or _by_assessment(assessment, estimating)
-    found |= {"waves": {}, "overfitted": []}
+    found |= {"has_front": _has_front(snapshot.network), "waves": {}, "overfitted": []}
     if snapshot.experiment.study.training.windows == 1:  # a joined model is slow to compile
         found["overfitted"] = overfitted(Measurements(assessment), THRESHOLDS)
         if found["score"] > LOST:
@@ -58,6 +61,11 @@ def _by_refinement(snapshot: Snapshot) -> Json | None:
     network, judged = snapshot.network, snapshot.accuracy.judged
     if (copy := snapshot.accuracy.refiner.plain) is None:
         return None
+    is_joined = snapshot.experiment.study.training.windows > 1
+    if copy.left > THRESHOLDS.refined_hopeful and not is_joined:
+        residuals = snapshot.accuracy.formulation.dimensionless.residuals
+        if root_mean_square(residuals) > THRESHOLDS.nearly_met:
+            return None  # the network is stuck, so its copy stays near it however wrong both are
     points = dense_points(network.problem)
     solution = network.values(copy.model, points)[judged]
     error = network.values(network.model, points)[judged] - solution
@@ -73,7 +81,7 @@ def _by_refinement(snapshot: Snapshot) -> Json | None:
         "error_range": (pooled * (1 - margin), pooled * (1 + margin)) if is_sure else (0, None),
         "score": min(shares.max(), 1) * (1 + min(copy.left, 1)),
         "bound": shares.max() * _LEEWAY,
-        "left": copy.left,
+        "residual_left": copy.left,
         "growth": _growth(snapshot, points, error / np.maximum(sizes, 1e-300)[:, None]),
     }
 
@@ -88,6 +96,19 @@ def _by_assessment(assessment: Assessment, estimating: float) -> Json:
     error = accuracy.estimate.total.reshape(accuracy.fields.shape) * accuracy.field_weights[:, None]
     growth = _growth(snapshot, snapshot.experiment.test_points, error)
     return of_assessment(assessment) | {"growth": growth}
+
+
+def _has_front(network: Approximation) -> bool:
+    """Whether half of the squared slope of any field lies in a thin part of the region."""
+    points, box, region = dense_points(network.problem), network.problem.box, network.problem.region
+    values = network.values(network.model, points)
+    squares = np.zeros_like(values)
+    for step in np.diag(_STEP * (box.high - box.low)):
+        inwards = np.where((points + step <= box.high).all(axis=1, keepdims=True), step, -step)
+        moved = np.where(region.holds(points + inwards)[:, None], points + inwards, points)
+        squares += (network.values(network.model, moved) - values) ** 2
+    steepest = np.sort(squares, axis=1)[:, -round(THRESHOLDS.thin * len(points)) :]
+    return bool((steepest.sum(axis=1) > squares.sum(axis=1) / 2).any())
 
 
 def _growth(snapshot: Snapshot, points: np.ndarray, error: np.ndarray) -> float:

@@ -112,6 +112,8 @@ def finishing(run: Measurements, beside: Overrides | None = None) -> Overrides:
     roles = experiment.plan.roles
     if roles.drawn(roles.equations) and not roles.drawn(roles.data):
         last["adaptive"] = True
+    if sketch_size(sum(map(len, experiment.problem.terms)), experiment.model.size):
+        return {}  # since this stage takes all rows, whatever batches came before
     return allowed(experiment, {"training.then": [*earlier, last]})
 
 
@@ -123,7 +125,11 @@ def or_finishing(remedy: Remedy, run: Measurements) -> Remedy:
     is_enough = remedy.forecast is not None and remedy.forecast < THRESHOLDS.concern * run.target
     if is_enough and run.experiment.problem.linear:
         return remedy
-    return Remedy(found) if (found := finishing(run)) else remedy
+    if not (finished := finishing(run)):
+        return remedy
+    # Gauss–Newton balances the terms only if the study states no weights.
+    unit = {f"terms.{name}.weight": 1.0 for name, weight in run.stated_weights.items() if weight}
+    return Remedy(finished | unit)
 
 
 def descent_step(run: Measurements, experiment: Experiment, place: str, limit: float) -> float:

@@ -78,7 +78,7 @@ class Refiner:
             return None
         try:
             return self._window_by_window(spaces)
-        except InputError:  # such as a formula that is not finite at one of the fresh points
+        except (InputError, FloatingPointError):  # a term is not finite at one of the fresh points
             return None
 
     @property
@@ -124,14 +124,16 @@ def _refined(kernel: FiniteKernel, draws: Draws, before: Model | None, spaces: i
 
     def residual_after(move: np.ndarray) -> float:
         rows = np.concatenate([product(block, np.append(move, 1)) for block in held_out])
-        return float(np.nan_to_num(np.linalg.norm(rows), nan=np.inf))
+        return float(np.nan_to_num(np.linalg.norm(rows), nan=np.inf, posinf=np.inf))
 
     trace = matrices.row_squares(matrices.part(upper, slice(None), slice(-1))).sum()
     epsilon = np.finfo(float_type()).eps
     moves = [np.zeros(spaces * model.size, float_type())]
     moves += [-np.asarray(damped_solution(upper, trace * epsilon**power)) for power in _DAMPINGS]
     residuals = [residual_after(move) for move in moves]
-    best = int(np.argmin(residuals[1:])) + 1 if np.isfinite(residuals[1:]).any() else 0
+    best = int(np.argmin(residuals[1:])) + 1
+    if not np.isfinite([residuals[0], residuals[best]]).all():
+        raise FloatingPointError
     unravel: Any = ravel_pytree(model.params)[1]
     tangents = [unravel(part) for part in np.split(moves[best], spaces)]
     copy = Model((bases, tangents), model.frozen, _Linearised(model.apply))

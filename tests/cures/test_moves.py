@@ -9,7 +9,7 @@ from pinntk.cures.waves import residual_waves
 from pinntk.errors import InputError
 from pinntk.study.experiment import Experiment
 
-HEALTHY = {"score": 1e-4, "left": 0.3, "growth": 1.0, "waves": {}, "overfitted": []}
+HEALTHY = {"score": 1e-4, "has_front": True, "growth": 1.0, "waves": {}, "overfitted": []}
 
 
 def heat(start="sin(pi*x)", **more):
@@ -48,7 +48,7 @@ def test_the_recipe_follows_the_waves_and_leaves_the_weights_to_gauss_newton():
 @pytest.mark.parametrize(
     ("symptoms", "key"),
     [
-        ({"left": 1e-3}, "network.architecture"),
+        ({"has_front": False}, "network.architecture"),
         ({"score": 1e-2, "growth": 30}, "training.windows"),
         ({"overfitted": ["pde"]}, "terms.pde.points"),
         ({}, "network.width"),

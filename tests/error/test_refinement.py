@@ -91,3 +91,10 @@ def test_a_face_at_which_the_equation_is_singular_needs_no_condition(equation, i
     }
     study = pinntk.load_study({"domain": {"x": [0, 1]}, "terms": terms, "network": SMALL})
     assert Snapshot.at_start(Experiment(study)).accuracy.formulation.has_a_bare_wall == is_bare
+
+
+def test_a_term_that_is_not_finite_at_fresh_points_gives_no_copy():
+    root = {"terms.pde.equation": "u_xx = sqrt(u)", "terms.pde.points": 16}
+    line = (lambda p, x: p[0] + p[1] * x), jnp.array([0.9, 1.0])  # negative below x = -0.9
+    experiment = Experiment(pinntk.load_study(FRONT, root), own_model=line)
+    assert Snapshot.at_start(experiment).accuracy.refiner.plain is None

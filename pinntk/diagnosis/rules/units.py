@@ -36,7 +36,8 @@ class Units(Rule):
         """Rescaled fields and inputs, with weights that give every term one moderate rate."""
         experiment, sizes = run.experiment, _far_fields(run, THRESHOLDS)
         if not experiment.problem.linear and (finished := finishing(run)):
-            return Remedy(finished)  # a forecast for another network would be a guess
+            # The weights would rest on a forecast for another network, which is a guess here.
+            return Remedy(experiment.networks.with_scaled_inputs() | finished)
         overrides: Overrides = {f"ansatz.{name}": f"{s:.1g}*net" for name, s in sizes.items()}
         overrides |= experiment.networks.with_scaled_inputs()
 
