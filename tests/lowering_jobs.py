@@ -80,6 +80,12 @@ def estimates():
         assert next(solver.levels()).largest_residual < 1
 
 
+def refinement():
+    with computing():
+        copy = Snapshot.at_start(_experiment(LINE)).accuracy.refiner.rich
+        assert copy.left < 1
+
+
 def training():
     stages = [
         {"optimizer": "soap", "causal": True, "weighting": "gradient-norm", "batch": 8},
@@ -98,6 +104,8 @@ def least_squares():
     many = newton | {"terms.pde.points": 1100}
     # In the parameters, in the rows, on batches, and in a sketch.
     cases = [(many, None), (newton, None), (newton | {"training.batch": 3}, None)]
+    smoothed = {"terms.pde.equation": "u_xx = u^2", "training.continuation": 2}
+    cases.append((newton | smoothed | {"training.then": [{"steps": 1}]}, None))
     for changes, memory in [*cases, (many | {"network.width": 128}, 1_200_000)]:
         with computing(memory=memory):
             assert train(_experiment(LINE).replace(changes)).outcome == "finished"
@@ -195,6 +203,7 @@ def host_tiles():
 ALL = (
     analysis,
     estimates,
+    refinement,
     training,
     least_squares,
     not_finite_at_start,
