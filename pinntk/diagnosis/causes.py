@@ -80,7 +80,11 @@ def _with_remedies(rules: Sequence[Rule], run: Measurements) -> Iterator[Finding
 
 
 def _best_remedy_first(findings: list[Finding]) -> list[Finding]:
-    """Sorts the findings that forecast their remedy's error, and leaves the others in place."""
-    rivals = [one for one in findings if one.numbers.get("forecast")]
-    ranked = iter(sorted(rivals, key=lambda one: one.numbers["forecast"]))
+    """Sorts the findings that forecast the error without their cause. The others stay in place."""
+
+    def forecast(finding: Finding) -> float:
+        return finding.numbers.get("forecast") or finding.numbers.get("without_cause") or 0.0
+
+    rivals = list(filter(forecast, findings))
+    ranked = iter(sorted(rivals, key=forecast))
     return [next(ranked) if one in rivals else one for one in findings]

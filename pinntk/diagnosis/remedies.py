@@ -26,12 +26,14 @@ _EXHAUSTED = "The study has the usual remedy already; try another optimiser or n
 class Remedy(NamedTuple):
     """A cure for one cause: `overrides` of the study where there are any, and otherwise `advice`.
 
-    `forecast` is the error that the overrides are expected to reach.
+    `forecast` is the error that the overrides are expected to reach. Overrides that do more than
+    remove the cause may give the error that is expected `without_cause` instead.
     """
 
     overrides: Overrides = {}  # noqa: RUF012
     forecast: float | None = None
     advice: str = ""
+    without_cause: float | None = None
 
     def __str__(self) -> str:
         return set_flags(self.overrides) or self.advice
@@ -41,8 +43,9 @@ def with_remedy(finding: Finding, remedy: Remedy, study: Study) -> Finding:
     """The finding with as much of `remedy` as is new to the study, and is accepted by it."""
     if remedy.overrides:
         remedy = _applicable(remedy, study)
-    if remedy.forecast is not None:
-        finding = finding.changed(numbers=finding.numbers | {"forecast": remedy.forecast})
+    for key in ("forecast", "without_cause"):
+        if (error := getattr(remedy, key)) is not None:
+            finding = finding.changed(numbers=finding.numbers | {key: error})
     return finding.changed(remedy=str(remedy), overrides=remedy.overrides)
 
 
@@ -129,7 +132,7 @@ def or_finishing(remedy: Remedy, run: Measurements) -> Remedy:
         return remedy
     # Gauss–Newton balances the terms only if the study states no weights.
     unit = {f"terms.{name}.weight": 1.0 for name, weight in run.stated_weights.items() if weight}
-    return Remedy(finished | unit)
+    return Remedy(finished | unit, without_cause=remedy.forecast)
 
 
 def descent_step(run: Measurements, experiment: Experiment, place: str, limit: float) -> float:
