@@ -50,11 +50,11 @@ def affordable(
 
     `timed` are the trials so far with their outcomes, from which this machine's speed is taken.
     """
-    optimizer = list(experiment.study.training.stages.values())[-1].name
+    optimizer = experiment.study.training.last_stage.name
     alike = [
         (other, outcome)
         for other, outcome in timed
-        if list(other.study.training.stages.values())[-1].name == optimizer
+        if other.study.training.last_stage.name == optimizer
     ]
     if not alike:
         return max(_SAFE * left, 0)

@@ -199,7 +199,7 @@ class TrialRunner:
         run, assessment = self.assessed(experiment)
         if run.outcome != "finished":
             return {"status": run.outcome}
-        last = list(experiment.study.training.stages.values())[-1]
+        last = experiment.study.training.last_stage
         found = {
             "status": run.outcome,
             "stalled": run.status == Status.stalled,

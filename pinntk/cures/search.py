@@ -182,16 +182,16 @@ class Search:
 
     # Time.
 
-    def reserve(self, experiment: Experiment) -> float:
+    def _reserve(self, experiment: Experiment) -> float:
         """The seconds that are kept back for the verdict on this set-up, and for the report."""
         return min(costs.reserve(experiment, self.runner.checking_seconds()), self.budget / 3)
 
     def _room(self, experiment: Experiment) -> float:
         """The nominal cost of the steps that one more trial of this set-up can take."""
         spent = self.runner.once(f"clock {len(self.trials)}", lambda: self.runner.seconds)
-        left = self.budget - spent - self.reserve(experiment)
+        left = self.budget - spent - self._reserve(experiment)
         if self.best:
-            left = min(left, self.budget - spent - self.reserve(self.best.experiment))
+            left = min(left, self.budget - spent - self._reserve(self.best.experiment))
         timed = [(t.experiment, t.outcome) for t in self.trials if "nominal_seconds" in t.outcome]
         return costs.affordable(left, experiment, timed)
 

@@ -47,7 +47,7 @@ class Trial:
 
     @property
     def last_stage(self) -> StageTable:
-        return list(self.experiment.study.training.stages.values())[-1]
+        return self.experiment.study.training.last_stage
 
     @property
     def shorter(self) -> list["Trial"]:

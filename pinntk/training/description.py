@@ -246,6 +246,11 @@ class Training(StageTable):
         return {"training": self} | {f"training.then.{k}": s for k, s in enumerate(self.then)}
 
     @property
+    def last_stage(self) -> StageTable:
+        """The stage with which training ends, which is this table itself if none follows."""
+        return self.then[-1] if self.then else self
+
+    @property
     def total(self) -> int:
         """The steps of all stages, in all windows."""
         return self.windows * sum(stage.steps for stage in self.stages.values())
