@@ -31,6 +31,7 @@ from pinntk.problem.directions import runs_backwards
 from pinntk.problem.draws import Draws
 from pinntk.training.controls.adaptive import Adaptive
 from pinntk.training.controls.balance import Balance
+from pinntk.training.controls.ceiling import Ceiling
 from pinntk.training.controls.windows import handed_over
 from pinntk.training.description import AdaptiveTable
 from pinntk.training.least_squares.residuals import WeightedResiduals
@@ -160,6 +161,7 @@ def _fresh_samples(
     table, inside = AdaptiveTable(), draws.roles.interior
     adaptive = Adaptive(0, draws, inside, scale, table.pool, table.power, table.floor)
     stated, factors = Objective.of(kernel, problem.terms), None
+    stated = dataclasses.replace(stated, controls=Ceiling.where_needed(draws.roles))
     for draw in itertools.count(first_draw):
         conditions = [draws.term(n, draw, max(scale, 1)) for n in problem.stated if n not in inside]
         objective = adaptive.apply(stated, adaptive.update(stated, state, (draw, None)))

@@ -150,7 +150,10 @@ def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:
     groups: list[list[_Begun]] = []
     for one in begun:
         experiment = one.experiment
-        stages = [(list(s.controls), list(s.optimizer.noise)) for s in experiment.plan.stages(1.0)]
+        stages = [
+            (list(stage.controls), list(stage.optimizer.noise), shape_of(stage.step_controls))
+            for stage in experiment.plan.stages(1.0)
+        ]
         shape = shape_of((experiment.start.objective, experiment.problem.unknowns)), stages
         if shape not in shapes:
             shapes.append(shape)

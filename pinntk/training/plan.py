@@ -16,6 +16,7 @@ from pinntk.training.controls.balance import Balance
 from pinntk.training.controls.base import Control
 from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
+from pinntk.training.controls.ceiling import Ceiling
 from pinntk.training.controls.continuation import Continuation, highest_derivatives
 from pinntk.training.controls.pseudo_time import PseudoTime, paired
 from pinntk.training.controls.resampling import Resampling
@@ -129,7 +130,7 @@ class Plan:
         moves_points = bool(own)
         if table.weights:
             own["weights"] = table.weights
-        elif self._balances(table):
+        elif self._balances(table) and len(self.problem.terms) > 1:
             own["weights"] = Balance(_BALANCE_EVERY)
         # A later stage keeps the window, the weights and the points that it finds.
         held = {
@@ -142,14 +143,19 @@ class Plan:
             rate, table.profile, {} if table.method.is_compiled else self._noise
         )
         each_step = self._step_controls(table, batches, pooled, number)
+        if self._balances(table):
+            each_step += self._ceiling
         return Stage(optimizer, table.steps, window | held | own, each_step, frozenset(held))
 
     def _balances(self, table: StageTable) -> bool:
         """Whether a stage gets automatic weights, since the study says nothing about any."""
         stated = any(other.weighting != "auto" for other in self.settings.stages.values())
-        weights = [term.weight for term in self.problem.stated.values()]
-        are_plain = len(weights) > 1 and set(weights) == {1}
+        are_plain = all(term.weight == 1 for term in self.problem.stated.values())
         return table.method.balances_its_terms and are_plain and not stated
+
+    @functools.cached_property
+    def _ceiling(self) -> tuple[Ceiling, ...]:
+        return Ceiling.where_needed(self.roles)
 
     @functools.cached_property
     def _noise(self) -> dict[str, float]:

@@ -1,0 +1,71 @@
+"""Lower weights for the few rows at which an equation's coefficients blow up."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pinntk.problem.roles import Roles
+from pinntk.problem.terms import LossTerm
+from pinntk.training.objective import Objective, StepControl
+from pinntk.util.pytrees import pytree
+
+_HIGHEST = 30.0  # times the median size of an equation's rows
+
+
+@pytree
+@dataclasses.dataclass(frozen=True)
+class Ceiling(StepControl):
+    """A step control that scales a row down until its coefficients are under a ceiling.
+
+    Near a pole or an axis, a factor such as 1/r² makes a few rows outweigh all others together,
+    and least squares then fits those rows alone. Scaling a row does not change the solution.
+
+    Attributes:
+        ceilings: by term, the largest size that a row of each equation keeps.
+        lengths: the sides of the domain, in which derivatives are measured.
+        unknowns: the values at which the coefficients are taken.
+    """
+
+    ceilings: dict[str, Any]
+    lengths: Any
+    unknowns: dict[str, Any]
+
+    @classmethod
+    def where_needed(cls, roles: Roles) -> tuple["Ceiling", ...]:
+        """The control for a problem, or none if all of its rows are under their ceilings."""
+        problem, ceilings = roles.problem, {}
+        dtype = problem.terms[0].weight.dtype
+        lengths = np.asarray(problem.box.high - problem.box.low, dtype)
+        unknowns = {name: np.asarray(value, dtype) for name, value in problem.unknowns.items()}
+        for term in problem.terms:
+            if term.name not in roles.equations:
+                continue
+            sizes = np.asarray(_row_sizes(term, lengths, unknowns))
+            medians = [np.median(row[row > 0]) if row.any() else 1 for row in sizes]
+            ceiling = _HIGHEST * np.array(medians, dtype)[:, None]
+            if (sizes > ceiling).any():
+                ceilings[term.name] = ceiling
+        return (cls(ceilings, lengths, unknowns),) if ceilings else ()
+
+    def weigh(self, objective: Objective, rows: list[Array]) -> list[Any]:
+        return [self._factors(t) if t.name in self.ceilings else 1 for t in objective.terms]
+
+    def _factors(self, term: LossTerm) -> Float[Array, " rows"]:
+        sizes, ceiling = _row_sizes(term, self.lengths, self.unknowns), self.ceilings[term.name]
+        return jnp.ravel(ceiling / jnp.maximum(sizes, ceiling)) ** 2
+
+
+@jax.jit
+def _row_sizes(
+    term: LossTerm, lengths: Array, unknowns: dict[str, Any]
+) -> Float[Array, "equations points"]:
+    """Σ |coefficient| / length^order in each row, where the fields and their derivatives are 1."""
+    rule = term.pointwise
+    ones = jnp.ones((len(term.points), rule.fields, len(rule.indices)), term.points.dtype)
+    coefficients = jnp.nan_to_num(rule.slopes(ones, unknowns)[0], posinf=0, neginf=0)
+    per_length = jnp.prod(lengths ** -np.array(rule.indices, term.points.dtype), axis=1)
+    return jnp.abs(coefficients * per_length).sum(axis=(2, 3)).T
