@@ -35,7 +35,9 @@ from pinntk.util.deadline import OutOfTime, until
 # Stores a result, given the changes to its study and whether it is final.
 Keep = Callable[[Record, Mapping[str, Any], bool], Record]
 
-_BRIEF = "There was no time left for the kernels' spectra. `analyse` on the cured study gives them."
+_BRIEF = (
+    "The kernels' spectra were left out, to save time. `analyse` on the cured study gives them."
+)
 _REPORT, _SPECTRA = 5.0, 15.0  # seconds
 _ROWS_OF_SPECTRA = 2200  # beyond which they take longer, by the cube
 
@@ -121,7 +123,9 @@ def _best_analysed(search: Search, end: float) -> Record:
         record = record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
     record = with_slices(record, snapshot)
     rows = sum(map(len, experiment.problem.terms))
-    if end - time.monotonic() < _SPECTRA * max(rows / _ROWS_OF_SPECTRA, 1) ** 3:
+    # The spectra are not worth a longer wait than the search itself was.
+    allowed = min(end - time.monotonic(), max(search.runner.seconds, _SPECTRA))
+    if allowed < _SPECTRA * max(rows / _ROWS_OF_SPECTRA, 1) ** 3:
         return record.adding(notes=[_BRIEF])
     with contextlib.suppress(OutOfTime), until(end):
         whole = with_training(before_training(experiment), snapshot)

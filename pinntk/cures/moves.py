@@ -15,6 +15,8 @@ _GROWS = 3.0  # the factor between the late and the early error
 _WINDOWS, _STEPS_OF_A_WINDOW = 8, 40
 _WARM_UP = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1, "steps": 2000, "batch": 256}
 
+SINES = "The solution has no front, and sines fit such a one better than tanh."
+
 Overrides = dict[str, Any]
 
 
@@ -89,7 +91,7 @@ MOVES: dict[str, Callable[[Experiment, Json], Overrides]] = {
     "The error grows with time, so each network gets a shorter time to cover.": _more_windows,
     "The residual is a wave, so the network gets higher frequencies.": _more_detail,
     "The solution was not found, so a smoother problem is solved first.": _continuation,
-    "The solution has no front, and sines fit such a one better than tanh.": _sines,
+    SINES: _sines,
     "The loss is far higher between the points, so there are more of them.": _more_points,
     "More steps gain too little, so the network is larger and has more points.": _larger,
     "The solution was not found, so small steps of Adam come first.": _warm_up,

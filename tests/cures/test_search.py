@@ -1,0 +1,44 @@
+"""The order of a search's trials, with a runner that reads their errors from a table."""
+
+import time
+
+import pytest
+
+import pinntk
+from pinntk.cures import moves, recipe
+from pinntk.cures.runner import TrialRunner
+from pinntk.cures.search import Search
+from pinntk.study.experiment import Experiment
+
+STUDY = {
+    "domain": {"x": [0, 1], "y": [0, 1]},
+    "terms": {
+        "pde": {"equation": "laplace(u) = 1", "points": 32},
+        "walls": {"equation": "u = 0", "on": "boundary", "points": 16},
+    },
+    "training": {"optimizer": "adam", "steps": 1_000_000},
+    "target": 1e-7,
+}
+
+
+@pytest.mark.parametrize(
+    ("error", "has_front", "second"),
+    [
+        (1e-2, False, moves.SINES),
+        (1e-2, True, "The same, with more steps."),
+        (1e-5, False, "The same, with more steps."),
+    ],
+)
+def test_sines_come_before_more_steps_only_far_from_the_target(
+    error, has_front, second, tmp_path, monkeypatch
+):
+    outcome = {"status": "finished", "stalled": False, "residual_power": 8, "seconds": 1}
+    outcome |= {"score": error, "estimated_error": error, "has_front": has_front}
+    outcome |= {"growth": 1.0, "waves": {}, "overfitted": []}
+    monkeypatch.setattr(TrialRunner, "outcome", lambda *_: outcome)
+    monkeypatch.setattr(TrialRunner, "_check", lambda _: {"findings": [], "seconds": 1})
+    monkeypatch.setattr("pinntk.cures.search._MOST_TRIALS", 2)
+    experiment = Experiment(pinntk.load_study(STUDY), checkpoints=tmp_path)
+    search = Search(TrialRunner(experiment, time.monotonic(), 10), 600, lambda: None)
+    search.run()
+    assert [trial.reason for trial in search.trials] == [recipe.REASON, second]
