@@ -54,12 +54,16 @@ class _Rule(NamedTuple):
         """The second moment before it took in this gradient."""
         if self.name == "Adamax":
             return np.where(np.abs(gradient) < 0.99 * square, square / self.beta_2, square)
+        if self.name == "Yogi":  # Zaheer et al., 2018, whose moment moves by a share of g² alone
+            change = (1 - self.beta_2) * np.sign(square - gradient**2) * gradient**2
+            return np.maximum(square + change, 1e-6 * square)
         return np.maximum(square - (1 - self.beta_2) * gradient**2, 1e-6 * square) / self.beta_2
 
 
 _RIVALS = (
     _Rule("Adamax"),
     _Rule("RAdam"),
+    _Rule("Yogi", epsilon=1e-3),
     *(
         _Rule(f"Adam with b2={b2}", beta_2=b2)
         for b2 in (0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.9999)

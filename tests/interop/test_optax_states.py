@@ -29,6 +29,7 @@ START = dict(zip("wbv", np.random.default_rng(3).normal(size=(3, 5)), strict=Tru
 SAME_STATE_AS_ADAM = {
     "adamax": optax.adamax(RATE),
     "radam": optax.radam(RATE),
+    "yogi": optax.yogi(RATE),
     "b2": optax.adam(RATE, b2=0.95),
     "eps": optax.adam(RATE, eps=0.1),
 }
@@ -110,7 +111,6 @@ def test_a_shorter_memory_shows_between_two_calls_also_with_new_points():
         *SAME_STATE_AS_ADAM.values(),
         ANOTHER_STATE["clipped"],
         optax.nadam(RATE),
-        optax.yogi(RATE),
         optax.adam(RATE, b1=0.8),
         optax.adam(RATE, eps=1e-7),
         optax.adamw(RATE),
