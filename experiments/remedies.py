@@ -3,7 +3,8 @@
     uv run python experiments/remedies.py [STUDY ...]
 
 Without arguments it takes the commands of docs/gallery.md. The error is the true one if the study
-has an exact solution, and otherwise the estimate.
+has an exact solution. It is the estimate if there is none, or if a field is judged in a way of its
+own, as a pressure is up to a constant.
 """
 
 import functools
@@ -17,7 +18,8 @@ import pinntk
 
 
 def _error(result: pinntk.Result) -> Any:
-    if result["error"]:
+    fields = result["diagnosis"]["fields"].values()
+    if result["error"] and not any(field.get("note") for field in fields):
         return result["error"]["relative_l2"]
     return result["diagnosis"]["estimated_error"]
 

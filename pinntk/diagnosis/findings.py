@@ -15,7 +15,11 @@ from pinntk.results.record import Diagnosis, Finding
 from pinntk.training.run import Status
 from pinntk.util.deadline import until
 
-_NO_CAUSE = "No known cause fits. Train for longer, or let `pinntk cure` search for a set-up."
+
+def _without_a_cause(run: Measurements) -> str:
+    """The advice on a failure that no rule explains. `cure` needs a study that pinntk trains."""
+    other = "try another set-up" if run.in_users_loop else "let `pinntk cure` search for a set-up"
+    return f"No known cause fits. Train for longer, or {other}."
 
 
 def _noise(run: Measurements) -> dict[str, float]:
@@ -71,7 +75,7 @@ def diagnose(
     present, estimate = assessment.present, assessment.accuracy.estimate
     with until(math.inf):  # what is left costs little, and the result needs it
         diagnosis = diagnosis.changed(
-            to_settle=verdict.settle or (_NO_CAUSE if unexplained else None),
+            to_settle=verdict.settle or (_without_a_cause(run) if unexplained else None),
             target=assessment.target,
             present_verdict=present.verdict.name,
             present_error_range=present.interval,

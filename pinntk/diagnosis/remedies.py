@@ -132,7 +132,7 @@ def or_finishing(remedy: Remedy, run: Measurements) -> Remedy:
         return remedy
     # Gauss–Newton balances the terms only if the study states no weights.
     unit = {f"terms.{name}.weight": 1.0 for name, weight in run.stated_weights.items() if weight}
-    return Remedy(finished | unit, without_cause=remedy.forecast)
+    return Remedy(finished | unit, without_cause=remedy.forecast or remedy.without_cause)
 
 
 def descent_step(run: Measurements, experiment: Experiment, place: str, limit: float) -> float:
