@@ -8,6 +8,7 @@ pressure there grows as the logarithm of the distance, and any value in a file i
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import skfem
@@ -25,12 +26,12 @@ def solution(cells: int, points: np.ndarray) -> np.ndarray:
     x, y = basis.doflocs
 
     @skfem.BilinearForm
-    def linearised(u, p, v, q, w):
+    def linearised(u: Any, p: Any, v: Any, q: Any, w: Any) -> Any:
         carried = mul(grad(u), w.last) + mul(grad(w.last), u)
         return VISCOSITY * ddot(grad(u), grad(v)) + dot(carried, v) - p * div(v) - q * div(u)
 
     @skfem.LinearForm
-    def load(v, q, w):
+    def load(v: Any, q: Any, w: Any) -> Any:
         return dot(mul(grad(w.last), w.last), v)
 
     values, along_x = basis.zeros(), velocity[::2]
@@ -60,7 +61,5 @@ if __name__ == "__main__":
         ours = solution(cells, points)
         whole = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
         others = np.linalg.norm((ours - theirs)[~is_corner]) / np.linalg.norm(theirs)
-        print(
-            f"{cells} cells: {whole:.2g} from the file, and {others:.2g} without the two corners,"
-        )
+        print(f"{cells} cells: {whole:.2g} from the file, and {others:.2g} without the corners,")
         print("  where the pressure is", ours[is_corner, 2])

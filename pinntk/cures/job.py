@@ -35,9 +35,7 @@ from pinntk.util.deadline import OutOfTime, until
 # Stores a result, given the changes to its study and whether it is final.
 Keep = Callable[[Record, Mapping[str, Any], bool], Record]
 
-_BRIEF = (
-    "The kernels' spectra were left out, to save time. `analyse` on the cured study gives them."
-)
+_BRIEF = "The kernels' spectra were left out to save time. `analyse` on the cured study gives them."
 _REPORT, _SPECTRA = 5.0, 15.0  # seconds
 _ROWS_OF_SPECTRA = 2200  # beyond which they take longer, by the cube
 
