@@ -71,6 +71,7 @@ def _by_splines(now: Accuracy) -> bool:
 
 PARTS = {
     "polynomials": _estimator("polynomials", lambda now: not _by_splines(now)),
+    "refinement": _estimator("refinement", lambda now: now.estimate.method == "refinement"),
     "splines": _estimator("splines", _by_splines),
     "process": _estimator("process", _past_the_solvers),
     "tangent": _estimator("tangent", lambda now: not now.estimate.confirmed),

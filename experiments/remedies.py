@@ -3,8 +3,8 @@
     uv run python experiments/remedies.py [STUDY ...]
 
 Without arguments it takes the commands of docs/gallery.md. The error is the true one if the study
-has an exact solution. It is the estimate if there is none, or if a field is judged in a way of its
-own, as a pressure is up to a constant.
+has an exact solution. It is the estimate if there is none, or if the plain error would mislead, as
+that of a pressure does whose level is free.
 """
 
 import functools
@@ -46,3 +46,4 @@ if __name__ == "__main__":
     measuring = functools.partial(measure, paths=paths)
     table = cases.measured(measuring, paths or gallery.COMMANDS, given)
     print(table.to_string(float_format="{:.2g}".format, index=False))
+    print("made worse:", ", ".join(table.case[table.after > table.before]) or "none")

@@ -4,6 +4,7 @@ If they have to change, run this file to store them anew, copy the fingerprint t
 `pinntk/results/record.py`, and raise `NUMERICS` there.
 """
 
+import dataclasses
 import hashlib
 import json
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import pinntk
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.results.record import FINGERPRINT
 from pinntk.study import digest
 
@@ -74,7 +76,9 @@ def judgement(case):
 
 
 def fingerprint():
-    return hashlib.sha256(json.dumps(json.loads(PINNED.read_text())).encode()).hexdigest()[:12]
+    """Of the thresholds too, since no few cases could depend on all of them."""
+    content = [json.loads(PINNED.read_text()), dataclasses.asdict(THRESHOLDS)]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]
 
 
 @pytest.mark.parametrize("case", CASES)

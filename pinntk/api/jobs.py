@@ -192,8 +192,8 @@ def diagnose(
                 unknowns = arguments.trained_unknowns(stated, own, unknowns, overrides or {})
             else:
                 unknowns = arguments.found_unknowns(stated, own, unknowns, overrides or {})
-                notes += arguments.notes_on_stated_unknowns(stated, unknowns)
             subject = Subject(stated, own, 0, points, unknowns=unknowns, notes=notes)
+            subject = arguments.with_unseen_unknowns(subject)
         if optimizer_state is not None:
             subject = with_state(subject, optimizer_state)
         subject = dataclasses.replace(subject, study=load_study(subject.study, options.changes))

@@ -17,7 +17,7 @@ from pinntk.interop.optax_state import with_state
 from pinntk.interop.optimizer_facts import OptimizerFacts
 from pinntk.interop.residuals import Residuals
 from pinntk.interop.subject import Subject
-from pinntk.jobs.arguments import found_unknowns, notes_on_stated_unknowns
+from pinntk.jobs.arguments import found_unknowns, with_unseen_unknowns
 from pinntk.jobs.diagnose import forecast_of, judged, run_diagnosis
 from pinntk.linalg.spectrum import eigenvalues
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
@@ -138,7 +138,6 @@ class Monitor(_Watcher):
         rate = None if learning_rate is None else float(learning_rate)
         if rate is not None and not 0 <= rate < math.inf:
             raise InputError(f"learning_rate: it must be finite and at least 0, not {rate}")
-        notes = self._notes
         with computing(self._precision):
             if isinstance(study, Residuals):
                 study_about = functools.partial(study.study, points=copy.deepcopy(points))
@@ -146,16 +145,16 @@ class Monitor(_Watcher):
             else:
                 subject = Subject(study, model, points=points)
                 unknowns = found_unknowns(study, model, unknowns, {})
-                if step > 0:  # so that the unknowns have left their starting values
-                    notes += notes_on_stated_unknowns(study, unknowns)
             subject = dataclasses.replace(
                 subject,
                 step=int(step),
                 weights={name: float(weight) for name, weight in (weights or {}).items()},
                 unknowns=unknowns,
                 optimizer=OptimizerFacts(learning_rate=rate),
-                notes=notes,
+                notes=self._notes,
             )
+            if step > 0:  # so that the unknowns have left their starting values
+                subject = with_unseen_unknowns(subject)
             if optimizer_state is not None:
                 subject = with_state(subject, optimizer_state)
             return self._look(subject, None if loss is None else float(loss))

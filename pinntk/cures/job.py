@@ -125,7 +125,8 @@ def _best_analysed(search: Search, end: float) -> Record:
     allowed = min(end - time.monotonic(), max(search.runner.seconds, _SPECTRA))
     if allowed < _SPECTRA * max(rows / _ROWS_OF_SPECTRA, 1) ** 3:
         return record.adding(notes=[_BRIEF])
-    with contextlib.suppress(OutOfTime), until(end):
+    # The model and its verdict must outlive spectra that fail.
+    with contextlib.suppress(OutOfTime, MemoryError, np.linalg.LinAlgError), until(end):
         whole = with_training(before_training(experiment), snapshot)
         kept = {k: v for k, v in record if k in ("diagnosis", "findings", "slices")}
         record = whole.adding(record.arrays | whole.arrays, **kept)

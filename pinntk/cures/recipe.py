@@ -32,7 +32,7 @@ def recipe(experiment: Experiment) -> dict[str, Any]:
     found = experiment.networks.with_small_networks(width, periodic)
     found |= _points(experiment, built_in=periodic if found else [])
     # Unit weights leave their balance to Gauss–Newton.
-    found |= {f"terms.{t.name}.weight": 1.0 for t in experiment.problem.terms if t.weight}
+    found |= {f"terms.{t.name}.weight": 1.0 for t in experiment.problem.terms}
     found |= {f"terms.{name}.batch": None for name, term in study.terms.items() if term.batch}
     found = overrides.permitted(found, experiment)
     networks = experiment.replace(found).networks

@@ -56,8 +56,8 @@ class Search:
         """Starts from the recipe, and then improves on the best trial while it can."""
         self._start()
         while not self._done():
-            hope = min(self._extendable(), key=self._outlook, default=None)
-            is_promising = hope and (hope.is_falling_fast or self._outlook(hope) < self.target)
+            hope = min(self._extendable(), key=self._best_case, default=None)
+            is_promising = hope and (hope.is_falling_fast or self._best_case(hope) < self.target)
             if hope and is_promising and self._train_on(hope):
                 continue
             if not (self._explore() or (hope and self._train_on(hope))):
@@ -105,8 +105,9 @@ class Search:
         passed = {trial.parent for trial in self.trials if trial.longer}
         return [trial for trial in self.trials if trial not in passed and not trial.is_spent]
 
-    def _outlook(self, trial: Trial) -> float:
-        return trial.outlook(self._most_steps(trial))
+    def _best_case(self, trial: Trial) -> float:
+        """The score that a trial is expected to reach with all the time that is left."""
+        return trial.expected_score(self._most_steps(trial))
 
     def _most_steps(self, trial: Trial) -> float:
         """The largest factor on a trial's steps for which there is time."""

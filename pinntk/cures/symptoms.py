@@ -59,9 +59,11 @@ def of_assessment(assessment: Assessment) -> Json:
 
 def _by_refinement(snapshot: Snapshot) -> Json | None:
     network, judged = snapshot.network, snapshot.accuracy.judged
+    is_joined = snapshot.experiment.study.training.windows > 1
+    if not (is_joined or snapshot.accuracy.formulation.norm.is_plain):
+        return None  # such as a pressure, which only an assessment measures up to its level
     if (copy := snapshot.accuracy.refiner.plain) is None:
         return None
-    is_joined = snapshot.experiment.study.training.windows > 1
     if copy.left > THRESHOLDS.refined_hopeful and not is_joined:
         residuals = snapshot.accuracy.formulation.dimensionless.residuals
         if root_mean_square(residuals) > THRESHOLDS.nearly_met:

@@ -73,10 +73,10 @@ class Trial:
 
     @property
     def is_falling_fast(self) -> bool:
-        """Whether the residual still falls so steeply that no outlook can be trusted."""
+        """Whether the residual still falls so steeply that no extrapolation can be trusted."""
         return bool(self.outcome["residual_power"] > _STEEP)
 
-    def outlook(self, factor: float) -> float:
+    def expected_score(self, factor: float) -> float:
         """The score that is expected of `factor` times the steps, by a power law."""
         powers = [self.outcome["residual_power"]]
         for before in self.shorter[-1:]:

@@ -176,7 +176,17 @@ class Assessment:
     @cached_property
     def unknowns(self) -> dict[str, dict[str, Any]]:
         """Each unknown's present value, with the estimate and the range that the terms ask for."""
-        return {} if self.is_broken else by_unknown(self.accuracy, self.confirmed)
+        found = {} if self.is_broken else by_unknown(self.accuracy, self.confirmed)
+        for name in found.keys() & self._unseen:
+            # The study's value may be the one at which training started, and then says nothing.
+            if found[name]["error_range"].verdict(self.target) != "success":
+                found[name] = found[name] | {"error_range": OPEN}
+        return found
+
+    @property
+    def _unseen(self) -> set[str]:
+        """The unknowns whose trained values the user has not given."""
+        return set(self.snapshot.users_run.unseen if self.snapshot.users_run else ())
 
     @cached_property
     def stranded_unknown(self) -> tuple[str, float] | None:
@@ -215,11 +225,12 @@ class Assessment:
         verdicts = list(self.field_verdicts.values())
         worst_first = np.argsort(-np.nan_to_num(self.field_errors), kind="stable")
         judged = [verdicts[k] for k in worst_first if self.accuracy.judged[k]]
-        return run_verdict(judged, self.unknowns, self.target, any(self._noisy), self._can_improve)
+        how = self.target, any(self._noisy), self._can_improve
+        return run_verdict(judged, self.unknowns, *how, self._unseen)
 
     @property
     def _can_improve(self) -> bool:
-        """Whether steps are ahead. They cannot bring back an unknown that is out of their reach."""
+        """Whether training has steps left, and no unknown is too far off for them to correct."""
         return self.steps_ahead > 0 and not self.stranded_unknown
 
     @property

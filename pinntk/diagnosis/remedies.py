@@ -130,9 +130,10 @@ def or_finishing(remedy: Remedy, run: Measurements) -> Remedy:
         return remedy
     if not (finished := finishing(run)):
         return remedy
-    # Gauss–Newton balances the terms only if the study states no weights.
-    unit = {f"terms.{name}.weight": 1.0 for name, weight in run.stated_weights.items() if weight}
-    return Remedy(finished | unit, without_cause=remedy.forecast or remedy.without_cause)
+    # Gauss–Newton balances the terms only if the study states neither a weighting nor weights.
+    if all(table.weighting == "auto" for table in run.experiment.study.training.stages.values()):
+        finished |= {f"terms.{name}.weight": 1.0 for name in run.stated_weights}
+    return Remedy(finished, without_cause=remedy.forecast or remedy.without_cause)
 
 
 def descent_step(run: Measurements, experiment: Experiment, place: str, limit: float) -> float:

@@ -1,6 +1,6 @@
 """Success, failure or unknown: what the ranges say of the target, why, and what would settle it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,11 +53,12 @@ def run_verdict(
     target: float,
     noisy: bool,
     ahead: bool,
+    unseen: Collection[str] = (),
 ) -> Verdict:
     """The worst of the verdicts on the judged `fields` and on the `unknowns`.
 
     Of equally bad fields the first is reported. With steps `ahead`, only fields are forecast, so an
-    unknown that is still wrong is no failure.
+    unknown that is still wrong is no failure. The trained values of the `unseen` were not given.
     """
     worst = min(fields, key=lambda one: _WORST_FIRST.index(one.name))
     said = {name: one["error_range"].verdict(target) for name, one in unknowns.items()}
@@ -71,6 +72,9 @@ def run_verdict(
         return Verdict("failure", f"The unknown {wrong[0]} is {one['value']:.3g}, and {asked}.")
     if worst.name == "unknown":
         return worst
+    if lacking := [name for name in undecided if name in unseen]:
+        why = f"The trained value of {lacking[0]} was not given, and the study's may be its start."
+        return Verdict("unknown", why, "Pass it in `unknowns`.")
     if wrong or undecided:
         why = f"The unknown {(wrong + undecided)[0]} is not known to within {target:g}."
         return Verdict("unknown", why, _more(noisy, ahead))

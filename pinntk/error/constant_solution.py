@@ -23,7 +23,7 @@ def loss_at(formulation: Formulation, constants: np.ndarray | float) -> float:
             return np.nan
     if formulation.built_in.users and "" in formulation.system.blocks:
         fixed = np.abs(formulation.system.targets[formulation.system.blocks[""]]).max()
-        if fixed > 1e-5 * np.abs(network.fields).max():  # a hard constraint is not zero
+        if fixed > THRESHOLDS.fixed_value * np.abs(network.fields).max():
             return np.nan
     fields = constants + np.zeros(len(problem.fields))
     residuals = of_constants(problem.terms, problem.unknowns, fields)

@@ -43,6 +43,11 @@ class ErrorNorm:
         """The mask of the points at which each field counts."""
         return self.support.counts
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is the usual L2 norm of every field over the whole region."""
+        return self.support.is_whole and not self.levels.shifted.any() and self.forbidden is None
+
     @functools.cached_property
     def shifts(self) -> Float[np.ndarray, "outputs shifts"]:
         """The orthonormal basis Q of the shifts that the terms leave free."""

@@ -60,8 +60,12 @@ class Thresholds:
     # a field's solution is under the second share of its error.
     spline_margin: float = 0.15
     spline_zero: float = 0.01
+    # Above this residual, a level is no start for Newton's method, and the next one is marched.
+    spline_far: float = 0.15
     # The margin for noisy data covers this share of all draws of the noise.
     noise_coverage: float = 0.99
+    # A data term that adds this share of the variance limits that margin's degrees of freedom.
+    noise_share: float = 0.1
     # Fewer data than this cannot show how noisy they are.
     fewest_noisy_data: int = 16
     # Misfits that correlate this much with their nearest neighbours are a pattern, and no noise.
@@ -93,6 +97,8 @@ class Thresholds:
 
     # A field that varies by under this share of its mean may have settled on a constant solution.
     flat_field: float = 0.02
+    # A hard constraint that fixes a value above this share of the network rules out zero.
+    fixed_value: float = 1e-5
     # A change is in the null space if the terms' response to it is this weak, and fell by this
     # factor over the last quarter of the degrees. That of a stiff problem levels off.
     null_response: float = 1e-4

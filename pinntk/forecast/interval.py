@@ -19,6 +19,7 @@ from pinntk.forecast.linearisation import Linearisation, stated_weights
 from pinntk.linalg import matrices
 from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
+from pinntk.training.controls.ceiling import Ceiling
 from pinntk.training.controls.pseudo_time import PseudoTime
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Checkpoint, Stage
@@ -29,6 +30,7 @@ _RECENT_STEPS = 500
 _LEFT_OUT = {
     Batches: "Batches count as the whole gradient, so their noise is not forecast.",
     Causal: "Causal weights count as 1, as they are at the end of a run that works.",
+    Ceiling: "The rows at which coefficients blow up count in full, though training lowers them.",
     PseudoTime: "The pull of pseudo-time is left out, since it vanishes as the steps shrink.",
 }
 

@@ -23,7 +23,10 @@ def loss_gap(real: Mapping[str, Any], predicted: Mapping[str, Any]) -> float:
 
 
 def trust(plan: Plan, status: str, drift: float, gap: float) -> Trust:
-    """Whether the prediction applies to a run, given its kernel's `drift` and its `loss_gap`."""
+    """Whether the closed form for gradient descent under the initial kernel describes a run.
+
+    `drift` is the kernel's relative change in training, and `gap` is what `loss_gap` gives.
+    """
     settings, objections = plan.settings, []
     others = dict.fromkeys(s.name for s in settings.stages.values() if not s.method.is_descent)
     if not others and (settings.then or settings.warmup or settings.profile.cosine):

@@ -137,7 +137,7 @@ class Observer:
         optimizer_state = facts.moments and adam_state_of(facts.moments, start.state)
         at = Checkpoint(subject.step, start.state, objective, optimizer_state)
         history = History(np.array(list(self._losses)), np.array(list(self._losses.values())))
-        users_run = UsersRun(own_type(subject.model))
+        users_run = UsersRun(own_type(subject.model), unseen=subject.unseen)
         if users_run.dtype == np.float32 and status == Status.finished:
             users_run = users_run._replace(round_off=_round_off_in_float32(experiment))
         initial = initial if earliest or status != Status.finished else None

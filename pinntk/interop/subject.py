@@ -17,6 +17,7 @@ class Subject:
         points: the collocation points of this step, by term, in place of the study's.
         weights: the weights of this step, by term, in place of the study's.
         unknowns: the present values of the study's unknowns.
+        unseen: the unknowns that may have been trained, but whose values were not given.
         optimizer: what is known of the optimiser besides the study's `[training]` table.
         dialect: the words for remedies. By default they suit the model's library.
         check: raises unless the given losses of the terms are those of the user's own code.
@@ -34,3 +35,4 @@ class Subject:
     check: Callable[[Mapping[str, float]], None] | None = None
     study_about: Callable[[Any], Study] | None = None
     notes: tuple[str, ...] = ()
+    unseen: tuple[str, ...] = ()

@@ -4,11 +4,13 @@ An argument is refused where its user would take the result for one that had use
 result is still the one that was asked for, a warning says that the argument had no effect.
 """
 
+import dataclasses
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 from pinntk.errors import InputError
+from pinntk.interop.subject import Subject
 from pinntk.networks.model import ignores_seed
 from pinntk.networks.network_set import is_network_key
 from pinntk.networks.trained import TrainedModel
@@ -99,17 +101,19 @@ def found_unknowns(
     return values | dict(given or {})
 
 
-def notes_on_stated_unknowns(study: Study, found: Mapping[str, float]) -> tuple[str, ...]:
-    """Warns of the unknowns that are judged at the study's own values, and gives that as a note.
+def with_unseen_unknowns(subject: Subject) -> Subject:
+    """Marks the unknowns whose trained values were not given, with a warning and a note.
 
-    That is for a study that a program has built, since it may have put the trained values there.
+    They are taken at the study's own values, since a program may have put the trained ones there.
     """
-    stated = [f"{name} = {value}" for name, value in study.unknowns.items() if name not in found]
-    if not stated:
-        return ()
+    values = subject.study.unknowns
+    unseen = tuple(name for name in values if name not in (subject.unknowns or {}))
+    if not unseen:
+        return subject
+    stated = [f"{name} = {values[name]}" for name in unseen]
     note = (
         f"The model is judged at the study's own {', '.join(stated)}. If that is where training "
         "started, pass the trained values as `unknowns`."
     )
     _log.warning("%s", note)
-    return (note,)
+    return dataclasses.replace(subject, unseen=unseen, notes=(*subject.notes, note))

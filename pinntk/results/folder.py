@@ -124,7 +124,10 @@ class RunFolder:
             self._written = placed[names.SUMMARY]
 
     def add(self, contents: Mapping[str, bytes]) -> None:
-        """Adds files to the result that `read` gave, such as its report and its figures."""
+        """Adds files to the folder's result, such as its report and its figures.
+
+        Call `read` first. It is an error if another command has replaced the result since then.
+        """
         self.prepare(contents)
         with self._locked():
             if files.read_summary(self._folder) != self._seen:

@@ -44,11 +44,13 @@ class UsersRun(NamedTuple):
     """How a user's own loop runs its model.
 
     `dtype` is the type that it computes in, if that is narrower than the job's. `round_off` is the
-    relative change of the solution when it is computed in that type.
+    relative change of the solution when it is computed in that type. `unseen` are the unknowns
+    whose trained values were not given, so that the study's own values stand in for them.
     """
 
     dtype: np.dtype | None = None
     round_off: float = 0.0
+    unseen: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

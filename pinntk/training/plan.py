@@ -143,9 +143,11 @@ class Plan:
             rate, table.profile, {} if table.method.is_compiled else self._noise
         )
         each_step = self._step_controls(table, batches, pooled, number)
-        if self._balances(table):
+        controls = window | held | own
+        # Balanced weights were found under the ceiling, so a stage that keeps them keeps that too.
+        if self._balances(table) or isinstance(controls.get("weights"), Balance):
             each_step += self._ceiling
-        return Stage(optimizer, table.steps, window | held | own, each_step, frozenset(held))
+        return Stage(optimizer, table.steps, controls, each_step, frozenset(held))
 
     def _balances(self, table: StageTable) -> bool:
         """Whether a stage gets automatic weights, since the study says nothing about any."""

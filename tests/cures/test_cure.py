@@ -195,3 +195,15 @@ def test_more_steps_from_a_checkpoint_and_a_batch_of_seeds_change_no_number(
 )
 def test_a_gain_counts_only_beyond_the_scatter_of_seeds(first, second, helped):
     assert has_helped(first, 0.992, lambda: second) == helped
+
+
+@pytest.mark.slow
+def test_a_source_that_the_points_miss_gets_more_points_and_is_no_fault(monkeypatch):
+    monkeypatch.setattr("pinntk.cures.search._MOST_TRIALS", 2)
+    terms = {
+        "pde": {"equation": "-u_xx = 1000*exp(-((x - 0.37)/0.002)^2)", "points": 16},
+        "ends": {"equation": "u = 0", "on": "boundary"},
+    }
+    small = {"network": {"depth": 1, "width": 4}, "training": {"optimizer": "adam", "steps": 20}}
+    cure = pinntk.cure({"domain": {"x": [0, 1]}, "terms": terms} | small, minutes=2)["cure"]
+    assert not cure["faults"] and cure["trials"][1]["overrides"]["terms.pde.points"] > 1000

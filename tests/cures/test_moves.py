@@ -68,12 +68,12 @@ def test_every_move_for_a_lost_run_is_a_valid_study_that_ends_on_the_users_probl
     assert all([*study.training.stages.values()][-1].continuation == 1 for study in studies)
 
 
-def test_the_outlook_follows_a_power_law_that_flattens():
+def test_the_expected_score_follows_a_power_law_that_flattens():
     assert residual_power(np.arange(1.0, 3001) ** -8) == pytest.approx(4, rel=1e-2)
     short = Trial(heat().replace({"training.steps": 10}), "", {"score": 0.16})
     outcome = {"score": 0.01, "residual_power": 4}
     long = Trial(heat().replace({"training.steps": 20}), "", outcome, short, longer=True)
-    assert long.outlook(10) == pytest.approx(0.01 / 10**2)
+    assert long.expected_score(10) == pytest.approx(0.01 / 10**2)
 
 
 def test_a_stretch_is_a_factor_on_one_coordinate():

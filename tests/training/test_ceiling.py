@@ -44,6 +44,16 @@ def test_a_row_is_scaled_to_thirty_times_the_median_in_any_units(length):
     np.testing.assert_allclose(np.sqrt(found) * sizes, np.minimum(sizes, 30 * np.median(sizes)))
 
 
+def test_an_equation_under_a_narrow_mask_is_not_scaled_away():
+    (found,) = factors(posed("exp(-900*(x - 0.5)^2)*u_xx"))
+    assert found.min() > 1e-6
+
+
+def test_a_stage_that_keeps_the_balanced_weights_keeps_the_ceiling():
+    stages = posed("u_xx - u/x^2", then=[{"optimizer": "lbfgs", "steps": 2}]).plan.stages(1.0)
+    assert [[type(c) for c in stage.step_controls] for stage in stages] == [[Ceiling]] * 2
+
+
 def test_a_stated_weighting_is_left_as_it_is():
     (stage,) = posed("u_xx - u/x^2", weighting="none").plan.stages(1.0)
     assert not stage.step_controls

@@ -36,8 +36,8 @@ class Imbalance(Rule):
         fastest = max(run.term_rates, key=run.term_rates.__getitem__)
         worst = max(starved, key=run.errors_by_term.__getitem__)
         if weights[fastest] > THRESHOLDS.far * weights[worst]:
-            # Raising the others would only undo that weight, which may have been a remedy. No
-            # forecast is given, since these weights are not those that it was made for.
+            # Raising the others would only undo that weight, which may have been a remedy. The
+            # forecast holds for fixed weights, so it promises nothing for adaptive ones.
             place = run.snapshot.latest.place
             adaptive = {f"{place}.weighting": "gradient-norm", f"{place}.weight_smoothing": 0.9}
             return Remedy(adaptive, without_cause=run.error_if_balanced)

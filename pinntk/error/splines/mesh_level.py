@@ -86,7 +86,7 @@ def mesh_level(
             steps, noise[rows.name], spare = _bootstrap(fit, number, stated_noise.get(rows.name, 0))
             added = moves(steps) ** 2
             variance += added
-            if added.max() > 0.1 * variance.max():
+            if added.max() > THRESHOLDS.noise_share * variance.max():
                 degrees = min(degrees, spare)
     change = _smooth_change(fit, sizes)[:, None]
     recovered = fit.solver.solve(fit.solver.times(change))

@@ -191,7 +191,7 @@ class SplineSolver:
         zero = Iterate(np.zeros(space.size), dict(self.unknowns))
         if problem.linear:
             return zero
-        far = level is None or level.largest_residual > 5 * THRESHOLDS.spline_residual
+        far = level is None or level.largest_residual > THRESHOLDS.spline_far
         if self.marches and far and (state is None or space.cells < 1500):
             axis = problem.box.axis("t")
             stages = 64 if len(space.shape) == 1 else 8

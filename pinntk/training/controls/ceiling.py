@@ -14,6 +14,7 @@ from pinntk.training.objective import Objective, StepControl
 from pinntk.util.pytrees import pytree
 
 _HIGHEST = 30.0  # times the median size of an equation's rows
+_SWITCHED_OFF = 1e-10  # of the size that a hundredth of them exceed
 
 
 @pytree
@@ -40,13 +41,12 @@ class Ceiling(StepControl):
         problem, ceilings = roles.problem, {}
         dtype = problem.terms[0].weight.dtype
         lengths = np.asarray(problem.box.high - problem.box.low, dtype)
-        unknowns = {name: np.asarray(value, dtype) for name, value in problem.unknowns.items()}
+        unknowns = {name: np.asarray(k or 1, dtype) for name, k in problem.unknowns.items()}
         for term in problem.terms:
             if term.name not in roles.equations:
                 continue
             sizes = np.asarray(_row_sizes(term, lengths, unknowns))
-            medians = [np.median(row[row > 0]) if row.any() else 1 for row in sizes]
-            ceiling = _HIGHEST * np.array(medians, dtype)[:, None]
+            ceiling = _HIGHEST * np.array([_typical(rows) for rows in sizes], dtype)[:, None]
             if (sizes > ceiling).any():
                 ceilings[term.name] = ceiling
         return (cls(ceilings, lengths, unknowns),) if ceilings else ()
@@ -57,6 +57,12 @@ class Ceiling(StepControl):
     def _factors(self, term: LossTerm) -> Float[Array, " rows"]:
         sizes, ceiling = _row_sizes(term, self.lengths, self.unknowns), self.ceilings[term.name]
         return jnp.ravel(ceiling / jnp.maximum(sizes, ceiling)) ** 2
+
+
+def _typical(sizes: np.ndarray) -> float:
+    """The median size of an equation's rows, without those at which a mask switches it off."""
+    in_force = sizes[sizes > _SWITCHED_OFF * np.quantile(sizes, 0.99)]
+    return float(np.median(in_force)) if len(in_force) else 1.0
 
 
 @jax.jit
