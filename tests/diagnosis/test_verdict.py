@@ -49,7 +49,8 @@ def test_a_right_field_with_a_wrong_unknown_fails_and_noise_widens_its_range():
         "ode": {"equation": "u_x = -k*u/1000", "points": 32},
         "data": {"equation": "u = seen", "points": {"x": x, "seen": seen}},
     }
-    said, _ = judged(terms, lambda x: jnp.exp(-2 * x), unknowns={"k": 1000})
+    trained = {"unknowns": {"k": 1000}}
+    said, _ = judged(terms, lambda x: jnp.exp(-2 * x), options=trained, unknowns={"k": 1})
     low, high = said["unknowns"]["k"]["range"]
     assert said["verdict"] == "failure" and said["error_range"][1] < 0.1
     assert low < 2000 < high and 10 < high - low < 200
