@@ -124,6 +124,13 @@ def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed, terms):
     assert estimate < 0.1 and not resolved
 
 
+def test_a_deadline_that_has_passed_leaves_an_estimate_that_is_not_confirmed():
+    model = (lambda p, x: p * jnp.sqrt((x - 0.4) ** 2 + 0.01)), jnp.ones(())
+    with until(-np.inf):
+        estimate, confirmed, error = estimated_for(KINK, model)
+    assert not confirmed and error / 10 < estimate < 10 * error
+
+
 def test_the_splines_go_on_after_a_deadline_has_stopped_them():
     model = (lambda p, x: p * jnp.sqrt((x - 0.4) ** 2 + 0.01)), jnp.ones(())
     experiment = Experiment(pinntk.load_study(KINK), own_model=model)

@@ -22,6 +22,7 @@ from pinntk.kernels.products import product
 from pinntk.linalg.device import algebra, kept, solvers
 from pinntk.linalg.matrices import diagonal
 from pinntk.spectra.routes import dense_rows
+from pinntk.util.deadline import until
 
 _MOST_ROWS = 3200
 _MOST_WORK = 10**12  # rows² · parameters, where whole Jacobians are contracted
@@ -32,6 +33,10 @@ class GaussNewtonStep(Estimator):
     """Takes the part of the error that the network could remove by a small change of weights."""
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate:
+        with until(math.inf):  # this is the last resort, so no deadline may stop it
+            return self._estimate(formulation)
+
+    def _estimate(self, formulation: Formulation) -> ErrorEstimate:
         # The kernel that couples windows is slow to compile, and a copy takes the same step.
         if len(formulation.network.kernels_by_window) > 1 and (copy := formulation.refiner.plain):
             return distance(copy, formulation)
