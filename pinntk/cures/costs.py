@@ -63,11 +63,16 @@ def affordable(
     was_resumed = alike[-1][1]["nominal_seconds"] < seconds(alike[-1][0])
     steady = slowness[-1] if was_resumed else min(slowness[-2:])
     judging = min(
-        (one["seconds"] - one["training_seconds"]) / other.study.training.windows
+        (one["seconds"] - one["training_seconds"]) / _judging_cost(other)
         for other, one in alike[-2:]
     )
-    left -= judging * experiment.study.training.windows
+    left -= judging * _judging_cost(experiment)
     return max(_SAFE * left / max(steady, 1e-9), 0)
+
+
+def _judging_cost(experiment: Experiment) -> float:
+    """The relative time to estimate a trial's error. Windows share their compiled programs."""
+    return math.sqrt(experiment.study.training.windows)
 
 
 def reserve(experiment: Experiment, checking: float) -> float:

@@ -89,9 +89,11 @@ def diagnose(
             resolved=assessment.confirmed,
             at_step=snapshot.checkpoint.step,
             forecast_steps=assessment.steps_ahead,
-            rows=run.kernel_rows,
             held_out_loss=run.held_out_losses,
             largest_term=run.largest_term,
-            slowest_rate_reached=1 / (run.budget_time or np.nan),
         )
-        return diagnosis, findings, run.arrays()
+        if quick and not findings:  # so no picture needs the kernel's modes
+            return diagnosis, findings, run.arrays()
+        slowest = 1 / (run.budget_time or np.nan)
+        diagnosis = diagnosis.changed(rows=run.kernel_rows, slowest_rate_reached=slowest)
+        return diagnosis, findings, run.arrays() | {"loss_by_rate": run.loss_by_rate}

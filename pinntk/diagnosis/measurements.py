@@ -352,6 +352,11 @@ class Measurements(Evidence):
     def _loss_by_mode(self) -> np.ndarray:
         return self.linearisation.modes.components(self.linearisation.residuals) ** 2
 
+    @property
+    def loss_by_rate(self) -> np.ndarray:
+        """A table of each mode's rate, and the part of the loss that lies in it."""
+        return np.column_stack([self.linearisation.modes.rates, self._loss_by_mode])
+
     @cached_property
     def slow_share(self) -> float:
         modes = self.linearisation.modes
@@ -404,7 +409,7 @@ class Measurements(Evidence):
         return self.accuracy.worst(self.accuracy.field_errors_after(move))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The arrays that the pictures of the findings show."""
+        """The arrays that the pictures of the findings show, apart from `loss_by_rate`."""
         accuracy, found = self.accuracy, {}
         if null_space := accuracy.well_posedness.null_space:
             found["undetermined"] = null_space.changes[:, 0].reshape(accuracy.fields.shape)
@@ -417,6 +422,5 @@ class Measurements(Evidence):
         return found | {
             "held_out_residual": np.column_stack(self._largest_residual),
             "residual_by_frequency": self._residual_by_frequency,
-            "loss_by_rate": np.column_stack([self.linearisation.modes.rates, self._loss_by_mode]),
             "estimated_error": np.where(counts, self._estimated_error, np.nan),
         }
