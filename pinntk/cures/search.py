@@ -83,9 +83,9 @@ class Search:
         """Tries sines before any more steps, if they suit a trial that is far from the target."""
         if self._done() or not _FAR * self.target < trial.score < math.inf:
             return
-        first = next(moves.for_symptoms(trial.experiment, trial.outcome), None)
-        if first and first.reason == moves.SINES:
-            self._make(trial.experiment, first, trial)
+        for move in moves.for_symptoms(trial.experiment, trial.outcome):
+            if move.reason == moves.SINES:
+                self._make(trial.experiment, move, trial)
 
     def _mended(self, trial: Trial) -> Trial:
         """The trial, or a later one without a cause that would defeat any other set-up too."""

@@ -11,9 +11,10 @@ from pinntk.cures.search import Search
 from pinntk.study.experiment import Experiment
 
 STUDY = {
-    "domain": {"x": [0, 1], "y": [0, 1]},
+    "domain": {"x": [0, 1], "t": [0, 1]},
     "terms": {
-        "pde": {"equation": "laplace(u) = 1", "points": 32},
+        "pde": {"equation": "u_t - u_xx = 1", "points": 32},
+        "start": {"equation": "u = 0", "on": "t = 0", "points": 16},
         "walls": {"equation": "u = 0", "on": "boundary", "points": 16},
     },
     "training": {"optimizer": "adam", "steps": 1_000_000},
@@ -34,7 +35,7 @@ def test_sines_come_before_more_steps_only_far_from_the_target(
 ):
     outcome = {"status": "finished", "stalled": False, "residual_power": 8, "seconds": 1}
     outcome |= {"score": error, "estimated_error": error, "has_front": has_front}
-    outcome |= {"growth": 1.0, "waves": {}, "overfitted": []}
+    outcome |= {"growth": 100.0, "waves": {}, "overfitted": []}
     monkeypatch.setattr(TrialRunner, "outcome", lambda *_: outcome)
     monkeypatch.setattr(TrialRunner, "_check", lambda _: {"findings": [], "seconds": 1})
     monkeypatch.setattr("pinntk.cures.search._MOST_TRIALS", 2)
