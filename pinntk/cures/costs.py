@@ -44,11 +44,12 @@ def step_seconds(experiment: Experiment, table: StageTable) -> float:
 
 
 def affordable(
-    left: float, experiment: Experiment, timed: Sequence[tuple[Experiment, Json]]
+    left: float, experiment: Experiment, timed: Sequence[tuple[Experiment, Json]], compiling: float
 ) -> float:
     """The nominal cost of the steps that a trial can take, if so many real seconds are `left`.
 
     `timed` are the trials so far with their outcomes, from which this machine's speed is taken.
+    `compiling` is the time that a new set-up takes before its first step.
     """
     optimizer = experiment.study.training.last_stage.name
     alike = [
@@ -58,21 +59,21 @@ def affordable(
     ]
     if not alike:
         return max(_SAFE * left, 0)
-    slowness = [one["training_seconds"] / max(one["nominal_seconds"], 1e-9) for _, one in alike]
-    # Only a trial that was resumed has compiled nothing. Otherwise the quicker of two is used.
-    was_resumed = alike[-1][1]["nominal_seconds"] < seconds(alike[-1][0])
-    steady = slowness[-1] if was_resumed else min(slowness[-2:])
-    judging = min(
-        (one["seconds"] - one["training_seconds"]) / _judging_cost(other)
-        for other, one in alike[-2:]
-    )
-    left -= judging * _judging_cost(experiment)
-    return max(_SAFE * left / max(steady, 1e-9), 0)
+    latest, outcome = alike[-1]
+    stepping = outcome["training_seconds"]
+    if not _was_resumed(latest, outcome):
+        stepping = max(stepping - compiling, stepping / 2)
+    slowness = stepping / max(outcome["nominal_seconds"], 1e-9)
+
+    left -= min(one["seconds"] - one["training_seconds"] for _, one in alike[-2:])  # to judge it
+    if not any(other is experiment for other, _ in alike):
+        left -= compiling
+    return max(_SAFE * left / max(slowness, 1e-9), 0)
 
 
-def _judging_cost(experiment: Experiment) -> float:
-    """The relative time to estimate a trial's error. Windows share their compiled programs."""
-    return math.sqrt(experiment.study.training.windows)
+def _was_resumed(experiment: Experiment, outcome: Json) -> bool:
+    """Whether a trial went on from a shorter one, and so compiled nothing."""
+    return bool(outcome["nominal_seconds"] < seconds(experiment))
 
 
 def reserve(experiment: Experiment, checking: float) -> float:

@@ -202,9 +202,10 @@ class Search:
         spent = self.runner.once(f"clock {len(self.trials)}", lambda: self.runner.seconds)
         left = self.budget - spent - self._reserve(experiment)
         if self.best:
-            left = min(left, self.budget - spent - self._reserve(self.best.experiment))
+            solving = self.runner.estimating if self.best.needs_a_second_solver else 0
+            left = min(left, self.budget - spent - self._reserve(self.best.experiment) - solving)
         timed = [(t.experiment, t.outcome) for t in self.trials if "nominal_seconds" in t.outcome]
-        return costs.affordable(left, experiment, timed)
+        return costs.affordable(left, experiment, timed, self.runner.checking_seconds())
 
     # One trial.
 

@@ -76,6 +76,13 @@ class Trial:
         """Whether the residual still falls so steeply that no extrapolation can be trusted."""
         return bool(self.outcome["residual_power"] > _STEEP)
 
+    @property
+    def needs_a_second_solver(self) -> bool:
+        """Whether only a refined copy has estimated its error, and could not confirm it."""
+        is_joined = self.experiment.study.training.windows > 1  # whose verdict has more time anyway
+        is_by_a_copy = "residual_left" in self.outcome and self.findings is None
+        return is_by_a_copy and not is_joined and self.outcome["error_range"][1] is None
+
     def expected_score(self, factor: float) -> float:
         """The score that is expected of `factor` times the steps, by a power law."""
         powers = [self.outcome["residual_power"]]

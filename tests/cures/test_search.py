@@ -5,9 +5,10 @@ import time
 import pytest
 
 import pinntk
-from pinntk.cures import moves, recipe
+from pinntk.cures import costs, moves, recipe
 from pinntk.cures.runner import TrialRunner
 from pinntk.cures.search import Search
+from pinntk.cures.trials import Trial
 from pinntk.study.experiment import Experiment
 
 STUDY = {
@@ -43,3 +44,27 @@ def test_sines_come_before_more_steps_only_far_from_the_target(
     search = Search(TrialRunner(experiment, time.monotonic(), 10), 600, lambda: None)
     search.run()
     assert [trial.reason for trial in search.trials] == [recipe.REASON, second]
+
+
+def test_compiling_is_paid_once_for_a_new_set_up_and_not_for_each_step():
+    first = Experiment(pinntk.load_study(STUDY))
+    nominal = costs.seconds(first)
+    outcome = {"nominal_seconds": nominal, "training_seconds": 30, "seconds": 35}
+
+    def real_seconds(experiment):
+        """Those of the steps, of which the first trial took 20."""
+        return 20 * costs.affordable(105, experiment, [(first, outcome)], compiling=10) / nominal
+
+    assert real_seconds(first) == pytest.approx(0.85 * 100)
+    assert real_seconds(first.replace({"network.width": 8})) == pytest.approx(0.85 * 90)
+
+
+@pytest.mark.parametrize(("high", "kept_back"), [(None, 60), (2e-3, 0)])
+def test_time_is_kept_for_a_second_solver_if_the_copy_confirms_nothing(high, kept_back, tmp_path):
+    experiment = Experiment(pinntk.load_study(STUDY), checkpoints=tmp_path)
+    runner = TrialRunner(experiment, time.monotonic(), estimating=60)
+    runner.once("check", lambda: {"findings": [], "seconds": 1})
+    search = Search(runner, 600, lambda: None)
+    before = search._room(experiment)
+    search.best = Trial(experiment, "", {"residual_left": 0.1, "error_range": [0, high]})
+    assert before - search._room(experiment) == pytest.approx(0.85 * kept_back)
