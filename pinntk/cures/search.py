@@ -115,7 +115,7 @@ class Search:
         if trial.can_be_resumed:  # so only the new steps of the last stage are paid for
             last = trial.last_stage
             return 1 + room / (last.steps * costs.step_seconds(experiment, last))
-        return room / costs.seconds(experiment)
+        return costs.most_steps(experiment, room)
 
     def _train_on(self, trial: Trial) -> bool:
         """Gives a trial more steps, if there is time. Returns whether it did."""
@@ -182,10 +182,11 @@ class Search:
 
     def _fitted(self, experiment: Experiment, is_needed: bool) -> Experiment | None:
         """A new set-up with the steps that there is time for, or None if they are too few."""
-        most = self._room(experiment) / max(costs.seconds(experiment), 1e-9)
+        room = self._room(experiment)
         if experiment.study.training.windows == 1:
-            factor = min(_NEW_SET_UP * most, 1)
+            factor = min(costs.most_steps(experiment, _NEW_SET_UP * room), 1)
         else:  # it cannot be resumed, so it takes more steps unless a longer one can follow
+            most = costs.most_steps(experiment, room)
             factor = 1 if most > 1 + _RESTARTED else min(most, _RESUMED)
         if factor < _FEWEST_STEPS and not is_needed:
             return None

@@ -68,3 +68,12 @@ def test_time_is_kept_for_a_second_solver_if_the_copy_confirms_nothing(high, kep
     before = search._room(experiment)
     search.best = Trial(experiment, "", {"residual_left": 0.1, "error_range": [0, high]})
     assert before - search._room(experiment) == pytest.approx(0.85 * kept_back)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "room", "factor"),
+    [("adam", 4, 4), ("gauss-newton", 4, 2), ("gauss-newton", 0.5, 0.5)],
+)
+def test_the_later_steps_of_gauss_newton_cost_more(optimizer, room, factor):
+    experiment = Experiment(pinntk.load_study(STUDY, {"training.optimizer": optimizer}))
+    assert costs.most_steps(experiment, room * costs.seconds(experiment)) == pytest.approx(factor)
