@@ -12,9 +12,6 @@ from pinntk.training.description import StageTable
 _GRADIENT, _PRODUCTS = 2.5e10, 5e10
 _STEP = 1e-4  # seconds that any step takes
 _STEP_ON_THE_HOST = 5e-3  # and one that is not compiled as a whole
-# Once its damping is under round-off, a step of Gauss–Newton needs a QR factorisation, and takes up
-# to so many times as long as an early one.
-_LATE_STEPS = 3.0
 _SAFE = 0.85  # the share of the time left that is planned for
 # The verdict and the report of one network, and of a model joined from several, take so many times
 # as long as the check of the problem's statement. All of these are mostly compiling.
@@ -82,9 +79,9 @@ def _was_resumed(experiment: Experiment, outcome: Json) -> bool:
 def most_steps(experiment: Experiment, room: float) -> float:
     """The largest factor on all of a new training's steps whose nominal cost fits in `room`."""
     factor = room / max(seconds(experiment), 1e-9)
-    if factor > 1 and experiment.study.training.last_stage.name == "gauss-newton":
-        return 1 + (factor - 1) / _LATE_STEPS
-    return factor
+    if factor <= 1:
+        return factor
+    return 1 + (factor - 1) / experiment.study.training.last_stage.method.late_step_cost
 
 
 def reserve(experiment: Experiment, checking: float) -> float:

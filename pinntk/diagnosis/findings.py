@@ -57,7 +57,8 @@ def diagnose(
 ) -> tuple[Diagnosis, list[Finding], dict[str, np.ndarray]]:
     """The record of an assessment, the causes of any failure, and the arrays of their pictures.
 
-    A `quick` diagnosis seeks no cause of slow training.
+    A `quick` diagnosis seeks no cause of slow training. If it finds no other cause, it also leaves
+    out what needs the kernel's modes: `rows`, `slowest_rate_reached` and the array `loss_by_rate`.
     """
     snapshot, verdict = assessment.snapshot, assessment.verdict
     run = Measurements(assessment)

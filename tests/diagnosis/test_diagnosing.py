@@ -57,6 +57,13 @@ def test_a_problem_that_trains_well_gets_no_finding():
     assert found.summary["success"] and not found.findings
 
 
+def test_a_quick_diagnosis_has_the_verdict_without_the_kernels_modes():
+    experiment, run, whole = diagnosed()
+    summary, findings, arrays = diagnose(assess(Snapshot.after(experiment, run)), quick=True)
+    assert summary.verdict == whole.summary["verdict"] == "success" and not findings
+    assert whole.summary["rows"] and not summary.rows and "loss_by_rate" not in arrays
+
+
 def test_spectral_bias_is_located_estimated_and_cured():
     experiment, run, found = diagnosed(
         terms__pde__equation="-u_xx = (12*pi)^2*sin(12*pi*x)",

@@ -45,6 +45,7 @@ class Optimizer:
     automatic_step: ClassVar[float | None] = None  # the learning rate that "auto" stands for
     finds_its_steps: ClassVar[bool] = False  # whether it has no learning rate
     is_descent: ClassVar[bool] = False  # whether P = I, so that training has a closed form
+    late_step_cost: ClassVar[float] = 1.0  # the time of a late step, over that of an early one
 
     # The kernel of a forecast: J P Jᵀ with the P that a "pilot" run ends with, or the "plain" J Jᵀ.
     forecast_by: ClassVar[str | None] = None

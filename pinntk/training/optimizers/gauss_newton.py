@@ -51,6 +51,7 @@ class GaussNewton(Optimizer):
     forecast_by = "plain"
     steps_on_one_draw = 10
     parameter_copies = 20
+    late_step_cost = 3.0  # once the damping is under round-off, a step needs a QR factorisation
 
     @classmethod
     def step_cost(cls, rows: int, params: Any) -> StepCost:
