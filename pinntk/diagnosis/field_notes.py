@@ -12,7 +12,9 @@ def field_note(accuracy: Accuracy, field: int) -> str | None:
     if posed.undetermined[0][field]:
         return None if accuracy.judged[field] else f"The terms do not determine {name}."
     if posed.levels.shifted[field]:
-        level = "a function of time" if posed.levels.drifting[field] else "a constant"
+        names = np.array(posed.problem.box.names)[posed.levels.drifts[field]]
+        along = " and ".join("time" if name == "t" else name for name in names)
+        level = f"a function of {along}" if along else "a constant"
         said.append(
             f"The terms fix {name} only up to its level: {level} may be added to it. It is judged "
             "up to that level, which an error against an exact solution still includes."

@@ -9,6 +9,7 @@ from pinntk.diagnosis.assessment import Assessment
 from pinntk.diagnosis.causes import causes
 from pinntk.diagnosis.field_notes import field_note
 from pinntk.diagnosis.measurements import Measurements
+from pinntk.diagnosis.parameters import along_parameters
 from pinntk.error.exact import root_mean_square
 from pinntk.error.residuals import FEWEST_ROWS
 from pinntk.results.record import Diagnosis, Finding
@@ -82,6 +83,7 @@ def diagnose(
             present_error_range=present.interval,
             judged=snapshot.experiment.study.judged_fields,
             unknowns=assessment.unknowns,
+            parameters={} if assessment.is_broken else along_parameters(assessment.accuracy),
             noise={} if snapshot.diverged else _noise(run),
             method=estimate.method,
             for_step=snapshot.checkpoint.step + assessment.steps_ahead,

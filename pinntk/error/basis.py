@@ -40,6 +40,14 @@ def pieces(rows: int) -> list[slice]:
     return [slice(start, min(start + 512, rows)) for start in range(0, rows, 512)]
 
 
+def highest_degree(dimension: int, functions: int) -> int:
+    """The highest total degree up to which there are at most so many polynomials."""
+    degree = 0
+    while math.comb(dimension + degree + 1, dimension) <= functions:
+        degree += 1
+    return degree
+
+
 def polynomials(
     degrees: Int[np.ndarray, "functions dim"], bounds: Float[np.ndarray, "dim 2"]
 ) -> Basis:

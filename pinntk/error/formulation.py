@@ -93,9 +93,10 @@ class Formulation:
     def levels(self) -> FreeLevels:
         """The additive constants of the fields that the terms leave free."""
         count = len(self.fields)
-        plain = ErrorNorm(self.support, FreeLevels.none(count), np.ones(count), None)
+        plain = ErrorNorm(self.support, FreeLevels.none(count), np.ones(count))
         units = units_of(self.system, plain.sizes(self.fields))
-        return free_levels(self._in(units), self.problem.box.time, units.fields, self._unstarted)
+        axes = self.problem.box.outside_space
+        return free_levels(self._in(units), axes, units.fields, self._unstarted)
 
     @property
     def _unstarted(self) -> set[int]:
@@ -110,7 +111,7 @@ class Formulation:
     def units(self) -> Units:
         """The sizes of the fields, which a free level must not enter."""
         each = self.levels._replace(constants=np.eye(len(self.fields))[self.levels.shifted])
-        norm = ErrorNorm(self.support, each, np.ones(len(self.fields)), self.problem.box.time)
+        norm = ErrorNorm(self.support, each, np.ones(len(self.fields)))
         variations, sizes = norm.sizes(norm.visible(self.fields)), norm.sizes(self.fields)
         return units_of(self.system, np.where(variations > 1e-12 * sizes, variations, 0))
 
@@ -172,7 +173,7 @@ class Formulation:
 
     @functools.cached_property
     def _whole_norm(self) -> ErrorNorm:
-        return ErrorNorm(self.support, self.levels, self.units.fields, self.problem.box.time)
+        return ErrorNorm(self.support, self.levels, self.units.fields)
 
     @functools.cached_property
     def norm(self) -> ErrorNorm:
@@ -370,8 +371,7 @@ def _with_needed(
 def _walls(formulation: Formulation) -> tuple[list[Face | str | None], ...]:
     """The walls in space, the face at the first time, and the face at the last."""
     region, time = formulation.problem.region, formulation.problem.box.time
-    axes = [axis for axis in range(len(region.box.names)) if axis != time]
-    walls: list[Face | str | None] = [Face(axis, high) for axis in axes for high in (False, True)]
+    walls: list[Face | str | None] = [*region.box.walls]
     if region.axes:
         walls = ["boundary"]
     if time is None:

@@ -1,10 +1,10 @@
 """Finds the fields that the terms fix only up to an additive constant, which is called a level.
 
 The pressure of an incompressible flow is the common case: only its gradient enters, so any constant
-may be added to it, and in an unsteady flow any function of time.
+may be added to it, or any function of the time and the problem's parameters.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,22 +15,27 @@ from numpy.polynomial import legendre
 from pinntk.error.residuals import LinearisedSystem
 
 _UNNOTICED = 1e-10  # the response of dimensionless rows that counts as none
-_DEGREE = 8  # of the polynomials in time that are tried
+_DEGREE = 8  # of the polynomials that are tried along a coordinate
 
 
 class FreeLevels(NamedTuple):
     """The shifts of the fields that no term notices.
 
-    Each row of `constants` has a number to add to every field. A field that is `drifting` may also
-    have a function of time added.
+    Each row of `constants` has a number to add to every field. A field may also have a function
+    added of those coordinates, the time or parameters, along which it `drifts`.
     """
 
     constants: Float[np.ndarray, "shifts fields"]
-    drifting: Bool[np.ndarray, " fields"]
+    drifts: Bool[np.ndarray, "fields dim"]
 
     @classmethod
     def none(cls, fields: int) -> "FreeLevels":
-        return cls(np.zeros((0, fields)), np.zeros(fields, bool))
+        return cls(np.zeros((0, fields)), np.zeros((fields, 0), bool))
+
+    @property
+    def drifting(self) -> Bool[np.ndarray, " fields"]:
+        """The fields whose level may vary along some coordinate."""
+        return np.asarray(self.drifts.any(axis=1))
 
     @property
     def shifted(self) -> Bool[np.ndarray, " fields"]:
@@ -39,9 +44,12 @@ class FreeLevels(NamedTuple):
 
 
 def free_levels(
-    system: LinearisedSystem, time: int | None, units: np.ndarray, excluded: Collection[int]
+    system: LinearisedSystem, axes: Sequence[int], units: np.ndarray, excluded: Collection[int]
 ) -> FreeLevels:
-    """The free levels of a dimensionless `system`, in `units`, but for the `excluded` fields."""
+    """The free levels of a dimensionless `system`, in `units`, but for the `excluded` fields.
+
+    `axes` are those of the time and of the parameters.
+    """
     coefficients = np.asarray(system.rows.atoms.coefficients, np.float64)
     gains = np.asarray(system.outputs.atoms.coefficients, np.float64)[:, :, 0]
     gains = gains.reshape(system.fields, -1, system.fields).sum(axis=2)
@@ -49,33 +57,33 @@ def free_levels(
     plain = np.ptp(gains, axis=1) <= 1e-6 * np.abs(gains).max(axis=1)
     plain[list(excluded)] = False
     used = np.flatnonzero(plain & coefficients.any(axis=(0, 2)))
-    responses = _responses(system, time)
     constants = np.zeros((0, system.fields))
     if len(used):
-        null = _echelon(_null_space(responses[:, used, 0]))
+        null = _echelon(_null_space(_responses(system, None)[:, used, 0]))
         constants = np.zeros((null.shape[1], system.fields))
         constants[:, used] = np.where(np.abs(null.T) > 1e-8, null.T, 0) * gains[used, 0]
-    drifting = np.zeros(system.fields, bool)
-    if time is not None and len(system.bounds) > 1:
+    drifts = np.zeros((system.fields, len(system.bounds)), bool)
+    for axis in axes if len(system.bounds) > 1 else ():
+        responses = _responses(system, axis)
         # Conditions at a moment or two, such as an initial pressure, leave the other times free.
-        drifting[used] = [_null_space(responses[:, f]).shape[1] > _DEGREE // 2 for f in used]
-    return FreeLevels(constants * units, drifting)
+        drifts[used, axis] = [_null_space(responses[:, f]).shape[1] > _DEGREE // 2 for f in used]
+    return FreeLevels(constants * units, drifts)
 
 
 def _responses(
-    system: LinearisedSystem, time: int | None
+    system: LinearisedSystem, axis: int | None
 ) -> Float[np.ndarray, "rows fields degrees"]:
-    """Each row applied to Legendre polynomials in time, or to the constant if there is no time."""
+    """Each row applied to Legendre polynomials along `axis`, or to the constant if that is None."""
     atoms = system.rows.atoms
     coefficients = np.asarray(atoms.coefficients, np.float64)
-    table = np.zeros((len(atoms), system.fields, 1 if time is None else _DEGREE + 1))
+    table = np.zeros((len(atoms), system.fields, 1 if axis is None else _DEGREE + 1))
     for k, index in enumerate(atoms.indices):
-        if time is None and not any(index):
+        if axis is None and not any(index):
             table += coefficients[:, :, k, None]
-        elif time is not None and sum(index) == index[time]:
-            low, high = system.bounds[time]
-            share = 2 * (np.asarray(atoms.points, np.float64)[:, time] - low) / (high - low) - 1
-            derived = legendre.legder(np.eye(_DEGREE + 1), index[time], 2 / (high - low))
+        elif axis is not None and sum(index) == index[axis]:
+            low, high = system.bounds[axis]
+            share = 2 * (np.asarray(atoms.points, np.float64)[:, axis] - low) / (high - low) - 1
+            derived = legendre.legder(np.eye(_DEGREE + 1), index[axis], 2 / (high - low))
             table += coefficients[:, :, k, None] * legendre.legval(share, derived).T[:, None]
     rows, partners = np.split(table, [len(system.rows)])
     rows[np.asarray(system.rows.owners)] += partners

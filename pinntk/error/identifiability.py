@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.error.basis import design, polynomials, row_sizes
-from pinntk.error.norm import ErrorNorm
+from pinntk.error.basis import design, highest_degree, polynomials, row_sizes
+from pinntk.error.norm import TRIED_FUNCTIONS, ErrorNorm
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.linalg.device import algebra, triangle
 from pinntk.operators import indices as multi
 
-_MOST_FUNCTIONS = 160
 _MOST_DEGREE = 20
 _RESOLVED = 1e-11  # of the largest singular value; weaker polynomials vanish wherever it matters
 _MOST_CHANGES = 64
@@ -80,8 +79,8 @@ def weakest_change(system: LinearisedSystem, norm: ErrorNorm) -> NullSpace:
 def _degree(system: LinearisedSystem) -> int:
     """The highest degree whose polynomials are at most a third as many as the rows of a term."""
     dimension = len(system.bounds)
-    room = min(_MOST_FUNCTIONS, max(at.stop - at.start for at in system.blocks.values()) // 3)
-    return max(n for n in range(_MOST_DEGREE + 1) if math.comb(dimension + n, n) <= max(room, 1))
+    room = min(TRIED_FUNCTIONS, max(at.stop - at.start for at in system.blocks.values()) // 3)
+    return min(highest_degree(dimension, room), _MOST_DEGREE)
 
 
 def _round_off(system: LinearisedSystem) -> float:

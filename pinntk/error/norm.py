@@ -11,31 +11,32 @@ import numpy as np
 from jaxtyping import Float
 from numpy.polynomial import legendre
 
+from pinntk.error.basis import highest_degree
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.free_levels import FreeLevels
+from pinntk.operators import indices as multi
 from pinntk.problem.support import Support
 
 Values = Float[np.ndarray, "outputs *more"]
 """Dimensionless values of the fields, by field and then by point."""
 
-_POINTS_PER_FUNCTION = 24  # of time, so that a level that drifts cannot absorb a real error
-_FUNCTIONS = 21, 48  # the fewest, which cover every change that is tried as free, and the most
+TRIED_FUNCTIONS = 160  # the most polynomials among which a change that no term notices is sought
+_POINTS_PER_FUNCTION = 24  # so that a level that drifts cannot absorb a real error
+_FUNCTIONS = 21, 48  # the fewest and the most for a level that drifts
 
 
 @dataclasses.dataclass(frozen=True)
 class ErrorNorm:
     """The norm for one problem and one kind of model.
 
-    `units` are the sizes of the fields, by which values are made dimensionless. `time` is the axis
-    along which a level may drift. `forbidden` is a pair (N, W) of matrices: the columns of N are
-    changes that no term notices but that the model cannot make, and Wᵀ u is the same for all the
-    model's parameters.
+    `units` are the sizes of the fields, by which values are made dimensionless. `forbidden` is a
+    pair (N, W) of matrices: the columns of N are changes that no term notices but that the model
+    cannot make, and Wᵀ u is the same for all the model's parameters.
     """
 
     support: Support
     levels: FreeLevels
     units: Float[np.ndarray, " fields"]
-    time: int | None
     forbidden: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
@@ -54,7 +55,7 @@ class ErrorNorm:
         steady = self.counts & ~self.levels.drifting[:, None]
         columns = [(shift / self.units)[:, None] * steady for shift in self.levels.constants]
         for field in np.flatnonzero(self.levels.drifting).tolist():
-            for function in self._functions_of_time(field):
+            for function in self._drifts_of(field):
                 columns.append(np.zeros(self.counts.shape))
                 columns[-1][field] = function * self.counts[field]
         columns = [column.ravel() for column in columns if column.any()]
@@ -62,15 +63,25 @@ class ErrorNorm:
             return np.zeros((self.counts.size, 0))
         return np.linalg.qr(np.transpose(columns))[0]
 
-    def _functions_of_time(self, field: int) -> Float[np.ndarray, "functions points"]:
-        """Legendre polynomials in time. On a grid they span every function of it."""
-        times = self.support.points[field, :, self.time]
-        counted = times[self.counts[field]]
+    def _drifts_of(self, field: int) -> Float[np.ndarray, "functions points"]:
+        """Legendre polynomials in the coordinates along which a field's level drifts.
+
+        They include every change that is tried as free. On a grid they span every function of one
+        such coordinate.
+        """
+        places = self.support.points[field][:, self.levels.drifts[field]]
+        counted, axes = places[self.counts[field]], places.shape[1]
         if not len(counted):
-            return np.zeros((0, len(times)))
-        count = np.clip(len(counted) // _POINTS_PER_FUNCTION, *_FUNCTIONS)
-        share = 2 * (times - counted.min()) / (np.ptp(counted) or 1) - 1
-        return legendre.legvander(share, min(count, len(np.unique(counted))) - 1).T
+            return np.zeros((0, len(places)))
+        count = int(np.clip(len(counted) // _POINTS_PER_FUNCTION, *_FUNCTIONS))
+        tried = highest_degree(self.levels.drifts.shape[1], TRIED_FUNCTIONS)
+        degree = max(highest_degree(axes, count), tried)
+        distinct = [len(np.unique(column)) for column in counted.T]
+        degrees = [one for one in multi.up_to(degree, axes) if np.less(one, distinct).all()]
+        sides = np.ptp(counted, axis=0)
+        shares = 2 * (places - counted.min(axis=0)) / np.where(sides > 0, sides, 1) - 1
+        tables = legendre.legvander(shares, degree)  # by point, coordinate and degree
+        return np.array([tables[:, range(axes), one].prod(axis=1) for one in degrees])
 
     def project(self, values: Values) -> Values:
         """The part of `values` that the norm measures."""

@@ -24,11 +24,15 @@ class Face:
 
 @dataclasses.dataclass(frozen=True)
 class Box:
-    """The box between the corners `low` and `high`, in the coordinates `names`."""
+    """The box between the corners `low` and `high`, in the coordinates `names`.
+
+    A coordinate is the time, or is one of the problem's `parameters`, or else belongs to space.
+    """
 
     names: tuple[str, ...]
     low: np.ndarray
     high: np.ndarray
+    parameters: tuple[str, ...] = ()
 
     @property
     def bounds(self) -> dict[str, tuple[float, float]]:
@@ -38,6 +42,25 @@ class Box:
     @property
     def time(self) -> int | None:
         return self.names.index("t") if "t" in self.names else None
+
+    @property
+    def space(self) -> list[int]:
+        """The axes of space."""
+        return [axis for axis, name in enumerate(self.names) if name not in ("t", *self.parameters)]
+
+    @property
+    def outside_space(self) -> list[int]:
+        """The axes of the time and of the parameters."""
+        return [axis for axis, name in enumerate(self.names) if name in ("t", *self.parameters)]
+
+    @property
+    def walls(self) -> list[Face]:
+        """The faces that bound space, which "boundary" names."""
+        return [Face(axis, high) for axis in self.space for high in (False, True)]
+
+    def in_space(self, axes: Sequence[int]) -> list[int]:
+        """Those of the `axes` that belong to space."""
+        return [axis for axis in axes if axis not in self.outside_space]
 
     def axis(self, name: str) -> int:
         if name not in self.names:
@@ -52,8 +75,7 @@ class Box:
         faces: list[Face] = []
         for text in descriptions:
             if text == "boundary":
-                axes = [axis for axis in range(len(self.names)) if axis != self.time]
-                faces += [Face(axis, high) for axis in axes for high in (False, True)]
+                faces += self.walls
                 continue
             tree = parse(text)
             if tree.text != "=" or tree.operands[0].kind != "name":
@@ -83,10 +105,7 @@ class Box:
 
         The points must lie on `faces`. If those are not given, any spatial face will do.
         """
-        spatial = [
-            Face(a, h) for a in range(len(self.names)) if a != self.time for h in (False, True)
-        ]
-        candidates = faces or spatial
+        candidates = faces or self.walls
         on = np.array([self._on(face, points) for face in candidates]).reshape(-1, len(points))
         if faces and not on.any(axis=0).all():
             stray = points[on.any(axis=0).argmin()].tolist()

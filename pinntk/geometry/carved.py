@@ -42,7 +42,7 @@ class Carved(Region):
         whole = plane.box(dict(enumerate(box.bounds.values())), len(box.names))
         self._whole = whole
         self.axes = sorted({axis for name in used for axis in shapes[name].axes})
-        self._solid = Solid(Intersection(whole, shape), super().bounds, box.time)
+        self._solid = Solid(Intersection(whole, shape), super().bounds, box.outside_space)
         self.encloses = self._solid.encloses
         self.shapes = dict(shapes)
         self.shape_names = list(used)
@@ -51,8 +51,10 @@ class Carved(Region):
         # The shapes whose surfaces make up each part of the boundary that a term can name.
         self._owners: dict[Face | str, list[Shape]] = {n: [s] for n, s in shapes.items()}
         self._owners |= {Face(k // 2, bool(k % 2)): [face] for k, face in enumerate(whole.parts)}
-        self._owners["domain"] = [face for face in whole.parts if face.axes != [box.time]]
-        self._owners["boundary"] = self._owners["domain"] + [shapes[name] for name in used]
+        self._owners["domain"] = [face for face in whole.parts if box.in_space(face.axes)]
+        self._owners["boundary"] = self._owners["domain"] + [
+            shapes[name] for name in used if not _only_limits_parameters(shapes[name], box)
+        ]
         self._measured: dict[tuple[Face | str, ...] | int, list[Wall]] = {}
         self._interior = Interior(self._solid, lambda: self.walls(["boundary"]))
 
@@ -109,7 +111,7 @@ class Carved(Region):
         for face in (Face(axis, False), Face(axis, True)):
             if abs(position - self.box.position(face)) <= self._solid.gaps[axis]:
                 return face
-        if axis != self.box.time:
+        if axis in self.box.space:
             self._owners[text] = [plane.Plane(axis, position, True, len(self.box.names))]
         return text if text in self._owners else self.box.faces([text], scope)[0]
 
@@ -153,7 +155,7 @@ class Carved(Region):
             Wall(self._solid, surface, owner, owners[:k])
             for k, owner in enumerate(owners)
             for surface in owner.surfaces
-            if surface is owner or surface.axes != [self.box.time]
+            if surface is owner or self.box.in_space(surface.axes)
         ]
         return [wall for wall in walls if wall.possible]
 
@@ -210,10 +212,10 @@ class Carved(Region):
         return points[kept], None if normals is None else normals[kept]
 
     def _spatial_normals(self, normals: Points) -> Points:
-        """Drop the time component from the normals of a wall that moves, and normalise again."""
-        if self.box.time not in self.axes:
+        """The unit normals within space, of a wall that moves with the time or a parameter."""
+        if self.box.in_space(self.axes) == list(self.axes):
             return normals
-        spatial = unit_length(normals * (np.arange(normals.shape[1]) != self.box.time))
+        spatial = unit_length(normals * np.isin(np.arange(normals.shape[1]), self.box.space))
         return np.where(np.isnan(spatial), normals, spatial)
 
     def test_points(self, cloud: Points | None = None) -> Points:
@@ -272,3 +274,8 @@ class Carved(Region):
         on = np.bincount(every, minlength=len(points)) > 0
         projections = np.clip(projections, self.box.low, self.box.high)
         return on, projections, common_normals(every, np.concatenate(normals), len(points))
+
+
+def _only_limits_parameters(shape: Shape, box: Box) -> bool:
+    """Whether a shape says which values the parameters take, and so has no wall in space."""
+    return all(box.names[axis] in box.parameters for axis in shape.axes)

@@ -63,8 +63,7 @@ class Interior:
         chords = max(min(_POOL * count, 2 * count + 2**16), 1024)
         starts, normals = on_walls(self.boundary(), chords, method, random)
         directions = random.standard_normal(starts.shape)
-        if solid.time is not None:
-            directions[:, solid.time] = 0
+        directions[:, solid.outside_space] = 0
         directions = unit_length(directions)
         cosines = (directions * normals).sum(axis=1)
         directions *= -np.sign(cosines)[:, None]

@@ -28,7 +28,7 @@ def outline(region: Carved) -> Outline:
     """Trace the outline of `region` on a grid, in the two coordinates that show it best."""
     box = region.box
     inner = region.test_points()
-    order = sorted(range(len(box.names)), key=lambda a: (a not in region.axes, a == box.time))
+    order = sorted(range(len(box.names)), key=lambda a: (a not in region.axes, a not in box.space))
     axes = sorted(order[:2])
     low, high = region.bounds
     if len(axes) == 1:

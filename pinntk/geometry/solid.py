@@ -15,11 +15,14 @@ _GAP = 1e-9  # of the domain's sides: the step to either side of a wall, and so 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Solid:
-    """A `shape` within the domain's `box`, whose sides set the tolerances of all tests on it."""
+    """A `shape` within the domain's `box`, whose sides set the tolerances of all tests on it.
+
+    `outside_space` are the axes of the time and of the parameters.
+    """
 
     shape: Intersection
     box: Bounds
-    time: int | None
+    outside_space: list[int]
 
     @property
     def sides(self) -> np.ndarray:

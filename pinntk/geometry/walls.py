@@ -164,8 +164,9 @@ class Wall:
         kept = kept[solid.leaving(self.owner, points[kept], normals[kept]) != 0]
         for shape in self.earlier:
             kept = kept[solid.leaving(shape, points[kept], normals[kept]) == 0]
-        if solid.time in surface.axes and len(surface.axes) > 1:  # drop a shape's ends in time
-            kept = kept[np.abs(normals[kept, solid.time]) < 1]
+        space = [axis for axis in surface.axes if axis not in solid.outside_space]
+        if 0 < len(space) < len(surface.axes):  # drop a shape's ends in time or in a parameter
+            kept = kept[np.abs(normals[kept][:, solid.outside_space]).max(axis=1) < 1]
         if self.shift is not None:
             inward = signs[kept, None] * solid.steps(normals[kept])
             kept = kept[solid.shape.contains(points[kept] + self.shift + inward)]

@@ -72,15 +72,17 @@ def problem_parts(experiment: Experiment) -> tuple[dict[str, Any], Arrays]:
 def slices(problem: Problem) -> tuple[np.ndarray, dict[str, Any]] | None:
     """The points at which a solution is drawn in slices, and their description, if it needs any.
 
-    They are grids over one or two `axes`, at several `places` `along` another coordinate, which is
-    time if there is one. Any further coordinates are `fixed` at their middle.
+    They are grids over one or two `axes`, at several `places` `along` another coordinate. Any
+    further coordinates are `fixed` at their middle.
     """
     names = list(problem.box.names)
     low, high = problem.region.bounds
-    if len(names) < (2 if "t" in names else 3):
+    space = [names[axis] for axis in problem.box.space]
+    others = [name for name in ("t", *problem.box.parameters) if name in names]
+    axes = space[:2] or others[:1]
+    along = next((name for name in [*others, *space] if name not in axes), None)
+    if along is None:
         return None
-    along = "t" if "t" in names else names[2]
-    axes = [name for name in names if name != along][:2]
     shares = {along: np.linspace(0, 1, 4) if along == "t" else np.array([0.25, 0.5, 0.75])}
     shares |= dict.fromkeys(axes, np.linspace(0, 1, 200 if len(axes) == 1 else 40))
     grids = dict(zip(shares, np.meshgrid(*shares.values(), indexing="ij"), strict=True))

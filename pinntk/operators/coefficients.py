@@ -40,14 +40,14 @@ class Applicable(Protocol):
 
 
 class Declared(NamedTuple):
-    """A coefficient under a divergence at `x`, which skips the coordinate `time`.
+    """A coefficient under a divergence at `x`, which runs over the axes of `space`.
 
     If its value is a tensor, the divergence runs over that tensor's `axis`.
     """
 
     function: Callable[[Array], Any]
     x: Array
-    time: int | None
+    space: np.ndarray
     axis: int
 
 
@@ -63,11 +63,11 @@ _declared: contextvars.ContextVar[list[Declared] | None] = contextvars.ContextVa
 )
 
 
-def declare(coefficient: Any, x: Array, time: int | None, axis: int = 0) -> None:
+def declare(coefficient: Any, x: Array, space: np.ndarray, axis: int = 0) -> None:
     """Report that the running operator takes a divergence of `coefficient` at its point `x`."""
     found = _declared.get()
     if found is not None and callable(coefficient):
-        found.append(Declared(coefficient, x, time, axis))
+        found.append(Declared(coefficient, x, space, axis))
 
 
 @contextlib.contextmanager
@@ -167,7 +167,7 @@ def _values(
         for coefficient in found:
             if coefficient.x is not x:  # the operator was applied at some other point
                 continue
-            space = np.array([axis for axis in range(len(x)) if axis != coefficient.time], int)
+            space = coefficient.space
             value = jnp.asarray(coefficient.function(x), x.dtype)
             if value.size == 1:
                 value = jnp.full((len(space),) * (coefficient.axis + 1), value.reshape(()))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import operator
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 import sympy
 
 from pinntk.errors import InputError, located, suggestion
-from pinntk.operators import hints
+from pinntk.operators import hints, sums
 from pinntk.operators import indices as multi
 from pinntk.operators.calculus import differentiate
 from pinntk.operators.columns import as_name, loosely
@@ -25,13 +26,13 @@ from pinntk.operators.expressions import (
 )
 from pinntk.operators.interpolation import Interpolant
 from pinntk.operators.jumps import find_cut, find_jump, jump_message
-from pinntk.operators.syntax import Node, is_name, parse
+from pinntk.operators.syntax import Node, is_name, parse, spelt
 from pinntk.util import limits
 
 Formula = str | float
 Value = Any  # an expression, or a tuple of them for a vector
 
-_CALCULUS = ("diff", "dn", "grad", "div", "laplace", "dot", "exact", "data")
+_CALCULUS = ("diff", "dn", "grad", "div", "laplace", "dot", "exact", "data", *sums.NAMES)
 _COMPARISONS: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
     ">": Step,
     "<": lambda d: Step(-d),
@@ -47,7 +48,8 @@ class Scope:
     """The names that a study's formulas can use, and the translation of formulas into SymPy.
 
     `headers` are those of all terms' tables. A name that fits one, and means nothing else, becomes
-    a symbol in `columns`, which each term fills from its own table.
+    a symbol in `columns`, which each term fills from its own table. Vector calculus runs over the
+    axes of `space`, which are those of all coordinates but t and the `parameters`.
     """
 
     def __init__(
@@ -58,12 +60,15 @@ class Scope:
         unknowns: Sequence[str] = (),
         exact: Mapping[str, Formula | Interpolant] | None = None,
         headers: Sequence[str] = (),
+        parameters: Sequence[str] = (),
     ) -> None:
         self.coordinates = {name: sympy.Symbol(name) for name in coordinates}
         self.normals = [sympy.Symbol(f"normal {name}") for name in coordinates]
-        self.normal_names = {
-            f"n{x}": n for x, n in zip(coordinates, self.normals, strict=True) if x != "t"
-        }
+        self.parameters = tuple(parameters)
+        self.space_names = [name for name in coordinates if name not in ("t", *parameters)]
+        self.space = [list(coordinates).index(name) for name in self.space_names]
+        self.time = list(coordinates).index("t") if "t" in coordinates else None
+        self.normal_names = {f"n{coordinates[axis]}": self.normals[axis] for axis in self.space}
         self.unknowns = {name: sympy.Symbol(name) for name in unknowns}
         self.fields = list(fields)
         self.box: dict[sympy.Symbol, tuple[float, float]] = {}
@@ -72,7 +77,6 @@ class Scope:
         self.field_symbols: dict[sympy.Symbol, tuple[int, multi.Index]] = {}
         self.columns: dict[sympy.Symbol, str] = {}
         self._headers = {loosely(header): as_name(header) for header in headers}
-        self._space = [axis for axis, name in enumerate(coordinates) if name != "t"]
         self._definitions = dict(definitions or {})
         self._exact = dict(exact or {})
         self._pending: list[str] = []
@@ -177,8 +181,10 @@ class Scope:
             return self._column(name)
         if name in self.normal_names:
             return self.normal_names[name]
-        if name == "normal" and self._space:
+        if name == "normal" and self.space:
             return tuple(self.normal_names.values())
+        if numbered := self._numbered(name):
+            return numbered
         if name in FUNCTIONS or name in _CALCULUS:
             raise InputError(f"{name} is a function; write {name}(...)")
         joined = name.replace("normal", "n").replace("_", "")
@@ -226,6 +232,30 @@ class Scope:
             if value.free_symbols - set(self.coordinates.values()):
                 raise InputError("an exact solution may depend on the coordinates only")
             return value
+
+    def _numbered(self, name: str) -> tuple[sympy.Symbol, ...]:
+        """The coordinates x1, x2, … as a vector, if `name` is x. It is empty if there is no x1."""
+        names = (f"{name}{number}" for number in itertools.count(1))
+        present = itertools.takewhile(self.coordinates.__contains__, names)
+        return tuple(self.coordinates[one] for one in present)
+
+    def _whole(self, node: Node) -> int:
+        """The value of an index, or of the limit of a sum."""
+        value = _scalar(self._build(node), "as an index")
+        if not (value.is_Number and float(value).is_integer()):
+            raise InputError(f"an index and its limits are whole numbers, and {spelt(node)} is not")
+        return int(value)
+
+    def _component(self, node: Node) -> sympy.Expr:
+        """The value of an expression such as x[2]. Components are counted from 1."""
+        vector, number = node.operands[0], self._whole(node.operands[1])
+        is_free_name = vector.kind == "name" and not self.knows(vector.text)
+        parts = (is_free_name and self._numbered(vector.text)) or _vector(self._build(vector))
+        if not 1 <= number <= len(parts):
+            raise InputError(
+                f"{spelt(vector)} has no component {number}; they run from 1 to {len(parts)}"
+            )
+        return parts[number - 1]
 
     def _hint(self, name: str, choices: Sequence[str]) -> str:
         known = {*self._names, *self._definitions, "pi", "π"}
@@ -307,7 +337,7 @@ class Scope:
 
     def _meaning(self, tree: Node) -> Value:
         try:
-            return self._build(tree)
+            return self._build(sums.written_out(tree, self._whole, self.knows))
         except RecursionError:
             raise InputError("with its definitions written out, it is nested too deeply") from None
         except (ZeroDivisionError, OverflowError):
@@ -318,6 +348,8 @@ class Scope:
             return number(float(node.text))
         if node.kind == "name":
             return self.named(node.text)
+        if node.kind == "index":
+            return self._component(node)
         if node.kind == "call":
             return _each(checked, self._call(node))
         values = [self._build(operand) for operand in node.operands]
@@ -379,21 +411,22 @@ class Scope:
             return _each(lambda part: self.substitute(part, self.exact), values[0])
         if name == "dot":
             return _dot(*values)
-        if not self._space:
-            raise InputError(f"{name} skips t, and the domain has no other coordinate")
+        if not self.space:
+            skipped = ", ".join(self.coordinates)
+            raise InputError(f"{name} skips {skipped}, and the domain has no other coordinate")
         if name == "laplace":
             return _each(
-                lambda f: sympy.Add(*(self.derivative(f, [a, a]) for a in self._space)), values[0]
+                lambda f: sympy.Add(*(self.derivative(f, [a, a]) for a in self.space)), values[0]
             )
         if name == "div":
             parts = _vector(values[0])
-            if len(parts) != len(self._space):
-                raise InputError(f"div needs a vector of {len(self._space)} components")
-            return sum(self.derivative(p, [a]) for p, a in zip(parts, self._space, strict=True))
+            if len(parts) != len(self.space):
+                raise InputError(f"div needs a vector of {len(self.space)} components")
+            return sum(self.derivative(p, [a]) for p, a in zip(parts, self.space, strict=True))
         f = _scalar(values[0], f"in {name}(...)")
         if name == "dn":
             return sum(n * self.derivative(f, [axis]) for axis, n in enumerate(self.normals))
-        gradient = tuple(self.derivative(f, [axis]) for axis in self._space)
+        gradient = tuple(self.derivative(f, [axis]) for axis in self.space)
         return gradient if len(gradient) > 1 else gradient[0]
 
     def _diff(self, node: Node) -> Value:
@@ -401,8 +434,9 @@ class Scope:
         axes: list[int] = []
         counted = True
         for operand in node.operands[1:]:
-            if operand.kind == "name" and operand.text in self.coordinates:
-                axes.append(list(self.coordinates).index(operand.text))
+            name = str(self._component(operand)) if operand.kind == "index" else operand.text
+            if operand.kind in ("name", "index") and name in self.coordinates:
+                axes.append(list(self.coordinates).index(name))
                 counted = False
                 continue
             times = _scalar(self._build(operand), "in diff(...)")

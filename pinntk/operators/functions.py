@@ -34,8 +34,9 @@ Field = Callable[[Array], Array]
 Operator = Callable[..., Any]
 """`operator(u, x)`, where x has shape [dim], and u(x) is a scalar or has shape [fields].
 
-It may also take the keywords `normal` (the outward normal), `unknowns` (a dict) and `time` (the
-axis of t, or None). It returns one number for each equation.
+It may also take the keywords `normal` (the outward normal), `unknowns` (a dict), `time` (the axis
+of t, or None) and `space_axes` (those that are neither t nor a parameter). It returns one number
+for each equation.
 """
 
 
@@ -103,6 +104,7 @@ class _FunctionRule:
     operator: Operator
     indices: multi.Indices
     time: int | None
+    space_axes: tuple[int, ...]
 
     def __call__(self, data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
         x, normal = data
@@ -122,7 +124,8 @@ class _FunctionRule:
             value = fields(jnp.reshape(y, x.shape))
             return value[0] if len(value) == 1 else value
 
-        return call(self.operator, u, x, normal=normal, unknowns=unknowns, time=self.time)
+        axes = {"time": self.time, "space_axes": self.space_axes}
+        return call(self.operator, u, x, normal=normal, unknowns=unknowns, **axes)
 
 
 def from_function(
@@ -131,7 +134,6 @@ def from_function(
     fields: int,
     normals: Float[ArrayLike, "points dim"] | None = None,
     unknowns: Unknowns | None = None,
-    time: int | None = None,
     scope: Scope | None = None,
 ) -> Pointwise:
     """The residuals of `operator` at `points`. Under `jit` it is assumed linear and local.
@@ -143,8 +145,10 @@ def from_function(
     normals = jnp.full_like(points, jnp.nan) if normals is None else jnp.asarray(normals)
     data = points, normals
     dimension = points.shape[1]
+    time, space = (scope.time, scope.space) if scope else (None, range(dimension))
+    rule = _FunctionRule(operator, (), time, tuple(space))
     with declarations() as declared:
-        order, equations = _order(_FunctionRule(operator, (), time), data, fields, unknowns)
+        order, equations = _order(rule, data, fields, unknowns)
     if order > limits.ORDER or math.comb(dimension + order, order) > limits.DERIVATIVES:
         raise InputError(
             f"order {order} in {dimension} dimensions is too high; write it as a formula"
@@ -152,7 +156,7 @@ def from_function(
     slopes = len(points) * equations * fields * math.comb(dimension + order, order)
     work = f"examining a function of order {order} at {len(points):,} points"
     require_memory(10 * slopes * points.itemsize, work, "write it as a formula, use fewer points")
-    rule = _FunctionRule(operator, multi.up_to(order, dimension), time)
+    rule = dataclasses.replace(rule, indices=multi.up_to(order, dimension))
     general = Pointwise(data, rule, rule.indices, fields, equations)
     coefficients, offsets, used, linear, local = jax.jit(_examine)(general, unknowns)
     if is_traced(coefficients):
@@ -169,7 +173,7 @@ def from_function(
     indices = tuple(rule.indices[i] for i in kept)
     if linear:
         return affine(np.asarray(coefficients)[..., kept], offsets, indices)
-    return Pointwise(data, _FunctionRule(operator, indices, time), indices, fields, equations)
+    return Pointwise(data, dataclasses.replace(rule, indices=indices), indices, fields, equations)
 
 
 def _require_no_step(

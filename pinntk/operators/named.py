@@ -1,10 +1,10 @@
 """The classical operators, in any dimension, as functions `operator(u, x)`.
 
-A coefficient is a number or a JAX function of the point. In a domain with a coordinate `t`, the
-spatial derivatives skip it.
+A coefficient is a number or a JAX function of the point. The spatial derivatives skip a domain's
+coordinate `t`, and its parameters.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -17,6 +17,7 @@ from pinntk.operators.coefficients import declare
 from pinntk.operators.functions import Field, Operator
 
 Coefficient = ArrayLike | Callable[[Array], ArrayLike]
+Axes = Sequence[int] | None
 
 
 def schroedinger(potential: Coefficient = 0.0, *, hbar: float = 1.0, mass: float = 0.5) -> Operator:
@@ -31,8 +32,9 @@ def schroedinger(potential: Coefficient = 0.0, *, hbar: float = 1.0, mass: float
     1.0
     """
 
-    def operator(u: Field, x: Array, time: int | None = None) -> Array:
-        return -(hbar**2) / (2 * mass) * _laplacian(u, x, time) + _scalar(potential, x) * u(x)
+    def operator(u: Field, x: Array, time: int | None = None, space_axes: Axes = None) -> Array:
+        space = _space(x, time, space_axes)
+        return -(hbar**2) / (2 * mass) * _laplacian(u, x, space) + _scalar(potential, x) * u(x)
 
     return operator
 
@@ -48,14 +50,15 @@ def diffusion(kappa: Coefficient = 1.0) -> Operator:
     -6.0
     """
 
-    def operator(u: Field, x: Array, time: int | None = None) -> Array:
-        declare(kappa, x, time)
+    def operator(u: Field, x: Array, time: int | None = None, space_axes: Axes = None) -> Array:
+        space = _space(x, time, space_axes)
+        declare(kappa, x, space)
 
         def flux(y: Array) -> Array:
-            k, gradient = _value(kappa, y), _gradient(u, y, time)
+            k, gradient = _value(kappa, y), _gradient(u, y, space)
             return gradient @ k.T if k.ndim == 2 else _scalar(k, y) * gradient
 
-        return -_divergence(flux, x, time)
+        return -_divergence(flux, x, space)
 
     return operator
 
@@ -70,10 +73,11 @@ def wave(speed: Coefficient = 1.0) -> Operator:
     0.0
     """
 
-    def operator(u: Field, x: Array, time: int | None = None) -> Array:
-        time = len(x) - 1 if time is None else time
+    def operator(u: Field, x: Array, time: int | None = None, space_axes: Axes = None) -> Array:
+        time = int(_space(x, None, space_axes)[-1]) if time is None else time
+        space = _space(x, time, space_axes)
         acceleration = jax.hessian(u)(x)[..., time, time]
-        return acceleration / _scalar(speed, x) ** 2 - _laplacian(u, x, time)
+        return acceleration / _scalar(speed, x) ** 2 - _laplacian(u, x, space)
 
     return operator
 
@@ -89,8 +93,9 @@ def helmholtz(speed: Coefficient = 1.0, omega: float = 1.0) -> Operator:
     -11.0
     """
 
-    def operator(u: Field, x: Array, time: int | None = None) -> Array:
-        return -_laplacian(u, x, time) - (omega / _scalar(speed, x)) ** 2 * u(x)
+    def operator(u: Field, x: Array, time: int | None = None, space_axes: Axes = None) -> Array:
+        space = _space(x, time, space_axes)
+        return -_laplacian(u, x, space) - (omega / _scalar(speed, x)) ** 2 * u(x)
 
     return operator
 
@@ -110,7 +115,7 @@ def bessel(order: float = 1.0) -> Operator:
             raise InputError(f"Bessel's operator takes one coordinate, not {len(x)}")
         r = x[0]
         slope = jax.jacfwd(u)(x)[..., 0]
-        return r**2 * _laplacian(u, x, None) + r * slope + (r**2 - order**2) * u(x)
+        return r**2 * _laplacian(u, x, np.arange(1)) + r * slope + (r**2 - order**2) * u(x)
 
     return operator
 
@@ -137,13 +142,14 @@ def elasticity(
     if (lam is None) != (mu is None) or (lam is None) == (stiffness is None):
         raise InputError("elasticity takes either lam and mu, or stiffness")
 
-    def operator(u: Field, x: Array, time: int | None = None) -> Array:
-        declare(lam, x, time)
-        declare(mu, x, time)
-        declare(stiffness, x, time, axis=1)
+    def operator(u: Field, x: Array, time: int | None = None, space_axes: Axes = None) -> Array:
+        space = _space(x, time, space_axes)
+        declare(lam, x, space)
+        declare(mu, x, space)
+        declare(stiffness, x, space, axis=1)
 
         def stress(y: Array) -> Array:
-            gradient = _gradient(u, y, time)
+            gradient = _gradient(u, y, space)
             d = gradient.shape[-1]
             if gradient.shape != (d, d):
                 raise InputError(f"elasticity in {d} dimensions needs {d} fields")
@@ -157,7 +163,7 @@ def elasticity(
                 raise InputError(f"stiffness must have shape {(d,) * 4}, not {tensor.shape}")
             return jnp.einsum("ijkl,kl->ij", tensor, strain)
 
-        return -_divergence(stress, x, time)
+        return -_divergence(stress, x, space)
 
     return operator
 
@@ -175,13 +181,19 @@ def _scalar(coefficient: Any, x: Array) -> Array:
     return value.reshape(())
 
 
-def _gradient(f: Field, x: Array, time: int | None) -> Array:
-    return jax.jacfwd(f)(x)[..., np.array([axis for axis in range(len(x)) if axis != time], int)]
+def _space(x: Array, time: int | None, space_axes: Axes) -> np.ndarray:
+    """The axes of space: those that are given, or else all but that of the `time`."""
+    axes = range(len(x)) if space_axes is None else space_axes
+    return np.array([axis for axis in axes if axis != time], int)
 
 
-def _divergence(f: Field, x: Array, time: int | None) -> Array:
-    return jnp.trace(_gradient(f, x, time), axis1=-2, axis2=-1)
+def _gradient(f: Field, x: Array, space: np.ndarray) -> Array:
+    return jax.jacfwd(f)(x)[..., space]
 
 
-def _laplacian(u: Field, x: Array, time: int | None) -> Array:
-    return _divergence(lambda y: _gradient(u, y, time), x, time)
+def _divergence(f: Field, x: Array, space: np.ndarray) -> Array:
+    return jnp.trace(_gradient(f, x, space), axis1=-2, axis2=-1)
+
+
+def _laplacian(u: Field, x: Array, space: np.ndarray) -> Array:
+    return _divergence(lambda y: _gradient(u, y, space), x, space)

@@ -13,8 +13,9 @@ from pinntk.util import limits
 class Node:
     """A node of a parsed formula.
 
-    `kind` is "number", "name", "call", "list", "prefix", "infix", "sum", "product" or "compare".
-    The last three join any number of `operands`, with one of `signs` before each but the first.
+    `kind` is "number", "name", "call", "list", "index", "prefix", "infix", "sum", "product" or
+    "compare". The last three join any number of `operands`, with one of `signs` before each but the
+    first. An "index" is a vector and the number of one of its components, as in x[2].
     """
 
     kind: str
@@ -80,6 +81,8 @@ def spelt(node: Node) -> str:
     if node.kind in ("call", "list"):
         items = ", ".join(map(spelt, node.operands))
         return f"{node.text}({items})" if node.kind == "call" else f"[{items}]"
+    if node.kind == "index":
+        return f"{spelt(node.operands[0])}[{spelt(node.operands[1])}]"
     first, *others = map(bracketed, node.operands)
     if node.kind == "prefix":
         return node.text + first
@@ -190,7 +193,8 @@ class _Parser:
             return Node("number", self.take())
         if kind == "name":
             name = self.take()
-            return Node("call", name, self.items(")")) if self.next == "(" else Node("name", name)
+            node = Node("call", name, self.items(")")) if self.next == "(" else Node("name", name)
+            return self.component(node) if self.next == "[" else node
         if self.next == "[":
             return Node("list", "", self.items("]"))
         if self.next != "(":
@@ -199,6 +203,12 @@ class _Parser:
         node = self.logic("|")
         self.close(")")
         return node
+
+    def component(self, vector: Node) -> Node:
+        self.take()
+        number = self.logic("|")
+        self.close("]")
+        return Node("index", "", (vector, number))
 
     def items(self, closing: str) -> tuple[Node, ...]:
         self.take()

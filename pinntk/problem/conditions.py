@@ -87,7 +87,7 @@ def bare_faces(roles: Roles, built_in: Collection[Face]) -> list[Face]:
     problem, covered = roles.problem, set(built_in)
     box, sides = problem.box, problem.box.high - problem.box.low
     used = {index for name in roles.equations for row in roles.slopes(name) for _, index in row}
-    axes = [a for a in range(len(sides)) if a != box.time and any(index[a] for index in used)]
+    axes = [axis for axis in box.space if any(index[axis] for index in used)]
     faces = [Face(a, high) for a in axes if a not in problem.region.axes for high in (False, True)]
     for term in (term for term in problem.terms if term.name not in roles.interior):
         for face in faces:
@@ -108,7 +108,7 @@ def bare_share(problem: Problem, conditions: Sequence[np.ndarray]) -> float:
     box, random = problem.box, np.random.default_rng(0)
     wall = problem.region.sample(["boundary"], _WALL_POINTS, "sobol", random)[0]
     bare = np.ones(len(wall), bool)
-    space = np.arange(len(box.names)) != box.time
+    space = box.space
     sides = (box.high - box.low)[space]
     for points in conditions:
         if box.time is not None:  # an initial condition is none on a wall

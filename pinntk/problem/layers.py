@@ -74,7 +74,7 @@ def _staircases(expression: sympy.Expr) -> list[sympy.Expr]:
 def _across(scope: Scope, symbol: sympy.Symbol) -> dict[sympy.Symbol, int]:
     """How often a field's symbol is differentiated along each coordinate of space."""
     pairs = zip(scope.coordinates.items(), scope.field_symbols[symbol][1], strict=True)
-    return {x: count for (name, x), count in pairs if count and name != "t"}
+    return {x: count for (name, x), count in pairs if count and name in scope.space_names}
 
 
 def _order_in_space(scope: Scope, symbol: sympy.Symbol) -> int:

@@ -22,7 +22,7 @@ def own_normals(
     """
     names = list(scope.coordinates)
     table = term.points
-    space = [axis for axis, name in enumerate(names) if name != "t"]
+    space = scope.space
     given = term.normals
     if given is None:
         needed = callable(term.equation) or statement.symbols & set(scope.normals)

@@ -27,7 +27,7 @@ def read_box(domain: Mapping[str, tuple[Formula, Formula]], scope: Scope) -> Box
     for name, ends in domain.items():
         with located(f"domain.{name}"):
             scope.box[scope.coordinates[name]] = _interval(ends, scope)
-    return Box(tuple(domain), *np.array(list(scope.box.values())).T)
+    return Box(tuple(domain), *np.array(list(scope.box.values())).T, scope.parameters)
 
 
 def read_region(
@@ -141,7 +141,7 @@ def _mesh(table: ShapeTable, box: Box, scope: Scope, levels: Levels) -> Shape:
     from pinntk.geometry.shapes.mesh import Mesh  # which needs an extra
 
     assert table.mesh is not None
-    stated = list(map(box.axis, table.mesh.axes_among(box.names)))
+    stated = list(map(box.axis, table.mesh.axes_among(scope.space_names)))
     axes = sorted(stated)
     vertices = np.array(table.mesh.vertices, float)[:, np.argsort(stated)]
     vertices = levels.joined(axes, _onto_faces(vertices, axes, box))

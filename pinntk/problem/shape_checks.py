@@ -43,7 +43,7 @@ def tiny_shape_notes(region: Carved, named: Collection[str], points: int) -> lis
     notes = []
     for name in region.shape_names:
         shape = region.shapes[name]
-        axes = [axis for axis in shape.axes if axis != box.time]
+        axes = box.in_space(shape.axes)
         sizes = np.ptp(shape.bounds[:, axes], axis=0) / (box.high - box.low)[axes]
         if axes and name not in named and sizes.max() < spacing:
             notes.append(
@@ -79,7 +79,7 @@ def _spread(dimension: int) -> np.ndarray:
 
 def _is_a_speck_beside_the_origin(shape: Shape, box: Box) -> bool:
     """Whether a shape lies where one in larger units would: very near the origin, but off it."""
-    axes = [axis for axis in shape.axes if axis != box.time]
+    axes = box.in_space(shape.axes)
     low, high = shape.bounds[:, axes]
     near = np.maximum(-low, high) < _SPECK * (box.high - box.low)[axes]
     return bool(len(axes) > 1 and near.all() and ((low > 0) | (high < 0)).any())
@@ -87,7 +87,7 @@ def _is_a_speck_beside_the_origin(shape: Shape, box: Box) -> bool:
 
 def _require_size(region: Carved) -> None:
     box = region.box
-    axes = [axis for axis in region.axes if axis != box.time]
+    axes = box.in_space(region.axes)
     points = region.sample(None, 64, "sobol", np.random.default_rng(0))[0]
     extent = np.array([points.min(axis=0), points.max(axis=0)])
     if axes and (np.ptp(extent, axis=0) < _SPECK * (box.high - box.low))[axes].all():

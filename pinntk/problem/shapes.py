@@ -87,7 +87,7 @@ class MeshTable(Settings):
             raise ValueError("`axes` must name three different coordinates")
         return self
 
-    def axes_among(self, coordinates: Sequence[str]) -> tuple[str, ...]:
+    def axes_among(self, space: Sequence[str]) -> tuple[str, ...]:
         """The stated `axes`, or else those that the names suggest, in whatever order they come.
 
         Coordinates named x, y and z take those axes, and so do x1, x2 and x3. Any other axis goes
@@ -95,7 +95,6 @@ class MeshTable(Settings):
         """
         if self.axes:
             return self.axes
-        space = [name for name in coordinates if name != "t"]
         if len(space) < 3:
             raise InputError(
                 f"a mesh needs three coordinates of space, and the domain has {len(space)}"
@@ -165,11 +164,14 @@ class ShapeTable(Settings):
     def kind(self) -> str:
         return next(kind for kind in KINDS if getattr(self, kind) is not None)
 
-    def read(self, folder: Path, coordinates: Sequence[str]) -> "ShapeTable":
+    def read(
+        self, folder: Path, coordinates: Sequence[str], parameters: Sequence[str]
+    ) -> "ShapeTable":
         """This shape with the content of its file, if it has one."""
         if self.mesh is not None:
             mesh = self.mesh.read(folder)
-            mesh = mesh.model_copy(update={"axes": mesh.axes_among(coordinates)})
+            space = [name for name in coordinates if name not in ("t", *parameters)]
+            mesh = mesh.model_copy(update={"axes": mesh.axes_among(space)})
             return self.model_copy(update={"mesh": mesh})
         if isinstance(self.polygon, DataTable):
             return self.model_copy(update={"polygon": self.polygon.read(folder, coordinates)})

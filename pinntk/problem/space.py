@@ -23,7 +23,7 @@ from pinntk.problem.statement import Statement, expressions
 from pinntk.problem.terms import LossTerm
 from pinntk.util.devices import placed
 
-SPACE_TABLES = ("fields", "define", "exact", "unknowns", "ansatz", "shapes", "region")
+SPACE_TABLES = ("fields", "define", "exact", "unknowns", "ansatz", "shapes", "region", "parameters")
 
 
 class Space:
@@ -47,6 +47,7 @@ class Space:
         ansatz: Mapping[str, Any] | None = None,
         shapes: Mapping[str, ShapeTable] | None = None,
         region: str | None = None,
+        parameters: Sequence[str] = (),
         columns: Sequence[str] = (),
         seeks_cuts: bool = False,
     ) -> None:
@@ -65,6 +66,7 @@ class Space:
             list(self.unknowns),
             _with_interpolants("exact", exact_formulas, list(domain), fields),
             list(columns),
+            parameters,
         )
         self.scope.seeks_cuts = seeks_cuts
         self.box = read_box(domain, self.scope)
@@ -142,7 +144,7 @@ class Space:
         if isinstance(stated, Foreign):
             rule = stated.at(points, self.unknowns)
         elif callable(stated):
-            arguments = len(self.fields), normals, self.unknowns, self.box.time, self.scope
+            arguments = len(self.fields), normals, self.unknowns, self.scope
             rule = functions.from_function(stated, points, *arguments)
         else:
             rule = pointwise.from_expressions(self.scope, stated, points, normals, columns)

@@ -198,8 +198,11 @@ def _names(node: Node) -> set[str]:
 
 
 def _minus(operator: functions.Operator, rhs: float | Callable[[Array], Any]) -> functions.Operator:
-    def residual(u: Any, x: Array, normal: Array, unknowns: Any, time: int | None) -> Array:
-        left = functions.call(operator, u, x, normal=normal, unknowns=unknowns, time=time)
+    def residual(
+        u: Any, x: Array, normal: Array, unknowns: Any, time: int | None, space_axes: Any
+    ) -> Array:
+        offered = {"normal": normal, "unknowns": unknowns, "time": time, "space_axes": space_axes}
+        left = functions.call(operator, u, x, **offered)
         right = jnp.ravel(jnp.asarray(rhs(x) if callable(rhs) else rhs))
         if right.size not in (1, left.size):
             raise InputError(f"rhs gives {right.size} values for {left.size} equation(s)")

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from pinntk.errors import InputError
+from pinntk.operators import sums
 from pinntk.operators.syntax import Node, parse
 from pinntk.problem.description import Term
 
@@ -49,7 +50,7 @@ class Vocabulary:
                 continue
             if node.kind == "call" and node.text == "dn":
                 found.add(_NORMAL_DERIVATIVE)
-            pending += node.operands
+            pending += sums.operands_with_names(node)
             if node.kind != "name":
                 continue
             own = self._own_name(node.text)

@@ -8,6 +8,7 @@ from pinntk.report import (
     finding_figures,
     kernel_figures,
     optimizer_figures,
+    parameter_figures,
     posterior_figures,
     solution_figures,
     sweep_figures,
@@ -37,6 +38,7 @@ _FIGURES = {
     "drift": training_figures.along_training,
     "solution": solution_figures.solution,
     "slices": solution_figures.slices,
+    "parameters": parameter_figures.along_parameters,
     "posterior": posterior_figures.posterior,
     "likelihood": posterior_figures.likelihood,
 }

@@ -11,6 +11,7 @@ _SPELLED += "omega hbar"
 _GREEK = dict(zip(_SPELLED.split(), "αβγδεηθκλμνπρστφψωħ", strict=True))
 _SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠", "==": "=", "&": "∧", "|": "∨", "~": "¬"}
 _PREFIXES = {"grad": "∇", "div": "∇·", "laplace": "Δ"}
+_OVER_AN_INDEX = {"sum": "∑", "prod": "∏"}
 _BINDING = {"=": 0, "|": 1, "&": 2, "compare": 3, "sum": 4, "prefix": 5, "product": 6, "^": 7}
 
 
@@ -57,6 +58,13 @@ def _typeset(node: Node) -> Markup:
         return _name(node.text)
     if node.kind == "list":
         return _fenced(parts, "[]")
+    if node.kind == "index":
+        return _tag("msub", _operand(parts[0], 8), _typeset(parts[1]))
+    if node.kind == "call" and node.text in _OVER_AN_INDEX and len(parts) == 4:
+        body, index, first, last = parts
+        start = _tag("mrow", _typeset(index), _sign("="), _typeset(first))
+        head = _tag("munderover", _sign(_OVER_AN_INDEX[node.text]), start, _typeset(last))
+        return _tag("mrow", _sign("("), head, _operand(body, 6), _sign(")"))
     if node.kind == "call" and node.text in _PREFIXES:
         head = Markup('<mi mathvariant="normal">{}</mi>').format(_PREFIXES[node.text])
         return _tag("mrow", head, _operand(parts[0], 8))

@@ -183,6 +183,14 @@ class UnknownDiagnosis(Part):
     error_range: Numbers | None = None
 
 
+class ParameterDiagnosis(Part):
+    """The estimated `error` between the `edges` of a parameter's intervals, and the `worst` one."""
+
+    edges: Numbers
+    error: Numbers
+    worst: Numbers
+
+
 class Diagnosis(Part):
     """The verdict on a run and its estimated error, `forecast_steps` after the step `at_step`.
 
@@ -207,6 +215,7 @@ class Diagnosis(Part):
     judged: list[str] = []
     fields: dict[str, FieldDiagnosis] = {}
     unknowns: dict[str, UnknownDiagnosis] = {}
+    parameters: dict[str, ParameterDiagnosis] = {}
     noise: ByName = {}
     method: str | None = None
     resolved: bool = False

@@ -41,6 +41,7 @@ from pinntk.util.precision import float_type
 # The keys of a study that state its differential equation, apart from its terms and its unknowns.
 _EQUATION_KEYS = (
     "domain",
+    "parameters",
     "fields",
     "define",
     "exact",

@@ -17,6 +17,7 @@ from pinntk.operators.columns import loosely
 from pinntk.problem.description import Definition, FormulaOrFunction, Solution, Term
 from pinntk.problem.shapes import Interval, ShapeTable
 from pinntk.problem.usage import Vocabulary
+from pinntk.study.coordinates import listed_domain, listed_names
 from pinntk.training.description import Training
 from pinntk.util import limits
 from pinntk.util.settings import Integer, OneOrMore, Positive, Real, Settings, fault_at
@@ -60,7 +61,8 @@ class Study(Settings):
     Args:
         title: The heading of its reports.
         fields: The names of the functions that are sought.
-        domain: The two ends of each coordinate.
+        domain: The two ends of each coordinate. A key such as "x1-x20" stands for x1, …, x20.
+        parameters: The coordinates that are neither space nor time, such as a viscosity.
         shapes, region: Named shapes, and the expression that carves the region from them.
         define: Named formulas and interpolated tables, which other formulas may use.
         unknowns: The starting value of each constant that is trained with the network.
@@ -84,7 +86,10 @@ class Study(Settings):
     fields: Annotated[tuple[str, ...], OneOrMore] = pydantic.Field(
         default=("u",), min_length=1, max_length=limits.FIELDS
     )
-    domain: dict[str, Interval] = pydantic.Field(min_length=1, max_length=limits.DIMENSION)
+    domain: Annotated[dict[str, Interval], pydantic.BeforeValidator(listed_domain)] = (
+        pydantic.Field(min_length=1, max_length=limits.DIMENSION)
+    )
+    parameters: Annotated[tuple[str, ...], pydantic.BeforeValidator(listed_names)] = ()
     shapes: dict[str, ShapeTable] = pydantic.Field(default_factory=dict, max_length=limits.SHAPES)
     region: str | None = None
     define: dict[str, Definition] = pydantic.Field(
@@ -181,6 +186,20 @@ class Study(Settings):
                 raise fault_at(("judge",), ValueError(words + suggestion(name, self.fields)))
         return self
 
+    @pydantic.field_validator("parameters")
+    @classmethod
+    def _among_the_coordinates(
+        cls, names: tuple[str, ...], info: pydantic.ValidationInfo
+    ) -> tuple[str, ...]:
+        domain = info.data.get("domain", names)  # a fault in the domain is the one to report
+        for name in names:
+            if name == "t":
+                raise ValueError("t is the time; give a parameter another name")
+            if name not in domain:
+                hint = suggestion(name, domain) or f"; give its range there, as {name} = [0, 1]"
+                raise ValueError(f"{name!r} is not a coordinate of [domain]{hint}")
+        return tuple(name for name in domain if name in names)
+
     @pydantic.field_validator("shapes")
     @classmethod
     def _with_outlines(
@@ -190,7 +209,9 @@ class Study(Settings):
         read = {}
         for name, shape in shapes.items() if "domain" in info.data else ():
             try:
-                read[name] = shape.read(folder, list(info.data["domain"]))
+                read[name] = shape.read(
+                    folder, list(info.data["domain"]), info.data.get("parameters", ())
+                )
             except InputError as error:
                 raise fault_at((name, shape.kind), error) from None
         return read

@@ -207,7 +207,7 @@ class SplineProblem:
     def _gauges(self, space: SplineSpace) -> list[CollocatedTerm]:
         """Rows that fix each free additive constant, by the field's value at one place.
 
-        A free function of time is chosen so that the field is steady there.
+        A free function of the time or the parameters is chosen so that the field is constant there.
         """
         levels, support = self.norm.levels, self.norm.support
         dimension, time = len(space.shape), self.problem.box.time
@@ -230,14 +230,12 @@ class SplineProblem:
         for own in moved & (moved.sum(axis=0) == 1):  # the fields that this shift alone moves
             field = int(own.argmax())
             point = anchor(field)
-            if levels.drifting[field]:  # so that marching in time meets it from the start
-                point[time] = self.problem.box.low[time]
+            if time is not None and levels.drifts[field, time]:
+                point[time] = self.problem.box.low[time]  # so that marching meets it from the start
             found.append(gauge(point[None], np.eye(space.fields)[field], []))
-        if time is None:
-            return found
-        for field in np.flatnonzero(levels.drifting).tolist():
-            elsewhere = {axis: x for axis, x in enumerate(anchor(field)) if axis != time}
-            found.append(gauge(space.quadrature(elsewhere)[0], np.eye(space.fields)[field], [time]))
+        for field, along in np.argwhere(levels.drifts).tolist():
+            fixed = {a: x for a, x in enumerate(anchor(field)) if not levels.drifts[field, a]}
+            found.append(gauge(space.quadrature(fixed)[0], np.eye(space.fields)[field], [along]))
         return found
 
 

@@ -17,9 +17,9 @@ Marks = tuple[tuple[str, tuple[bool, ...]], ...]
 
 def highest_derivatives(roles: Roles) -> Marks:
     """Each equation of second order or more in space, with marks on its highest derivatives."""
-    time, found = roles.problem.box.time, []
+    space, found = roles.problem.box.space, []
     for term in roles.problem.terms:
-        orders = [sum(i) - (0 if time is None else i[time]) for i in term.pointwise.indices]
+        orders = [sum(index[axis] for axis in space) for index in term.pointwise.indices]
         if term.name in roles.equations and max(orders) > 1:
             found.append((term.name, tuple(order == max(orders) for order in orders)))
     return tuple(found)
