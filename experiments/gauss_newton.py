@@ -5,6 +5,7 @@
 `FOLDER` is that of public_problems.py. `SCRIPT PROBLEM SECONDS SEED` must run the plain loop, and
 print its "relative L2 error". Both get the same network, interior points, windows and warm-up. The
 loop gets the processor seconds that pinntk's steps took, without compiling and without the warm-up.
+Each keeps its own rules for the terms' weights and for how often the points are drawn again.
 """
 
 import functools
@@ -57,7 +58,7 @@ def measure(case: str, folder: Path, yardstick: Path) -> list[cases.Row]:
     set_up = SET_UPS[name]
     study = public_problems.problems(folder)[set_up.problem]
     network = {"depth": 3, "parameterization": "standard", "scale_inputs": True}
-    training = {"optimizer": "gauss-newton", "adaptive": {"every": 10}}
+    training = {"optimizer": "gauss-newton", "adaptive": True}
     if set_up.warm_up:
         adam = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1, "steps": set_up.warm_up}
         training = adam | {"then": [training]}

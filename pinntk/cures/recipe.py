@@ -8,6 +8,7 @@ from typing import Any
 from pinntk.cures import overrides
 from pinntk.cures.waves import residual_waves
 from pinntk.study.experiment import Experiment
+from pinntk.training.optimizers.gauss_newton import GaussNewton
 
 REASON = "A strong start: a small network, and Gauss–Newton on adaptive points."
 STEPS = 60
@@ -46,7 +47,8 @@ def newton(experiment: Experiment, steps: int) -> dict[str, Any]:
     roles, data = experiment.plan.roles, overrides.data_terms(experiment)
     stage: dict[str, Any] = {"optimizer": "gauss-newton", "steps": steps}
     if roles.drawn(roles.interior) and not roles.drawn(data):
-        stage["adaptive"] = {"every": 10}
+        # This is stated, since its default varies with the steps, and a trial may get more of them.
+        stage["adaptive"] = {"every": GaussNewton.steps_on_one_draw}
     if any(len(term) > _MOST_DATA for term in experiment.problem.terms if term.name in data):
         stage["batch"] = _BATCH
     return stage

@@ -62,7 +62,7 @@ class PseudoTimeTable(Settings):
 class AdaptiveTable(Settings):
     """The constants of adaptive sampling, which moves points to where the residual is large.
 
-    `every` is by default a tenth of the stage, and at most 1,000 steps, or 10 of Gauss–Newton.
+    `every` is by default a tenth of the stage, and at most 1,000 steps, or 3 of Gauss–Newton.
     """
 
     every: Integer | None = pydantic.Field(default=None, ge=1)

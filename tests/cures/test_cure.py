@@ -168,7 +168,8 @@ def test_the_search_ends_with_its_time(cured, monkeypatch):
 def test_more_steps_from_a_checkpoint_and_a_batch_of_seeds_change_no_number(
     cured, tmp_path, monkeypatch
 ):
-    study = pinntk.load_study(cured[1], {"training.optimizer": "gauss-newton", "training.steps": 5})
+    newton = {"optimizer": "gauss-newton", "steps": 5, "adaptive": {"every": 3}}
+    study = pinntk.load_study(cured[1], {"training": newton})
 
     def error(folder, continued, seed=0):
         short = Experiment(study, checkpoints=tmp_path / folder)

@@ -18,6 +18,7 @@ from pinntk.training.least_squares import linear_problems, residuals
 from pinntk.training.least_squares.corrections import corrected_move
 from pinntk.training.least_squares.linear_problems import InParameters, InRows, InSketch
 from pinntk.training.least_squares.residuals import Jacobian, WeightedResiduals
+from pinntk.training.optimizers import gauss_newton
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util.precision import computing
 
@@ -236,6 +237,13 @@ def test_an_unknown_is_the_least_squares_fit_to_noisy_data():
     line, shape = x * np.sin(3), (np.sin(3 * x) - x * np.sin(3)) / 9
     best, deviation = shape @ (seen - line) / (shape @ shape), 0.05 / np.linalg.norm(shape)
     assert abs(end.network.unknowns["k"] - best) < deviation
+
+
+@pytest.mark.parametrize("steps", [30, 31, 32])
+def test_a_stall_is_reported_although_the_points_keep_moving(steps, monkeypatch):
+    monkeypatch.setattr(gauss_newton, "_ENOUGH", np.inf)  # so that every move is refused
+    end, _ = trained(POISSON, training__steps=steps, training__adaptive=True)
+    assert end.status == "stalled" and steps - 10 <= end.checkpoint.step < steps
 
 
 def test_a_state_that_is_not_finite_stalls():
