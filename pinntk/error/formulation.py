@@ -340,7 +340,7 @@ def completed(formulation: Formulation) -> Formulation:
     if not formulation.built_in.users:
         return formulation
     search = formulation.built_in.search
-    if formulation.problem.region.axes:
+    if formulation.problem.region.has_cut_walls:
         formulation = formulation.with_constraints(search.found(0, ["boundary"]))
     walls, start, end = _walls(formulation)
     for order in range(max(formulation.stated.rows.order, 1)):
@@ -372,7 +372,7 @@ def _walls(formulation: Formulation) -> tuple[list[Face | str | None], ...]:
     """The walls in space, the face at the first time, and the face at the last."""
     region, time = formulation.problem.region, formulation.problem.box.time
     walls: list[Face | str | None] = [*region.box.walls]
-    if region.axes:
+    if region.has_cut_walls:
         walls = ["boundary"]
     if time is None:
         return walls, [], []

@@ -4,6 +4,7 @@ The pressure of an incompressible flow is the common case: only its gradient ent
 may be added to it, or any function of the time and the problem's parameters.
 """
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -59,32 +60,56 @@ def free_levels(
     used = np.flatnonzero(plain & coefficients.any(axis=(0, 2)))
     constants = np.zeros((0, system.fields))
     if len(used):
-        null = _echelon(_null_space(_responses(system, None)[:, used, 0]))
+        null = _echelon(_null_space(_responses(system, [], 0)[:, used, 0]))
         constants = np.zeros((null.shape[1], system.fields))
         constants[:, used] = np.where(np.abs(null.T) > 1e-8, null.T, 0) * gains[used, 0]
+    return FreeLevels(constants * units, _drifts(system, axes, used))
+
+
+def _drifts(
+    system: LinearisedSystem, axes: Sequence[int], fields: np.ndarray
+) -> Bool[np.ndarray, "fields dim"]:
+    """Along which of the `axes` the level of each of these `fields` is free to vary.
+
+    It is enough that most polynomials are free, since a condition at a moment or two, such as an
+    initial pressure, leaves the other times free. It also fixes any function of a parameter alone.
+    So an axis is then tried again, in products with one along which the level drifts.
+    """
     drifts = np.zeros((system.fields, len(system.bounds)), bool)
-    for axis in axes if len(system.bounds) > 1 else ():
-        responses = _responses(system, axis)
-        # Conditions at a moment or two, such as an initial pressure, leave the other times free.
-        drifts[used, axis] = [_null_space(responses[:, f]).shape[1] > _DEGREE // 2 for f in used]
-    return FreeLevels(constants * units, drifts)
+
+    def seek(along: list[int], degree: int) -> None:
+        if len(along) < len(system.bounds):
+            responses = _responses(system, along, degree)
+            for field in fields:
+                if 2 * _null_space(responses[:, field]).shape[1] > responses.shape[2]:
+                    drifts[field, along] = True
+
+    for axis in axes:
+        seek([axis], _DEGREE)
+    for first, second in itertools.combinations(axes, 2):
+        if (drifts[:, first] != drifts[:, second]).any():
+            seek([first, second], _DEGREE // 2)
+    return drifts
 
 
 def _responses(
-    system: LinearisedSystem, axis: int | None
-) -> Float[np.ndarray, "rows fields degrees"]:
-    """Each row applied to Legendre polynomials along `axis`, or to the constant if that is None."""
+    system: LinearisedSystem, axes: Sequence[int], degree: int
+) -> Float[np.ndarray, "rows fields polynomials"]:
+    """Each row applied to products of Legendre polynomials along `axes`, up to this `degree`."""
     atoms = system.rows.atoms
+    points = np.asarray(atoms.points, np.float64)
     coefficients = np.asarray(atoms.coefficients, np.float64)
-    table = np.zeros((len(atoms), system.fields, 1 if axis is None else _DEGREE + 1))
+    table = np.zeros((len(atoms), system.fields, (degree + 1) ** len(axes)))
     for k, index in enumerate(atoms.indices):
-        if axis is None and not any(index):
-            table += coefficients[:, :, k, None]
-        elif axis is not None and sum(index) == index[axis]:
+        if sum(index) > sum(index[axis] for axis in axes):  # this derivative of them all is zero
+            continue
+        products = np.ones((len(atoms), 1))
+        for axis in axes:
             low, high = system.bounds[axis]
-            share = 2 * (np.asarray(atoms.points, np.float64)[:, axis] - low) / (high - low) - 1
-            derived = legendre.legder(np.eye(_DEGREE + 1), index[axis], 2 / (high - low))
-            table += coefficients[:, :, k, None] * legendre.legval(share, derived).T[:, None]
+            derived = legendre.legder(np.eye(degree + 1), index[axis], 2 / (high - low))
+            values = legendre.legval(2 * (points[:, axis] - low) / (high - low) - 1, derived).T
+            products = (products[:, :, None] * values[:, None]).reshape(len(atoms), -1)
+        table += coefficients[:, :, k, None] * products[:, None]
     rows, partners = np.split(table, [len(system.rows)])
     rows[np.asarray(system.rows.owners)] += partners
     return rows

@@ -66,8 +66,8 @@ class ErrorNorm:
     def _drifts_of(self, field: int) -> Float[np.ndarray, "functions points"]:
         """Legendre polynomials in the coordinates along which a field's level drifts.
 
-        They include every change that is tried as free. On a grid they span every function of one
-        such coordinate.
+        Their degree is at least that at which `identifiability` seeks a change that no term
+        notices, so that it does not report the drift as one.
         """
         places = self.support.points[field][:, self.levels.drifts[field]]
         counted, axes = places[self.counts[field]], places.shape[1]

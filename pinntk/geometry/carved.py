@@ -278,4 +278,5 @@ class Carved(Region):
 
 def _only_limits_parameters(shape: Shape, box: Box) -> bool:
     """Whether a shape says which values the parameters take, and so has no wall in space."""
-    return all(box.names[axis] in box.parameters for axis in shape.axes)
+    has_a_parameter = any(box.names[axis] in box.parameters for axis in shape.axes)
+    return has_a_parameter and not box.in_space(shape.axes)

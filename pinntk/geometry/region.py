@@ -27,6 +27,11 @@ class Region:
     def bounds(self) -> Bounds:
         return np.array([self.box.low, self.box.high])
 
+    @property
+    def has_cut_walls(self) -> bool:
+        """Whether shapes have cut its walls, which are then no longer just the box's faces."""
+        return bool(self.axes and self.box.space)
+
     def parts(self, descriptions: Sequence[str], scope: Scope) -> Parts:
         """The parts of the boundary that a term's `on` names."""
         return self.box.faces(descriptions, scope)
@@ -55,8 +60,12 @@ class Region:
         return np.ones(len(points), bool)
 
     def on_edge(self, points: Points) -> Mask:
-        """Whether each point lies on the boundary, which includes the first and last time."""
+        """Whether each point lies on the boundary, which includes the first and last time.
+
+        The two ends of a parameter are no part of it.
+        """
         unit = (points - self.box.low) / (self.box.high - self.box.low)
+        unit = unit[:, [name not in self.box.parameters for name in self.box.names]]
         return (np.abs(np.abs(unit - 0.5) - 0.5) < 1e-6).any(axis=1)
 
     def snapped(self, points: Points, parts: Parts) -> Points:

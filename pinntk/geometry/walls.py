@@ -166,7 +166,7 @@ class Wall:
             kept = kept[solid.leaving(shape, points[kept], normals[kept]) == 0]
         space = [axis for axis in surface.axes if axis not in solid.outside_space]
         if 0 < len(space) < len(surface.axes):  # drop a shape's ends in time or in a parameter
-            kept = kept[np.abs(normals[kept][:, solid.outside_space]).max(axis=1) < 1]
+            kept = kept[np.linalg.norm(normals[kept][:, space], axis=1) > 1e-8]
         if self.shift is not None:
             inward = signs[kept, None] * solid.steps(normals[kept])
             kept = kept[solid.shape.contains(points[kept] + self.shift + inward)]

@@ -24,6 +24,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.foreign import Foreign, Tangent
 from pinntk.problem.problem import as_points
+from pinntk.study.coordinates import listed_domain
 from pinntk.study.load import load_study
 from pinntk.study.schema import Study
 from pinntk.util.precision import float_type
@@ -69,7 +70,9 @@ class Residuals:
 
     def study(self, model: Any, points: Mapping[str, Any] | None = None) -> Study:
         """The study whose terms are these functions, linearised about `model`."""
-        network, terms = as_model(model, self.domain, len(self.fields)), {}
+        with located("domain"):
+            domain = listed_domain(self.domain)
+        network, terms = as_model(model, domain, len(self.fields)), {}
         given = {**self.points, **(points or {})}
         if lacking := set(self.terms) ^ set(given):
             raise InputError(f"points: {min(lacking)!r} needs both a function and its points")
@@ -80,16 +83,16 @@ class Residuals:
                 )
         with located("weights"):
             in_use = terms_in_use(dict.fromkeys(self.terms, 1.0) | dict(self.weights))
-        low, high = np.array(list(self.domain.values()), float).T
+        low, high = np.array(list(domain.values()), float).T
         for name in in_use:
             function = self.terms[name]
             with located(f"terms.{name}"):
-                own = as_points(given[name], tuple(self.domain))
+                own = as_points(given[name], tuple(domain))
                 rounded = np.isclose(own, np.clip(own, low, high), rtol=1e-6, atol=1e-9)
                 own = np.where(rounded, np.clip(own, low, high), own)
                 equation = _Linearised(_Call.of(function, model, network, own), network, own)
             terms[name] = {"equation": equation, "points": own, "weight": self.weights.get(name, 1)}
-        stated = {"domain": self.domain, "fields": self.fields, "training": self.training}
+        stated = {"domain": domain, "fields": self.fields, "training": self.training}
         return load_study(stated | {"terms": terms})
 
 

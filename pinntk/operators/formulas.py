@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-import itertools
 import operator
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -173,18 +173,25 @@ class Scope:
                     return self.derivative(_scalar(self.named(base), name), axes)
                 if not is_column:
                     hint = suggestion(name, [h for h in self._headers.values() if "_" in h])
+                    if self._numbered(suffix[:1]):
+                        hint = f"; with an index, write diff({base}, {suffix[0]}[i])"
                     raise InputError(
                         f"unknown name {name!r}: {suffix!r} is not a string of at most "
                         f"{limits.ORDER} of the coordinates {', '.join(self.coordinates)}{hint}"
                     ).quoting(hint)
+        if len(numbered := tuple(self._numbered(name).values())) > 1:
+            if is_column:
+                raise InputError(
+                    f"{name!r} is ambiguous: it is a column, and the vector of {numbered[0]}, "
+                    f"{numbered[1]}, … too; write data({name}) for the column, or rename it"
+                )
+            return numbered
         if is_column:
             return self._column(name)
         if name in self.normal_names:
             return self.normal_names[name]
         if name == "normal" and self.space:
             return tuple(self.normal_names.values())
-        if numbered := self._numbered(name):
-            return numbered
         if name in FUNCTIONS or name in _CALCULUS:
             raise InputError(f"{name} is a function; write {name}(...)")
         joined = name.replace("normal", "n").replace("_", "")
@@ -233,11 +240,10 @@ class Scope:
                 raise InputError("an exact solution may depend on the coordinates only")
             return value
 
-    def _numbered(self, name: str) -> tuple[sympy.Symbol, ...]:
-        """The coordinates x1, x2, … as a vector, if `name` is x. It is empty if there is no x1."""
-        names = (f"{name}{number}" for number in itertools.count(1))
-        present = itertools.takewhile(self.coordinates.__contains__, names)
-        return tuple(self.coordinates[one] for one in present)
+    def _numbered(self, name: str) -> dict[int, sympy.Symbol]:
+        """The coordinates that are `name` with a number, such as x1 and x2, in numerical order."""
+        matches = (re.fullmatch(rf"{re.escape(name)}(0|[1-9][0-9]*)", x) for x in self.coordinates)
+        return dict(sorted((int(one[1]), self.coordinates[one[0]]) for one in matches if one))
 
     def _whole(self, node: Node) -> int:
         """The value of an index, or of the limit of a sum."""
@@ -247,15 +253,23 @@ class Scope:
         return int(value)
 
     def _component(self, node: Node) -> sympy.Expr:
-        """The value of an expression such as x[2]. Components are counted from 1."""
+        """The value of v[2], which is a vector's second component, or of x[2], which is x2."""
         vector, number = node.operands[0], self._whole(node.operands[1])
-        is_free_name = vector.kind == "name" and not self.knows(vector.text)
-        parts = (is_free_name and self._numbered(vector.text)) or _vector(self._build(vector))
-        if not 1 <= number <= len(parts):
-            raise InputError(
-                f"{spelt(vector)} has no component {number}; they run from 1 to {len(parts)}"
-            )
-        return parts[number - 1]
+        is_named = vector.kind == "name"
+        parts = self._numbered(vector.text) if is_named and not self.knows(vector.text) else {}
+        if not parts:
+            value = self._build(vector)
+            if is_named and not isinstance(value, tuple):
+                raise InputError(f"{vector.text} is no vector, so it takes no index")
+            parts = dict(enumerate(_vector(value), start=1))
+        if number not in parts:
+            ends = f"{min(parts)} to {max(parts)}"
+            raise InputError(f"{spelt(vector)} has no component {number}; they run from {ends}")
+        return parts[number]
+
+    def written_out(self, tree: Node) -> Node:
+        """A parsed formula, with each sum or product over an index replaced by its parts."""
+        return sums.written_out(tree, self._whole, self.knows)
 
     def _hint(self, name: str, choices: Sequence[str]) -> str:
         known = {*self._names, *self._definitions, "pi", "π"}
@@ -337,7 +351,7 @@ class Scope:
 
     def _meaning(self, tree: Node) -> Value:
         try:
-            return self._build(sums.written_out(tree, self._whole, self.knows))
+            return self._build(self.written_out(tree))
         except RecursionError:
             raise InputError("with its definitions written out, it is nested too deeply") from None
         except (ZeroDivisionError, OverflowError):

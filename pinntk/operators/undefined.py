@@ -38,7 +38,7 @@ class Undefined(NamedTuple):
 def operations(scope: Scope, formulas: Sequence[str]) -> list[Operation]:
     """The functions, powers and divisions that act on a field or an unknown, innermost first."""
     found = []
-    for node in _nodes(scope, list(map(parse, formulas)), set()):
+    for node in _nodes(scope, _trees(scope, formulas), set()):
         for text, result, operands in _steps(node):
             inputs = [part for operand in operands for part in scope.parts(operand)]
             live = {*scope.field_symbols, *scope.unknowns.values()}
@@ -73,6 +73,10 @@ def _slopes(operation: Operation, expressions: list[sympy.Expr]) -> list[sympy.E
     return [slope for part in expressions for slope in slopes(part, operation.variables).values()]
 
 
+def _trees(scope: Scope, formulas: Sequence[str]) -> list[Node]:
+    return [scope.written_out(parse(formula)) for formula in formulas]
+
+
 def _nodes(scope: Scope, trees: Sequence[Node], expanded: set[str]) -> Iterator[Node]:
     """Every part of `trees` and of the definitions that they use, each after its own parts."""
     for node in trees:
@@ -80,7 +84,7 @@ def _nodes(scope: Scope, trees: Sequence[Node], expanded: set[str]) -> Iterator[
             continue
         if node.kind == "name" and node.text not in expanded:
             expanded.add(node.text)
-            yield from _nodes(scope, list(map(parse, scope.definitions_in(node.text))), expanded)
+            yield from _nodes(scope, _trees(scope, scope.definitions_in(node.text)), expanded)
         yield from _nodes(scope, node.operands, expanded)
         yield node
 

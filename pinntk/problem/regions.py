@@ -27,7 +27,8 @@ def read_box(domain: Mapping[str, tuple[Formula, Formula]], scope: Scope) -> Box
     for name, ends in domain.items():
         with located(f"domain.{name}"):
             scope.box[scope.coordinates[name]] = _interval(ends, scope)
-    return Box(tuple(domain), *np.array(list(scope.box.values())).T, scope.parameters)
+    low, high = np.array(list(scope.box.values())).T
+    return Box(tuple(domain), low, high, scope.parameters)
 
 
 def read_region(

@@ -31,7 +31,9 @@ class Domain:
         self._test_points = result.arrays["test_points"]
         self._loops = result.arrays.get("outline")
         stated = result.summary.get("outline") or {}
-        self._axes = [self.names.index(name) for name in stated.get("axes", self.names[:2])]
+        self._parameters = result["study"].get("parameters", [])
+        shown = sorted(self.names, key=lambda name: name in self._parameters)[:2]
+        self._axes = [self.names.index(name) for name in stated.get("axes", shown)]
         self._section: dict[str, float] = stated.get("section", {})
         self._bounds = result.summary.get("bounds", {})
 
@@ -108,7 +110,8 @@ class Domain:
         low, high = np.nanmin(self._loops, axis=0), np.nanmax(self._loops, axis=0)
         ends = np.column_stack([low, high]) + np.outer(high - low, [-0.03, 0.03])
         axes.set(xlim=ends[0], ylim=ends[1])
-        if "t" not in names and max(high - low) < _TRUE_TO_SCALE * min(high - low):
+        is_space = not {"t", *self._parameters} & set(names)
+        if is_space and max(high - low) < _TRUE_TO_SCALE * min(high - low):
             axes.set_aspect("equal")
         return edge
 

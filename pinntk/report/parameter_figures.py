@@ -21,8 +21,8 @@ def along_parameters(result: Stored) -> Drawn | None:
     axes[0].set_ylabel("relative error")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     caption = (
-        "Look for values at which the error is far above its mean, which is what the verdict "
-        "judges. Each step is over all values of the other coordinates."
+        "Look for intervals that do far worse than the others, since the verdict judges all "
+        "values together. Each interval covers the whole range of the other coordinates."
     )
     if not diagnosis["resolved"]:
         caption += " The estimate is not confirmed."

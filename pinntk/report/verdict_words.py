@@ -107,20 +107,22 @@ def _parts(diagnosis: Summary) -> Lines:
         lines.append(("Unknown", f"{told}."))
     if diagnosis["error_range"] != [0, None]:
         for name, one in (diagnosis.get("parameters") or {}).items():
-            lines.append(("Parameter", _parameter(name, one, diagnosis["resolved"])))
+            lines.append(("Parameter", _parameter(name, one, diagnosis)))
     if noise := {name: size for name, size in (diagnosis.get("noise") or {}).items() if size}:
         told = " and ".join(f"{size:.2g} in {name}" for name, size in noise.items())
         lines.append(("Noise", f"About {told}, which the ranges include."))
     return lines
 
 
-def _parameter(name: str, one: Summary, is_confirmed: bool) -> str:
+def _parameter(name: str, one: Summary, diagnosis: Summary) -> str:
     errors = [error for error in one["error"] if error is not None]
     low, high = one["worst"]
+    which = "error" if diagnosis["resolved"] else "unconfirmed error"
+    if diagnosis["forecast_steps"]:
+        which += f" at step {diagnosis['at_step']:,}"
     return (
-        f"Along {name}, the {'' if is_confirmed else 'unconfirmed '}error runs from "
-        f"{min(errors):.2g} to {max(errors):.2g}. It is worst for {name} from {low:.4g} to "
-        f"{high:.4g}."
+        f"Along {name}, the {which} runs from {min(errors):.2g} to {max(errors):.2g}. "
+        f"It is worst for {name} from {low:.4g} to {high:.4g}."
     )
 
 

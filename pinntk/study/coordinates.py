@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from pinntk.errors import InputError
 from pinntk.util import limits
 
 _RANGE = re.compile(r"(?P<stem>\w*?[^\W\d])(?P<first>[0-9]{1,9})[-–](?P=stem)?(?P<last>[0-9]{1,9})")
@@ -16,7 +17,7 @@ def names_in(key: Any) -> list[Any]:
         return [key]
     first, last = int(found["first"]), int(found["last"])
     if not 0 <= last - first < limits.DIMENSION:
-        raise ValueError(f"{key} must count upwards, over at most {limits.DIMENSION} coordinates")
+        raise InputError(f"{key} must count upwards, over at most {limits.DIMENSION} coordinates")
     return [f"{found['stem']}{number}" for number in range(first, last + 1)]
 
 
@@ -28,7 +29,7 @@ def listed_domain(domain: Any) -> Any:
     for key, ends in domain.items():
         for name in names_in(key):
             if name in listed:
-                raise ValueError(f"{key} states the coordinate {name} a second time")
+                raise InputError(f"{key} states the coordinate {name} a second time")
             listed[name] = ends
     return listed
 

@@ -14,6 +14,7 @@ from pinntk.data.formats import names_a_file
 from pinntk.data.table import DataTable
 from pinntk.errors import InputError, located, suggestion
 from pinntk.operators.syntax import parse
+from pinntk.study.coordinates import listed_domain
 from pinntk.study.messages import first_fault, toml_fault
 from pinntk.study.schema import Study, undumped
 from pinntk.util import limits
@@ -148,6 +149,9 @@ def _override(table: Any, path: list[str], value: Any, folder: Path) -> None:
     if path[0] == "terms" and (name := ".".join(path[1:-1])) in table.get("terms", {}):
         path = ["terms", name, path[-1]]  # a term's name may have dots
     *parents, last = path
+    if parents == ["domain"] and isinstance(table.get("domain"), Mapping):
+        table["domain"] = listed_domain(table["domain"]) | listed_domain({last: value})
+        return
     for depth, parent in enumerate(parents):
         # A new name is harmless, but a misspelt one would leave the study as it was.
         if path[:depth] == ["terms"] and last not in ("equation", "periodic"):

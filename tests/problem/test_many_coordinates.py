@@ -75,6 +75,8 @@ def test_a_formula_with_an_index_has_its_value(formula, expected):
     [
         ("x[0]", "run from 1 to 3"),
         ("sum(x[i + 1], i, 1, 3)", "no component 4"),
+        ("x1[1]", "x1 is no vector"),
+        ("u_x[1]", r"write diff\(u, x\[i\]\)"),
         ("x[1.5]", "whole numbers"),
         ("sum(i, i, 1, x1)", "whole numbers"),
         ("sum(x)", r"write sum\(f, i, first, last\)"),
@@ -97,8 +99,32 @@ def test_an_index_is_no_column_of_a_table(tmp_path):
     assert "i" not in study.model_dump()["terms"]["seen"]["points"]["columns"]
 
 
+def test_numbers_need_not_start_at_one():
+    scope = Scope(["x2", "x0", "x5"])
+    formulas = [scope.scalar(text) for text in ("dot(x, x)", "x[0]", "dot(x, [1, 0, 0])")]
+    assert tabulate(scope, formulas, POINT).tolist() == [[38, 3, 3]]
+
+
+def test_a_column_does_not_pass_for_the_vector():
+    with pytest.raises(pinntk.InputError, match="'x' is ambiguous"):
+        Scope(["x1", "x2"], headers=["X"]).scalar("dot(x, x)")
+
+
+def test_an_override_reaches_one_coordinate_or_a_range():
+    changed = pinntk.load_study("harmonic", {"domain.x3": [0, 2]})
+    changed = pinntk.load_study(changed, {"domain.x9-x10": [0, 3]})
+    assert [high for _, high in changed.domain.values()] == [1, 1, 2, 1, 1, 1, 1, 1, 3, 3]
+
+
+def test_a_function_without_a_value_is_named_inside_a_sum():
+    term = {"equation": "sum(x[i]^2*log(u), i, 1, 2) = 1", "points": 8}
+    study = loaded({"x1-x2": [0, 1]}, terms={"fit": term})
+    with pytest.raises(pinntk.InputError, match=r"log\(u\) is not finite"):
+        pinntk.diagnose(study, (lambda p, x: -p - x[0] - x[1], jnp.ones(())))
+
+
 def test_the_black_scholes_example_is_solved_by_its_closed_form():
-    study = pinntk.load_study("black_scholes", {"ansatz": {}, "terms.pde.points": 8})
+    study = pinntk.load_study("black_scholes", {"terms.pde.points": 8})
     pde = Problem.of(study).terms[0]
     found = pde.residuals(lambda x: (jnp.exp(0.21 * (1 - x[-1])) * x[:-1] @ x[:-1])[None], {})
     np.testing.assert_allclose(found, 0, atol=1e-12)

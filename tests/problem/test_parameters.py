@@ -6,6 +6,7 @@ import pytest
 
 import pinntk
 from pinntk.problem.problem import Problem
+from pinntk.problem.roles import Roles
 
 SLAB = {"domain": {"a": [1, 2], "x": [0, 1], "y": [0, 1]}, "parameters": ["a"]}
 
@@ -64,11 +65,25 @@ def test_a_wall_that_moves_with_a_parameter_has_its_normal_in_space():
     np.testing.assert_allclose(found, 2 * a, rtol=1e-5)
 
 
-def test_a_shape_that_only_limits_the_parameters_has_no_wall():
-    study = {"domain": {"x": [0, 1], "a": [0, 1], "b": [0, 1]}, "parameters": ["a", "b"]}
-    study |= {"shapes": {"allowed": {"inside": "a + b < 1"}}, "region": "allowed"}
-    x, a, b = np.asarray(term_of(study, equation="u = 0", on="boundary").points).T
-    assert np.isin(x, [0, 1]).all() and (a + b < 1).all()
+@pytest.mark.parametrize(
+    ("shape", "walls"),
+    [
+        ({"inside": "a + b < 1"}, [0, 1]),
+        ({"inside": "max(x - 0.9, a + b - 1) < 0"}, [0, 0.9]),
+        ({"ball": {"t": 0, "a": 0}, "radius": 1}, [0, 1]),
+    ],
+)
+def test_a_limit_on_the_parameters_is_no_wall(shape, walls):
+    study = {"domain": dict.fromkeys("xtab", (0, 1)), "parameters": ["a", "b"]}
+    study |= {"shapes": {"allowed": shape}, "region": "allowed"}
+    x = np.asarray(term_of(study, equation="u = 0", on="boundary").points)[:, 0]
+    assert np.unique(x.round(6)).tolist() == walls
+
+
+def test_measurements_at_the_end_of_a_parameter_are_data():
+    seen = {"equation": "u = 1", "points": [[0.3, 1], [0.6, 1], [0.5, 3]]}
+    study = pinntk.load_study(ROD | {"terms": ROD["terms"] | {"seen": seen}})
+    assert Roles(Problem.of(study)).data == ["seen"]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +127,25 @@ def test_a_level_that_is_free_for_each_value_of_a_parameter_is_no_error(time):
     field = result["diagnosis"]["fields"]["u"]
     assert result["diagnosis"]["verdict"] == "success" and "a function of k" in field["note"]
     assert field["error"] == pytest.approx(0.02, rel=0.05)
+
+
+def test_an_initial_level_leaves_the_later_ones_free_for_each_parameter():
+    start = {"equation": "u = k*x^2", "on": "t = 0", "points": 32}
+    study = ROD | {"domain": ROD["domain"] | {"t": [0, 1]}}
+    study["terms"] = {"pde": {"equation": "u_x = 2*k*x", "points": 64}, "start": start}
+    diagnosis = diagnosed(study, lambda x, k, t: [1.02 * k * x**2 + t * k])["diagnosis"]
+    assert diagnosis["verdict"] == "success" and "k and time" in diagnosis["fields"]["u"]["note"]
+
+
+def test_a_problem_without_space_may_limit_its_parameters():
+    study = {"domain": dict.fromkeys("tab", (0, 1)), "parameters": ["a", "b"]}
+    study |= {"shapes": {"allowed": {"inside": "a + b < 1"}}, "region": "allowed"}
+    start = {"equation": "u = 1", "on": "t = 0", "points": 32}
+    study["terms"] = {"law": {"equation": "u_t = a + b", "points": 64}, "start": start}
+    result = diagnosed(study, lambda t, a, b: [1.03 * (1 + t * (a + b))])
+    assert result["diagnosis"]["estimated_error"] == pytest.approx(0.03, rel=1e-3)
+    with pytest.raises(pinntk.InputError, match="only"):
+        term_of(study, equation="u = 0", on="boundary")
 
 
 def test_a_stored_model_keeps_its_parameters(tmp_path):

@@ -146,6 +146,8 @@ class SplineProblem:
         if not region.axes:
             return points, volumes
         kept = region.holds(points)
+        if not region.has_cut_walls:
+            return points[kept], volumes[kept]
         wall, _, normals = self._on("boundary", space)
         step = min(np.diff(edges).min() for edges in space.breaks) / 20
         near = (wall - step * normals)[::3]
