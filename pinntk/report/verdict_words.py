@@ -105,8 +105,8 @@ def _parts(diagnosis: Summary) -> Lines:
         if one["estimate"] is not None:
             told += f"; the terms ask for {figure(one['estimate'])}{span(one['range'])}"
         lines.append(("Unknown", f"{told}."))
-    if diagnosis["error_range"] != [0, None]:
-        for name, one in (diagnosis.get("parameters") or {}).items():
+    for name, one in (diagnosis.get("parameters") or {}).items():
+        if diagnosis["error_range"] != [0, None]:
             lines.append(("Parameter", _parameter(name, one, diagnosis)))
     if noise := {name: size for name, size in (diagnosis.get("noise") or {}).items() if size}:
         told = " and ".join(f"{size:.2g} in {name}" for name, size in noise.items())
