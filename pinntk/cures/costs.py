@@ -77,7 +77,10 @@ def _was_resumed(experiment: Experiment, outcome: Json) -> bool:
 
 
 def most_steps(experiment: Experiment, room: float) -> float:
-    """The largest factor on all of a new training's steps whose nominal cost fits in `room`."""
+    """The largest factor by which an experiment's steps can grow and still fit in `room`.
+
+    `room` is in the nominal seconds of `seconds`. The added steps cost as much as late ones do.
+    """
     factor = room / max(seconds(experiment), 1e-9)
     if factor <= 1:
         return factor

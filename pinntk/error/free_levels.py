@@ -22,8 +22,8 @@ _DEGREE = 8  # of the polynomials that are tried along a coordinate
 class FreeLevels(NamedTuple):
     """The shifts of the fields that no term notices.
 
-    Each row of `constants` has a number to add to every field. A field may also have a function
-    added of those coordinates, the time or parameters, along which it `drifts`.
+    Each row of `constants` has a number to add to every field. The number for a field may also
+    vary with the time or with parameters, and `drifts` marks those coordinates.
     """
 
     constants: Float[np.ndarray, "shifts fields"]

@@ -28,7 +28,11 @@ def refuse(reason: str, **arguments: Any) -> None:
 
 
 def require_networks_used(experiment: Experiment, *, base: bool, finite: bool) -> None:
-    """Checks `model` and `stax` for a job that uses the `base` kernel, the `finite` one or both."""
+    """Refuses, or warns of, a user's `model` or `stax` network that a job would ignore.
+
+    `base` says whether the job uses the infinite-width kernel or that of a `[kernel]` table, and
+    `finite` whether it uses the kernel of a real network.
+    """
     prior, model, stax = experiment.study.kernel, experiment.own_model, experiment.stax
     if base and prior is not None and not prior.from_network:
         reason = "the study's [kernel] table gives the kernel"

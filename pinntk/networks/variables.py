@@ -16,8 +16,9 @@ _traces = itertools.count()
 def split(function: Callable[..., Any], tree: Any, dimension: int) -> tuple[Any, Any]:
     """The trained and the frozen parts of `tree`, each with None in the other's places.
 
-    A mapping beside a "params" entry is frozen if `function` gives a Linen module a collection
-    of that name. If there is none, the frozen part is None.
+    Flax's Linen keeps untrained variables, such as "batch_stats", in collections beside "params".
+    Such an entry is frozen if the model's `function` passes it to a Linen module. If nothing is
+    frozen, the second part is None.
     """
     paths = [path for path, _ in jax.tree.leaves_with_path(tree)]
     keys = [tuple(getattr(entry, "key", entry) for entry in path) for path in paths]
