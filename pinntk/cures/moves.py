@@ -11,10 +11,12 @@ from pinntk.util import limits
 
 LOST = 0.1  # an error from which the network has not found the solution at all
 _FAR, _ROUGH = 10.0, 1e-3  # times the target, and an error that one network usually gets under
+_VERY_FAR = 1000.0  # times the target, which more steps of the same network seldom gain
 _GROWS = 3.0  # the factor between the late and the early error
 _WINDOWS, _STEPS_OF_A_WINDOW = 8, 40
 _WARM_UP = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1, "steps": 2000, "batch": 256}
 
+WINDOWS = "The error grows with time, so each network gets a shorter time to cover."
 SINES = "The solution has no front, and sines fit such a one better than tanh."
 
 Overrides = dict[str, Any]
@@ -88,7 +90,7 @@ def _points_times(factor: float, experiment: Experiment, names: Sequence[str]) -
 
 # In the order in which they are tried. Each gives no overrides unless a trial has its symptom.
 MOVES: dict[str, Callable[[Experiment, Json], Overrides]] = {
-    "The error grows with time, so each network gets a shorter time to cover.": _more_windows,
+    WINDOWS: _more_windows,
     "The residual is a wave, so the network gets higher frequencies.": _more_detail,
     "The solution was not found, so a smoother problem is solved first.": _continuation,
     SINES: _sines,
@@ -103,6 +105,18 @@ def for_symptoms(experiment: Experiment, outcome: Json) -> Iterator[Move]:
     for reason, changes in MOVES.items():
         if overrides := changes(experiment, outcome):
             yield Move(overrides, reason)
+
+
+def before_more_steps(experiment: Experiment, outcome: Json) -> Move | None:
+    """The move, if any, that should not wait until more steps of the first network have failed.
+
+    Windows need most of the time, so they cannot come last. They do wait for a network that is
+    lost, since it may only be on a plateau.
+    """
+    suited = {move.reason: move for move in for_symptoms(experiment, outcome)}
+    if SINES in suited and outcome["score"] > _VERY_FAR * experiment.study.target:
+        return suited[SINES]
+    return suited.get(WINDOWS) if outcome["score"] <= LOST else None
 
 
 def remedies(findings: Sequence[Json]) -> list[Move]:

@@ -25,7 +25,6 @@ _AS_IT_IS, _SECOND_SEED, _DIAGNOSING = 1 / 12, 1 / 200, 1 / 15
 _NEW_SET_UP = 0.4  # the most of the time left that the first trial of a set-up may take
 _RESUMED, _RESTARTED = 1.5, 2.0  # the factors by which a longer trial has more steps
 _FEWEST_STEPS = 0.5  # of a move's own, when time is short
-_FAR = 1000.0  # times the target, which more steps of the same network seldom gain
 _MOST_TRIALS = 60
 _MENDED_FIRST = ("not-finite", "point-source")  # causes beside which nothing else helps
 
@@ -75,17 +74,16 @@ class Search:
             base = parent.experiment
         strong = Move(self.runner.recipe(base), recipe.REASON)
         if not self._done() and (made := self._make(base, strong, parent)):
-            self._try_sines_early(made)
+            self._move_early(made)
         if not parent and not any(trial.outcome["status"] == "finished" for trial in self.trials):
             self._try(costs.within(base, _AS_IT_IS * self.budget), "The study as it is, cut short.")
 
-    def _try_sines_early(self, trial: Trial) -> None:
-        """Tries sines before any more steps, if they suit a trial that is far from the target."""
-        if self._done() or not _FAR * self.target < trial.score < math.inf:
+    def _move_early(self, trial: Trial) -> None:
+        """Makes the move that comes before any more steps of the recipe's trial, if it has one."""
+        if self._done() or trial.score == math.inf:
             return
-        for move in moves.for_symptoms(trial.experiment, trial.outcome):
-            if move.reason == moves.SINES:
-                self._make(trial.experiment, move, trial)
+        if move := moves.before_more_steps(trial.experiment, trial.outcome):
+            self._make(trial.experiment, move, trial)
 
     def _mended(self, trial: Trial) -> Trial:
         """The trial, or a later one without a cause that would defeat any other set-up too."""

@@ -20,7 +20,6 @@ from pinntk.util.deadline import check_deadline
 from pinntk.util.progress import track
 
 _STRETCH = 50  # steps
-_STEPS_TO_RECOVER = 9  # new points with no more steps left than these do not end a stall
 _SAVE_EVERY = 1.0  # seconds, or so many more that saving takes only its share of the time
 _SAVING_SHARE = 0.05
 
@@ -107,7 +106,7 @@ def _changes(stages: Sequence[Stage], ending_stalls: bool = False) -> Iterator[i
     begun = 0
     for stage in stages:
         controls = [c for c in stage.controls.values() if c.can_end_a_stall or not ending_stalls]
-        late = _STEPS_TO_RECOVER if ending_stalls and not stage.optimizer.is_compiled else 0
+        late = stage.optimizer.steps_to_recover if ending_stalls else 0
         if stage.steps:
             yield begun
         for every in filter(None, (control.every for control in controls)):

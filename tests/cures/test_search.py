@@ -24,19 +24,21 @@ STUDY = {
 
 
 @pytest.mark.parametrize(
-    ("error", "has_front", "second"),
+    ("error", "has_front", "growth", "second"),
     [
-        (1e-2, False, moves.SINES),
-        (1e-2, True, "The same, with more steps."),
-        (1e-5, False, "The same, with more steps."),
+        (1e-2, False, 100.0, moves.SINES),
+        (1e-2, True, 100.0, moves.WINDOWS),
+        (1e-2, True, 1.0, "The same, with more steps."),
+        (1e-5, False, 100.0, "The same, with more steps."),
+        (0.5, True, 100.0, "The same, with more steps."),
     ],
 )
-def test_sines_come_before_more_steps_only_far_from_the_target(
-    error, has_front, second, tmp_path, monkeypatch
+def test_sines_and_windows_come_before_more_steps_only_far_from_the_target(
+    error, has_front, growth, second, tmp_path, monkeypatch
 ):
     outcome = {"status": "finished", "stalled": False, "residual_power": 8, "seconds": 1}
     outcome |= {"score": error, "estimated_error": error, "has_front": has_front}
-    outcome |= {"growth": 100.0, "waves": {}, "overfitted": []}
+    outcome |= {"growth": growth, "waves": {}, "overfitted": []}
     monkeypatch.setattr(TrialRunner, "outcome", lambda *_: outcome)
     monkeypatch.setattr(TrialRunner, "_check", lambda _: {"findings": [], "seconds": 1})
     monkeypatch.setattr("pinntk.cures.search._MOST_TRIALS", 2)

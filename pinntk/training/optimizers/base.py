@@ -57,6 +57,7 @@ class Optimizer:
     needs_a_steady_loss: ClassVar[bool] = False  # whether batches would mislead it
     forgets_when_the_objective_changes: ClassVar[bool] = False  # whether its state is then reset
     steps_on_one_draw: ClassVar[int] = 1000  # the most by default, before adaptive points move
+    steps_to_recover: ClassVar[int] = 0  # with no more steps left, new points do not end a stall
     parameter_copies: ClassVar[int] = 6  # arrays of the parameters' size that a step holds
 
     def __init_subclass__(cls) -> None:

@@ -50,6 +50,7 @@ class GaussNewton(Optimizer):
     is_compiled = False
     forecast_by = "plain"
     steps_on_one_draw = 3  # more would fit the one draw, and let a shock drift between its points
+    steps_to_recover = 9
     parameter_copies = 20
     late_step_cost = 3.0  # once the damping is under round-off, a step needs a QR factorisation
 
