@@ -28,7 +28,7 @@ from pinntk.diagnosis.measurements import Measurements
 from pinntk.diagnosis.rules import RULES
 from pinntk.error import accuracy, wellposedness
 from pinntk.error.accuracy import Accuracy
-from pinntk.error.estimators import ESTIMATORS, base, gaussian_process, polynomials, splines
+from pinntk.error.estimators import ESTIMATORS, base, gaussian_process, splines
 from pinntk.error.formulation import Formulation
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.thresholds import THRESHOLDS
@@ -65,17 +65,20 @@ def _past_the_solvers(now: Accuracy) -> bool:
     return not found.converged and not found.relative_residual < THRESHOLDS.polynomial_residual
 
 
+def _by(method: str) -> Callable[[Accuracy], bool]:
+    return lambda now: now.estimate.method == method
+
+
 def _by_splines(now: Accuracy) -> bool:
     return now.estimate.converged
 
 
 PARTS = {
     "polynomials": _estimator("polynomials", lambda now: not _by_splines(now)),
-    "refinement": _estimator("refinement", lambda now: now.estimate.method == "refinement"),
+    "linear refinement": _estimator("linear-refinement", _by("linear-refinement")),
     "splines": _estimator("splines", _by_splines),
+    "refinement": _estimator("refinement", _past_the_solvers),
     "process": _estimator("process", _past_the_solvers),
-    "tangent": _estimator("tangent", lambda now: not now.estimate.confirmed),
-    "two degrees agree": _threshold(polynomials, _past_the_solvers, two_degrees_fall=0),
     "process predicts": _threshold(gaussian_process, _past_the_solvers, process_residual=0),
     "error on the mesh": Part(_by_splines, splines, "_sizes_on_mesh", lambda *_: None),
     "without growth": Part(

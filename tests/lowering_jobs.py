@@ -14,7 +14,6 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.error import face_constraints, fourier_gp
-from pinntk.error.estimators import gauss_newton
 from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
 from pinntk.interop.subject import Subject
@@ -62,11 +61,7 @@ def estimates():
     with computing():
         experiment = _experiment(LINE)
         system = Snapshot.at_start(experiment).accuracy.formulation.system.thinned(20)
-        for found in (
-            fourier_gp.posterior_error(system),
-            gauss_newton.tangent_error(system, experiment.finite_kernel),
-        ):
-            assert np.isfinite(found.total).all()
+        assert np.isfinite(fourier_gp.posterior_error(system).total).all()
         assert not face_constraints.is_piecewise_linear(experiment.model, system.bounds)
         assert not face_constraints.find_face_constraints(
             experiment.model, experiment.problem.region

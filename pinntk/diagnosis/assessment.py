@@ -210,7 +210,8 @@ class Assessment:
                 found[name] = without_a_size(named)
             else:
                 how = self.target, self._noisy[k], self._can_improve
-                found[name] = field_verdict(self.field_intervals[k], *how, named)
+                doubt = self.accuracy.estimate.doubt
+                found[name] = field_verdict(self.field_intervals[k], *how, named, doubt)
         return found
 
     @cached_property

@@ -11,6 +11,7 @@ from pinntk.diagnosis.field_notes import field_note
 from pinntk.diagnosis.measurements import Measurements
 from pinntk.diagnosis.parameters import along_parameters
 from pinntk.error.exact import root_mean_square
+from pinntk.error.other_solutions import distance, other_solutions
 from pinntk.error.residuals import FEWEST_ROWS
 from pinntk.results.record import Diagnosis, Finding
 from pinntk.training.run import Status
@@ -47,6 +48,9 @@ def _by_field(assessment: Assessment) -> dict[str, dict[str, Any]]:
         absolute = norm.sizes(accuracy.estimate.total)[k]
         found[name]["absolute_error"] = absolute if norm.counts[k].any() else None
         found[name]["note"] = field_note(accuracy, k)
+        if assessment.confirmed and np.any(accuracy.estimate.noise_std):
+            found[name]["error_from_training"] = accuracy.errors_from_training[k]
+            found[name]["error_from_data"] = accuracy.errors_from_data[k]
         if assessment.steps_ahead:
             found[name]["forecast_error"] = assessment.field_errors[k]
             found[name]["forecast_range"] = assessment.field_intervals[k]
@@ -58,8 +62,9 @@ def diagnose(
 ) -> tuple[Diagnosis, list[Finding], dict[str, np.ndarray]]:
     """The record of an assessment, the causes of any failure, and the arrays of their pictures.
 
-    A `quick` diagnosis seeks no cause of slow training. If it finds no other cause, it also leaves
-    out what needs the kernel's modes: `rows`, `slowest_rate_reached` and the array `loss_by_rate`.
+    A `quick` diagnosis seeks no cause of slow training, and no other solution. If it finds no other
+    cause, it also leaves out what needs the kernel's modes: `rows`, `slowest_rate_reached` and the
+    array `loss_by_rate`.
     """
     snapshot, verdict = assessment.snapshot, assessment.verdict
     run = Measurements(assessment)
@@ -75,6 +80,9 @@ def diagnose(
         return diagnosis, findings, {}
     unexplained = verdict.name == "failure" and sought and not findings
     present, estimate = assessment.present, assessment.accuracy.estimate
+    accuracy = assessment.accuracy
+    others = other_solutions(accuracy) if assessment.confirmed and not quick else []
+    arrays = {"other_solutions": np.array(others)} if others else {}
     with until(math.inf):  # what is left costs little, and the result needs it
         diagnosis = diagnosis.changed(
             to_settle=verdict.settle or (_without_a_cause(run) if unexplained else None),
@@ -83,7 +91,8 @@ def diagnose(
             present_error_range=present.interval,
             judged=snapshot.experiment.study.judged_fields,
             unknowns=assessment.unknowns,
-            parameters={} if assessment.is_broken else along_parameters(assessment.accuracy),
+            parameters={} if assessment.is_broken else along_parameters(accuracy),
+            other_solutions=[distance(other, accuracy.best, accuracy) for other in others],
             noise={} if snapshot.diverged else _noise(run),
             method=estimate.method,
             for_step=snapshot.checkpoint.step + assessment.steps_ahead,
@@ -95,8 +104,9 @@ def diagnose(
             held_out_loss=run.held_out_losses,
             largest_term=run.largest_term,
         )
+        arrays |= run.arrays()
         if quick and not findings:  # so no picture needs the kernel's modes
-            return diagnosis, findings, run.arrays()
+            return diagnosis, findings, arrays
         slowest = 1 / (run.budget_time or np.nan)
         diagnosis = diagnosis.changed(rows=run.kernel_rows, slowest_rate_reached=slowest)
-        return diagnosis, findings, run.arrays() | {"loss_by_rate": run.loss_by_rate}
+        return diagnosis, findings, arrays | {"loss_by_rate": run.loss_by_rate}

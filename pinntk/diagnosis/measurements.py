@@ -108,7 +108,9 @@ class Measurements(Evidence):
         lowest = accuracy.worst(np.array([one.low for one in assessment.field_intervals]))
         if self.steps_ahead and lowest < self.target:
             bar *= THRESHOLDS.forecast_leeway
-        return not accuracy.worst(assessment.field_errors) < bar
+        # No cause lies in training for the part of the error that only more data would remove.
+        errors = assessment.field_errors if self.steps_ahead else accuracy.errors_from_training
+        return assessment.is_broken or not accuracy.worst(errors) < bar
 
     @property
     def _misses_a_spike(self) -> bool:
@@ -417,6 +419,9 @@ class Measurements(Evidence):
             found["clash"] = np.column_stack([incompatibility.points, incompatibility.left])
         if self.box.time is not None:
             found["error_by_time"] = self.error_by_time
+        band, free = accuracy.estimate.band, accuracy.estimate.free
+        if band is not None and free is not None and self.assessment.confirmed:
+            found |= {"band": band, "left_free": free}
         support = accuracy.formulation.support
         counts = support.counts & ~support.on_wall[:, None]  # whose errors are at other points
         return found | {

@@ -23,19 +23,24 @@ class Verdict(NamedTuple):
 
 
 def field_verdict(
-    errors: Range, target: float, noisy: bool, ahead: bool, field: str | None = None
+    errors: Range,
+    target: float,
+    noisy: bool,
+    ahead: bool,
+    field: str | None = None,
+    doubt: str | None = None,
 ) -> Verdict:
     """The verdict on one field, whose relative error lies in this range.
 
     `noisy` data make much of the range. With steps `ahead`, the range is a forecast's. The reason
-    names the `field`, if one is given.
+    names the `field`, and the `doubt` for which the estimate is not confirmed, if they are given.
     """
     of = f" of {field}" if field else ""
     if errors.verdict(target) == "failure":
         return Verdict("failure", f"The error{of} is above the target of {target:g}.")
     if not np.isfinite(errors.high):
-        why = "No second solver could confirm the estimate, so nothing bounds the error"
-        return Verdict("unknown", f"{why}{of} from above.", _REFERENCE)
+        why = doubt or "No second solver could confirm the estimate"
+        return Verdict("unknown", f"{why}, so nothing bounds the error{of} from above.", _REFERENCE)
     if ahead and errors.low * errors.high > (THRESHOLDS.forecast_failure * target) ** 2:
         why = f"Most of the forecast's range for the error{of} is above the target of {target:g}."
         return Verdict("failure", why)

@@ -11,13 +11,13 @@ from jaxtyping import Bool, Float
 from pinntk.error.approximation import Approximation
 from pinntk.error.consistency import has_a_thin_layer
 from pinntk.error.constant_solution import loss_at, zero_solves
+from pinntk.error.copies.linearised import Refiner
 from pinntk.error.estimate import ErrorEstimate, SteepestPlace
 from pinntk.error.estimators.base import estimate_error
 from pinntk.error.formulation import Formulation
 from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.held_out import formulate, linearised
 from pinntk.error.norm import ErrorNorm
-from pinntk.error.refined_copy import Refiner
 from pinntk.error.scale import Scale, scale_of
 from pinntk.error.splines.refinement import SplineSolver
 from pinntk.error.thresholds import THRESHOLDS
@@ -36,6 +36,7 @@ class Accuracy:
     Attributes:
         judged: the mask of the fields that the run's verdict is about.
         spikes: the narrow sources of the problem.
+        target: the relative error that the verdict is about.
         trained: whether the network has been trained at all.
         forecast_points: the numbers of the test points at which forecasts are made.
     """
@@ -43,6 +44,7 @@ class Accuracy:
     network: Approximation
     judged: Bool[np.ndarray, " fields"]
     spikes: Sequence[Feature]
+    target: float
     trained: bool
     forecast_points: np.ndarray
 
@@ -57,12 +59,15 @@ class Accuracy:
     @functools.cached_property
     def formulation(self) -> Formulation:
         """The problem that the network is judged on."""
-        return formulate(self.network, self.refiner, self.spikes)
+        return formulate(self.network, self.refiner, self.spikes, self.target)
 
     @functools.cached_property
     def well_posedness(self) -> WellPosedness:
         """The checks of whether the problem has one solution."""
-        return WellPosedness(self.formulation, self.judged, self.trained)
+        return WellPosedness(self.formulation, self.judged, self.trained, self._is_solved_by_a_copy)
+
+    def _is_solved_by_a_copy(self) -> bool:
+        return self.estimate.confirmed and self.estimate.copy is not None
 
     @property
     def spline_solver(self) -> SplineSolver:
@@ -165,7 +170,17 @@ class Accuracy:
     @functools.cached_property
     def field_errors(self) -> np.ndarray:
         """Each field's estimated relative L2 error, or NaN if it has no size."""
-        return _relative(np.maximum(self._distances, self.estimate.noise_std), self.scale.sizes)
+        return np.hypot(self.errors_from_training, self.errors_from_data)
+
+    @property
+    def errors_from_training(self) -> np.ndarray:
+        """The part of each field's error that training could remove: its distance from the fit."""
+        return _relative(self._distances, self.scale.sizes)
+
+    @property
+    def errors_from_data(self) -> np.ndarray:
+        """The error that the best fit of each field is expected to have, given these data."""
+        return _relative(self.estimate.noise_std + np.zeros(len(self.fields)), self.scale.sizes)
 
     @functools.cached_property
     def _distances(self) -> np.ndarray:
@@ -185,9 +200,7 @@ class Accuracy:
     @property
     def error(self) -> float:
         """The estimated relative L2 error of the judged fields in one norm."""
-        errors = self._distances
-        noise_std = np.broadcast_to(self.estimate.noise_std, errors.shape)
-        error = max(np.linalg.norm(errors[self.judged]), np.linalg.norm(noise_std[self.judged]))
+        error = np.linalg.norm(np.hypot(self._distances, self.estimate.noise_std)[self.judged])
         return float(error / (self.scale.size_of(self.judged) or np.nan))
 
     def worst(self, field_errors: np.ndarray) -> float:

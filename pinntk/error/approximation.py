@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from pinntk.error.built_in import BuiltIn
 from pinntk.error.reference import Reference
-from pinntk.kernels.finite import FiniteKernel, JacobianKernel
+from pinntk.kernels.finite import FiniteKernel
 from pinntk.kernels.windows import WindowedKernel
 from pinntk.networks.model import Model
 from pinntk.operators.functionals import Functionals
@@ -43,11 +43,6 @@ class Approximation:
     def kernel(self) -> FiniteKernel:
         """The finite-width kernel in this state."""
         return self.initial_kernel.at(self.model)
-
-    @property
-    def coupled_kernel(self) -> FiniteKernel:
-        """The kernel of all parameters at once. That of training moves one window at a time."""
-        return JacobianKernel(self.model) if len(self.kernels_by_window) > 1 else self.kernel
 
     @functools.cached_property
     def kernels_by_window(self) -> list[FiniteKernel]:

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.thresholds import THRESHOLDS
+from pinntk.networks.model import Model
 
 
 class SteepestPlace(NamedTuple):
@@ -39,7 +40,14 @@ class ErrorEstimate:
             where that is finer than the margins say.
         unknowns: an estimate and a margin for each unknown constant.
         noise: the standard deviation of the noise in each data term.
-        noise_std: how far that noise is expected to move each field.
+        noise_std: how far the solution may be off since the data are noisy or few, by field.
+        band: the most by which it may be off for that reason, at each point.
+        plausible: the least and the most that each field's error would be, for each of many
+            solutions that the data allow. They give a narrower range than the margins do.
+        free: the share of a change of the solution that no term notices, at each point.
+        copy: the model that the error is the distance from, if it is that from a model.
+        elsewhere: another solution of the problem, if the estimator has come across one.
+        doubt: why the estimate is not confirmed, as a clause for the user.
         steepest: where the solution is steepest.
         on_mesh: the root mean square of each field's error, and then of its solution, over a mesh
             that also sees what lies between the test points.
@@ -56,6 +64,12 @@ class ErrorEstimate:
     unknowns: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
     noise: dict[str, float] = dataclasses.field(default_factory=dict)
     noise_std: Float[np.ndarray, " fields"] | float = 0.0
+    band: Float[np.ndarray, "fields points"] | None = None
+    plausible: Float[np.ndarray, "2 draws fields"] | None = None
+    free: Float[np.ndarray, "fields points"] | None = None
+    copy: Model | None = None
+    elsewhere: Float[np.ndarray, "fields points"] | None = None
+    doubt: str | None = None
     steepest: SteepestPlace | None = None
     on_mesh: Float[np.ndarray, "2 fields"] | None = None
 
@@ -92,5 +106,8 @@ class ErrorEstimate:
             margins=None if self.margins is None else units * self.margins,
             at_least=units * self.at_least,
             noise_std=units * self.noise_std,
+            band=None if self.band is None else units[:, None] * self.band,
+            plausible=None if self.plausible is None else units * self.plausible,
+            elsewhere=None if self.elsewhere is None else units[:, None] * self.elsewhere,
             on_mesh=None if self.on_mesh is None else units * self.on_mesh,
         )

@@ -11,12 +11,17 @@ import numpy as np
 from pinntk.error.approximation import Approximation
 from pinntk.error.built_in import BuiltIn
 from pinntk.error.consistency import has_a_thin_layer
+from pinntk.error.copies.linearised import Refiner
 from pinntk.error.free_levels import FreeLevels, free_levels
 from pinntk.error.hard_constraints import HardConstraint
-from pinntk.error.identifiability import NullSpace, find_null_space, weakest_change
+from pinntk.error.identifiability import (
+    NullSpace,
+    find_null_space,
+    find_smooth_null_space,
+    weakest_change,
+)
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.reachability import forbidden
-from pinntk.error.refined_copy import Refiner
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.singular_faces import is_singular
 from pinntk.error.splines.discretisation import SplineProblem
@@ -48,6 +53,7 @@ class Formulation:
     Attributes:
         refiner: the source of refined copies of the network.
         spikes: the narrow sources of the problem, which held-out points can miss.
+        target: the relative error that the verdict is about. A range near it is worth narrowing.
         stated: the study's terms at held-out points, with the network's fixed faces.
         met: the mask of the rows of `stated` that an ansatz makes vanish.
         fields: the network's values on the `support`.
@@ -57,6 +63,7 @@ class Formulation:
     network: Approximation
     refiner: Refiner
     spikes: Sequence[Feature]
+    target: float
     stated: LinearisedSystem
     met: np.ndarray
     support: Support
@@ -142,23 +149,23 @@ class Formulation:
     def spline_solver(self) -> SplineSolver:
         """The second solver. One that owes nothing to this network is shared with all others."""
         solutions = self.network.reference.solutions
-        known = solutions.get(self._spline_key)
+        known = solutions.get(self.key)
         if known is not None and known.spline_problem.units.resembles(self.units):
             return known
         model, unknowns = self.network.model, dict(self.stated.unknowns)
         solver = SplineSolver(self.spline_problem, self.norm, self._foci, model, unknowns)
         if solver.ignores_the_network:
-            solutions.keep(self._spline_key, solver)
+            solutions.keep(self.key, solver)
         return solver
 
     def share_splines(self) -> None:
         """Lets other networks be judged by the splines, if they have converged from this one."""
         if self.spline_solver.has_converged:
-            self.network.reference.solutions.keep(self._spline_key, self.spline_solver)
+            self.network.reference.solutions.keep(self.key, self.spline_solver)
 
     @property
-    def _spline_key(self) -> Hashable:
-        """All that the splines depend on beyond the problem."""
+    def key(self) -> Hashable:
+        """All that a second solver depends on beyond the problem."""
         built_in = self.built_in.face_constraints, self.constraints, self.stated.met_terms - {""}
         measured = self.norm.counts.any(axis=1).tobytes(), self.norm.forbidden is None
         return built_in, measured, self._foci
@@ -239,6 +246,13 @@ class Formulation:
         return built
 
     @property
+    def has_an_unknown_field(self) -> bool:
+        """Whether data stand in for an equation, since there are more fields than equations."""
+        inside = self.roles.equations + self.roles.constraints
+        equations = sum(t.pointwise.equations for t in self.problem.terms if t.name in inside)
+        return bool(self.roles.data and self.roles.equations) and equations < len(self.fields)
+
+    @property
     def starts(self) -> bool:
         """Whether the problem evolves from initial conditions that are all there."""
         return self.spline_problem.evolves and not self.missing_at_start
@@ -271,6 +285,8 @@ class Formulation:
     def _null_space(self, norm: ErrorNorm, ignored: np.ndarray | None) -> NullSpace | None:
         """The null space, unless it is only a mode that grows from a tiny initial value."""
         norm = self._where_collocated(norm)
+        if self.has_an_unknown_field:  # whose fine detail no data ever fix, as its band shows
+            return find_smooth_null_space(self.dimensionless, norm, ignored)
         found = find_null_space(self.dimensionless, norm, ignored, self.has_a_bare_wall)
         if found is None or not self.starts:
             return found

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinntk.error.approximation import Approximation
+from pinntk.error.copies.linearised import Refiner
 from pinntk.error.face_constraints import built_in_conditions
 from pinntk.error.formulation import Formulation, completed
-from pinntk.error.refined_copy import Refiner
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.operators.functionals import concatenate
 from pinntk.problem.singularities import Feature
@@ -19,7 +19,9 @@ from pinntk.util.sampling import spread_rows
 _MOST_ROWS = 7500  # of one term
 
 
-def formulate(network: Approximation, refiner: Refiner, spikes: Sequence[Feature]) -> Formulation:
+def formulate(
+    network: Approximation, refiner: Refiner, spikes: Sequence[Feature], target: float
+) -> Formulation:
     """The problem that `network` is judged on: its held-out terms and its hard constraints."""
     system = linearised(network, network.model)
     fields = network.fields
@@ -38,7 +40,7 @@ def formulate(network: Approximation, refiner: Refiner, spikes: Sequence[Feature
     )
     if faces:
         system = system.with_constraints(*faces)
-    return completed(Formulation(network, refiner, spikes, system, met, counted, fields))
+    return completed(Formulation(network, refiner, spikes, target, system, met, counted, fields))
 
 
 def linearised(network: Approximation, about: Fields) -> LinearisedSystem:

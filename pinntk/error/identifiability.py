@@ -19,7 +19,7 @@ from pinntk.error.thresholds import THRESHOLDS
 from pinntk.linalg.device import algebra, triangle
 from pinntk.operators import indices as multi
 
-_MOST_DEGREE = 20
+_MOST_DEGREE, _SMOOTH_DEGREE = 20, 2
 _RESOLVED = 1e-11  # of the largest singular value; weaker polynomials vanish wherever it matters
 _MOST_CHANGES = 64
 
@@ -69,6 +69,15 @@ def find_null_space(
         return None
     coarser = _weakest(system, norm, counted, _degree(system) * 3 // 4)
     return best if best.response < coarser.response / fall else None
+
+
+def find_smooth_null_space(
+    system: LinearisedSystem, norm: ErrorNorm, ignored: np.ndarray | None = None
+) -> NullSpace | None:
+    """A change of low degree that has no response at all."""
+    counted = np.ones(len(system.unknowns), bool) if ignored is None else ~ignored
+    best = _weakest(system, norm, counted, min(_degree(system), _SMOOTH_DEGREE))
+    return dataclasses.replace(best, exact=True) if best.response < _round_off(system) else None
 
 
 def weakest_change(system: LinearisedSystem, norm: ErrorNorm) -> NullSpace:

@@ -27,11 +27,8 @@ class Thresholds:
     polynomial_margin: float = 25.0
     # They tell a solution from zero above this multiple of that share of the error.
     polynomial_resolution: float = 30.0
-    # Two degrees show convergence if the residual falls by this factor, and ends under this share
-    # of the network's residual or under that share of the right sides.
-    two_degrees_fall: float = 0.5
-    two_degrees_residual: float = 0.3
-    two_degrees_unmet: float = 0.01
+    # Beyond three coordinates, more polynomials add too few degrees to mend a fit that leaves this.
+    polynomial_hopeless: float = 0.05
     # A network is worth refining under this dimensionless residual. Above it, the other estimators
     # resolve its error, and they also find where its solution is steep.
     nearly_met: float = 0.01
@@ -40,6 +37,22 @@ class Thresholds:
     refined_residual: float = 0.03
     refined_margin: float = 15.0
     refined_hopeful: float = 0.6
+    # The error of a trained copy is at most this many times the estimate from its residual.
+    copy_safety: float = 2.0
+    # No further steps are worth their time once that bound is this share of the network's error.
+    copy_margin: float = 0.2
+    # Copies agree if the bound is this share of the solution, or a third of the network's error.
+    copy_agreement: float = 0.1
+    # Two copies are stuck for one reason if the cosine between their residuals is above this.
+    copy_likeness: float = 0.7
+    # The copy on the network's branch gives way to another with so many times less residual.
+    copy_behind: float = 3.0
+    # Under this balanced residual a copy has met the terms.
+    copy_met: float = 1e-3
+    # A network within this share of a known solution is on its branch.
+    same_branch: float = 0.5
+    # Solutions that differ by less than this share are taken for one.
+    other_solution: float = 0.2
     # The test points have missed a thin feature if a finer quadrature finds this many times their
     # error. Sampling alone explains less.
     missed_feature: float = 1.25

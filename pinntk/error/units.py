@@ -118,15 +118,15 @@ def dimensionless(
     by_output = np.repeat(1 / units.fields, len(system.outputs) // system.fields)
     return dataclasses.replace(
         system,
-        rows=rescaled(system.rows, factors, units.network),
+        rows=_rescaled(system.rows, factors, units.network),
         residuals=factors * system.residuals,
         targets=factors * system.targets,
-        outputs=rescaled(system.outputs, by_output, units.network),
+        outputs=_rescaled(system.outputs, by_output, units.network),
         values=by_output * system.values,
     )
 
 
-def rescaled(rows: Functionals, by_row: np.ndarray, by_field: np.ndarray) -> Functionals:
+def _rescaled(rows: Functionals, by_row: np.ndarray, by_field: np.ndarray) -> Functionals:
     """Multiplies `rows` by a factor for each row and one for each field."""
     known = jax.device_get(rows)
     by_atom = np.append(by_row, by_row[known.owners])

@@ -1,6 +1,7 @@
 """Whether the terms of a problem have one solution, many or none."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -18,11 +19,13 @@ class WellPosedness:
     """The checks of well-posedness, on the problem as it is linearised about one network.
 
     `judged` is the mask of the fields that matter, and `trained` says whether the network is.
+    `is_solved` says whether refined copies have met all terms, and may have to train them first.
     """
 
     formulation: Formulation
     judged: np.ndarray
     trained: bool
+    is_solved: Callable[[], bool]
 
     @property
     def roles(self) -> Roles:
@@ -84,7 +87,7 @@ class WellPosedness:
         data = self.roles.data
         if self.formulation.problem.linear or not (data and self.roles.equations and self.trained):
             return {}  # from a random start, the solver can settle far from the data
-        level = self.formulation.spline_solver.stagnant()
+        level = None if self.is_solved() else self.formulation.spline_solver.stagnant()
         if level is None:
             return {}
         shares = level.relative_residual

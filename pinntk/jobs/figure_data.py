@@ -1,15 +1,19 @@
 """The arrays that a report draws, so that it needs nothing but a stored result."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pinntk.error.approximation import Approximation
+from pinntk.errors import InputError
 from pinntk.forecast.linearisation import Linearisation
 from pinntk.geometry.carved import Carved
 from pinntk.geometry.outline import outline
 from pinntk.linalg import matrices
 from pinntk.linalg.low_rank import LowRank
+from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import tabulate
 from pinntk.problem.problem import Problem
@@ -91,6 +95,51 @@ def slices(problem: Problem) -> tuple[np.ndarray, dict[str, Any]] | None:
     fixed = {name: points[0, k] for k, name in enumerate(names) if name not in shares}
     places = np.unique(points[:, names.index(along)])
     return points, {"axes": axes, "along": along, "places": places, "fixed": fixed}
+
+
+def plane(problem: Problem) -> np.ndarray | None:
+    """A grid over two coordinates, for a problem that has too many to be shown as a projection.
+
+    It lies in the section of the region's outline, or else at the middle of the other coordinates.
+    """
+    box, (low, high) = problem.box, problem.region.bounds
+    if len(box.names) <= 3:
+        return None
+    axes = sorted(range(len(box.names)), key=lambda axis: box.names[axis] in box.parameters)[:2]
+    through = (low + high) / 2
+    if isinstance(problem.region, Carved):
+        _, axes, through = outline(problem.region)
+    lines = [np.linspace(low[axis], high[axis], 40) for axis in axes]
+    grids = np.meshgrid(*lines, indexing="ij")
+    points = np.tile(through, (grids[0].size, 1))
+    points[:, axes] = np.column_stack([grid.ravel() for grid in grids])
+    return points
+
+
+def solution_at(
+    points: np.ndarray, prefix: str, network: Approximation, copy: Model | None = None
+) -> Arrays:
+    """The `network` at `points`, with the exact solution and the distance from a refined `copy`.
+
+    The names of the arrays start with `prefix`. Their values are NaN outside the region.
+    """
+    problem, arrays = network.problem, {}
+    inside = problem.region.holds(points)
+
+    def keep(name: str, values: np.ndarray) -> None:
+        arrays[f"{prefix}_{name}"] = np.full((len(values), len(points)), np.nan)
+        arrays[f"{prefix}_{name}"][:, inside] = values
+
+    # A reference or an ansatz may be known at its own points only.
+    with contextlib.suppress(InputError):
+        values = network.values(network.model, points[inside])
+        arrays[f"{prefix}_points"] = points
+        keep("solution", values)
+        if copy is not None:
+            keep("estimated_error", values - network.values(copy, points[inside]))
+        if (exact := problem.exact(points[inside])) is not None:
+            keep("exact", exact)
+    return arrays
 
 
 def _outline(region: Carved) -> tuple[dict[str, Any], np.ndarray]:

@@ -1,6 +1,5 @@
 """The only builder of a `Record`. Each function adds one part of summary.json and its arrays."""
 
-import contextlib
 import dataclasses
 import functools
 import importlib.metadata
@@ -15,7 +14,7 @@ import numpy as np
 from pinntk.diagnosis.assessment import Assessment, assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.error.exact import solution_error
-from pinntk.errors import InputError, cause_of
+from pinntk.errors import cause_of
 from pinntk.forecast.forecaster import UnknownKernelError
 from pinntk.forecast.trust import loss_gap, trust
 from pinntk.jobs import figure_data
@@ -254,27 +253,18 @@ def with_diagnosis(record: Record, assessment: Assessment) -> Record:
 
 
 def with_slices(record: Record, snapshot: Snapshot) -> Record:
-    """Adds the solution at a few times, or at a few values of a third coordinate."""
+    """Adds the solution at a few values of one coordinate, and on a plane if there are many."""
     problem = snapshot.experiment.problem
     if snapshot.status in (Status.failed, Status.diverged):
         return record
-    if not (cut := figure_data.slices(problem)):
-        return record
-    points, facts = cut
-    inside, arrays = problem.region.holds(points), {}
-
-    def spread(values: Any) -> np.ndarray:
-        found = np.full((len(problem.fields), len(points)), np.nan)
-        found[:, inside] = np.reshape(values, (len(found), -1))
-        return found
-
-    # A reference or an ansatz may be known at its own points only.
-    with contextlib.suppress(InputError):
-        (values,) = snapshot.network.residuals([problem.solution_term(points[inside])])
-        arrays = {"slice_points": points, "slice_solution": spread(values)}
-        if (exact := problem.exact(points[inside])) is not None:
-            arrays["slice_exact"] = spread(exact)
-    return record.adding(arrays, slices=facts) if arrays else record
+    if (points := figure_data.plane(problem)) is not None:
+        accuracy = snapshot.accuracy
+        copy = accuracy.estimate.copy if accuracy.formulation.norm.is_plain else None
+        record = record.adding(figure_data.solution_at(points, "plane", snapshot.network, copy))
+    if cut := figure_data.slices(problem):
+        arrays = figure_data.solution_at(cut[0], "slice", snapshot.network)
+        record = record.adding(arrays, slices=cut[1]) if arrays else record
+    return record
 
 
 def with_forecast(record: Record, snapshot: Snapshot, beside: bool = False) -> Record:

@@ -19,6 +19,9 @@ from pinntk.util.devices import on_cpu
 from pinntk.util.precision import full_precision_products
 from pinntk.util.pytrees import pytree, static
 
+# A factored row has a stream for each coordinate, and each pair of streams costs a product.
+_MOST_FACTORED_COORDINATES = 12
+
 
 def apply_rows(model: Model, atoms: Atoms) -> Float[Array, " atoms"]:
     """The value of each of the functionals `atoms` on `model`."""
@@ -137,5 +140,6 @@ def finite_kernel(model: Model, dimension: int, engine: str = "auto") -> FiniteK
     """
     if engine not in ("auto", "jacobian"):
         raise InputError(f"engine: expected auto or jacobian at finite width, not {engine!r}")
-    paths = () if engine == "jacobian" else factored.usable_layers(model, dimension)
+    is_whole = engine == "jacobian" or dimension > _MOST_FACTORED_COORDINATES
+    paths = () if is_whole else factored.usable_layers(model, dimension)
     return FactoredKernel(model, paths) if paths else JacobianKernel(model)

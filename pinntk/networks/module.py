@@ -96,6 +96,15 @@ class Perceptron(nnx.Module):
         self.layers = nnx.List([*dense, *map(Scaling, network.design.scalars())])
         self.forward = network.design.forward
 
+    def rescale_outputs(self, means: np.ndarray, sizes: np.ndarray) -> None:
+        """Makes each output vary about its mean by about its size, under the same steps.
+
+        The sizes become the last layer's gains, so its parameters stay of order 1.
+        """
+        last: Any = self.layers[-1]
+        last.gains = Frozen(_typed(np.stack([sizes, sizes])))
+        last.bias = nnx.Param(_typed(means / sizes))
+
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " fields"]:
         embedded = self.embedding.get_value()(x)
         return self.forward(list(self.layers), FUNCTIONS[self.activation], embedded)

@@ -90,6 +90,12 @@ def minus(rule: Pointwise, right: Float[np.ndarray, "points equations"]) -> Poin
     return dataclasses.replace(rule, data=data, rule=_ShiftedRule(rule.rule))
 
 
+def divided(rule: Pointwise, sizes: Float[np.ndarray, " equations"]) -> Pointwise:
+    """Divide each equation of the linear `rule` by its own size."""
+    coefficients, offsets = map(np.asarray, rule.data)
+    return affine(coefficients / sizes[:, None, None], offsets / sizes, rule.indices)
+
+
 @dataclasses.dataclass(frozen=True)
 class _ScaledRule:
     inner: Rule

@@ -66,7 +66,7 @@ class Domain:
         near = self._near(points)
         flat, values = points[near][:, self._axes], values[near]
         x, y = map(np.unique, flat.T)
-        gridded = len(self.names) == 2 and len(x) * len(y) == len(flat) and min(len(x), len(y)) > 1
+        gridded = len(x) * len(y) == len(flat) and min(len(x), len(y)) > 1
         is_whole = filled and finite.size == len(flat)
         mesh = _triangles(flat) if is_whole and not gridded else None
         shown: Any

@@ -6,6 +6,7 @@ from pinntk.report import (
     cure_figures,
     domain,
     finding_figures,
+    inverse_figures,
     kernel_figures,
     optimizer_figures,
     parameter_figures,
@@ -39,6 +40,8 @@ _FIGURES = {
     "solution": solution_figures.solution,
     "slices": solution_figures.slices,
     "parameters": parameter_figures.along_parameters,
+    "bands": inverse_figures.bands,
+    "other_solutions": inverse_figures.other_solutions,
     "posterior": posterior_figures.posterior,
     "likelihood": posterior_figures.likelihood,
 }

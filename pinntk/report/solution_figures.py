@@ -18,20 +18,25 @@ def solution(result: Stored) -> Drawn | None:
     arrays, fields = result.arrays, result["study"]["fields"]
     domain = Domain(result)
     curves = len(domain.names) == 1
-    real = arrays["solution"][-1]
+    real, exact = arrays["solution"][-1], arrays.get("solution_exact")
+    estimated, points, remark = arrays.get("estimated_error"), None, domain.remark
+    if "plane_solution" in arrays:
+        real, exact = arrays["plane_solution"], arrays.get("plane_exact")
+        estimated, points = arrays.get("plane_estimated_error"), arrays["plane_points"]
+        remark = " This is a slice through the middle of the other coordinates."
     denied = (result.summary.get("diagnosis") or {}).get("error_range") == [0, None]
-    errors = {"true error": real - arrays["solution_exact"]} if "solution_exact" in arrays else {}
-    if "estimated_error" in arrays and not denied and training["status"] == "finished":
-        errors["estimated error"] = arrays["estimated_error"]
+    errors = {} if exact is None else {"true error": real - exact}
+    if estimated is not None and not denied and training["status"] == "finished":
+        errors["estimated error"] = estimated
     columns = 1 + (min(len(errors), 1) if curves else len(errors))
     figure, axes = panels(columns * len(fields), 2.6, columns)
     for f, field in enumerate(map(literal, fields)):
         first, *others = axes[columns * f : columns * (f + 1)]
         first.set_title(field)
         if not curves:
-            domain.draw(first, real[f])
+            domain.draw(first, real[f], points)
             for ax, (label, error) in zip(others, errors.items(), strict=True):
-                domain.draw(ax, error[f])
+                domain.draw(ax, error[f], points)
                 ax.set_title(f"{field}: {label}")
             continue
         for (label, error), style in zip(errors.items(), ("-", "--"), strict=False):
@@ -52,7 +57,7 @@ def solution(result: Stored) -> Drawn | None:
     if errors:
         caption += "Look for where the error gathers: at an edge, at a front or at late times. "
     caption += f"The network after {training['steps'][-1]:,} steps, away from its training points."
-    return Drawn(figure, caption + domain.remark)
+    return Drawn(figure, caption + remark)
 
 
 def slices(result: Stored) -> Drawn | None:

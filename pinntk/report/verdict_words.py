@@ -1,10 +1,13 @@
 """The sentences that open a summary: the verdict, the error, its causes and what to do next."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 Summary = Mapping[str, Any]
 Lines = list[tuple[str, str]]  # each is a label, and the text that stands beside it
+
+_NOTABLE = 0.1  # the share of a field's error from which the part that its data cause is named
 
 
 def figure(value: float | None) -> str:
@@ -111,7 +114,28 @@ def _parts(diagnosis: Summary) -> Lines:
     if noise := {name: size for name, size in (diagnosis.get("noise") or {}).items() if size}:
         told = " and ".join(f"{size:.2g} in {name}" for name, size in noise.items())
         lines.append(("Noise", f"About {told}, which the ranges include."))
+    for name, one in fields.items():
+        if (one.get("error_from_data") or 0) > _NOTABLE * (one["error"] or math.inf):
+            lines.append(("Data", _by_source(name, one)))
+    if distances := diagnosis.get("other_solutions"):
+        lines.append(("Caution", _other_solutions(distances)))
     return lines
+
+
+def _by_source(name: str, field: Summary) -> str:
+    return (
+        f"More training could remove an error of {field['error_from_training']:.2g} in {name}. "
+        f"About {field['error_from_data']:.2g} would be left, which only more data would remove."
+    )
+
+
+def _other_solutions(distances: Sequence[float]) -> str:
+    count = "Another solution meets" if len(distances) == 1 else f"{len(distances)} others meet"
+    apart = " and ".join(f"{distance:.2g}" for distance in distances)
+    return (
+        f"The problem has more than one solution, and the verdict is about the nearest. {count} "
+        f"every term too, at a relative distance of {apart}."
+    )
 
 
 def _parameter(name: str, one: Summary, diagnosis: Summary) -> str:

@@ -169,6 +169,8 @@ class FieldDiagnosis(Part):
     reason: str | None = None
     absolute_error: Number = None
     note: str | None = None
+    error_from_training: Number = None
+    error_from_data: Number = None
     forecast_error: Number = None
     forecast_range: Numbers | None = None
 
@@ -216,6 +218,7 @@ class Diagnosis(Part):
     fields: dict[str, FieldDiagnosis] = {}
     unknowns: dict[str, UnknownDiagnosis] = {}
     parameters: dict[str, ParameterDiagnosis] = {}
+    other_solutions: Numbers = []
     noise: ByName = {}
     method: str | None = None
     resolved: bool = False

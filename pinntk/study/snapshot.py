@@ -152,7 +152,8 @@ class Snapshot:
         judged = np.isin(experiment.problem.fields, experiment.study.judged_fields)
         spikes = [one for one in experiment.features if one.kind == "spike"]
         untrained = self.checkpoint.state is experiment.start.state and experiment.own_model is None
-        return Accuracy(self.network, judged, spikes, not untrained, self._forecast_points)
+        target, points = experiment.study.target, self._forecast_points
+        return Accuracy(self.network, judged, spikes, target, not untrained, points)
 
     # The kernel, and the forecast that it gives.
 

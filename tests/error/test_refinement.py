@@ -1,100 +1,176 @@
+"""Copies by Gauss–Newton, against closed forms, where splines cannot go."""
+
+import time
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import pinntk
 from pinntk.diagnosis.assessment import assess
+from pinntk.diagnosis.findings import diagnose
+from pinntk.error.copies.descent import Descent
 from pinntk.error.estimators.refinement import Refinement
 from pinntk.study.experiment import Experiment
-from pinntk.study.runs import train
 from pinntk.study.snapshot import Snapshot
+from pinntk.util.deadline import until
 
-SMALL = {"depth": 2, "width": 8, "parameterization": "standard", "scale_inputs": True}
-FRONT = {
-    "domain": {"x": [-1, 1]},
-    "exact": {"u": "-tanh(20*x)"},
+DECAY = {
+    "domain": {"t": [0, 2], "a": [1, 2], "k": [0.5, 1.5], "s": [0, 1]},
+    "parameters": ["a", "k", "s"],
+    "exact": {"u": "s + 1/(1/a + k*t)"},
     "terms": {
-        "pde": {"equation": "u - u_xx/400 + u^3 = exact(u - u_xx/400 + u^3)", "points": 600},
-        "ends": {"equation": "u = exact(u)", "on": "boundary"},
+        "ode": {"equation": "u_t = -k*(u - s)^2", "points": 64},
+        "start": {"equation": "u = a + s", "on": "t = 0", "points": 32},
     },
-    "network": SMALL,
-    "training": {"optimizer": "gauss-newton", "steps": 40},
 }
-SWING = {
-    "domain": {"t": [0, 6]},
-    "exact": {"u": "cos(3*t)"},
+GROWTH = DECAY | {
+    "domain": DECAY["domain"] | {"t": [0, 20], "s": [1e-4, 2e-4]},
+    "exact": {"u": "a/(1 + (a/s - 1)*exp(-k*t))"},
     "terms": {
-        "ode": {"equation": "u_tt + 9*u = 0", "points": 600},
-        "start": {"equation": ["u = 1", "u_t = 0"], "on": "t = 0"},
+        "ode": {"equation": "u_t = k*u*(1 - u/a)", "points": 64},
+        "start": {"equation": "u = s", "on": "t = 0", "points": 32},
     },
-    "network": SMALL,
-    "training": {"optimizer": "gauss-newton", "steps": 35, "windows": 3},
 }
 
 
-def trained(study, changes=None):
-    experiment = Experiment(pinntk.load_study(study, changes))
-    return Snapshot.after(experiment, train(experiment))
+def decay(wrong, x):
+    t, a, k, s = x
+    return s + 1 / (1 / a + k * t) + wrong[0] * jnp.sin(2 * t) * a + wrong[1] * k
 
 
-def true_error(snapshot):
-    experiment = snapshot.experiment
-    return (snapshot.network.fields - experiment.problem.exact(experiment.test_points)).ravel()
+def judged(study, function, params, **changes):
+    experiment = Experiment(pinntk.load_study(study | changes), own_model=(function, params))
+    return Snapshot.at_start(experiment)
 
 
-@pytest.mark.parametrize("study", [FRONT, SWING], ids=["front", "windows"])
-def test_a_refined_copy_finds_a_small_error_point_by_point(study):
-    snapshot = trained(study)
-    formulation, true = snapshot.accuracy.formulation, true_error(snapshot)
+def true_errors(snapshot):
+    exact = snapshot.experiment.problem.exact(snapshot.experiment.test_points)
+    return np.linalg.norm(snapshot.network.fields - exact, axis=1) / np.linalg.norm(exact, axis=1)
+
+
+def test_the_error_of_a_nonlinear_problem_in_four_coordinates_is_confirmed_and_drawn():
+    model = decay, jnp.array([0.2, 0.1])
+    result = pinntk.diagnose(DECAY, model)
+    diagnosis, (low, high) = result["diagnosis"], result["diagnosis"]["error_range"]
+    assert diagnosis["method"] == "refinement" and diagnosis["verdict"] == "failure"
+    assert low < result["error"]["relative_l2"] < high < 2 * low
+
+    arrays = result.arrays
+    true = arrays["plane_solution"] - arrays["plane_exact"]
+    assert np.abs(arrays["plane_estimated_error"] - true).max() < 0.2 * np.abs(true).max()
+    np.testing.assert_allclose(arrays["plane_points"][:, 2:], [[1.0, 0.5]] * 1600)
+
+
+def test_copies_that_cannot_beat_the_network_still_bound_its_error_from_above():
+    snapshot = judged(DECAY, decay, jnp.array([1e-7, 0]))
+    formulation = snapshot.accuracy.formulation
     found = Refinement()(formulation).in_units(formulation.units.fields)
-    assert np.abs(true).max() < 1e-3
-    assert np.linalg.norm(found.total - true) < min(found.margins[0], 0.1 * np.linalg.norm(true))
+    size = np.linalg.norm(snapshot.network.fields)
+    assert abs(found.size / size - true_errors(snapshot)[0]) < found.margins[0] / size < 1e-3
 
 
-def test_a_copy_confirms_nothing_where_it_cannot_lower_the_residual():
-    jump = {"terms.pde.equation": "u - u_xx = 1 + sign(x - 0.3)/1000", "exact.u": "1"}
-    accuracy = trained(FRONT, jump).accuracy
-    assert accuracy.refiner.rich.left > 0.1
-    assert Refinement()(accuracy.formulation) is None
+def test_copies_that_share_a_wrong_branch_confirm_nothing():
+    def no_outbreak(p, x):
+        return p[0] * x[3] * jnp.exp(-x[0]) + p[1] * jnp.cos(x[0] + x[1])
+
+    snapshot = judged(GROWTH, no_outbreak, jnp.array([1.0, 1e-3]))
+    assessment = assess(snapshot)
+    assert true_errors(snapshot)[0] > 0.9
+    assert assessment.verdict.name != "success"
+    assert assessment.interval.high > 0.9
+    assert assessment.confirmed or "copies" in assessment.accuracy.estimate.doubt
 
 
-def test_data_are_not_refined():
-    seen = {"equation": "u = y", "points": {"x": [0.1, 0.2], "y": [-0.96, -1.0]}}
-    experiment = Experiment(pinntk.load_study(FRONT, {"terms.seen": seen}))
-    assert Snapshot.at_start(experiment).accuracy.refiner.plain is None
+def test_the_copies_of_one_network_serve_another_on_the_same_problem(monkeypatch):
+    first = judged(DECAY, decay, jnp.array([0.2, 0.1]))
+    assert first.accuracy.estimate.method == "refinement"
+    monkeypatch.setattr(Descent, "advance", None)
+    second = Snapshot.at_start(first.experiment.replace(own_model=(decay, jnp.array([-0.5, 0.4]))))
+    low, high = assess(second).interval
+    assert low < true_errors(second)[0] < high < 2 * low
 
 
-def test_the_estimate_counts_a_front_that_lies_between_the_test_points():
+def test_a_deadline_that_has_passed_leaves_no_estimate_and_no_crash():
+    formulation = judged(DECAY, decay, jnp.array([0.2, 0.1])).accuracy.formulation
+    with until(time.monotonic() - 1):
+        assert Refinement()(formulation) is None
+
+
+def test_a_model_with_a_hard_constraint_is_copied_with_it():
+    def started(p, x):
+        t, a, _, s = x
+        hidden = jnp.tanh(p["in"] @ (x - 1) + p["bias"])
+        return a + s + t * (p["out"] @ jnp.tanh(p["middle"] @ hidden))
+
+    random = np.random.default_rng(0)
+    shapes = {"in": (12, 4), "bias": 12, "middle": (12, 12), "out": 12}
+    params = {name: random.normal(0, 0.3, shape) for name, shape in shapes.items()}
+    snapshot = judged(DECAY, started, params, terms={"ode": DECAY["terms"]["ode"]})
+    low, high = assess(snapshot).interval
+    assert snapshot.accuracy.estimate.copy.size == 216
+    assert low < true_errors(snapshot)[0] < high < 2 * low
+
+
+def rod(places, noise):
+    """A reaction rate q = 1 + x², from readings of u = sin πx."""
+    seen = np.sin(np.pi * places) + noise * np.random.default_rng(0).standard_normal(len(places))
+    return {
+        "fields": ["u", "q"],
+        "domain": {"x": [0, 1]},
+        "exact": {"u": "sin(pi*x)", "q": "1 + x^2"},
+        "terms": {
+            "pde": {"equation": "q*u - u_xx/10 = exact(q*u - u_xx/10)", "points": 32},
+            "ends": {"equation": "u = 0", "on": "boundary"},
+            "seen": {"equation": "u = y", "points": {"x": places, "y": seen}},
+        },
+    }
+
+
+def rod_model(p, x):
+    u = p[0] * jnp.sin(jnp.pi * x[0]) + p[1] * jnp.cos(x[0])
+    return jnp.stack([u, p[2] + p[3] * x[0] ** 2])
+
+
+def test_an_unknown_field_gets_a_band_and_its_error_is_split_by_its_source():
+    study = rod(np.linspace(0, 1, 60), 0.01)
+    result = pinntk.diagnose(study, (rod_model, jnp.array([1.0, 0.01, 1.6, 1.0])))
+    arrays, q = result.arrays, result["diagnosis"]["fields"]["q"]
+    assert result["diagnosis"]["noise"]["seen"] == pytest.approx(0.01, rel=0.3)
+    best = arrays["solution"][-1] - arrays["estimated_error"]
+    assert (np.abs(best - arrays["solution_exact"]) < arrays["band"]).mean() > 0.9
+    assert q["error_from_training"] > 3 * q["error_from_data"] > 0
+    assert q["error_range"][0] < result["error"]["by_field"]["q"] < q["error_range"][1]
+    assert "only more data would remove" in str(result)
+    assert "bands" in result.figures()
+
+
+def test_a_field_is_left_free_where_there_are_no_data_and_no_training_is_blamed():
+    study = rod(np.linspace(0, 0.4, 30), 0.01)
+    snapshot = judged(study, rod_model, jnp.array([1.0, 0.001, 1.0, 1.0]), target=0.01)
+    diagnosis, findings, arrays = diagnose(assess(snapshot))
+    x, band = snapshot.experiment.test_points[:, 0], arrays["band"][1]
+    seen, unseen = np.abs(x - 0.25) < 0.1, x > 0.8
+    assert arrays["left_free"][1, unseen].mean() > 2 * arrays["left_free"][1, seen].mean()
+    assert band[unseen].mean() > 2 * band[seen].mean()
+    assert diagnosis.verdict != "success"
+    assert "unidentifiable" not in [finding.kind for finding in findings]
+
+
+def test_an_unknown_constant_gets_the_range_that_least_squares_gives():
+    t = np.linspace(0, 2, 80)
+    seen = 2 * np.exp(-0.7 * t) + 0.03 * np.random.default_rng(0).standard_normal(len(t))
     study = {
-        "domain": {"x": [-1, 1], "y": [0, 1]},
-        "terms": {"fit": {"equation": "u + u_y = tanh(300*x)", "points": 64}},
+        "domain": {"t": [0, 2]},
+        "unknowns": {"k": 1.0},
+        "terms": {
+            "ode": {"equation": "u_t = -k*u", "points": 32},
+            "seen": {"equation": "u = y", "points": {"t": t, "y": seen}},
+        },
     }
-    study["terms"]["start"] = {"equation": "u = tanh(300*x)", "on": "y = 0", "points": 16}
-
-    def shifted(shift, point):
-        return jnp.tanh(300 * (point[0] - shift))
-
-    experiment = Experiment(pinntk.load_study(study), own_model=(shifted, jnp.array(1e-6)))
-    assessment = assess(Snapshot.at_start(experiment))
-    # The error is 300e-6 sech²(300 x), whose mean square over [−1, 1] is (300e-6)² · 2 / 900.
-    assert assessment.error == pytest.approx(300e-6 * np.sqrt(2 / 900), rel=0.1)
-
-
-@pytest.mark.parametrize(
-    ("equation", "is_bare"),
-    [("u_xx + u_x/x = 4", False), ("x*u_xx + u_x = 4*x", False), ("u_xx + u_x = 4", True)],
-)
-def test_a_face_at_which_the_equation_is_singular_needs_no_condition(equation, is_bare):
-    terms = {
-        "pde": {"equation": equation, "points": 32},
-        "end": {"equation": "u = 1", "on": "x = 1"},
-    }
-    study = pinntk.load_study({"domain": {"x": [0, 1]}, "terms": terms, "network": SMALL})
-    assert Snapshot.at_start(Experiment(study)).accuracy.formulation.has_a_bare_wall == is_bare
-
-
-def test_a_term_that_is_not_finite_at_fresh_points_gives_no_copy():
-    root = {"terms.pde.equation": "u_xx = sqrt(u)", "terms.pde.points": 16}
-    line = (lambda p, x: p[0] + p[1] * x), jnp.array([0.9, 1.0])  # negative below x = -0.9
-    experiment = Experiment(pinntk.load_study(FRONT, root), own_model=line)
-    assert Snapshot.at_start(experiment).accuracy.refiner.plain is None
+    snapshot = judged(study, lambda p, x: p[0] * jnp.exp(-p[1] * x), jnp.array([1.8, 0.9]))
+    estimate, margin = Refinement()(snapshot.accuracy.formulation).unknowns["k"]
+    slopes = np.column_stack([np.exp(-0.7 * t), -2 * t * np.exp(-0.7 * t)])
+    deviation = 0.03 * np.sqrt(np.linalg.inv(slopes.T @ slopes)[1, 1])
+    assert abs(estimate - 0.7) < margin
+    assert 1.64 * deviation < margin < 4 * deviation

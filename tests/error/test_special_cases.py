@@ -52,7 +52,7 @@ def test_a_sound_problem_is_not_blamed(case):
     assert checks.null_space is None and checks.incompatibility is None
 
 
-def test_the_gaussian_process_confirms_an_error_beyond_ten_coordinates():
+def test_an_error_is_confirmed_beyond_ten_coordinates():
     study = {
         "domain": {name: [0, 1] for name in NAMES},
         "terms": {"pde": term("laplace(u) = 2"), "walls": term("u = xa + xb^2", "boundary")},
@@ -60,4 +60,4 @@ def test_the_gaussian_process_confirms_an_error_beyond_ten_coordinates():
     model = (lambda shift, x: x[0] + x[1] ** 2 + shift), jnp.array(0.05)
     accuracy = Snapshot.at_start(Experiment(pinntk.load_study(study), own_model=model)).accuracy
     low, high = error_range(accuracy)
-    assert accuracy.estimate.method == "process" and low < 0.05 / np.sqrt(13 / 15) < high < 0.1
+    assert accuracy.estimate.method == "refinement" and low < 0.05 / np.sqrt(13 / 15) < high < 0.1

@@ -7,7 +7,6 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import pinntk
-from pinntk.error.estimators.gauss_newton import tangent_error
 from pinntk.kernels.windows import WindowedKernel
 from pinntk.networks.windows import join_windows
 from pinntk.study.experiment import Experiment
@@ -61,7 +60,7 @@ def test_the_kernel_over_windows_is_that_of_their_jacobian():
     np.testing.assert_allclose(found, slopes @ slopes.T, rtol=1e-12)
 
 
-def test_a_step_in_the_tangent_space_sees_an_error_that_windows_hand_on():
+def test_the_estimate_sees_an_error_that_windows_hand_on():
     terms = {
         "ode": {"equation": "u_t = 1", "points": 4},
         "start": {"equation": "u = 0", "on": "t = 0"},
@@ -75,8 +74,7 @@ def test_a_step_in_the_tangent_space_sees_an_error_that_windows_hand_on():
     )
     objective = Objective.of(WindowedKernel(model, ()), experiment.problem.terms)
     accuracy = Snapshot(experiment, Checkpoint(1, (model.params, {}), objective), ()).accuracy
-    joined = accuracy.network
-    error = tangent_error(accuracy.formulation.system, joined.coupled_kernel).total
+    joined, error = accuracy.network, accuracy.estimate.total
     np.testing.assert_allclose(error, joined.fields[0] - experiment.test_points[:, 0], atol=1e-6)
 
 

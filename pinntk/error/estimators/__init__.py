@@ -9,9 +9,9 @@ ESTIMATORS = Catalogue(
     __name__,
     {
         "polynomials": "polynomials:Polynomials",
-        "refinement": "refinement:Refinement",
+        "linear-refinement": "linear_refinement:LinearRefinement",
         "splines": "splines:Splines",
+        "refinement": "refinement:Refinement",
         "process": "gaussian_process:ProcessPosterior",
-        "tangent": "gauss_newton:GaussNewtonStep",
     },
 )

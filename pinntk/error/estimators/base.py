@@ -1,14 +1,19 @@
 """What an estimator of a network's error must provide, and how one of them is chosen."""
 
 import dataclasses
+import functools
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
+from pinntk.error.copies.agreement import judged_values
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators import ESTIMATORS
 from pinntk.error.formulation import Formulation
+from pinntk.error.quadrature import dense_points, root_mean_squares
 from pinntk.error.thresholds import THRESHOLDS
+from pinntk.networks.model import Model
 
 
 class Estimator(Protocol):
@@ -17,12 +22,15 @@ class Estimator(Protocol):
     Subclass it, and write `__call__`. The network and its kernel are `formulation.network`, and the
     held-out residuals are `formulation.dimensionless`. Long work should watch
     `pinntk.util.deadline.seconds_left()`.
-
-    Attributes:
-        reported_unconfirmed: whether its estimate is worth reporting when none is confirmed.
     """
 
-    reported_unconfirmed: bool = True
+    def comes_first(self, formulation: Formulation) -> bool:
+        """Whether it is tried before its turn in the table, on this problem."""
+        return False
+
+    def is_worth_trying(self, formulation: Formulation, so_far: Sequence[ErrorEstimate]) -> bool:
+        """Whether it may add anything to the estimates `so_far`, none of which is confirmed."""
+        return True
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
         """The error, divided by `formulation.units.fields`, or None if the method does not apply.
@@ -34,23 +42,41 @@ class Estimator(Protocol):
 def estimate_error(formulation: Formulation) -> ErrorEstimate:
     """The first estimate that is confirmed, in the fields' own units.
 
-    If none is, the largest is reported, since each tends to be too low. The lower bound then comes
-    from the first.
+    If none is, the one that explains most of the residual is reported, with the best lower bound
+    that any has found.
     """
-    reportable = []
-    for name in ESTIMATORS:
-        estimator: Estimator = ESTIMATORS.load(name)()
-        found = estimator(formulation)
-        if found is None:
+    estimators: dict[str, Estimator] = {name: ESTIMATORS.load(name)() for name in ESTIMATORS}
+    unconfirmed: list[ErrorEstimate] = []
+    for name in sorted(estimators, key=lambda name: not estimators[name].comes_first(formulation)):
+        if not estimators[name].is_worth_trying(formulation, unconfirmed):
+            continue
+        if (found := estimators[name](formulation)) is None:
             continue
         found = dataclasses.replace(found, method=name)
         if found.confirmed or found.converged:
             return found.in_units(formulation.units.fields)
-        if estimator.reported_unconfirmed:
-            reportable.append(found)
-    largest = max(reportable, key=lambda one: one.size)
-    at_least = reportable[0].unconfirmed(len(formulation.fields)).at_least
-    return dataclasses.replace(largest, at_least=at_least).in_units(formulation.units.fields)
+        unconfirmed.append(found)
+    best = min(unconfirmed, key=lambda one: one.relative_residual)
+    at_least = functools.reduce(np.maximum, [one.at_least for one in unconfirmed])
+    doubt = next((one.doubt for one in unconfirmed if one.doubt), None)
+    found = dataclasses.replace(best, at_least=at_least, doubt=doubt)
+    return found.in_units(formulation.units.fields)
+
+
+def distance(copy: Model, left: float, formulation: Formulation) -> ErrorEstimate:
+    """The network's distance from a `copy`, at the test points and between them.
+
+    The copy has `left` this share of the network's residual.
+    """
+    network, units = formulation.network, formulation.units.fields[:, None]
+    error = formulation.fields / units - judged_values(formulation, copy)
+    found = formulation.norm.of(ErrorEstimate(error.ravel(), relative_residual=left))
+
+    points = dense_points(formulation.problem)
+    solution = network.values(copy, points) / units
+    error = network.values(network.model, points) / units - solution
+    sizes = root_mean_squares(formulation, formulation.norm, points, 1.0, error, solution)
+    return dataclasses.replace(found, on_mesh=sizes, copy=copy)
 
 
 def from_held_out_points(found: ErrorEstimate, formulation: Formulation) -> ErrorEstimate:

@@ -1,5 +1,9 @@
 """Estimates the error by a Gaussian process, where no second solver has converged."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators.base import Estimator, from_held_out_points
 from pinntk.error.formulation import Formulation
@@ -13,8 +17,14 @@ class ProcessPosterior(Estimator):
     It is confirmed if it predicts each residual from the others.
     """
 
+    def is_worth_trying(self, formulation: Formulation, so_far: Sequence[ErrorEstimate]) -> bool:
+        """It is the last resort. In a few coordinates it can also supply a missing lower bound."""
+        is_bounded = any(np.any(one.at_least) for one in so_far)
+        return not so_far or not (is_bounded or len(formulation.problem.box.names) > 3)
+
     def __call__(self, formulation: Formulation) -> ErrorEstimate:
         found = formulation.norm.of(posterior_error(formulation.dimensionless))
         if found.relative_residual < THRESHOLDS.process_residual:
             found = found.confirmed_within(THRESHOLDS.process_margin, len(formulation.fields))
-        return from_held_out_points(found, formulation)
+            return from_held_out_points(found, formulation)
+        return found.unconfirmed(len(formulation.fields))

@@ -1,55 +1,69 @@
-"""Estimates the error as the network's distance from a refined copy of itself."""
+"""Estimates the error as the network's distance from copies that Gauss–Newton has trained."""
 
 import dataclasses
 
 import numpy as np
 
+from pinntk.error.copies.agreement import judged_values
+from pinntk.error.copies.pair import Pair, pair_for
+from pinntk.error.copies.spread import deviation, spread_of
 from pinntk.error.estimate import ErrorEstimate
-from pinntk.error.estimators.base import Estimator, from_held_out_points
-from pinntk.error.exact import root_mean_square
+from pinntk.error.estimators.base import Estimator, distance, to_first_order
 from pinntk.error.formulation import Formulation
-from pinntk.error.quadrature import dense_points, root_mean_squares
-from pinntk.error.refined_copy import RefinedCopy
-from pinntk.error.thresholds import THRESHOLDS
+from pinntk.errors import InputError
 from pinntk.util.deadline import OutOfTime
 
 
 class Refinement(Estimator):
-    """Refines a small network that nearly meets its terms, in any number of coordinates.
+    """Trains two copies on fresh points: one from the network, and one from an unrelated start.
 
-    The copy gains a factor on the network, and so resolves errors that splines are too coarse for.
-    It is confirmed if almost none of the residual is left at points that it was not fitted on.
+    It needs no grid, so it serves any number of coordinates, unknown fields and noisy data. It is
+    confirmed if the copies settle and agree.
     """
 
-    reported_unconfirmed = False
+    def comes_first(self, formulation: Formulation) -> bool:
+        """Where data stand in for an equation or a condition, only copies say what stays open."""
+        lacks_conditions = bool(formulation.roles.data and formulation.bare_faces)
+        return formulation.has_an_unknown_field or lacks_conditions
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
-        if root_mean_square(formulation.dimensionless.residuals) > THRESHOLDS.nearly_met:
-            return None
         try:
-            copy = formulation.refiner.plain
-            if copy and THRESHOLDS.refined_residual < copy.left < THRESHOLDS.refined_hopeful:
-                copy = formulation.refiner.rich
-        except OutOfTime:
+            pair = pair_for(formulation)
+        except (OutOfTime, InputError):  # the second, if a term is not defined at a fresh point
             return None
-        if not (copy and copy.left <= THRESHOLDS.refined_residual):
+        if pair.best.last.residual == np.inf:
             return None
-        margin, fields = THRESHOLDS.refined_margin * copy.left, len(formulation.fields)
-        found = distance(copy, formulation).confirmed_within(margin, fields)
-        return from_held_out_points(found, formulation)
+        found = _estimate(pair, formulation)
+        if found.confirmed and formulation.spikes:  # which the copies' points can miss too
+            return found.unconfirmed(len(formulation.fields))
+        return to_first_order(found, formulation) if formulation.problem.local else found
 
 
-def distance(copy: RefinedCopy, formulation: Formulation) -> ErrorEstimate:
-    """The network's distance from a `copy`, at the test points and between them."""
-    network, units = formulation.network, formulation.units.fields[:, None]
-    refined = network.values(copy.model, network.reference.test_points)
-    for field in np.flatnonzero(formulation.support.on_wall).tolist():
-        refined[field] = network.values(copy.model, formulation.support.points[field])[field]
-    error = (formulation.fields - refined) / units
-    found = formulation.norm.of(ErrorEstimate(error.ravel(), relative_residual=copy.left))
-
-    points = dense_points(formulation.problem)
-    solution = network.values(copy.model, points) / units
-    error = network.values(network.model, points) / units - solution
-    sizes = root_mean_squares(formulation, formulation.norm, points, 1.0, error, solution)
-    return dataclasses.replace(found, on_mesh=sizes)
+def _estimate(pair: Pair, formulation: Formulation) -> ErrorEstimate:
+    """The distance from the best copy, with its margins or with the reason why it has none."""
+    descent, agreement, fields = pair.best, pair.agreement(formulation), len(formulation.fields)
+    found = distance(descent.last.model, agreement.left, formulation)
+    open_by, sizes = np.zeros(len(agreement.margins)), np.zeros(len(agreement.margins))
+    if formulation.roles.data or descent.last.noisy:
+        spread = spread_of(descent, formulation)
+        open_by, sizes = spread.quantile * spread.sizes, spread.sizes
+        errors = np.linalg.norm(found.total.reshape(fields, -1) + spread.changes, axis=2)
+        own = agreement.margins[:fields]
+        found = dataclasses.replace(
+            found,
+            noise=spread.noise,
+            noise_std=sizes[:fields],
+            band=spread.quantile * deviation(spread.changes),
+            plausible=np.maximum([errors - own, errors + own], 0),
+            free=spread.free,
+        )
+    margins = agreement.margins + open_by
+    values = zip(agreement.solution.unknowns.tolist(), margins[fields:].tolist(), strict=True)
+    found = dataclasses.replace(
+        found, unknowns=dict(zip(formulation.network.unknowns, values, strict=True))
+    )
+    if (doubt := agreement.doubt(sizes)) is None:
+        elsewhere = judged_values(formulation, pair.elsewhere.model) if pair.elsewhere else None
+        return dataclasses.replace(found, margins=margins[:fields], elsewhere=elsewhere)
+    at_least = np.maximum(agreement.errors - agreement.own_margins - open_by, 0)
+    return dataclasses.replace(found, at_least=at_least[:fields], doubt=doubt)

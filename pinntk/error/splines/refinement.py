@@ -109,12 +109,14 @@ class SplineSolver:
                 return
             yield self._known[number]
 
-    def solution(self, enough: Callable[[ConvergedLevel], bool]) -> ConvergedLevel | None:
+    def solution(
+        self, enough: Callable[[ConvergedLevel], bool], most_levels: int | None = None
+    ) -> ConvergedLevel | None:
         """The first converged level that is fine `enough`, or else the best one, if any."""
         best = None
         last_gap = 0.0
         seen: list[MeshLevel] = []
-        for level in self.levels():
+        for level in itertools.islice(self.levels(), most_levels):
             seen.append(level)
             if len(seen) < 2:
                 continue

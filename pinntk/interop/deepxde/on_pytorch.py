@@ -1,6 +1,7 @@
 """DeepXDE's PyTorch back end: its network, its losses, its optimiser and the user's operators."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -22,6 +23,7 @@ HAS_SECOND_ORDER = True
 _MOST_ORDER = 4
 _PROBED_POINTS = 256
 _FEWEST_PROBED_POINTS = 16
+_PROBED_SIZES = 1, -30, 30  # of the fields, so that each branch of a function is taken
 
 Function = Callable[[Any, Any, np.ndarray], Any]  # of x, y, and x as an array
 
@@ -106,6 +108,31 @@ def normal_derivative(x: Any, y: Any, component: int, normals: np.ndarray) -> An
     return (slopes * torch.as_tensor(normals, device=x.device)).sum(dim=1, keepdim=True)
 
 
+def _powers(steps: Any, indices: multi.Indices) -> list[Any]:
+    """The monomials of a Taylor polynomial in the `steps` from each point."""
+    one = steps.new_ones(len(steps))
+    return [
+        math.prod([steps[:, axis] for axis in multi.to_axes(index)], start=one)
+        / multi.factorial(index)
+        for index in indices
+    ]
+
+
+def _all_mixed(steps: Any, order: int) -> Any:
+    """A polynomial that has every mixed monomial of this `order`, and no other.
+
+    Its coefficients are random and differ between the points, so that no operator cancels them.
+    """
+    steps = steps * steps.new_tensor(np.random.default_rng(order).uniform(0.5, 1, steps.shape))
+    earlier, own = steps.cumsum(1)[:, :-1], steps[:, 1:]
+    return sum(own**power * earlier ** (order - power) for power in range(1, order)).sum(1)  # type: ignore[union-attr]
+
+
+def _used(tangents: list[Tangent]) -> np.ndarray:
+    """The mask of the derivatives in which any of these tangents has a slope."""
+    return np.any([np.nan_to_num(one.slopes, nan=0).any(axis=(0, 1, 2)) for one in tangents], 0)
+
+
 class _Operator(Foreign):
     """One output of a function that is given, at each point, a Taylor polynomial as the network.
 
@@ -124,18 +151,16 @@ class _Operator(Foreign):
         self._f, self._output, self._model, self.fields = f, output, model, fields
         self._variables = dict(zip(names, model.external_trainable_variables, strict=True))
         self.__qualname__ = "the model's own"
-        self.indices = multi.up_to(_MOST_ORDER, points.shape[1])
         random = np.random.default_rng(0)
         some = np.asarray(random.permutation(points)[:_PROBED_POINTS], np.float64)
         if len(some) < _FEWEST_PROBED_POINTS:
             some = np.resize(some, (_FEWEST_PROBED_POINTS, some.shape[1]))
-        trial = random.uniform(0.5, 1, (len(some), fields, len(self.indices)))
         known = {name: variable.item() or 0.1 for name, variable in self._variables.items()}
-        first, *others = (self.tangent(some, k * trial, known) for k in (1, -30, 30))
+        self.indices = self._candidates(some, known)
+        trial = random.uniform(0.5, 1, (len(some), fields, len(self.indices)))
+        first, *others = (self.tangent(some, k * trial, known) for k in _PROBED_SIZES)
         self._require_separate_points(some, trial, known, first.residuals)
-        used = np.any(
-            [np.nan_to_num(t.slopes, nan=0).any(axis=(0, 1, 2)) for t in (first, *others)], 0
-        )
+        used = _used([first, *others])
         self.indices = (
             tuple(i for i, u in zip(self.indices, used, strict=True) if u) or self.indices[:1]
         )
@@ -143,6 +168,27 @@ class _Operator(Foreign):
         slack = 1e-11 * np.abs(first.slopes).max()
         same = all(np.abs(other.slopes - first.slopes).max() <= slack for other in others)
         self.linear = same and not first.by_unknown.any()
+
+    def _candidates(self, points: np.ndarray, unknowns: Mapping[str, float]) -> multi.Indices:
+        """The derivatives that the function may take.
+
+        Mixed ones are far too many to probe in many coordinates. So those of each order are first
+        probed together, and are left out if the function takes none of them.
+        """
+        axes, orders = points.shape[1], range(2, _MOST_ORDER + 1)
+        repeats = itertools.product(range(axes), range(_MOST_ORDER + 1))
+        pure = multi.ordered(multi.from_axes([axis] * n, axes) for axis, n in repeats)
+        if axes == 1:
+            return pure
+
+        def powers(steps: Any) -> list[Any]:
+            return [*_powers(steps, pure), *(_all_mixed(steps, order) for order in orders)]
+
+        shape = len(points), self.fields, len(pure) + len(orders)
+        trial = np.random.default_rng(0).uniform(0.5, 1, shape)
+        used = _used([self._tangent(points, k * trial, unknowns, powers) for k in _PROBED_SIZES])
+        top = max(itertools.compress(orders, used[len(pure) :]), default=0)
+        return multi.ordered([*pure, *multi.up_to(top, axes)])
 
     def _require_separate_points(
         self, points: np.ndarray, values: np.ndarray, unknowns: Any, residuals: np.ndarray
@@ -157,18 +203,23 @@ class _Operator(Foreign):
     def tangent(
         self, points: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float]
     ) -> Tangent:
+        return self._tangent(points, values, unknowns, lambda steps: _powers(steps, self.indices))
+
+    def _tangent(
+        self,
+        points: np.ndarray,
+        values: np.ndarray,
+        unknowns: Mapping[str, float],
+        powers: Callable[[Any], list[Any]],
+    ) -> Tangent:
+        """The tangent where each field is the sum of its `values` times the `powers` of a step."""
         x, table = (
             torch.tensor(np.array(a, np.float64), device="cpu", requires_grad=True)
             for a in (points, values)
         )
         steps = x - x.detach()
-        powers = [
-            math.prod([steps[:, a] for a in multi.to_axes(i)], start=x.new_ones(len(x)))
-            / multi.factorial(i)
-            for i in self.indices
-        ]
-        # The last part keeps x in the graph under any number of derivatives.
-        y = (table * torch.stack(powers, 1)[:, None]).sum(2) + 0 * steps.sum(1, keepdim=True).exp()
+        y = (table * torch.stack(powers(steps), 1)[:, None]).sum(2)
+        y = y + 0 * steps.sum(1, keepdim=True).exp()  # keeps x in the graph of any derivative
         with self._holding(unknowns) as variables:
             found = self._called(x, y, points)
             residuals = found + 0 * table.sum() + sum(0 * v.sum() for v in variables)

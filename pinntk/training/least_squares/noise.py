@@ -40,15 +40,9 @@ def weight_decay(residuals: WeightedResiduals, solve: Solver, data: Mapping[str,
         misfits, roots = residuals.present[rows], residuals.roots[rows]
         if term.name not in data or not roots.any():
             continue
-        # γ is the trace of the hat matrix, which maps data to their fit. Random signs estimate it.
-        determined = 0.0
-        for _ in range(_PROBES):
-            probe = np.zeros_like(residuals.present)
-            probe[rows] = random.choice([-1, 1], len(misfits))
-            determined -= float(probe @ solve(probe)[1]) / _PROBES
-        determined = min(max(determined, 0), len(misfits))
+        determined = determined_by(rows, residuals, solve, random)
         estimated = 0.0
-        if _is_white(term, misfits):
+        if neighbour_correlation(term, misfits) < _WHITE:
             estimated = float(misfits @ misfits) / max(len(misfits) - determined, 1)
         variances.append(max(estimated, float(np.mean(roots**2)) * data[term.name] ** 2))
         penalty += determined * variances[-1]
@@ -56,13 +50,28 @@ def weight_decay(residuals: WeightedResiduals, solve: Solver, data: Mapping[str,
     return Decay(penalty / (float(parameters @ parameters) or 1), min(variances, default=0.0))
 
 
-def _is_white(term: LossTerm, misfits: np.ndarray) -> bool:
-    """Whether the misfits at a term's points are unlike those at their nearest neighbours."""
-    if term.count < _FEWEST_POINTS:
-        return False
+def determined_by(
+    rows: slice, residuals: WeightedResiduals, solve: Solver, random: np.random.Generator
+) -> float:
+    """The number γ of parameters that these `rows` determine.
+
+    It is the trace of the hat matrix, which maps data to their fit. Random signs estimate it.
+    """
+    count, determined = rows.stop - rows.start, 0.0
+    for _ in range(_PROBES):
+        probe = np.zeros_like(residuals.present)
+        probe[rows] = random.choice([-1, 1], count)
+        determined -= float(probe @ solve(probe)[1]) / _PROBES
+    return min(max(determined, 0), count)
+
+
+def neighbour_correlation(term: LossTerm, misfits: np.ndarray) -> float:
+    """How like their nearest neighbours' the misfits at a term's points are, or 1 if unknown."""
+    if term.count < _FEWEST_POINTS or not misfits.any():
+        return 1.0
     points = np.asarray(term.points)[: term.count]
     points = points / np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     first, second = KDTree(points).query(points, k=2)[1].T
     nearest = np.where(first == np.arange(term.count), second, first)  # points may be repeated
     by_equation = misfits.reshape(-1, term.count)
-    return bool(np.sum(by_equation * by_equation[:, nearest]) < _WHITE * (misfits @ misfits))
+    return float(np.sum(by_equation * by_equation[:, nearest]) / (misfits @ misfits))

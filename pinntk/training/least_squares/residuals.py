@@ -38,13 +38,13 @@ class WeightedResiduals:
         self._leaves, self._structure = jax.tree.flatten(jax.device_get(state))
         self.position: Move = np.concatenate([np.ravel(leaf) for leaf in self._leaves])
         self.roots: Rows = np.sqrt(np.asarray(row_weights(objective, state)))
-        self._stated = np.concatenate(objective.residuals(state))
-        self.present: Rows = self.roots * self._stated
+        self.stated: Rows = np.concatenate(objective.residuals(state))
+        self.present: Rows = self.roots * self.stated
 
     @property
     def stated_loss(self) -> float:
         """The loss under the weights of the study."""
-        return float(sum(term_losses(self.objective.terms, self._stated).values()))
+        return float(sum(term_losses(self.objective.terms, self.stated).values()))
 
     def moved(self, move: Move) -> Trainable:
         """The state after a `move`."""

@@ -1,0 +1,165 @@
+"""Trains one copy by Gauss–Newton on fresh points, a round of steps at a time."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+from jaxtyping import Float
+
+from pinntk.error.copies.fresh_terms import FreshTerms
+from pinntk.error.copies.weights import balanced, data_factor, up_to
+from pinntk.error.thresholds import THRESHOLDS
+from pinntk.kernels.finite import FiniteKernel
+from pinntk.networks.model import Model
+from pinntk.operators.pointwise import Unknowns
+from pinntk.problem.terms import blocks
+from pinntk.training.least_squares.noise import neighbour_correlation
+from pinntk.training.least_squares.residuals import WeightedResiduals
+from pinntk.training.objective import Objective, Trainable
+from pinntk.training.optimizers.gauss_newton import GaussNewton
+from pinntk.util.deadline import check_deadline
+from pinntk.util.precision import float_type
+
+_DRAWS_IN_A_ROUND, _STEPS_ON_A_DRAW = 2, 2
+_HORIZONS, _STEPS_ON_A_HORIZON = 10, 3
+_FIRST_DAMPING = 1e-6  # lower than in training, since a copy is small and its rows are balanced
+_PATIENCE, _GAIN = 3, 1.3  # a descent is spent if so many rounds gain less than this factor
+_LEAST_DATA_FACTOR = 1e-3
+_WITHIN_NOISE = 1.5  # times a term's stated noise
+
+
+@dataclasses.dataclass(frozen=True)
+class Copy:
+    """A network that was trained to be nearer to the solution, and how well it meets the terms.
+
+    Attributes:
+        residuals: at the points of `FreshTerms.checks`.
+        scales: the factors that balance those rows. They are zero where the misfit is noise.
+        noisy: the terms whose misfit is noise.
+    """
+
+    model: Model
+    unknowns: Unknowns
+    residuals: Float[np.ndarray, " rows"]
+    scales: Float[np.ndarray, " rows"]
+    noisy: frozenset[str]
+
+    def size_of(self, residuals: np.ndarray) -> float:
+        """The balanced norm of any `residuals` at the same points, or infinity if it has none."""
+        size = float(np.linalg.norm(self.scales * residuals))
+        return size if np.isfinite(size) else np.inf
+
+    @property
+    def residual(self) -> float:
+        return self.size_of(self.residuals)
+
+
+class Descent:
+    """The training of one copy of the model of `kernel`, from these `unknowns`.
+
+    Descents with other `seed`s get other points.
+
+    Attributes:
+        copies: the copy at the end of each round.
+        steps_on_noise: the number of steps so far in which some data were taken for noisy.
+    """
+
+    def __init__(
+        self, terms: FreshTerms, kernel: FiniteKernel, unknowns: Unknowns, seed: int
+    ) -> None:
+        self.terms = terms
+        self.state: Trainable = kernel.model.params, unknowns
+        self.objective = Objective.of(kernel, terms.first)
+        self.damping = np.asarray(_FIRST_DAMPING, float_type())
+        self.copies: list[Copy] = []
+        self.steps_on_noise = 0
+        self._draws = itertools.count(10_000 * seed)
+
+    @property
+    def last(self) -> Copy:
+        return self.copies[-1]
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the last few rounds have hardly lowered the residual."""
+        sizes = [self.last.size_of(copy.residuals) for copy in self.copies]
+        earlier, recent = sizes[:-_PATIENCE], sizes[-_PATIENCE:]
+        return sizes[-1] == np.inf or (bool(earlier) and _GAIN * min(recent) > min(earlier))
+
+    def advance(self) -> None:
+        """Takes one round of steps, and adds its copy."""
+        for number in range(_DRAWS_IN_A_ROUND):
+            self._redraw(and_balance=number == 0)
+            for _ in range(_STEPS_ON_A_DRAW):
+                self._step()
+        if self.terms.measured:  # so that the weights are those of the last damping
+            self._weigh_data()
+        self.copies.append(self._checked())
+
+    def march(self) -> None:
+        """Trains on ever later times, which keeps an evolution on its true branch."""
+        box = self.terms.network.problem.box
+        for end in np.linspace(*box.bounds["t"], _HORIZONS + 1)[1:-1]:
+            self._redraw(and_balance=True)
+            self.objective = up_to(self.objective, box.axis("t"), end)
+            for _ in range(_STEPS_ON_A_HORIZON):
+                self._step()
+
+    def _redraw(self, and_balance: bool) -> None:
+        self.objective = self.terms.redrawn(self.objective, self.state, next(self._draws))
+        if and_balance:
+            self.objective = balanced(self.objective, self.state, self.terms.network)
+
+    def _step(self) -> None:
+        check_deadline()
+        if self.terms.measured:
+            self._weigh_data()
+            self.steps_on_noise += bool(self.objective.factors.min() < 1)
+        optimizer = GaussNewton()
+        self.state, damping, _ = optimizer.step(self.objective, self.state, self.damping)
+        if not optimizer.stalled(damping):  # which new points may end
+            self.damping = damping
+
+    def _weigh_data(self) -> None:
+        """Lowers the weight of data whose misfit may be noise, so that no step fits that noise."""
+        found, factors = self._unweighted(self.objective), []
+        for name, rows in blocks(self.objective.terms).items():
+            may_be_noise = self._may_be_noise(name, found, rows)
+            factors.append(data_factor(found, rows, float(self.damping)) if may_be_noise else 1)
+        # Under less damping, the data would weigh too little to hold the copy in place.
+        raised = max(_LEAST_DATA_FACTOR / min(factors), 1)
+        self.damping = np.asarray(raised * self.damping, float_type())
+        factors_in_use = np.minimum(raised * np.array(factors), 1).astype(float_type())
+        self.objective = dataclasses.replace(self.objective, factors=factors_in_use)
+
+    def _unweighted(self, objective: Objective) -> WeightedResiduals:
+        """The residuals of `objective`, with balanced rows and no further factor on any term."""
+        ones = np.ones_like(objective.factors)
+        return WeightedResiduals(dataclasses.replace(objective, factors=ones), self.state)
+
+    def _may_be_noise(self, name: str, found: WeightedResiduals, rows: slice) -> bool:
+        """Whether a term is measured, with a misfit within its stated noise or with no pattern."""
+        if name not in self.terms.measured:
+            return False
+        if np.mean(found.stated[rows] ** 2) < (_WITHIN_NOISE * self.terms.measured[name]) ** 2:
+            return True
+        term = next(term for term in found.objective.terms if term.name == name)
+        return neighbour_correlation(term, found.present[rows]) < THRESHOLDS.noise_correlation
+
+    def _checked(self) -> Copy:
+        checks = self.terms.checks
+        found = self._unweighted(dataclasses.replace(self.objective, terms=checks, held_out=()))
+        scales, noisy = found.roots.astype(np.float64), set()
+        for name, rows in blocks(checks).items():
+            if self._may_be_noise(name, found, rows) and self._has_settled(found, rows):
+                noisy.add(name)
+                scales[rows] = 0
+        model = self.objective.kernel.model.with_params(self.state[0])
+        return Copy(model, self.state[1], found.stated.astype(np.float64), scales, frozenset(noisy))
+
+    def _has_settled(self, found: WeightedResiduals, rows: slice) -> bool:
+        """Whether the last round has hardly lowered the misfit of these rows."""
+        if not self.copies:
+            return False
+        before = np.linalg.norm(found.roots[rows] * self.last.residuals[rows])
+        return bool(_GAIN * np.linalg.norm(found.present[rows]) > before)
