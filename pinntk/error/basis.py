@@ -54,26 +54,37 @@ def polynomials(
     """Products of Legendre polynomials over the box."""
     centre, half = bounds.mean(axis=1), np.ptp(bounds, axis=1) / 2
     top = degrees.max()
+    # In many coordinates each product has only a few factors that are not 1.
+    axes = np.argsort(degrees == 0, axis=1, kind="stable")[:, : max((degrees > 0).sum(1).max(), 1)]
+    own = np.take_along_axis(degrees, axes, axis=1)
 
     @functools.cache
-    def derived(axis: int, order: int) -> np.ndarray:
-        table = legendre.legder(np.eye(top + 1), order, 1 / half[axis])
-        return np.pad(table, ((0, top + 1 - len(table)), (0, 0)))
+    def derived(order: int) -> np.ndarray:
+        table = legendre.legder(np.eye(top + 1), order)
+        return np.pad(table, ((0, top + 1 - len(table)), (0, 0))) / half[:, None, None] ** order
 
     def basis(points: np.ndarray, coefficients: np.ndarray, indices: Indices) -> Matrix:
         plain = legendre.legvander(((points - centre) / half).T, top)
-        tables = [[plain[a] @ derived(a, n) for a, n in enumerate(index)] for index in indices]
-        return _products(coefficients, np.array(tables), degrees)
+        tables = np.array([plain @ derived(order) for order in range(np.max(indices) + 1)])
+        tables = tables.transpose(2, 0, 1, 3)  # by point, order, axis and degree
+        orders = np.array(indices)[:, axes]
+        places = np.ravel_multi_index((orders, axes, own), tables.shape[1:])
+        is_alive = orders.sum(axis=2) == np.sum(indices, axis=1)[:, None]
+        return _products(coefficients, tables.reshape(len(points), -1), places, is_alive)
 
     return basis
 
 
 @algebra
-def _products(xp: Any, coefficients: Any, tables: Any, degrees: Any) -> Any:
+def _products(xp: Any, coefficients: Any, table: Any, places: Any, is_alive: Any) -> Any:
+    """The sum over the derivatives. `places` index the `table` by derivative, product and factor.
+
+    A product is not alive under a derivative along an axis in which it is constant.
+    """
     return sum(
         coefficients[:, :, k, None]
-        * math.prod(along[:, degrees[:, a]] for a, along in enumerate(table))[:, None]  # type: ignore[index]
-        for k, table in enumerate(tables)
+        * math.prod((table[:, column] for column in places[k].T), start=is_alive[k])[:, None]
+        for k in range(len(places))
     )
 
 

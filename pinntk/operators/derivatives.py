@@ -28,15 +28,27 @@ def derivatives(
             padding = axes[-1:] * (order(indices) - len(axes)) if one_trace else ()
             groups[one_trace or (len(axes), len(set(axes)) == 1)].append(axes + padding)
 
-    found: dict[tuple[int, ...], Any] = {}
+    stacks: list[Any] = []  # each has the derivatives along the starts of one group's chains
+    places: dict[tuple[int, ...], tuple[int, int]] = {}  # the stack of each, and its row there
     for chains in groups.values():
         value, towers = _along_chains(f, x, chains)
-        found.setdefault((), value)
-        for member, chain in enumerate(chains):
-            for n, tower in enumerate(towers, start=1):
-                if chain[:n] in wanted and chain[:n] not in found:
-                    found[chain[:n]] = jax.tree.map(lambda leaf, i=member: leaf[i], tower)
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *(found[axes] for axes in wanted))
+        for n, stack in enumerate([jax.tree.map(lambda leaf: leaf[None], value), *towers]):
+            for member, chain in enumerate(chains):
+                places.setdefault(chain[:n], (len(stacks), member))
+            stacks.append(stack)
+
+    # Rows that follow one another are taken at once, which in many coordinates is nearly all.
+    runs: list[list[int]] = []
+    for stack, row in map(places.__getitem__, wanted):
+        if runs and runs[-1][::2] == [stack, row]:
+            runs[-1][2] += 1
+        else:
+            runs.append([stack, row, row + 1])
+
+    def joined(*leaves: Array) -> Array:
+        return jnp.concatenate([leaves[stack][start:stop] for stack, start, stop in runs])
+
+    return jax.tree.map(joined, *stacks)
 
 
 def _along_chains(

@@ -15,7 +15,7 @@ import sympy
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
-from pinntk.operators import calculus
+from pinntk.operators import calculus, long_sums
 from pinntk.operators import indices as multi
 from pinntk.operators.expressions import Switch, evaluate, size, symbols_of
 from pinntk.operators.formulas import Scope
@@ -127,10 +127,11 @@ class _SymbolicRule:
     places: tuple[tuple[sympy.Symbol, int, int], ...]
 
     def __call__(self, data: Array, values: Array, unknowns: Unknowns) -> Array:
-        known = {symbol: data[i] for i, symbol in enumerate(self.data)}
-        known |= {symbol: values[field, index] for symbol, field, index in self.places}
-        known |= {sympy.Symbol(name): value for name, value in unknowns.items()}
-        return jnp.stack([evaluate(e, known, jnp, jax.scipy.special) for e in self.expressions])
+        named = {(field, index): symbol for symbol, field, index in self.places}
+        of_values = (named.get(at, sympy.Symbol(f"unused {at}")) for at in np.ndindex(values.shape))
+        parts = {self.data: data, tuple(of_values): values.ravel()}
+        parts |= {(sympy.Symbol(name),): jnp.reshape(k, 1) for name, k in unknowns.items()}
+        return jnp.stack([long_sums.evaluated(one, parts) for one in self.expressions])
 
 
 def tabulate(

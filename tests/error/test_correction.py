@@ -121,7 +121,7 @@ def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed, terms):
         return jnp.sin(np.pi * point).prod() + weights @ jnp.cos(waves @ point + phases)
 
     estimate, resolved, _ = estimated_for(study, (exact_but_flexible, jnp.zeros(80)))
-    assert estimate < 0.1 and not resolved
+    assert estimate < 0.1 and resolved == ("pde" in terms)
 
 
 def test_a_deadline_that_has_passed_leaves_an_estimate_that_is_not_confirmed():

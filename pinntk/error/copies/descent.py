@@ -7,13 +7,12 @@ import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.copies.fresh_terms import FreshTerms
-from pinntk.error.copies.weights import balanced, data_factor, up_to
-from pinntk.error.thresholds import THRESHOLDS
+from pinntk.error.copies.noisy_data import NoisyData
+from pinntk.error.copies.weights import balanced, up_to
 from pinntk.kernels.finite import FiniteKernel
 from pinntk.networks.model import Model
 from pinntk.operators.pointwise import Unknowns
-from pinntk.problem.terms import blocks
-from pinntk.training.least_squares.noise import neighbour_correlation
+from pinntk.training.least_squares.linear_problems import LinearProblem, Solver, linear_problem
 from pinntk.training.least_squares.residuals import WeightedResiduals
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.gauss_newton import GaussNewton
@@ -21,11 +20,10 @@ from pinntk.util.deadline import check_deadline
 from pinntk.util.precision import float_type
 
 _DRAWS_IN_A_ROUND, _STEPS_ON_A_DRAW = 2, 2
+_STEPS_IN_A_ROUND = _DRAWS_IN_A_ROUND * _STEPS_ON_A_DRAW
 _HORIZONS, _STEPS_ON_A_HORIZON = 10, 3
 _FIRST_DAMPING = 1e-6  # lower than in training, since a copy is small and its rows are balanced
 _PATIENCE, _GAIN = 3, 1.3  # a descent is spent if so many rounds gain less than this factor
-_LEAST_DATA_FACTOR = 1e-3
-_WITHIN_NOISE = 1.5  # times a term's stated noise
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,11 +55,7 @@ class Copy:
 class Descent:
     """The training of one copy of the model of `kernel`, from these `unknowns`.
 
-    Descents with other `seed`s get other points.
-
-    Attributes:
-        copies: the copy at the end of each round.
-        steps_on_noise: the number of steps so far in which some data were taken for noisy.
+    `copies` has the copy at the end of each round. Descents with other `seed`s get other points.
     """
 
     def __init__(
@@ -70,9 +64,9 @@ class Descent:
         self.terms = terms
         self.state: Trainable = kernel.model.params, unknowns
         self.objective = Objective.of(kernel, terms.first)
-        self.damping = np.asarray(_FIRST_DAMPING, float_type())
+        self.damping = _FIRST_DAMPING
         self.copies: list[Copy] = []
-        self.steps_on_noise = 0
+        self.data = NoisyData(terms.measured)
         self._draws = itertools.count(10_000 * seed)
 
     @property
@@ -92,9 +86,10 @@ class Descent:
             self._redraw(and_balance=number == 0)
             for _ in range(_STEPS_ON_A_DRAW):
                 self._step()
-        if self.terms.measured:  # so that the weights are those of the last damping
-            self._weigh_data()
         self.copies.append(self._checked())
+        if self.objective.factors.min() < 1 and self.last.residual < np.inf:
+            residuals, _, solve = self.linearised()
+            self.data.count_spare(residuals, solve)
 
     def march(self) -> None:
         """Trains on ever later times, which keeps an evolution on its true branch."""
@@ -112,46 +107,41 @@ class Descent:
 
     def _step(self) -> None:
         check_deadline()
-        if self.terms.measured:
-            self._weigh_data()
-            self.steps_on_noise += bool(self.objective.factors.min() < 1)
+        self._weigh_data()
+        self.data.steps += bool(self.objective.factors.min() < 1)
         optimizer = GaussNewton()
         self.state, damping, _ = optimizer.step(self.objective, self.state, self.damping)
         if not optimizer.stalled(damping):  # which new points may end
-            self.damping = damping
+            self.damping = float(damping)
 
     def _weigh_data(self) -> None:
-        """Lowers the weight of data whose misfit may be noise, so that no step fits that noise."""
-        found, factors = self._unweighted(self.objective), []
-        for name, rows in blocks(self.objective.terms).items():
-            may_be_noise = self._may_be_noise(name, found, rows)
-            factors.append(data_factor(found, rows, float(self.damping)) if may_be_noise else 1)
-        # Under less damping, the data would weigh too little to hold the copy in place.
-        raised = max(_LEAST_DATA_FACTOR / min(factors), 1)
-        self.damping = np.asarray(raised * self.damping, float_type())
-        factors_in_use = np.minimum(raised * np.array(factors), 1).astype(float_type())
-        self.objective = dataclasses.replace(self.objective, factors=factors_in_use)
+        if self.terms.measured:
+            factors, self.damping = self.data.factors(self._balanced(self.objective), self.damping)
+            self.objective = dataclasses.replace(
+                self.objective, factors=factors.astype(float_type())
+            )
 
-    def _unweighted(self, objective: Objective) -> WeightedResiduals:
-        """The residuals of `objective`, with balanced rows and no further factor on any term."""
+    def _balanced(self, objective: Objective) -> WeightedResiduals:
+        """The residuals of `objective`, with no further factor on any term."""
         ones = np.ones_like(objective.factors)
         return WeightedResiduals(dataclasses.replace(objective, factors=ones), self.state)
 
-    def _may_be_noise(self, name: str, found: WeightedResiduals, rows: slice) -> bool:
-        """Whether a term is measured, with a misfit within its stated noise or with no pattern."""
-        if name not in self.terms.measured:
-            return False
-        if np.mean(found.stated[rows] ** 2) < (_WITHIN_NOISE * self.terms.measured[name]) ** 2:
-            return True
-        term = next(term for term in found.objective.terms if term.name == name)
-        return neighbour_correlation(term, found.present[rows]) < THRESHOLDS.noise_correlation
+    def linearised(self) -> tuple[WeightedResiduals, LinearProblem, Solver]:
+        """The fit as it stands, with a solver for the damping that all its steps amount to."""
+        self._weigh_data()
+        residuals = WeightedResiduals(self.objective, self.state)
+        problem = linear_problem(residuals, seed=0)
+        damping = self.damping * problem.trace / max(self.data.steps_in_one, _STEPS_IN_A_ROUND)
+        while (solve := problem.solver(damping)) is None:
+            damping *= 10
+        return residuals, problem, solve
 
     def _checked(self) -> Copy:
         checks = self.terms.checks
-        found = self._unweighted(dataclasses.replace(self.objective, terms=checks, held_out=()))
+        found = self._balanced(dataclasses.replace(self.objective, terms=checks, held_out=()))
         scales, noisy = found.roots.astype(np.float64), set()
-        for name, rows in blocks(checks).items():
-            if self._may_be_noise(name, found, rows) and self._has_settled(found, rows):
+        for name, rows in self.data.suspects(found):
+            if self._has_settled(found, rows):
                 noisy.add(name)
                 scales[rows] = 0
         model = self.objective.kernel.model.with_params(self.state[0])

@@ -15,6 +15,7 @@ from pinntk.util.devices import placed
 # Rows of all equations together, and points of one condition, by the number of coordinates.
 _ROWS, _ROWS_ELSEWHERE = {1: 600}, 1800
 _POINTS, _POINTS_ELSEWHERE = {1: 1, 2: 160}, 600
+_MANY_COORDINATES = 40
 _POOL = 3  # candidates for each point of an equation
 _FIRST_DRAW = 2**29  # a number that no draw of training points reaches
 
@@ -67,6 +68,11 @@ class FreshTerms:
             held_out=list(map(_unweighted, objective.held_out)),
         )
 
+    @property
+    def _share(self) -> float:
+        """The share of the usual rows. Each costs more with every coordinate."""
+        return min(max(_MANY_COORDINATES / len(self.network.problem.box.names), 0.5), 1)
+
     @functools.cached_property
     def _draws(self) -> Draws:
         return Draws(self.network.reference.problem)
@@ -81,14 +87,14 @@ class FreshTerms:
         problem, inside = self._draws.problem, self.network.reference.roles.interior
         names = [name for name in self._drawn if name in inside]
         stated = sum(len(term) for term in problem.terms if term.name in names)
-        scale = _ROWS.get(len(problem.box.names), _ROWS_ELSEWHERE) / max(stated, 1)
+        scale = self._share * _ROWS.get(len(problem.box.names), _ROWS_ELSEWHERE) / max(stated, 1)
         return Adaptive(0, self._draws, names, scale, _POOL, power=1.0, floor=1.0)
 
     @functools.cached_property
     def _conditions(self) -> dict[str, float]:
         """The drawn conditions, each with the factor on its stated points."""
         problem = self._draws.problem
-        points = _POINTS.get(len(problem.box.names), _POINTS_ELSEWHERE)
+        points = self._share * _POINTS.get(len(problem.box.names), _POINTS_ELSEWHERE)
         return {
             term.name: 1 if points == 1 else points / term.count / term.pointwise.equations**0.5
             for term in problem.terms

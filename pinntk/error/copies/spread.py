@@ -7,7 +7,6 @@ whatever the terms leave free of a change that is as large as the solution itsel
 """
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +18,10 @@ from pinntk.error.copies.descent import Descent
 from pinntk.error.formulation import Formulation
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.problem.terms import blocks
-from pinntk.training.least_squares.linear_problems import Solver, linear_problem
-from pinntk.training.least_squares.noise import determined_by
-from pinntk.training.least_squares.residuals import Move, WeightedResiduals
+from pinntk.training.least_squares.residuals import Move
 from pinntk.util.precision import float_type
 
 _DRAWS = 48
-_STEPS_AT_ONCE = 10.0  # so many damped steps resolve about as much as one with less damping
 
 
 class Spread(NamedTuple):
@@ -52,7 +48,7 @@ def spread_of(descent: Descent, formulation: Formulation) -> Spread:
     random = np.random.default_rng(0)
     changes = fit.plausible_changes(random)
     unnoticed = np.array([fit.unnoticed(change) for change in changes])
-    deviations, noise, degrees = fit.noise(random)
+    deviations, noise, degrees = fit.noise()
     by_noise = [fit.solve(deviations * random.standard_normal(len(deviations)))[0] for _ in changes]
     misses = unnoticed + by_noise
 
@@ -84,19 +80,9 @@ class _Fit:
     formulation: Formulation
 
     def __post_init__(self) -> None:
-        self.residuals = WeightedResiduals(self.descent.objective, self.descent.state)
-        self.problem = linear_problem(self.residuals, seed=0)
+        self.residuals, self.problem, self.solve = self.descent.linearised()
         self.parameters = self.descent.last.model.size
         self._fields = judged_values(self.formulation, self.descent.last.model)
-
-    @functools.cached_property
-    def solve(self) -> Solver:
-        """The solver at the damping that the descent's steps together amount to."""
-        damping = float(self.descent.damping) * self.problem.trace
-        damping /= max(self.descent.steps_on_noise, _STEPS_AT_ONCE)
-        while (found := self.problem.solver(damping)) is None:
-            damping *= 10
-        return found
 
     def plausible_changes(self, random: np.random.Generator) -> Float[np.ndarray, "draws moves"]:
         """Random moves that change the fields and each unknown by about their own size."""
@@ -112,7 +98,7 @@ class _Fit:
         """The part of a `change` that a fit would not undo."""
         return change + self.solve(self.problem.jacobian.times(change))[0]
 
-    def noise(self, random: np.random.Generator) -> tuple[np.ndarray, dict[str, float], float]:
+    def noise(self) -> tuple[np.ndarray, dict[str, float], float]:
         """The noise of each weighted row, that of each noisy term, and its degrees of freedom.
 
         Each datum's misfit stands for its own noise, enlarged by what the fit has absorbed.
@@ -123,7 +109,7 @@ class _Fit:
             if name not in self.descent.last.noisy:
                 continue
             count, stated = rows.stop - rows.start, self.descent.terms.measured[name]
-            spare = max(count - determined_by(rows, self.residuals, self.solve, random), 1)
+            spare = self.descent.data.spare_of(name, rows)
             misfits = np.abs(self.residuals.stated[rows]) * np.sqrt(count / spare)
             estimated = float(np.sqrt(np.mean(misfits**2)))
             by_term[name] = max(estimated, stated)

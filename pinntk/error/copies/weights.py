@@ -70,19 +70,3 @@ def up_to(objective: Objective, axis: int, end: float) -> Objective:
     horizon = np.where(np.arange(len(control.horizon)) == axis, end, np.inf).astype(float_type())
     controls = *others, dataclasses.replace(control, horizon=horizon)
     return dataclasses.replace(objective, controls=controls)
-
-
-def data_factor(residuals: WeightedResiduals, rows: slice, damping: float) -> float:
-    """The factor on the weight of noisy `rows`, for a step with this relative `damping`.
-
-    A step with the damping μ is a Bayesian update, in which each parameter has the prior variance
-    σ² / μ, for weighted noise of the variance σ². The factor keeps that at the
-    parameters' own variance. So as μ falls, the equations are met ever better, while the data
-    are followed only as far as they stand out of their noise.
-    """
-    objective = residuals.objective
-    trace = sum(term.pointwise.equations for term in objective.terms)
-    of_parameters = np.mean(residuals.position[: objective.kernel.model.size] ** 2)
-    allowed = damping * trace * of_parameters
-    noise = np.mean(residuals.present[rows] ** 2)
-    return float(allowed / noise) if noise > allowed else 1.0

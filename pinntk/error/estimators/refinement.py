@@ -6,7 +6,7 @@ import numpy as np
 
 from pinntk.error.copies.agreement import judged_values
 from pinntk.error.copies.pair import Pair, pair_for
-from pinntk.error.copies.spread import deviation, spread_of
+from pinntk.error.copies.spread import Spread, deviation, spread_of
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators.base import Estimator, distance, to_first_order
 from pinntk.error.formulation import Formulation
@@ -27,6 +27,8 @@ class Refinement(Estimator):
         return formulation.has_an_unknown_field or lacks_conditions
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
+        if not formulation.roles.equations + formulation.roles.constraints:
+            return None  # data alone say nothing of what lies between them
         try:
             pair = pair_for(formulation)
         except (OutOfTime, InputError):  # the second, if a term is not defined at a fresh point
@@ -47,14 +49,12 @@ def _estimate(pair: Pair, formulation: Formulation) -> ErrorEstimate:
     if formulation.roles.data or descent.last.noisy:
         spread = spread_of(descent, formulation)
         open_by, sizes = spread.quantile * spread.sizes, spread.sizes
-        errors = np.linalg.norm(found.total.reshape(fields, -1) + spread.changes, axis=2)
-        own = agreement.margins[:fields]
         found = dataclasses.replace(
             found,
             noise=spread.noise,
             noise_std=sizes[:fields],
             band=spread.quantile * deviation(spread.changes),
-            plausible=np.maximum([errors - own, errors + own], 0),
+            plausible=_plausible(found, spread, agreement.margins[:fields]),
             free=spread.free,
         )
     margins = agreement.margins + open_by
@@ -67,3 +67,15 @@ def _estimate(pair: Pair, formulation: Formulation) -> ErrorEstimate:
         return dataclasses.replace(found, margins=margins[:fields], elsewhere=elsewhere)
     at_least = np.maximum(agreement.errors - agreement.own_margins - open_by, 0)
     return dataclasses.replace(found, at_least=at_least[:fields], doubt=doubt)
+
+
+def _plausible(found: ErrorEstimate, spread: Spread, margins: np.ndarray) -> np.ndarray:
+    """The least and the most that each field's error would be, for each solution in the `spread`.
+
+    A network may also be better than the copy, whose own error is then a part of their distance.
+    """
+    distance = found.total.reshape(len(margins), -1)
+    errors = np.linalg.norm(distance + spread.changes, axis=2)
+    squares = np.sum(distance**2, axis=1) - np.sum(spread.changes**2, axis=2)
+    least = np.minimum(errors, np.sqrt(np.maximum(squares, 0)))
+    return np.array([np.maximum(least - margins, 0), errors + margins])
