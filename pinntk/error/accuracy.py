@@ -18,6 +18,7 @@ from pinntk.error.formulation import Formulation
 from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.held_out import formulate, linearised
 from pinntk.error.norm import ErrorNorm
+from pinntk.error.reference import Solutions
 from pinntk.error.scale import Scale, scale_of
 from pinntk.error.splines.refinement import SplineSolver
 from pinntk.error.thresholds import THRESHOLDS
@@ -39,6 +40,7 @@ class Accuracy:
         target: the relative error that the verdict is about.
         trained: whether the network has been trained at all.
         forecast_points: the numbers of the test points at which forecasts are made.
+        of_this_run: the copies that other networks of the same training have had.
     """
 
     network: Approximation
@@ -47,6 +49,7 @@ class Accuracy:
     target: float
     trained: bool
     forecast_points: np.ndarray
+    of_this_run: Solutions
 
     @property
     def fields(self) -> Float[np.ndarray, "fields points"]:
@@ -59,7 +62,7 @@ class Accuracy:
     @functools.cached_property
     def formulation(self) -> Formulation:
         """The problem that the network is judged on."""
-        return formulate(self.network, self.refiner, self.spikes, self.target)
+        return formulate(self.network, self.refiner, self.of_this_run, self.spikes, self.target)
 
     @functools.cached_property
     def well_posedness(self) -> WellPosedness:

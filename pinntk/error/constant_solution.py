@@ -8,7 +8,6 @@ import scipy.optimize
 from pinntk.error.approximation import Approximation
 from pinntk.error.formulation import Formulation
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.problem.directions import runs_backwards
 from pinntk.problem.forcing import is_homogeneous, of_constants
 from pinntk.problem.terms import term_losses
 from pinntk.util.precision import float_type
@@ -51,7 +50,7 @@ def constant_solution(formulation: Formulation) -> np.ndarray | None:
     if formulation.problem.linear or formulation.spikes or _states_a_value(formulation):
         return None
     constants = _constants_near(formulation.network)
-    if constants is None or formulation.starts or ends(formulation):
+    if constants is None or formulation.starts or formulation.ends:
         return None
     return constants if np.isfinite(loss_at(formulation, constants)) else None
 
@@ -66,14 +65,6 @@ def _states_a_value(formulation: Formulation) -> bool:
     return bool(stating) and any(
         r.any() for r in of_constants(stating, formulation.problem.unknowns, zeros)
     )
-
-
-def ends(formulation: Formulation) -> bool:
-    """Whether the problem evolves backwards, from terminal conditions that are all there."""
-    problem, roles = formulation.problem, formulation.roles
-    if problem.box.time is None or problem.unknowns or roles.data or roles.at_end(high=False):
-        return False
-    return runs_backwards(roles) and not formulation.missing_at_start
 
 
 def _constants_near(network: Approximation) -> np.ndarray | None:

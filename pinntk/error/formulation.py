@@ -22,6 +22,7 @@ from pinntk.error.identifiability import (
 )
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.reachability import forbidden
+from pinntk.error.reference import Solutions
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.singular_faces import is_singular
 from pinntk.error.splines.discretisation import SplineProblem
@@ -38,6 +39,7 @@ from pinntk.problem.conditions import (
     missing_at_start,
     too_few_in_time,
 )
+from pinntk.problem.directions import runs_backwards
 from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
 from pinntk.problem.singularities import Feature
@@ -52,6 +54,7 @@ class Formulation:
 
     Attributes:
         refiner: the source of refined copies of the network.
+        of_this_run: the copies that other networks of the same training have had.
         spikes: the narrow sources of the problem, which held-out points can miss.
         target: the relative error that the verdict is about. A range near it is worth narrowing.
         stated: the study's terms at held-out points, with the network's fixed faces.
@@ -62,6 +65,7 @@ class Formulation:
 
     network: Approximation
     refiner: Refiner
+    of_this_run: Solutions
     spikes: Sequence[Feature]
     target: float
     stated: LinearisedSystem
@@ -256,6 +260,19 @@ class Formulation:
     def starts(self) -> bool:
         """Whether the problem evolves from initial conditions that are all there."""
         return self.spline_problem.evolves and not self.missing_at_start
+
+    @property
+    def ends(self) -> bool:
+        """Whether the problem evolves backwards, from terminal conditions that are all there."""
+        problem, roles = self.problem, self.roles
+        if problem.box.time is None or problem.unknowns or roles.data or roles.at_end(high=False):
+            return False
+        return runs_backwards(roles) and not self.missing_at_start
+
+    @property
+    def may_have_branches(self) -> bool:
+        """Whether it is nonlinear and no evolution, and so can have several isolated solutions."""
+        return not (self.problem.linear or self.starts or self.ends)
 
     def shared(self, name: str, find: Callable[[], Any]) -> Any:
         """The value of `find`, which a linear problem keeps for all networks of one kind."""

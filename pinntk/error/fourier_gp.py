@@ -19,13 +19,14 @@ from pinntk.linalg.matrices import times
 
 _FEATURES = 1200
 _MOST_ROWS = 1000  # of one term
+_MOST_ROWS_BEYOND_THREE = 400  # coordinates, where the features resolve only a rough error anyway
 _TOP_FREQUENCY = {1: 600.0, 2: 120.0}  # radians across the domain; 30 in more dimensions
 _NOISES = 10.0 ** np.arange(-12, -2)
 
 
 def posterior_error(system: LinearisedSystem) -> ErrorEstimate:
     """The posterior mean of the error. Its relative residual is by leave-one-out prediction."""
-    system = system.thinned(_MOST_ROWS)
+    system = system.thinned(_MOST_ROWS if len(system.bounds) <= 3 else _MOST_ROWS_BEYOND_THREE)
     system = system.fitting_in_memory(4 * system.fields * _FEATURES, squares=4)
     radii, waves, phases = _waves(np.ptp(system.bounds, axis=1))
     crowding = min(len(system.bounds), 3) / 2

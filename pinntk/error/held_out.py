@@ -9,6 +9,7 @@ from pinntk.error.approximation import Approximation
 from pinntk.error.copies.linearised import Refiner
 from pinntk.error.face_constraints import built_in_conditions
 from pinntk.error.formulation import Formulation, completed
+from pinntk.error.reference import Solutions
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.operators.functionals import concatenate
 from pinntk.problem.singularities import Feature
@@ -20,7 +21,11 @@ _MOST_ROWS = 7500  # of one term
 
 
 def formulate(
-    network: Approximation, refiner: Refiner, spikes: Sequence[Feature], target: float
+    network: Approximation,
+    refiner: Refiner,
+    of_this_run: Solutions,
+    spikes: Sequence[Feature],
+    target: float,
 ) -> Formulation:
     """The problem that `network` is judged on: its held-out terms and its hard constraints."""
     system = linearised(network, network.model)
@@ -40,7 +45,8 @@ def formulate(
     )
     if faces:
         system = system.with_constraints(*faces)
-    return completed(Formulation(network, refiner, spikes, target, system, met, counted, fields))
+    given = network, refiner, of_this_run, spikes, target
+    return completed(Formulation(*given, system, met, counted, fields))
 
 
 def linearised(network: Approximation, about: Fields) -> LinearisedSystem:

@@ -27,12 +27,10 @@ Fields = Float[np.ndarray, "fields points"]
 def other_solutions(accuracy: Accuracy) -> list[Fields]:
     """The other solutions that were found, at the test points. There may be more."""
     estimate, formulation = accuracy.estimate, accuracy.formulation
-    problem = formulation.problem
     if not estimate.confirmed:
         return []
     found = [] if estimate.elsewhere is None else [estimate.elsewhere]
-    evolves = formulation.starts or accuracy.well_posedness.ends  # and so has one solution
-    if problem.linear or problem.local or evolves or formulation.roles.data:
+    if not formulation.may_have_branches or formulation.problem.local or formulation.roles.data:
         return found
     for multiple in _MULTIPLES:
         solution = _solved_from(multiple, accuracy, [accuracy.best, *found])

@@ -47,8 +47,9 @@ class Thresholds:
     copy_likeness: float = 0.7
     # The copy on the network's branch gives way to another with so many times less residual.
     copy_behind: float = 3.0
-    # Under this balanced residual a copy has met the terms.
+    # A copy has met the terms under the first balanced residual, and has failed over the second.
     copy_met: float = 1e-3
+    copy_stuck: float = 1e-2
     # A network within this share of a known solution is on its branch.
     same_branch: float = 0.5
     # Solutions that differ by less than this share are taken for one.

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pinntk.error.consistency import Incompatibility, find_incompatibility, has_a_thin_layer
-from pinntk.error.constant_solution import constant_solution, ends
+from pinntk.error.constant_solution import constant_solution
 from pinntk.error.formulation import Formulation
 from pinntk.error.identifiability import NullSpace
 from pinntk.error.thresholds import THRESHOLDS
@@ -39,7 +39,7 @@ class WellPosedness:
     @property
     def ends(self) -> bool:
         """Whether the problem evolves backwards, from terminal conditions that are all there."""
-        return ends(self.formulation)
+        return self.formulation.ends
 
     @cached_property
     def constants(self) -> np.ndarray | None:

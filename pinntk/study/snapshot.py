@@ -10,6 +10,7 @@ import numpy as np
 
 from pinntk.error.accuracy import Accuracy
 from pinntk.error.approximation import Approximation
+from pinntk.error.reference import Solutions
 from pinntk.forecast.flow import forecast
 from pinntk.forecast.forecaster import Forecaster
 from pinntk.forecast.linearisation import MOST_ROWS, Linearisation
@@ -153,7 +154,13 @@ class Snapshot:
         spikes = [one for one in experiment.features if one.kind == "spike"]
         untrained = self.checkpoint.state is experiment.start.state and experiment.own_model is None
         target, points = experiment.study.target, self._forecast_points
-        return Accuracy(self.network, judged, spikes, target, not untrained, points)
+        copies = self.first._copies
+        return Accuracy(self.network, judged, spikes, target, not untrained, points, copies)
+
+    @functools.cached_property
+    def _copies(self) -> Solutions:
+        """The refined copies of this run. Runs share none, so that their order changes nothing."""
+        return Solutions()
 
     # The kernel, and the forecast that it gives.
 

@@ -1,5 +1,6 @@
 """Copies by Gauss–Newton, against closed forms, where splines cannot go."""
 
+import dataclasses
 import time
 
 import jax.numpy as jnp
@@ -82,12 +83,12 @@ def test_copies_that_share_a_wrong_branch_confirm_nothing():
     assert assessment.confirmed or "copies" in assessment.accuracy.estimate.doubt
 
 
-def test_the_copies_of_one_network_serve_another_on_the_same_problem(monkeypatch):
+def test_the_copies_of_one_network_serve_another_of_the_same_run(monkeypatch):
     first = judged(DECAY, decay, jnp.array([0.2, 0.1]))
     assert first.accuracy.estimate.method == "refinement"
     monkeypatch.setattr(Descent, "advance", None)
     second = Snapshot.at_start(first.experiment.replace(own_model=(decay, jnp.array([-0.5, 0.4]))))
-    low, high = assess(second).interval
+    low, high = assess(dataclasses.replace(second, initial=first)).interval
     assert low < true_errors(second)[0] < high < 2 * low
 
 

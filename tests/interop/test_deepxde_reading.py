@@ -9,11 +9,13 @@ import pinntk
 from pinntk.interop.advice import Progress
 from pinntk.interop.observer import Observer
 from pinntk.interop.optimizer_facts import UnknownOptimizer, study_as_trained
+from pinntk.operators.indices import to_axes
 from pinntk.results.record import Finding
 from pinntk.study.experiment import Experiment
 
 torch, dde = pytest.importorskip("torch"), pytest.importorskip("deepxde")
 
+from pinntk.interop.deepxde import on_pytorch  # noqa: E402
 from pinntk.interop.deepxde.reader import Reading  # noqa: E402
 
 DECAYS = [
@@ -279,3 +281,21 @@ def test_the_second_order_finish_suits_weight_decay_and_an_earlier_lbfgs(short_l
 def test_a_negative_weight_is_refused_by_name():
     with pytest.raises(pinntk.InputError, match="weight of DirichletBC 1 is -2"):
         pinntk.diagnose(compiled(loss_weights=[1, -2]))
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_the_derivatives_of_an_equation_in_many_coordinates_are_found(is_mixed):
+    count = 16
+
+    def pde(x, y):
+        laplacian = sum(dde.grad.hessian(y, x, i=i, j=i) for i in range(count))
+        mixed = dde.grad.hessian(y, x, i=2, j=9) - dde.grad.hessian(y, x, i=3, j=4)
+        return laplacian + 1e-12 * mixed if is_mixed else laplacian
+
+    cube = dde.geometry.Hypercube([0] * count, [1] * count)
+    data = dde.data.PDE(cube, pde, [], num_domain=20, train_distribution="pseudo")
+    model = dde.Model(data, dde.nn.FNN([count, 4, 1], "tanh", "Glorot normal"))
+    model.compile("adam", lr=1e-3)
+    (operator,) = on_pytorch.equations(model, [], fields=1)
+    expected = {(i, i) for i in range(count)} | ({(2, 9), (3, 4)} if is_mixed else set())
+    assert set(map(to_axes, operator.indices)) == expected

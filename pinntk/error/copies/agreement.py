@@ -124,7 +124,7 @@ class Agreement:
     @property
     def are_two_solutions(self) -> bool:
         """Whether the copies lie far apart, and yet each has nearly met the terms."""
-        if self.formulation.problem.linear or self.formulation.starts:
+        if not self.formulation.may_have_branches or self.formulation.has_an_unknown_field:
             return False
         apart = (self.gaps > THRESHOLDS.other_solution * self.sizes).any()
         worse = max(self.best.residual, self.best.size_of(self.other.residuals))

@@ -17,7 +17,6 @@ from pinntk.training.least_squares.residuals import WeightedResiduals
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util.deadline import check_deadline
-from pinntk.util.precision import float_type
 
 _DRAWS_IN_A_ROUND, _STEPS_ON_A_DRAW = 2, 2
 _STEPS_IN_A_ROUND = _DRAWS_IN_A_ROUND * _STEPS_ON_A_DRAW
@@ -117,9 +116,7 @@ class Descent:
     def _weigh_data(self) -> None:
         if self.terms.measured:
             factors, self.damping = self.data.factors(self._balanced(self.objective), self.damping)
-            self.objective = dataclasses.replace(
-                self.objective, factors=factors.astype(float_type())
-            )
+            self.objective = dataclasses.replace(self.objective, factors=factors)
 
     def _balanced(self, objective: Objective) -> WeightedResiduals:
         """The residuals of `objective`, with no further factor on any term."""

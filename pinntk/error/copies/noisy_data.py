@@ -1,9 +1,9 @@
 """Keeps a copy from following the noise in data, while it meets the equations ever better.
 
-A step with the damping μ is a Bayesian update in which each parameter has the prior variance σ² / μ,
-where σ² is the variance of one weighted datum's noise. The data's weight is lowered along with μ,
-so that this prior variance starts as that of the parameters themselves. It then shrinks from step
-to step, so that all steps together are worth a bounded number of such updates.
+Let σ² be the variance of one weighted datum's noise. A step with the damping μ is then a Bayesian
+update in which each parameter has the prior variance σ² / μ. The data's weight is lowered along
+with μ, so that this prior variance starts as that of the parameters themselves. It shrinks from
+step to step, so that all steps together are worth a bounded number of such updates.
 """
 
 import dataclasses
@@ -61,7 +61,8 @@ class NoisyData:
             stated = np.mean(balanced.roots[rows] ** 2) * self.measured[name] ** 2
             factors[name] = allowed / max(estimated, stated, allowed)
         raised = max(_LEAST_FACTOR / min(factors.values()), 1)
-        return np.minimum(raised * np.array([*factors.values()]), 1), raised * damping
+        found = np.minimum(raised * np.array([*factors.values()]), 1)
+        return found.astype(objective.factors.dtype), raised * damping
 
     @property
     def steps_in_one(self) -> float:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Hashable
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from pinntk.util.deadline import OutOfTime
 _FIRST_ROUNDS = 2  # of each descent, which can show whether it settles
 _MOST_ROUNDS = 16  # of both together, after those
 _OWN_SHARE = 0.7  # of the margin, from which the best copy is what keeps it wide
-_NEARLY_FITTED = 0.1  # of the network's residual; from there on, the effect of noise hardly changes
+_NEARLY_FITTED = 0.1  # the share of the network's residual that such a copy has left
 _TOWARDS = 0.25  # the share of the way to another solution, from which a copy must come back
 
 
@@ -32,12 +31,18 @@ class Pair:
 
     near: Descent
     second: Descent
+    may_have_branches: bool
     elsewhere: Copy | None = None
 
     @property
     def best(self) -> Descent:
-        """The descent on the network's own branch, unless the other meets the terms far better."""
+        """The descent that meets the terms far better, or else that on the network's own branch.
+
+        Where there may be several solutions, that branch is given up only if it leads to none.
+        """
         near, second = self.near.last, self.second.last
+        if self.may_have_branches and near.residual < THRESHOLDS.copy_stuck:
+            return self.near
         is_behind = near.residual > THRESHOLDS.copy_behind * near.size_of(second.residuals)
         return self.second if is_behind or near.residual == np.inf else self.near
 
@@ -51,7 +56,7 @@ class Pair:
         return Agreement(formulation, self.near.terms, best, earlier, self.other.last)
 
     def train(self, formulation: Formulation) -> None:
-        """Gives each further round to the descent that keeps the margins wide."""
+        """Takes further rounds, until the margins are narrow or no round could narrow them."""
         spread: Sizes | None = None
         for _ in range(_MOST_ROUNDS):
             agreement = self.agreement(formulation)
@@ -59,77 +64,98 @@ class Pair:
                 spread = spread_of(self.best, formulation).sizes
             if agreement.are_two_solutions or agreement.is_enough(0 if spread is None else spread):
                 return
-            widest = np.argmax(agreement.margins / np.maximum(agreement.errors, 1e-300))
-            is_own = agreement.own_margins[widest] > _OWN_SHARE * agreement.margins[widest]
-            is_wide = (agreement.own_margins > THRESHOLDS.copy_margin * agreement.errors).any()
-            if not self.best.is_spent and (is_own or (is_wide and self.other.is_spent)):
-                self.best.advance()
-            elif not self.other.is_spent:
-                self.other.advance()
-            else:
+            if (descent := self._next(agreement)) is None:
                 return
+            descent.advance()
+
+    def _next(self, agreement: Agreement) -> Descent | None:
+        """The descent that keeps the margins wide, unless it is spent."""
+        widest = np.argmax(agreement.margins / np.maximum(agreement.errors, 1e-300))
+        is_own = agreement.own_margins[widest] > _OWN_SHARE * agreement.margins[widest]
+        is_wide = (agreement.own_margins > THRESHOLDS.copy_margin * agreement.errors).any()
+        if not self.best.is_spent and (is_own or (is_wide and self.other.is_spent)):
+            return self.best
+        return None if self.other.is_spent else self.other
 
 
 def pair_for(formulation: Formulation) -> Pair:
-    """The trained copies of a network. Those of an earlier one serve if they are sharp enough.
+    """The trained copies of a network. Those of another network of its run go on, if they serve.
 
     Raises `OutOfTime` if the deadline passes before each has had its first rounds.
     """
-    terms, solutions = FreshTerms(formulation.network), formulation.network.reference.solutions
-    key = _key(formulation, terms)
-    known = solutions.get(key)
-    if known is None or not _serves(known.agreement(formulation)):
-        known = _trained(formulation, terms)
-        if not formulation.problem.local:  # whose terms are those of this network alone
-            solutions.keep(key, known)
-    return known
-
-
-def _key(formulation: Formulation, terms: FreshTerms) -> Hashable:
-    """All that copies depend on beyond the equation, if they find its solution."""
+    terms = FreshTerms(formulation.network)
     points = tuple(np.asarray(term.points).tobytes() for term in terms.checks)
-    return "copies", formulation.key, points
+    key = formulation.key, points
+    pair = formulation.of_this_run.get(key)
+    if pair is not None and _serves(pair.agreement(formulation)):
+        with contextlib.suppress(OutOfTime):
+            pair.train(formulation)
+        return pair
+    pair = _Trainer(formulation, terms, Starts(formulation)).pair()
+    if not formulation.problem.local:  # whose terms are those of this network alone
+        formulation.of_this_run.keep(key, pair)
+    return pair
 
 
 def _serves(agreement: Agreement) -> bool:
-    """Whether known copies resolve a network's error, and cannot be on another branch."""
-    formulation = agreement.formulation
-    is_unique = formulation.problem.linear or formulation.starts
+    """Whether known copies are far better than a network, and cannot be on another branch."""
     is_near = (agreement.errors < THRESHOLDS.same_branch * agreement.sizes).all()
-    return bool(is_unique or is_near) and agreement.is_enough()
+    is_on_its_branch = is_near or not agreement.formulation.may_have_branches
+    return bool(is_on_its_branch) and agreement.left < _NEARLY_FITTED
 
 
-def _trained(formulation: Formulation, terms: FreshTerms) -> Pair:
-    network, starts = formulation.network, Starts(formulation)
+@dataclasses.dataclass(frozen=True)
+class _Trainer:
+    """Trains the pair of one network, and replaces a copy that can confirm nothing."""
 
-    def begun(start: FiniteKernel, seed: int, marches: bool = False) -> Descent:
-        descent = Descent(terms, start, network.state[1], seed)
+    formulation: Formulation
+    terms: FreshTerms
+    starts: Starts
+
+    def pair(self) -> Pair:
+        near = self._begun(self.starts.near, seed=0)
+        second = self._begun(self.starts.unrelated(self._values(near), seed=1), seed=1)
+        pair = Pair(near, second, self.formulation.may_have_branches)
+        with contextlib.suppress(OutOfTime):
+            pair.train(self.formulation)
+            if pair.agreement(self.formulation).are_two_solutions:
+                pair = self._back_on_the_branch(pair, seed=2)
+            elif self._is_stuck(pair):
+                best = pair.best
+                pair = self._restarted(pair, seed=2)
+                if pair.best is not best and self._is_stuck(pair):  # so the new one stands alone
+                    pair = self._restarted(pair, seed=3)
+        return pair
+
+    def _back_on_the_branch(self, pair: Pair, seed: int) -> Pair:
+        """A second copy from a little off the first. It comes back if that solution is isolated."""
+        between = (1 - _TOWARDS) * self._values(pair.near) + _TOWARDS * self._values(pair.second)
+        third = self._begun(self.starts.like(between, seed), seed)
+        pair = dataclasses.replace(pair, second=third, elsewhere=pair.second.last)
+        pair.train(self.formulation)
+        return pair
+
+    def _is_stuck(self, pair: Pair) -> bool:
+        """Whether the worse copy is spent without agreeing, and a new start may do better."""
+        is_hopeful = self.formulation.starts or pair.best.last.residual < THRESHOLDS.copy_met
+        return is_hopeful and pair.other.is_spent and bool(pair.agreement(self.formulation).doubt())
+
+    def _restarted(self, pair: Pair, seed: int) -> Pair:
+        """The best copy with a new one, which marches in time if the problem evolves."""
+        start = self.starts.unrelated(self._values(pair.best), seed)
+        new = self._begun(start, seed, marches=self.formulation.starts)
+        pair = dataclasses.replace(pair, near=pair.best, second=new)
+        pair.train(self.formulation)
+        return pair
+
+    def _begun(self, start: FiniteKernel, seed: int, marches: bool = False) -> Descent:
+        descent = Descent(self.terms, start, self.formulation.network.state[1], seed)
         if marches:
             descent.march()
         for _ in range(_FIRST_ROUNDS):
             descent.advance()
         return descent
 
-    def values(descent: Descent) -> np.ndarray:
+    def _values(self, descent: Descent) -> np.ndarray:
+        network = self.formulation.network
         return network.values(descent.last.model, network.reference.test_points)
-
-    near = begun(starts.near, seed=0)
-    pair = Pair(near, begun(starts.unrelated(values(near), seed=1), seed=1))
-    with contextlib.suppress(OutOfTime):
-        pair.train(formulation)
-        if pair.agreement(formulation).are_two_solutions:
-            between = (1 - _TOWARDS) * values(near) + _TOWARDS * values(pair.second)
-            pair = Pair(near, begun(starts.like(between, seed=2), seed=2), pair.second.last)
-            pair.train(formulation)
-        # A copy that is stuck gives way to a new one. If that does better, so may the other.
-        for seed in (3, 4):
-            best = pair.best
-            if not (pair.other.is_spent and pair.agreement(formulation).doubt()):
-                break
-            if not (formulation.starts or best.last.residual < THRESHOLDS.copy_met):
-                break
-            pair = Pair(best, begun(starts.unrelated(values(best), seed), seed, formulation.starts))
-            pair.train(formulation)
-            if pair.best is best:
-                break
-    return pair
