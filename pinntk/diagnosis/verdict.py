@@ -38,6 +38,9 @@ def field_verdict(
     of = f" of {field}" if field else ""
     if errors.verdict(target) == "failure":
         return Verdict("failure", f"The error{of} is above the target of {target:g}.")
+    if noisy and not np.isfinite(errors.high):
+        why = f"The data leave so much open that nothing bounds the error{of} from above."
+        return Verdict("unknown", why, _more(noisy, ahead=False))
     if not np.isfinite(errors.high):
         why = doubt or "No second solver could confirm the estimate"
         return Verdict("unknown", f"{why}, so nothing bounds the error{of} from above.", _REFERENCE)

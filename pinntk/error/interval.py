@@ -59,11 +59,12 @@ def _range(accuracy: Accuracy, fields: np.ndarray) -> Range:
     distance, margin = norm(found.sizes(len(fields))), norm(found.margins)
     if scale.unresolved[fields].all():  # the solution may be as small as it likes
         return Range(Range.about(distance, margin, norm(scale.upper)).low, np.inf)
+    low, high = Range.about(distance, margin, size)
     if found.plausible is not None:
         least, most = np.linalg.norm(found.plausible[:, :, fields], axis=2) / size
         slack = THRESHOLDS.least_margin
-        return Range(least.min() * (1 - slack), most.max() * (1 + slack))
-    low, high = Range.about(distance, margin, size)
+        low, high = least.min() * (1 - slack), most.max() * (1 + slack)
+        margin = high * size - distance
     if found.on_mesh is not None and not scale.zero[fields].all() and norm(found.on_mesh[1]):
         between = norm(found.on_mesh[0]) / norm(found.on_mesh[1])
         high = max(high, Range.about(between * size, margin, size).high)

@@ -29,7 +29,10 @@ def other_solutions(accuracy: Accuracy) -> list[Fields]:
     estimate, formulation = accuracy.estimate, accuracy.formulation
     if not estimate.confirmed:
         return []
-    found = [] if estimate.elsewhere is None else [estimate.elsewhere]
+    met = [] if estimate.elsewhere is None else [estimate.elsewhere]
+    found = [
+        one for one in met if distance(one, accuracy.best, accuracy) > THRESHOLDS.other_solution
+    ]
     if not formulation.may_have_branches or formulation.problem.local or formulation.roles.data:
         return found
     for multiple in _MULTIPLES:

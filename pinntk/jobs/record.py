@@ -259,7 +259,8 @@ def with_slices(record: Record, snapshot: Snapshot) -> Record:
         return record
     if (points := figure_data.plane(problem)) is not None:
         accuracy = snapshot.accuracy
-        copy = accuracy.estimate.copy if accuracy.formulation.norm.is_plain else None
+        is_plain = record.diagnosis is not None and accuracy.formulation.norm.is_plain
+        copy = accuracy.estimate.copy if is_plain else None
         record = record.adding(figure_data.solution_at(points, "plane", snapshot.network, copy))
     if cut := figure_data.slices(problem):
         arrays = figure_data.solution_at(cut[0], "slice", snapshot.network)

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array
 
 from pinntk.kernels import tiles
+from pinntk.kernels.fusion import stored
 from pinntk.kernels.tiles import Tiled
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.util.devices import is_repeated, is_traced, on_cpu
@@ -71,7 +72,8 @@ def _folded(whole: Array, a: Functionals, b: Functionals, symmetric: bool) -> Ar
     whole = b.fold(a.fold(whole), axis=1)
     if a.sensitivities.size and b.sensitivities.size:
         # As a product of matrices beside the mirror, this takes XLA minutes to compile for a CPU.
-        whole += sum(map(jnp.outer, a.sensitivities.T, b.sensitivities.T))
+        # It is stored, or else the two triangles would each be computed, with other round-off.
+        whole = stored(whole + sum(map(jnp.outer, a.sensitivities.T, b.sensitivities.T)))
     return tiles.mirrored(whole) if symmetric else whole
 
 

@@ -22,7 +22,7 @@ def bands(result: Stored) -> Drawn | None:
         if len(domain.names) > 1:
             domain.draw(left, band)
             left.set_title(f"{field}: half-width of the band")
-            domain.draw(right, free, vmin=0, vmax=1, cmap="Oranges")
+            domain.draw(right, free, vmin=0, cmap="Oranges")
             continue
         x, low, high = domain.curves(arrays["test_points"][:, 0], best[f] - band, best[f] + band)
         left.fill_between(x, low, high, color=PALETTE[1], alpha=0.25, linewidth=0, label="band")
@@ -32,13 +32,13 @@ def bands(result: Stored) -> Drawn | None:
             domain.draw(left, arrays["solution_exact"][f], color="0.4", ls=":", label="exact")
         left.set_title(field)
         domain.draw(right, free, color=PALETTE[1])
-        right.set_ylim(0, 1.02)
+        right.set_ylim(0, max(1.1 * free.max(), 0.1))
     if len(domain.names) == 1:
         axes[0].legend()
     caption = (
         "Look for where the band is wide, since no training can narrow it. It covers 99% of what "
-        "the noise and the gaps in the data allow. Where the free share is near 1, a change of the "
-        "field alters no term, so new data belong there."
+        "the noise and the gaps in the data allow. The free share is the part of a smooth change "
+        "that no term would notice, so new data belong where it is largest."
     )
     return Drawn(figure, caption + domain.remark)
 

@@ -10,7 +10,7 @@ import pydantic
 
 FORMAT = 1
 NUMERICS = 10  # raise it with any change to computed numbers, so that no stale run is reused
-FINGERPRINT = "cb159b732d8e"  # of the losses, ranges and verdicts that tests/test_numerics.py pins
+FINGERPRINT = "ee4b9ee87392"  # of the losses, ranges and verdicts that tests/test_numerics.py pins
 
 Number = float | None  # None stands for what is not finite
 Numbers = list[Number]

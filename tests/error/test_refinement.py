@@ -11,6 +11,7 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.error.copies.descent import Descent
+from pinntk.error.copies.fresh_terms import FreshTerms
 from pinntk.error.estimators.refinement import Refinement
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
@@ -175,3 +176,35 @@ def test_an_unknown_constant_gets_the_range_that_least_squares_gives():
     deviation = 0.03 * np.sqrt(np.linalg.inv(slopes.T @ slopes)[1, 1])
     assert abs(estimate - 0.7) < margin
     assert 1.64 * deviation < margin < 4 * deviation
+
+
+def test_an_unknown_that_no_step_moves_is_not_confirmed_where_it_started():
+    study = {
+        "domain": {"x": [0, 1]},
+        "unknowns": {"k": 2e9},
+        "terms": {
+            "pde": {"equation": "k*u_xx/3e9 = 2", "points": 32},
+            "start": {"equation": ["u = 0", "u_x = 0"], "on": "x = 0"},
+            "end": {"equation": "u = 1", "on": "x = 1"},
+        },
+    }
+    snapshot = judged(study, lambda p, x: p @ x[0] ** np.arange(4), jnp.array([0.1, 0.1, 1, 0]))
+    found = Refinement()(snapshot.accuracy.formulation)
+    estimate, margin = found.unknowns["k"]
+    assert not found.confirmed or abs(estimate - 3e9) < margin
+
+
+def test_only_readings_can_be_noisy():
+    study = rod(np.linspace(0, 1, 60), 0.01)
+    study["terms"]["ends"] = {"equation": "u = 0", "points": [[0.0], [1.0]]}
+    snapshot = judged(study, rod_model, jnp.array([1.0, 0.01, 1.6, 1.0]))
+    assert list(FreshTerms(snapshot.network).measured) == ["seen"]
+
+
+def test_copies_are_not_used_again_once_the_data_have_changed():
+    params = jnp.array([1.0, 0.01, 1.6, 1.0])
+    first = judged(rod(np.linspace(0, 1, 60), 0.01), rod_model, params)
+    second = judged(rod(np.linspace(0, 1, 60), 0.03), rod_model, params)
+    assert first.accuracy.estimate.noise["seen"] == pytest.approx(0.01, rel=0.3)
+    noise = dataclasses.replace(second, initial=first).accuracy.estimate.noise["seen"]
+    assert noise == pytest.approx(0.03, rel=0.3)

@@ -114,7 +114,7 @@ class Agreement:
     def is_enough(self, spread: Sizes | float = 0.0) -> bool:
         """Whether the margins are bounds, and small beside the errors or the data's `spread`.
 
-        A range that holds the target must be as narrow as any range is.
+        Where the range contains the target, they must be smaller still, to settle the verdict.
         """
         is_open = np.abs(self.errors - self.formulation.target * self.sizes) < self.margins
         shares = np.where(is_open, THRESHOLDS.least_margin, THRESHOLDS.copy_margin)
@@ -124,22 +124,24 @@ class Agreement:
     @property
     def are_two_solutions(self) -> bool:
         """Whether the copies lie far apart, and yet each has nearly met the terms."""
-        if not self.formulation.may_have_branches or self.formulation.has_an_unknown_field:
+        if not self.formulation.may_have_branches:
             return False
-        apart = (self.gaps > THRESHOLDS.other_solution * self.sizes).any()
+        if self.formulation.has_an_unknown_field or self.best.noisy:
+            return False  # they may differ in what the data leave open
+        apart = (self.gaps > THRESHOLDS.other_solution * self.sizes)[self._fields].any()
         worse = max(self.best.residual, self.best.size_of(self.other.residuals))
         return bool(apart and worse < THRESHOLDS.copy_met)
 
     def doubt(self, spread: Sizes | float = 0.0) -> str | None:
         """Why the `margins` are no bound, if they are none. The data leave that `spread` open."""
         allowed = np.maximum(THRESHOLDS.copy_agreement * self.sizes, self.errors / 3)
-        if not (self.margins <= np.maximum(allowed, 3 * spread)).all():
+        if not (self.margins <= np.maximum(allowed, 3 * spread))[self._fields].all():
             return _DISAGREE
-        # Noise in the data bends the equations a little, and in the same way for every copy.
-        is_bent = self.best.noisy and self.best.residual < THRESHOLDS.copy_met
-        if self.likeness > THRESHOLDS.copy_likeness and not is_bent:
+        # Noisy data leave a small residual in the equations, which is the same for every copy.
+        is_from_noise = self.best.noisy and self.best.residual < THRESHOLDS.copy_met
+        if self.likeness > THRESHOLDS.copy_likeness and not is_from_noise:
             return _STUCK
-        return _MISSED_START if self._misses_its_start else None
+        return _MISSED_START if self.misses_its_start else None
 
     @property
     def likeness(self) -> float:
@@ -148,7 +150,7 @@ class Agreement:
         return float(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs) or 1))
 
     @property
-    def _misses_its_start(self) -> bool:
+    def misses_its_start(self) -> bool:
         """Whether an initial value that is not zero is missed by a good part of itself."""
         roles, checks = self.formulation.roles, self.terms.checks
         least = _ROUND_OFF * self.formulation.units.fields.min()
@@ -161,6 +163,11 @@ class Agreement:
             if (missed & (values > least)).any():
                 return True
         return False
+
+    @property
+    def _fields(self) -> slice:
+        """The part of any `Sizes` that is about the fields."""
+        return slice(len(self.formulation.fields))
 
     @functools.cached_property
     def _other(self) -> Solved:

@@ -81,6 +81,7 @@ class Descent:
 
     def advance(self) -> None:
         """Takes one round of steps, and adds its copy."""
+        check_deadline()  # and not within the round, whose state would then have no copy
         for number in range(_DRAWS_IN_A_ROUND):
             self._redraw(and_balance=number == 0)
             for _ in range(_STEPS_ON_A_DRAW):
@@ -94,6 +95,7 @@ class Descent:
         """Trains on ever later times, which keeps an evolution on its true branch."""
         box = self.terms.network.problem.box
         for end in np.linspace(*box.bounds["t"], _HORIZONS + 1)[1:-1]:
+            check_deadline()
             self._redraw(and_balance=True)
             self.objective = up_to(self.objective, box.axis("t"), end)
             for _ in range(_STEPS_ON_A_HORIZON):
@@ -105,12 +107,11 @@ class Descent:
             self.objective = balanced(self.objective, self.state, self.terms.network)
 
     def _step(self) -> None:
-        check_deadline()
         self._weigh_data()
         self.data.steps += bool(self.objective.factors.min() < 1)
         optimizer = GaussNewton()
         self.state, damping, _ = optimizer.step(self.objective, self.state, self.damping)
-        if not optimizer.stalled(damping):  # which new points may end
+        if not optimizer.stalled(damping):  # a stall is not kept, since new points may end it
             self.damping = float(damping)
 
     def _weigh_data(self) -> None:
@@ -124,10 +125,15 @@ class Descent:
         return WeightedResiduals(dataclasses.replace(objective, factors=ones), self.state)
 
     def linearised(self) -> tuple[WeightedResiduals, LinearProblem, Solver]:
-        """The fit as it stands, with a solver for the damping that all its steps amount to."""
+        """The residuals and the least-squares problem of the last copy, with a solver for it.
+
+        Many damped steps fit as much as one step with less damping, which is the solver's.
+        """
         self._weigh_data()
         residuals = WeightedResiduals(self.objective, self.state)
         problem = linear_problem(residuals, seed=0)
+        if not 0 < problem.trace < np.inf:
+            raise FloatingPointError("a term is not finite at one of the fresh points")
         damping = self.damping * problem.trace / max(self.data.steps_in_one, _STEPS_IN_A_ROUND)
         while (solve := problem.solver(damping)) is None:
             damping *= 10

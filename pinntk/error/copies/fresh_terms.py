@@ -24,21 +24,31 @@ _FIRST_DRAW = 2**29  # a number that no draw of training points reaches
 class FreshTerms:
     """A source of the terms of a `network`'s problem, each with the weight 1.
 
-    Measurements stay at their own points. An equation at the user's own points is trained between
-    them and checked at them. Every other term is drawn anew.
+    Data and conditions at the user's own points stay there. An equation at such points is trained
+    between them and checked at them. Every other term is drawn anew.
     """
 
     network: Approximation
 
     @functools.cached_property
     def measured(self) -> dict[str, float]:
-        """The terms that may be noisy, each with the standard deviation that the study states."""
-        problem, data = self.network.problem, self.network.reference.roles.data
-        return {
-            name: term.noise
-            for name, term in problem.stated.items()
-            if term.noise or name in data or name in problem.held_out.fixed
-        }
+        """The terms that may be noisy, each with the standard deviation that the study states.
+
+        A condition or an equation that a formula states is exact, whatever its misfit looks like.
+        """
+        problem, roles, found = self.network.problem, self.network.reference.roles, {}
+        for name, term in problem.stated.items():
+            reads_a_column = problem.statements[name].symbols & set(problem.scope.columns)
+            is_reading = name in roles.data or (reads_a_column and name not in roles.equations)
+            if term.noise or (term.has_own_points and is_reading):
+                found[name] = term.noise
+        return found
+
+    @functools.cached_property
+    def _fixed(self) -> set[str]:
+        """The terms that are known at their training points alone."""
+        held_out, roles = self.network.problem.held_out, self.network.reference.roles
+        return {*self.measured, *roles.data, *held_out.fixed}
 
     @functools.cached_property
     def checks(self) -> list[LossTerm]:
@@ -52,7 +62,7 @@ class FreshTerms:
         """The terms that stay where they are, with the others at any points."""
         problem = self.network.problem
         pairs = zip(problem.held_out.terms, problem.terms, strict=True)
-        return [_unweighted(own if own.name in self.measured else held) for held, own in pairs]
+        return [_unweighted(own if own.name in self._fixed else held) for held, own in pairs]
 
     def redrawn(self, objective: Objective, state: Trainable, draw: int) -> Objective:
         """The objective at new points, which crowd where the equations' residual is large."""
@@ -80,7 +90,7 @@ class FreshTerms:
     @functools.cached_property
     def _drawn(self) -> list[str]:
         names = self.network.reference.roles.drawn(list(self.network.problem.stated))
-        return [name for name in names if name not in self.measured]
+        return [name for name in names if name not in self._fixed]
 
     @functools.cached_property
     def _adaptive(self) -> Adaptive:

@@ -19,7 +19,7 @@ from pinntk.training.least_squares.residuals import WeightedResiduals
 
 _WITHIN_NOISE = 1.5  # times a term's stated noise
 _FULL_STEPS = 8  # after which the prior variance of a step has halved
-# The damping is raised rather than that data get less weight, which would not hold a copy in place.
+# Data with less weight would no longer hold a copy in place, so the damping rises instead.
 _LEAST_FACTOR = 1e-3
 
 
@@ -66,7 +66,7 @@ class NoisyData:
 
     @property
     def steps_in_one(self) -> float:
-        """The factor by which the latest step's damping exceeds that of all steps together."""
+        """How many steps like the latest would move a copy as far as all so far have."""
         return sum(map(self._share, range(self.steps + 1))) / self._share(self.steps)
 
     def count_spare(self, residuals: WeightedResiduals, solve: Solver) -> None:

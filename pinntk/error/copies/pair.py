@@ -14,11 +14,15 @@ from pinntk.error.formulation import Formulation
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.kernels.finite import FiniteKernel
 from pinntk.util.deadline import OutOfTime
+from pinntk.util.devices import placed
 
 _FIRST_ROUNDS = 2  # of each descent, which can show whether it settles
 _MOST_ROUNDS = 16  # of both together, after those
-_OWN_SHARE = 0.7  # of the margin, from which the best copy is what keeps it wide
-_NEARLY_FITTED = 0.1  # the share of the network's residual that such a copy has left
+_OFF = 1.25  # the factor on the unknowns of every start but the first
+# The better copy gets the next round if its own bound makes up this share of the margin.
+_OWN_SHARE = 0.7
+# A copy is near the solution once it has only this share of the network's residual left.
+_NEARLY_FITTED = 0.1
 _TOWARDS = 0.25  # the share of the way to another solution, from which a copy must come back
 
 
@@ -79,8 +83,9 @@ class Pair:
 
 
 def pair_for(formulation: Formulation) -> Pair:
-    """The trained copies of a network. Those of another network of its run go on, if they serve.
+    """The trained copies of a network.
 
+    Copies that were made for another step of the same run are used again if they are good enough.
     Raises `OutOfTime` if the deadline passes before each has had its first rounds.
     """
     terms = FreshTerms(formulation.network)
@@ -99,6 +104,9 @@ def pair_for(formulation: Formulation) -> Pair:
 
 def _serves(agreement: Agreement) -> bool:
     """Whether known copies are far better than a network, and cannot be on another branch."""
+    theirs, ours = agreement.terms.network.reference, agreement.formulation.network.reference
+    if theirs.solutions is not ours.solutions:  # so the user has changed the equation or the data
+        return False
     is_near = (agreement.errors < THRESHOLDS.same_branch * agreement.sizes).all()
     is_on_its_branch = is_near or not agreement.formulation.may_have_branches
     return bool(is_on_its_branch) and agreement.left < _NEARLY_FITTED
@@ -149,7 +157,10 @@ class _Trainer:
         return pair
 
     def _begun(self, start: FiniteKernel, seed: int, marches: bool = False) -> Descent:
-        descent = Descent(self.terms, start, self.formulation.network.state[1], seed)
+        unknowns = self.formulation.network.state[1]
+        if seed:  # so that an unknown which no step moves shows as a gap between the copies
+            unknowns = {name: placed(_OFF * np.float64(k)) for name, k in unknowns.items()}
+        descent = Descent(self.terms, start, unknowns, seed)
         if marches:
             descent.march()
         for _ in range(_FIRST_ROUNDS):

@@ -3,7 +3,7 @@
 Let J be the Jacobian of the copy's weighted residuals and μ their damping. If the true parameters
 were θ + p and the data had the noise ξ, a fit would miss them by p − (JᵀJ + μ I)⁻¹ Jᵀ (J p + ξ).
 The part in ξ has the covariance (JᵀJ)⁻¹ of rows that are scaled by their noise. The part in p is
-whatever the terms leave free of a change that is as large as the solution itself.
+whatever the terms leave free of a change that is half as large as the solution.
 """
 
 import dataclasses
@@ -22,6 +22,9 @@ from pinntk.training.least_squares.residuals import Move
 from pinntk.util.precision import float_type
 
 _DRAWS = 48
+_PLAUSIBLE = 0.5  # the typical change of a field, as a share of its size
+_LEAST_SIZE = 0.1  # of a field's unit
+_FELT = 0.1  # a balanced residual
 
 
 class Spread(NamedTuple):
@@ -85,14 +88,22 @@ class _Fit:
         self._fields = judged_values(self.formulation, self.descent.last.model)
 
     def plausible_changes(self, random: np.random.Generator) -> Float[np.ndarray, "draws moves"]:
-        """Random moves that change the fields and each unknown by about their own size."""
+        """Random moves that change every field and every unknown by a good part of its size."""
         moves = random.standard_normal((_DRAWS, len(self.residuals.position)))
-        sizes = [self.formulation.norm.sizes(self.fields_moved(move)) for move in moves[:8]]
-        moves /= np.sqrt(np.mean(np.square(sizes))) or 1
+        norm = self.formulation.norm
+        changes = deviation(np.array([norm.sizes(self.fields_moved(move)) for move in moves[:8]]))
+        shares = changes / np.maximum(norm.sizes(norm.project(self._fields.ravel())), _LEAST_SIZE)
+        moves *= _PLAUSIBLE / shares[shares > 0].min(initial=np.inf)
         shape = moves[:, self.parameters :].shape
-        unknowns = in_order(self.descent.last.unknowns)
-        moves[:, self.parameters :] = unknowns * random.standard_normal(shape)
+        moves[:, self.parameters :] = self._sizes_of_unknowns() * random.standard_normal(shape)
         return moves.astype(float_type())
+
+    def _sizes_of_unknowns(self) -> np.ndarray:
+        """Each unknown's own size, or that at which the terms would feel it, if that is larger."""
+        values = in_order(self.descent.last.unknowns)
+        units = np.eye(len(values), len(self.residuals.position), self.parameters, float_type())
+        slopes = np.array([np.linalg.norm(self.problem.jacobian.times(unit)) for unit in units])
+        return np.maximum(np.abs(values), _FELT / np.maximum(slopes, 1e-30))
 
     def unnoticed(self, change: Move) -> Move:
         """The part of a `change` that a fit would not undo."""

@@ -39,7 +39,8 @@ def balanced(objective: Objective, state: Trainable, network: Approximation) -> 
     """The objective in which each equation's block of the kernel has the trace 1.
 
     A residual then counts by the change of the parameters that would cause it, whatever its units.
-    An equation that the `network` meets by construction gets no weight.
+    An equation that the `network` meets by construction gets no weight. One that is not finite gets
+    a weight that is not finite either, which ends the descent.
     """
     ceiling = objective.controls[:-1] or Ceiling.where_needed(network.reference.roles)
     everywhere = np.full(len(network.problem.box.names), np.inf, float_type())
@@ -58,7 +59,7 @@ def balanced(objective: Objective, state: Trainable, network: Approximation) -> 
     factors = []
     for term, rows in zip(plain.terms, blocks(plain.terms).values(), strict=True):
         traces = squares[rows].reshape(term.pointwise.equations, -1).sum(axis=1)
-        alive = (traces > 0) & ~network.met_equations[term.name]
+        alive = (traces != 0) & ~network.met_equations[term.name]
         factors.append(np.divide(1, traces, out=np.zeros_like(traces), where=alive))
     return weighted(factors)
 

@@ -82,8 +82,11 @@ def distance(copy: Model, left: float, formulation: Formulation) -> ErrorEstimat
 def from_held_out_points(found: ErrorEstimate, formulation: Formulation) -> ErrorEstimate:
     """Qualifies an estimate that rests on the terms as linearised at the held-out points alone.
 
-    These points can miss a narrow source, so nothing is confirmed for a problem that has one.
+    These points can miss a narrow source, so nothing is confirmed for a problem that has one. Nor
+    does such an estimate show whether the data determine an unknown field.
     """
+    if found.confirmed and formulation.has_an_unknown_field:
+        return dataclasses.replace(found, margins=None)
     if found.confirmed and formulation.spikes:
         return found.unconfirmed(len(formulation.fields))
     return to_first_order(found, formulation)

@@ -18,9 +18,10 @@ class ProcessPosterior(Estimator):
     """
 
     def is_worth_trying(self, formulation: Formulation, so_far: Sequence[ErrorEstimate]) -> bool:
-        """It is the last resort. In a few coordinates it can also supply a missing lower bound."""
+        """It is the last resort. On a simple problem it can also supply a missing lower bound."""
         is_bounded = any(np.any(one.at_least) for one in so_far)
-        return not so_far or not (is_bounded or len(formulation.problem.box.names) > 3)
+        is_simple = len(formulation.problem.box.names) <= 3 and not formulation.has_an_unknown_field
+        return not so_far or (is_simple and not is_bounded)
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate:
         found = formulation.norm.of(posterior_error(formulation.dimensionless))

@@ -31,14 +31,16 @@ class Refinement(Estimator):
             return None  # data alone say nothing of what lies between them
         try:
             pair = pair_for(formulation)
-        except (OutOfTime, InputError):  # the second, if a term is not defined at a fresh point
+            if pair.best.last.residual == np.inf:
+                return None
+            found = _estimate(pair, formulation)
+        except (OutOfTime, InputError, FloatingPointError):  # or a term fails at a fresh point
             return None
-        if pair.best.last.residual == np.inf:
-            return None
-        found = _estimate(pair, formulation)
         if found.confirmed and formulation.spikes:  # which the copies' points can miss too
             return found.unconfirmed(len(formulation.fields))
-        return to_first_order(found, formulation) if formulation.problem.local else found
+        if formulation.problem.local:
+            return to_first_order(dataclasses.replace(found, plausible=None), formulation)
+        return found
 
 
 def _estimate(pair: Pair, formulation: Formulation) -> ErrorEstimate:
@@ -46,7 +48,7 @@ def _estimate(pair: Pair, formulation: Formulation) -> ErrorEstimate:
     descent, agreement, fields = pair.best, pair.agreement(formulation), len(formulation.fields)
     found = distance(descent.last.model, agreement.left, formulation)
     open_by, sizes = np.zeros(len(agreement.margins)), np.zeros(len(agreement.margins))
-    if formulation.roles.data or descent.last.noisy:
+    if formulation.roles.data or descent.last.noisy or descent.last.unknowns:
         spread = spread_of(descent, formulation)
         open_by, sizes = spread.quantile * spread.sizes, spread.sizes
         found = dataclasses.replace(
@@ -65,6 +67,8 @@ def _estimate(pair: Pair, formulation: Formulation) -> ErrorEstimate:
     if (doubt := agreement.doubt(sizes)) is None:
         elsewhere = judged_values(formulation, pair.elsewhere.model) if pair.elsewhere else None
         return dataclasses.replace(found, margins=margins[:fields], elsewhere=elsewhere)
+    if agreement.misses_its_start:  # so the network may be right where the copy is wrong
+        return dataclasses.replace(found, doubt=doubt)
     at_least = np.maximum(agreement.errors - agreement.own_margins - open_by, 0)
     return dataclasses.replace(found, at_least=at_least[:fields], doubt=doubt)
 
