@@ -127,14 +127,16 @@ class Descent:
     def linearised(self) -> tuple[WeightedResiduals, LinearProblem, Solver]:
         """The residuals and the least-squares problem of the last copy, with a solver for it.
 
-        Many damped steps fit as much as one step with less damping, which is the solver's.
+        A mode of rate λ is fitted to the share 1 − exp(−k λ / μ) by k steps with the damping μ.
+        One step with the damping μ / 2k does nearly the same, so that is the solver's.
         """
         self._weigh_data()
         residuals = WeightedResiduals(self.objective, self.state)
         problem = linear_problem(residuals, seed=0)
         if not 0 < problem.trace < np.inf:
             raise FloatingPointError("a term is not finite at one of the fresh points")
-        damping = self.damping * problem.trace / max(self.data.steps_in_one, _STEPS_IN_A_ROUND)
+        steps = max(self.data.steps_in_one, _STEPS_IN_A_ROUND)
+        damping = self.damping * problem.trace / (2 * steps)
         while (solve := problem.solver(damping)) is None:
             damping *= 10
         return residuals, problem, solve
