@@ -93,10 +93,10 @@ def test_the_copies_of_one_network_serve_another_of_the_same_run(monkeypatch):
     assert low < true_errors(second)[0] < high < 2 * low
 
 
-def test_a_deadline_that_has_passed_leaves_no_estimate_and_no_crash():
-    formulation = judged(DECAY, decay, jnp.array([0.2, 0.1])).accuracy.formulation
+def test_a_deadline_that_has_passed_still_leaves_a_first_estimate():
+    snapshot = judged(DECAY, decay, jnp.array([0.2, 0.1]))
     with until(time.monotonic() - 1):
-        assert Refinement()(formulation) is None
+        assert snapshot.accuracy.error == pytest.approx(true_errors(snapshot)[0], rel=0.2)
 
 
 def test_a_model_with_a_hard_constraint_is_copied_with_it():

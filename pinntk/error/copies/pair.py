@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pinntk.error.copies.starts import Starts
 from pinntk.error.formulation import Formulation
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.kernels.finite import FiniteKernel
-from pinntk.util.deadline import OutOfTime
+from pinntk.util.deadline import OutOfTime, until
 from pinntk.util.devices import placed
 
 _FIRST_ROUNDS = 2  # of each descent, which can show whether it settles
@@ -86,7 +87,7 @@ def pair_for(formulation: Formulation) -> Pair:
     """The trained copies of a network.
 
     Copies that were made for another step of the same run are used again if they are good enough.
-    Raises `OutOfTime` if the deadline passes before each has had its first rounds.
+    A deadline ends their training, but only after the first rounds, since some estimate is needed.
     """
     terms = FreshTerms(formulation.network)
     points = tuple(np.asarray(term.points).tobytes() for term in terms.checks)
@@ -121,8 +122,9 @@ class _Trainer:
     starts: Starts
 
     def pair(self) -> Pair:
-        near = self._begun(self.starts.near, seed=0)
-        second = self._begun(self.starts.unrelated(self._values(near), seed=1), seed=1)
+        with until(math.inf):
+            near = self._begun(self.starts.near, seed=0)
+            second = self._begun(self.starts.unrelated(self._values(near), seed=1), seed=1)
         pair = Pair(near, second, self.formulation.may_have_branches)
         with contextlib.suppress(OutOfTime):
             pair.train(self.formulation)

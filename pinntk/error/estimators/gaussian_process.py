@@ -9,6 +9,7 @@ from pinntk.error.estimators.base import Estimator, from_held_out_points
 from pinntk.error.formulation import Formulation
 from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.thresholds import THRESHOLDS
+from pinntk.util.deadline import seconds_left
 
 
 class ProcessPosterior(Estimator):
@@ -21,7 +22,7 @@ class ProcessPosterior(Estimator):
         """It is the last resort. On a simple problem it can also supply a missing lower bound."""
         is_bounded = any(np.any(one.at_least) for one in so_far)
         is_simple = len(formulation.problem.box.names) <= 3 and not formulation.has_an_unknown_field
-        return not so_far or (is_simple and not is_bounded)
+        return not so_far or (is_simple and not is_bounded and seconds_left() > 0)
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate:
         found = formulation.norm.of(posterior_error(formulation.dimensionless))

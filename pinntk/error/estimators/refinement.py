@@ -11,7 +11,6 @@ from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators.base import Estimator, distance, to_first_order
 from pinntk.error.formulation import Formulation
 from pinntk.errors import InputError
-from pinntk.util.deadline import OutOfTime
 
 
 class Refinement(Estimator):
@@ -34,7 +33,7 @@ class Refinement(Estimator):
             if pair.best.last.residual == np.inf:
                 return None
             found = _estimate(pair, formulation)
-        except (OutOfTime, InputError, FloatingPointError):  # or a term fails at a fresh point
+        except (InputError, FloatingPointError):  # a term is not finite at one of the fresh points
             return None
         if found.confirmed and formulation.spikes:  # which the copies' points can miss too
             return found.unconfirmed(len(formulation.fields))
