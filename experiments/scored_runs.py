@@ -7,6 +7,7 @@ problem. It counts only if the run fails. A run that fails without one is left o
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gridless_problems
 import mistakes
 import public_problems
 import set_ups
@@ -49,9 +50,36 @@ def _offset(study: Study, level: float) -> Study:
     return study | {"domain": domain, "exact": {"u": exact}}
 
 
+def _gridless() -> dict[str, Scored]:
+    """The parametric, inverse and many-dimensional runs on which the refined copies were tuned."""
+    g, training = gridless_problems, adam(3e-3, 2000, decay=0.1)
+
+    def scaled(study: Study, cause: str | None = None) -> Scored:
+        return run(study, training, cause, width=32, scale_inputs=True)
+
+    return {
+        "drift in 21 coordinates": scaled(g.gradient_dependent(20)),
+        "front over its viscosity": scaled(g.burgers_over_viscosity()),
+        "shock over its viscosity": scaled(g.burgers_over_viscosity(0.002), "singularity"),
+        "Kovasznay over Re": scaled(g.kovasznay_over_reynolds()),
+        "convection over slow speeds": scaled(g.convection_over_speed(1, 4)),
+        "convection over fast speeds": scaled(g.convection_over_speed(40, 60), "causality"),
+        "growth, short": scaled(g.growth_from_a_seed(6, 0.05), "causality"),
+        "growth from a tiny seed": scaled(g.growth_from_a_seed(20, 1e-4), "causality"),
+        "conductivity field, noisy": scaled(g.conductivity_field()),
+        "conductivity field, exact": scaled(g.conductivity_field(200, 0)),
+        "reaction rate, gentle": scaled(g.reaction_rate("1 + x^2", 40, 0.01)),
+        "reaction rate, wavy": scaled(g.reaction_rate("1.5 + sin(6*x)", 40, 0.01, seed=3)),
+        "vortex from data": scaled(g.vortex_from_data())._replace(truth={"nu": 0.1}),
+        "vortex from noisy data": scaled(g.vortex_from_data(noise=0.05))._replace(
+            truth={"nu": 0.1}
+        ),
+    }
+
+
 def calibration(folder: Path | None) -> dict[str, Scored]:
     s, m = set_ups, mistakes
-    found = {
+    found = _gridless() | {
         "poisson, easy": run(s.poisson(1.5), ADAM),
         "poisson, L-BFGS": run(s.poisson(3), LBFGS),
         "poisson, 14 half-waves": run(s.poisson(14), ADAM, "spectral-bias"),
