@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -24,10 +23,8 @@ from pinntk.error.splines.refinement import SplineSolver
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.error.units import Balance
 from pinntk.error.wellposedness import WellPosedness
-from pinntk.networks.model import Model
 from pinntk.operators.indices import order
 from pinntk.problem.singularities import Feature
-from pinntk.util.devices import placed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -165,8 +162,7 @@ class Accuracy:
         def balance(zero: np.ndarray) -> Balance:
             if self.network.problem.linear:
                 return Balance.of(self.formulation.system)
-            about = jax.tree_util.Partial(_masked, self.network.model, placed(1.0 - zero))
-            return Balance.of(linearised(self.network, about))
+            return Balance.of(linearised(self.network, self.network.times(1.0 - zero)))
 
         return scale_of(self.best, self.estimate, self.formulation.norm, balance)
 
@@ -242,7 +238,3 @@ class Accuracy:
 
 def _relative(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.divide(errors, sizes, out=np.full(len(sizes), np.nan), where=sizes > 0)
-
-
-def _masked(model: Model, factors: jax.Array, x: jax.Array) -> jax.Array:
-    return factors * model(x)

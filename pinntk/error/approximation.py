@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -16,6 +18,7 @@ from pinntk.operators.functionals import Functionals
 from pinntk.problem.problem import Problem
 from pinntk.problem.terms import LossTerm, linearise, term_losses
 from pinntk.training.objective import Trainable, residuals
+from pinntk.util.devices import placed
 from pinntk.util.precision import float_type
 
 
@@ -64,6 +67,10 @@ class Approximation:
         term = self.problem.solution_term(np.array(points))
         (rows,) = residuals(model, [term], (model.params, self.state[1]))
         return np.array(rows, np.float64).reshape(len(self.problem.fields), -1)
+
+    def times(self, factors: Float[np.ndarray, " fields"] | float) -> Any:
+        """The model as a function of the point, with its outputs multiplied by `factors`."""
+        return jax.tree_util.Partial(_multiplied, self.model, placed(np.asarray(factors, float)))
 
     def losses(self, terms: Sequence[LossTerm]) -> dict[str, float]:
         """The weighted mean square of the residuals of each of `terms`."""
@@ -118,3 +125,7 @@ class Approximation:
     def met_terms(self) -> frozenset[str]:
         """The terms that are met by construction, so that their block of K is round-off."""
         return frozenset(name for name, met in self.met_equations.items() if met.all())
+
+
+def _multiplied(model: Model, factors: jax.Array, x: jax.Array) -> jax.Array:
+    return factors * model(x)

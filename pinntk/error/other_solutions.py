@@ -1,22 +1,18 @@
 """Looks for other solutions of a nonlinear problem than the one that the network is near.
 
-The splines start from multiples of the network. Newton's method mostly leads them back, which two
-coarse meshes show. Where it converges to something else, that is another solution.
+The splines start from multiples of the network. Newton's method mostly leads them back to the known
+solution, which ends that search. Where it converges to something else, that is another solution.
 """
 
 import dataclasses
 import itertools
-from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.accuracy import Accuracy
 from pinntk.error.splines.mesh_level import MeshLevel
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.networks.model import Model
-from pinntk.util.devices import placed
 
 _MULTIPLES = 4.0, 16.0, 0.25, -1.0
 _MOST_LEVELS = 5
@@ -44,8 +40,7 @@ def other_solutions(accuracy: Accuracy) -> list[Fields]:
 
 def _solved_from(multiple: float, accuracy: Accuracy, known: list[Fields]) -> Fields | None:
     """The solution that the splines reach from a `multiple` of the network, unless it is known."""
-    start: Any = jax.tree_util.Partial(_times, accuracy.network.model, placed(np.float64(multiple)))
-    solver = dataclasses.replace(accuracy.spline_solver, model=start)
+    solver = dataclasses.replace(accuracy.spline_solver, model=accuracy.network.times(multiple))
 
     def is_known(level: MeshLevel) -> bool:
         fields = level.values * solver.norm.units[:, None]
@@ -62,7 +57,3 @@ def distance(other: Fields, solution: Fields, accuracy: Accuracy) -> float:
     norm, weights = accuracy.formulation.norm, accuracy.field_weights[:, None]
     size = np.linalg.norm(weights * norm.visible(solution))
     return float(np.linalg.norm(weights * norm.visible(other - solution)) / (size or 1e-300))
-
-
-def _times(model: Model, factor: jax.Array, x: jax.Array) -> jax.Array:
-    return factor * model(x)

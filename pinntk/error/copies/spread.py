@@ -15,6 +15,7 @@ from jaxtyping import Float
 
 from pinntk.error.copies.agreement import Sizes, in_order, judged_values
 from pinntk.error.copies.descent import Descent
+from pinntk.error.exact import root_mean_square
 from pinntk.error.formulation import Formulation
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.problem.terms import blocks
@@ -24,7 +25,7 @@ from pinntk.util.precision import float_type
 _DRAWS = 48
 _PLAUSIBLE = 0.5  # the typical change of a field, as a share of its size
 _LEAST_SIZE = 0.1  # of a field's unit
-_FELT = 0.1  # a balanced residual
+_FELT = 0.1  # the terms feel a change of an unknown that causes this balanced residual
 
 
 class Spread(NamedTuple):
@@ -122,7 +123,7 @@ class _Fit:
             count, stated = rows.stop - rows.start, self.descent.terms.measured[name]
             spare = self.descent.data.spare_of(name, rows)
             misfits = np.abs(self.residuals.stated[rows]) * np.sqrt(count / spare)
-            estimated = float(np.sqrt(np.mean(misfits**2)))
+            estimated = root_mean_square(misfits)
             by_term[name] = max(estimated, stated)
             if estimated > stated:
                 degrees = min(degrees, spare)

@@ -42,7 +42,8 @@ def balanced(objective: Objective, state: Trainable, network: Approximation) -> 
     An equation that the `network` meets by construction gets no weight. One that is not finite gets
     a weight that is not finite either, which ends the descent.
     """
-    ceiling = objective.controls[:-1] or Ceiling.where_needed(network.reference.roles)
+    roles = network.reference.roles  # an objective that was balanced before has its ceiling already
+    ceiling = objective.controls[:-1] if objective.controls else Ceiling.where_needed(roles)
     everywhere = np.full(len(network.problem.box.names), np.inf, float_type())
 
     def weighted(factors: list[np.ndarray]) -> Objective:
