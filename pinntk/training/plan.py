@@ -18,6 +18,7 @@ from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
 from pinntk.training.controls.ceiling import Ceiling
 from pinntk.training.controls.continuation import Continuation, highest_derivatives
+from pinntk.training.controls.noisy_balance import NoisyBalance
 from pinntk.training.controls.pseudo_time import PseudoTime, paired
 from pinntk.training.controls.resampling import Resampling
 from pinntk.training.controls.windows import Window
@@ -131,7 +132,7 @@ class Plan:
         if table.weights:
             own["weights"] = table.weights
         elif self._balances(table) and len(self.problem.terms) > 1:
-            own["weights"] = Balance(_BALANCE_EVERY)
+            own["weights"] = self._balance
         # A later stage keeps the window, the weights and the points that it finds.
         held = {
             name: dataclasses.replace(control, every=0)
@@ -154,6 +155,12 @@ class Plan:
         stated = any(other.weighting != "auto" for other in self.settings.stages.values())
         are_plain = all(term.weight == 1 for term in self.problem.stated.values())
         return table.method.balances_its_terms and are_plain and not stated
+
+    @property
+    def _balance(self) -> Balance:
+        if self._noise:
+            return NoisyBalance(_BALANCE_EVERY, measured=tuple(self._noise))
+        return Balance(_BALANCE_EVERY)
 
     @functools.cached_property
     def _ceiling(self) -> tuple[Ceiling, ...]:

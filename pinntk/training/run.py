@@ -120,11 +120,12 @@ class Run:
         for name, control in stage.controls.items():
             if self.running and control.is_due(taken):
                 now = dataclasses.replace(objective, step=taken)
-                updated = control.update(now, state, control_states[name])
+                before = control_states[name]
+                updated = control.update(now, state, before)
                 control_states = control_states | {name: updated}
                 objective = control.apply(objective, updated)
                 is_stuck = opt_state is not None and stage.optimizer.stalled(opt_state)
-                starts_again = is_stuck and control.can_end_a_stall
+                starts_again = is_stuck and control.ends_a_stall(before, updated)
                 if starts_again or stage.optimizer.forgets_when_the_objective_changes:
                     opt_state = None
         if opt_state is None:

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+import scipy.optimize
 from flax import nnx
 from jax.flatten_util import ravel_pytree
 
@@ -237,6 +238,30 @@ def test_an_unknown_is_the_least_squares_fit_to_noisy_data():
     line, shape = x * np.sin(3), (np.sin(3 * x) - x * np.sin(3)) / 9
     best, deviation = shape @ (seen - line) / (shape @ shape), 0.05 / np.linalg.norm(shape)
     assert abs(end.network.unknowns["k"] - best) < deviation
+
+
+@pytest.mark.parametrize(
+    ("adaptive", "stated"), [(False, {}), (True, {}), (False, {"noise": 0.02})]
+)
+def test_the_equations_are_not_bent_to_follow_noise(adaptive, stated):
+    t = np.linspace(0, 1, 40)
+
+    def growth(rate):
+        return 1 / (1 + 99 * np.exp(-rate * t))
+
+    seen = growth(9) + 0.02 * np.random.default_rng(0).standard_normal(40)
+    terms = {
+        "ode": {"equation": "u_t = k*u*(1 - u)", "points": 128},
+        "start": {"equation": "u = 0.01", "on": "t = 0"},
+        "data": {"equation": "u = seen", "points": {"t": t, "seen": seen}} | stated,
+    }
+    study = {"domain": {"t": [0, 1]}, "terms": terms, "unknowns": {"k": 5.0}}
+    study["exact"] = {"u": "1/(1 + 99*exp(-9*t))"}
+    end, _ = trained(POISSON | study, training__steps=120, training__adaptive=adaptive)
+    best = scipy.optimize.least_squares(lambda rate: growth(rate) - seen, [9.0])
+    deviation = 0.02 / np.linalg.norm(best.jac)
+    assert abs(end.network.unknowns["k"] - best.x[0]) < deviation / 2
+    assert not stated or end.status == "stalled"
 
 
 @pytest.mark.parametrize("steps", [30, 31, 32])

@@ -23,7 +23,7 @@ class Control(abc.ABC):
 
     every: int
 
-    can_end_a_stall: ClassVar[bool] = True  # whether a stalled optimiser starts again once it acts
+    can_end_a_stall: ClassVar[bool] = True  # whether `ends_a_stall` can be true
 
     def is_due(self, taken: int) -> bool:
         """Whether it acts once its stage has `taken` so many steps."""
@@ -36,6 +36,10 @@ class Control(abc.ABC):
     def update(self, objective: Objective, state: Trainable, control_state: Any) -> Any:
         """The control's state after it has acted."""
         return control_state
+
+    def ends_a_stall(self, before: Any, after: Any) -> bool:
+        """Whether a stalled optimiser starts again after this change of the control's state."""
+        return self.can_end_a_stall
 
     @abc.abstractmethod
     def apply(self, objective: Objective, control_state: Any) -> Objective:

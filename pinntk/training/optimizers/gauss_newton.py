@@ -102,6 +102,7 @@ def _step(
         return residuals.state, _STALLED
     spare, is_harmless = objective.spare is not None, _judge(residuals)
     factors = _ON_BATCHES if spare else _ON_ALL_ROWS
+    first_tried = damping
     for _ in range(_MOST_TRIES):
         solve = problem.solver(damping * problem.trace)
         if solve is not None:
@@ -116,7 +117,7 @@ def _step(
 
     least = decay.strength / problem.trace
     is_good = gain > _GOOD * promised
-    could_gain_more = is_good and damping > factors.easing * least  # with less damping
+    could_gain_more = is_good and factors.easing * least < damping <= first_tried  # if less damped
     if spare or is_good:
         damping /= factors.easing
     if not (spare or could_gain_more) and gain < _WITHIN_NOISE * decay.variance:
