@@ -85,7 +85,7 @@ def evaluate(folder: Path, points: Path, out: Path, of: list[str], model: Any) -
     stored_at = (folder / names.SUMMARY).stat().st_mtime
     if any(p.stat().st_mtime > stored_at for p in folder.glob(f"{names.CHECKPOINTS}/*")):
         _log.warning(
-            "A later run in %s has not finished. This is the result from before it.", folder
+            "A run in %s has not finished. This is the last result that was stored there.", folder
         )
     with located(str(folder)):
         evaluator = result._evaluator

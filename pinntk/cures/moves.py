@@ -17,7 +17,7 @@ _WINDOWS, _STEPS_OF_A_WINDOW = 8, 40
 _WARM_UP = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1, "steps": 2000, "batch": 256}
 
 WINDOWS = "The error grows with time, so each network gets a shorter time to cover."
-SINES = "The solution has no front, and sines fit such a one better than tanh."
+SINES = "The solution has no thin front, and sines fit such a one better than tanh."
 
 Overrides = dict[str, Any]
 

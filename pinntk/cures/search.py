@@ -22,6 +22,7 @@ _log = logging.getLogger(__name__)
 
 # Shares of the whole time: for the study as it is, for a second seed, and for a diagnosis.
 _AS_IT_IS, _SECOND_SEED, _DIAGNOSING = 1 / 12, 1 / 200, 1 / 15
+_AS_IT_WAS_CURED = 2 / 3  # in place of the first, for a study that ends with Gauss–Newton already
 _NEW_SET_UP = 0.4  # the most of the time left that the first trial of a set-up may take
 _RESUMED, _RESTARTED = 1.5, 2.0  # the factors by which a longer trial has more steps
 _FEWEST_STEPS = 0.5  # of a move's own, when time is short
@@ -66,8 +67,10 @@ class Search:
         """Tries the study as it is, if that is quick or its problem is at fault, and the recipe."""
         base, parent = self.runner.original, None
         self.faults = self.runner.faults()
-        if self.faults or costs.seconds(base) <= _AS_IT_IS * self.budget:
-            first = costs.within(base, _AS_IT_IS * self.budget)
+        is_strong = list(base.study.training.stages.values())[-1].name == "gauss-newton"
+        share = _AS_IT_WAS_CURED if is_strong and not self.faults else _AS_IT_IS
+        if self.faults or costs.seconds(base) <= share * self.budget:
+            first = costs.within(base, share * self.budget)
             cut = "." if first is base else ", cut short."
             parent = self._try(first, f"The study as it is{cut}")
             parent = self._mended(parent)

@@ -28,5 +28,7 @@ def trials(result: Stored) -> Drawn | None:
     ax.set(xlabel="seconds in trials", ylabel="estimated error", yscale="log", xlim=(0, None))
     return Drawn(
         figure,
-        "Each trial hangs from the one that it changed. The dashed line is the target.",
+        "Each trial hangs from the one that it changed. Green was kept, blue helped, and grey "
+        "gained nothing sure. The dashed line is the target. Trials are ranked by their worst "
+        "field or unknown, which need not have the error that is drawn.",
     )

@@ -28,11 +28,20 @@ def story(summary: Summary) -> Lines:
         lines.append(("Before", f"{first['reason'].rstrip('.')}: {ended}. {wrong}".strip()))
     if cure["overrides"]:
         lines.append(("Changed", set_flags(cure["overrides"])))
-    if not cure["reached"]:
-        bounded = (summary.get("diagnosis") or {}).get("error_range", [0, None])[1] is not None
-        more = "Give it more --minutes, or go on from cured.toml."
+    diagnosis = summary.get("diagnosis") or {}
+    if not cure["reached"] and not _is_limited_by_data(diagnosis):
+        bounded = diagnosis.get("error_range", [0, None])[1] is not None
+        more = "Give it more --minutes. Start from cured.toml to keep what was found."
         lines.append(("Next", more if bounded else f"{more} Its error is only an estimate."))
     return lines
+
+
+def _is_limited_by_data(diagnosis: Summary) -> bool:
+    """Whether the verdict asks for better data, which would gain more than longer training."""
+    fields = (diagnosis.get("fields") or {}).values()
+    return bool(diagnosis.get("to_settle")) and all(
+        (one.get("error_from_data") or 0) > (one.get("error_from_training") or 0) for one in fields
+    )
 
 
 def trial_table(cure: Summary, in_full: bool = True) -> list[list[str]]:

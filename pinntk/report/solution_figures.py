@@ -56,6 +56,7 @@ def solution(result: Stored) -> Drawn | None:
     caption = ""
     if errors:
         caption += "Look for where the error gathers: at an edge, at a front or at late times. "
+        caption += "It is drawn at the test points, and can be larger in a front between them. "
     caption += f"The network after {training['steps'][-1]:,} steps, away from its training points."
     return Drawn(figure, caption + remark)
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli.commands import app
-from pinntk.cures import job, runner
+from pinntk.cures import job, runner, search
 from pinntk.jobs.trial import has_helped
 from pinntk.study.experiment import Experiment
 
@@ -148,6 +148,12 @@ def test_a_problem_at_fault_stops_the_search(cured):
     result = pinntk.cure(cured[1], overrides=slope)
     assert not result["cure"]["reached"] and len(result["cure"]["trials"]) == 1
     assert "the problem itself is at fault" in repr(result) and "slope" in repr(result)
+
+
+def test_a_cured_study_is_tried_as_it_is_though_it_takes_much_of_the_time(cured, monkeypatch):
+    monkeypatch.setattr(search, "_AS_IT_IS", 0)
+    again = pinntk.cure(cured[2] / "cured.toml")["cure"]
+    assert again["reached"] and [t["reason"] for t in again["trials"]] == ["The study as it is."]
 
 
 def test_the_search_ends_with_its_time(cured, monkeypatch):
