@@ -73,7 +73,8 @@ class Search:
             first = costs.within(base, share * self.budget)
             cut = "." if first is base else ", cut short."
             parent = self._try(first, f"The study as it is{cut}")
-            parent = self._mended(parent)
+            if not (is_strong and parent.score < moves.LOST):
+                parent = self._mended(parent)
             base = parent.experiment
         strong = Move(self.runner.recipe(base), recipe.REASON)
         if not self._done() and (made := self._make(base, strong, parent)):

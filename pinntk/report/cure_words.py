@@ -39,7 +39,7 @@ def story(summary: Summary) -> Lines:
 def _is_limited_by_data(diagnosis: Summary) -> bool:
     """Whether the verdict asks for better data, which would gain more than longer training."""
     fields = (diagnosis.get("fields") or {}).values()
-    return bool(diagnosis.get("to_settle")) and all(
+    return diagnosis.get("verdict") == "unknown" and all(
         (one.get("error_from_data") or 0) > (one.get("error_from_training") or 0) for one in fields
     )
 

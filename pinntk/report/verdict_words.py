@@ -20,7 +20,10 @@ def opening(summary: Summary) -> Lines:
     lines = []
     diagnosis = summary.get("diagnosis")
     if diagnosis:
-        lines += _verdict(diagnosis)
+        lines.append(("Verdict", _verdict(diagnosis)))
+        has_own_advice = summary.get("cure") and diagnosis["verdict"] == "failure"
+        if diagnosis.get("to_settle") and not has_own_advice:
+            lines.append(("Next", diagnosis["to_settle"]))
         if (summary["training"] or {}).get("pilot") and not diagnosis.get("forecast_steps"):
             lines.append(("Caution", "That is of the pilot alone, and not of the full budget."))
     for finding in summary.get("findings", []):
@@ -45,7 +48,7 @@ def span(ends: Sequence[float | None] | None) -> str:
     return f" ({low:.{digits}g} to {high:.{digits}g})"
 
 
-def _verdict(diagnosis: Summary) -> Lines:
+def _verdict(diagnosis: Summary) -> str:
     text = diagnosis["verdict"]
     error, ends = diagnosis["estimated_error"], diagnosis.get("error_range")
     if left := diagnosis.get("forecast_steps"):
@@ -58,10 +61,7 @@ def _verdict(diagnosis: Summary) -> Lines:
         text += f", with a relative error of about {error:.2g}{told}"
     elif error is None and diagnosis.get("present_absolute_error") is not None:
         text += f"; the absolute error is about {diagnosis['present_absolute_error']:.2g}"
-    lines = [("Verdict", f"{text}. {diagnosis.get('reason') or ''}".strip())]
-    if diagnosis.get("to_settle"):
-        lines.append(("Next", diagnosis["to_settle"]))
-    return lines
+    return f"{text}. {diagnosis.get('reason') or ''}".strip()
 
 
 def _worst_field(fields: Summary, judged: Sequence[str]) -> str:
