@@ -88,4 +88,5 @@ if __name__ == "__main__":
     print(table.groupby(["share", "optimizer"]).apply(scores).round(2).to_string())
     print(table.groupby("share").apply(scores).round(2).to_string())
     print("Where the error still changed by more than a factor of 2")
-    print(moved.groupby("share").apply(scores).round(2).to_string())
+    by_method = moved.groupby(["share", moved.optimizer.str.split().str[0]])
+    print(by_method.apply(scores).round(2).to_string())

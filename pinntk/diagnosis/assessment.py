@@ -183,6 +183,22 @@ class Assessment:
                 found[name] = found[name] | {"error_range": OPEN}
         return found
 
+    @cached_property
+    def _unknowns_at_the_end(self) -> dict[str, dict[str, Any]]:
+        """The `unknowns`, with the ranges of the errors that they are forecast to end with."""
+        if not self._can_improve:
+            return self.unknowns
+        ranges = {name: self._forecast_range(name) for name in self.unknowns}
+        return {name: one | {"error_range": ranges[name]} for name, one in self.unknowns.items()}
+
+    def _forecast_range(self, unknown: str) -> Range:
+        one = self.unknowns[unknown]
+        size, margin = abs(one["estimate"]), one["range"][1] - one["estimate"]
+        if unknown in self._unseen or not margin < size:
+            return OPEN
+        low, high = self.snapshot.forecaster.remaining.unknown_errors(unknown, one["estimate"])
+        return Range(max(low - margin, 0) / (size + margin), (high + margin) / (size - margin))
+
     @property
     def _unseen(self) -> set[str]:
         """The unknowns whose trained values the user has not given."""
@@ -227,7 +243,7 @@ class Assessment:
         worst_first = np.argsort(-np.nan_to_num(self.field_errors), kind="stable")
         judged = [verdicts[k] for k in worst_first if self.accuracy.judged[k]]
         how = self.target, any(self._noisy), self._can_improve
-        return run_verdict(judged, self.unknowns, *how, self._unseen)
+        return run_verdict(judged, self._unknowns_at_the_end, *how, self._unseen)
 
     @property
     def _can_improve(self) -> bool:

@@ -65,8 +65,8 @@ def run_verdict(
 ) -> Verdict:
     """The worst of the verdicts on the judged `fields` and on the `unknowns`.
 
-    Of equally bad fields the first is reported. With steps `ahead`, only fields are forecast, so an
-    unknown that is still wrong is no failure. The trained values of the `unseen` were not given.
+    Of equally bad fields the first is reported. With steps `ahead`, the ranges are
+    forecasts. The trained values of the `unseen` were not given.
     """
     worst = min(fields, key=lambda one: _WORST_FIRST.index(one.name))
     said = {name: one["error_range"].verdict(target) for name, one in unknowns.items()}
@@ -74,17 +74,19 @@ def run_verdict(
     undecided = [name for name in said if said[name] == "unknown"]
     if worst.name == "failure":
         return worst
-    if wrong and not ahead:
+    if wrong:
         one = unknowns[wrong[0]]
         asked = f"the terms ask for {one['estimate']:.3g}"
+        if ahead:
+            asked += ", which the other steps are not forecast to reach"
         return Verdict("failure", f"The unknown {wrong[0]} is {one['value']:.3g}, and {asked}.")
     if worst.name == "unknown":
         return worst
     if lacking := [name for name in undecided if name in unseen]:
         why = f"The trained value of {lacking[0]} was not given, and the study's may be its start."
         return Verdict("unknown", why, "Pass it in `unknowns`.")
-    if wrong or undecided:
-        why = f"The unknown {(wrong + undecided)[0]} is not known to within {target:g}."
+    if undecided:
+        why = f"The unknown {undecided[0]} is not known to within {target:g}."
         return Verdict("unknown", why, _more(noisy, ahead))
     if len(fields) == 1 and not unknowns:
         return worst

@@ -103,9 +103,11 @@ class Thresholds:
     # these powers, and a further factor of ρ to the second in the error. Gradient descent has no
     # preconditioner that could change, and gets the third share of those powers. All were chosen on
     # the calibration set-ups of experiments/forecasts.py.
-    forecast_speed_powers: tuple[float, ...] = (0, -0.6, -0.3, 0.5, 1, 1.5, 2)
+    forecast_speed_powers: tuple[float, float] = (1, -0.1)
     forecast_margin_power: float = 0.2
     forecast_descent_share: float = 0.5
+    # A forecast that the error falls by some factor can be off by this power of that factor.
+    forecast_gain_power: float = 0.3
 
     # ---- Whether the problem has one solution ----
 

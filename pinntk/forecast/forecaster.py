@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from pinntk.forecast.flow import curve_steps, modes_removed, round_off_time
-from pinntk.forecast.interval import RunForecast, StageFlow
+from pinntk.forecast.interval import RunForecast
 from pinntk.forecast.linearisation import Linearisation
+from pinntk.forecast.path import Outputs, StageFlow
 from pinntk.training import loop
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Checkpoint, Run, Stage, stage_at
 
 _WARM_UP_STEPS = 200  # in which an optimiser that has not run yet builds its preconditioner
+_ROWS = 1200  # of a kernel that is renewed many times
 
 
 class UnknownKernelError(Exception):
@@ -36,6 +38,8 @@ class Forecaster:
         budget: the stages that train one network from start to end.
         latest: the stage that took the last step, whose optimiser's state the checkpoint holds.
         losses: the loss at every step so far, or nothing if that is not known.
+        outputs: the values of the linearisation's outputs for any state. With them, the forecast
+            of the `remaining` steps renews its kernel along the way.
     """
 
     linearisation: Linearisation
@@ -44,6 +48,7 @@ class Forecaster:
     latest: Stage
     losses: np.ndarray
     diverged: bool = False
+    outputs: Outputs | None = None
     _warm_ups: dict[Any, Linearisation | None] = dataclasses.field(default_factory=dict, init=False)
 
     @property
@@ -66,13 +71,16 @@ class Forecaster:
 
     @functools.cached_property
     def _remaining_or_why_not(self) -> RunForecast | str:
+        if self.outputs and (few := self.linearisation.thinned(_ROWS)) is not self.linearisation:
+            return dataclasses.replace(self, linearisation=few)._remaining_or_why_not
         number, taken = stage_at(self.stages, self.checkpoint.step)
         ahead = [(self.stages[number], taken), *((stage, 0) for stage in self.stages[number + 1 :])]
         try:
             flows = [self._flow(stage, done) for stage, done in ahead if done < stage.steps]
         except UnknownKernelError as error:
             return str(error)
-        return RunForecast(self.linearisation, self.checkpoint, flows, self.stages, self.losses)
+        known = self.stages, self.losses, self.outputs
+        return RunForecast(self.linearisation, self.checkpoint, flows, *known)
 
     @functools.cached_property
     def latest_kernel(self) -> Linearisation | None:
@@ -115,7 +123,8 @@ class Forecaster:
             loop.advance([run], [0, stage.steps], f"Warm-up of {stage.optimizer.label}")
             self._warm_ups[key] = None
             if run.outcome == "finished":
-                self._warm_ups[key] = Linearisation.at(run.last, self.linearisation.outputs)
+                outputs, most = self.linearisation.outputs, max(self.linearisation.sample.counts)
+                self._warm_ups[key] = Linearisation.at(run.last, outputs, most)
         return self._warm_ups[key]
 
     def _flow(self, stage: Stage, taken: int = 0) -> StageFlow:

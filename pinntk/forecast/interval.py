@@ -1,27 +1,25 @@
 """The forecast for the rest of a run, stage after stage, with its prediction interval.
 
-A real kernel does not stay frozen, so training runs faster or slower than its forecast. With the
-horizon ρ = step / (the steps taken so far), the interval covers flows whose time is multiplied by
-powers of ρ. It also covers the oscillation of an optimiser at its edge of stability.
+An optimiser's P does not keep its shape, so training runs faster or slower than its forecast.
+With the horizon ρ = step / (the steps taken so far), the interval covers flows whose time is
+multiplied by powers of ρ. It also covers the oscillation of an optimiser at its edge of stability.
 """
 
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.thresholds import THRESHOLDS
-from pinntk.forecast.flow import flow_times, forecast, round_off_time
-from pinntk.forecast.linearisation import Linearisation, stated_weights
+from pinntk.forecast.linearisation import Linearisation
+from pinntk.forecast.path import Outputs, Path, Place, StageFlow, follow
 from pinntk.linalg import matrices
 from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
 from pinntk.training.controls.ceiling import Ceiling
 from pinntk.training.controls.pseudo_time import PseudoTime
-from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Checkpoint, Stage
 
 _FAST = 0.1  # of the largest rate; the modes above it carry the oscillation
@@ -37,30 +35,12 @@ _LEFT_OUT = {
 Distance = Callable[[np.ndarray], float]  # from the truth, once the outputs have made a given move
 
 
-class StageFlow(NamedTuple):
-    """What is left of one stage, as gradient flow under the kernel of its optimiser."""
-
-    optimizer: Optimizer
-    steps: np.ndarray  # counted from the start of the stage
-    linearisation: Linearisation
-    opt_state: Any
-
-    def times(self, residuals: np.ndarray) -> np.ndarray:
-        """The time of flow at each of the `steps`, from these residuals at the first."""
-        modes = self.linearisation.modes
-        return flow_times(self.optimizer, modes, residuals, self.opt_state, self.steps)
-
-
-class _Path(NamedTuple):
-    losses: Float[np.ndarray, " steps"]
-    moves: Float[np.ndarray, "steps outputs"]
-
-
 @dataclasses.dataclass(frozen=True)
 class RunForecast:
     """The loss and the outputs that a run is forecast to have, as its `flows` follow one another.
 
     `past_losses` has the loss at every step up to the `checkpoint`, or nothing if that is unknown.
+    Without a way to find the `outputs` of another network, the kernels stay frozen.
     """
 
     linearisation: Linearisation
@@ -68,6 +48,7 @@ class RunForecast:
     flows: list[StageFlow]
     stages: Sequence[Stage]
     past_losses: np.ndarray
+    outputs: Outputs | None = None
 
     @functools.cached_property
     def steps(self) -> np.ndarray:
@@ -78,53 +59,97 @@ class RunForecast:
     @property
     def moves(self) -> Float[np.ndarray, "steps outputs"]:
         """How far the outputs have moved at each of the `steps`."""
-        return self._paths[0].moves
+        later = [path.curve.moves[path.curve.numbers(path.schedule[1:])] for path in self._paths]
+        return np.vstack([self._start.move, *later])
 
     def losses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The stated loss at each of the `steps`, and the low and the high end of its interval."""
-        curves = np.array([path.losses for path in self._paths])
+        middle, low, high = (self._losses_at(self._horizon**power) for power in (0, *self._powers))
         margin = self._horizon ** (2 * THRESHOLDS.forecast_margin_power)
-        high = (curves.max(axis=0) + self._oscillation(0.95)) * margin
-        return curves[0] + self._oscillation(0.5), curves.min(axis=0) / margin, high
+        high = (np.maximum(high, middle) + self._oscillation(0.95)) * margin
+        return middle + self._oscillation(0.5), np.minimum(low, middle) / margin, high
 
     def errors(self, distance: Distance) -> tuple[float, float, float]:
         """The `distance` from the truth at the last step, and the two ends of its interval."""
-        ends = [path.moves[-1] for path in self._paths]
-        margin = self._horizon[-1] ** THRESHOLDS.forecast_margin_power
-        errors = [distance(end) for end in ends]
-        middle = self._oscillating(distance, ends[0], 0.5)
-        high = self._oscillating(distance, ends[int(np.argmax(errors))], 0.95)
-        return middle, min(errors) / margin, max(high, middle) * margin
+        if not self.flows:
+            return (distance(self._start.move),) * 3
+        path, horizon = self._paths[-1], self._horizon[-1]
+        slow, end, fast = path.curve.numbers(self._last_times)
+        ends = path.curve.moves[slow : fast + 1]
+        errors = [distance(move) for move in ends]
+        usual, bursts = self._oscillation(0.5)[-1], self._oscillation(0.95)[-1]
+        middle = self._oscillating(distance, path.curve.moves[end], usual)
+        high = self._oscillating(distance, ends[np.argmax(errors)], max(bursts, self._loss_at_edge))
+
+        margin = horizon**THRESHOLDS.forecast_margin_power
+        gain = max(distance(self._start.move) / (middle or np.inf), 1)
+        doubt = gain**THRESHOLDS.forecast_gain_power
+        if path.last.optimizer.finds_its_steps:  # at a pace that is only known for a linear model
+            high = max(high, doubt * middle)
+        return middle, min(errors) / margin / doubt, max(high, middle) * margin
+
+    def unknown_errors(self, name: str, true: float) -> tuple[float, float]:
+        """The two ends of the interval for an unknown's distance from `true`, at the last step."""
+        if not (self.flows and self._paths[-1].followed):
+            return 0.0, np.inf
+        path, margin = self._paths[-1], self._horizon[-1] ** THRESHOLDS.forecast_margin_power
+        states = [self.checkpoint.state, *(place.state for place in path.reached)]
+        now, *errors = (abs(float(state[1][name]) - true) for state in states if state)
+        times, slow = [place.time for place in path.reached], self._last_times[0]
+        high = max(np.interp(slow, times, errors), errors[-1]) * margin
+        if path.followed < path.schedule[-1]:
+            return 0.0, high
+        # An unknown that has closed in on its value may do so by as much again.
+        return errors[-1] * min(errors[-1] / (now or np.inf), 1) / margin, high
+
+    @property
+    def _last_times(self) -> tuple[float, float, float]:
+        """The last stage's time in the slowest flow, in the forecast itself, and in the fastest.
+
+        Where the network has not been followed to the end, it may get no further.
+        """
+        path = self._paths[-1]
+        fast, slow = path.schedule[-1] * self._horizon[-1] ** self._powers
+        return min(slow, path.followed or slow), path.schedule[-1], fast
+
+    @property
+    def _loss_at_edge(self) -> float:
+        """The loss in the optimiser's bursts at the end, which may not have begun in the pilot."""
+        optimizer, steps, kernel, opt_state = self._paths[-1].last
+        return optimizer.loss_at_edge(opt_state, float(kernel.modes.rates[0]), steps[-1])
 
     @functools.cached_property
     def _horizon(self) -> np.ndarray:
         return np.maximum(self.steps / max(self.checkpoint.step, 1), 1)
 
-    @functools.cached_property
-    def _paths(self) -> list[_Path]:
-        """The run at each of the speeds. The first is the forecast itself."""
-        powers = np.array(THRESHOLDS.forecast_speed_powers)
-        if all(flow.optimizer.is_descent for flow in self.flows):
-            powers = powers * THRESHOLDS.forecast_descent_share
-        return [self._path(self._horizon**power, every_move=not power) for power in powers]
+    @property
+    def _powers(self) -> np.ndarray:
+        """The powers of the horizon that give the speeds of the fastest and the slowest flow."""
+        is_descent = all(flow.optimizer.is_descent for flow in self.flows)
+        share = THRESHOLDS.forecast_descent_share if is_descent else 1
+        return share * np.array(THRESHOLDS.forecast_speed_powers)
 
-    def _path(self, speeds: np.ndarray, every_move: bool) -> _Path:
-        """The run with time multiplied by `speeds`. Unless `every_move`, a stage has its last."""
+    @functools.cached_property
+    def _start(self) -> Place:
         network = self.linearisation
         assert network.outputs is not None
-        residuals = network.residuals[None]
-        moves = np.zeros((1, len(network.outputs)))
+        return Place(0.0, network.residuals, np.zeros(len(network.outputs)), self.checkpoint.state)
+
+    @functools.cached_property
+    def _paths(self) -> list[Path]:
+        """The path of each of the `flows`, from the end of the one before."""
+        paths: list[Path] = []
         for flow in self.flows:
-            kernel, start = flow.linearisation, residuals[-1]
-            times = flow.times(start)[1:]
-            times = times * speeds[len(residuals) :][: len(times)]
-            times = np.minimum(times, round_off_time(kernel.modes))
-            ahead = forecast(kernel, times, start)
-            moved = ahead if every_move else forecast(kernel, times[-1:], start)
-            moves = np.vstack([moves, moves[-1] + moved.moves])
-            residuals = np.vstack([residuals, ahead.residuals])
-        weights = network.sample.row_weights(stated_weights(network.sample.terms))
-        return _Path(residuals**2 @ weights, moves)
+            paths.append(follow(flow, paths[-1].next_start if paths else self._start, self.outputs))
+        return paths
+
+    def _losses_at(self, speeds: np.ndarray) -> np.ndarray:
+        """The loss at each of the `steps`, if the time to each is multiplied by its speed."""
+        found = [self.linearisation.stated_loss(self._start.residuals)]
+        for path in self._paths:
+            times = path.schedule[1:] * speeds[len(found) :][: len(path.schedule) - 1]
+            found.extend(path.curve.losses[path.curve.numbers(times)])
+        return np.array(found)
 
     def _oscillation(self, quantile: float) -> np.ndarray:
         """By step, the loss that an adaptive optimiser at its edge keeps in the fastest modes.
@@ -144,15 +169,14 @@ class RunForecast:
         found[1 : len(sizes)] = np.quantile(excess[-_RECENT_STEPS:], quantile) * shares**2
         return found
 
-    def _oscillating(self, distance: Distance, move: np.ndarray, quantile: float) -> float:
-        """The root mean square of `distance`, with the oscillation in any fast mode and either way.
+    def _oscillating(self, distance: Distance, move: np.ndarray, loss: float) -> float:
+        """The root mean square of `distance`, with this `loss` in any fast mode and either way.
 
         A loss ℓ in a mode v of rate λ moves the outputs by ± 2 √ℓ K(outputs, rows) S^½ v / λ.
         """
-        loss = self._oscillation(quantile)[-1]
         if not loss:
             return distance(move)
-        kernel = self.flows[0].linearisation
+        kernel = self._paths[-1].last.linearisation
         modes = kernel.modes
         rates = modes.rates[modes.rates > _FAST * modes.rates[0]]
         shapes = modes.root_weights[:, None] * matrices.columns(modes.modes, len(rates))
@@ -163,12 +187,16 @@ class RunForecast:
     @property
     def assumptions(self) -> list[str]:
         """What the forecast takes for granted, in sentences for the user."""
-        step = self.checkpoint.step
-        found = [
-            f"The kernel stays as it is at step {step:,}. A network that leaves it can do better."
-        ]
-        for flow in self.flows:
+        found, begins = [], self.checkpoint.step
+        for flow, path in zip(self.flows, self._paths, strict=True):
+            if path.followed < path.schedule[-1]:
+                taken = np.interp(path.followed, path.schedule, flow.steps - flow.steps[0])
+                found.append(
+                    f"The kernel of {flow.optimizer.label} stays as it is from step "
+                    f"{begins + taken:,.0f} on. The real run can do better or worse."
+                )
             found += self._assumed_of(flow)
+            begins += flow.steps[-1] - flow.steps[0]
         if any(control.every for stage in self.stages for control in stage.controls.values()):
             found.append("The weights and the points stay as they are there.")
         for stage in self.stages:
@@ -186,9 +214,7 @@ class RunForecast:
             shape = "its shape" if has_run else "the shape that a short warm-up gives it there"
             found.append(f"The P of {label} keeps {shape}.")
         elif optimizer.finds_its_steps:
-            found.append(
-                f"{label} goes as it would on a linear model. A real one can end far from that."
-            )
+            found.append(f"{label} keeps the pace that it would have on a linear model.")
         if (optimizer.learning_rate or 0) * flow.linearisation.modes.rates[0] > optimizer.edge:
             found.append(f"The step of {label} is past its edge of stability, and counts as at it.")
         return found

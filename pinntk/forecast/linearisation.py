@@ -10,6 +10,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
@@ -23,9 +25,10 @@ from pinntk.operators.functionals import Functionals
 from pinntk.problem.terms import LossTerm, blocks
 from pinntk.spectra.dynamics import Dynamics
 from pinntk.spectra.routes import Gram, dense_rows
-from pinntk.training.objective import Trainable
+from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Checkpoint
+from pinntk.util.precision import float_type
 from pinntk.util.pytrees import pytree, static
 from pinntk.util.sampling import spread_rows
 
@@ -82,6 +85,7 @@ class Linearisation:
         weights: the weight of each term.
         outputs: the functionals, such as the solution at test points, whose change is forecast.
         solution: the present values of the fields that the `outputs` measure.
+        method: the optimiser whose P, from the checkpoint's state, makes the kernel J P Jᵀ.
         met_terms: the terms that the network meets by construction, whose block of K is round-off.
     """
 
@@ -92,6 +96,7 @@ class Linearisation:
     checkpoint: Checkpoint | None = None
     outputs: Functionals | None = None
     solution: np.ndarray | None = None
+    method: type[Optimizer] | None = None
     met_terms: frozenset[str] = frozenset()
     # By the identity of the outputs. Copies with other weights share it.
     _crosses: dict[int, tuple[Functionals, Any]] = dataclasses.field(default_factory=dict)
@@ -172,8 +177,43 @@ class Linearisation:
     def residuals(self) -> Float[np.ndarray, " rows"]:
         """The residuals of the network on the sampled rows."""
         assert self.checkpoint is not None
-        by_term = self.checkpoint.objective.residuals(self.checkpoint.state)
+        return self.residuals_at(self.checkpoint.state)
+
+    def residuals_at(self, state: Trainable) -> Float[np.ndarray, " rows"]:
+        """The residuals on the sampled rows, of the network with another `state`."""
+        assert self.checkpoint is not None
+        by_term = self.checkpoint.objective.residuals(state)
         return np.concatenate(by_term, dtype=np.float64)[self.sample.indices]
+
+    def stated_loss(self, residuals: Float[np.ndarray, "*times rows"]) -> Any:
+        """The loss of `residuals` on the sampled rows, under the weights that the study states."""
+        return residuals**2 @ self.sample.row_weights(stated_weights(self.sample.terms))
+
+    def moved(self, coefficients: Float[np.ndarray, " rows"]) -> tuple[Trainable, Trainable]:
+        """The network's state after the move P g, with that g = Jᵀ · coefficients."""
+        assert self.checkpoint is not None
+        at, rows = self.checkpoint, np.zeros(sum(map(len, self.sample.terms)), float_type())
+        rows[self.sample.indices] = coefficients
+        opt_state = at.optimizer_state if self.method else None
+        return _moved(at.objective, at.state, rows, opt_state, self.method)
+
+    def thinned(self, rows: int) -> "Linearisation":
+        """This network on at most so many `rows` in all. The largest terms give up theirs first."""
+        assert self.checkpoint is not None
+        counts = self.sample.counts
+        if sum(counts) <= rows:
+            return self
+        totals = np.minimum.outer(np.arange(1, max(counts)), counts).sum(axis=1)
+        return Linearisation.at(self.checkpoint, self.outputs, max(np.sum(totals <= rows), 1))
+
+    def with_state(self, state: Trainable, opt_state: Any) -> "Linearisation":
+        """The network with another `state`, under the P of another `opt_state` if it has one."""
+        assert self.checkpoint is not None
+        if state is self.checkpoint.state:
+            return self
+        at = self.checkpoint._replace(state=state, optimizer_state=opt_state)
+        found = Linearisation.at(at, self.outputs, max(self.sample.counts)).reweighted(self.weights)
+        return found.preconditioned(self.method) if self.method else found
 
     def cross(self, outputs: Functionals | None = None) -> Any:
         """The kernel from `outputs`, by default its own, to the rows: a matrix or an operator."""
@@ -208,6 +248,7 @@ class Linearisation:
         matrix, cross = both(self.outputs)  # in one pass over the Jacobian
         return dataclasses.replace(
             self,
+            method=method,
             _find_gram=lambda: Gram(kernel, rows, matrix),
             _find_cross=lambda outputs: both(outputs)[1],
             _crosses={id(self.outputs): (self.outputs, cross)},
@@ -241,6 +282,19 @@ class Linearisation:
 def stated_weights(terms: Sequence[LossTerm]) -> dict[str, float]:
     """The weight that the study gives each term, without the factor of any adaptive weighting."""
     return {term.name: float(term.weight) for term in terms}
+
+
+@functools.partial(jax.jit, static_argnames="method")
+def _moved(
+    objective: Objective,
+    state: Trainable,
+    rows: Array,
+    opt_state: Any,
+    method: type[Optimizer] | None,
+) -> tuple[Trainable, Trainable]:
+    pull = jax.grad(lambda at: jnp.concatenate(objective.residuals(at)) @ rows)(state)
+    move = method.precondition(opt_state, pull) if method else pull
+    return jax.tree.map(jnp.add, state, move), pull
 
 
 @pytree

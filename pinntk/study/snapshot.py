@@ -18,7 +18,7 @@ from pinntk.operators.functionals import Functionals
 from pinntk.study import windows
 from pinntk.study.experiment import Experiment
 from pinntk.training.description import StageTable
-from pinntk.training.objective import Objective
+from pinntk.training.objective import Objective, Trainable
 from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
 from pinntk.util.sampling import sample
 
@@ -220,7 +220,14 @@ class Snapshot:
             latest=self.latest.stage,
             losses=losses if has_every_step else losses[:0],
             diverged=self.diverged,
+            outputs=self._outputs_at if at is self.checkpoint and not self.diverged else None,
         )
+
+    def _outputs_at(self, state: Trainable) -> np.ndarray:
+        """The values of `outputs` for the network with another `state`."""
+        model = self.network.model.with_params(state[0])
+        values = self.network.values(model, self.experiment.test_points)
+        return values[:, self._forecast_points].ravel()
 
     @property
     def steps_to_forecast(self) -> int:

@@ -138,3 +138,11 @@ class Optimizer:
         sizes = self.step_sizes((steps[1:] + steps[:-1] - 1) / 2)
         sizes = np.minimum(sizes, self.edge / rates[0]) if self.learning_rate else sizes / rates[0]
         return np.append(0, np.cumsum(sizes * np.diff(steps)))
+
+    def after_steps(self, opt_state: Any, gradient: Trainable, first: float, last: float) -> Any:
+        """The `opt_state` of a forecast after these steps, in which this `gradient` was typical."""
+        return opt_state
+
+    def loss_at_edge(self, opt_state: Any, largest_rate: float, step: float) -> float:
+        """The loss in the bursts that keep it at its edge of stability at this `step`, if any."""
+        return 0.0

@@ -84,12 +84,21 @@ class GaussNewton(Optimizer):
 
     def times(self, rates: np.ndarray, loads: np.ndarray, opt_state: Any, steps: np.ndarray) -> Any:
         """The times of the flow if a step is worth 1 / μ, and μ falls as it has so far."""
-        damping, easing = _FIRST, _ON_ALL_ROWS.easing
-        if opt_state is not None and steps[0]:
-            damping = float(opt_state)
-            easing = np.clip((_FIRST / damping) ** (1 / steps[0]), 1 + 1e-9, easing)
+        damping, easing = _pace(opt_state, steps[0])
         growth = np.exp(np.minimum((steps - steps[0]) * np.log(easing), 200))
         return (growth - 1) / (easing - 1) / (damping * rates.sum())
+
+    def after_steps(self, opt_state: Any, gradient: Trainable, first: float, last: float) -> Any:
+        damping, easing = _pace(opt_state, first)
+        return damping / easing ** min(last - first, 100)
+
+
+def _pace(opt_state: Any, taken: float) -> tuple[float, float]:
+    """The damping after so many steps were `taken`, and the factor by which it fell in each."""
+    if opt_state is None or not taken:
+        return _FIRST, _ON_ALL_ROWS.easing
+    easing = (_FIRST / float(opt_state)) ** (1 / taken)
+    return float(opt_state), min(max(easing, 1 + 1e-9), _ON_ALL_ROWS.easing)
 
 
 def _step(

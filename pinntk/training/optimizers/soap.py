@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array
 
 from pinntk.training.objective import Objective, Trainable
-from pinntk.training.optimizers.adam import BETA_1, BETA_2, EPSILON, Adam
+from pinntk.training.optimizers.adam import BETA_1, BETA_2, EPSILON, Adam, remembered
 from pinntk.training.optimizers.base import StepCost
 
 _REFRESH_EVERY = 2
@@ -81,6 +81,15 @@ class SOAP(Adam):
     @staticmethod
     def squares(opt_state: Any) -> tuple[Any, Any]:
         return [leaf.squares for leaf in opt_state[1]], max(opt_state[0], 1)
+
+    @jax.jit
+    def after_steps(self, opt_state: Any, gradient: Trainable, first: float, last: float) -> Any:
+        (count, leaves), steps = opt_state, last - first
+        leaves = [
+            leaf._replace(squares=remembered(leaf.squares, _rotated(g, leaf.bases), steps))
+            for leaf, g in zip(leaves, jax.tree.leaves(gradient), strict=True)
+        ]
+        return count + jnp.round(steps).astype(count.dtype), leaves
 
 
 def _each(function: Any) -> Any:
