@@ -15,6 +15,7 @@ from pinntk.geometry.box import Box
 from pinntk.kernels.base import Smoothness
 from pinntk.problem.singularities import Feature
 from pinntk.study.snapshot import History
+from pinntk.training.controls.ceiling import Peak
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Status
 
@@ -94,12 +95,14 @@ class Evidence:
 
     # The statement of the problem.
     box: Box
+    fields: Sequence[str]
     equations: Sequence[str]
     conditions: Sequence[str]  # the terms that are not equations, including data
     interior: Sequence[str]  # the terms that are not on the boundary
     point_counts: Mapping[str, int]
     stated_weights: Mapping[str, float]
     features: Sequence[Feature]  # the spikes, jumps and corners of its data
+    peak: Peak | None  # the row whose coefficients blow up most, unless training lowers such rows
     time_direction: int  # 1 from complete initial conditions, −1 from terminal ones, or else 0
     constant_solution: tuple[np.ndarray, float] | None  # constant fields, and their loss
     incompatibility: Incompatibility | None

@@ -31,6 +31,7 @@ from pinntk.forecast.flow import forecast, modes_removed, round_off_steps
 from pinntk.forecast.linearisation import Linearisation
 from pinntk.geometry.box import Face
 from pinntk.problem.singularities import Feature
+from pinntk.training.controls.ceiling import Ceiling, Peak
 from pinntk.util.precision import float_type
 
 _SPANS = 8  # of time, in which the error is measured
@@ -65,6 +66,7 @@ class Measurements(Evidence):
 
         terms, roles = experiment.problem.terms, experiment.plan.roles
         self.box = experiment.problem.box
+        self.fields = experiment.problem.fields
         self.point_counts = {term.name: term.count for term in terms}
         self.stated_weights = {term.name: float(term.weight) for term in terms}
         self.interior = roles.interior
@@ -179,6 +181,18 @@ class Measurements(Evidence):
     @cached_property
     def features(self) -> list[Feature]:
         return self.experiment.features
+
+    @cached_property
+    def peak(self) -> Peak | None:
+        if any(isinstance(one, Ceiling) for one in self.snapshot.latest.stage.step_controls):
+            return None
+        peaks = [
+            ceiling.highest(term)
+            for ceiling in Ceiling.where_needed(self.experiment.plan.roles)
+            for term in self.experiment.problem.terms
+            if term.name in ceiling.ceilings
+        ]
+        return max(peaks, key=lambda peak: peak.share, default=None)
 
     @cached_property
     def time_direction(self) -> int:

@@ -17,6 +17,7 @@ from pinntk.error.formulation import Formulation
 from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.held_out import formulate, linearised
 from pinntk.error.norm import ErrorNorm
+from pinntk.error.quadrature import steepest_place
 from pinntk.error.reference import Solutions
 from pinntk.error.scale import Scale, scale_of
 from pinntk.error.splines.refinement import SplineSolver
@@ -101,12 +102,17 @@ class Accuracy:
 
     @functools.cached_property
     def steepest(self) -> SteepestPlace | None:
-        """Where the solution is steepest, if the estimate says so or the equations have a layer."""
-        if self.estimate.steepest or not has_a_thin_layer(self.formulation.dimensionless):
-            return self.estimate.steepest
-        # The layer may lie between the held-out points, where only the splines see it.
-        solved = self.formulation.spline_solver.solution(lambda _: True)
-        return solved.level.steepest if solved else None
+        """Where the solution is steepest, if splines or a copy have found it."""
+        found, formulation = self.estimate, self.formulation
+        if found.steepest:
+            return found.steepest
+        # A layer may lie between the held-out points, where only the splines see it.
+        has_a_layer = has_a_thin_layer(formulation.dimensionless)
+        if has_a_layer and (solved := formulation.spline_solver.solution(lambda _: True)):
+            return solved.level.steepest
+        if found.copy is None or not found.confirmed:
+            return None
+        return steepest_place(found.copy, formulation)
 
     @property
     def known_sizes(self) -> Float[np.ndarray, " fields"]:

@@ -20,6 +20,22 @@ class SteepestPlace(NamedTuple):
     slope: float
     share: float
 
+    @classmethod
+    def among(
+        cls,
+        points: Float[np.ndarray, "points dim"],
+        volumes: Float[np.ndarray, " points"],
+        slopes: Float[np.ndarray, "points fields axes"],
+        values: Float[np.ndarray, "points fields"],
+    ) -> "SteepestPlace":
+        """That of a solution with these `values`, and these `slopes` per side of the domain."""
+        squares = (slopes**2).sum(axis=(1, 2)) * (volumes > 0)
+        order = np.argsort(-squares)
+        held, covered = np.cumsum((squares * volumes)[order]), np.cumsum(volumes[order])
+        slope = np.sqrt(squares.max()) / (np.ptp(values, axis=0).max() or np.inf)
+        share = covered[np.searchsorted(held, held[-1] / 2)] / covered[-1]
+        return cls(points[order[0]], float(slope), float(share))
+
 
 @dataclasses.dataclass(frozen=True)
 class ErrorEstimate:

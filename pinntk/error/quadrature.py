@@ -3,17 +3,33 @@
 import numpy as np
 from jaxtyping import Float
 
+from pinntk.error.estimate import SteepestPlace
 from pinntk.error.formulation import Formulation
 from pinntk.error.norm import ErrorNorm
+from pinntk.networks.model import Model
 from pinntk.problem.problem import Problem
 from pinntk.problem.support import Support, support
 
 _DENSE_POINTS = 2**14
+_STEP = 1e-4  # of a side, for a difference quotient
 
 
 def dense_points(problem: Problem) -> Float[np.ndarray, "points dim"]:
     """Evenly spread points, of which dozens lie in a front that fills 0.3% of the region."""
     return problem.region.sample(None, _DENSE_POINTS, "sobol", np.random.default_rng(0))[0]
+
+
+def steepest_place(model: Model, formulation: Formulation) -> SteepestPlace:
+    """Where the dimensionless fields of a `model` are steepest."""
+    box, points = formulation.problem.box, dense_points(formulation.problem)
+
+    def values(at: np.ndarray) -> np.ndarray:
+        return formulation.network.values(model, at).T / formulation.units.fields
+
+    here, inwards = values(points), np.sign((box.low + box.high) / 2 - points)
+    steps = _STEP * np.diag(box.high - box.low)
+    slopes = np.stack([values(points + inwards * step) - here for step in steps], axis=2) / _STEP
+    return SteepestPlace.among(points, np.ones(len(points)), slopes, here)
 
 
 def root_mean_squares(

@@ -48,6 +48,7 @@ class Residuals:
         fields: the names of the model's outputs.
         weights: the weights of the terms, which are 1 by default.
         training: the `[training]` table of a study.
+        parameters: the coordinates that are neither space nor time, such as a viscosity.
 
     Example:
         >>> def line(slope, x):
@@ -67,6 +68,7 @@ class Residuals:
     fields: tuple[str, ...] = ("u",)
     weights: Mapping[str, float] = dataclasses.field(default_factory=dict)
     training: Mapping[str, Any] = dataclasses.field(default_factory=lambda: {"optimizer": "adam"})
+    parameters: tuple[str, ...] = ()
 
     def study(self, model: Any, points: Mapping[str, Any] | None = None) -> Study:
         """The study whose terms are these functions, linearised about `model`."""
@@ -93,7 +95,7 @@ class Residuals:
                 equation = _Linearised(_Call.of(function, model, network, own), network, own)
             terms[name] = {"equation": equation, "points": own, "weight": self.weights.get(name, 1)}
         stated = {"domain": domain, "fields": self.fields, "training": self.training}
-        return load_study(stated | {"terms": terms})
+        return load_study(stated | {"parameters": self.parameters, "terms": terms})
 
 
 @dataclasses.dataclass(frozen=True)

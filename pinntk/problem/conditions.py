@@ -84,20 +84,44 @@ def _derivative(field: str, order: int) -> str:
 
 def bare_faces(roles: Roles, built_in: Collection[Face]) -> list[Face]:
     """The faces across which an equation differentiates, and on which no term has a point."""
-    problem, covered = roles.problem, set(built_in)
-    box, sides = problem.box, problem.box.high - problem.box.low
-    used = {index for name in roles.equations for row in roles.slopes(name) for _, index in row}
-    axes = [axis for axis in box.space if any(index[axis] for index in used)]
-    faces = [Face(a, high) for a in axes if a not in problem.region.axes for high in (False, True)]
+    problem = roles.problem
+    across = [axis for axis, orders in _orders_by_axis(roles).items() if any(orders.values())]
+    axes = [axis for axis in across if axis not in problem.region.axes]
+    faces = [Face(axis, high) for axis in axes for high in (False, True)]
+    return [face for face in faces if face not in built_in and not _conditions_on(face, roles)]
+
+
+def has_a_half_stated_face(roles: Roles) -> bool:
+    """Whether a face has conditions, but fewer than the fields that are of second order across it.
+
+    The usual case is an outlet at which only the pressure is given.
+    """
+    for axis, orders in _orders_by_axis(roles).items():
+        needed = sum(order > 1 for order in orders.values())
+        if any(0 < _conditions_on(Face(axis, high), roles) < needed for high in (False, True)):
+            return True
+    return False
+
+
+def _orders_by_axis(roles: Roles) -> dict[int, dict[int, int]]:
+    """For each axis of space, the highest order in which the equations differentiate each field."""
+    used = {key for name in roles.equations for row in roles.slopes(name) for key in row}
+    return {
+        axis: dict(sorted((field, index[axis]) for field, index in used))
+        for axis in roles.problem.box.space
+    }
+
+
+def _conditions_on(face: Face, roles: Roles) -> int:
+    """The number of equations in all terms that name this face, or have many points on it."""
+    problem, count = roles.problem, 0
+    side = np.ptp(problem.box.bounds[problem.box.names[face.axis]])
     for term in (term for term in problem.terms if term.name not in roles.interior):
-        for face in faces:
-            on = (
-                abs(np.asarray(term.points)[:, face.axis] - box.position(face))
-                < 1e-6 * sides[face.axis]
-            )
-            named = face in (problem.statements[term.name].faces or ())
-            covered |= {face} if named or on.mean() > 0.1 else set()
-    return [face for face in faces if face not in covered]
+        gaps = np.abs(np.asarray(term.points)[:, face.axis] - problem.box.position(face))
+        is_named = face in (problem.statements[term.name].faces or ())
+        if is_named or np.mean(gaps < 1e-6 * side) > 0.1:
+            count += term.pointwise.equations
+    return count
 
 
 def bare_share(problem: Problem, conditions: Sequence[np.ndarray]) -> float:

@@ -16,6 +16,7 @@ from pinntk.geometry.box import Box
 from pinntk.kernels.base import Smoothness
 from pinntk.problem.singularities import Feature
 from pinntk.study.snapshot import History
+from pinntk.training.controls.ceiling import Peak
 from pinntk.training.optimizers import OPTIMIZERS
 from pinntk.training.run import Status
 
@@ -78,12 +79,14 @@ UNEXPLAINED = {  # a run that fails, with no sign of any cause
     "round_off": None,
     "stranded_unknown": None,
     "box": box(),
+    "fields": ["u"],
     "equations": ["pde"],
     "conditions": ["wall"],
     "interior": ["pde"],
     "point_counts": by_term(400, 40),
     "stated_weights": by_term(1.0, 1.0),
     "features": [],
+    "peak": None,
     "time_direction": 1,
     "constant_solution": None,
     "incompatibility": None,
@@ -124,6 +127,7 @@ WALL_AT_FAULT = {"errors_by_term": by_term(0.02, 0.28)}
 WALL_MISSED = WALL_AT_FAULT | {
     key: by_term(1e-3, 0.04) for key in ("training_losses", "held_out_losses")
 }
+POLE = Peak("pde", (0, (0, 2)), np.array([0.001, 0.5]), 1e6, 30, 0.99)
 RELU = Smoothness("relu", 0)
 
 # For each sign of a cause: the cause, evidence of it, words of the finding, and the one change that
@@ -356,6 +360,12 @@ CASES = {
         WALL_MISSED,
         "misses wall by 20% of the solution's size",
         {"residual_cycles": 3.0},
+    ),
+    "pole": (
+        "pole",
+        {"peak": POLE},
+        "Near x = 0.001, t = 0.5, the coefficient of u_tt",
+        {"peak": POLE._replace(share=0.4)},
     ),
     "overfitted": (
         "undersampling",

@@ -21,6 +21,7 @@ RULES = Catalogue(
         "small-step": "small_step:SmallStep",
         "capacity": "capacity:Capacity",
         "noise-floor": "noise_floor:NoiseFloor",
+        "pole": "pole:Pole",
         "aliasing": "aliasing:Aliasing",
         "causality": "causality:Causality",
         "singularity": "singularity:Singularity",

@@ -1,5 +1,6 @@
 """The rule that finds a network too small for its problem."""
 
+from pinntk.diagnosis.evidence import overfitted
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 
 
@@ -14,6 +15,8 @@ class Capacity(Rule):
         if modes < t.parameters_in_use * evidence.parameters or not share > t.most:
             return None
         if modes > t.most * evidence.kernel_rows:  # so it is the rows that limit their number
+            return None
+        if overfitted(evidence, t):  # so it has parameters enough for its points
             return None
         text = (
             f"The network's {evidence.parameters:,} parameters give its kernel only {modes:.0f} "

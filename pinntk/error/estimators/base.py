@@ -1,6 +1,7 @@
 """What an estimator of a network's error must provide, and how one of them is chosen."""
 
 import dataclasses
+import enum
 import functools
 from collections.abc import Sequence
 from typing import Protocol
@@ -16,6 +17,12 @@ from pinntk.error.thresholds import THRESHOLDS
 from pinntk.networks.model import Model
 
 
+class Turn(enum.IntEnum):
+    """The place of an estimator in the order in which they are tried."""
+
+    FIRST, USUAL, LATE = range(3)
+
+
 class Estimator(Protocol):
     """A way to estimate a network's error without an exact solution.
 
@@ -24,9 +31,9 @@ class Estimator(Protocol):
     `pinntk.util.deadline.seconds_left()`.
     """
 
-    def comes_first(self, formulation: Formulation) -> bool:
-        """Whether it is tried before its turn in the table, on this problem."""
-        return False
+    def turn(self, formulation: Formulation) -> Turn:
+        """When it is tried on this problem. Those with the same turn keep the table's order."""
+        return Turn.USUAL
 
     def is_worth_trying(self, formulation: Formulation, so_far: Sequence[ErrorEstimate]) -> bool:
         """Whether it may add anything to the estimates `so_far`, none of which is confirmed."""
@@ -47,7 +54,7 @@ def estimate_error(formulation: Formulation) -> ErrorEstimate:
     """
     estimators: dict[str, Estimator] = {name: ESTIMATORS.load(name)() for name in ESTIMATORS}
     unconfirmed: list[ErrorEstimate] = []
-    for name in sorted(estimators, key=lambda name: not estimators[name].comes_first(formulation)):
+    for name in sorted(estimators, key=lambda name: estimators[name].turn(formulation)):
         if not estimators[name].is_worth_trying(formulation, unconfirmed):
             continue
         if (found := estimators[name](formulation)) is None:

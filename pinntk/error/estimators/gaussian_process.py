@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinntk.error.estimate import ErrorEstimate
-from pinntk.error.estimators.base import Estimator, from_held_out_points
+from pinntk.error.estimators.base import Estimator, Turn, from_held_out_points
 from pinntk.error.formulation import Formulation
 from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.thresholds import THRESHOLDS
@@ -17,6 +17,9 @@ class ProcessPosterior(Estimator):
 
     It is confirmed if it predicts each residual from the others.
     """
+
+    def turn(self, formulation: Formulation) -> Turn:
+        return Turn.LATE
 
     def is_worth_trying(self, formulation: Formulation, so_far: Sequence[ErrorEstimate]) -> bool:
         """It is the last resort. On a simple problem it can also supply a missing lower bound."""

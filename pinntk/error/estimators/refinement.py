@@ -8,7 +8,7 @@ from pinntk.error.copies.agreement import judged_values
 from pinntk.error.copies.pair import Pair, pair_for
 from pinntk.error.copies.spread import Spread, deviation, spread_of
 from pinntk.error.estimate import ErrorEstimate
-from pinntk.error.estimators.base import Estimator, distance, to_first_order
+from pinntk.error.estimators.base import Estimator, Turn, distance, to_first_order
 from pinntk.error.formulation import Formulation
 from pinntk.errors import InputError
 
@@ -20,10 +20,10 @@ class Refinement(Estimator):
     confirmed if the copies settle and agree.
     """
 
-    def comes_first(self, formulation: Formulation) -> bool:
+    def turn(self, formulation: Formulation) -> Turn:
         """Where data stand in for an equation or a condition, only copies say what stays open."""
         lacks_conditions = bool(formulation.roles.data and formulation.bare_faces)
-        return formulation.has_an_unknown_field or lacks_conditions
+        return Turn.FIRST if formulation.has_an_unknown_field or lacks_conditions else Turn.USUAL
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
         if not formulation.roles.equations + formulation.roles.constraints:

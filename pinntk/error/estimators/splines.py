@@ -1,22 +1,37 @@
 """Estimates the error as the network's distance from a solution on adaptive splines."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Float
 
 from pinntk.error.estimate import ErrorEstimate
-from pinntk.error.estimators.base import Estimator, to_first_order
+from pinntk.error.estimators.base import Estimator, Turn, to_first_order
 from pinntk.error.formulation import Formulation
 from pinntk.error.quadrature import root_mean_squares
 from pinntk.error.splines.mesh_level import MeshLevel
 from pinntk.error.splines.refinement import ConvergedLevel
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.errors import InputError
+from pinntk.problem.conditions import has_a_half_stated_face
 
 _NEGLIGIBLE = 1e-6  # of a field or an unknown
 
 
 class Splines(Estimator):
     """Solves the whole problem again on ever finer meshes, in up to three coordinates."""
+
+    def turn(self, formulation: Formulation) -> Turn:
+        """In three coordinates, copies are quicker unless there is one linear equation."""
+        problem = formulation.problem
+        is_simple = problem.linear and len(problem.fields) == 1
+        return Turn.USUAL if is_simple or len(problem.box.names) < 3 else Turn.LATE
+
+    def is_worth_trying(self, formulation: Formulation, so_far: Sequence[ErrorEstimate]) -> bool:
+        """Where a face is short of conditions, all meshes can agree on one of many solutions."""
+        built_in = formulation.built_in
+        has_more = formulation.roles.data or built_in.ansatz or built_in.face_constraints
+        return bool(has_more) or not has_a_half_stated_face(formulation.roles)
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
         solver, fields = formulation.spline_solver, len(formulation.fields)

@@ -177,13 +177,4 @@ def _with_slopes(
 
 def _steepest(rows: CollocatedTerm, table: np.ndarray) -> SteepestPlace:
     sides = [np.ptp(edges) for edges in rows.space.breaks]
-    squares = ((table[:, :, :-1] * sides) ** 2).sum(axis=(1, 2)) * (rows.volumes > 0)
-    order = np.argsort(-squares)
-    held = np.cumsum((squares * rows.volumes)[order])
-    volumes = np.cumsum(rows.volumes[order])
-    slope = np.sqrt(squares.max()) / (np.ptp(table[:, :, -1], axis=0).max() or np.inf)
-    return SteepestPlace(
-        rows.points[order[0]],
-        float(slope),
-        float(volumes[np.searchsorted(held, held[-1] / 2)] / volumes[-1]),
-    )
+    return SteepestPlace.among(rows.points, rows.volumes, table[..., :-1] * sides, table[..., -1])

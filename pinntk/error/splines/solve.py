@@ -16,7 +16,9 @@ from pinntk.error.splines.least_squares import LeastSquares
 from pinntk.error.splines.space import SplineSpace
 from pinntk.operators.pointwise import Pointwise, affine_rule
 
-_SOFT = 0.05  # how strongly soft rows respond to a smooth change, against the others
+# How strongly soft rows respond to a smooth change, against the others. Any more, and noisy data
+# bend an equation that amplifies its residual.
+_SOFT = 0.005
 _SETTLED = 0.01  # the share of the squared residual that a step is still expected to remove
 _HALVINGS = 8
 

@@ -1,13 +1,14 @@
 """Lower weights for the few rows at which an equation's coefficients blow up."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pinntk.operators.indices import Index
 from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl
@@ -15,6 +16,21 @@ from pinntk.util.pytrees import pytree
 
 _HIGHEST = 30.0  # times the median size of an equation's rows
 _SWITCHED_OFF = 1e-10  # of the size that a hundredth of them exceed
+
+
+class Peak(NamedTuple):
+    """The largest row of a `term`, at a `place` where it is some `factor` above the usual size.
+
+    `derivative` has the largest coefficient there. The equation has so many `rows` above their
+    ceiling, and they make up this `share` of its squared coefficients.
+    """
+
+    term: str
+    derivative: tuple[int, Index]  # a field, and its orders along the axes
+    place: Float[np.ndarray, " dim"]
+    factor: float
+    rows: int
+    share: float
 
 
 @pytree
@@ -51,6 +67,22 @@ class Ceiling(StepControl):
                 ceilings[term.name] = ceiling
         return (cls(ceilings, lengths, unknowns),) if ceilings else ()
 
+    def highest(self, term: LossTerm) -> "Peak":
+        """The row of a `term` that is furthest above its ceiling."""
+        parts = np.asarray(_part_sizes(term, self.lengths, self.unknowns), np.float64)
+        heights = parts.sum(axis=(2, 3)) / self.ceilings[term.name].T
+        point, equation = np.unravel_index(heights.argmax(), heights.shape)
+        field, index = np.unravel_index(parts[point, equation].argmax(), parts.shape[2:])
+        over = heights[:, equation] > 1
+        return Peak(
+            term=term.name,
+            derivative=(int(field), term.pointwise.indices[index]),
+            place=np.asarray(term.points)[point],
+            factor=_HIGHEST * heights.max(),
+            rows=int(over.sum()),
+            share=np.sum(heights[over, equation] ** 2) / np.sum(heights[:, equation] ** 2),
+        )
+
     def weigh(self, objective: Objective, rows: list[Array]) -> list[Any]:
         return [self._factors(t) if t.name in self.ceilings else 1 for t in objective.terms]
 
@@ -69,9 +101,17 @@ def _typical(sizes: np.ndarray) -> float:
 def _row_sizes(
     term: LossTerm, lengths: Array, unknowns: dict[str, Any]
 ) -> Float[Array, "equations points"]:
-    """Σ |coefficient| / length^order in each row, where the fields and their derivatives are 1."""
+    """The sum of the parts of each row."""
+    return _part_sizes(term, lengths, unknowns).sum(axis=(2, 3)).T
+
+
+@jax.jit
+def _part_sizes(
+    term: LossTerm, lengths: Array, unknowns: dict[str, Any]
+) -> Float[Array, "points equations fields indices"]:
+    """|coefficient| / length^order of each derivative, where the fields and derivatives are 1."""
     rule = term.pointwise
     ones = jnp.ones((len(term.points), rule.fields, len(rule.indices)), term.points.dtype)
     coefficients = jnp.nan_to_num(rule.slopes(ones, unknowns)[0], posinf=0, neginf=0)
     per_length = jnp.prod(lengths ** -np.array(rule.indices, term.points.dtype), axis=1)
-    return jnp.abs(coefficients * per_length).sum(axis=(2, 3)).T
+    return jnp.abs(coefficients * per_length)
