@@ -147,7 +147,7 @@ def _without(part: Part, snapshot: Snapshot) -> cases.Row:
 
 def ablate(name: str, parts: list[str], folder: Path | None, checkpoints: Path) -> list[cases.Row]:
     """One row for the run as it is, and one for each of the `parts` that can affect it."""
-    case = (scored_runs.calibration(folder) | scored_runs.held_out(folder))[name]
+    case = scored_runs.tuning(folder)[name]
     with computing(case.precision):
         experiment = Experiment(pinntk.load_study(case.study), checkpoints=checkpoints)
         end = Snapshot.after(experiment, train(experiment))
@@ -177,7 +177,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", nargs="+", help="the runs to judge, by default all")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     given = parser.parse_args()
-    every = scored_runs.calibration(given.references) | scored_runs.held_out(given.references)
+    every = scored_runs.tuning(given.references)
     ablating = functools.partial(
         ablate, parts=given.parts, folder=given.references, checkpoints=given.checkpoints
     )

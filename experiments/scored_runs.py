@@ -1,4 +1,4 @@
-"""The runs of the scorecard. No family of problems is in both `calibration` and `held_out`.
+"""The runs of the scorecard. The rules of the verdict and of the causes were tuned on them.
 
 Each `cause` is model-labelled: by how the run was built, or by the cure that is published for its
 problem. It counts only if the run fails. A run that fails without one is left out of that figure.
@@ -77,7 +77,7 @@ def _gridless() -> dict[str, Scored]:
     }
 
 
-def calibration(folder: Path | None) -> dict[str, Scored]:
+def _first_families(folder: Path | None) -> dict[str, Scored]:
     s, m = set_ups, mistakes
     found = _gridless() | {
         "poisson, easy": run(s.poisson(1.5), ADAM),
@@ -127,7 +127,7 @@ def calibration(folder: Path | None) -> dict[str, Scored]:
     }
 
 
-def held_out(folder: Path | None) -> dict[str, Scored]:
+def _second_families(folder: Path | None) -> dict[str, Scored]:
     s, m = set_ups, mistakes
     found = {
         "layer, wide": run(s.layer(0.2), LBFGS),
@@ -180,3 +180,7 @@ def held_out(folder: Path | None) -> dict[str, Scored]:
         "KdV, SOAP in windows": run(p["KdV"], BALANCED | {"windows": 3}),
         "Kuramoto-Sivashinsky, Adam": run(p["Kuramoto-Sivashinsky"], adam(steps=2000), "causality"),
     }
+
+
+def tuning(folder: Path | None) -> dict[str, Scored]:
+    return _first_families(folder) | _second_families(folder)
