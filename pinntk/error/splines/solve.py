@@ -14,11 +14,13 @@ import scipy.sparse
 from pinntk.error.splines.assembly import CollocatedTerm, TermValues
 from pinntk.error.splines.least_squares import LeastSquares
 from pinntk.error.splines.space import SplineSpace
+from pinntk.error.thresholds import THRESHOLDS
 from pinntk.operators.pointwise import Pointwise, affine_rule
 
-# How strongly soft rows respond to a smooth change, against the others. Any more, and noisy data
-# bend an equation that amplifies its residual.
-_SOFT = 0.005
+# How strongly soft rows respond to a smooth change, against the others. Data that are many enough
+# to show their noise get the second, so that it bends no equation. A few data must pull harder, or
+# the splines would hide that they contradict the other terms.
+_SOFT, _SOFT_WITH_NOISE = 0.05, 0.005
 _SETTLED = 0.01  # the share of the squared residual that a step is still expected to remove
 _HALVINGS = 8
 
@@ -102,7 +104,9 @@ def _linearised(
         if one.soft and firm and responses[k]:
             if one.rule.equations == 1:  # every datum counts the same, whatever its cell
                 scales[k] = np.full(len(scales[k]), np.median(scales[k]))
-            scales[k] *= min(_SOFT * min(firm) / responses[k], 1)
+            can_be_noisy = one.measured and len(one.points) >= THRESHOLDS.fewest_noisy_data
+            softness = _SOFT_WITH_NOISE if can_be_noisy else _SOFT
+            scales[k] *= min(softness * min(firm) / responses[k], 1)
     scale = np.concatenate(scales)
     count = len(state.unknowns)
     sparse = scipy.sparse.vstack(matrices, format="csr")
