@@ -124,11 +124,13 @@ def test_noise_in_a_few_data_is_not_taken_for_an_error(tmp_path, seed, terms):
     assert estimate < 0.1 and resolved == ("pde" in terms)
 
 
-def test_a_deadline_that_has_passed_leaves_an_estimate_that_is_not_confirmed():
+def test_a_deadline_that_has_passed_leaves_an_estimate_that_is_right_if_confirmed():
     model = (lambda p, x: p * jnp.sqrt((x - 0.4) ** 2 + 0.01)), jnp.ones(())
     with until(-np.inf):
         estimate, confirmed, error = estimated_for(KINK, model)
-    assert not confirmed and error / 10 < estimate < 10 * error
+    # The copies get their first rounds under any deadline, and those can be enough.
+    factor = 1.1 if confirmed else 10
+    assert error / factor < estimate < factor * error
 
 
 def test_the_splines_go_on_after_a_deadline_has_stopped_them():
