@@ -59,7 +59,7 @@ class Ceiling(StepControl):
         lengths = np.asarray(problem.box.high - problem.box.low, dtype)
         unknowns = {name: np.asarray(k or 1, dtype) for name, k in problem.unknowns.items()}
         for term in problem.terms:
-            if term.name not in roles.equations:
+            if term.name not in roles.equations or _has_constant_coefficients(term):
                 continue
             sizes = np.asarray(_row_sizes(term, lengths, unknowns))
             ceiling = _HIGHEST * np.array([_typical(rows) for rows in sizes], dtype)[:, None]
@@ -89,6 +89,11 @@ class Ceiling(StepControl):
     def _factors(self, term: LossTerm) -> Float[Array, " rows"]:
         sizes, ceiling = _row_sizes(term, self.lengths, self.unknowns), self.ceilings[term.name]
         return jnp.ravel(ceiling / jnp.maximum(sizes, ceiling)) ** 2
+
+
+def _has_constant_coefficients(term: LossTerm) -> bool:
+    """Whether all rows of each equation are alike, which is seen without compiling anything."""
+    return term.pointwise.linear and not np.ptp(np.asarray(term.pointwise.data[0]), axis=0).any()
 
 
 def _typical(sizes: np.ndarray) -> float:
