@@ -59,10 +59,8 @@ def _threshold(module: Any, can_affect: Callable[[Accuracy], Any], **changes: fl
     return Part(can_affect, module, "THRESHOLDS", dataclasses.replace(THRESHOLDS, **changes))
 
 
-def _past_the_solvers(now: Accuracy) -> bool:
-    """Whether neither of the two solvers has settled the estimate."""
-    found = now.estimate
-    return not found.converged and not found.relative_residual < THRESHOLDS.polynomial_residual
+def _unconfirmed(now: Accuracy) -> bool:
+    return not now.estimate.confirmed
 
 
 def _by(method: str) -> Callable[[Accuracy], bool]:
@@ -74,12 +72,13 @@ def _by_splines(now: Accuracy) -> bool:
 
 
 PARTS = {
-    "polynomials": _estimator("polynomials", lambda now: not _by_splines(now)),
+    "polynomials": _estimator("polynomials", _by("polynomials")),
     "linear refinement": _estimator("linear-refinement", _by("linear-refinement")),
     "splines": _estimator("splines", _by_splines),
-    "refinement": _estimator("refinement", _past_the_solvers),
-    "process": _estimator("process", _past_the_solvers),
-    "process predicts": _threshold(gaussian_process, _past_the_solvers, process_residual=0),
+    "refinement": _estimator("refinement", _by("refinement")),
+    "stated values": _estimator("stated-values", _unconfirmed),
+    "process": _estimator("process", lambda now: _unconfirmed(now) or _by("process")(now)),
+    "process predicts": _threshold(gaussian_process, _by("process"), process_residual=0),
     "error on the mesh": Part(_by_splines, splines, "_sizes_on_mesh", lambda *_: None),
     "without growth": Part(
         lambda now: now.formulation.starts, LinearisedSystem, "without_growth", lambda own, _: own

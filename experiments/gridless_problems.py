@@ -150,3 +150,101 @@ def reaction_rate(rate: str, count: int, noise: float, seed: int = 0) -> Study:
             "seen": measurements(domain, count, noise, seed, u=lambda x: np.sin(np.pi * x)),
         },
     }
+
+
+def manufactured(domain: Study, exact: str, left: str, points: int = 512) -> Study:
+    """The equation `left` = f and the conditions that have this `exact` solution."""
+    terms = {
+        "pde": term(f"{left} = exact({left})", points=points),
+        "walls": term("u = exact(u)", "boundary", 256),
+    }
+    if "t" in domain:
+        terms["start"] = term("u = exact(u)", "t = 0", 256)
+    return {"domain": domain, "exact": {"u": exact}, "terms": terms}
+
+
+def ripples(d: int, waves: float, points: int = 512) -> Study:
+    """A cubic reaction in `d` coordinates, whose solution has a wave along each."""
+    exact = f"sum(sin({waves}*pi*x[i]), i, 1, {d})/{d}"
+    return manufactured({f"x1-x{d}": [0, 1]}, exact, "u^3 - laplace(u)", points)
+
+
+def warm_cube() -> Study:
+    domain = {name: [0, 1] for name in "xyzt"}
+    return manufactured(domain, "exp(-t)*cos(x + 2*y)*sin(1 + z)", "u_t - laplace(u)/5 + u^2")
+
+
+def drifting_cube(speed: float) -> Study:
+    """Transport along the diagonal of a periodic cube."""
+    exact = f"sin(x + y + z - {3 * speed}*t)"
+    terms = {f"ring_{name}": {"periodic": name, "points": 128} for name in "xyz"} | {
+        "pde": term(f"u_t + {speed}*(u_x + u_y + u_z) = 0", points=1024),
+        "start": term("u = exact(u)", "t = 0", 256),
+    }
+    domain = {name: [0, "2*pi"] for name in "xyz"} | {"t": [0, 1]}
+    return {"domain": domain, "exact": {"u": exact}, "terms": terms}
+
+
+def membrane_over_waves(least: float, most: float) -> Study:
+    """A screened Poisson equation, with the two wave numbers of its load as inputs."""
+    domain = {"x": [0, 1], "y": [0, 1], "m": [least, most], "n": [least, most]}
+    study = manufactured(domain, "sin(m*x)*cos(n*y)", "u - laplace(u)")
+    return study | {"parameters": ["m", "n"]}
+
+
+def spring_over_frequency(least: float, most: float) -> Study:
+    """A damped spring, with its frequency, its damping and its first stretch as inputs."""
+    return {
+        "domain": {"t": [0, 1], "w": [least, most], "g": [0.2, 1], "a": [0.5, 1]},
+        "parameters": ["w", "g", "a"],
+        "exact": {"u": "a*exp(-g*t)*(cos(w*t) + g/w*sin(w*t))"},
+        "terms": {
+            "ode": term("u_tt + 2*g*u_t + (w^2 + g^2)*u = 0", points=512),
+            "start": term(["u = a", "u_t = 0"], "t = 0", 128),
+        },
+    }
+
+
+def spring_from_readings(frequency: float, count: int, noise: float) -> Study:
+    """The stiffness k and the damping c of a spring, with no initial condition."""
+    domain = {"t": [0, 2]}
+    seen = measurements(domain, count, noise, u=lambda t: np.exp(-t / 2) * np.cos(frequency * t))
+    return {
+        "domain": domain,
+        "unknowns": {"k": 3.0, "c": 0.5},
+        "exact": {"u": f"exp(-t/2)*cos({frequency}*t)"},
+        "terms": {"ode": term("u_tt + c*u_t + k*u = 0", points=128), "seen": seen},
+    }
+
+
+def source_field(count: int, noise: float) -> Study:
+    """The heat source in a plate, from its temperatures."""
+    domain = {"x": [0, 1], "y": [0, 1]}
+    seen = measurements(domain, count, noise, u=lambda x, y: np.sin(2 * x) * np.exp(y))
+    return {
+        "fields": ["u", "f"],
+        "domain": domain,
+        "exact": {"u": "sin(2*x)*exp(y)", "f": "3*sin(2*x)*exp(y)"},
+        "terms": {
+            "pde": term("-laplace(u) = f", points=256),
+            "walls": term("u = exact(u)", "boundary", 128),
+            "seen": seen,
+        },
+    }
+
+
+def heat_from_later_data(count: int, noise: float) -> Study:
+    """A rod whose first temperature nobody has measured."""
+
+    def solution(x: np.ndarray, t: np.ndarray) -> np.ndarray:
+        return sum(np.sin(n * np.pi * x) * np.exp(-((n * np.pi) ** 2) * t / 20) / n for n in (1, 2))
+
+    return {
+        "domain": {"x": [0, 1], "t": [0, 1]},
+        "exact": {"u": "sin(pi*x)*exp(-pi^2*t/20) + sin(2*pi*x)*exp(-pi^2*t/5)/2"},
+        "terms": {
+            "pde": term("u_t = u_xx/20", points=256),
+            "ends": term("u = 0", "boundary", 64),
+            "seen": measurements({"x": [0, 1], "t": [0.2, 1]}, count, noise, u=solution),
+        },
+    }

@@ -74,6 +74,31 @@ def _gridless() -> dict[str, Scored]:
         "vortex from noisy data": scaled(g.vortex_from_data(noise=0.05))._replace(
             truth={"nu": 0.1}
         ),
+        "ripples, gentle": scaled(g.ripples(6, 1)),
+        "ripples, fine": scaled(g.ripples(6, 8), "undersampling"),
+        "ripples, 12 points": scaled(g.ripples(6, 1.5, 12), "undersampling"),
+        "warm cube": scaled(g.warm_cube()),
+        "warm cube, step 1e-5": run(g.warm_cube(), adam(1e-5, 2000), "small-step"),
+        "warm cube, step 1": run(g.warm_cube(), adam(1.0, 2000), "saturation"),
+        "warm cube, 2 units": run(g.warm_cube(), NEWTON, "capacity", depth=1, width=2),
+        "drifting cube, slow": scaled(g.drifting_cube(0.5)),
+        "drifting cube, fast": scaled(g.drifting_cube(8), "causality"),
+        "membrane over long waves": scaled(g.membrane_over_waves(1, 2)),
+        "membrane over short waves": run(
+            g.membrane_over_waves(15, 20), training | {"batch": 256}, "spectral-bias"
+        ),
+        "spring over low frequencies": scaled(g.spring_over_frequency(1, 3)),
+        "spring over high frequencies": scaled(g.spring_over_frequency(15, 25), "imbalance"),
+        "spring from readings": scaled(g.spring_from_readings(2, 60, 0.01))._replace(
+            truth={"k": 4.25, "c": 1.0}
+        ),
+        "stiff spring from readings": scaled(
+            g.spring_from_readings(10, 100, 0.02), "small-step"
+        )._replace(truth={"k": 100.25, "c": 1.0}),
+        "first heat from later data": scaled(g.heat_from_later_data(150, 0.0)),
+        "first heat from noisy data": scaled(g.heat_from_later_data(150, 0.02)),
+        "source field, exact": scaled(g.source_field(100, 0)),
+        "source field, noisy": scaled(g.source_field(400, 0.02)),
     }
 
 

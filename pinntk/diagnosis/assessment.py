@@ -146,7 +146,8 @@ class Assessment:
         if self.is_broken or self.fault:
             return OPEN
         if self.steps_ahead:
-            return self._widened(self.present.error, self.present.interval, self.forecast)
+            open_by = self.accuracy.open_by_data(self.accuracy.judged)
+            return self._widened(self.present.error, self.present.interval, self.forecast, open_by)
         return self._unless_rounded(error_range(self.accuracy))
 
     @cached_property
@@ -156,22 +157,29 @@ class Assessment:
             return [OPEN] * len(self.field_errors)
         if self.steps_ahead:
             each = self.present.field_errors, self.present.field_intervals, self._field_forecasts
-            return [self._widened(*parts) for parts in zip(*each, strict=True)]
+            open_by = map(self.accuracy.open_by_data, np.eye(len(self.field_errors), dtype=bool))
+            return [self._widened(*parts) for parts in zip(*each, open_by, strict=True)]
         pairs = zip(field_ranges(self.accuracy), self.faulty_fields, strict=True)
         return [OPEN if faulty else self._unless_rounded(found) for found, faulty in pairs]
 
     def _unless_rounded(self, found: Range) -> Range:
         return found._replace(high=np.inf) if self.round_off else found
 
-    def _widened(self, error: float, present: Range, forecast: Sequence[float]) -> Range:
-        """A forecast's range, widened by the uncertainty of the `present` error."""
+    def _widened(
+        self, error: float, present: Range, forecast: Sequence[float], open_by: float
+    ) -> Range:
+        """A forecast's range, widened by the uncertainty of the `present` error.
+
+        The forecast is of the distance from a fit, which the data leave `open_by` so much.
+        """
         _, low, high = forecast
         if present == OPEN:
             return OPEN
         if not np.isfinite(present.high):
-            return Range(min(low, 1) * present.low / (error or 1), np.inf)
+            kept = min(low, 1) / (min(error, 1) or 1)  # an estimate over 1 may be wild
+            return Range(min(kept, 1) * present.low, np.inf)
         margin = present.high - error if self.accuracy.estimate.converged else 0
-        return Range(max(low - margin, 0), high + margin)
+        return Range(max(low - margin, 0), np.hypot(high + margin, open_by))
 
     @cached_property
     def unknowns(self) -> dict[str, dict[str, Any]]:

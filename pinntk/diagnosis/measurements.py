@@ -18,13 +18,13 @@ from pinntk.diagnosis.evidence import (
     Unreached,
     overfitted,
 )
+from pinntk.diagnosis.frequencies import frequency_profile
 from pinntk.diagnosis.starts import Start
 from pinntk.diagnosis.unknown_steps import step_sizes
 from pinntk.error.consistency import Incompatibility
 from pinntk.error.estimate import SteepestPlace
 from pinntk.error.exact import root_mean_square
 from pinntk.error.face_constraints import is_piecewise_linear
-from pinntk.error.fourier_gp import frequency_profile
 from pinntk.error.residuals import FEWEST_ROWS
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.forecast.flow import forecast, modes_removed, round_off_steps

@@ -187,6 +187,13 @@ class Accuracy:
         """The error that the best fit of each field is expected to have, given these data."""
         return _relative(self.estimate.noise_std + np.zeros(len(self.fields)), self.scale.sizes)
 
+    def open_by_data(self, fields: Bool[np.ndarray, " fields"]) -> float:
+        """The relative size of the band about the fields of a mask, or 0 if they have none."""
+        if self.estimate.band is None:
+            return 0.0
+        band = np.linalg.norm(self.estimate.band[fields])
+        return float(band / (self.scale.size_of(fields) or np.inf))
+
     @functools.cached_property
     def _distances(self) -> np.ndarray:
         """The norm of each field's error, with any thin feature that the test points miss."""

@@ -257,6 +257,17 @@ class Formulation:
         return bool(self.roles.data and self.roles.equations) and equations < len(self.fields)
 
     @property
+    def rests_on_data(self) -> bool:
+        """Whether data stand in for a whole function: a field, or the values along a face.
+
+        No data fix the finest detail of a function. A few data do not count in place of a face.
+        """
+        data = sum(term.count for term in self.problem.terms if term.name in self.roles.data)
+        if data < THRESHOLDS.fewest_noisy_data or len(self.problem.box.names) == 1:
+            return self.has_an_unknown_field
+        return self.has_an_unknown_field or bool(self.bare_faces or self.missing_at_start)
+
+    @property
     def starts(self) -> bool:
         """Whether the problem evolves from initial conditions that are all there."""
         return self.spline_problem.evolves and not self.missing_at_start
@@ -302,7 +313,7 @@ class Formulation:
     def _null_space(self, norm: ErrorNorm, ignored: np.ndarray | None) -> NullSpace | None:
         """The null space, unless it is only a mode that grows from a tiny initial value."""
         norm = self._where_collocated(norm)
-        if self.has_an_unknown_field:  # whose fine detail no data ever fix, as its band shows
+        if self.rests_on_data:  # so the band shows the fine detail that is left open
             return find_smooth_null_space(self.dimensionless, norm, ignored)
         found = find_null_space(self.dimensionless, norm, ignored, self.has_a_bare_wall)
         if found is None or not self.starts:

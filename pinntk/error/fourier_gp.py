@@ -28,7 +28,7 @@ def posterior_error(system: LinearisedSystem) -> ErrorEstimate:
     """The posterior mean of the error. Its relative residual is by leave-one-out prediction."""
     system = system.thinned(_MOST_ROWS if len(system.bounds) <= 3 else _MOST_ROWS_BEYOND_THREE)
     system = system.fitting_in_memory(4 * system.fields * _FEATURES, squares=4)
-    radii, waves, phases = _waves(np.ptp(system.bounds, axis=1))
+    radii, waves, phases = random_waves(np.ptp(system.bounds, axis=1))
     crowding = min(len(system.bounds), 3) / 2
 
     basis = cosines(waves, phases)
@@ -46,25 +46,7 @@ def posterior_error(system: LinearisedSystem) -> ErrorEstimate:
     return ErrorEstimate(errors.sum(axis=0), by_term, relative_residual)
 
 
-def frequency_profile(
-    points: Float[np.ndarray, "points dim"], values: np.ndarray, sides: Float[np.ndarray, " dim"]
-) -> Float[np.ndarray, "bands 2"]:
-    """A spectrum of `values`: each band's cycles across the domain, and its top wave's power."""
-    radii, waves, _ = _waves(sides)
-    unit = values / (np.sqrt(np.mean(values**2)) or 1)
-    single = (a.astype(np.float32) for a in (waves * sides, (points - points[0]) / sides, unit))
-    shares = np.minimum(2 * np.asarray(_power(*single), np.float64), 1)
-    bands = np.round(4 * np.log2(np.maximum(radii / (2 * np.pi), 0.5)))
-    return np.array([(2 ** (band / 4), shares[bands == band].max()) for band in np.unique(bands)])
-
-
-@algebra
-def _power(xp: Any, waves: Any, points: Any, values: Any) -> Any:
-    angles = waves @ points.T
-    return sum((wave(angles) @ values / len(values)) ** 2 for wave in (xp.cos, xp.sin))
-
-
-def _waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def random_waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The features' frequencies in radians across the domain, their wave vectors and phases."""
     dimension, random = len(sides), np.random.default_rng(0)
     # Denser at high frequencies in more dimensions, where there are more modes to cover.

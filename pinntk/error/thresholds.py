@@ -57,6 +57,8 @@ class Thresholds:
     # The test points have missed a thin feature if a finer quadrature finds this many times their
     # error. Sampling alone explains less.
     missed_feature: float = 1.25
+    # A stated value is grossly missed from this share of its own size and of the network's.
+    gross_miss: float = 0.5
     # A Gaussian process that predicts left-out residuals this well is right to within half.
     process_residual: float = 0.05
     process_margin: float = 0.5

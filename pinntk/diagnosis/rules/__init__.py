@@ -26,9 +26,9 @@ RULES = Catalogue(
         "causality": "causality:Causality",
         "singularity": "singularity:Singularity",
         "units": "units:Units",
+        "undersampling": "undersampling:Undersampling",
         "imbalance": "imbalance:Imbalance",
         "unmet-conditions": "unmet_conditions:UnmetConditions",
-        "undersampling": "undersampling:Undersampling",
         "spectral-bias": "spectral_bias:SpectralBias",
     },
 )

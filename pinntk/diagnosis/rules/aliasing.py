@@ -3,6 +3,8 @@
 from pinntk.diagnosis.remedies import more_points
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 
+_MOST_AXES = 3  # beyond which nobody samples like a grid, and a wave still runs along few
+
 
 class Aliasing(Rule):
     """Fires below the Nyquist rate, of two points for each cycle along each of the term's axes."""
@@ -19,7 +21,7 @@ class Aliasing(Rule):
         name, cycles = evidence.largest_term, evidence.residual_cycles
         axes = len(evidence.box.names) - (0 if name in evidence.interior else 1)
         count = evidence.point_counts[name]
-        if evidence.steps.moves or not axes or count >= (2 * cycles) ** axes:
+        if evidence.steps.moves or not axes or count >= (2 * cycles) ** min(axes, _MOST_AXES):
             return None
         trained, held_out = evidence.training_losses, evidence.held_out_losses
         if held_out[name] < t.aliased * trained[name]:

@@ -116,9 +116,11 @@ class Agreement:
 
         Where the range contains the target, they must be smaller still, to settle the verdict.
         """
-        is_open = np.abs(self.errors - self.formulation.target * self.sizes) < self.margins
+        from_target = np.abs(self.errors - self.formulation.target * self.sizes)
+        is_open = from_target < self.margins + 3 * spread
         shares = np.where(is_open, THRESHOLDS.least_margin, THRESHOLDS.copy_margin)
-        is_narrow = (self.margins <= np.maximum(shares * self.errors, spread / 2)).all()
+        of_spread = np.where(is_open, spread / 4, spread / 2)
+        is_narrow = (self.margins <= np.maximum(shares * self.errors, of_spread)).all()
         return bool(is_narrow) and not self.doubt(spread)
 
     @property

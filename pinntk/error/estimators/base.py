@@ -90,9 +90,9 @@ def from_held_out_points(found: ErrorEstimate, formulation: Formulation) -> Erro
     """Qualifies an estimate that rests on the terms as linearised at the held-out points alone.
 
     These points can miss a narrow source, so nothing is confirmed for a problem that has one. Nor
-    does such an estimate show whether the data determine an unknown field.
+    does such an estimate show whether the data determine a function that they stand in for.
     """
-    if found.confirmed and formulation.has_an_unknown_field:
+    if found.confirmed and formulation.rests_on_data:
         return dataclasses.replace(found, margins=None)
     if found.confirmed and formulation.spikes:
         return found.unconfirmed(len(formulation.fields))

@@ -23,7 +23,7 @@ class Refinement(Estimator):
     def turn(self, formulation: Formulation) -> Turn:
         """Where data stand in for an equation or a condition, only copies say what stays open."""
         lacks_conditions = bool(formulation.roles.data and formulation.bare_faces)
-        return Turn.FIRST if formulation.has_an_unknown_field or lacks_conditions else Turn.USUAL
+        return Turn.FIRST if formulation.rests_on_data or lacks_conditions else Turn.USUAL
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
         if not formulation.roles.equations + formulation.roles.constraints:

@@ -5,6 +5,7 @@ the tail of a geometric series, d q / (1 − q), as in Richardson extrapolation.
 used lies between d and 3 d.
 """
 
+import contextlib
 import dataclasses
 import itertools
 import time
@@ -18,7 +19,7 @@ from pinntk.error.splines.assembly import CollocatedTerm
 from pinntk.error.splines.discretisation import SplineProblem
 from pinntk.error.splines.knots import Focus, refined
 from pinntk.error.splines.mesh_level import MeshLevel, mesh_level
-from pinntk.error.splines.solve import Iterate, gauss_newton, march, projected
+from pinntk.error.splines.solve import Iterate, gauss_newton, march, projected, through_the_data
 from pinntk.error.splines.space import SplineSpace
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.errors import InputError
@@ -180,11 +181,22 @@ class SplineSolver:
             rows = self.spline_problem.rows(space)
             start = self._start(rows, last)
             close = last and last.largest_residual < THRESHOLDS.spline_residual
-            fit = gauss_newton(rows, start, 8 if close else 20)
+            found = [self._fitted(rows, start, 8 if close else 20)]
         except (InputError, np.linalg.LinAlgError):
             return None
-        noise = {name: term.noise for name, term in self.spline_problem.problem.stated.items()}
-        return fit.state, mesh_level(fit, self.spline_problem.outputs(space), self.norm, noise)
+        # From a poor start, an inverse problem ends in a local minimum that is far from its data.
+        is_far = found[0][1].largest_residual > THRESHOLDS.spline_far
+        if is_far and start.unknowns and any(one.soft for one in rows):
+            with contextlib.suppress(np.linalg.LinAlgError):
+                found.append(self._fitted(rows, through_the_data(rows, start), 20))
+        return min(found, key=lambda solved: solved[1].largest_residual)
+
+    def _fitted(
+        self, rows: list[CollocatedTerm], start: Iterate, steps: int
+    ) -> tuple[Iterate, MeshLevel]:
+        fit, problem = gauss_newton(rows, start, steps), self.spline_problem
+        noise = {name: term.noise for name, term in problem.problem.stated.items()}
+        return fit.state, mesh_level(fit, problem.outputs(rows[0].space), self.norm, noise)
 
     def _start(self, rows: list[CollocatedTerm], level: MeshLevel | None) -> Iterate:
         """The first iterate: the last `level` if that is near, or else a march or the network."""

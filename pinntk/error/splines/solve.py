@@ -21,6 +21,7 @@ from pinntk.operators.pointwise import Pointwise, affine_rule
 # to show their noise get the second, so that it bends no equation. A few data must pull harder, or
 # the splines would hide that they contradict the other terms.
 _SOFT, _SOFT_WITH_NOISE = 0.05, 0.005
+_GIVING_WAY = 100.0, 5.0, 0.2
 _SETTLED = 0.01  # the share of the squared residual that a step is still expected to remove
 _HALVINGS = 8
 
@@ -56,14 +57,19 @@ class SplineFit:
         )
 
 
-def gauss_newton(rows: Sequence[CollocatedTerm], state: Iterate, steps: int) -> SplineFit:
-    """The fit after at most so many `steps`. Raises `LinAlgError` if a term is not finite."""
+def gauss_newton(
+    rows: Sequence[CollocatedTerm], state: Iterate, steps: int, softness: float | None = None
+) -> SplineFit:
+    """The fit after at most so many `steps`. Raises `LinAlgError` if a term is not finite.
+
+    A `softness` sets how strongly the soft rows respond to a smooth change, against the others.
+    """
     tangents = [one.evaluate(*state) for one in rows]
     linear = all(one.rule.linear for one in rows)
     for _ in range(1 if linear else steps):
         if not all(np.isfinite(part).all() for tangent in tangents for part in tangent):
             raise np.linalg.LinAlgError("the terms are not finite")
-        fit = _linearised(rows, state, tangents)
+        fit = _linearised(rows, state, tangents, softness)
         residuals = fit.residuals
         step = fit.solver.solve(-residuals[:, None])[:, 0]
         before = residuals @ residuals
@@ -85,7 +91,10 @@ def gauss_newton(rows: Sequence[CollocatedTerm], state: Iterate, steps: int) -> 
 
 
 def _linearised(
-    rows: Sequence[CollocatedTerm], state: Iterate, tangents: list[TermValues]
+    rows: Sequence[CollocatedTerm],
+    state: Iterate,
+    tangents: list[TermValues],
+    softness: float | None,
 ) -> SplineFit:
     """Factors the Jacobian, with rows of norm 1. That weighs cells as finite elements do."""
     matrices, scales, responses = [], [], []
@@ -105,8 +114,8 @@ def _linearised(
             if one.rule.equations == 1:  # every datum counts the same, whatever its cell
                 scales[k] = np.full(len(scales[k]), np.median(scales[k]))
             can_be_noisy = one.measured and len(one.points) >= THRESHOLDS.fewest_noisy_data
-            softness = _SOFT_WITH_NOISE if can_be_noisy else _SOFT
-            scales[k] *= min(softness * min(firm) / responses[k], 1)
+            usual = _SOFT_WITH_NOISE if can_be_noisy else _SOFT
+            scales[k] *= min((softness or usual) * min(firm) / responses[k], 1)
     scale = np.concatenate(scales)
     count = len(state.unknowns)
     sparse = scipy.sparse.vstack(matrices, format="csr")
@@ -129,6 +138,17 @@ def projected(space: SplineSpace, points: np.ndarray, values: np.ndarray) -> np.
     )
     sides = np.pad(values, ((0, one.size), (0, 0)))
     return LeastSquares(sparse, np.zeros((len(sides), 0))).solve(sides).ravel()
+
+
+def through_the_data(rows: Sequence[CollocatedTerm], state: Iterate) -> Iterate:
+    """A start that follows the data, with the unknowns that suit it.
+
+    At first the equations only smooth the fit, so the unknowns of `state` may be far off. Then the
+    data give way step by step.
+    """
+    for softness in _GIVING_WAY:
+        state = gauss_newton(rows, state, 4, softness).state
+    return state
 
 
 def march(rows: Sequence[CollocatedTerm], state: Iterate, time: int, stages: int) -> Iterate:
