@@ -28,7 +28,7 @@ from pinntk.diagnosis.measurements import Measurements
 from pinntk.diagnosis.rules import RULES
 from pinntk.error import accuracy, wellposedness
 from pinntk.error.accuracy import Accuracy
-from pinntk.error.estimators import ESTIMATORS, base, gaussian_process, splines
+from pinntk.error.estimators import ESTIMATORS, base, splines
 from pinntk.error.formulation import Formulation
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.thresholds import THRESHOLDS
@@ -55,10 +55,6 @@ def _estimator(name: str, can_affect: Callable[[Accuracy], Any]) -> Part:
     return Part(can_affect, base, "ESTIMATORS", Catalogue(ESTIMATORS.package, others))
 
 
-def _threshold(module: Any, can_affect: Callable[[Accuracy], Any], **changes: float) -> Part:
-    return Part(can_affect, module, "THRESHOLDS", dataclasses.replace(THRESHOLDS, **changes))
-
-
 def _unconfirmed(now: Accuracy) -> bool:
     return not now.estimate.confirmed
 
@@ -77,8 +73,6 @@ PARTS = {
     "splines": _estimator("splines", _by_splines),
     "refinement": _estimator("refinement", _by("refinement")),
     "stated values": _estimator("stated-values", _unconfirmed),
-    "process": _estimator("process", lambda now: _unconfirmed(now) or _by("process")(now)),
-    "process predicts": _threshold(gaussian_process, _by("process"), process_residual=0),
     "error on the mesh": Part(_by_splines, splines, "_sizes_on_mesh", lambda *_: None),
     "without growth": Part(
         lambda now: now.formulation.starts, LinearisedSystem, "without_growth", lambda own, _: own

@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from pinntk.error.basis import cosines, design, pieces
 from pinntk.error.estimate import ErrorEstimate
-from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
+from pinntk.error.residuals import LinearisedSystem
 from pinntk.linalg.device import Matrix, algebra
 from pinntk.linalg.matrices import times
 
@@ -25,7 +25,7 @@ _NOISES = 10.0 ** np.arange(-12, -2)
 
 
 def posterior_error(system: LinearisedSystem) -> ErrorEstimate:
-    """The posterior mean of the error. Its relative residual is by leave-one-out prediction."""
+    """The posterior mean of the error."""
     system = system.thinned(_MOST_ROWS if len(system.bounds) <= 3 else _MOST_ROWS_BEYOND_THREE)
     system = system.fitting_in_memory(4 * system.fields * _FEATURES, squares=4)
     radii, waves, phases = random_waves(np.ptp(system.bounds, axis=1))
@@ -39,11 +39,11 @@ def posterior_error(system: LinearisedSystem) -> ErrorEstimate:
         amplitudes = np.sqrt(radii**crowding / (1 + (radii / corner) ** 2) ** tail)
         amplitudes = np.tile(amplitudes, features.shape[1] // _FEATURES)
         fits.append(_fit(features, amplitudes, system))
-    _, weights, relative_residual = max(fits, key=lambda fit: fit[0])
+    _, weights = max(fits, key=lambda fit: fit[0])
     parts = (system.outputs.take(np.r_[at]) for at in pieces(len(system.outputs)))
     errors = np.vstack([times(design(part, basis), weights) for part in parts]).T
     by_term = dict(zip(system.blocks, errors, strict=True))
-    return ErrorEstimate(errors.sum(axis=0), by_term, relative_residual)
+    return ErrorEstimate(errors.sum(axis=0), by_term)
 
 
 def random_waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -59,27 +59,23 @@ def random_waves(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def _fit(
     features: Matrix, amplitudes: np.ndarray, system: LinearisedSystem
-) -> tuple[float, Float[np.ndarray, "features terms"], float]:
-    """The log marginal likelihood at the best σ, the weights by term, and the relative residual."""
+) -> tuple[float, Float[np.ndarray, "features terms"]]:
+    """The log marginal likelihood at the best σ, and the weights by term."""
     slopes = np.asarray(system.rows.sensitivities)
     table, norms = _table(features, amplitudes, slopes)
     norms = np.asarray(norms)
     count = len(amplitudes)
-    scale, crowded = np.ones(len(norms)), np.zeros(len(norms), bool)
+    scale = np.ones(len(norms))
     for rows in system.blocks.values():
         scale[rows] = np.maximum(norms[rows], 1e-3 * norms[rows].max())
-        crowded[rows] = rows.stop - rows.start >= FEWEST_ROWS
     # Rows that an ansatz or an embedding makes vanish say nothing.
     alive = np.flatnonzero(norms > 1e-12 * norms.max())
     if not system.residuals[alive].any():
-        return 0.0, np.zeros((count, len(system.blocks))), 0.0
+        return 0.0, np.zeros((count, len(system.blocks)))
     sides = system.by_term()[alive] / scale[alive, None]
-    evidence, weights, left_out = map(np.asarray, _regressed(table, alive, scale[alive], sides))
-    relative_residual = float(
-        np.linalg.norm(left_out[crowded[alive]]) / np.linalg.norm(sides.sum(axis=1))
-    )
+    evidence, weights = map(np.asarray, _regressed(table, alive, scale[alive], sides))
     weights = weights[:count] * amplitudes[:, None]
-    return float(evidence - np.log(scale[alive]).sum()), weights, relative_residual
+    return float(evidence - np.log(scale[alive]).sum()), weights
 
 
 @algebra
@@ -91,7 +87,7 @@ def _table(xp: Any, features: Any, amplitudes: Any, slopes: Any) -> tuple[Any, A
 
 
 @algebra
-def _regressed(xp: Any, table: Any, alive: Any, scale: Any, sides: Any) -> tuple[Any, Any, Any]:
+def _regressed(xp: Any, table: Any, alive: Any, scale: Any, sides: Any) -> tuple[Any, Any]:
     table = table[alive] / scale[:, None]
     eigenvalues, vectors = xp.linalg.eigh(table @ table.T)
     components = vectors.T @ sides
@@ -101,5 +97,4 @@ def _regressed(xp: Any, table: Any, alive: Any, scale: Any, sides: Any) -> tuple
     evidence = -(len(table) * xp.log(misfit) + xp.log(variances).sum(axis=1)) / 2
     best = variances[evidence.argmax()]
     solved = vectors @ (components / best[:, None])
-    left_out = solved.sum(axis=1) / (vectors**2 @ (1 / best))  # each row, from all the others
-    return evidence.max(), table.T @ solved, left_out
+    return evidence.max(), table.T @ solved

@@ -59,9 +59,6 @@ class Thresholds:
     missed_feature: float = 1.25
     # A stated value is grossly missed from this share of its own size and of the network's.
     gross_miss: float = 0.5
-    # A Gaussian process that predicts left-out residuals this well is right to within half.
-    process_residual: float = 0.05
-    process_margin: float = 0.5
     # A mesh level counts as a solution under this relative residual. It must also have fallen by 4,
     # unless it is under the second, where round-off stops the fall.
     spline_residual: float = 0.03

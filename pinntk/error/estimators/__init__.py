@@ -12,7 +12,7 @@ ESTIMATORS = Catalogue(
         "linear-refinement": "linear_refinement:LinearRefinement",
         "splines": "splines:Splines",
         "refinement": "refinement:Refinement",
-        "stated-values": "stated_values:StatedValues",
         "process": "gaussian_process:ProcessPosterior",
+        "stated-values": "stated_values:StatedValues",
     },
 )

@@ -26,7 +26,7 @@ class StatedValues(Estimator):
 
     def is_worth_trying(self, formulation: Formulation, so_far: Sequence[ErrorEstimate]) -> bool:
         """A network that ignores a thin boundary layer can be right everywhere else."""
-        return bool(so_far) and not has_a_thin_layer(formulation.dimensionless)
+        return not has_a_thin_layer(formulation.dimensionless)
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate:
         fields = formulation.fields
