@@ -1,18 +1,21 @@
 """How often the verdict, the error's range and the first finding are right.
 
-    uv run python experiments/scorecard.py [--references FOLDER]
+    uv run python experiments/scorecard.py [--references FOLDER] [--tuning]
 
-Without the folder of reference files (see public_problems.py) the public benchmarks are left out.
-The baseline calls a run a success if its held-out loss is under a threshold times the square of its
-target. That threshold is the one that is best on the tuning runs.
+It scores the held-out runs, or with --tuning those on which the rules were tuned. The baseline
+calls a run a success if its held-out loss is under a threshold times the square of its target. That
+threshold is the one that is best on the tuning runs. Without the folder of reference files (see
+public_problems.py) the public benchmarks are left out of those.
 """
 
+import argparse
 import functools
 import time
 import zlib
 from pathlib import Path
 
 import cases
+import held_out_runs
 import numpy as np
 import pandas as pd
 import scored_runs
@@ -84,21 +87,20 @@ def after_training(end: Snapshot, truth: dict[str, float]) -> cases.Row:
         "method": said.method,
         "unknown_held": all(unknowns) if unknowns else None,
         "findings": " ".join(finding.kind for finding in findings),
-        "loss": _held_out_loss(end),
         "seconds": seconds,
     }
 
 
+def _has_a_pilot(end: Snapshot) -> bool:
+    return end.at_pilot is not end and end.experiment.study.training.windows == 1
+
+
 def from_the_pilot(end: Snapshot) -> cases.Row:
-    """The verdict from a tenth of the steps, if the run is long enough to have one."""
-    pilot = end.at_pilot
-    if pilot is end or end.experiment.study.training.windows > 1:
-        return {}
-    began, judged = time.process_time(), assess(pilot, forecast=True)
+    """The verdict from a tenth of the steps, with no help from any later step."""
+    began, judged = time.process_time(), assess(end.at_pilot, forecast=True)
     return {
         "early": judged.verdict.name,
         "early_range": "{:.2g} to {:.2g}".format(*judged.interval),
-        "early_loss": _held_out_loss(pilot),
         "early_seconds": time.process_time() - began,
     }
 
@@ -111,13 +113,23 @@ def _holds(ends: tuple[float, float], true: float) -> bool:
     return bool(ends[0] - 1e-6 * abs(true) <= true <= ends[1] + 1e-6 * abs(true))
 
 
-def score(name: str, folder: Path | None, out: Path) -> list[cases.Row]:
-    """The diagnosis never reads the exact solution, which only scores it."""
-    case = scored_runs.tuning(folder)[name]
+def score(name: str, folder: Path | None, checkpoints: Path, judges: bool) -> list[cases.Row]:
+    """A run's true error and losses, with the diagnosis if it `judges`.
+
+    The diagnosis never reads the exact solution, which only scores it.
+    """
+    case = (scored_runs.tuning(folder) | held_out_runs.held_out())[name]
     with computing(case.precision):
-        end, worst = trained(name, case, out / "checkpoints")
+        end, worst = trained(name, case, checkpoints)
         row = {"cause": case.cause, "worst": worst, "target": end.experiment.study.target}
-        return [row | after_training(end, case.truth) | from_the_pilot(end)]
+        row["loss"] = _held_out_loss(end)
+        if _has_a_pilot(end):
+            row["early_loss"] = _held_out_loss(end.at_pilot)
+        if judges:
+            row |= after_training(end, case.truth)
+        if judges and _has_a_pilot(end):
+            row |= from_the_pilot(trained(name, case, checkpoints)[0])
+        return [row]
 
 
 def _share(name: str, hits: pd.Series, runs: pd.DataFrame, *shown: str) -> None:
@@ -132,7 +144,7 @@ def _is_near(runs: pd.DataFrame) -> pd.Series:
 
 def _foreseen(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs on which the verdict from a tenth is scored."""
-    return runs[runs.early.notna() & ~_is_near(runs)]
+    return runs[runs.early_loss.notna() & ~_is_near(runs)]
 
 
 def _baseline(key: str, runs: pd.DataFrame, tuning: pd.DataFrame) -> pd.Series:
@@ -172,9 +184,19 @@ def report(runs: pd.DataFrame, tuning: pd.DataFrame) -> None:
 if __name__ == "__main__":
     parser = cases.parser(__doc__, "scorecard")
     parser.add_argument("--references", type=Path, help="the folder of outside reference files")
+    parser.add_argument("--tuning", action="store_true", help="score the tuning runs")
     given = parser.parse_args()
-    scoring = functools.partial(score, folder=given.references, out=given.out)
-    table = cases.measured(scoring, scored_runs.tuning(given.references), given)
+    scoring = functools.partial(
+        score, folder=given.references, checkpoints=given.out / "checkpoints"
+    )
+    tuned_on = scored_runs.tuning(given.references)
+    beside = argparse.Namespace(workers=given.workers, out=given.out / "losses")
+    losses = cases.measured(functools.partial(scoring, judges=False), tuned_on, beside)
+    scored = tuned_on if given.tuning else held_out_runs.held_out()
+    table = cases.measured(functools.partial(scoring, judges=True), scored, given)
     columns = ["case", "worst", "target", "low", "high", "verdict", "early", "findings", "seconds"]
     print(table[columns].to_string(float_format="{:.2g}".format, index=False))
-    report(table, tuning=table)
+    report(table, losses)
+    if not given.tuning:
+        print("Of these, the inverse, parametric and many-dimensional runs:")
+        report(table[table.case.isin(held_out_runs.gridless())], losses)

@@ -1,4 +1,4 @@
-"""The runs of the scorecard. The rules of the verdict and of the causes were tuned on them.
+"""The runs on which the rules of the verdict and of the causes were tuned.
 
 Each `cause` is model-labelled: by how the run was built, or by the cure that is published for its
 problem. It counts only if the run fails. A run that fails without one is left out of that figure.
