@@ -7,6 +7,9 @@ and is judged against every draw of the data. The width is compared with the nar
 holds the truth nine times in ten, which the Cramér–Rao bound gives.
 """
 
+import functools
+from collections.abc import Callable, Iterator
+
 import cases
 import numpy as np
 import pandas as pd
@@ -14,7 +17,7 @@ from gridless_problems import measurements
 from public_problems import Study, term
 
 import pinntk
-from pinntk.diagnosis.assessment import assess
+from pinntk.diagnosis.assessment import Assessment, assess
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import train
 from pinntk.study.snapshot import Snapshot
@@ -22,6 +25,10 @@ from pinntk.util.precision import computing
 
 TRUE, NOISE, DATA, DRAWS = 0.1, 0.03, 200, 40
 SIDES = {"two coordinates": "x", "four coordinates": "xyz"}
+SET_UP = {
+    "network": {"depth": 2, "width": 24, "parameterization": "standard", "scale_inputs": True},
+    "training": {"optimizer": "adam", "learning_rate": 3e-3, "steps": 1500},
+}
 
 
 def solution(t: np.ndarray, **space: np.ndarray) -> np.ndarray:
@@ -41,8 +48,6 @@ def study(sides: str, draw: int) -> Study:
             "insulated": term("dn(u) = 0", [f"{x} = 1" for x in sides], 128),
             "seen": measurements(domain, DATA, NOISE, draw, u=solution),
         },
-        "network": {"depth": 2, "width": 24, "parameterization": "standard", "scale_inputs": True},
-        "training": {"optimizer": "adam", "learning_rate": 3e-3, "steps": 1500},
     }
 
 
@@ -53,19 +58,24 @@ def least_deviation(sides: str) -> float:
     return NOISE / np.linalg.norm(len(sides) * np.pi**2 / 4 * seen["t"] * values)
 
 
+def over_draws(study_of: Callable[[int], Study], draws: int) -> Iterator[Assessment]:
+    """The network that is trained on the first draw of the noise, as judged against each."""
+    with computing():
+        first = Experiment(pinntk.load_study(study_of(0) | SET_UP))
+        network = Snapshot.after(first, train(first)).network
+        given = {"own_model": network.model, "unknowns": network.unknowns}
+        for draw in range(draws):
+            experiment = Experiment(pinntk.load_study(study_of(draw) | SET_UP), **given)
+            yield assess(Snapshot.at_start(experiment))
+
+
 def ranges(name: str) -> list[cases.Row]:
     sides, rows = SIDES[name], []
-    with computing():
-        first = Experiment(pinntk.load_study(study(sides, 0)))
-        network = Snapshot.after(first, train(first)).network
-        for draw in range(DRAWS):
-            given = {"own_model": network.model, "unknowns": network.unknowns}
-            experiment = Experiment(pinntk.load_study(study(sides, draw)), **given)
-            assessment = assess(Snapshot.at_start(experiment))
-            low, high = assessment.unknowns["k"]["range"]
-            width = (high - low) / (2 * 1.645 * least_deviation(sides))
-            method = assessment.accuracy.estimate.method
-            rows.append({"method": method, "holds": low < TRUE < high < np.inf, "width": width})
+    for assessment in over_draws(functools.partial(study, sides), DRAWS):
+        low, high = assessment.unknowns["k"]["range"]
+        width = (high - low) / (2 * 1.645 * least_deviation(sides))
+        method = assessment.accuracy.estimate.method
+        rows.append({"method": method, "holds": low < TRUE < high < np.inf, "width": width})
     return rows
 
 

@@ -11,6 +11,7 @@ from pinntk.operators.expressions import Step, Switch, Where, evaluate
 
 _SAMPLES = 512
 _NEAR, _NEARER = 1e-5, 1e-7  # the distances from which a cut is approached, relative to the box
+_UNDERFLOW = 1e-200  # a smaller step is a narrow Gaussian's tail, as it is rounded to zero
 
 Evaluator = Callable[[sympy.Expr, np.ndarray], np.ndarray]  # gives a formula's values at samples
 
@@ -99,7 +100,7 @@ def find_cut(
         )
         gap, closer_gap = near[0] - near[1], nearer[0] - nearer[1]
         jumps = np.abs(closer_gap - gap) < 0.05 * np.abs(gap)
-        jumps &= np.abs(gap) > 1e-4 * np.abs(near).sum(axis=0)
+        jumps &= np.abs(gap) > 1e-4 * np.abs(near).sum(axis=0) + _UNDERFLOW
         if encloses:
             jumps &= encloses(places[:, [symbols.index(x) for x in box]])
         # The formula may also be undefined at a single point, which cuts nothing.

@@ -92,6 +92,7 @@ def test_a_hidden_jump_under_a_derivative_is_refused(equation, place):
         "sqrt(x^2 + y^2)",
         "(exp(x) - 1)/x + exp(-1/x^2)",
         "sqrt(x^2 + 1e-8)",
+        "diff(erf(x/0.005), x)",  # whose tail underflows
         "atan2(q, u)",
     ],
 )
