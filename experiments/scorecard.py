@@ -55,15 +55,15 @@ def true_errors(end: Snapshot) -> dict[str, float]:
 def trained(name: str, case: scored_runs.Scored, checkpoints: Path) -> tuple[Snapshot, float]:
     """The end of a run, and the largest true error of its fields and unknowns.
 
-    Gross failures are easy to judge. So half of the runs, picked by their names, get the power of
-    ten that is nearest to that error as their target, unless that is above the usual target.
+    Gross failures are easy to judge. So two thirds of the runs, picked by their names, get the
+    power of ten that is nearest to that error as their target, unless it is above the usual one.
     """
     experiment = Experiment(pinntk.load_study(case.study), checkpoints=checkpoints)
     run = train(experiment)
     end = Snapshot.after(experiment, run).last_sound
     misses = [abs(end.network.unknowns[one] / true - 1) for one, true in case.truth.items()]
     worst = max([*(true_errors(end).values() or [np.inf]), *misses])
-    if zlib.crc32(name.encode()) % 2 and worst < USUAL_TARGET:
+    if zlib.crc32(name.encode()) % 3 and worst < USUAL_TARGET:
         experiment = experiment.replace({"target": 10.0 ** round(np.log10(worst))})
     return Snapshot.after(experiment, run), worst
 

@@ -57,13 +57,20 @@ def _extreme(sign: int, *values: sympy.Expr) -> sympy.Expr:
     return functools.reduce(lambda a, b: Where(Step(sign * (a - b)), a, b), values)
 
 
+def _exponential(argument: sympy.Expr) -> sympy.Expr:
+    """SymPy would split exp(t - 2020.0) into 0 × ∞, but it leaves an exact shift inside."""
+    shift, rest = argument.as_coeff_Add()
+    return sympy.exp(sympy.Rational(shift) + rest if rest != 0 else argument)
+
+
 _SMOOTH = (
-    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log sqrt erf erfc".split()  # noqa: SIM905
+    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh log sqrt erf erfc".split()  # noqa: SIM905
 )
 # name → (the numbers of arguments it takes, the expression)
 FUNCTIONS: dict[str, tuple[range, Callable[..., sympy.Expr]]] = {
     **{name: (range(1, 2), getattr(sympy, name)) for name in _SMOOTH},
     **{f"arc{n[1:]}": (range(1, 2), getattr(sympy, n)) for n in _SMOOTH if n.startswith("a")},
+    "exp": (range(1, 2), _exponential),
     "ln": (range(1, 2), sympy.log),
     "log10": (range(1, 2), lambda a: sympy.log(a) / math.log(10)),
     "log2": (range(1, 2), lambda a: sympy.log(a) / math.log(2)),

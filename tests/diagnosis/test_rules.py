@@ -283,6 +283,12 @@ CASES = {
         "10 parameters give its kernel only 7 modes",
         {"kernel_rows": 8},
     ),
+    "too few parameters for so many points": (
+        "capacity",
+        {"parameters": 10, "beyond_any_optimiser": Unreached(7.0, 0.9, 1e-9)},
+        "10 parameters give its kernel only 7 modes",
+        {"held_out_losses": by_term(1.0, 1e-4)},
+    ),
     "small batches": (
         "noise-floor",
         {"steps": steps(batch=2), "calm_error": 0.05},

@@ -88,6 +88,15 @@ def test_residual_functions_give_the_kernel_and_the_error_of_the_study():
     assert ours["diagnosis"]["estimated_error"] == pytest.approx(true_error(model[1]), rel=0.02)
 
 
+def test_residual_functions_can_name_their_parameters():
+    def decay(size, x):
+        return size * jnp.exp(-x[1] * x[0])
+
+    terms, points = {"fit": decay}, {"fit": [[0.2, 1.5], [0.7, 1.1]]}
+    own = pinntk.Residuals(terms, points, {"x": (0, 1), "k": (1, 2)}, parameters=("k",))
+    assert list(own.study((decay, 2.0)).parameters) == ["k"]
+
+
 def test_a_residual_that_reaches_another_point_is_refused():
     def pair(params, x):
         return apply(params, x) - apply(params, x + 1)

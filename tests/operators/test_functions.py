@@ -5,6 +5,8 @@ import pytest
 
 import pinntk
 from pinntk.operators.derivatives import derivatives
+from pinntk.operators.expressions import evaluate
+from pinntk.operators.formulas import Scope
 from pinntk.problem.space import Space
 
 POINTS = np.random.default_rng(0).uniform(0.1, 0.9, (3, 3))
@@ -85,3 +87,10 @@ def test_coefficients_can_be_differentiated_under_jit():
 def test_functions_that_are_no_linear_operator_are_refused(operator, message):
     with pytest.raises(pinntk.InputError, match=message):
         pinntk.functionals(operator, [0.0, 0.5])
+
+
+@pytest.mark.parametrize("formula", ["exp(2020.5 - x)", "-diff(exp((2020.5 - x)/2)^2, x)"])
+def test_an_exponential_far_from_the_origin_keeps_its_value(formula):
+    scope = Scope(["x"])
+    value = evaluate(scope.scalar(formula), {scope.coordinates["x"]: 2021.0})
+    assert value == pytest.approx(np.exp(-0.5))
