@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.special
 from jaxtyping import Bool, Float
 
 from pinntk.error.approximation import Approximation
@@ -175,12 +176,12 @@ class Accuracy:
     @functools.cached_property
     def field_errors(self) -> np.ndarray:
         """Each field's estimated relative L2 error, or NaN if it has no size."""
-        return np.hypot(self.errors_from_training, self.errors_from_data)
+        return _relative(self._expected_distances, self.scale.sizes)
 
     @property
     def errors_from_training(self) -> np.ndarray:
-        """The part of each field's error that training could remove: its distance from the fit."""
-        return _relative(self._distances, self.scale.sizes)
+        """The part of each field's error that training could remove. The parts add as squares."""
+        return np.sqrt(np.maximum(self.field_errors**2 - self.errors_from_data**2, 0))
 
     @property
     def errors_from_data(self) -> np.ndarray:
@@ -188,11 +189,21 @@ class Accuracy:
         return _relative(self.estimate.noise_std + np.zeros(len(self.fields)), self.scale.sizes)
 
     def open_by_data(self, fields: Bool[np.ndarray, " fields"]) -> float:
-        """The relative size of the band about the fields of a mask, or 0 if they have none."""
+        """The relative error that the data allow a copy, in the fields of a mask."""
         if self.estimate.band is None:
             return 0.0
-        band = np.linalg.norm(self.estimate.band[fields])
-        return float(band / (self.scale.size_of(fields) or np.inf))
+        deviation = np.linalg.norm(fields * self.estimate.noise_std)
+        quantile = scipy.special.ndtri((1 + THRESHOLDS.noise_coverage) / 2)
+        return float(quantile * deviation / (self.scale.size_of(fields) or np.inf))
+
+    @property
+    def _expected_distances(self) -> np.ndarray:
+        """The distance from the best fit, or that fit's own error if it is larger.
+
+        They are not added, since a network that has not followed the noise is further from the fit
+        for that very reason.
+        """
+        return np.maximum(self._distances, self.estimate.noise_std)
 
     @functools.cached_property
     def _distances(self) -> np.ndarray:
@@ -212,7 +223,7 @@ class Accuracy:
     @property
     def error(self) -> float:
         """The estimated relative L2 error of the judged fields in one norm."""
-        error = np.linalg.norm(np.hypot(self._distances, self.estimate.noise_std)[self.judged])
+        error = np.linalg.norm(self._expected_distances[self.judged])
         return float(error / (self.scale.size_of(self.judged) or np.nan))
 
     def worst(self, field_errors: np.ndarray) -> float:

@@ -130,6 +130,13 @@ def _singularity(result: Stored, numbers: Summary) -> Drawn:
     return Drawn(figure, "The mark is on the sharp feature. Look for the residual gathering there.")
 
 
+def _pole(result: Stored, numbers: Summary) -> Drawn:
+    figure, (ax,) = panels(1, 2.6)
+    _residual(ax, result)
+    Domain(result).mark(ax, np.array(numbers["place"], float))
+    return Drawn(figure, "The mark is on the pole. The residual far from it hardly counts.")
+
+
 def _causality(result: Stored, numbers: Summary) -> Drawn:
     figure, (ax,) = panels(1, 2.6)
     times, errors, sizes = result.arrays["error_by_time"].T
@@ -199,6 +206,7 @@ _PICTURES: dict[str, Callable[[Stored, Summary], Drawn]] = {
     "rough-activation": _rough_activation,
     "inconsistent": _inconsistent,
     "singularity": _singularity,
+    "pole": _pole,
     "causality": _causality,
     "small-step": _small_step,
     "unknown-scale": _unknown_scale,

@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 from pinntk.report.domain import Domain
 from pinntk.report.style import PALETTE, Drawn, literal, panels
 from pinntk.results.files import Stored
@@ -18,11 +20,12 @@ def bands(result: Stored) -> Drawn | None:
     for f, field in enumerate(map(literal, fields)):
         left, right = axes[2 * f : 2 * f + 2]
         band, free = arrays["band"][f], arrays["left_free"][f]
+        most_free = max(1.1 * np.nanmax(free), 0.1)  # so that a tiny share looks tiny
         right.set_title(f"{field}: share that the data leave free")
         if len(domain.names) > 1:
             domain.draw(left, band)
             left.set_title(f"{field}: half-width of the band")
-            domain.draw(right, free, vmin=0, cmap="Oranges")
+            domain.draw(right, free, vmin=0, vmax=most_free, cmap="Oranges")
             continue
         x, low, high = domain.curves(arrays["test_points"][:, 0], best[f] - band, best[f] + band)
         left.fill_between(x, low, high, color=PALETTE[1], alpha=0.25, linewidth=0, label="band")
@@ -32,13 +35,13 @@ def bands(result: Stored) -> Drawn | None:
             domain.draw(left, arrays["solution_exact"][f], color="0.4", ls=":", label="exact")
         left.set_title(field)
         domain.draw(right, free, color=PALETTE[1])
-        right.set_ylim(0, max(1.1 * free.max(), 0.1))
+        right.set_ylim(0, most_free)
     if len(domain.names) == 1:
         axes[0].legend()
     caption = (
-        "Look for where the band is wide, since no training can narrow it. It covers 99% of what "
-        "the noise and the gaps in the data allow. The free share is the part of a smooth change "
-        "that no term would notice, so new data belong where it is largest."
+        "Look for where the band is wide, since no training can narrow it. It is meant to cover "
+        "99% of what the noise and the gaps in the data allow. The free share is the part of a "
+        "smooth change that no term would notice, so new data belong where it is largest."
     )
     return Drawn(figure, caption + domain.remark)
 

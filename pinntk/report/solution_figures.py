@@ -32,11 +32,14 @@ def solution(result: Stored) -> Drawn | None:
     figure, axes = panels(columns * len(fields), 2.6, columns)
     for f, field in enumerate(map(literal, fields)):
         first, *others = axes[columns * f : columns * (f + 1)]
-        first.set_title(field)
+        first.set_title(field if points is None else f"{field}, in the middle slice")
         if not curves:
             domain.draw(first, real[f], points)
+            extent = max(
+                (np.abs(np.nan_to_num(one[f])).max() for one in errors.values()), default=0
+            )
             for ax, (label, error) in zip(others, errors.items(), strict=True):
-                domain.draw(ax, error[f], points)
+                domain.draw(ax, error[f], points, cmap="RdBu_r", vmin=-extent, vmax=extent)
                 ax.set_title(f"{field}: {label}")
             continue
         for (label, error), style in zip(errors.items(), ("-", "--"), strict=False):
@@ -89,7 +92,7 @@ def slices(result: Stored) -> Drawn | None:
                 ax.plot(lines[0], exact[f, k], color=colour, linewidth=4, alpha=0.25)
             ax.plot(lines[0], real[f, k], color=colour, label=labels[k])
             ax.set(title=literal(fields[f]), xlabel=literal(facts["axes"][0]))
-        axes[0].legend()
+        axes[0].legend(frameon=True)
         if "slice_exact" in arrays:
             caption += " The pale bands are exact."
         return Drawn(figure, caption)

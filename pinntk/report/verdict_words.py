@@ -37,7 +37,7 @@ def opening(summary: Summary) -> Lines:
     return lines
 
 
-def span(ends: Sequence[float | None] | None) -> str:
+def span(ends: Sequence[float | None] | None, least_digits: int = 2) -> str:
     """A range in brackets, to follow the figure that it belongs to."""
     if not ends or ends[0] is None or (ends[1] is None and not ends[0]):
         return " (not confirmed)"
@@ -45,6 +45,7 @@ def span(ends: Sequence[float | None] | None) -> str:
     if high is None:
         return f" (at least {low:.2g}, with no upper bound)"
     digits = next((n for n in (2, 3) if f"{low:.{n}g}" != f"{high:.{n}g}"), 4)
+    digits = max(digits, least_digits)
     return f" ({low:.{digits}g} to {high:.{digits}g})"
 
 
@@ -106,7 +107,7 @@ def _parts(diagnosis: Summary) -> Lines:
     for name, one in (diagnosis.get("unknowns") or {}).items():
         told = f"{name} is {figure(one['value'])}"
         if one["estimate"] is not None:
-            told += f"; the terms ask for {figure(one['estimate'])}{span(one['range'])}"
+            told += f"; the terms ask for {figure(one['estimate'])}{span(one['range'], 3)}"
         lines.append(("Unknown", f"{told}."))
     for name, one in (diagnosis.get("parameters") or {}).items():
         if diagnosis["error_range"] != [0, None]:
@@ -123,8 +124,10 @@ def _parts(diagnosis: Summary) -> Lines:
 
 
 def _by_source(name: str, field: Summary) -> str:
+    removable = field["error_from_training"]
+    amount = f"an error of {removable:.2g}" if removable else "no error"
     return (
-        f"More training could remove an error of {field['error_from_training']:.2g} in {name}. "
+        f"More training is expected to remove {amount} in {name}. "
         f"About {field['error_from_data']:.2g} would be left, which only more data would remove."
     )
 
@@ -144,9 +147,11 @@ def _parameter(name: str, one: Summary, diagnosis: Summary) -> str:
     which = "error" if diagnosis["resolved"] else "unconfirmed error"
     if diagnosis["forecast_steps"]:
         which += f" at step {diagnosis['at_step']:,}"
+    is_over = min(errors) < diagnosis["target"] < max(errors)
+    over = ", where it is above the target" if is_over else ""
     return (
         f"Along {name}, the {which} runs from {min(errors):.2g} to {max(errors):.2g}. "
-        f"It is worst for {name} from {low:.4g} to {high:.4g}."
+        f"It is worst for {name} from {low:.4g} to {high:.4g}{over}."
     )
 
 

@@ -144,7 +144,7 @@ def test_an_unknown_field_gets_a_band_and_its_error_is_split_by_its_source():
     assert q["error_from_training"] > 3 * q["error_from_data"] > 0
     assert q["error_range"][0] < result["error"]["by_field"]["q"] < q["error_range"][1]
     assert "only more data would remove" in str(result)
-    assert "bands" in result.figures()
+    assert "where the band is wide" in result.html()
 
 
 def test_a_field_is_left_free_where_there_are_no_data_and_no_training_is_blamed():

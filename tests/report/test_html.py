@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import pinntk
+from pinntk.report import figures
 from pinntk.report.mathml import mathml
 
 
@@ -26,3 +29,8 @@ def test_names_stay_text_in_a_two_dimensional_report():
     assert r"&lt;b&gt;$\bad{$ [red]" in page
     assert name not in page and "<i>" not in page
     assert page.count("<figure>") == 9 + len(result["findings"])
+
+
+def test_the_report_has_a_place_for_every_figure():
+    template = (Path(figures.__file__).parent / "report.html.j2").read_text()
+    assert [name for name in figures._FIGURES if f'figure("{name}")' not in template] == []

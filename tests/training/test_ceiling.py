@@ -67,3 +67,10 @@ def test_a_pole_hides_the_error_neither_from_training_nor_from_a_refined_copy():
     refined = network.values(snapshot.accuracy.refiner.plain.model, points)
     assert error < 1e-2
     assert solution_error(network.fields, refined)["relative_l2"] == pytest.approx(error, rel=0.2)
+
+
+def test_the_report_marks_a_pole():
+    study = posed("u_xx/x^4", optimizer="adam", steps=20).study
+    result = pinntk.analyse(study)
+    assert "pole" in [finding["cause"] for finding in result["findings"]]
+    assert "The mark is on the pole" in result.html()

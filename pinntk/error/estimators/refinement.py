@@ -50,11 +50,13 @@ def _estimate(pair: Pair, formulation: Formulation) -> ErrorEstimate:
     if formulation.roles.data or descent.last.noisy or descent.last.unknowns:
         spread = spread_of(descent, formulation)
         open_by, sizes = spread.quantile * spread.sizes, spread.sizes
+        points = np.maximum(formulation.norm.counts.sum(axis=1), 1)
+        by_the_copy = agreement.margins[:fields] / np.sqrt(points)
         found = dataclasses.replace(
             found,
             noise=spread.noise,
             noise_std=sizes[:fields],
-            band=spread.quantile * deviation(spread.changes),
+            band=spread.quantile * deviation(spread.changes) + by_the_copy[:, None],
             plausible=_plausible(found, spread, agreement.margins[:fields]),
             free=spread.free,
         )
