@@ -70,7 +70,7 @@ def test_a_pole_hides_the_error_neither_from_training_nor_from_a_refined_copy():
 
 
 def test_the_report_marks_a_pole():
-    study = posed("u_xx/x^4", optimizer="adam", steps=20).study
+    study = posed("(u_xx + 25*u)/x^4", optimizer="adam", steps=20).study
     result = pinntk.analyse(study)
     assert "pole" in [finding["cause"] for finding in result["findings"]]
     assert "The mark is on the pole" in result.html()
