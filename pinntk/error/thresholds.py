@@ -57,6 +57,8 @@ class Thresholds:
     # The test points have missed a thin feature if a finer quadrature finds this many times their
     # error. Sampling alone explains less.
     missed_feature: float = 1.25
+    # An evolution that amplifies a change by this factor can hide its error from least squares.
+    unstable_growth: float = 1e4
     # A stated value is grossly missed from this share of its own size and of the network's.
     gross_miss: float = 0.5
     # A mesh level counts as a solution under this relative residual. It must also have fallen by 4,

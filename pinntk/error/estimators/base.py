@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from pinntk.error import growth
 from pinntk.error.copies.agreement import judged_values
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators import ESTIMATORS
@@ -60,6 +61,8 @@ def estimate_error(formulation: Formulation) -> ErrorEstimate:
         if (found := estimators[name](formulation)) is None:
             continue
         found = dataclasses.replace(found, method=name)
+        if found.confirmed and growth.may_hide_growth(found, formulation):
+            found = dataclasses.replace(found, margins=None, converged=False, doubt=growth.DOUBT)
         if found.confirmed or found.converged:
             return found.in_units(formulation.units.fields)
         unconfirmed.append(found)

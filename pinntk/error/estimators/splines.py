@@ -8,6 +8,7 @@ from jaxtyping import Float
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators.base import Estimator, Turn, to_first_order
 from pinntk.error.formulation import Formulation
+from pinntk.error.growth import may_hide_growth
 from pinntk.error.quadrature import root_mean_squares
 from pinntk.error.splines.mesh_level import MeshLevel
 from pinntk.error.splines.refinement import ConvergedLevel
@@ -34,26 +35,34 @@ class Splines(Estimator):
         return bool(has_more) or not has_a_half_stated_face(formulation.roles)
 
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
-        solver, fields = formulation.spline_solver, len(formulation.fields)
-        solved = solver.solution(lambda solved: _is_fine_enough(solved, formulation))
+        def is_enough(solved: ConvergedLevel) -> bool:
+            is_fine = _is_fine_enough(solved, formulation)
+            return is_fine and not may_hide_growth(_estimate(solved, formulation), formulation)
+
+        solved = formulation.spline_solver.solution(is_enough)
         if solved is None:
             return None
-        level, margins = solved.level, solved.margins
-        pairs = zip(level.unknowns.items(), margins[fields:], strict=True)
-        found = ErrorEstimate(
-            _distance(level, formulation).ravel(),
-            relative_residual=level.largest_residual,
-            margins=margins[:fields],
-            converged=True,
-            unknowns={name: (float(value), float(margin)) for (name, value), margin in pairs},
-            noise=level.noise,
-            noise_std=level.noise_std[:fields],
-            steepest=level.steepest,
-            on_mesh=_sizes_on_mesh(level, formulation),
-        )
-        # A solver that is shared has the units of the network that it was made for.
-        found = found.in_units(solver.norm.units / formulation.units.fields)
+        found = _estimate(solved, formulation)
         return to_first_order(found, formulation) if formulation.problem.local else found
+
+
+def _estimate(solved: ConvergedLevel, formulation: Formulation) -> ErrorEstimate:
+    solver, fields = formulation.spline_solver, len(formulation.fields)
+    level, margins = solved.level, solved.margins
+    pairs = zip(level.unknowns.items(), margins[fields:], strict=True)
+    found = ErrorEstimate(
+        _distance(level, formulation).ravel(),
+        relative_residual=level.largest_residual,
+        margins=margins[:fields],
+        converged=True,
+        unknowns={name: (float(value), float(margin)) for (name, value), margin in pairs},
+        noise=level.noise,
+        noise_std=level.noise_std[:fields],
+        steepest=level.steepest,
+        on_mesh=_sizes_on_mesh(level, formulation),
+    )
+    # A solver that is shared has the units of the network that it was made for.
+    return found.in_units(solver.norm.units / formulation.units.fields)
 
 
 def _distance(level: MeshLevel, formulation: Formulation) -> Float[np.ndarray, "fields points"]:

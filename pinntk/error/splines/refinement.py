@@ -206,7 +206,7 @@ class SplineSolver:
         if problem.linear:
             return zero
         far = level is None or level.largest_residual > THRESHOLDS.spline_far
-        if self.marches and far and (state is None or space.cells < 1500):
+        if self.marches and (far or self._is_stuck) and (state is None or space.cells < 1500):
             axis = problem.box.axis("t")
             stages = 64 if len(space.shape) == 1 else 8
             return march(rows, self._initial_values(rows, zero), axis, stages)
@@ -218,6 +218,16 @@ class SplineSolver:
         index = ((0,) * len(space.shape),)
         values = before.at(points, index).values(state.weights, index)[:, :, 0]
         return Iterate(projected(space, points, values), state.unknowns)
+
+    @property
+    def _is_stuck(self) -> bool:
+        """Whether the last mesh has hardly lowered the residual of the one before.
+
+        A coarse march can miss a small departure from an unstable state. It then nearly meets every
+        term, and Newton's method never leaves it.
+        """
+        residuals = [level.largest_residual for level in self._known[-2:]]
+        return len(residuals) == 2 and residuals[1] > THRESHOLDS.spline_stagnation * residuals[0]
 
     def _initial_values(self, rows: list[CollocatedTerm], zero: Iterate) -> Iterate:
         """The spline that keeps the initial values at all times."""

@@ -1,0 +1,72 @@
+"""How much an evolution amplifies a small residual, as it does at an unstable state.
+
+A function that stays at such a state nearly meets every term, while the true solution leaves it.
+Least squares cannot tell the two apart, since the initial values differ by next to nothing.
+"""
+
+import numpy as np
+
+from pinntk.error.estimate import ErrorEstimate
+from pinntk.error.formulation import Formulation
+from pinntk.error.thresholds import THRESHOLDS
+from pinntk.geometry.box import Face
+from pinntk.operators.indices import Index, from_axes, order
+from pinntk.problem.terms import LossTerm, linearise
+
+DOUBT = "The network stays near an unstable state, which a tiny residual would make it leave"
+_MOST_EXPONENT = 100.0
+
+
+def amplification(formulation: Formulation) -> float:
+    """The factor by which a change of the initial values grows, or 1 if that factor is modest."""
+    if not formulation.starts:
+        return 1.0
+    terms = [t for t in formulation.problem.held_out.terms if t.name in formulation.roles.equations]
+    exponent = max((_exponent(term, formulation) for term in terms), default=0)
+    factor = float(np.exp(min(exponent, _MOST_EXPONENT)))
+    return factor if factor > THRESHOLDS.unstable_growth else 1.0
+
+
+def may_hide_growth(found: ErrorEstimate, formulation: Formulation) -> bool:
+    """Whether an estimate puts the solution near the network, at a state that it might leave.
+
+    Only splines meet the terms so exactly that their residual, once amplified, can rule that out.
+    """
+    network = np.linalg.norm(formulation.fields / formulation.units.fields[:, None])
+    if found.size > THRESHOLDS.same_branch * network:
+        return False
+    factor = amplification(formulation)
+    residual = found.relative_residual if found.converged else 1
+    return factor > 1 and factor * residual > THRESHOLDS.least_margin
+
+
+def _exponent(term: LossTerm, formulation: Formulation) -> float:
+    """The largest integral in time of the rate at which the smoothest change grows."""
+    network, box = formulation.network, formulation.problem.box
+    change = from_axes([box.axis("t")], len(box.names))
+    if change not in term.pointwise.indices:
+        return 0.0
+    atoms = linearise([term], network.model, network.state[1])[0].atoms
+    slopes = np.nan_to_num(np.asarray(atoms.coefficients, np.float64))
+    by_point = slopes.reshape(-1, term.count, *slopes.shape[1:]).swapaxes(0, 1)
+    smoothest = _smoothest(formulation)
+    of_values = by_point @ np.array([smoothest.get(index, 0) for index in atoms.indices])
+    of_changes = by_point[..., atoms.indices.index(change)]
+    rates = np.linalg.eigvals(np.nan_to_num(-np.linalg.pinv(of_changes) @ of_values))
+    times = np.asarray(term.points)[:, box.axis("t")]
+    in_order = rates.real.max(axis=1)[np.argsort(times)]
+    return float(np.cumsum(in_order).max() * np.ptp(times) / len(times))
+
+
+def _smoothest(formulation: Formulation) -> dict[Index, float]:
+    """The derivatives of the smoothest change over its value. Fixed walls make it a half-wave."""
+    problem, box = formulation.problem, formulation.problem.box
+    found = {from_axes([], len(box.names)): 1.0}
+    of_values = (term for term in problem.terms if not order(term.pointwise.indices))
+    parts = (part for term in of_values for part in problem.statements[term.name].parts or ())
+    for part in parts:
+        faces = [part] if isinstance(part, Face) else box.walls
+        for axis in {face.axis for face in faces} - {box.time}:
+            side = box.high[axis] - box.low[axis]
+            found[from_axes([axis, axis], len(box.names))] = -((np.pi / side) ** 2)
+    return found

@@ -1,0 +1,63 @@
+"""A network that stays at an unstable state nearly meets every term, and is no success."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pinntk
+from pinntk.diagnosis.assessment import assess
+from pinntk.error.growth import amplification
+from pinntk.study.experiment import Experiment
+from pinntk.study.snapshot import Snapshot
+
+
+def judged(study, function):
+    model = function, jnp.array([1e-3, 0.3])
+    return Snapshot.at_start(Experiment(pinntk.load_study(study), own_model=model))
+
+
+def resting(p, x):
+    return -1 + p[0] * jnp.cos(x.sum() / 3 + p[1])
+
+
+def riccati(end, delay, **parameters):
+    terms = {
+        "ode": {"equation": "u_t = 1 - u^2", "points": 64},
+        "start": {"equation": "u = exact(u)", "on": "t = 0", "points": 16},
+    }
+    return {
+        "domain": {"t": [0, end]} | parameters,
+        "parameters": list(parameters),
+        "exact": {"u": f"tanh(t - {delay})"},
+        "terms": terms,
+    }
+
+
+@pytest.mark.parametrize(("end", "delay"), [(18, 3.5), (18, 7), (6, 9)])
+def test_the_splines_find_out_whether_the_solution_leaves(end, delay):
+    snapshot = judged(riccati(end, delay), resting)
+    exact = snapshot.experiment.problem.exact(snapshot.experiment.test_points)
+    error = np.linalg.norm(snapshot.network.fields - exact) / np.linalg.norm(exact)
+    low, high = assess(snapshot).interval
+    assert low < error < high < 2 * low
+
+
+def test_a_departure_that_the_splines_cannot_resolve_is_no_success():
+    assert assess(judged(riccati(30, 9), resting)).verdict.name != "success"
+
+
+def test_copies_that_stay_there_too_confirm_nothing():
+    study = riccati(18, "7 - a*b*c", a=[0, 1], b=[0, 1], c=[0, 1])
+    verdict = assess(judged(study, resting)).verdict
+    assert verdict.name == "unknown" and "unstable state" in verdict.reason
+
+
+@pytest.mark.parametrize(("wall", "rate"), [("dn(u) = 0", 12), ("u = 0", 12 - np.pi**2)])
+def test_diffusion_slows_the_growth_between_fixed_walls(wall, rate):
+    terms = {
+        "pde": {"equation": "u_t = u_xx + 12*u", "points": 32},
+        "start": {"equation": "u = sin(pi*x)^2", "on": "t = 0", "points": 8},
+        "walls": {"equation": wall, "on": "boundary", "points": 8},
+    }
+    snapshot = judged({"domain": {"x": [0, 1], "t": [0, 5]}, "terms": terms}, resting)
+    assert np.log(amplification(snapshot.accuracy.formulation)) == pytest.approx(5 * rate, rel=0.02)
