@@ -5,6 +5,7 @@ Least squares cannot tell the two apart, since the initial values differ by next
 """
 
 import numpy as np
+from jaxtyping import Float
 
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.formulation import Formulation
@@ -42,20 +43,32 @@ def may_hide_growth(found: ErrorEstimate, formulation: Formulation) -> bool:
 
 def _exponent(term: LossTerm, formulation: Formulation) -> float:
     """The largest integral in time of the rate at which the smoothest change grows."""
-    network, box = formulation.network, formulation.problem.box
-    change = from_axes([box.axis("t")], len(box.names))
-    if change not in term.pointwise.indices:
+    network, time = formulation.network, formulation.problem.box.axis("t")
+    highest = max(index[time] for index in term.pointwise.indices)
+    if not highest:
         return 0.0
     atoms = linearise([term], network.model, network.state[1])[0].atoms
     slopes = np.nan_to_num(np.asarray(atoms.coefficients, np.float64))
     by_point = slopes.reshape(-1, term.count, *slopes.shape[1:]).swapaxes(0, 1)
+
     smoothest = _smoothest(formulation)
-    of_values = by_point @ np.array([smoothest.get(index, 0) for index in atoms.indices])
-    of_changes = by_point[..., atoms.indices.index(change)]
-    rates = np.linalg.eigvals(np.nan_to_num(-np.linalg.pinv(of_changes) @ of_values))
-    times = np.asarray(term.points)[:, box.axis("t")]
-    in_order = rates.real.max(axis=1)[np.argsort(times)]
-    return float(np.cumsum(in_order).max() * np.ptp(times) / len(times))
+    by_order = np.zeros((highest + 1, *by_point.shape[:-1]))
+    for k, index in enumerate(atoms.indices):
+        in_space = (*index[:time], 0, *index[time + 1 :])
+        by_order[index[time]] += smoothest.get(in_space, 0) * by_point[..., k]
+
+    times = np.asarray(term.points)[:, time]
+    rates = _largest_rates(by_order)[np.argsort(times)]
+    return float(np.cumsum(rates).max() * np.ptp(times) / len(times))
+
+
+def _largest_rates(by_order: Float[np.ndarray, "orders points equations fields"]) -> np.ndarray:
+    """At each point, the largest real part of a λ for which exp(λ t) solves these equations."""
+    *lower, leading = by_order
+    fields, size = leading.shape[2], len(lower) * leading.shape[2]
+    companion = np.tile(np.eye(size, k=fields), (len(leading), 1, 1))
+    companion[:, -fields:] = -np.linalg.pinv(leading) @ np.concatenate(lower, axis=2)
+    return np.linalg.eigvals(np.nan_to_num(companion)).real.max(axis=1)
 
 
 def _smoothest(formulation: Formulation) -> dict[Index, float]:

@@ -10,7 +10,7 @@ import pydantic
 
 FORMAT = 1
 NUMERICS = 12  # raise it with any change to computed numbers, so that no stale run is reused
-FINGERPRINT = "df2496c4ea88"  # of the losses, ranges and verdicts that tests/test_numerics.py pins
+FINGERPRINT = "1f24c1a038a0"  # of the losses, ranges and verdicts that tests/test_numerics.py pins
 
 Number = float | None  # None stands for what is not finite
 Numbers = list[Number]

@@ -61,3 +61,14 @@ def test_diffusion_slows_the_growth_between_fixed_walls(wall, rate):
     }
     snapshot = judged({"domain": {"x": [0, 1], "t": [0, 5]}, "terms": terms}, resting)
     assert np.log(amplification(snapshot.accuracy.formulation)) == pytest.approx(5 * rate, rel=0.02)
+
+
+@pytest.mark.parametrize(("damping", "stiffness", "exponent"), [(-0.01, 4, 0), (0, -4, 20)])
+def test_an_equation_of_second_order_grows_by_its_roots(damping, stiffness, exponent):
+    terms = {
+        "ode": {"equation": f"u_tt + ({damping})*u_t + ({stiffness})*u = 0", "points": 32},
+        "start": {"equation": ["u = 1", "u_t = 0"], "on": "t = 0"},
+    }
+    snapshot = judged({"domain": {"t": [0, 10]}, "terms": terms}, resting)
+    found = np.log(amplification(snapshot.accuracy.formulation))
+    assert found == pytest.approx(exponent, rel=0.02)
