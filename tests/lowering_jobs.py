@@ -75,6 +75,15 @@ def estimates():
         assert next(solver.levels()).largest_residual < 1
 
 
+def forecasts():
+    for optimizer in ("adam", "soap"):
+        settings = {"optimizer": optimizer, "learning_rate": 1e-2, "steps": 400}
+        with computing():
+            experiment = _experiment(LINE, training=settings)
+            pilot = Snapshot.after(experiment, train(experiment)).at_pilot
+            assert np.isfinite(assess(pilot, forecast=True).error)
+
+
 def refinement():
     with computing():
         copy = Snapshot.at_start(_experiment(LINE)).accuracy.refiner.rich
@@ -198,6 +207,7 @@ def host_tiles():
 ALL = (
     analysis,
     estimates,
+    forecasts,
     refinement,
     training,
     least_squares,
