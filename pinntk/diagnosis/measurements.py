@@ -25,6 +25,7 @@ from pinntk.error.consistency import Incompatibility
 from pinntk.error.estimate import SteepestPlace
 from pinntk.error.exact import root_mean_square
 from pinntk.error.face_constraints import is_piecewise_linear
+from pinntk.error.growth import amplification
 from pinntk.error.residuals import FEWEST_ROWS
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.forecast.flow import forecast, modes_removed, round_off_steps
@@ -150,6 +151,10 @@ class Measurements(Evidence):
 
         solution = accuracy.formulation.norm.visible(accuracy.best)
         return np.column_stack([means(times), sizes(self._estimated_error), sizes(solution)])
+
+    @cached_property
+    def amplification(self) -> float:
+        return amplification(self.accuracy.formulation)
 
     @cached_property
     def solution_size(self) -> float:

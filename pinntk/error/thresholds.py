@@ -221,11 +221,15 @@ class Thresholds:
     calm_share: float = 0.1
     # A schedule that ends below this share of its largest step has calmed its own noise.
     decayed: float = 0.1
+    # Batches are too small to guide a step if their losses typically differ by this factor.
+    batch_scatter: float = 1.6
 
     # A term is overfitted if its held-out loss is this many times its training loss, and also
     # `overfit_of_total` times the whole training loss, so that it matters.
     overfit: float = 10.0
     overfit_of_total: float = 3.0
+    # Overfitted terms are blamed only if they cause this share of the error.
+    overfit_of_error: float = 0.15
     # Below the Nyquist rate this factor is enough, as it only has to rule out chance.
     aliased: float = 1.5
     # The share of a residual that one wave can get by chance.
@@ -241,6 +245,9 @@ class Thresholds:
     # Pairs of the error's growth in time, and its late size against the solution. A network that
     # has lost the solution needs little growth. One that is only losing it needs more.
     lost_in_time: tuple[tuple[float, float], ...] = ((1.3, 0.85), (3.0, 0.4))
+    # A network with this error has learnt nothing, though a wave of up to so many cycles is easy.
+    nothing_learnt: float = 0.85
+    smooth_cycles: float = 3.0
     # Growth in time can be told only from so many spans of time.
     fewest_spans: int = 4
     # A front's slope against the solution's range over the domain's side, and the share of the

@@ -16,7 +16,7 @@ from pinntk.error.thresholds import THRESHOLDS
 from pinntk.forecast.linearisation import Linearisation
 from pinntk.forecast.path import Outputs, Path, Place, StageFlow, follow
 from pinntk.linalg import matrices
-from pinntk.training.controls.batches import Batches
+from pinntk.training.controls.batches import Batches, batch_scatter
 from pinntk.training.controls.causal import Causal
 from pinntk.training.controls.ceiling import Ceiling
 from pinntk.training.controls.pseudo_time import PseudoTime
@@ -26,7 +26,7 @@ _FAST = 0.1  # of the largest rate; the modes above it carry the oscillation
 _RECENT_STEPS = 500
 
 _LEFT_OUT = {
-    Batches: "Batches count as the whole gradient, so their noise is not forecast.",
+    Batches: "Batches count as the whole gradient, and only the range allows for their noise.",
     Causal: "Causal weights count as 1, as they are at the end of a run that works.",
     Ceiling: "The rows at which coefficients blow up count in full, though training lowers them.",
     PseudoTime: "The pull of pseudo-time is left out, since it vanishes as the steps shrink.",
@@ -82,11 +82,10 @@ class RunForecast:
         high = self._oscillating(distance, ends[np.argmax(errors)], max(bursts, self._loss_at_edge))
 
         margin = horizon**THRESHOLDS.forecast_margin_power
-        gain = max(distance(self._start.move) / (middle or np.inf), 1)
-        doubt = gain**THRESHOLDS.forecast_gain_power
-        if path.last.optimizer.finds_its_steps:  # at a pace that is only known for a linear model
-            high = max(high, doubt * middle)
-        return middle, min(errors) / margin / doubt, max(high, middle) * margin
+        present = distance(self._start.move)
+        doubt = max(present / (middle or np.inf), 1) ** THRESHOLDS.forecast_gain_power
+        high = max(high, doubt * middle, self._share_of_batch_noise * present)
+        return middle, min(errors) / margin / doubt, high * margin
 
     def unknown_errors(self, name: str, true: float) -> tuple[float, float]:
         """The two ends of the interval for an unknown's distance from `true`, at the last step."""
@@ -111,6 +110,19 @@ class RunForecast:
         path = self._paths[-1]
         fast, slow = path.schedule[-1] * self._horizon[-1] ** self._powers
         return min(slow, path.followed or slow), path.schedule[-1], fast
+
+    @property
+    def _share_of_batch_noise(self) -> float:
+        """The share of the present error that the noise of small batches may keep up to the end.
+
+        It follows the scatter of their losses, and falls with the root of the step size.
+        """
+        optimizer, steps = self.flows[-1].optimizer, self.flows[-1].steps
+        has_batches = any(isinstance(one, Batches) for one in self.stages[-1].step_controls)
+        if not (has_batches and optimizer.learning_rate):
+            return 0.0
+        decay = optimizer.step_sizes(steps)[-1] / optimizer.learning_rate
+        return min(float(np.log(batch_scatter(self.past_losses))), 1) * float(np.sqrt(decay))
 
     @property
     def _loss_at_edge(self) -> float:

@@ -142,9 +142,11 @@ def _causality(result: Stored, numbers: Summary) -> Drawn:
     times, errors, sizes = result.arrays["error_by_time"].T
     ax.plot(times, sizes, color="0.6", label="size of the solution")
     ax.plot(times, errors, "o-", ms=3, color=PALETTE[1], label="estimated error")
-    ax.axvline(numbers["leaves_at"], color="black", linestyle="--", linewidth=1)
     ax.set(xlabel="t", title="Along time", ylim=(0, None))
     ax.legend()
+    if "leaves_at" not in numbers:
+        return Drawn(figure, "The error and the solution, as far as a second solver found them.")
+    ax.axvline(numbers["leaves_at"], color="black", linestyle="--", linewidth=1)
     return Drawn(figure, "Beyond the dashed line, the error grows to the size of the solution.")
 
 

@@ -33,8 +33,8 @@ def history(*losses):
     return History(np.arange(1000), np.exp(logs))
 
 
-def bouncing(smooth):
-    return smooth._replace(losses=smooth.losses * (1 + 0.5 * (smooth.steps % 2)))
+def bouncing(smooth, by=0.5):
+    return smooth._replace(losses=smooth.losses * (1 + by * (smooth.steps % 2)))
 
 
 def over_time(*errors):
@@ -73,6 +73,7 @@ UNEXPLAINED = {  # a run that fails, with no sign of any cause
     "error": 0.3,
     "errors_by_term": by_term(0.25, 0.05),
     "error_by_time": over_time(0.3, 0.3, 0.3, 0.3),
+    "amplification": 1.0,
     "solution_size": 1.0,
     "field_sizes": {"u": 1.0},
     "steepest": None,
@@ -289,11 +290,29 @@ CASES = {
         "10 parameters give its kernel only 7 modes",
         {"held_out_losses": by_term(1.0, 1e-4)},
     ),
+    "few parameters that have saturated": (
+        "capacity",
+        {"parameters": 5, "mode_counts": (5, 1), "beyond_any_optimiser": Unreached(1.0, 0.9, 1e-9)},
+        "5 parameters give its kernel only 1 mode,",
+        {"parameters": 1000},
+    ),
     "small batches": (
         "noise-floor",
         {"steps": steps(batch=2), "calm_error": 0.05},
         "batches of 2 points: 100 calm steps would take it from 0.3 to 0.05",
         {"steps": steps(batch=2, final_share=0.01)},
+    ),
+    "batches that scatter": (
+        "noise-floor",
+        {"steps": steps(batch=2), "history": bouncing(history(1, 0.1, 0.1), by=2)},
+        "it changes by a factor of 3, and it has stopped falling",
+        {"history": bouncing(history(1, 1e-6), by=2)},
+    ),
+    "batches that scatter, where no wave is left": (
+        "noise-floor",
+        {"steps": steps(batch=2), "history": bouncing(history(1, 0.1, 0.1), by=2)},
+        "Batches of 2 points",
+        {"residual_cycles": 6.0},
     ),
     "below the Nyquist rate": (
         "aliasing",
@@ -312,6 +331,30 @@ CASES = {
         {"error_by_time": over_time(0.6, 0.9, 1, 1)},
         "grows from 0.6 to 1",
         {"error_by_time": over_time(0.9, 0.9, 1, 1)},
+    ),
+    "meets the solution again": (
+        "causality",
+        {"error_by_time": over_time(0.1, 0.9, 0.9, 0.5, 0.01, 0.01)},
+        "grows from 0.1 to 0.79",
+        {"error_by_time": over_time(0.1, 0.2, 0.2, 0.1, 0.01, 0.01)},
+    ),
+    "unstable state": (
+        "causality",
+        {"amplification": 1e6},
+        "amplifies a small error 1e+06 times",
+        {"amplification": 1.0},
+    ),
+    "gives up a smooth start": (
+        "causality",
+        WALL_AT_FAULT | {"error": 1.0, "calm_error": 1.0},
+        "leaves the solution at once",
+        {"residual_cycles": 9.0},
+    ),
+    "gives up a start that weights would not save": (
+        "causality",
+        WALL_AT_FAULT | {"error": 1.0, "calm_error": 1.0},
+        "other weights are not forecast",
+        {"error_if_balanced": 0.05},
     ),
     "backwards in time": (
         "causality",
@@ -336,6 +379,12 @@ CASES = {
         {"steepest": (np.array([0.5, 1.0]), 100.0, 0.01)},
         "a front or a corner near x = 0.5, t = 1",
         {"steepest": (np.array([0.5, 1.0]), 100.0, 0.3)},
+    ),
+    "front beside a wave": (
+        "singularity",
+        {"steepest": (np.array([0.5, 1.0]), 35.0, 0.01)},
+        "within 1/35 of the domain",
+        {"residual_cycles": 10.0},
     ),
     "small field": (
         "units",
@@ -378,6 +427,12 @@ CASES = {
         {"held_out_losses": by_term(0.5, 1e-4)},
         "0.001 on its training points and 0.5 between them",
         {"held_out_losses": by_term(1e-3, 2e-3)},
+    ),
+    "an overfitted term causes the error": (
+        "undersampling",
+        {"held_out_losses": by_term(0.5, 1e-4)},
+        "The loss of pde",
+        {"errors_by_term": by_term(0.01, 0.29)},
     ),
     "slow waves": ("spectral-bias", SLOW_WAVE, "about 6 cycles", {"residual_cycles": 1.0}),
 }

@@ -12,16 +12,17 @@ class Capacity(Rule):
 
     def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
         modes, share, _ = evidence.beyond_any_optimiser
-        if modes < t.parameters_in_use * evidence.parameters or not share > t.most:
+        ever = max(modes, evidence.mode_counts[0])  # since its few units may have saturated
+        if ever < t.parameters_in_use * evidence.parameters or not share > t.most:
             return None
         if modes > t.most * evidence.kernel_rows:  # so it is the rows that limit their number
             return None
         if overfitted(evidence, t):  # so it has parameters enough for its points
             return None
+        counted = "1 mode" if round(modes) == 1 else f"{modes:.0f} modes"
         text = (
-            f"The network's {evidence.parameters:,} parameters give its kernel only {modes:.0f} "
-            f"modes, and {share:.0%} of the loss lies outside them all, where no optimiser can "
-            "reach."
+            f"The network's {evidence.parameters:,} parameters give its kernel only {counted}, "
+            f"and {share:.0%} of the loss lies beyond, where no optimiser can reach."
         )
         return self.finding(text, modes=modes, parameters=evidence.parameters, share_outside=share)
 

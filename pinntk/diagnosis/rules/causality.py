@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pinntk.diagnosis.evidence import error_share
 from pinntk.diagnosis.remedies import allowed, gauss_newton
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.error.exact import root_mean_square
@@ -13,7 +14,7 @@ _NEWTON_STEPS = 60  # at the end of each window
 
 
 class Causality(Rule):
-    """Fires if the error grows from the first span of time until it rivals the solution.
+    """Fires if the network leaves the solution, sooner or later, or rests at an unstable state.
 
     Wang, Sankaran and Perdikaris (2022), "Respecting causality is all you need for training
     physics-informed neural networks", describe this failure.
@@ -23,23 +24,58 @@ class Causality(Rule):
     explains = frozenset({"spectral-bias", "units", "unmet-conditions"})
 
     def check(self, evidence: Evidence, t: Thresholds) -> Finding | None:
-        direction = evidence.time_direction
-        if not direction or len(evidence.error_by_time) < t.fewest_spans:
+        if not evidence.time_direction or len(evidence.error_by_time) < t.fewest_spans:
             return None
-        times, errors, sizes = evidence.error_by_time[::direction].T
+        return (
+            self._if_the_error_grows(evidence, t)
+            or self._if_at_an_unstable_state(evidence)
+            or self._if_the_start_is_given_up(evidence, t)
+        )
+
+    def _if_the_error_grows(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        """The worst half of the time counts, since the two may meet again at a stable state."""
+        times, errors, sizes = evidence.error_by_time[:: evidence.time_direction].T
         half = len(times) // 2
-        early, late = errors[0], root_mean_square(errors[half:])
-        relative = late / (root_mean_square(sizes[half:]) or np.inf)
+        halves = [slice(first, first + len(times) - half) for first in range(1, half + 1)]
+        worst = max(halves, key=lambda spans: root_mean_square(errors[spans]))
+        early, late = errors[0], root_mean_square(errors[worst])
+        relative = late / (root_mean_square(sizes[worst]) or np.inf)
         if not any(late > growth * early and relative > lost for growth, lost in t.lost_in_time):
             return None
         leaves = times[np.argmax(errors > (early + late) / 2)]
-        others, data = ("later", "start") if direction > 0 else ("earlier", "end")
+        others, data = _words(evidence)
         text = (
             f"The network follows the solution from the {data} and leaves it near "
             f"t = {leaves:.2g}: the error grows from {early:.2g} to {late:.2g}. The {others} times "
             f"were fitted on their own, to a function that meets the equation but not the {data}."
         )
         return self.finding(text, leaves_at=leaves, early=early, late=late)
+
+    def _if_at_an_unstable_state(self, evidence: Evidence) -> Finding | None:
+        if evidence.amplification == 1:
+            return None
+        text = (
+            "The network stays near an unstable state, where it nearly meets the equation at all "
+            f"times. There the equation amplifies a small error {evidence.amplification:.2g} times."
+        )
+        return self.finding(text, amplification=evidence.amplification)
+
+    def _if_the_start_is_given_up(self, evidence: Evidence, t: Thresholds) -> Finding | None:
+        """It leaves the solution at once, though its values are smooth and of an ordinary size."""
+        if evidence.error < t.nothing_learnt or evidence.solution_size > t.far:
+            return None
+        share = error_share(evidence, evidence.conditions)
+        if share < t.nearly_all or evidence.residual_cycles > t.smooth_cycles:
+            return None
+        if evidence.error_if_balanced < t.reweighted * evidence.error_if_continued:
+            return None
+        others, data = _words(evidence)
+        text = (
+            f"The network leaves the solution at once. The {others} times were fitted on their "
+            f"own, to a function that meets the equation but not the {data}, and other weights "
+            "are not forecast to change that."
+        )
+        return self.finding(text, error_share=share)
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
         """Windows of time within the same budget, each finished by Gauss–Newton where that fits."""
@@ -53,3 +89,8 @@ class Causality(Rule):
                 windows["training.then"] = [{"optimizer": "gauss-newton", "steps": _NEWTON_STEPS}]
         found = allowed(experiment, windows) or allowed(experiment, {"training.causal": True})
         return Remedy(found, advice="Shorten the time that one network covers.")
+
+
+def _words(evidence: Evidence) -> tuple[str, str]:
+    """The words for the times that follow from the conditions, and for the time of those."""
+    return ("later", "start") if evidence.time_direction > 0 else ("earlier", "end")

@@ -1,5 +1,7 @@
 """The rule that finds a corner, a jump or a thin front, which a smooth network learns slowly."""
 
+import math
+
 from pinntk.diagnosis.evidence import place_of
 from pinntk.diagnosis.remedies import allowed, gauss_newton
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
@@ -19,7 +21,8 @@ class Singularity(Rule):
         if evidence.steepest is None:
             return None
         place, slope, share = evidence.steepest
-        if slope < t.steep or share > t.thin:
+        of_the_wave = math.pi * evidence.residual_cycles  # which is that steep without any front
+        if slope < t.steep + of_the_wave or share > t.thin:
             return None
         text = (
             f"The solution has a front or a corner near {place_of(evidence.box, place)}: it would "

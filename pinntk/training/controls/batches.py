@@ -38,6 +38,13 @@ class Batches(StepControl):
         ]
 
 
+def batch_scatter(losses: np.ndarray) -> float:
+    """The factor by which the losses of successive batches differ, in the later half of a run."""
+    late = losses[len(losses) // 2 :]
+    late = late[late > 0]
+    return float(np.exp(np.median(np.abs(np.diff(np.log(late)))))) if len(late) > 1 else 1.0
+
+
 def _chosen(count: int, size: int, key: Array) -> Array:
     """A stratified sample of `size` indices below `count`, at a cost that depends on `size` alone.
 
