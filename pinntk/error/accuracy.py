@@ -189,7 +189,7 @@ class Accuracy:
         return _relative(self.estimate.noise_std + np.zeros(len(self.fields)), self.scale.sizes)
 
     def open_by_data(self, fields: Bool[np.ndarray, " fields"]) -> float:
-        """The relative error that the data allow a copy, in the fields of a mask."""
+        """The relative error that a copy may have for want of data, in the fields of a mask."""
         if self.estimate.band is None:
             return 0.0
         deviation = np.linalg.norm(fields * self.estimate.noise_std)

@@ -6,6 +6,7 @@ Least squares cannot tell the two apart, since the initial values differ by next
 
 import numpy as np
 from jaxtyping import Float
+from scipy.spatial import KDTree
 
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.formulation import Formulation
@@ -17,13 +18,14 @@ from pinntk.problem.terms import LossTerm, linearise
 DOUBT = "The network stays near an unstable state, which a tiny residual would make it leave"
 _MOST_EXPONENT = 100.0
 
+ByOrder = Float[np.ndarray, "orders points equations fields"]  # by the order in time
+
 
 def amplification(formulation: Formulation) -> float:
     """The factor by which a change of the initial values grows, or 1 if that factor is modest."""
     if not formulation.starts:
         return 1.0
-    terms = [t for t in formulation.problem.held_out.terms if t.name in formulation.roles.equations]
-    exponent = max((_exponent(term, formulation) for term in terms), default=0)
+    exponent = max((_exponent(system, formulation) for system in _systems(formulation)), default=0)
     factor = float(np.exp(min(exponent, _MOST_EXPONENT)))
     return factor if factor > THRESHOLDS.unstable_growth else 1.0
 
@@ -41,12 +43,36 @@ def may_hide_growth(found: ErrorEstimate, formulation: Formulation) -> bool:
     return factor > 1 and factor * residual > THRESHOLDS.least_margin
 
 
-def _exponent(term: LossTerm, formulation: Formulation) -> float:
-    """The largest integral in time of the rate at which the smoothest change grows."""
+def _systems(formulation: Formulation) -> list[list[LossTerm]]:
+    """The terms that evolve the fields together. Terms for several regions stand each alone."""
+    problem, time = formulation.problem, formulation.problem.box.axis("t")
+    equations = (t for t in problem.held_out.terms if t.name in formulation.roles.equations)
+    terms = [t for t in equations if any(index[time] for index in t.pointwise.indices)]
+    if terms and sum(term.pointwise.equations for term in terms) <= len(problem.fields):
+        return [terms]
+    return [[term] for term in terms]
+
+
+def _exponent(system: list[LossTerm], formulation: Formulation) -> float:
+    """The largest integral in time of the rate at which the smoothest change grows.
+
+    It is taken at the points of the first term. Each other term is read at its nearest point.
+    """
+    box = formulation.problem.box
+    time, sides = box.axis("t"), box.high - box.low
+    highest = max(index[time] for term in system for index in term.pointwise.indices)
+    points, parts = np.asarray(system[0].points), []
+    for term in system:
+        nearest = KDTree(np.asarray(term.points) / sides).query(points / sides)[1]
+        parts.append(_coefficients(term, highest, formulation)[:, nearest])
+    times = points[:, time]
+    rates = _largest_rates(np.concatenate(parts, axis=2))[np.argsort(times)]
+    return float(np.cumsum(rates).max() * np.ptp(times) / len(times))
+
+
+def _coefficients(term: LossTerm, highest: int, formulation: Formulation) -> ByOrder:
+    """The term's slopes in each derivative in time of the smoothest change, up to the `highest`."""
     network, time = formulation.network, formulation.problem.box.axis("t")
-    highest = max(index[time] for index in term.pointwise.indices)
-    if not highest:
-        return 0.0
     atoms = linearise([term], network.model, network.state[1])[0].atoms
     slopes = np.nan_to_num(np.asarray(atoms.coefficients, np.float64))
     by_point = slopes.reshape(-1, term.count, *slopes.shape[1:]).swapaxes(0, 1)
@@ -56,19 +82,25 @@ def _exponent(term: LossTerm, formulation: Formulation) -> float:
     for k, index in enumerate(atoms.indices):
         in_space = (*index[:time], 0, *index[time + 1 :])
         by_order[index[time]] += smoothest.get(in_space, 0) * by_point[..., k]
-
-    times = np.asarray(term.points)[:, time]
-    rates = _largest_rates(by_order)[np.argsort(times)]
-    return float(np.cumsum(rates).max() * np.ptp(times) / len(times))
+    return by_order
 
 
-def _largest_rates(by_order: Float[np.ndarray, "orders points equations fields"]) -> np.ndarray:
+def _largest_rates(by_order: ByOrder) -> np.ndarray:
     """At each point, the largest real part of a λ for which exp(λ t) solves these equations."""
-    *lower, leading = by_order
+    *lower, leading = _of_one_order(by_order)
     fields, size = leading.shape[2], len(lower) * leading.shape[2]
     companion = np.tile(np.eye(size, k=fields), (len(leading), 1, 1))
     companion[:, -fields:] = -np.linalg.pinv(leading) @ np.concatenate(lower, axis=2)
     return np.linalg.eigvals(np.nan_to_num(companion)).real.max(axis=1)
+
+
+def _of_one_order(by_order: ByOrder) -> ByOrder:
+    """Writes each field that evolves at a lower order as a derivative, which adds only λ = 0."""
+    found = by_order.copy()
+    for field, is_used in enumerate(by_order.any(axis=(1, 2)).T):
+        if own := np.flatnonzero(is_used).max(initial=0):
+            found[..., field] = np.roll(by_order[..., field], len(by_order) - 1 - own, axis=0)
+    return found
 
 
 def _smoothest(formulation: Formulation) -> dict[Index, float]:

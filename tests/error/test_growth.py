@@ -72,3 +72,22 @@ def test_an_equation_of_second_order_grows_by_its_roots(damping, stiffness, expo
     snapshot = judged({"domain": {"t": [0, 10]}, "terms": terms}, resting)
     found = np.log(amplification(snapshot.accuracy.formulation))
     assert found == pytest.approx(exponent, rel=0.02)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(
+    ("equations", "start", "rate"),
+    [
+        (["u_t = v", "v_t = 4*u"], [], 2),
+        (["u_t = 3*u + 5*v", "v_t = -5*u - 3*v"], [], 0),
+        (["u_tt = v", "v_t = 8*u"], ["u_t = 0"], 2),
+    ],
+)
+def test_a_system_grows_by_its_coupling_in_one_term_or_in_several(equations, start, rate, apart):
+    groups = equations if apart else [equations]
+    terms = {f"ode{k}": {"equation": one, "points": 32 + k} for k, one in enumerate(groups)}
+    terms["start"] = {"equation": ["u = 1", "v = 0", *start], "on": "t = 0"}
+    study = {"fields": ["u", "v"], "domain": {"t": [0, 10]}, "terms": terms}
+    snapshot = judged(study, lambda p, x: jnp.stack([resting(p, x), resting(p, -x)]))
+    found = np.log(amplification(snapshot.accuracy.formulation))
+    assert found == pytest.approx(10 * rate, rel=0.02)

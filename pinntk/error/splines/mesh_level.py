@@ -6,13 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 import scipy.special
 from jaxtyping import Float
-from scipy.spatial import KDTree
 
 from pinntk.error.estimate import SteepestPlace
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.splines.assembly import CollocatedTerm, TermValues
 from pinntk.error.splines.solve import Iterate, SplineFit
 from pinntk.error.thresholds import THRESHOLDS
+from pinntk.training.least_squares.noise import correlation_with_nearest
 
 _DRAWS = 32  # of the noise
 
@@ -126,11 +126,7 @@ def _is_structured(rows: CollocatedTerm, tangent: TermValues) -> bool:
         return False
     misfits = misfits / np.maximum(np.linalg.norm(misfits, axis=0), 1e-300)  # whatever their units
     places = rows.points[: len(misfits)] / [np.ptp(edges) for edges in rows.space.breaks]
-    nearest = KDTree(places).query(places, k=2)[1]
-    nearest = np.where(nearest[:, 1] == np.arange(len(places)), nearest[:, 0], nearest[:, 1])
-    return bool(
-        np.sum(misfits * misfits[nearest]) > THRESHOLDS.noise_correlation * np.sum(misfits**2)
-    )
+    return correlation_with_nearest(places, misfits) > THRESHOLDS.noise_correlation
 
 
 def _bootstrap(fit: SplineFit, number: int, stated: float) -> tuple[np.ndarray, float, float]:

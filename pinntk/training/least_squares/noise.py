@@ -71,7 +71,11 @@ def neighbour_correlation(term: LossTerm, misfits: np.ndarray) -> float:
         return 1.0
     points = np.asarray(term.points)[: term.count]
     points = points / np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
+    return correlation_with_nearest(points, misfits.reshape(-1, term.count).T)
+
+
+def correlation_with_nearest(points: np.ndarray, values: np.ndarray) -> float:
+    """The correlation of the `values` at each point, a row, with those at the nearest other one."""
     first, second = KDTree(points).query(points, k=2)[1].T
-    nearest = np.where(first == np.arange(term.count), second, first)  # points may be repeated
-    by_equation = misfits.reshape(-1, term.count)
-    return float(np.sum(by_equation * by_equation[:, nearest]) / (misfits @ misfits))
+    nearest = np.where(first == np.arange(len(points)), second, first)  # points may be repeated
+    return float(np.sum(values * values[nearest]) / np.sum(values**2))
