@@ -1,4 +1,4 @@
-"""The problems of the scorecard's held-out runs. No rule or threshold was chosen on any of them.
+"""Forward, parametric and inverse problems from many fields, for the scorecard's tuning runs.
 
 Each closed form only scores the diagnosis. A problem without one has no solution, or many.
 """
