@@ -97,7 +97,8 @@ def _largest_rates(by_order: ByOrder) -> np.ndarray:
 def _of_one_order(by_order: ByOrder) -> ByOrder:
     """Writes each field that evolves at a lower order as a derivative, which adds only λ = 0."""
     found = by_order.copy()
-    for field, is_used in enumerate(by_order.any(axis=(1, 2)).T):
+    for field in range(by_order.shape[-1]):
+        is_used = by_order[..., field].any(axis=(1, 2))
         if own := np.flatnonzero(is_used).max(initial=0):
             found[..., field] = np.roll(by_order[..., field], len(by_order) - 1 - own, axis=0)
     return found

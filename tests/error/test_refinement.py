@@ -72,6 +72,38 @@ def test_copies_that_cannot_beat_the_network_still_bound_its_error_from_above():
     assert abs(found.size / size - true_errors(snapshot)[0]) < found.margins[0] / size < 1e-3
 
 
+def test_a_wide_network_is_judged_by_a_small_copy():
+    network = {"depth": 2, "width": 256, "parameterization": "standard"}
+    snapshot = Snapshot.at_start(Experiment(pinntk.load_study(DECAY | {"network": network})))
+    low, high = assess(snapshot).interval
+    assert snapshot.accuracy.estimate.copy.size < snapshot.experiment.model.size / 50
+    assert low < true_errors(snapshot)[0] < high < 2 * low
+
+
+@pytest.mark.parametrize("viscosity", [0.1, 0.002])
+def test_a_shock_that_lags_is_no_success_and_its_range_holds(viscosity):
+    front = f"s + a*(1 - tanh(a*(x - (s + a)*t)/{2 * viscosity}))"
+    study = {
+        "domain": {"x": [-0.5, 1.5], "t": [0, 1], "a": [0.4, 0.6], "s": [0, 0.2]},
+        "parameters": ["a", "s"],
+        "exact": {"u": front},
+        "terms": {
+            "pde": {"equation": f"u_t + u*u_x = {viscosity}*u_xx", "points": 128},
+            "edge": {"equation": "u = exact(u)", "on": ["boundary", "t = 0"], "points": 128},
+        },
+    }
+
+    def lagging(p, place):
+        x, t, a, s = place
+        return s + a * (1 - jnp.tanh(p[0] * a * (x - p[1] * (s + a) * t) / (2 * viscosity)))
+
+    snapshot = judged(study, lagging, jnp.array([0.8, 0.3]))
+    assessment = assess(snapshot)
+    assert assessment.interval.low < true_errors(snapshot)[0] < assessment.interval.high
+    assert assessment.verdict.name != "success"
+    assert assessment.confirmed or viscosity < 0.01
+
+
 def test_copies_that_share_a_wrong_branch_confirm_nothing():
     def no_outbreak(p, x):
         return p[0] * x[3] * jnp.exp(-x[0]) + p[1] * jnp.cos(x[0] + x[1])
