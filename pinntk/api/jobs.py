@@ -32,7 +32,7 @@ from pinntk.networks.adapters import libraries
 from pinntk.networks.model import FLOAT32_NOTE
 from pinntk.results import names
 from pinntk.results.folder import RunFolder
-from pinntk.results.record import Record
+from pinntk.results.record import Diagnosis, Record
 from pinntk.results.store import Store
 from pinntk.study import digest
 from pinntk.study.experiment import Experiment
@@ -111,7 +111,10 @@ def analyse(
         def keep(so_far: Record) -> None:
             folder.write(Result.of(so_far), final=False)
 
-        record = run_analysis(experiment, train, try_remedies, keep)
+        def announce(found: Diagnosis) -> None:
+            _log.info("The verdict is %s. %s", found.verdict, found.reason)
+
+        record = run_analysis(experiment, train, try_remedies, keep, announce)
         result = _result(record, experiment)
     result._keep(folder)
     if record.diagnosis:  # or else another try at the diagnosis need not train again

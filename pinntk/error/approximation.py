@@ -20,6 +20,7 @@ from pinntk.problem.terms import LossTerm, linearise, term_losses
 from pinntk.training.objective import Trainable, residuals
 from pinntk.util.devices import placed
 from pinntk.util.precision import float_type
+from pinntk.util.uncompiled.choice import cheaply
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Approximation:
 
     def residuals(self, terms: Sequence[LossTerm]) -> list[np.ndarray]:
         """The residuals of each of `terms`, in double precision."""
-        return [np.asarray(r, np.float64) for r in residuals(self.model, terms, self.state)]
+        found = cheaply(residuals, self.model, terms, self.state)
+        return [np.asarray(rows, np.float64) for rows in found]
 
     def values(self, model: Model, points: np.ndarray) -> Float[np.ndarray, "fields points"]:
         """The fields that any `model` gives at these points, under the problem's ansatz."""

@@ -90,7 +90,7 @@ def compared_spectra(forecaster: Forecaster) -> dict[str, dict[str, Any]]:
     Adam and SOAP build their P in a warm-up from the checkpoint, of a twentieth of its steps.
     """
     at, latest, found = forecaster.checkpoint, forecaster.latest, {}
-    steps = min(at.step // 20, _MOST_WARM_UP_STEPS)
+    steps = _warm_up_steps(at)
     for name in OPTIMIZERS:
         method = OPTIMIZERS.load(name)
         is_own = method is type(latest.optimizer)
@@ -119,6 +119,18 @@ def compared_spectra(forecaster: Forecaster) -> dict[str, dict[str, Any]]:
         above_round_off = own > 16 * np.finfo(float_type()).eps * own[0]
         found[name] = {"label": method.label, "from": source, "rates": rates[above_round_off]}
     return found
+
+
+def optimizers_to_warm_up(at: Checkpoint, own: Optimizer) -> list[Optimizer]:
+    """The optimisers that `compared_spectra` would train from this checkpoint."""
+    methods = [OPTIMIZERS.load(name) for name in _COMPARED]
+    others = [one(one.automatic_step) for one in methods if one is not type(own)]
+    with_a_state = [one for one in others if one.forecast_by == "pilot"]
+    return [one for one in with_a_state if _is_affordable(at, one, _warm_up_steps(at))]
+
+
+def _warm_up_steps(at: Checkpoint) -> int:
+    return min(at.step // 20, _MOST_WARM_UP_STEPS)
 
 
 def _is_affordable(at: Checkpoint, optimizer: Optimizer, steps: int) -> bool:

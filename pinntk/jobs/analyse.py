@@ -7,11 +7,13 @@ from collections.abc import Callable
 from pinntk.diagnosis.causes import mistakes
 from pinntk.errors import InputError
 from pinntk.jobs import remedy_trials
-from pinntk.jobs.record import before_training, with_assessment, with_training
-from pinntk.results.record import Record
+from pinntk.jobs.record import before_training, with_forecast, with_training, with_verdict
+from pinntk.jobs.rehearsal import rehearsing
+from pinntk.results.record import Diagnosis, Record
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import stops_of, train
 from pinntk.study.snapshot import Snapshot
+from pinntk.util.uncompiled.choice import seldom
 
 _log = logging.getLogger(__name__)
 _BRIEF = 200  # steps, which are over before a warning could save any time
@@ -23,6 +25,7 @@ def run_analysis(
     in_full: bool = True,
     try_remedies: bool = False,
     keep: Callable[[Record], None] = lambda _: None,
+    announce: Callable[[Diagnosis], None] = lambda _: None,
 ) -> Record:
     """Examines the initial kernels, trains the network, and diagnoses the run.
 
@@ -31,6 +34,7 @@ def run_analysis(
         in_full: whether to train the whole budget. If not, a pilot is run and the rest forecast.
         try_remedies: whether to train again under the remedy of each finding.
         keep: gets the record so far before each later piece of work, which then cannot lose it.
+        announce: gets the verdict as soon as it is known, before the forecast.
     """
     settings = experiment.study.training
     if settings.windows > 1 and not in_full:
@@ -39,20 +43,27 @@ def run_analysis(
             "forecast them; train in full, or state one window"
         )
     warn_of_steps(experiment)
-    record = before_training(experiment)
-    if not experiment.kernels.predictors():  # so the record says why there is nothing to train
-        return record
-
     steps = settings.total if in_full else experiment.plan.pilot_steps
     is_pilot = steps < settings.total
-    if steps > _BRIEF:
-        _warn_of_mistakes(experiment)
-    run = train(experiment, stops_of(experiment, steps))
-    snapshot = Snapshot.after(experiment, run)
-    record = with_training(record, snapshot, is_pilot)
-    keep(record.adding(notes=[_UNFINISHED.format("diagnosed")]))
+    with rehearsing(experiment, steps) as rehearsal:
+        with seldom():
+            record = before_training(experiment)
+        if not experiment.kernels.predictors():  # so the record says why there is nothing to train
+            return record
+        if steps > _BRIEF:
+            _warn_of_mistakes(experiment)
 
-    record = with_assessment(record, snapshot, beside=True)
+        rehearsal.wait_for_training()
+        run = train(experiment, stops_of(experiment, steps))
+        snapshot = Snapshot.after(experiment, run)
+        record = with_training(record, snapshot, is_pilot)
+        keep(record.adding(notes=[_UNFINISHED.format("diagnosed")]))
+
+        record = with_verdict(record, snapshot)
+        if record.diagnosis:
+            announce(record.diagnosis)
+            rehearsal.wait_for_warm_ups()
+            record = with_forecast(record, snapshot, beside=True)
     if try_remedies and record.diagnosis:
         keep(record.adding(notes=[_UNFINISHED.format("tried with its remedies")]))
         trained = None if is_pilot else snapshot

@@ -17,6 +17,7 @@ import numpy as np
 
 from pinntk.errors import cause_of
 from pinntk.jobs.analyse import run_analysis
+from pinntk.jobs.check_methods import METHODS
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 from pinntk.study.runs import train
@@ -79,21 +80,33 @@ def _judged(precision: str, stored: Found) -> Found:
         allowed = _ALLOWED[expected.ndim][precision]
         whole = np.shape(given) == expected.shape
         gap = float(np.abs((np.array(given, float) - expected) / scale).max()) if whole else np.nan
-        results[name] = {"gap": gap if np.isfinite(gap) else None, "allowed": allowed}
-        results[name]["matches"] = gap <= allowed
+        results[name] = _result(gap, allowed)
+    for name, method in METHODS.items():
+        gap = _attempted(method.gap, precision, failures)
+        results[name] = _result(np.nan if gap is None else gap, method.allowed[precision])
     return {"results": results, "speeds": speeds, "failures": failures}
+
+
+def _result(gap: float, allowed: float) -> Found:
+    return {"gap": gap if np.isfinite(gap) else None, "allowed": allowed, "matches": gap <= allowed}
+
+
+def _attempted(work: Callable[[], Any], precision: str, failures: list[str]) -> Any:
+    """The result of `work`, or None once the cause of its failure is among the `failures`."""
+    with computing(precision), displayed_by(None):
+        try:
+            return work()
+        except Exception as error:  # such as a library that the device lacks
+            failures.append(cause_of(error))
+            return None
 
 
 def _computed(precision: str) -> tuple[Found, Found, list[str]]:
     values: Found = {}
     speeds: Found = {}
-    failures = []
-    with computing(precision), displayed_by(None):
-        for work in (_analysis, functools.partial(_timed, speeds)):
-            try:
-                values |= work()
-            except Exception as error:  # such as a library that the device lacks
-                failures.append(cause_of(error))
+    failures: list[str] = []
+    for work in (_analysis, functools.partial(_timed, speeds)):
+        values |= _attempted(work, precision, failures) or {}
     return values, speeds, failures
 
 
@@ -131,6 +144,8 @@ def _timed(speeds: Found) -> Found:
         matrix = warm(f"{name}-width K", functools.partial(kernel.matrix, experiment.rows))
         found[f"{name}-width erf kernel"] = np.asarray(matrix)[SHOWN]
     warm("Adam step", lambda: train(experiment).history, experiment.study.training.steps)
+    newton = experiment.replace({"training.optimizer": "gauss-newton", "training.steps": 3})
+    warm("Gauss–Newton step", lambda: train(newton).history, newton.study.training.steps)
     return found
 
 

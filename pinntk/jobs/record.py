@@ -162,12 +162,17 @@ def with_training(record: Record, snapshot: Snapshot, pilot: bool = False) -> Re
     return _failed_to_start(record, experiment) if run.outcome == "failed" else record
 
 
-def with_assessment(record: Record, snapshot: Snapshot, beside: bool = False) -> Record:
-    """Adds the verdict, its causes and the forecast, with other optimisers `beside` if asked."""
+def with_verdict(record: Record, snapshot: Snapshot) -> Record:
+    """Adds the verdict on the end of a run's budget, and its causes."""
     if snapshot.status == Status.failed:  # which `with_training` has diagnosed
         return record
-    record = with_diagnosis(record, assess(snapshot, forecast=True))
-    return with_forecast(record, snapshot, beside) if record.diagnosis else record
+    return with_diagnosis(record, assess(snapshot, forecast=True))
+
+
+def with_assessment(record: Record, snapshot: Snapshot) -> Record:
+    """Adds the verdict, its causes and the forecast."""
+    record = with_verdict(record, snapshot)
+    return with_forecast(record, snapshot) if record.diagnosis else record
 
 
 def for_a_sweep(record: Record, snapshot: Snapshot) -> Record:

@@ -4,8 +4,10 @@ from pinntk.errors import InputError
 from pinntk.jobs.record import of_spectrum
 from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
+from pinntk.util.uncompiled.choice import seldom
 
 
+@seldom()
 def run_spectrum(
     experiment: Experiment, finite: bool, tolerance: float | None, prove: bool
 ) -> Record:

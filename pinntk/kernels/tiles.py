@@ -4,7 +4,6 @@ import concurrent.futures
 import dataclasses
 import functools
 import math
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
@@ -20,9 +19,10 @@ from pinntk.operators.indices import Indices
 from pinntk.util.deadline import check_deadline
 from pinntk.util.devices import is_traced, on_cpu
 from pinntk.util.memory import device_budget
-from pinntk.util.precision import float_type, full_precision_products
 from pinntk.util.progress import track
 from pinntk.util.pytrees import pytree, static
+from pinntk.util.threads import as_here, cores
+from pinntk.util.uncompiled.choice import cheaply
 
 FEW = 8  # the most tiles on a side that are written out with no loop
 WIDE = 200  # the fewest rows of a tile for which that pays
@@ -59,10 +59,6 @@ class Side:
     @property
     def count(self) -> int:
         return math.ceil(self.rows / self.size)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def room(atoms: Atoms) -> int:
@@ -115,19 +111,18 @@ def side(
     as_side = functools.partial(Side, rows=len(atoms), size=size)
     tile = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), atoms)
     with jax.disable_jit(False):
-        shapes = jax.tree.leaves(_prepare.eval_shape(kernel, tile, partner))
+        shapes = jax.tree.leaves(_prepare.eval_shape(kernel, tile, partner=partner))
     fits = len(where) * sum(x.size * x.dtype.itemsize for x in shapes) <= device_budget() // 4
     if not (host and (few or kernel.prepares_much)):
         if fits:
             prepare = _prepare_few if host and len(atoms) <= 4096 else _prepare_many
-            return as_side(prepare(kernel, atoms, size, partner))
+            return as_side(cheaply(prepare, kernel, atoms, size=size, partner=partner))
         return as_side(atoms.take(where), partner=partner)
     pieces = list(map(jax.tree.map(np.asarray, atoms).take, where))
     if fits:
         prepare = _prepare if kernel.prepares_much else _prepare_roughly
-        return as_side(
-            on_cores(lambda piece: prepare(kernel, piece, partner), pieces, kernel, None)
-        )
+        one = functools.partial(cheaply, prepare, kernel, calls=len(pieces), partner=partner)
+        return as_side(on_cores(one, pieces, kernel, None))
     return as_side(pieces, partner=partner)
 
 
@@ -138,7 +133,7 @@ def _prepare(kernel: Tiled, tile: Atoms, partner: Indices) -> Any:
 
 def _prepare_all(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Any:
     tiles = atoms.take(places(len(atoms), size))
-    return lax.map(lambda tile: _prepare(kernel, tile, partner), tiles)
+    return lax.map(lambda tile: _prepare(kernel, tile, partner=partner), tiles)
 
 
 _prepare_many = jax.jit(_prepare_all, static_argnums=(2, 3))
@@ -220,12 +215,13 @@ def _on_host(
 
     def pick(side: Side, number: int) -> Any:
         tile = side.tiles[number]
-        return tile if side.partner is None else _prepare(kernel, tile, side.partner)
+        return tile if side.partner is None else _prepare(kernel, tile, partner=side.partner)
 
     def compute(batch: np.ndarray) -> Array:
         if listed:
-            return _tile(kernel, pick(left, batch[0, 0]), pick(right, batch[0, 1]))
-        return _tiles_in_place(kernel, left, right, batch)
+            sides = pick(left, batch[0, 0]), pick(right, batch[0, 1])
+            return cheaply(_tile, kernel, *sides, calls=len(batches))
+        return cheaply(_tiles_in_place, kernel, left, right, batch, calls=len(batches))
 
     first = compute(batches[0])
     whole = _aligned((left.rows, right.rows), first.dtype)
@@ -258,12 +254,7 @@ def on_cores(
     """Map `work` over `items`, with a thread for each core: JAX runs a thread's calls in turn."""
     if not kernel.uses_one_core or len(items) == 1:
         return [work(item) for item in _shown(items, label)]
-    double = float_type() == np.float64
-
-    def task(item: Any) -> Any:
-        with jax.enable_x64(double), full_precision_products():  # these hold for one thread only
-            return jax.block_until_ready(work(item))
-
+    task = as_here(lambda item: jax.block_until_ready(work(item)))
     pool = concurrent.futures.ThreadPoolExecutor(cores())
     try:
         first = work(items[0])  # compiles once, on this thread

@@ -15,6 +15,7 @@ from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.operators.pointwise import Pointwise, Unknowns
 from pinntk.util.pytrees import pytree, static
+from pinntk.util.uncompiled.choice import cheaply
 
 Fields = Callable[[Float[Array, " dim"]], Float[Array, " fields"]]
 
@@ -72,7 +73,7 @@ class LossTerm:
 
         A linear term ignores the state. Otherwise it is taken as u = 0 if not given.
         """
-        return _linearise(self, None if self.pointwise.linear else u, unknowns or {})
+        return cheaply(_linearise, self, None if self.pointwise.linear else u, unknowns or {})
 
     def derivatives(self, u: Fields) -> Float[Array, "points fields indices"]:
         """The derivatives of `u` that the term reads, at its points."""
@@ -128,9 +129,8 @@ def linearise(
     terms: Sequence[LossTerm], u: Fields | None = None, unknowns: Unknowns | None = None
 ) -> tuple[Functionals, Float[Array, " rows"]]:
     """The rows and targets of all `terms`, in order."""
-    return _linearise_all(
-        list(terms), None if all(t.pointwise.linear for t in terms) else u, unknowns
-    )
+    about = None if all(term.pointwise.linear for term in terms) else u
+    return cheaply(_linearise_all, list(terms), about, unknowns)
 
 
 @jax.jit

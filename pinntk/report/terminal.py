@@ -16,6 +16,7 @@ from pinntk.report import cure_words, words
 from pinntk.util.progress import displayed_by
 
 _MOST_ROWS = 60
+_WORKING = "Working"
 
 
 class _Printer(logging.Handler):
@@ -48,6 +49,9 @@ def progress_bars() -> Iterator[None]:
             yield item
             bars.advance(tasks[description])
 
+    if bars.console.is_terminal:  # a bar that moves while a library loads or a program compiles
+        tasks[_WORKING] = bars.add_task(_WORKING, total=None)
+        bars.start()
     log = logging.getLogger("pinntk")
     printer = _Printer(bars.console)
     level = log.level
@@ -59,6 +63,8 @@ def progress_bars() -> Iterator[None]:
     finally:
         log.removeHandler(printer)
         log.setLevel(level)
+        if _WORKING in tasks:
+            bars.remove_task(tasks[_WORKING])
         if tasks:
             bars.stop()
 

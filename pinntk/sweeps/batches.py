@@ -24,6 +24,7 @@ from pinntk.training.run import Run
 from pinntk.util.devices import on_cpu, repeating
 from pinntk.util.memory import device_budget, memory_budget
 from pinntk.util.precision import computing, float_type
+from pinntk.util.uncompiled.choice import seldom
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
 
@@ -78,7 +79,8 @@ class Runner:
         # The free memory is asked for once, so that all runs of the batch take the same routes.
         self._memory = self.work.memory or (memory_budget() if on_cpu() else None)
         for task in tasks:
-            found = self._guarded(self._begin, task)
+            with seldom(size):
+                found = self._guarded(self._begin, task)
             if isinstance(found, str | Record):
                 yield task.key, found
             else:

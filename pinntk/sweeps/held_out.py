@@ -47,7 +47,7 @@ class HeldOutRows:
         self.rows = self.rows_about(None if problem.linear else experiment.model, problem.unknowns)
 
         def of_zero(terms: list[LossTerm]) -> np.ndarray:
-            return np.asarray(-linearise(terms, None, problem.unknowns)[1], np.float64)
+            return -np.asarray(linearise(terms, None, problem.unknowns)[1], np.float64)
 
         self.zero = Residuals(of_zero(problem.terms), of_zero(self._terms)[self._kept])
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import os
 import platform
 import re
 from collections.abc import Iterator
@@ -13,6 +14,21 @@ import numpy as np
 
 _repeated = contextvars.ContextVar("repeated", default=False)
 _identity = jax.jit(lambda tree: tree)
+
+
+def started_backend() -> str:
+    """The name of JAX's back end, which is started without reserving most of a GPU's memory.
+
+    A user's PyTorch may need that memory. JAX reads the setting once, and the user's own stands.
+    """
+    key = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    if key in os.environ:
+        return jax.default_backend()
+    os.environ[key] = "false"
+    try:
+        return jax.default_backend()
+    finally:
+        os.environ.pop(key, None)
 
 
 def on_cpu() -> bool:

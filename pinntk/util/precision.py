@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import jax
 
 from pinntk.errors import InputError
+from pinntk.util.devices import started_backend
 from pinntk.util.memory import budgeted
 
 
@@ -17,7 +18,7 @@ def computing(precision: str | None = None, memory: int | str | None = None) -> 
         precision: "float32" or "float64". The default is float64, or float32 on a TPU.
         memory: The budget for arrays, in bytes or as a text such as "2GB".
     """
-    on_tpu = jax.default_backend() == "tpu"
+    on_tpu = started_backend() == "tpu"
     precision = precision or ("float32" if on_tpu else "float64")
     if precision not in ("float32", "float64"):
         raise InputError(f"precision: expected float32 or float64, not {precision!r}")

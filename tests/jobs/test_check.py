@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import pinntk
 from pinntk.cli.commands import app
-from pinntk.jobs import check
+from pinntk.jobs import check, check_methods
 from pinntk.study.experiment import Experiment
 
 STORED = json.loads(check.STORED.read_bytes())
@@ -64,6 +64,7 @@ def test_the_stored_training_is_that_of_a_plain_loop():
 def test_a_mismatch_is_named_and_sets_the_exit_status(monkeypatch, change, code, words):
     values = STORED | {"loss under Adam": change(STORED["loss under Adam"])}
     monkeypatch.setattr(check, "_computed", lambda _: (values, {"Adam step": 0.002}, []))
+    monkeypatch.setattr(check, "METHODS", {})
     shown, listed = (CliRunner().invoke(app, ["check", *flag]) for flag in ([], ["--json"]))
     assert shown.exit_code == listed.exit_code == code
     assert words in shown.stdout and "2.0 ms" in shown.stdout
@@ -75,8 +76,17 @@ def test_a_device_that_raises_is_a_mismatch(monkeypatch):
         raise RuntimeError("cuSolver is missing")
 
     monkeypatch.setattr(check, "Experiment", broken)
+    monkeypatch.setattr(check_methods, "Experiment", broken)
     done = CliRunner().invoke(app, ["check"])
     assert done.exit_code == 1 and "cuSolver is missing" in done.stdout
+
+
+def test_a_method_that_misses_its_bound_is_a_mismatch(monkeypatch):
+    method = check_methods.Method(lambda: 0.5, {"float64": 0.1, "float32": 1.0})
+    monkeypatch.setattr(check, "_computed", lambda _: (STORED, {}, []))
+    monkeypatch.setattr(check, "METHODS", {"a method": method})
+    done = CliRunner().invoke(app, ["check"])
+    assert done.exit_code == 1 and "MISMATCH, 5e-01 of 1e-01" in done.stdout
 
 
 @pytest.mark.slow
@@ -84,4 +94,4 @@ def test_this_machine_passes_in_both_precisions():
     done = CliRunner().invoke(app, ["check", "--json"])
     found = json.loads(done.stdout)["precisions"]
     assert done.exit_code == 0, found
-    assert [len(found[name]["speeds"]) for name in ("float64", "float32")] == [3, 3]
+    assert [len(found[name]["speeds"]) for name in ("float64", "float32")] == [4, 4]

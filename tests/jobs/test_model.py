@@ -121,7 +121,7 @@ def test_a_grid_over_a_hole_gets_empty_cells_and_a_pilot_says_what_it_is(
     tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setattr(pinntk.Result, "html", lambda _: "")
-    monkeypatch.setattr(analyse, "with_assessment", lambda record, *__, **___: record)
+    monkeypatch.setattr(analyse, "with_verdict", lambda record, *__, **___: record)
     plate = FIT | {"domain": {"x": [-1, 1], "y": [-1, 1]}, "region": "domain - bore"}
     plate |= {"shapes": {"bore": {"ball": {"x": 0, "y": 0}, "radius": 0.6}}}
     small = {"network": {"depth": 1, "width": 3, "activation": "erf"}, "training.steps": 4000}

@@ -28,7 +28,7 @@ STUDY = {
 }
 ADAM = {"training.optimizer": "adam"}
 BATCHED = {"steps": 210, "batch": 3, "adaptive": {"every": 70}, "schedule": "cosine"}
-DONE = Diagnosis(success=True, estimated_error=0)
+DONE = Diagnosis(verdict="success", reason="", estimated_error=0)
 
 
 @pytest.fixture(autouse=True)
@@ -108,9 +108,8 @@ def test_a_changed_study_neither_resumes_nor_discards_anothers_run(
     first, others, interrupt, tmp_path, caplog, monkeypatch
 ):
     monkeypatch.setattr(pinntk.Result, "html", lambda _: "")
-    monkeypatch.setattr(
-        analyse, "with_assessment", lambda record, *__, **___: record.changed(diagnosis=DONE)
-    )
+    monkeypatch.setattr(analyse, "with_verdict", lambda record, _: record.changed(diagnosis=DONE))
+    monkeypatch.setattr(analyse, "with_forecast", lambda record, *__, **___: record)
     shared = {"out": tmp_path, "overrides": ADAM}
     interrupt(pinntk.analyse, STUDY, **shared | first)
     for other in others:
