@@ -1,24 +1,29 @@
 """Time whole commands beside those of a release: `python benchmarks/commands.py [ROW ...]`.
 
 The release is taken from git, and runs on the same libraries. The two take turns, and the median
-counts. The exit status is 1 if their errors or their findings differ.
+counts. The exit status is 1 if their errors, rates or predicted losses differ.
 """
 
 import argparse
+import functools
 import io
 import json
 import math
 import os
+import shlex
+import shutil
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-RELEASE = "a485845"
+RELEASE = "274ef5e"
 HERE = Path(__file__).resolve().parent
 POISSON = str(HERE / "poisson.toml")
 COMMAND = "from pinntk.cli import main; main()"
@@ -69,12 +74,15 @@ print(json.dumps([seconds, sum(trained), list(table["relative_l2_error"])]))
 """
 
 
-def python(source: Path, cache: Path, code: str, *arguments: object) -> tuple[float, Any, str]:
+def python(
+    source: Path, cache: Path, code: str, *arguments: object, **variables: str
+) -> tuple[float, Any, str]:
     """Seconds, the JSON that is printed, and standard error."""
+    variables |= {"PYTHONPATH": str(source), "JAX_COMPILATION_CACHE_DIR": str(cache)}
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(source), "JAX_COMPILATION_CACHE_DIR": str(cache)},
+        env=os.environ | variables,
         cwd=cache.parent,
         capture_output=True,
         text=True,
@@ -86,34 +94,50 @@ def python(source: Path, cache: Path, code: str, *arguments: object) -> tuple[fl
 
 def show(label: str, ours: list[float], released: list[float]) -> None:
     now, then = statistics.median(ours), statistics.median(released)
-    print(f"  {label:8} {now:6.1f} s, and {then:6.1f} s in {RELEASE}: {then / now:.2f}×")
+    print(f"  {label:12} {now:6.1f} s, and {then:6.1f} s in {RELEASE}: {then / now:.2f}×")
 
 
-def analyses(sources: list[Path], study: str, turns: int, labels: tuple[str, ...]) -> bool:
-    times: dict[str, list[list[float]]] = {label: [[], []] for label in labels}
-    found = {}
+def without_bytecode(source: Path, folder: Path, *arguments: object) -> float:
+    """The seconds of a cold command where only Python's own library has bytecode.
+
+    That is how uv installed the release, wherever Python may not write bytecode itself.
+    """
+    library, prefix = Path(sysconfig.get_path("stdlib")), folder / "bytecode"
+    others = r"site-packages|/tests?/"
+    compiling = [sys.executable, "-X", f"pycache_prefix={prefix}", "-m", "compileall"]
+    subprocess.run([*compiling, "-qq", "-j0", "-x", others, library])
+    for packages in list(prefix.rglob("site-packages")):
+        shutil.rmtree(packages)
+    variables = {"PYTHONPYCACHEPREFIX": str(prefix), "PYTHONDONTWRITEBYTECODE": "1"}
+    return python(source, folder / "other cache", COMMAND, *arguments, **variables)[0]
+
+
+def commands(sources: list[Path], turns: int, command: str) -> bool:
+    """Times a command cold, then with the compilation cache, and the release without bytecode."""
+    cold: list[list[float]] = [[], []]
+    cached: list[list[float]] = [[], []]
+    bare, found, options = [], {}, [*shlex.split(command), "--json", "--out"]
     for _ in range(turns):
         for side, source in enumerate(sources):
             with tempfile.TemporaryDirectory() as folder:
-                for label in labels:
-                    options = "analyse", study, "--json", "--out", label
-                    seconds, found[side], _ = python(
-                        source, Path(folder, "cache"), COMMAND, *options
-                    )
-                    times[label][side].append(seconds)
-    for label in labels:
-        show(label, *times[label])
-    errors, estimates, findings = zip(*map(_answers, found.values()), strict=True)
-    return (
-        math.isclose(*errors, rel_tol=1e-6)
-        and math.isclose(*estimates, rel_tol=1e-3)
-        and (findings[0] == findings[1])
-    )
+                for out, times in (("cold", cold), ("cached", cached)):
+                    cache = Path(folder, "cache")
+                    seconds, found[side], _ = python(source, cache, COMMAND, *options, out)
+                    times[side].append(seconds)
+                if side:
+                    bare.append(without_bytecode(source, Path(folder), *options, "bare"))
+    show("cold", *cold)
+    show("cached", *cached)
+    show("as installed", cold[0], bare)
+    ours, released = map(_answers, found.values())
+    return all(math.isclose(*pair, rel_tol=1e-6) for pair in zip(ours, released, strict=True))
 
 
-def _answers(summary: dict[str, Any]) -> tuple[float, float, list[str]]:
-    kinds = sorted(finding["kind"] for finding in summary["findings"])
-    return summary["error"]["relative_l2"], summary["diagnosis"]["estimated_error"], kinds
+def _answers(summary: dict[str, Any]) -> list[float]:
+    if summary["job"] == "compare":
+        return [row["held_out_loss"] for row in summary["table"]]
+    largest = [summary["spectra"][name]["rates"][0] for name in ("infinite", "finite")]
+    return [summary["error"]["relative_l2"], *largest]
 
 
 def long_training(sources: list[Path], turns: int) -> bool:
@@ -140,9 +164,25 @@ def warm_sweeps(sources: list[Path], turns: int) -> bool:
     return statistics.median(abs(now / then - 1) for now, then in pairs) < 1e-12
 
 
-ROWS = {
-    "schroedinger": lambda sources, n: analyses(sources, "schroedinger", n, ("cold", "cached")),
-    "poisson": lambda sources, n: analyses(sources, POISSON, n, ("cold",)),
+COMMANDS = {
+    "schroedinger": "analyse schroedinger",
+    "wave": (
+        "analyse wave --set=network.depth=2 --set=network.width=32 "
+        "--set=training.optimizer=adam --set=training.steps=3000"
+    ),
+    "poisson": f"analyse {shlex.quote(POISSON)}",
+    "tutorial": (
+        "compare schroedinger diffusion wave --seeds=1 --set=network.width=64 "
+        "--set=network.depth=1 --set=terms.pde.points=64 --vary=network.activation=erf,sin "
+        "--vary=network.fourier_scales=[],[1]"
+    ),
+    "depths": (
+        "compare helmholtz --set=network.width=32 --vary=network.depth=1,2,3 "
+        "--vary=network.activation=tanh,gelu"
+    ),
+}
+ROWS: dict[str, Callable[[list[Path], int], bool]] = {
+    **{name: functools.partial(commands, command=words) for name, words in COMMANDS.items()},
     "poisson-adam": long_training,
     "warm-sweep": warm_sweeps,
 }

@@ -53,14 +53,14 @@ print(json.dumps(found))
 # Each starts cold, but one with a seed follows the command before it, with other values.
 MOST = {
     "kernel s.toml --out k.npy": 4,
-    "spectrum s.toml --finite": 6,
+    "spectrum s.toml --finite": 1,
     "solve s.toml": 46,
-    "analyse s.toml --out a": 19,
+    "analyse s.toml --out a": 18,
     "analyse s.toml --out b --seed=1 --set define.k=8 --set network.w_std=1.4": 0,
     "evaluate a --points p.csv --out u.csv": 8,
     "report a": 0,
-    "compare s.toml --vary define.k=1,2 --seeds 2": 16,
-    "sweep s.toml --vary define.k=1,2 --seeds 2": 15,
+    "compare s.toml --vary define.k=1,2 --seeds 2": 5,
+    "sweep s.toml --vary define.k=1,2 --seeds 2": 13,
     "sweep s.toml --vary define.k=3,4 --seeds 2 --seed=5 --out c": 0,
 }
 

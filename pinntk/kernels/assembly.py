@@ -20,6 +20,7 @@ from pinntk.kernels.tiles import Tiled
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.util.devices import is_repeated, is_traced, on_cpu
 from pinntk.util.precision import full_precision_products
+from pinntk.util.uncompiled.choice import cheaply
 
 _TINY_BLOCK, _SMALL_BLOCK = 2**15, 2**18  # entries
 _MOST_BORROWED = 64  # tiles, for a block that borrows the code of another
@@ -29,7 +30,7 @@ def matrix(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
     """The kernel between the rows of `a` and those of `b`, or of `a` again if `b` is None."""
     if is_repeated() and kernel.prepares_much and len(a) * len(b or a) <= _TINY_BLOCK:
         with full_precision_products():
-            return _at_once(kernel, a, b)
+            return cheaply(_at_once, kernel, a, b)
     return _by_tiles(kernel, a, b)
 
 

@@ -47,7 +47,7 @@ def cheaply(program: Any, *arguments: Any, calls: int = 1, **static: Any) -> Any
         return program(*arguments, **static)
     with np.errstate(all="ignore"):
         results = steps(*jax.tree.leaves(arguments))
-    return jax.tree.structure(traced.out_info).unflatten(jax.device_put(results))
+    return jax.tree.unflatten(jax.tree.structure(traced.out_info), jax.device_put(results))
 
 
 def _if_quicker(jaxpr: Any, calls: int) -> Steps | None:
