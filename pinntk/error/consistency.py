@@ -15,7 +15,7 @@ from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.operators import indices as multi
 
-_FUNCTIONS = {1: (12, 24, 64), 2: (48, 120, 560), 3: (48, 120, 560)}  # by dimension
+_FUNCTIONS = {1: (12, 24, 64), 2: (48, 120, 200, 320, 560), 3: (48, 120, 560)}  # by dimension
 _DEGREE = 5  # of the polynomials that count as smooth
 
 

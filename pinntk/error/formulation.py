@@ -13,6 +13,7 @@ from pinntk.error.built_in import BuiltIn
 from pinntk.error.consistency import has_a_thin_layer
 from pinntk.error.copies.linearised import Refiner
 from pinntk.error.free_levels import FreeLevels, free_levels
+from pinntk.error.free_scale import rescaling_changes
 from pinntk.error.hard_constraints import HardConstraint
 from pinntk.error.identifiability import (
     NullSpace,
@@ -298,6 +299,10 @@ class Formulation:
         found = self.shared("null space", lambda: self._null_space(self._whole_norm, None))
         if found is None and self._surely_lacks_a_condition:
             return weakest_change(self.dimensionless, self._whole_norm)
+        if found is None and self.stated.unknowns:
+            shifts = rescaling_changes(self.problem.terms, list(self.stated.unknowns))
+            no_change = np.zeros((self.fields.size, shifts.shape[1]))
+            return NullSpace(0.0, no_change, shifts, exact=True) if shifts.size else None
         return found
 
     @property

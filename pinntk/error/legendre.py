@@ -36,12 +36,15 @@ class PolynomialFit(NamedTuple):
         as_solution: the network less the polynomial that is fitted to the right sides.
         left: the residual of the latter fit, in each scaled row.
         share: the norm of `left`, against that of the right sides.
+        between: the relative residual of the `best` fit at rows of the largest term, each left out
+            in turn. It is large if the fit hides a residual between its rows.
     """
 
     as_error: ErrorEstimate
     as_solution: ErrorEstimate
     left: Float[np.ndarray, " rows"]
     share: float
+    between: float
 
     @property
     def best(self) -> ErrorEstimate:
@@ -82,7 +85,10 @@ def _fit(system: LinearisedSystem, degrees: np.ndarray) -> PolynomialFit:
     tables = design(system.rows, basis), slopes, scale, design(system.outputs, basis)
     data = tuple(at for at in system.data_spans if at[1] - at[0] >= FEWEST_ROWS)
     some = sample(len(system.outputs), 800)
-    left, fitted, shifts = map(np.asarray, _solved(*tables, sides, system.values, some, data=data))
+    largest = max(system.blocks.values(), key=lambda at: at.stop - at.start)
+    spans = {"data": data, "largest": (largest.start, largest.stop)}
+    solved = _solved(*tables, sides, system.values, some, **spans)
+    left, left_out, fitted, shifts = map(np.asarray, solved)
     # A network that is right to round-off leaves nothing that a fit could reduce.
     given = float(np.linalg.norm(sides[:, -1]))
     size = np.linalg.norm(sides[:, :-1].sum(axis=1)) + 1e-7 * given or 1
@@ -103,9 +109,10 @@ def _fit(system: LinearisedSystem, degrees: np.ndarray) -> PolynomialFit:
         relative_residual=float(np.linalg.norm(left[:, -1]) / size),
         unknowns=unknowns(shifts[:, -1]),
     )
-    return PolynomialFit(
-        as_error, as_solution, left[:, -1], float(np.linalg.norm(left[:, -1])) / (given or 1)
-    )
+    is_error_best = as_error.relative_residual <= as_solution.relative_residual
+    between = np.linalg.norm(left_out[:, :-1].sum(axis=1) if is_error_best else left_out[:, -1])
+    share = float(np.linalg.norm(left[:, -1])) / (given or 1)
+    return PolynomialFit(as_error, as_solution, left[:, -1], share, float(between / size))
 
 
 @algebra
@@ -119,10 +126,12 @@ def _solved(
     network: Any,
     some: Any,
     data: tuple[tuple[int, int], ...],
-) -> tuple[Any, Any, Any]:
+    largest: tuple[int, int],
+) -> tuple[Any, Any, Any, Any]:
     """Solves the least-squares problem by QR for each column of `sides`, the solution's last.
 
-    It returns the residuals, the fits at the outputs, and the changes of the unknowns.
+    It returns the residuals, the leave-one-out residuals of the `largest` term, the fits at the
+    outputs, and the changes of the unknowns.
     """
     table = xp.hstack([table, slopes]) / scale[:, None]
     values = xp.hstack([values, xp.zeros((len(values), slopes.shape[1]))])
@@ -145,13 +154,16 @@ def _solved(
     upper = triangle(xp, system)[:count]
     weights = solve(upper[:, :count], upper[:, count:], check_finite=False)
     left = sides - table @ weights
-    # Data can be few enough to be interpolated, noise and all. So each gets its leave-one-out
-    # residual r / (1 − h), where h is its leverage.
-    for start, stop in data:
+
+    def shares(start: int, stop: int) -> Any:
+        """A row's leave-one-out residual is r / (1 − h), where h is its leverage."""
         pulls = solve(upper[:, :count], table[start:stop].T, trans="T", check_finite=False)
-        shares = xp.maximum(1 - (pulls**2).sum(axis=0), 1e-12)
-        left /= xp.pad(shares, (start, len(left) - stop), constant_values=1)[:, None]
-    return left, values @ weights, (weights / norms[:, None])[count - slopes.shape[1] :]
+        return xp.maximum(1 - (pulls**2).sum(axis=0), 1e-12)
+
+    left_out = left[slice(*largest)] / shares(*largest)[:, None]
+    for start, stop in data:  # which can be few enough to be interpolated, noise and all
+        left /= xp.pad(shares(start, stop), (start, len(left) - stop), constant_values=1)[:, None]
+    return left, left_out, values @ weights, (weights / norms[:, None])[count - slopes.shape[1] :]
 
 
 def _scales(system: LinearisedSystem) -> Float[np.ndarray, " rows"]:

@@ -25,6 +25,8 @@ class Thresholds:
     # Polynomials that leave this share of the residual have found the error, to within 5% of it.
     polynomial_residual: float = 2e-3
     polynomial_margin: float = 25.0
+    # High degrees can hide a residual in a corner, so rows that are left out must keep under this.
+    polynomial_between: float = 0.1
     # They tell a solution from zero above this multiple of that share of the error.
     polynomial_resolution: float = 30.0
     # Beyond three coordinates, more polynomials add too few degrees to mend a fit that leaves this.

@@ -74,8 +74,8 @@ class WellPosedness:
             return None
         if self.starts and not find_incompatibility(system.without_growth(problem.box.axis("t"))):
             return None
-        if has_a_thin_layer(system) and (self.starts or len(problem.box.names) > 3):
-            return None
+        if has_a_thin_layer(system) and (self.starts or len(problem.box.names) > 1):
+            return None  # the splines may stagnate only because they cannot resolve that layer
         if len(problem.box.names) > 3:  # where there are no splines to ask
             return found
         # Cells that follow a thin layer or a small hole go on lowering the residual.

@@ -84,7 +84,7 @@ class RunForecast:
         margin = horizon**THRESHOLDS.forecast_margin_power
         present = distance(self._start.move)
         doubt = max(present / (middle or np.inf), 1) ** THRESHOLDS.forecast_gain_power
-        high = max(high, doubt * middle, self._share_of_batch_noise * present)
+        high = max(high, doubt * middle, self._kept_up_by_batches(present))
         return middle, min(errors) / margin / doubt, high * margin
 
     def unknown_errors(self, name: str, true: float) -> tuple[float, float]:
@@ -111,18 +111,21 @@ class RunForecast:
         fast, slow = path.schedule[-1] * self._horizon[-1] ** self._powers
         return min(slow, path.followed or slow), path.schedule[-1], fast
 
-    @property
-    def _share_of_batch_noise(self) -> float:
-        """The share of the present error that the noise of small batches may keep up to the end.
+    def _kept_up_by_batches(self, present: float) -> float:
+        """The most of the `present` error that the noise of batches may keep up to the end.
 
-        It follows the scatter of their losses, and falls with the root of the step size.
+        It follows the scatter of their losses, and falls with the root of the step size. Tiny
+        batches at a step that never decays can also undo all that has been learnt.
         """
         optimizer, steps = self.flows[-1].optimizer, self.flows[-1].steps
         has_batches = any(isinstance(one, Batches) for one in self.stages[-1].step_controls)
         if not (has_batches and optimizer.learning_rate):
             return 0.0
+        scatter = batch_scatter(self.past_losses)
         decay = optimizer.step_sizes(steps)[-1] / optimizer.learning_rate
-        return min(float(np.log(batch_scatter(self.past_losses))), 1) * float(np.sqrt(decay))
+        if scatter > THRESHOLDS.batch_scatter and decay > THRESHOLDS.decayed:
+            return max(present, 1)
+        return float(min(np.log(scatter), 1) * np.sqrt(decay) * present)
 
     @property
     def _loss_at_edge(self) -> float:

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import pinntk
+from pinntk.error.consistency import find_incompatibility
+from pinntk.error.estimators.polynomials import Polynomials
 from pinntk.error.interval import error_range
+from pinntk.error.legendre import polynomial_fits
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
 
@@ -61,3 +64,20 @@ def test_an_error_is_confirmed_beyond_ten_coordinates():
     accuracy = Snapshot.at_start(Experiment(pinntk.load_study(study), own_model=model)).accuracy
     low, high = error_range(accuracy)
     assert accuracy.estimate.method == "refinement" and low < 0.05 / np.sqrt(13 / 15) < high < 0.1
+
+
+def test_high_degrees_that_hide_a_missing_outflow_in_a_corner_confirm_nothing():
+    terms = {
+        "pde": {"equation": "laplace(u) = 0", "points": 32},
+        "inlet": {"equation": "u_x = 12*y*(1 - y)", "on": "x = 0", "points": 8},
+        "outlet": {"equation": "u_x = 1", "on": "x = 2", "points": 8},
+        "banks": {"equation": "u_y = 0", "on": ["y = 0", "y = 1"], "points": 8},
+        "gauge": {"equation": "u = 0", "points": [[1, 0.5]]},
+    }
+    study = pinntk.load_study({"domain": {"x": [0, 2], "y": [0, 1]}, "terms": terms})
+    line = (lambda p, x: p[0] * (x[0] - 1) + p[1] * jnp.sin(x.sum())), jnp.array([1.5, 0.1])
+    formulation = Snapshot.at_start(Experiment(study, own_model=line)).accuracy.formulation
+    (finest,) = polynomial_fits(formulation.dimensionless, [1000])
+    assert finest.best.relative_residual < 2e-3 < 1 < finest.between
+    assert Polynomials()(formulation) is None
+    assert find_incompatibility(formulation.dimensionless).by_term["pde"] > 0.8

@@ -35,6 +35,8 @@ class Causality(Rule):
     def _if_the_error_grows(self, evidence: Evidence, t: Thresholds) -> Finding | None:
         """The worst half of the time counts, since the two may meet again at a stable state."""
         times, errors, sizes = evidence.error_by_time[:: evidence.time_direction].T
+        if evidence.solution_size > t.far and errors[0] > t.nothing_learnt * sizes[0]:
+            return None  # the error grows only with a solution that is too large to be reached
         half = len(times) // 2
         halves = [slice(first, first + len(times) - half) for first in range(1, half + 1)]
         worst = max(halves, key=lambda spans: root_mean_square(errors[spans]))

@@ -31,7 +31,7 @@ def _best_fit(system: LinearisedSystem, norm: ErrorNorm) -> ErrorEstimate | None
     dimension = len(system.bounds)
     for fit in polynomial_fits(system, (32, 64) if dimension == 1 else (280, 560, 1000)):
         left = fit.best.relative_residual
-        if left < THRESHOLDS.polynomial_residual:
+        if left < THRESHOLDS.polynomial_residual and fit.between < THRESHOLDS.polynomial_between:
             margin = max(THRESHOLDS.polynomial_margin * left, _ROUND_OFF)
             return norm.of(fit.best).confirmed_within(margin, system.fields)
         if dimension > 3 and left > THRESHOLDS.polynomial_hopeless:

@@ -27,6 +27,7 @@ class MeshLevel:
         relative_residual: each term's residual, against the parts that should cancel in it.
         noise: the standard deviation of the noise in each data term.
         noise_std: the standard deviation that this gives each field's norm, and then each unknown.
+        unfinished: how far one more step of a fit to data would move each of those.
         quantile: the multiple of `noise_std` that covers nearly all draws, from Student's t.
         unnoticed: the share of a smooth change that the terms do not notice.
         quadrature: the mesh's own points, their weights, and the fields there.
@@ -38,6 +39,7 @@ class MeshLevel:
     relative_residual: dict[str, float]
     noise: dict[str, float]
     noise_std: Float[np.ndarray, " fields+unknowns"]
+    unfinished: Float[np.ndarray, " fields+unknowns"]
     quantile: float
     unnoticed: float
     steepest: SteepestPlace
@@ -101,6 +103,7 @@ def mesh_level(
         relative_residual=residuals or {"": 0},
         noise=noise,
         noise_std=np.sqrt(variance),
+        unfinished=moves(fit.solver.solve(fit.residuals[:, None])) if noise else 0 * variance,
         quantile=scipy.special.stdtrit(max(degrees, 1), (1 + THRESHOLDS.noise_coverage) / 2),
         unnoticed=(moves(recovered - change) / np.maximum(moves(change), 1e-300)).max(),
         steepest=_steepest(inside, there),

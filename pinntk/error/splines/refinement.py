@@ -125,7 +125,7 @@ class SplineSolver:
             gap = float(np.linalg.norm(gaps[: len(level.values)]))
             ratio = min(gap / (last_gap or np.inf), 0.75)
             last_gap = gap
-            found = ConvergedLevel(level, gaps * max(ratio / (1 - ratio), 1))
+            found = ConvergedLevel(level, gaps * max(ratio / (1 - ratio), 1) + level.unfinished)
             if best and np.linalg.norm(level.noise_std) > np.linalg.norm(best.margins):
                 break  # finer levels would only follow the noise further
             if not _has_converged(found, seen):

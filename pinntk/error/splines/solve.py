@@ -23,7 +23,7 @@ from pinntk.operators.pointwise import Pointwise, affine_rule
 _SOFT, _SOFT_WITH_NOISE = 0.05, 0.005
 _GIVING_WAY = 100.0, 5.0, 0.2
 _SETTLED = 0.01  # the share of the squared residual that a step is still expected to remove
-_HALVINGS = 8
+_HALVINGS, _CORRECTIONS = 8, 3
 
 
 class Iterate(NamedTuple):
@@ -56,6 +56,17 @@ class SplineFit:
             [rows.paired_up(tangent.residuals).ravel() for rows, tangent in pairs]
         )
 
+    @property
+    def loss(self) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(np.sum(self.residuals**2))
+
+    def moved(self, step: np.ndarray) -> "SplineFit":
+        """The terms after a `step`, with the same Jacobian and scales."""
+        state = self.state.moved(step)
+        tangents = [one.evaluate(*state) for one in self.rows]
+        return dataclasses.replace(self, state=state, tangents=tangents)
+
 
 def gauss_newton(
     rows: Sequence[CollocatedTerm], state: Iterate, steps: int, softness: float | None = None
@@ -75,19 +86,30 @@ def gauss_newton(
         before = residuals @ residuals
         predicted = np.sum((residuals + fit.solver.times(step)) ** 2)
         for share in 0.5 ** np.arange(_HALVINGS):
-            moved = state.moved(share * step)
-            tangents = [one.evaluate(*moved) for one in rows]
-            tried = dataclasses.replace(fit, state=moved, tangents=tangents)
-            with np.errstate(over="ignore", invalid="ignore"):
-                after = np.sum(tried.residuals**2)
-            if after <= before:
+            tried = _corrected(fit, share * step, before)
+            if (after := tried.loss) <= before:
                 break
         else:
             return fit
-        fit, state = tried, moved
+        fit, state, tangents = tried, tried.state, tried.tangents
         if after - predicted < _SETTLED * after or before - after < _SETTLED * after / 10:
             break
     return fit
+
+
+def _corrected(fit: SplineFit, step: np.ndarray, to_beat: float) -> SplineFit:
+    """The fit after a `step`, with corrections of second order if that alone is no better.
+
+    Beside soft data, the least curvature of the equations outweighs all that a step gains, and
+    halved steps would only creep. This is the Maratos effect (Nocedal and Wright, 15.5).
+    """
+    tried = fit.moved(step)
+    promised = fit.residuals + fit.solver.times(step)
+    for _ in range(_CORRECTIONS if any(one.soft for one in fit.rows) else 0):
+        if not to_beat < tried.loss < np.inf:
+            break
+        tried = tried.moved(fit.solver.solve((promised - tried.residuals)[:, None])[:, 0])
+    return tried
 
 
 def _linearised(
