@@ -338,6 +338,12 @@ CASES = {
         "grows from 0.1 to 0.79",
         {"error_by_time": over_time(0.1, 0.2, 0.2, 0.1, 0.01, 0.01)},
     ),
+    "grows against a solution of an ordinary size": (
+        "causality",
+        {"error_by_time": over_time(0.9, 2, 3, 3)},
+        "grows from 0.9 to 3",
+        {"solution_size": 5000.0},
+    ),
     "unstable state": (
         "causality",
         {"amplification": 1e6},

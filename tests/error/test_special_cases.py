@@ -81,3 +81,15 @@ def test_high_degrees_that_hide_a_missing_outflow_in_a_corner_confirm_nothing():
     assert finest.best.relative_residual < 2e-3 < 1 < finest.between
     assert Polynomials()(formulation) is None
     assert find_incompatibility(formulation.dimensionless).by_term["pde"] > 0.8
+
+
+def test_a_layer_that_no_mesh_resolves_is_no_contradiction():
+    terms = {
+        "pde": term(["u_xx/H + b_x = -G", "b_xx/H + u_x = 0"]),
+        "plates": term(["u = 0", "b = 0"], "boundary"),
+    }
+    study = {"domain": {"x": [-1, 1], "H": [150, 400], "G": [0.5, 1.5]}, "terms": terms}
+    study |= {"fields": ["u", "b"], "parameters": ["H", "G"], "network": {"depth": 1, "width": 4}}
+    accuracy = Snapshot.at_start(Experiment(pinntk.load_study(study))).accuracy
+    assert find_incompatibility(accuracy.formulation.dimensionless)
+    assert not accuracy.well_posedness.contradictory

@@ -157,3 +157,11 @@ def test_compare_gives_no_figures_for_a_training_that_it_cannot_forecast(tmp_pat
     assert table.loc[0, "status"] == "unranked" and "pilot diverged" in table.loc[0, "cause"]
     assert table[["score", "predicted_error"]].isna().all(axis=None)
     assert "pilot diverged" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("batch", "is_open"), [(1, True), (20, False)])
+def test_tiny_batches_at_a_steady_step_may_undo_all_that_was_learnt(batch, is_open):
+    _, snapshot = trained(ADAM | {"batch": batch, "learning_rate": 0.1})
+    low, high = assess(snapshot.at_pilot, forecast=True).interval
+    assert low < snapshot.accuracy.error < high
+    assert (high > 1) == is_open
