@@ -130,15 +130,24 @@ class Assessment:
     @cached_property
     def forecast(self) -> tuple[float, float, float]:
         """The forecast of the error at the end of the budget, and the two ends of its range."""
-        return self.snapshot.forecaster.remaining.errors(self.accuracy.error_after)
+        found = self.snapshot.forecaster.remaining.errors(self.accuracy.error_after)
+        return self._with_the_datas_error(found, self.accuracy.judged)
 
     @cached_property
     def _field_forecasts(self) -> np.ndarray:
         def of_field(field: int) -> tuple[float, float, float]:
             remaining, accuracy = self.snapshot.forecaster.remaining, self.accuracy
-            return remaining.errors(lambda move: accuracy.field_errors_after(move)[field])
+            found = remaining.errors(lambda move: accuracy.field_errors_after(move)[field])
+            return self._with_the_datas_error(found, np.arange(len(accuracy.fields)) == field)
 
         return np.array([of_field(field) for field in range(len(self.accuracy.fields))])
+
+    def _with_the_datas_error(
+        self, forecast: tuple[float, float, float], fields: np.ndarray
+    ) -> tuple[float, float, float]:
+        """A `forecast` is of the distance from the best fit, which has an error of its own."""
+        (middle, low, high), (expected, most) = forecast, self.accuracy.error_from_data(fields)
+        return max(middle, expected), low, float(np.hypot(high, most))
 
     @cached_property
     def interval(self) -> Range:
@@ -146,8 +155,7 @@ class Assessment:
         if self.is_broken or self.fault:
             return OPEN
         if self.steps_ahead:
-            open_by = self.accuracy.open_by_data(self.accuracy.judged)
-            return self._widened(self.present.error, self.present.interval, self.forecast, open_by)
+            return self._widened(self.present.error, self.present.interval, self.forecast)
         return self._unless_rounded(error_range(self.accuracy))
 
     @cached_property
@@ -157,21 +165,15 @@ class Assessment:
             return [OPEN] * len(self.field_errors)
         if self.steps_ahead:
             each = self.present.field_errors, self.present.field_intervals, self._field_forecasts
-            open_by = map(self.accuracy.open_by_data, np.eye(len(self.field_errors), dtype=bool))
-            return [self._widened(*parts) for parts in zip(*each, open_by, strict=True)]
+            return [self._widened(*parts) for parts in zip(*each, strict=True)]
         pairs = zip(field_ranges(self.accuracy), self.faulty_fields, strict=True)
         return [OPEN if faulty else self._unless_rounded(found) for found, faulty in pairs]
 
     def _unless_rounded(self, found: Range) -> Range:
         return found._replace(high=np.inf) if self.round_off else found
 
-    def _widened(
-        self, error: float, present: Range, forecast: Sequence[float], open_by: float
-    ) -> Range:
-        """A forecast's range, widened by the uncertainty of the `present` error.
-
-        The forecast is of the distance from a fit, which the data leave `open_by` so much.
-        """
+    def _widened(self, error: float, present: Range, forecast: Sequence[float]) -> Range:
+        """A forecast's range, widened by the uncertainty of the `present` error."""
         _, low, high = forecast
         if present == OPEN:
             return OPEN
@@ -179,7 +181,7 @@ class Assessment:
             kept = min(low, 1) / (min(error, 1) or 1)  # an estimate over 1 may be wild
             return Range(min(kept, 1) * present.low, np.inf)
         margin = present.high - error if self.accuracy.estimate.converged else 0
-        return Range(max(low - margin, 0), np.hypot(high + margin, open_by))
+        return Range(max(low - margin, 0), high + margin)
 
     @cached_property
     def unknowns(self) -> dict[str, dict[str, Any]]:

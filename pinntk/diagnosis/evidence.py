@@ -87,7 +87,7 @@ class Evidence:
     error: float  # of the network as it stands
     errors_by_term: Mapping[str, float]  # the part of it that each term's residual causes
     error_by_time: np.ndarray  # for each span of time: its middle, the error and the solution
-    amplification: float  # of an error in the initial values, or 1 unless that is very large
+    amplification: float  # of an initial error, if it is huge and no estimate is confirmed, or 1
     solution_size: float  # the root mean square of the estimated solution
     field_sizes: Mapping[str, float]  # the same by field, where it is known
     steepest: SteepestPlace | None

@@ -112,7 +112,7 @@ class Measurements(Evidence):
         if self.steps_ahead and lowest < self.target:
             bar *= THRESHOLDS.forecast_leeway
         # No cause lies in training for the part of the error that only more data would remove.
-        errors = assessment.field_errors if self.steps_ahead else accuracy.errors_from_training
+        errors = np.sqrt(np.maximum(assessment.field_errors**2 - accuracy.errors_from_data**2, 0))
         return assessment.is_broken or not accuracy.worst(errors) < bar
 
     @property
@@ -154,7 +154,7 @@ class Measurements(Evidence):
 
     @cached_property
     def amplification(self) -> float:
-        return amplification(self.accuracy.formulation)
+        return 1 if self.accuracy.estimate.confirmed else amplification(self.accuracy.formulation)
 
     @cached_property
     def solution_size(self) -> float:

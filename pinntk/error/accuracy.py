@@ -188,13 +188,11 @@ class Accuracy:
         """The error that the best fit of each field is expected to have, given these data."""
         return _relative(self.estimate.noise_std + np.zeros(len(self.fields)), self.scale.sizes)
 
-    def open_by_data(self, fields: Bool[np.ndarray, " fields"]) -> float:
-        """The relative error that a copy may have for want of data, in the fields of a mask."""
-        if self.estimate.band is None:
-            return 0.0
+    def error_from_data(self, fields: Bool[np.ndarray, " fields"]) -> tuple[float, float]:
+        """The expected error of the best fit in the fields of a mask, and its likely bound."""
         deviation = np.linalg.norm(fields * self.estimate.noise_std)
-        quantile = scipy.special.ndtri((1 + THRESHOLDS.noise_coverage) / 2)
-        return float(quantile * deviation / (self.scale.size_of(fields) or np.inf))
+        expected = float(deviation / (self.scale.size_of(fields) or np.inf))
+        return expected, expected * scipy.special.ndtri((1 + THRESHOLDS.noise_coverage) / 2)
 
     @property
     def _expected_distances(self) -> np.ndarray:

@@ -300,7 +300,7 @@ class Formulation:
         if found is None and self._surely_lacks_a_condition:
             return weakest_change(self.dimensionless, self._whole_norm)
         if found is None and self.stated.unknowns:
-            shifts = rescaling_changes(self.problem.terms, list(self.stated.unknowns))
+            shifts = rescaling_changes(self.problem.held_out.terms, list(self.stated.unknowns))
             no_change = np.zeros((self.fields.size, shifts.shape[1]))
             return NullSpace(0.0, no_change, shifts, exact=True) if shifts.size else None
         return found

@@ -5,20 +5,20 @@ Least squares cannot tell the two apart, since the initial values differ by next
 """
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Complex, Float
 from scipy.spatial import KDTree
 
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.formulation import Formulation
 from pinntk.error.thresholds import THRESHOLDS
 from pinntk.geometry.box import Face
-from pinntk.operators.indices import Index, from_axes, order
+from pinntk.operators.indices import order
 from pinntk.problem.terms import LossTerm, linearise
 
 DOUBT = "The network stays near an unstable state, which a tiny residual would make it leave"
 _MOST_EXPONENT = 100.0
 
-ByOrder = Float[np.ndarray, "orders points equations fields"]  # by the order in time
+ByOrder = Complex[np.ndarray, "orders points equations fields"]  # by the order in time
 
 
 def amplification(formulation: Formulation) -> float:
@@ -44,13 +44,14 @@ def may_hide_growth(found: ErrorEstimate, formulation: Formulation) -> bool:
 
 
 def _systems(formulation: Formulation) -> list[list[LossTerm]]:
-    """The terms that evolve the fields together. Terms for several regions stand each alone."""
-    problem, time = formulation.problem, formulation.problem.box.axis("t")
-    equations = (t for t in problem.held_out.terms if t.name in formulation.roles.equations)
-    terms = [t for t in equations if any(index[time] for index in t.pointwise.indices)]
-    if terms and sum(term.pointwise.equations for term in terms) <= len(problem.fields):
-        return [terms]
-    return [[term] for term in terms]
+    """The terms that fix the fields together. Terms for several regions stand each alone."""
+    problem, roles, time = formulation.problem, formulation.roles, formulation.problem.box.axis("t")
+    terms = [t for t in problem.held_out.terms if t.name in roles.equations + roles.constraints]
+    evolving = [t for t in terms if any(index[time] for index in t.pointwise.indices)]
+    for system in (terms, evolving):
+        if evolving and sum(term.pointwise.equations for term in system) <= len(problem.fields):
+            return [system]
+    return [[term] for term in evolving]
 
 
 def _exponent(system: list[LossTerm], formulation: Formulation) -> float:
@@ -77,21 +78,30 @@ def _coefficients(term: LossTerm, highest: int, formulation: Formulation) -> ByO
     slopes = np.nan_to_num(np.asarray(atoms.coefficients, np.float64))
     by_point = slopes.reshape(-1, term.count, *slopes.shape[1:]).swapaxes(0, 1)
 
-    smoothest = _smoothest(formulation)
-    by_order = np.zeros((highest + 1, *by_point.shape[:-1]))
+    waves = 1j * _smoothest_wave(formulation)
+    by_order = np.zeros((highest + 1, *by_point.shape[:-1]), complex)
     for k, index in enumerate(atoms.indices):
         in_space = (*index[:time], 0, *index[time + 1 :])
-        by_order[index[time]] += smoothest.get(in_space, 0) * by_point[..., k]
+        by_order[index[time]] += np.prod(waves**in_space) * by_point[..., k]
     return by_order
 
 
 def _largest_rates(by_order: ByOrder) -> np.ndarray:
     """At each point, the largest real part of a λ for which exp(λ t) solves these equations."""
-    *lower, leading = _of_one_order(by_order)
+    *lower, leading = _of_one_order(_without_static_fields(by_order))
     fields, size = leading.shape[2], len(lower) * leading.shape[2]
-    companion = np.tile(np.eye(size, k=fields), (len(leading), 1, 1))
+    companion = np.tile(np.eye(size, k=fields, dtype=complex), (len(leading), 1, 1))
     companion[:, -fields:] = -np.linalg.pinv(leading) @ np.concatenate(lower, axis=2)
     return np.linalg.eigvals(np.nan_to_num(companion)).real.max(axis=1)
+
+
+def _without_static_fields(by_order: ByOrder) -> ByOrder:
+    """Eliminates a field such as a flux, by the equations that have no derivative in time."""
+    in_time = np.asarray(by_order[1:].any(axis=(0, 1)))
+    equations, fields = ~in_time.any(axis=1), ~in_time.any(axis=0)
+    static, found = by_order[0][:, equations], by_order.copy()
+    found[0] -= by_order[0][..., fields] @ np.linalg.pinv(static[..., fields]) @ static
+    return found
 
 
 def _of_one_order(by_order: ByOrder) -> ByOrder:
@@ -104,15 +114,14 @@ def _of_one_order(by_order: ByOrder) -> ByOrder:
     return found
 
 
-def _smoothest(formulation: Formulation) -> dict[Index, float]:
-    """The derivatives of the smoothest change over its value. Fixed walls make it a half-wave."""
+def _smoothest_wave(formulation: Formulation) -> Float[np.ndarray, " coordinates"]:
+    """The wavenumbers of the smoothest change. Fixed walls make it a half-wave."""
     problem, box = formulation.problem, formulation.problem.box
-    found = {from_axes([], len(box.names)): 1.0}
+    found = np.zeros(len(box.names))
     of_values = (term for term in problem.terms if not order(term.pointwise.indices))
     parts = (part for term in of_values for part in problem.statements[term.name].parts or ())
     for part in parts:
         faces = [part] if isinstance(part, Face) else box.walls
         for axis in {face.axis for face in faces} - {box.time}:
-            side = box.high[axis] - box.low[axis]
-            found[from_axes([axis, axis], len(box.names))] = -((np.pi / side) ** 2)
+            found[axis] = np.pi / (box.high[axis] - box.low[axis])
     return found

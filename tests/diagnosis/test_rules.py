@@ -347,7 +347,7 @@ CASES = {
     "unstable state": (
         "causality",
         {"amplification": 1e6},
-        "amplifies a small error 1e+06 times",
+        "amplifies an error 1e+06 times",
         {"amplification": 1.0},
     ),
     "gives up a smooth start": (

@@ -91,3 +91,17 @@ def test_a_system_grows_by_its_coupling_in_one_term_or_in_several(equations, sta
     snapshot = judged(study, lambda p, x: jnp.stack([resting(p, x), resting(p, -x)]))
     found = np.log(amplification(snapshot.accuracy.formulation))
     assert found == pytest.approx(10 * rate, rel=0.02)
+
+
+@pytest.mark.parametrize("flux", ["u_x", "2*u_x - q"])
+def test_diffusion_slows_the_growth_through_a_flux_too(flux):
+    terms = {
+        "pde": {"equation": "u_t = q_x + 12*u", "points": 32},
+        "flux": {"equation": f"q = {flux}", "points": 32},
+        "start": {"equation": "u = sin(pi*x)", "on": "t = 0", "points": 8},
+        "walls": {"equation": "u = 0", "on": "boundary", "points": 8},
+    }
+    study = {"fields": ["u", "q"], "domain": {"x": [0, 1], "t": [0, 5]}, "terms": terms}
+    snapshot = judged(study, lambda p, x: jnp.stack([resting(p, x), resting(p, -x)]))
+    found = np.log(amplification(snapshot.accuracy.formulation))
+    assert found == pytest.approx(5 * (12 - np.pi**2), rel=0.02)

@@ -64,9 +64,26 @@ def test_unknowns_that_can_all_be_doubled_get_no_range():
         ("a*v_t = b*(1 - c*v^2)", "ab"),
         ("a*v_t = b - c*v^2 + v", ""),
         ("v_t = a*(b - v^c)", ""),
+        ("v_t + a*v + b*max(v - 1, 0) = c", ""),
+        ("v_t = a*exp(-(t + 40 - b)^2) + c", ""),
+        ("a*1e11*v_t + b*1e11*v + c*1e9*t + 1000 = 0", ""),
+        ("a*1e11*v_t + b*1e11*v + c*1e9 = 0", "abc"),
     ],
 )
 def test_only_the_unknowns_that_rescale_a_whole_equation_are_free(speed, free):
-    terms = Problem.of(falling(speed, a=1.0, b=1.0, c=1.0)).terms
+    terms = Problem.of(falling(speed, a=1.0, b=1.0, c=1.0)).held_out.terms
     takes_part = np.abs(rescaling_changes(terms, "abc")).sum(axis=1) > 0.01
     assert "".join(np.array(list("abc"))[takes_part]) == free
+
+
+def test_a_forecast_does_not_promise_less_error_than_the_data_allow():
+    changes = {"network.depth": 1, "network.width": 12, "training.optimizer": "gauss-newton"}
+    study = pinntk.load_study(
+        falling("v_t = g - c*v^2", g=2, c=0.5), changes | {"training.steps": 50}
+    )
+    assessment = assess(Snapshot.at_start(Experiment(study)), forecast=True)
+    best = curve_fit(fallen, TIMES, SEEN, [2, 0.5])[0]
+    truth = fallen(TIMES, 2, 0.5)
+    of_the_best_fit = np.linalg.norm(fallen(TIMES, *best) - truth) / np.linalg.norm(truth)
+    assert assessment.field_errors[0] >= assessment.accuracy.errors_from_data[0] > 5e-4
+    assert assessment.field_intervals[0].high > of_the_best_fit

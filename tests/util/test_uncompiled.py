@@ -38,12 +38,12 @@ PROGRAMS = {
     "comparisons": lambda x, y: [x < y, x <= x, x > y, x >= x, x == y, x != y, ~(x < 0) & (y < 0)],
     "choices": lambda x, y: [
         jnp.where((x > 0) | (y > 0), x, jnp.nan),
-        lax.select_n((abs(x) * 3).astype(np.int32), x, y, x * y),
+        lax.select_n((x > 0).astype(np.int32) + (y > 0), x, y, x * y),
         jnp.maximum(jnp.log(x), y),
         jnp.minimum(x, y),
     ],
     "integers": lambda x, y: [lax.div(WHOLE, jnp.full(5, k)) for k in (2, -4)],
-    "types": lambda x, y: [(9 * x).astype(int), x.astype(np.float32) + 1, (x > 0) * 2],
+    "types": lambda x, y: [x.astype(np.float32) + 1, (x > 0) * 2],
     "shapes": lambda x, y: [
         lax.reshape(x, (5, 12), (2, 0, 1)),
         lax.broadcast_in_dim(x[:, :1, 0], (2, 3, 6, 4), (1, 3)),
@@ -56,7 +56,7 @@ PROGRAMS = {
     ],
     "padding": lambda x, y: lax.pad(x, y[0, 0, 0], [(1, 2, 0), (-1, 0, 2), (2, -3, 1)]),
     "slices that move": lambda x, y: [
-        lax.dynamic_slice(x, [(x[0, 0, 0] + k).astype(int)] * 3, (2, 2, 3)) for k in (1, 2, 7)
+        lax.dynamic_slice(x, [(x[0, 0, 0] > 0) + k] * 3, (2, 2, 3)) for k in (1, 2, 7)
     ],
     "taking": lambda x, y: [x[:, [3, 0, 0]], x[..., np.array([[1, 2], [4, 0]])]],
     "sums": lambda x, y: [x.sum((0, 2)), x.max(1), x.min()],
@@ -114,6 +114,9 @@ def test_the_programs_reach_every_primitive():
         lambda x: jnp.cumsum(x),
         lambda x: x[[0, 1], [2, 3]],
         lambda x: x.at[np.array([0, 7])].get(mode="fill"),
+        lambda x: jnp.max(x[:0], initial=0.0),
+        lambda x: jnp.log(x).astype(int),
+        lambda x: lax.dot(*[x.ravel().astype(np.float32)] * 2, preferred_element_type=float),
         lambda x: jnp.exp(1j * x).real,
         lambda x: jax.vmap(lambda z: lax.while_loop(lambda s: s < 9, jnp.exp, z))(x.ravel()),
     ],

@@ -57,8 +57,8 @@ class Causality(Rule):
         if evidence.amplification == 1:
             return None
         text = (
-            "The network stays near an unstable state, where it nearly meets the equation at all "
-            f"times. There the equation amplifies a small error {evidence.amplification:.2g} times."
+            f"About this network, the equation amplifies an error {evidence.amplification:.2g} "
+            "times, as at an unstable state. So a tiny residual early on can lose the solution."
         )
         return self.finding(text, amplification=evidence.amplification)
 

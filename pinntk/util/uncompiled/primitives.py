@@ -191,4 +191,11 @@ def is_known(equation: JaxprEqn) -> bool:
     name = equation.primitive.name
     if name not in PRIMITIVES or not all(getattr(one, "kind", "V") in "biuf" for one in types):
         return False
+    inputs: list[Any] = [atom.aval for atom in equation.invars]
+    if name in ("reduce_max", "reduce_min"):
+        return inputs[0].size > 0
+    if name == "dot_general":  # which may sum in a wider type
+        return equation.params["preferred_element_type"] in (None, inputs[0].dtype)
+    if name == "convert_element_type":  # NumPy and XLA make other integers of a NaN
+        return inputs[0].dtype.kind != "f" or np.dtype(equation.params["new_dtype"]).kind in "fb"
     return name != "gather" or _takes_along_one_axis(equation)
