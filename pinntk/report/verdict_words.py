@@ -49,6 +49,15 @@ def span(ends: Sequence[float | None] | None, least_digits: int = 2) -> str:
     return f" ({low:.{digits}g} to {high:.{digits}g})"
 
 
+def _digits_for(ends: Sequence[float | None] | None) -> int:
+    """So many significant digits that rounding moves an end by a twentieth of the width at most."""
+    low, high = ends or (None, None)
+    if low is None or high is None or not low < high:
+        return 3
+    first, width = (math.floor(math.log10(x)) for x in (max(-low, high), high - low))
+    return min(max(first - width + 2, 3), 8)
+
+
 def _verdict(diagnosis: Summary) -> str:
     text = diagnosis["verdict"]
     error, ends = diagnosis["estimated_error"], diagnosis.get("error_range")
@@ -107,7 +116,8 @@ def _parts(diagnosis: Summary) -> Lines:
     for name, one in (diagnosis.get("unknowns") or {}).items():
         told = f"{name} is {figure(one['value'])}"
         if one["estimate"] is not None:
-            told += f"; the terms ask for {figure(one['estimate'])}{span(one['range'], 3)}"
+            digits = _digits_for(one["range"])
+            told += f"; the terms ask for {one['estimate']:.{digits}g}{span(one['range'], digits)}"
         lines.append(("Unknown", f"{told}."))
     for name, one in (diagnosis.get("parameters") or {}).items():
         if diagnosis["error_range"] != [0, None]:

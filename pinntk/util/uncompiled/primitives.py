@@ -187,7 +187,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
 
 def is_known(equation: JaxprEqn) -> bool:
     """Whether `PRIMITIVES` can do this equation, on arrays of ordinary numbers."""
-    types = (atom.aval.dtype for atom in equation.outvars)  # type: ignore[attr-defined]
+    types = [atom.aval.dtype for atom in equation.outvars]  # type: ignore[attr-defined]
     name = equation.primitive.name
     if name not in PRIMITIVES or not all(getattr(one, "kind", "V") in "biuf" for one in types):
         return False
@@ -195,7 +195,7 @@ def is_known(equation: JaxprEqn) -> bool:
     if name in ("reduce_max", "reduce_min"):
         return inputs[0].size > 0
     if name == "dot_general":  # which may sum in a wider type
-        return equation.params["preferred_element_type"] in (None, inputs[0].dtype)
+        return types[0] == inputs[0].dtype
     if name == "convert_element_type":  # NumPy and XLA make other integers of a NaN
         return inputs[0].dtype.kind != "f" or np.dtype(equation.params["new_dtype"]).kind in "fb"
     return name != "gather" or _takes_along_one_axis(equation)
