@@ -54,10 +54,7 @@ SWEEP = """
 import json, sys, time, tomllib
 sys.path.append(sys.argv[1])
 import pinntk, sweep
-try:
-    from pinntk.sweeps import batches
-except ImportError:  # the release
-    from pinntk.studies.sweeps import batches
+from pinntk.sweeps import batches
 
 train, trained = batches._train, []
 

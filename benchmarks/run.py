@@ -10,7 +10,6 @@ import dataclasses
 import functools
 import importlib.metadata
 import multiprocessing
-import os
 import platform
 import resource
 import statistics
@@ -173,11 +172,11 @@ def report(name: str, row: Row, ours: dict[str, Any], baseline: dict[str, Any]) 
 
 def machine() -> str:
     from pinntk.util.devices import processor
+    from pinntk.util.threads import cores
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     packages = ("jax", "jaxlib", "flax", "neural-tangents")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
-    return f"{processor()}, {cores} cores; Python {platform.python_version()}, {versions}"
+    return f"{processor()}, {cores()} cores; Python {platform.python_version()}, {versions}"
 
 
 def main() -> int:

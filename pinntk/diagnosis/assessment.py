@@ -145,7 +145,7 @@ class Assessment:
     def _with_the_datas_error(
         self, forecast: tuple[float, float, float], fields: np.ndarray
     ) -> tuple[float, float, float]:
-        """A `forecast` is of the distance from the best fit, which has an error of its own."""
+        """A `forecast` of the distance from the best fit to the data, with that fit's own error."""
         (middle, low, high), (expected, most) = forecast, self.accuracy.error_from_data(fields)
         return max(middle, expected), low, float(np.hypot(high, most))
 

@@ -52,7 +52,10 @@ def rehearsing(experiment: Experiment, steps: int) -> Iterator[Rehearsal]:
 
 
 def _can_rehearse(experiment: Experiment) -> bool:
-    """A user's code may not expect a thread, and a stated limit has room for one compiler."""
+    """Whether there is a second core, and a step of this experiment is safe and cheap on it.
+
+    A user's code may not expect a thread, and a stated memory limit has room for one compiler.
+    """
     if cores() < 2 or isinstance(memory_budget(), Share):
         return False
     _, has_no_code = digest.digest(digest.stated(experiment.study))

@@ -33,7 +33,10 @@ class Causality(Rule):
         )
 
     def _if_the_error_grows(self, evidence: Evidence, t: Thresholds) -> Finding | None:
-        """The worst half of the time counts, since the two may meet again at a stable state."""
+        """Compares the error at the first times with that in the worst half of the later ones.
+
+        That need not be the last half, since network and solution may end at one stable state.
+        """
         times, errors, sizes = evidence.error_by_time[:: evidence.time_direction].T
         if evidence.solution_size > t.far and errors[0] > t.nothing_learnt * sizes[0]:
             return None  # the error grows only with a solution that is too large to be reached
@@ -63,7 +66,7 @@ class Causality(Rule):
         return self.finding(text, amplification=evidence.amplification)
 
     def _if_the_start_is_given_up(self, evidence: Evidence, t: Thresholds) -> Finding | None:
-        """It leaves the solution at once, though its values are smooth and of an ordinary size."""
+        """Fires if the network has not even learnt initial values that would be easy to fit."""
         if evidence.error < t.nothing_learnt or evidence.solution_size > t.far:
             return None
         share = error_share(evidence, evidence.conditions)

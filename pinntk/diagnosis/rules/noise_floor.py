@@ -38,7 +38,10 @@ class NoiseFloor(Rule):
         return self.finding(text, calm_error=calm)
 
     def _if_batches_scatter(self, evidence: Evidence, t: Thresholds) -> Finding | None:
-        """Such noise can drive a network to where its kernel forecasts no quick way back."""
+        """Fires if the loss jumps from batch to batch, and no longer falls.
+
+        Such noise can drive a network so far off that a few calm steps would not help.
+        """
         losses = evidence.history.losses
         scatter = batch_scatter(losses)
         if not evidence.steps.batch or scatter < t.batch_scatter:
