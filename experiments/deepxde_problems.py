@@ -264,6 +264,6 @@ def pytorch_kernel(model: Any) -> np.ndarray:
         parts = torch.autograd.grad(row, trained, retain_graph=True, materialize_grads=True)
         return torch.cat([part.reshape(-1) for part in parts])
 
-    table = torch.stack([gradient(row) for row in torch.cat(rows)]).numpy()
+    table = torch.stack([gradient(row) for row in torch.cat(rows)]).cpu().numpy()
     dde.grad.clear()
     return table @ table.T

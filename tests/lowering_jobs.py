@@ -14,9 +14,11 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.error import face_constraints, fourier_gp
+from pinntk.error.free_scale import rescaling_changes
 from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
 from pinntk.interop.subject import Subject
+from pinntk.linalg.spectrum import eigenvalues
 from pinntk.problem.forcing import of_constants
 from pinntk.spectra import routes
 from pinntk.study.experiment import Experiment
@@ -73,6 +75,9 @@ def estimates():
         assert accuracy.formulation.norm.forbidden is not None
         solver = Snapshot.at_start(_experiment(WAVE)).accuracy.formulation.spline_solver
         assert next(solver.levels()).largest_residual < 1
+        scaled = {"pde": {"equation": "a*u_x + b*u = 0", "points": 16}}
+        terms = _experiment(LINE, terms=scaled, unknowns={"a": 1.0, "b": 2.0}).problem.terms
+        assert rescaling_changes(terms, ["a", "b"]).shape == (2, 1)
 
 
 def forecasts():
@@ -191,6 +196,16 @@ def kernels():
             assert routes.gram(plain, rows, places, 1e-3).route == "lanczos"
 
 
+def low_rank():
+    with computing():
+        experiment = _experiment(LINE).replace({"terms.pde.points": 419})
+        for most in (420, 0):  # through a thin factor, and through a low-rank one
+            gram = routes.gram(experiment.finite_kernel, experiment.rows, [slice(420)], 1e-3, most)
+            largest = gram.dynamics(np.full(420, 0.5)).rates[0]
+            alone = eigenvalues(gram.matrix) if most else gram.matrix.eigenvalues()
+            assert np.isclose(alone[0], largest, rtol=1e-3)
+
+
 def host_tiles():
     """What only a processor calls, in float32 so that a TPU takes it too."""
     with computing("float32"), mock.patch.object(jax, "local_device_count", lambda: 1):
@@ -217,5 +232,6 @@ ALL = (
     own_training,
     process,
     kernels,
+    low_rank,
 )
 ON_A_CPU = (host_tiles,)

@@ -12,12 +12,17 @@ BUFFER_SLOT = 20  # of tp_as_buffer among a type's pointers, in CPython
 
 
 @contextlib.contextmanager
-def accelerator(backend):
+def accelerator(backend, fewest=0):
     """Gives a list of the arrays that come to the host: their shapes, and pinntk's stack.
+
+    The device takes the algebra on `fewest` entries or more, and with none, every program too.
 
     NumPy reads a CPU's arrays as buffers, which JAX's transfer guard does not see. Without that
     protocol it has to ask for them, as it does on a GPU.
     """
+    from pinntk.linalg.device import on_device_from
+    from pinntk.util.uncompiled.choice import compiling_all
+
     fetched, fetch = [], ARRAY.__array__
 
     def counted(array, *arguments, **options):
@@ -31,6 +36,8 @@ def accelerator(backend):
         with (
             mock.patch.object(jax, "default_backend", lambda: backend),
             mock.patch.object(ARRAY, "__array__", counted),
+            on_device_from(fewest),
+            contextlib.nullcontext() if fewest else compiling_all(),
         ):
             yield fetched
     finally:

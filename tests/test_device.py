@@ -1,12 +1,19 @@
 """On a GPU the matrices stay there, and the results are those of a CPU."""
 
 import math
+from unittest import mock
 
+import jax
 import numpy as np
 import pretending
 import pytest
 
 import pinntk
+from pinntk.kernels import jacobians
+from pinntk.linalg import low_rank, matrices
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import train
+from pinntk.util.precision import computing
 
 ROWS = 90
 STUDY = {
@@ -47,3 +54,31 @@ def test_its_algebra_gives_what_numpys_does(analysed):
     host = pinntk.analyse(STUDY)
     np.testing.assert_allclose(numbers(analysed[0]), numbers(host), rtol=1e-6)
     assert [f["remedy"] for f in analysed[0]["findings"]] == [f["remedy"] for f in host["findings"]]
+
+
+def test_small_matrices_come_to_the_host_and_large_ones_stay():
+    with pretending.accelerator("gpu", fewest=10**9):
+        assert isinstance(matrices.transposed(np.ones((2047, 2048), np.float32)), np.ndarray)
+        assert isinstance(matrices.transposed(np.ones((2048, 2048), np.float32)), jax.Array)
+
+
+@pytest.mark.parametrize("fewest", [100, 1000, 3000])
+def test_work_that_the_host_and_the_device_share_gives_the_same(fewest):
+    def losses():
+        changes = {"network.width": 16, "training.optimizer": "gauss-newton", "training.steps": 3}
+        with computing(), mock.patch.object(jacobians, "_largest_tile", lambda _: 12):
+            return train(Experiment(pinntk.load_study(STUDY, changes))).history
+
+    with pretending.accelerator("gpu", fewest):
+        shared = losses()
+    np.testing.assert_allclose(shared, losses(), rtol=1e-6)
+
+
+def test_the_low_rank_factor_is_built_in_slabs_on_the_device():
+    x = np.linspace(0, 1, 900)
+    matrix = np.exp(-(((x[:, None] - x) / 0.004) ** 2))
+    with pretending.accelerator("gpu") as fetched:
+        pivoting = low_rank.Pivoting(lambda which: matrix[:, which])
+        found = low_rank.approximate(pivoting, matrix.diagonal(), [slice(900)], 1e-8, 900)
+    assert len(found.factor) > 512 and fetched
+    np.testing.assert_allclose(found.factor.T @ found.factor, matrix, atol=1e-8)

@@ -18,12 +18,14 @@ import numpy as np
 from pinntk.errors import cause_of
 from pinntk.jobs.analyse import run_analysis
 from pinntk.jobs.check_methods import METHODS
+from pinntk.linalg.device import on_device_from
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 from pinntk.study.runs import train
 from pinntk.util import devices
 from pinntk.util.precision import computing
 from pinntk.util.progress import displayed_by, track
+from pinntk.util.uncompiled.choice import compiling_all
 
 STORED = Path(__file__).with_name("check.json")
 STRING = {
@@ -93,7 +95,8 @@ def _result(gap: float, allowed: float) -> Found:
 
 def _attempted(work: Callable[[], Any], precision: str, failures: list[str]) -> Any:
     """The result of `work`, or None once the cause of its failure is among the `failures`."""
-    with computing(precision), displayed_by(None):
+    # The problems are so small that the host would otherwise do much of the device's work.
+    with computing(precision), displayed_by(None), compiling_all(), on_device_from(0):
         try:
             return work()
         except Exception as error:  # such as a library that the device lacks

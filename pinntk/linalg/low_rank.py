@@ -6,11 +6,14 @@ positive semi-definite too. Its diagonal is known, and no eigenvalue is short by
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 from jaxtyping import ArrayLike, Float, Int
 
+from pinntk.linalg import matrices
+from pinntk.linalg.device import Matrix, algebra, kept
 from pinntk.util.deadline import check_deadline
 from pinntk.util.progress import track
 
@@ -18,6 +21,7 @@ Factor = Float[np.ndarray, "rank rows"]
 Vector = Float[np.ndarray, " rows"]
 
 BATCH = 32
+_SLAB = 256  # rows of F that go to a GPU together
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,15 +76,25 @@ class LowRank:
 
     def eigenvalues(self) -> Float[np.ndarray, " rank"]:
         """The eigenvalues of Fᵀ F that can be above zero, largest first."""
-        return np.linalg.eigvalsh(self.factor @ self.factor.T)[::-1][: len(self)]
+        return np.linalg.eigvalsh(np.asarray(_products_of_rows(self.factor)))[::-1][: len(self)]
 
-    def eigenpairs(self, scale: Vector) -> tuple[np.ndarray, Float[np.ndarray, "rows rank"]]:
+    def eigenpairs(self, scale: Vector) -> tuple[np.ndarray, Float[Matrix, "rows rank"]]:
         """The eigenpairs of diag(scale) Fᵀ F diag(scale) that are above round-off."""
-        scaled = self.factor * scale
-        values, vectors = np.linalg.eigh(scaled @ scaled.T)
+        scaled = kept(self.factor * scale)
+        values, vectors = np.linalg.eigh(np.asarray(_products_of_rows(scaled)))
         count = max(int((values > 16 * np.finfo(float).eps * values[-1]).sum()), 1)
         values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
-        return values, scaled.T @ (vectors / np.sqrt(np.where(values > 0, values, 1)))
+        return values, _combined(scaled, vectors / np.sqrt(np.where(values > 0, values, 1)))
+
+
+@algebra
+def _products_of_rows(xp: Any, factor: Any) -> Any:
+    return factor @ factor.T
+
+
+@algebra
+def _combined(xp: Any, factor: Any, shares: Any) -> Any:
+    return factor.T @ shares
 
 
 def approximate(
@@ -143,14 +157,25 @@ class Pivoting:
     def __init__(self, columns: Callable[[Int[np.ndarray, " batch"]], ArrayLike]) -> None:
         self._columns = columns
         self._random = np.random.default_rng(0)
+        self._slabs: list[Matrix] = []
         self.pivots: list[int] = []
+
+    def _explained(self, factor: Factor, drawn: np.ndarray) -> np.ndarray:
+        """The `drawn` rows of Fᵀ F. Slabs of F have one shape, so a GPU compiles only once."""
+        for first in range(_SLAB * len(self._slabs), len(factor) - _SLAB + 1, _SLAB):
+            self._slabs.append(kept(factor[first : first + _SLAB]))
+        rest = factor[_SLAB * len(self._slabs) :]
+        total = rest[:, drawn].T @ rest
+        for number, slab in enumerate(self._slabs):
+            total += matrices.times(factor[_SLAB * number : _SLAB * (number + 1), drawn].T, slab)
+        return total
 
     def __call__(self, state: FactorState) -> Factor:
         waits = self._random.exponential(size=len(state.unmet))
         size = min(BATCH, len(waits))
         drawn = np.argpartition(-state.unmet / waits, size - 1)[:size]
         left = np.asarray(self._columns(drawn), np.float64).T
-        left = left - state.factor[:, drawn].T @ state.factor
+        left = left - self._explained(state.factor, drawn)
         # A pivot far below what remains in other rows would magnify its round-off there.
         least = 1e-5 * state.unmet.max()
         weights = state.importance[drawn] * (state.unmet[drawn] > 0)

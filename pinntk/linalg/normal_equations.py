@@ -46,7 +46,8 @@ def damped_factor(gram: Any, damping: float) -> Any:
 @algebra
 def _cholesky(xp: Any, gram: Any, damping: float) -> tuple[Any, Any]:
     if xp is not np:
-        lower = xp.linalg.cholesky(gram + damping * xp.eye(len(gram), dtype=gram.dtype))
+        damped = gram + damping * xp.eye(len(gram), dtype=gram.dtype)
+        lower = xp.linalg.cholesky(damped, symmetrize_input=False)
         return lower, xp.isfinite(xp.trace(lower))
     damped = np.array(gram, order="F")
     damped[np.diag_indices(len(damped))] += damping

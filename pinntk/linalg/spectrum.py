@@ -61,7 +61,7 @@ def eigenvalues(matrix: Matrix) -> Float[np.ndarray, " rows"]:
     """A symmetric matrix's eigenvalues, quickly: those within round-off of 0 may be given as 0."""
     matrix = kept(matrix)
     found = thin.thin_factor(matrix)
-    return spectrum(matrix).eigenvalues if found is None else thin.eigenvalues(found.factor)
+    return spectrum(matrix).eigenvalues if found is None else thin.eigenvalues(found)
 
 
 def largest_eigenvalue(matrix: Matrix) -> float:
@@ -72,7 +72,7 @@ def eigenpairs(matrix: Matrix) -> tuple[Float[np.ndarray, " rows"], Matrix]:
     """The `eigenvalues` of a symmetric matrix, and its eigenvectors as columns in that order."""
     matrix = kept(matrix)
     found = thin.thin_factor(matrix)
-    values, vectors = _eigenpairs(matrix) if found is None else thin.eigenpairs(found.factor)
+    values, vectors = _eigenpairs(matrix) if found is None else thin.eigenpairs(found)
     return np.asarray(values), vectors
 
 
@@ -90,7 +90,10 @@ def _eigenpairs(xp: Any, matrix: Any) -> Any:
 def _eigh(xp: Any, matrix: Any, eigvals_only: bool = False) -> Any:
     """Call `eigh` in the matrix's own precision. NumPy's would take float32 in double."""
     if xp is not np:
-        return solvers(xp).eigh(matrix, eigvals_only=eigvals_only)
+        # A GPU's solver loses the eigenvectors of a float32 matrix whose entries are all tiny.
+        unit = xp.ldexp(xp.ones((), matrix.dtype), xp.frexp(xp.abs(matrix).max())[1] - 1)
+        found = solvers(xp).eigh(matrix / unit, eigvals_only=eigvals_only)
+        return found * unit if eigvals_only else (found[0] * unit, found[1])
     if np.isfinite(matrix).all():
         return solvers(xp).eigh(
             matrix.T, eigvals_only=eigvals_only, driver="evd", check_finite=False

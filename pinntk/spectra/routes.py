@@ -72,7 +72,8 @@ class Gram:
                 roots = np.sqrt(np.maximum(matrices.diagonal(self.matrix), 0))
                 thin = thin_factor(matrices.scaled(self.matrix, 1 / roots)) if roots.all() else None
                 if thin:
-                    return self._nystrom(thin.factor.T * roots, thin.pivots, others)
+                    factor = matrices.columns(thin.factor, len(thin.pivots))
+                    return self._nystrom(factor.T * roots, thin.pivots, others)
             return kept(self.kernel.matrix(others, self.rows))
         if self.pivots is not None:
             return self._nystrom(self.matrix.factor, self.pivots, others)

@@ -1,6 +1,7 @@
 """The training loop. It runs compiled stretches of steps, and the host looks in between them."""
 
 import dataclasses
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ from pinntk.training.objective import Objective, Trainable, drawn
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Run, Stage, Status
 from pinntk.util.deadline import check_deadline
+from pinntk.util.devices import on_cpu
 from pinntk.util.progress import track
 
 _STRETCH = 50  # steps
@@ -47,6 +49,7 @@ def advance(
     looks = {*stops, *changes, runs[0].pilot_step}
     ends = {first, *looks, *_stretch_starts(runs[0].stages, stops[-1])}
     ends_ahead = sorted(end for end in ends if first <= end <= stops[-1])
+    stretch = _stretch_for(runs[0].stages)
     next_save = time.monotonic() + _SAVE_EVERY
     if not runs[0].losses:
         _record_first_losses(runs, lanes)
@@ -61,7 +64,7 @@ def advance(
         steps = end - start
         stacked = optimizer, objective, state, opt_state
         if optimizer.is_compiled:
-            moved, trace = lanes.apply(_stretch, *stacked, taken=taken, steps=steps)
+            moved, trace = lanes.apply(stretch, *stacked, taken=taken, steps=steps)
         else:
             each = lanes.split(stacked, len(runs))
             moved, trace = lanes.stack([_one_step(taken, *one) for one in each])
@@ -142,8 +145,19 @@ def _loss(objective: Objective, state: Trainable, step: int) -> Array:
     return objective.at(step)(state)[1]
 
 
-@jax.jit
-def _stretch(
+def _stretch_for(stages: Sequence[Stage]) -> Callable[..., Any]:
+    """The program for a stretch, which either skips its spare steps or drops their results.
+
+    A GPU waits for the host at each step that it may skip. So it takes all steps, unless controls
+    make many stretches short.
+    """
+    periods = [control.every for stage in stages for control in stage.controls.values()]
+    is_regular = not any(every and every % _STRETCH for every in periods)
+    return _dropping_stretch if is_regular and not on_cpu() else _stretch
+
+
+def _steps(
+    choose: Callable[..., Any],
     optimizer: Optimizer,
     objective: Objective,
     state: Trainable,
@@ -153,7 +167,7 @@ def _stretch(
 ) -> tuple[Any, tuple[Array, Array]]:
     """Take `steps` steps. Return the new states, each step's loss, and whether it stalled.
 
-    The scan always has the same length and skips its spare steps, so that it compiles once.
+    The scan always has the same length, so that it compiles once. `choose` is like `lax.cond`.
     """
 
     def step(number: Array, state: Trainable, opt_state: Any, controls: Any) -> tuple[Any, Array]:
@@ -162,9 +176,22 @@ def _stretch(
         return (moved, opt_state, tuple(control.after(now, state) for control in controls)), loss
 
     def maybe(carry: Any, number: Array) -> tuple[Any, Any]:
-        carry, loss = lax.cond(
+        carry, loss = choose(
             number < steps, step, lambda _, *same: (same, jnp.zeros(())), number, *carry
         )
         return carry, (loss, optimizer.stalled(carry[1]))
 
     return lax.scan(maybe, (state, opt_state, objective.controls), jnp.arange(_STRETCH))
+
+
+@jax.jit
+def _stretch(*stacked: Any, taken: int, steps: int) -> tuple[Any, tuple[Array, Array]]:
+    return _steps(lax.cond, *stacked, taken=taken, steps=steps)
+
+
+@jax.jit
+def _dropping_stretch(*stacked: Any, taken: int, steps: int) -> tuple[Any, tuple[Array, Array]]:
+    def choose(is_due: Array, step: Callable[..., Any], skip: Callable[..., Any], *on: Any) -> Any:
+        return jax.tree.map(functools.partial(jnp.where, is_due), step(*on), skip(*on))
+
+    return _steps(choose, *stacked, taken=taken, steps=steps)

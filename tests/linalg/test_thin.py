@@ -1,6 +1,8 @@
 import numpy as np
+import pretending
 import pytest
 
+from pinntk.linalg.device import kept
 from pinntk.linalg.jitter import least_jitter
 from pinntk.linalg.spectrum import Spectrum, eigenpairs, eigenvalues
 from pinntk.linalg.thin import thin_factor
@@ -16,12 +18,15 @@ def with_eigenvalues(values, dtype=np.float64):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("size", [1e-12, 1e12])
-def test_a_thin_factor_gives_the_known_modes_to_round_off(dtype, size):
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_a_thin_factor_gives_the_known_modes_to_round_off(dtype, size, backend):
     known, eps = size * 0.7 ** np.arange(ROWS), np.finfo(dtype).eps
     matrix = with_eigenvalues(known, dtype)
-    assert thin_factor(matrix).factor.shape[1] < ROWS // 3
-    values, vectors = eigenpairs(matrix)
-    for found in values, eigenvalues(matrix):
+    with pretending.accelerator(backend):
+        assert thin_factor(kept(matrix)).factor.shape[1] < ROWS // 3
+        values, vectors = map(np.asarray, eigenpairs(matrix))
+        alone = eigenvalues(matrix)
+    for found in values, alone:
         np.testing.assert_allclose(found, known, rtol=0, atol=16 * eps * size)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(ROWS), atol=64 * eps)
     np.testing.assert_allclose((vectors * values) @ vectors.T, matrix, atol=16 * eps * size)

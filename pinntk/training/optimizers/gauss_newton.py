@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from pinntk.linalg.device import on_device_from
 from pinntk.training.least_squares import linear_problems
 from pinntk.training.least_squares.corrections import Corrected, corrected_move
 from pinntk.training.least_squares.linear_problems import Solver
@@ -34,6 +35,7 @@ _FIRST, _STALLED = 1e-4, 1e6  # dampings; at the second, no step is accepted any
 _ON_ALL_ROWS = _Factors(3.0, 3.0)
 # On batches a tiny step is accepted half of the time, which must lower the damping on the whole.
 _ON_BATCHES = _Factors(1.7, 1.4)
+_FEWEST_ON_DEVICE = 512**2  # entries; every step uses the same programs, so compiling soon pays
 _MOST_TRIES = 8  # on one Jacobian
 # Shares of the gain that the linear model promised. A move that gains less than the second is
 # refused, since one that saturates every unit can still lower the loss a little.
@@ -75,7 +77,8 @@ class GaussNewton(Optimizer):
     def step(self, objective: Objective, state: Trainable, opt_state: Any) -> tuple[Any, Any, Any]:
         residuals, damping = WeightedResiduals(objective, state), float(opt_state)
         if not self.stalled(damping):
-            with np.errstate(all="ignore"):  # a move that overflows is refused like any other
+            # A move that overflows is refused like any other.
+            with np.errstate(all="ignore"), on_device_from(_FEWEST_ON_DEVICE):
                 state, damping = _step(residuals, damping, self.noise)
         return state, np.asarray(damping, float_type()), residuals.stated_loss
 

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from pinntk.util.devices import is_traced, on_cpu
+from pinntk.util.devices import is_traced
 from pinntk.util.uncompiled.steps import Steps, Unknown, steps_of
 
 # The entries that NumPy computes in the time that XLA takes for a program, and for each equation.
@@ -20,6 +20,7 @@ _PER_PROGRAM, _PER_EQUATION = 20_000_000, 200_000
 _LARGEST = 2**21  # entries of one array
 
 _uses = contextvars.ContextVar[int | None]("uses", default=None)
+_compiles_all = contextvars.ContextVar("compiles_all", default=False)
 
 
 @contextlib.contextmanager
@@ -32,6 +33,16 @@ def seldom(uses: int | None = 1) -> Iterator[None]:
         _uses.reset(token)
 
 
+@contextlib.contextmanager
+def compiling_all() -> Iterator[None]:
+    """Compile every program in a block, whatever `seldom` declares, so as to test the device."""
+    token = _compiles_all.set(True)
+    try:
+        yield
+    finally:
+        _compiles_all.reset(token)
+
+
 def cheaply(program: Any, *arguments: Any, calls: int = 1, **static: Any) -> Any:
     """The result of a jitted `program`, which is compiled unless NumPy is quicker.
 
@@ -39,7 +50,12 @@ def cheaply(program: Any, *arguments: Any, calls: int = 1, **static: Any) -> Any
     `seldom`, every program is compiled.
     """
     uses = _uses.get()
-    if uses is None or not on_cpu() or jax.config.values["jax_disable_jit"] or is_traced(arguments):
+    if (
+        uses is None
+        or _compiles_all.get()
+        or jax.config.values["jax_disable_jit"]
+        or is_traced(arguments)
+    ):
         return program(*arguments, **static)
     traced = program.trace(*arguments, **static)
     steps = _if_quicker(traced.jaxpr, uses * calls)
