@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -16,8 +16,10 @@ from pinntk.errors import InputError, PrecisionError
 from pinntk.networks import model_checks, variables
 from pinntk.networks.adapters import ADAPTERS, adapted, libraries
 from pinntk.networks.adapters.arguments import SpreadModule
+from pinntk.networks.architectures.base import Architecture
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
+from pinntk.networks.initial_arrays import initial_arrays
 from pinntk.networks.module import Perceptron
 from pinntk.networks.streams import Sum, propagate
 from pinntk.util.devices import all_placed
@@ -32,6 +34,7 @@ _MODELS = "a Flax, Equinox or PyTorch module, (linen_module, variables) or (appl
 _TRAINING = re.compile(
     "deterministic|use_running_average|'train|InvalidRngError|ModifyScopeVariable|TraceContext"
 )
+_structures: dict[Hashable, Any] = {}  # of the models of built-in networks, by their layout
 
 
 @pytree
@@ -150,7 +153,7 @@ def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -
         (13, (1,))
     """
     if isinstance(model, Network):
-        return all_placed(_from_nnx(model.design.module(domain, fields, seed)))
+        return _from_description(model, domain, fields, seed)
     dimension = domain if isinstance(domain, int) else len(domain)
     model = _from_user(adapted(model, domain, seed), dimension, seed)
     model = jax.tree.map(_in_working_precision, model)
@@ -183,6 +186,23 @@ def precision_for(model: Any, dimension: int, fields: int) -> str | None:
         if isinstance(error, PrecisionError) and error.precision == "float32":
             return "float32"
     return None
+
+
+def _from_description(network: Network, domain: Bounds | int, fields: int, seed: int) -> Model:
+    """The model of a built-in network.
+
+    Flax takes far longer to build a module than NumPy takes to draw its arrays. So only the first
+    network of each layout is built, and the others put their own arrays into its structure.
+    """
+    design = network.design
+    if type(design).module is not Architecture.module:  # so it is no `Perceptron`
+        return all_placed(_from_nnx(design.module(domain, fields, seed)))
+    arrays, nesting = jax.tree.flatten(initial_arrays(network, domain, fields, seed))
+    shapes = tuple((array.shape, array.dtype) for array in arrays)
+    layout = design.forward, network.nonlinearity, nesting, shapes
+    if layout not in _structures:
+        _structures[layout] = jax.tree.structure(_from_nnx(design.module(domain, fields, seed)))
+    return jax.tree.unflatten(_structures[layout], all_placed(arrays))
 
 
 def _from_user(model: Any, dimension: int, seed: int) -> Model:

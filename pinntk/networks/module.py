@@ -9,10 +9,9 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from pinntk.networks.activations import FUNCTIONS
-from pinntk.networks.architectures.base import Layer, Scalar
 from pinntk.networks.description import Network
-from pinntk.networks.embedding import Bounds, embedding
-from pinntk.util.memory import require_memory
+from pinntk.networks.embedding import Bounds
+from pinntk.networks.initial_arrays import initial_arrays
 from pinntk.util.precision import float_type
 
 _NO_KEYS: Any = types.SimpleNamespace(params=lambda: None)  # real ones take time to compile
@@ -41,13 +40,11 @@ class Dense(nnx.Module):
     With a `scale` for each unit, W is trained as V diag(scale). It starts with the same values.
     """
 
-    def __init__(self, layer: Layer, random: np.random.Generator, scale: np.ndarray | None) -> None:
-        # Drawn by NumPy, so that a seed gives the same network in any precision on any device.
-        weights = layer.w_init * random.standard_normal((layer.fan_in, layer.fan_out))
-        self.linear = linear_of(weights if scale is None else weights / scale)
-        self.bias = nnx.Param(_typed(layer.b_init * random.standard_normal(layer.fan_out)))
-        self.gains = Frozen(_typed([layer.w_gain, layer.b_gain]))
-        self.scale = nnx.data(None if scale is None else nnx.Param(_typed(scale)))
+    def __init__(self, params: dict[str, Any], gains: np.ndarray) -> None:
+        self.linear = linear_of(params["linear"]["kernel"])
+        self.bias = nnx.Param(params["bias"])
+        self.gains = Frozen(gains)
+        self.scale = nnx.data(nnx.Param(params["scale"]) if "scale" in params else None)
 
     def __call__(self, h: Array) -> Array:
         bias = self.gains[1] * self.bias[...]
@@ -62,8 +59,8 @@ class Dense(nnx.Module):
 class Scaling(nnx.Module):
     """A layer that multiplies by one trained number."""
 
-    def __init__(self, scalar: Scalar) -> None:
-        self.factor = nnx.Param(_typed(np.float64(scalar.first)))
+    def __init__(self, factor: np.ndarray) -> None:
+        self.factor = nnx.Param(factor)
 
     def __call__(self, h: Array) -> Array:
         return self.factor[...] * h
@@ -79,21 +76,13 @@ class Perceptron(nnx.Module):
     """The module of a built-in network, which maps one point to the values of all fields."""
 
     def __init__(self, network: Network, domain: Bounds | int, fields: int, seed: int) -> None:
-        embed = embedding(network, domain, seed)
-        table = network.design.layers(embed.size, fields)
-        require_memory(
-            16 * sum(layer.fan_in * layer.fan_out for layer in table),
-            f"network: {network.depth} layers of width {network.width}",
-            "use a narrower network",
-        )
-        random = np.random.default_rng([seed, 0])
-        # Random weight factorisation (Wang et al., arXiv:2210.01274), from a stream of its own.
-        apart = np.random.default_rng([seed, 2])
-        scales = [apart.lognormal(1, 0.1, t.fan_out) if network.factorized else None for t in table]
-        dense = [Dense(layer, random, scale) for layer, scale in zip(table, scales, strict=True)]
-        self.embedding = Frozen(embed)
+        params, frozen = initial_arrays(network, domain, fields, seed)
+        gains = [layer["gains"] for layer in frozen["layers"]]
+        dense = list(map(Dense, params["layers"], gains))
+        scalings = [Scaling(layer["factor"]) for layer in params["layers"][len(dense) :]]
+        self.embedding = Frozen(frozen["embedding"])
         self.activation = network.nonlinearity
-        self.layers = nnx.List([*dense, *map(Scaling, network.design.scalars())])
+        self.layers = nnx.List([*dense, *scalings])
         self.forward = network.design.forward
 
     def rescale_outputs(self, means: np.ndarray, sizes: np.ndarray) -> None:

@@ -386,14 +386,19 @@ def as_json(summary: Mapping[str, Any]) -> str:
 
 def plain(value: Any) -> Any:
     """Turns a value into strict JSON: NaN and infinity become None, and a function its name."""
+    # The commonest kinds come first, since a record has thousands of values.
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or type(value) in (str, int, bool):
+        return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):
         value = value.tolist()
+        if isinstance(value, float):
+            return plain(value)
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
     if value is None or isinstance(value, str | int | Part):
         return value
     return f"<{getattr(value, '__qualname__', type(value).__name__)}>"

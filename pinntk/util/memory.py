@@ -26,6 +26,7 @@ _JOB = 325_000_000  # the compiler and the report
 ESTIMATE = 400_000_000  # a diagnosis's estimate of the error
 _SLACK = 1.25  # times the arrays' bytes, for what the allocator keeps
 
+_BYTE_SIZE = pydantic.TypeAdapter(pydantic.ByteSize)
 _ROOT = Path("/")
 _CGROUP_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")  # v2, v2 and v1
 
@@ -126,7 +127,7 @@ def in_bytes(memory: int | str) -> int:
     if isinstance(memory, Share):
         return memory
     try:
-        return int(pydantic.TypeAdapter(pydantic.ByteSize).validate_python(memory))
+        return int(_BYTE_SIZE.validate_python(memory))
     except pydantic.ValidationError:
         raise InputError(f"memory: expected a size such as 4GB or 500MB, not {memory!r}") from None
 

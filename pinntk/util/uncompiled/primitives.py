@@ -14,6 +14,8 @@ Array = np.ndarray
 
 
 def _broadcast_in_dim(x: Array, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> Array:
+    if x.size == math.prod(shape):  # so it only gains axes of length 1
+        return x.reshape(shape)
     sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
     return np.broadcast_to(x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]), shape)
 

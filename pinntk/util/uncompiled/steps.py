@@ -34,42 +34,76 @@ class _Step(NamedTuple):
     equation: Any
     run: Callable[..., Any]
     size: Size
-    last_use_of: Sequence[Any] = ()
+
+
+class _Instruction(NamedTuple):
+    """A step with its arrays' places in a list. It is the last to read those that it `frees`."""
+
+    run: Callable[..., Any]
+    reads: list[int]
+    writes: list[tuple[int, Any]]  # each with its type
+    frees: list[int]
+    has_many_results: bool
 
 
 class Steps:
     """The steps that a closed `jaxpr` needs for its results. Raises `Unknown` if it cannot run."""
 
     def __init__(self, jaxpr: Any) -> None:
-        self._jaxpr, self._constants = jaxpr.jaxpr, jaxpr.consts
-        self._steps: list[_Step] = []
-        needed = _variables(self._jaxpr.outvars)
-        for equation in reversed(self._jaxpr.eqns):
+        self._constants = jaxpr.consts
+        self._places: dict[Any, int] = {}  # of the variables, among the values
+        self._values: list[Any] = []  # as they are at the start, which is None but for literals
+        self._inputs = self._with_types([*jaxpr.jaxpr.constvars, *jaxpr.jaxpr.invars])
+        self._outputs = list(map(self._place, jaxpr.jaxpr.outvars))
+        self._instructions: list[_Instruction] = []
+        needed, sizes = _variables(jaxpr.jaxpr.outvars), []
+        for equation in reversed(jaxpr.jaxpr.eqns):
             if equation.effects or needed & set(equation.outvars):
-                read = _variables(equation.invars)
-                self._steps.append(_step(equation)._replace(last_use_of=list(read - needed)))
+                step, read = _step(equation), _variables(equation.invars)
+                self._instructions.append(self._instruction(step, last_use_of=read - needed))
+                sizes.append(step.size)
                 needed |= read
-        self._steps.reverse()
-        self.size = _together([step.size for step in self._steps])
+        self._instructions.reverse()
+        self.size = _together(sizes)
 
     def __call__(self, *inputs: Any) -> list[np.ndarray]:
-        given = zip(
-            [*self._jaxpr.constvars, *self._jaxpr.invars], [*self._constants, *inputs], strict=True
+        values = self._values.copy()
+        for (place, dtype), given in zip(self._inputs, [*self._constants, *inputs], strict=True):
+            values[place] = np.asarray(given, dtype)
+        for run, reads, writes, frees, has_many_results in self._instructions:
+            found = run(*[values[place] for place in reads])
+            if has_many_results:
+                for (place, dtype), result in zip(writes, found, strict=True):
+                    values[place] = np.asarray(result, dtype)
+            else:
+                place, dtype = writes[0]
+                values[place] = np.asarray(found, dtype)
+            for place in frees:
+                values[place] = None
+        return [values[place] for place in self._outputs]
+
+    def _instruction(self, step: _Step, last_use_of: set[Any]) -> _Instruction:
+        equation = step.equation
+        return _Instruction(
+            step.run,
+            reads=list(map(self._place, equation.invars)),
+            writes=self._with_types(equation.outvars),
+            frees=list(map(self._place, last_use_of)),
+            has_many_results=equation.primitive.multiple_results,
         )
-        values = {name: np.asarray(value, name.aval.dtype) for name, value in given}
 
-        def read(atom: Any) -> np.ndarray:
-            is_literal = isinstance(atom, Literal)
-            return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
+    def _with_types(self, variables: Sequence[Any]) -> list[tuple[int, Any]]:
+        return [(self._place(variable), variable.aval.dtype) for variable in variables]
 
-        for equation, run, _, last_use_of in self._steps:
-            found = run(*map(read, equation.invars))
-            results = found if equation.primitive.multiple_results else [found]
-            for name, result in zip(equation.outvars, results, strict=True):
-                values[name] = np.asarray(result, name.aval.dtype)
-            for name in last_use_of:
-                del values[name]
-        return list(map(read, self._jaxpr.outvars))
+    def _place(self, atom: Any) -> int:
+        """The place of a variable or a literal among the values. A new one is added to them."""
+        if isinstance(atom, Literal):
+            self._values.append(np.asarray(atom.val, atom.aval.dtype))
+            return len(self._values) - 1
+        if atom not in self._places:
+            self._places[atom] = len(self._values)
+            self._values.append(None)
+        return self._places[atom]
 
 
 steps_of = functools.lru_cache(256)(Steps)
