@@ -50,6 +50,8 @@ def read_and_clock(*arguments):  # by then the command has made its settings for
 Shared._common = read_and_clock
 cli.main()
 """
+# A sweep does other work while it trains. So its training is timed by doing it again, alone, and
+# all the rest of the sweep's time counts as outside training. Each is the best of three.
 SWEEP = """
 import json, sys, time, tomllib
 sys.path.append(sys.argv[1])
@@ -58,16 +60,32 @@ from pinntk.sweeps import batches
 
 train, trained = batches._train, []
 
-def timed(*arguments):
-    seconds, runs = sweep.timed(train, *arguments)
-    trained.append(seconds)
-    return runs
+def noted(group, lanes):
+    trained.append((list(group), lanes))
+    return train(group, lanes)
+
+def train_again():
+    with batches.computing(), batches.repeating(True):
+        while trained:
+            train(*trained.pop(0))
+
+def clocked(work):
+    processor = time.process_time()
+    seconds, answer = sweep.timed(work)
+    return seconds, time.process_time() - processor, answer
 
 study = tomllib.loads(sweep.STUDY)
 pinntk.sweep(study, seeds=16)
-batches._train = timed
-seconds, table = sweep.timed(pinntk.sweep, study, sweep.VARY, seeds=sweep.SEEDS)
-print(json.dumps([seconds, sum(trained), list(table["relative_l2_error"])]))
+batches._train = noted
+times = []
+for _ in range(3):
+    *whole, table = clocked(lambda: pinntk.sweep(study, sweep.VARY, seeds=sweep.SEEDS))
+    *training, _ = clocked(train_again)
+    times.append([*whole, *training])
+whole, whole_cpu, training, training_cpu = map(min, zip(*times))
+seconds = {"warm": whole, "training": training, "outside it": whole - training}
+seconds["its CPU time"] = whole_cpu - training_cpu
+print(json.dumps([seconds, list(table["relative_l2_error"])]))
 """
 
 
@@ -91,7 +109,7 @@ def python(
 
 def show(label: str, ours: list[float], released: list[float]) -> None:
     now, then = statistics.median(ours), statistics.median(released)
-    print(f"  {label:12} {now:6.1f} s, and {then:6.1f} s in {RELEASE}: {then / now:.2f}×")
+    print(f"  {label:12} {now:6.2f} s, and {then:6.2f} s in {RELEASE}: {then / now:.2f}×")
 
 
 def without_bytecode(source: Path, folder: Path, *arguments: object) -> float:
@@ -153,10 +171,9 @@ def warm_sweeps(sources: list[Path], turns: int) -> bool:
         cache = Path(folder, "cache")
         found = [[python(s, cache, SWEEP, HERE)[1] for s in sources] for _ in range(turns)]
     ours, released = zip(*found, strict=True)
-    show("warm", [one[0] for one in ours], [one[0] for one in released])
-    shares = (statistics.median(one[1] / one[0] for one in side) for side in (ours, released))
-    print("  training is {:.0%} of it, and was {:.0%}".format(*shares))
-    pairs = zip(ours[0][2], released[0][2], strict=True)
+    for label in ours[0][0]:
+        show(label, [one[0][label] for one in ours], [one[0][label] for one in released])
+    pairs = zip(ours[0][1], released[0][1], strict=True)
     # A run that bounces at the edge of stability magnifies round-off, so the median is compared.
     return statistics.median(abs(now / then - 1) for now, then in pairs) < 1e-12
 

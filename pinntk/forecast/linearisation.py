@@ -223,6 +223,10 @@ class Linearisation:
             self._crosses[id(outputs)] = outputs, self._find_cross(outputs)
         return self._crosses[id(outputs)][1]
 
+    def with_cross(self, outputs: Functionals, cross: Matrix) -> "Linearisation":
+        """This linearisation with its `cross` for these `outputs` given, so it is not computed."""
+        return dataclasses.replace(self, _crosses={id(outputs): (outputs, cross)})
+
     def reweighted(self, weights: Mapping[str, float]) -> "Linearisation":
         """This linearisation under other weights of the terms. The two share their matrices."""
         weights = {name: weights[name] for name in self.blocks}

@@ -29,6 +29,13 @@ _MODES = 6
 Arrays = dict[str, np.ndarray]
 
 
+class ProblemParts(NamedTuple):
+    """The keys of a record and the arrays that depend on its problem alone."""
+
+    facts: dict[str, Any]
+    arrays: Arrays
+
+
 class _Coefficient(NamedTuple):
     label: str
     points: np.ndarray
@@ -54,9 +61,10 @@ def mode_arrays(kernels: Mapping[str, Linearisation]) -> Arrays:
     return {f"modes_{name}": matrices.columns(k.modes.modes, _MODES) for name, k in kernels.items()}
 
 
-def problem_parts(experiment: Experiment) -> tuple[dict[str, Any], Arrays]:
-    """The keys and the arrays that show a problem: its region, its points and its coefficients."""
+def problem_parts(experiment: Experiment) -> ProblemParts:
+    """What shows a problem: its region, its points, its coefficients and any exact solution."""
     problem, row_points = experiment.problem, []
+    exact = problem.exact(experiment.test_points)
     for term in problem.terms:
         equations = term.pointwise.equations
         points = np.asarray(term.points)[: len(term) // equations]
@@ -70,7 +78,9 @@ def problem_parts(experiment: Experiment) -> tuple[dict[str, Any], Arrays]:
     facts["bounds"] = problem.box.bounds
     if isinstance(problem.region, Carved):
         facts["outline"], arrays["outline"] = _outline(problem.region)
-    return facts, arrays
+    if exact is not None:
+        arrays["solution_exact"] = exact
+    return ProblemParts(facts, arrays)
 
 
 def slices(problem: Problem) -> tuple[np.ndarray, dict[str, Any]] | None:

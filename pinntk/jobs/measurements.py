@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float
 
 from pinntk.forecast.linearisation import MOST_ROWS
 from pinntk.linalg.device import Matrix, kept
@@ -19,11 +20,9 @@ from pinntk.study.snapshot import Snapshot
 from pinntk.study.windows import is_joined
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.run import Run, Status
-from pinntk.util.devices import is_repeated
 from pinntk.util.progress import track
 
 _FEWEST_SAMPLED_ROWS = 512  # of one term
-_SMALL_RUN_ROWS = 128  # up to which the calls take longer than the arithmetic
 
 
 class _Stop(NamedTuple):
@@ -32,14 +31,27 @@ class _Stop(NamedTuple):
     matrix: Matrix
 
 
-def measure(experiment: Experiment, run: Run) -> tuple[Json, dict[str, np.ndarray]]:
+class AllStops(NamedTuple):
+    """The measurements at every stop of a run, which the device may still be computing."""
+
+    residuals: Float[Array, "stops rows"]
+    solutions: Float[Array, "stops outputs"]
+    matrices: list[Float[Array, "rows rows"]]
+    are_finite: Bool[Array, ""]
+
+
+def measure(
+    experiment: Experiment, run: Run, started: AllStops | None = None
+) -> tuple[Json, dict[str, np.ndarray]]:
     """The keys of `training` that are measured along a run, and the arrays behind them.
 
-    The kernel's drift at a stop is ‖K − K₀‖ / ‖K₀‖, in the Frobenius norm.
+    The kernel's drift at a stop is ‖K − K₀‖ / ‖K₀‖, in the Frobenius norm. `started` is from
+    `start_measuring`, if that was called ahead.
     """
     residuals, solutions, spectra, drifts = [], [], [], []
     first = None
-    for stop in _all_at_once(experiment, run) or _one_by_one(experiment, run):
+    at_once = _on_host(started or start_measuring(experiment, run))
+    for stop in at_once or _one_by_one(experiment, run):
         residuals.append(stop.residuals)
         solutions.append(stop.solution.reshape(len(experiment.study.fields), -1))
         spectra.append(eigenvalues(stop.matrix))
@@ -85,31 +97,34 @@ def _one_by_one(experiment: Experiment, run: Run) -> Iterator[_Stop]:
         yield _Stop(residuals, now.network.fields, now.linearisation.scaled_matrix)
 
 
-def _all_at_once(experiment: Experiment, run: Run) -> list[_Stop]:
-    """Every stop from one compiled call, for a small run among many. Other runs get nothing."""
-    is_small = sum(map(len, experiment.problem.terms)) <= _SMALL_RUN_ROWS
-    is_plain = run.status == Status.finished and not is_joined(run)
-    if not (is_small and is_plain and is_repeated()):
-        return []
+def start_measuring(experiment: Experiment, run: Run) -> AllStops | None:
+    """Starts one compiled call for every stop of a small run among many. Other runs get None.
+
+    It does not wait for the call, so the host can meanwhile work on another run.
+    """
+    is_plain = run.status == Status.finished and experiment.study.training.windows == 1
+    if not (is_plain and experiment.is_small_among_many(copies=4 * len(run.states))):
+        return None
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *run.states)
-    rows, solutions, matrices, finite = _stops(
-        run.start.objective, experiment.solution_term, states
-    )
-    if not finite:
+    return _stops(run.start.objective, experiment.solution_term, states)
+
+
+def _on_host(stops: AllStops | None) -> list[_Stop]:
+    if stops is None or not stops.are_finite:
         return []
-    rows, solutions = np.asarray(rows, np.float64), np.asarray(solutions, np.float64)
-    return list(map(_Stop, rows, solutions, map(kept, matrices)))
+    rows, solutions = (np.asarray(part, np.float64) for part in (stops.residuals, stops.solutions))
+    return list(map(_Stop, rows, solutions, map(kept, stops.matrices)))
 
 
 @jax.jit
-def _stops(objective: Objective, solution: LossTerm, states: Trainable) -> tuple[Any, ...]:
+def _stops(objective: Objective, solution: LossTerm, states: Trainable) -> AllStops:
     def stop(state: Trainable) -> tuple[Any, ...]:
         kernel, rows = objective.linearised(state)
         residuals = jnp.concatenate(objective.residuals(state))
         return residuals, solution.residuals(kernel.model, state[1]), kernel.matrix(rows)
 
     rows, solutions, matrices = jax.lax.map(stop, states)
-    return rows, solutions, list(matrices), jnp.isfinite(matrices).all()
+    return AllStops(rows, solutions, list(matrices), jnp.isfinite(matrices).all())
 
 
 def _affordable_rows(experiment: Experiment, run: Run) -> int:

@@ -58,6 +58,12 @@ def predicted_descent(
     return facts, arrays
 
 
+def prepare_descent(experiment: Experiment) -> None:
+    """Computes ahead the costly part of `predicted_descent`, which does not depend on the run."""
+    for kernel in experiment.kernels.predictors().values():
+        kernel.cross(experiment.outputs)
+
+
 def forecast_summary(assessment: Assessment) -> Json:
     """A record's `forecast`: the rest of a run, from what was known at one checkpoint."""
     snapshot = assessment.snapshot

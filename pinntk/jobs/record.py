@@ -18,7 +18,8 @@ from pinntk.errors import cause_of
 from pinntk.forecast.forecaster import UnknownKernelError
 from pinntk.forecast.trust import loss_gap, trust
 from pinntk.jobs import figure_data
-from pinntk.jobs.measurements import measure
+from pinntk.jobs.figure_data import ProblemParts, problem_parts
+from pinntk.jobs.measurements import AllStops, measure
 from pinntk.jobs.predictions import forecast_summary, optimizer_spectrum, predicted_descent
 from pinntk.jobs.stored_model import kept
 from pinntk.results.record import FORMAT, NUMERICS, Error, Json, Record, Trained, Trust
@@ -91,17 +92,17 @@ def of_comparison(
     return record.adding(notes=notes, study=stated.model_dump(), forecast=forecast)
 
 
-def with_problem(record: Record, experiment: Experiment, exact: np.ndarray | None) -> Record:
-    """Adds what a report draws of the problem, and its `exact` solution if that is known."""
-    facts, arrays = figure_data.problem_parts(experiment)
-    if exact is not None:
-        arrays["solution_exact"] = exact
-    return record.adding(arrays, **facts)
+def with_problem(record: Record, parts: ProblemParts) -> Record:
+    """Adds what a report draws of the problem."""
+    return record.adding(parts.arrays, **parts.facts)
 
 
-def before_training(experiment: Experiment) -> Record:
-    """The record of an analysis before any step. Any fault of the study raises here, not later."""
-    exact = experiment.problem.exact(experiment.test_points)
+def before_training(experiment: Experiment, parts: ProblemParts | None = None) -> Record:
+    """The record of an analysis before any step. Any fault of the study raises here, not later.
+
+    `parts` are those of the experiment's problem, if they are at hand.
+    """
+    parts = parts or problem_parts(experiment)
     experiment.require_room_to_train()
     if experiment.has_network:
         names = (
@@ -109,7 +110,7 @@ def before_training(experiment: Experiment) -> Record:
         )
     else:
         names = [experiment.base_name]
-    record = with_problem(of_kernels(experiment, "analyse", names), experiment, exact)
+    record = with_problem(of_kernels(experiment, "analyse", names), parts)
     kernels = experiment.kernels.existing(names)
     grams = [kernel.gram for kernel in experiment.kernels.predictors().values()]
     record = record.adding(
@@ -130,13 +131,15 @@ def _failed_to_start(record: Record, experiment: Experiment) -> Record:
     return with_diagnosis(record.changed(trust=no_trust), assess(snapshot))
 
 
-def with_training(record: Record, snapshot: Snapshot, pilot: bool = False) -> Record:
+def with_training(
+    record: Record, snapshot: Snapshot, pilot: bool = False, started: AllStops | None = None
+) -> Record:
     """Adds what was measured along a snapshot's run, beside what the initial kernels predict."""
     experiment, run = snapshot.experiment, snapshot.run
     if run is None or not experiment.kernels.predictors():  # so the record says why already
         return record
     problem, error = experiment.problem, None
-    measured, arrays = measure(experiment, run)
+    measured, arrays = measure(experiment, run, started)
     solutions = arrays["solution"]
     predicted, more = predicted_descent(experiment, run, arrays["residuals"][0], solutions[0])
     exact = record.arrays.get("solution_exact")
@@ -186,7 +189,8 @@ def for_a_sweep(record: Record, snapshot: Snapshot) -> Record:
 def of_network(snapshot: Snapshot) -> Record:
     """The record of a network as it stands: its weights, its solution and its losses."""
     experiment, at = snapshot.experiment, snapshot.checkpoint
-    network, exact = snapshot.last_sound.network, experiment.problem.exact(experiment.test_points)
+    network, parts = snapshot.last_sound.network, problem_parts(experiment)
+    exact = parts.arrays.get("solution_exact")
     training = Trained(
         **training_facts(snapshot),
         steps=[at.step],
@@ -202,7 +206,7 @@ def of_network(snapshot: Snapshot) -> Record:
     if training.status == "finished":
         arrays |= kept(at)
         error = None if exact is None else error_of(network.fields, exact, experiment.study.fields)
-    record = with_problem(header(experiment, "diagnose"), experiment, exact)
+    record = with_problem(header(experiment, "diagnose"), parts)
     record = record.changed(training=training, error=error, diagnosis=None, findings=[], spectra={})
     return record.adding(arrays, experiment.problem.held_out.notes)
 

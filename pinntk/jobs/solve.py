@@ -9,6 +9,7 @@ from pinntk.gp.gaussian_process import COPIES, GaussianProcess, Observed, observ
 from pinntk.gp.hyperparameters import fit, hyperparameters
 from pinntk.gp.jitter import relax
 from pinntk.gp.means import read_mean
+from pinntk.jobs.figure_data import problem_parts
 from pinntk.jobs.posterior import Posterior
 from pinntk.jobs.record import header, with_problem
 from pinntk.linalg.low_rank import LowRank
@@ -31,9 +32,10 @@ _NOTED_MISFIT = 1e-2
 def solve_study(experiment: Experiment) -> tuple[Record, Posterior]:
     """The record and the posterior of a study. Without a `[kernel]` the prior is its NTK."""
     problem, prior = experiment.problem, experiment.study.kernel
-    exact = problem.exact(experiment.test_points)
+    parts = problem_parts(experiment)
+    exact = parts.arrays.get("solution_exact")
     process, data = _prior(experiment)
-    record = with_problem(header(experiment, "solve"), experiment, exact).changed(
+    record = with_problem(header(experiment, "solve"), parts).changed(
         validity=experiment.validity, fit=None
     )
     if prior is not None and prior.fit:

@@ -34,7 +34,7 @@ from pinntk.training.objective import Objective
 from pinntk.training.plan import Plan
 from pinntk.training.refusals import require_room, require_sense
 from pinntk.training.run import Checkpoint
-from pinntk.util.devices import placed
+from pinntk.util.devices import is_repeated, placed
 from pinntk.util.memory import require_memory
 from pinntk.util.precision import float_type
 
@@ -50,6 +50,7 @@ _EQUATION_KEYS = (
     "region",
     "sampling_seed",
 )
+_SMALL_ROWS = 256  # up to which the calls take about as long as the arithmetic
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Experiment:
         unknowns: the present values of some of the unknowns, in place of their starting values.
         inherited: the reference of an earlier experiment on the same problem.
         solutions: what is already known of the same differential equation.
-        sibling: an experiment that differs only in its seed, and has the same base kernel.
+        sibling: one that differs only in its seed and its training, and has the same base kernel.
     """
 
     study: Study
@@ -110,13 +111,15 @@ class Experiment:
             changes["own_model"] = made(self.given_model, changes["seed"])
         same_equation = _equation_of(study) == _equation_of(self.study)
         same_terms = (study.terms, study.unknowns) == (self.study.terms, self.study.unknowns)
-        only_seed = study is self.study and set(changes) <= {"seed", "own_model", "checkpoints"}
+        same_kernel = set(changes) <= {"seed", "own_model", "checkpoints"} and (
+            study is self.study or _kernel_inputs(study) == _kernel_inputs(self.study)
+        )
         return dataclasses.replace(
             self,
             study=study,
             inherited=self.reference if same_equation and same_terms else None,
             solutions=self.solutions if same_equation else Solutions(),
-            sibling=(self.sibling or self) if only_seed and self.base_kernel_is_fixed else None,
+            sibling=(self.sibling or self) if same_kernel and self.base_kernel_is_fixed else None,
             **changes,
         )
 
@@ -307,6 +310,11 @@ class Experiment:
             return self.sibling.zeros
         return zeros_by_cause(self.rows, self.problem.sites)
 
+    def is_small_among_many(self, copies: int = 0) -> bool:
+        """Whether it pays to compute many blocks in one call, and more `copies` of K fit."""
+        most = min(_SMALL_ROWS, routes.dense_rows(routes.DENSE_COPIES + copies))
+        return is_repeated() and sum(map(len, self.problem.terms)) <= most
+
     def require_room(self, copies: int) -> None:
         """Refuse work that would hold more `copies` of the whole of K than fit in memory."""
         rows = sum(2 * len(term) if term.paired else len(term) for term in self.problem.terms)
@@ -329,7 +337,7 @@ class Experiment:
     @property
     def tolerance(self) -> float:
         """The tolerance of a low-rank K. A predicted residual is off by steps × tolerance."""
-        return self.cut or min(1e-8, 1e-4 / max(self.study.training.total, 1))
+        return self.cut or _tolerance(self.study)
 
     def gram(self, kernel: Kernel) -> routes.Gram:
         """The matrix K, whole or as a factor as suits its size. A `cut` favours a factor."""
@@ -354,6 +362,15 @@ class Experiment:
                 "(--finite) is linearised about the initial network, and an [about] table with a "
                 "formula for each field gives this one, linearised about that solution"
             )
+
+
+def _tolerance(study: Study) -> float:
+    return min(1e-8, 1e-4 / max(study.training.total, 1))
+
+
+def _kernel_inputs(study: Study) -> list[Any]:
+    """All of a study that its base kernel depends on. Its training sets only the tolerance."""
+    return [list(study.terms), dict(study) | {"training": _tolerance(study)}]
 
 
 def _equation_of(study: Study) -> list[Any]:

@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from pinntk.errors import NoKernelError, PrecisionError
 from pinntk.forecast.linearisation import Linearisation
 from pinntk.kernels.base import Kernel
+from pinntk.linalg.device import kept
 from pinntk.linalg.low_rank import LowRank
 from pinntk.linalg.spectrum import spectrum
+from pinntk.operators.functionals import Functionals
 from pinntk.results.record import Spectrum
 from pinntk.spectra import summary
 from pinntk.spectra.routes import Gram, require_room
@@ -78,6 +82,23 @@ class InitialKernels:
             self._spectra[name] = Spectrum(**described, engine=self[name].gram.kernel.engine)
         return self._spectra[name]
 
+    def find_finite_with_cross(self) -> None:
+        """Computes the finite K, and its block to the test points, in one compiled call.
+
+        That suits a small run among many. For other runs, and if an entry is not finite, it does
+        nothing, and each matrix is computed when it is asked for.
+        """
+        experiment = self._experiment
+        if not (experiment.has_network and experiment.is_small_among_many()):
+            return
+        kernel, rows, outputs = experiment.finite_kernel, experiment.rows, experiment.outputs
+        matrix, cross, is_finite = _with_cross(kernel, rows, outputs)
+        if is_finite:
+            found = Linearisation.of_gram(
+                Gram(kernel, rows, kept(matrix)), experiment.problem.terms
+            )
+            self._found["finite"] = found.with_cross(outputs, kept(cross))
+
     @property
     def known_finite_gram(self) -> Gram | None:
         """The K of the initial network, if it has been computed already."""
@@ -98,6 +119,12 @@ class InitialKernels:
         except NoKernelError as error:
             return str(error)
         return Linearisation.of_gram(gram, self._experiment.problem.terms)
+
+
+@jax.jit
+def _with_cross(kernel: Kernel, rows: Functionals, outputs: Functionals) -> tuple[Array, ...]:
+    matrix, cross = kernel.matrix(rows), kernel.matrix(outputs, rows)
+    return matrix, cross, jnp.isfinite(matrix).all() & jnp.isfinite(cross).all()
 
 
 def _kernel(experiment: "Experiment", name: str) -> Kernel:

@@ -3,17 +3,20 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 
 from pinntk.errors import cause_of
+from pinntk.jobs.measurements import AllStops, start_measuring
+from pinntk.jobs.predictions import prepare_descent
 from pinntk.jobs.record import before_training, for_a_sweep, with_assessment, with_training
 from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import stops_of, trainer_of
 from pinntk.study.snapshot import Snapshot
+from pinntk.sweeps.common import Common
 from pinntk.sweeps.compare import run_comparison
 from pinntk.sweeps.grid import Task, Work
 from pinntk.sweeps.held_out import HeldOutRows
@@ -24,24 +27,15 @@ from pinntk.training.run import Run
 from pinntk.util.devices import on_cpu, repeating
 from pinntk.util.memory import device_budget, memory_budget
 from pinntk.util.precision import computing, float_type
+from pinntk.util.threads import cores
+from pinntk.util.turns import with_chores
 from pinntk.util.uncompiled.choice import seldom
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
+Outcomes = Generator[Outcome | None, None, None]  # None is a step of work that ends no run
 
 _MOST_LANES = {"cpu": 16, "accelerator": 1024}  # on one device
 _CPU_CACHE = 2**24  # bytes; a batch whose step touches more is slower than its runs in turn
-
-
-@dataclasses.dataclass(frozen=True)
-class _Common:
-    """What the seeds of one variant have in common. The `experiment` itself is never trained."""
-
-    content: str
-    experiment: Experiment
-
-    @functools.cached_property
-    def held_out(self) -> HeldOutRows:
-        return HeldOutRows(self.experiment)
 
 
 class _Begun(NamedTuple):
@@ -54,13 +48,11 @@ class _Begun(NamedTuple):
 
 
 class Runner:
-    """Does batches of runs. From one to the next it keeps what the latest variant's seeds share."""
+    """Does batches of runs. From one to the next it keeps what the latest variant shares."""
 
     def __init__(self, work: Work) -> None:
         self.work = work
-        self._is_batched = False
-        self._memory = work.memory
-        self._common: _Common | None = None
+        self._common: Common | None = None
 
     def room(self, tasks: Sequence[Task]) -> tuple[int, int]:
         """How many runs of this shape one device should take at once, and how many devices."""
@@ -74,31 +66,113 @@ class Runner:
 
     def run(self, tasks: Sequence[Task], size: int) -> Iterator[Outcome]:
         """Does one batch. `size` is that of the full batches of its shape, which compile as one."""
-        begun: list[_Begun] = []
-        self._is_batched = size > 1
-        # The free memory is asked for once, so that all runs of the batch take the same routes.
-        self._memory = self.work.memory or (memory_budget() if on_cpu() else None)
+        batch = Batch(self, tasks, size)
+        yield from filter(None, batch.beginning)
+        yield from filter(None, batch.training())
+        yield from batch.ending
+
+    def common(self, task: Task, experiment: Experiment) -> Common:
+        """What a task, which has this `experiment`, shares with those before and after it."""
+        self._common = Common.of(task, experiment, self._common)
+        return self._common
+
+
+class Batch:
+    """Runs that are trained together, and the host's work on them, in small steps.
+
+    Each iterator takes a step for each item, and goes on where it was left. An item is the outcome
+    of a run that has ended, or else None.
+
+    Attributes:
+        size: that of the full batches of its shape, which compile as one.
+        beginning: all that comes before `training`, for the tasks that are then still missing.
+        preparing: the part of the measurements that needs no training. It may be skipped.
+        ending: all that comes after `training`.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        tasks: Sequence[Task],
+        size: int,
+        is_missing: Callable[[Task], bool] = lambda task: True,
+    ) -> None:
+        self.work, self.tasks, self.size = runner.work, tasks, size
+        self._runner = runner
+        self._begun: list[_Begun] = []
+        self._runs: dict[str, Run] = {}
+        self.beginning = self._begin_each(filter(is_missing, tasks))
+        self.preparing = self._prepare_each()
+        self.ending = self._end_each()
+
+    @property
+    def can_overlap(self) -> bool:
+        """Whether the host may do other work while this batch is trained, on a second core.
+
+        A user's code may not expect a thread. A stated budget, a device's memory or a run that is
+        too large to be batched may leave no room for a second batch.
+        """
+        has_room = self.size > 1 and self.work.memory is None and on_cpu()
+        return has_room and cores() > 1 and all(task.reusable for task in self.tasks)
+
+    def training(self, chores: Iterator[Outcome | None] | None = None) -> Outcomes:
+        """Trains the runs. While it waits for the device, it yields some of the `chores`."""
+        if chores and self.can_overlap:
+            yield from with_chores(self._train_all, chores)
+        else:
+            self._train_all()
+
+    def _begin_each(self, tasks: Iterable[Task]) -> Iterator[Outcome | None]:
         for task in tasks:
-            with seldom(size):
+            with seldom(self.size):
                 found = self._guarded(self._begin, task)
-            if isinstance(found, str | Record):
-                yield task.key, found
-            else:
-                begun.append(found)
-        groups = self._guarded(_by_shape, begun)
+            if isinstance(found, _Begun):
+                self._begun.append(found)
+            yield None if isinstance(found, _Begun) else (task.key, found)
+
+    def _prepare_each(self) -> Iterator[None]:
+        for one in self._begun:
+            if one.held_out is None:
+                self._guarded(prepare_descent, one.experiment)  # its end meets any failure again
+                yield None
+
+    def _train_all(self) -> None:
+        groups = self._guarded(_by_shape, self._begun)
         if isinstance(groups, str):  # a user's model may have attributes that cannot be compared
-            groups = [[one] for one in begun]
+            groups = [[one] for one in self._begun]
         for group in groups:
-            lanes = Lanes(1 if len(group) == 1 < len(groups) else size)
+            lanes = Lanes(1 if len(group) == 1 < len(groups) else self.size)
             runs = self._guarded(_train, group, lanes)
-            for number, one in enumerate(group):
-                # If the batch broke, as when memory ran out, each run gets a try of its own.
-                run = None if isinstance(runs, str) else runs[number]
-                yield one.key, self._guarded(self._finish, one, run)
+            if not isinstance(runs, str):
+                self._runs |= {one.key: run for one, run in zip(group, runs, strict=True)}
+
+    def _end_each(self) -> Iterator[Outcome]:
+        self.preparing = iter(())  # which may still hold a run
+        following = self._start_measuring()
+        while self._begun:
+            one = self._begun.pop(0)
+            # The device measures the next run while the host makes this one's record.
+            started, following = following, self._start_measuring()
+            # If the batch broke, as when memory ran out, each run gets a try of its own.
+            run = self._runs.pop(one.key, None)
+            yield one.key, self._guarded(self._finish, one, run, started)
+
+    def _start_measuring(self) -> AllStops | None:
+        """Starts the measurements of the first run that has not ended, where that is possible."""
+        one = self._begun[0] if self._begun else None
+        if one is None or one.held_out is not None or one.key not in self._runs:
+            return None
+        started = self._guarded(start_measuring, one.experiment, self._runs[one.key])
+        return None if isinstance(started, str) else started  # its end meets any failure again
+
+    @functools.cached_property
+    def _memory(self) -> int | str | None:
+        """The budget, which is asked for once, so that all runs take the same routes."""
+        return self.work.memory or (memory_budget() if on_cpu() else None)
 
     def _guarded(self, step: Any, *arguments: Any) -> Any:
         """The value of a call to `step`, or the cause of its failure as text."""
-        with computing(self.work.precision, self._memory), repeating(self._is_batched):
+        with computing(self.work.precision, self._memory), repeating(self.size > 1):
             try:
                 return step(*arguments)
             except Exception as error:  # such as the user's own code, or a device out of memory
@@ -107,21 +181,21 @@ class Runner:
     def _begin(self, task: Task) -> Record | _Begun:
         """All of a run that comes before training, which is its whole record if none follows."""
         experiment = task.experiment(self.work)
-        if self._common is None or self._common.content != task.content:
-            self._common = _Common(task.content, experiment)
+        common = self._runner.common(task, experiment)
         own = {"own_model": experiment.own_model, "checkpoints": experiment.checkpoints}
-        experiment = self._common.experiment.replace(seed=task.seed, **own)
+        experiment = common.experiment.replace(seed=task.seed, **own)
         if self.work.job != "compare":
-            record = before_training(experiment)
+            experiment.kernels.find_finite_with_cross()
+            record = before_training(experiment, common.problem_parts)
             trains = bool(experiment.kernels.predictors())
             return _Begun(task.key, experiment, record) if trains else record
         # Nonlinear terms are linearised about each seed's own network.
-        held_out = self._common.held_out if experiment.problem.linear else HeldOutRows(experiment)
+        held_out = common.held_out if experiment.problem.linear else HeldOutRows(experiment)
         record = run_comparison(experiment, held_out)
         trains = self.work.screens and experiment.has_network
         return _Begun(task.key, experiment, record, held_out) if trains else record
 
-    def _finish(self, begun: _Begun, run: Run | None) -> Record:
+    def _finish(self, begun: _Begun, run: Run | None, started: AllStops | None) -> Record:
         """The whole record of a run, which is trained here unless its batch has done that."""
         _, experiment, record, held_out = begun
         if run is None:
@@ -130,7 +204,7 @@ class Runner:
             closed_forms = dict(record.forecast or {})
             return record.changed(forecast=screened(closed_forms, experiment, held_out, run))
         snapshot = Snapshot.after(experiment, run)
-        record = with_training(record, snapshot)
+        record = with_training(record, snapshot, started=started)
         if self.work.diagnose:
             record = with_assessment(record, snapshot)
         return for_a_sweep(record, snapshot)

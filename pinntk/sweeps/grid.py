@@ -65,13 +65,17 @@ class Task:
     """One run of a variant, with one seed.
 
     `content` is a digest of all that its result depends on, but the seed. Runs with the same
-    `shape` may share a batch. A run that is not `reusable` involves the user's Python code.
+    `shape` may share a batch. Those with the same `problem` differ only in their `network`, of
+    which that is a digest, and in their training. A run that is not `reusable` involves the user's
+    Python code.
     """
 
     study: Study
     model: Any
     content: str
     shape: str
+    problem: str
+    network: str
     reusable: bool
     seed: int = 0
 
@@ -256,7 +260,9 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
     # The memory budget picks the route and the samples.
     memory = work.memory and in_bytes(work.memory)
     how = work.job, work.precision, work.engine, work.diagnose, memory, work.screens
-    content = identity.stated(study), how, model, work.stax
+    stated = identity.stated(study)
+    content = stated, how, model, work.stax
+    problem = {key: table for key, table in stated[1].items() if key not in ("network", "training")}
     shape = study.model_dump(exclude=_VALUES_ONLY), study.networks.structure, id(model)
     digest, reusable = identity.digest(content)
     # What a Python object will compute cannot be read from it, so such a run matches no other.
@@ -265,6 +271,8 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
         model,
         digest if reusable else uuid.uuid4().hex[:24],
         identity.digest(shape)[0],
+        identity.digest([problem, id(model)])[0],
+        identity.digest(stated[1].get("network"))[0],
         reusable,
     )
 

@@ -19,6 +19,7 @@ from pinntk.results.store import Store
 from pinntk.sweeps import ranking, scheduler
 from pinntk.sweeps import table as outcomes
 from pinntk.sweeps.batches import Runner
+from pinntk.sweeps.common import in_sharing_order
 from pinntk.sweeps.grid import Task, Variant, Work
 
 Summary = dict[str, Any]
@@ -57,7 +58,7 @@ class Sweep:
             groups[task.shape].append(task)
         if groups:
             self._warn_of_stale_runs()
-        runner, listed = Runner(self.work), list(groups.values())
+        runner, listed = Runner(self.work), list(map(in_sharing_order, groups.values()))
         batches = (
             scheduler.on_cluster(client, runner, listed)
             if client
@@ -66,11 +67,12 @@ class Sweep:
         due = 0.0
         try:
             for batch in batches:
-                for key, outcome in batch:
-                    self._keep(key, outcome)
-                    # So that the folder can be read from its first run on.
-                    if self.computed == 1 and isinstance(outcome, Record):
-                        publish(self.summary())
+                with contextlib.closing(batch):  # which ends its training, if a run is not kept
+                    for key, outcome in filter(None, batch):
+                        self._keep(key, outcome)
+                        # So that the folder can be read from its first run on.
+                        if self.computed == 1 and isinstance(outcome, Record):
+                            publish(self.summary())
                 began = time.monotonic()
                 if self.figures and began >= due:
                     publish(self.summary())

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pinntk.errors import InputError
-from pinntk.sweeps.batches import Outcome, Runner
+from pinntk.sweeps.batches import Batch, Outcome, Outcomes, Runner
 from pinntk.sweeps.grid import Task
+from pinntk.sweeps.overlap import overlapped
 from pinntk.util.memory import Share, forget_compiled_code, memory_budget
 from pinntk.util.precision import computing
 from pinntk.util.progress import track
@@ -30,18 +31,19 @@ def batches(tasks: Sequence[Task], lanes: int, devices: int) -> list[tuple[Seque
 
 def here(
     runner: Runner, groups: list[list[Task]], is_missing: Callable[[Task], bool]
-) -> Iterator[Iterator[Outcome]]:
+) -> Iterator[Outcomes]:
     """Runs the batches on this machine, without what another sweep has stored in the meantime."""
     planned = [
-        batch
-        for tasks in groups
-        for batch in batches(tasks, *(runner.room(tasks) if len(tasks) > 1 else (1, 1)))
+        Batch(runner, tasks, size, is_missing)
+        for group in groups
+        for tasks, size in batches(group, *(runner.room(group) if len(group) > 1 else (1, 1)))
     ]
     firsts = {tasks[0].key for tasks in groups[1:]}
-    for tasks, size in track(planned, "Batches of runs"):
-        if tasks[0].key in firsts:
+    neighbours = zip([None, *planned], planned, [*planned[1:], None], strict=False)
+    for before, batch, after in track(list(neighbours), "Batches of runs"):
+        if batch.tasks[0].key in firsts:
             forget_compiled_code(runner.work.memory)
-        yield runner.run(list(filter(is_missing, tasks)), size)
+        yield overlapped(before, batch, after)
 
 
 @contextlib.contextmanager
@@ -73,9 +75,7 @@ def connected(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
-def on_cluster(
-    client: Any, runner: Runner, groups: list[list[Task]]
-) -> Iterator[Iterator[Outcome]]:
+def on_cluster(client: Any, runner: Runner, groups: list[list[Task]]) -> Iterator[Outcomes]:
     """Runs the batches on Dask's workers, and yields the outcomes of each as they arrive.
 
     Dask sends a lost worker's batch to another. One that kills them all is tried run by run.
@@ -84,7 +84,7 @@ def on_cluster(
 
     from pinntk.sweeps.cluster import Cluster
 
-    def received() -> Iterator[Outcome]:
+    def received() -> Outcomes:
         tasks, future = cluster.receive()
         try:
             yield from future.result()

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from pinntk.util.turns import give_way
+
 
 @dataclasses.dataclass(frozen=True)
 class Lanes:
@@ -40,7 +42,9 @@ class Lanes:
         """The first `count` runs' parts of a stacked `tree`."""
         if self.size == 1:
             return [tree]
-        leaves, structure = jax.tree.flatten(jax.device_get(tree))
+        leaves, structure = jax.tree.flatten(tree)
+        give_way(leaves)
+        leaves = jax.device_get(leaves)
         return [jax.tree.unflatten(structure, [x[lane] for x in leaves]) for lane in range(count)]
 
     def apply(self, function: Callable[..., Any], *stacked: Any, **common: Any) -> Any:

@@ -49,6 +49,24 @@ def test_a_piratenet_is_the_published_formula():
     np.testing.assert_allclose([*model(x), alpha], [*layer(5, h), 0.3], rtol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"depth": 12},  # whose layers are not in the order of their numbers as text
+        {"architecture": "piratenet", "factorized": True, "alpha": 0.3},
+        {"architecture": "siren", "periodic": ["x"], "fourier_scales": [2.0]},
+    ],
+)
+def test_a_network_in_anothers_structure_is_its_own_module(settings):
+    bounds = {"x": (0.0, 1.0), "t": (0.0, 2.0)}
+    first = as_model(Network(width=3, **settings), bounds, 2, seed=0)
+    network = Network(width=3, w_std=1.7, **settings)
+    model = as_model(network, bounds, 2, seed=1)
+    built = as_model(network.design.module(bounds, 2, 1), bounds, 2)
+    assert model.apply is first.apply
+    jax.tree.map(np.testing.assert_array_equal, model, built)
+
+
 def test_factorisation_adds_a_scale_to_each_unit_and_keeps_the_function():
     plain, split = (as_model(Network(depth=1, width=5, factorized=f), 3, 2) for f in (False, True))
     assert split.size == plain.size + 5 + 2

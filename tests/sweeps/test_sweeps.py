@@ -119,8 +119,11 @@ def test_runs_that_diverge_or_are_invalid_are_rows_with_a_cause(study, swept):
 
 def test_new_values_compile_nothing(study, swept, caplog):
     vary = {"define.k": [2, 3], "network.w_std": [1, 2], "training.learning_rate": [0.01, 0.02]}
-    with jax.log_compiles():
+    jax.config.update("jax_log_compiles", True)  # for every thread, unlike the context manager
+    try:
         table = pinntk.sweep(study, vary, seed=5)
+    finally:
+        jax.config.update("jax_log_compiles", False)
     assert table["final_loss"].nunique() == 8 and set(table["seed"]) == {5}
     assert "Compiling" not in caplog.text
 

@@ -97,7 +97,8 @@ class Steps:
 
     def _place(self, atom: Any) -> int:
         """The place of a variable or a literal among the values. A new one is added to them."""
-        if isinstance(atom, Literal):
+        is_literal = isinstance(atom, Literal)
+        if is_literal:
             self._values.append(np.asarray(atom.val, atom.aval.dtype))
             return len(self._values) - 1
         if atom not in self._places:

@@ -1,0 +1,92 @@
+import threading
+
+import numpy as np
+import pytest
+
+from pinntk.util import turns
+from pinntk.util.precision import computing, float_type
+
+
+@pytest.fixture(autouse=True)
+def _overdue(monkeypatch):
+    """Every wait then gets a chore, however short it is."""
+    monkeypatch.setattr(turns, "_LONGEST_DELAY", 0.0)
+
+
+class Pending:
+    """Stands for an array that is computed once the test says so."""
+
+    def __init__(self):
+        self.computed = threading.Event()
+
+    def block_until_ready(self):
+        self.computed.wait()
+
+
+def drained(generator):
+    items = []
+    while True:
+        try:
+            items.append(next(generator))
+        except StopIteration as end:
+            return items, end.value
+
+
+def test_chores_go_on_while_the_work_waits_and_the_rest_are_left(monkeypatch):
+    monkeypatch.setattr(turns, "_LONGEST_DELAY", np.inf)
+    pending, log = Pending(), []
+
+    def work():
+        turns.give_way([pending])
+        log.append("work")
+        return float_type()
+
+    def chores():
+        for number in range(3):
+            log.append(number)
+            yield number
+        pending.computed.set()
+
+    with computing("float32"):
+        assert drained(turns.with_chores(work, chores())) == ([0, 1, 2], np.float32)
+    assert log == [0, 1, 2, "work"]
+    left = iter(range(2))
+    assert drained(turns.with_chores(lambda: 1, left)) == ([], 1) and list(left) == [0, 1]
+
+
+def test_an_overdue_chore_is_done_even_in_a_short_wait():
+    items, _ = drained(turns.with_chores(lambda: turns.give_way(np.ones(1)), iter([7])))
+    assert items == [7]
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_an_error_of_the_work_reaches_the_caller(error):
+    def work():
+        turns.give_way([])
+        raise error
+
+    with pytest.raises(error):
+        drained(turns.with_chores(work, iter([1])))
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_work_ends_with_its_caller(interrupted):
+    threads = []
+
+    def endless():
+        threads.append(threading.current_thread())
+        while True:
+            turns.give_way([])
+
+    def chores():
+        yield 1
+        raise KeyboardInterrupt
+
+    running = turns.with_chores(endless, chores())
+    assert next(running) == 1
+    if interrupted:
+        with pytest.raises(KeyboardInterrupt):
+            next(running)
+    else:
+        running.close()
+    assert not threads[0].is_alive()
