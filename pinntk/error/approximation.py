@@ -67,7 +67,7 @@ class Approximation:
     def values(self, model: Model, points: np.ndarray) -> Float[np.ndarray, "fields points"]:
         """The fields that any `model` gives at these points, under the problem's ansatz."""
         term = self.problem.solution_term(np.array(points))
-        (rows,) = residuals(model, [term], (model.params, self.state[1]))
+        (rows,) = cheaply(residuals, model, [term], (model.params, self.state[1]))
         return np.array(rows, np.float64).reshape(len(self.problem.fields), -1)
 
     def times(self, factors: Float[np.ndarray, " fields"] | float) -> Any:

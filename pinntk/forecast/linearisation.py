@@ -31,6 +31,7 @@ from pinntk.training.run import Checkpoint
 from pinntk.util.precision import float_type
 from pinntk.util.pytrees import pytree, static
 from pinntk.util.sampling import spread_rows
+from pinntk.util.uncompiled.choice import cheaply
 
 MOST_ROWS = 1500  # of one term
 LEAST_WEIGHT = 1e-30  # of the largest; it stands in for 0, since the modes divide by the weights
@@ -195,7 +196,7 @@ class Linearisation:
         at, rows = self.checkpoint, np.zeros(sum(map(len, self.sample.terms)), float_type())
         rows[self.sample.indices] = coefficients
         opt_state = at.optimizer_state if self.method else None
-        return _moved(at.objective, at.state, rows, opt_state, self.method)
+        return cheaply(_moved, at.objective, at.state, rows, opt_state, method=self.method)
 
     def thinned(self, rows: int) -> "Linearisation":
         """This network on at most so many `rows` in all. The largest terms give up theirs first."""

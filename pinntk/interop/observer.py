@@ -29,6 +29,7 @@ from pinntk.study.snapshot import History, Snapshot, UsersRun
 from pinntk.training.objective import Objective, residuals
 from pinntk.training.run import BLOW_UP, Checkpoint, Status
 from pinntk.util.precision import computing, float_type
+from pinntk.util.uncompiled.choice import cheaply
 
 
 class Observer:
@@ -212,9 +213,9 @@ def _round_off_in_float32(experiment: Experiment) -> float:
         return np.asarray(leaf, np.float32) if is_float else leaf
 
     wide = experiment.model, [experiment.solution_term], experiment.start.state
-    solution = np.asarray(residuals(*wide)[0], np.float64)
+    solution = np.asarray(cheaply(residuals, *wide)[0], np.float64)
     with computing("float32"):
-        rounded = np.asarray(residuals(*jax.tree.map(narrowed, wide))[0], np.float64)
+        rounded = np.asarray(cheaply(residuals, *jax.tree.map(narrowed, wide))[0], np.float64)
     return relative_distance(rounded, solution) if solution.any() else 0.0
 
 

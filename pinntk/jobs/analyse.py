@@ -13,13 +13,14 @@ from pinntk.results.record import Diagnosis, Record
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import stops_of, train
 from pinntk.study.snapshot import Snapshot
-from pinntk.util.uncompiled.choice import seldom
+from pinntk.util.uncompiled.choice import FEW, seldom
 
 _log = logging.getLogger(__name__)
 _BRIEF = 200  # steps, which are over before a warning could save any time
 _UNFINISHED = "This run was saved before it was {}. The same command does the rest."
 
 
+@seldom(FEW)
 def run_analysis(
     experiment: Experiment,
     in_full: bool = True,

@@ -17,6 +17,7 @@ from pinntk.training.run import Checkpoint, Run, Stage
 from pinntk.util.memory import Share, memory_budget
 from pinntk.util.progress import displayed_by
 from pinntk.util.threads import as_here, cores
+from pinntk.util.uncompiled.choice import seldom
 
 _MOST_WORK = 10**8  # rows times parameters, beyond which a step takes as long as its compiling
 
@@ -44,8 +45,8 @@ def rehearsing(experiment: Experiment, steps: int) -> Iterator[Rehearsal]:
 
     pool = concurrent.futures.ThreadPoolExecutor(1)
     try:
-        rehearse = as_here(_one_step_of_each)
-        training, beside = (pool.submit(rehearse, start, some) for some in (own, warm_ups))
+        training = pool.submit(as_here(seldom(None)(_one_step_of_each)), start, own)
+        beside = pool.submit(as_here(_one_step_of_each), start, warm_ups)
         yield Rehearsal(training.exception, beside.exception)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -19,6 +19,7 @@ from pinntk.networks.model import Model
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.util.devices import on_cpu
 from pinntk.util.memory import device_budget
+from pinntk.util.uncompiled.choice import cheaply
 
 _TILE = 256
 _MOST_HELD = 2**30  # bytes, on a CPU
@@ -59,7 +60,7 @@ def preconditioned(
     own = equal_places(count, _largest_tile(columns))
     size = own.shape[1]
     others = np.minimum(count + np.arange(len(outputs) + -len(outputs) % size), len(both) - 1)
-    tiles = jax.device_get(_tiles(both, np.vstack([own, others.reshape(-1, size)])))
+    tiles = jax.device_get(cheaply(_tiles, both, np.vstack([own, others.reshape(-1, size)])))
     number = len(tiles[1])
     room = min(device_budget() // 4, _MOST_HELD) if on_cpu() else device_budget() // 4
     held = max(room // (size * columns * rows.sensitivities.dtype.itemsize), 1)
@@ -67,10 +68,11 @@ def preconditioned(
     for first in range(0, len(own), held):
         group = []
         for i in range(first, number):
-            left = _gradients(model, jax.tree.map(lambda x, i=i: x[i], tiles))
+            tile = jax.tree.map(operator.itemgetter(i), tiles)
+            left = cheaply(_gradients, model, tile, calls=number)
             if i < min(first + held, len(own)):
-                group.append(_applied(precondition, left))
-            blocks[i] += [kept(_product(left, right)) for right in group]
+                group.append(cheaply(_applied, precondition, left, calls=len(own)))
+            blocks[i] += [kept(cheaply(_product, left, right, calls=number)) for right in group]
     return _joined(blocks[: len(own)], blocks[len(own) :], sizes=(count, len(outputs)))
 
 

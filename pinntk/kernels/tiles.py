@@ -17,7 +17,7 @@ from jaxtyping import Array
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.util.deadline import check_deadline
-from pinntk.util.devices import is_traced, on_cpu
+from pinntk.util.devices import is_traced, is_tracing, on_cpu
 from pinntk.util.memory import device_budget
 from pinntk.util.progress import track
 from pinntk.util.pytrees import pytree, static
@@ -91,13 +91,7 @@ def equal_places(rows: int, largest: int) -> np.ndarray:
 def on_host(*trees: Any) -> bool:
     """Whether work on `trees` is compiled but not traced, and a processor is the only device."""
     alone = on_cpu() and jax.local_device_count() == 1
-    return alone and not (jax.config.values["jax_disable_jit"] or is_traced((trees, _probe())))
-
-
-@jax.jit
-def _probe() -> Array:
-    """An array that is traced inside any `jit`, even one whose kernel and rows are constants."""
-    return jnp.zeros(())
+    return alone and not (jax.config.values["jax_disable_jit"] or is_traced(trees) or is_tracing())
 
 
 def side(
@@ -160,7 +154,7 @@ def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str 
         and on_cpu()
     ):
         return _written_out(kernel, left)
-    if is_traced((kernel, left, right, _probe())) or jax.config.values["jax_disable_jit"]:
+    if is_traced((kernel, left, right)) or is_tracing() or jax.config.values["jax_disable_jit"]:
         batches = [_tiles(kernel, left, right, pairs)]
     else:
         batches = _on_devices(kernel, left, right, pairs, label)

@@ -11,6 +11,7 @@ from pinntk.operators.pointwise import Unknowns
 from pinntk.problem.problem import Problem
 from pinntk.problem.terms import LossTerm
 from pinntk.util.precision import float_type
+from pinntk.util.uncompiled.choice import cheaply
 
 _NUDGE = 16  # rounding errors, by which a point is moved to measure a formula's round-off
 _MARGIN = 100  # times that round-off, which a forcing must exceed
@@ -45,7 +46,7 @@ def sources(problem: Problem, name: str) -> list[sympy.Expr]:
 
 def of_constants(terms: list[LossTerm], unknowns: Unknowns, fields: np.ndarray) -> list[np.ndarray]:
     """The residuals of each equation of each term, for fields that are these constants."""
-    found = _of_constants(terms, unknowns, fields.astype(float_type()))
+    found = cheaply(_of_constants, terms, unknowns, fields.astype(float_type()))
     pairs = zip(terms, found, strict=True)
     return [row for term, r in pairs for row in np.asarray(r, np.float64).reshape(-1, term.count)]
 

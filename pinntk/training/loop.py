@@ -20,6 +20,10 @@ from pinntk.training.run import Run, Stage, Status
 from pinntk.util.deadline import check_deadline
 from pinntk.util.devices import on_cpu
 from pinntk.util.progress import track
+from pinntk.util.uncompiled.choice import cheaply
+
+Span = tuple[int, int]  # the steps that a stage has taken, and those to take now
+Stretch = tuple[Any, tuple[Array, Array]]  # the new states, each step's loss, and if it stalled
 
 _STRETCH = 50  # steps
 _SAVE_EVERY = 1.0  # seconds, or so many more that saving takes only its share of the time
@@ -64,7 +68,7 @@ def advance(
         steps = end - start
         stacked = optimizer, objective, state, opt_state
         if optimizer.is_compiled:
-            moved, trace = lanes.apply(stretch, *stacked, taken=taken, steps=steps)
+            moved, trace = lanes.apply(stretch, *stacked, span=(taken, steps))
         else:
             each = lanes.split(stacked, len(runs))
             moved, trace = lanes.stack([_one_step(taken, *one) for one in each])
@@ -140,8 +144,12 @@ def _one_step(
     )
 
 
-@jax.jit
 def _loss(objective: Objective, state: Trainable, step: int) -> Array:
+    return cheaply(_loss_at, objective, state, step)
+
+
+@jax.jit
+def _loss_at(objective: Objective, state: Trainable, step: int) -> Array:
     return objective.at(step)(state)[1]
 
 
@@ -153,7 +161,7 @@ def _stretch_for(stages: Sequence[Stage]) -> Callable[..., Any]:
     """
     periods = [control.every for stage in stages for control in stage.controls.values()]
     is_regular = not any(every and every % _STRETCH for every in periods)
-    return _dropping_stretch if is_regular and not on_cpu() else _stretch
+    return _dropping if is_regular and not on_cpu() else _skipping
 
 
 def _steps(
@@ -162,13 +170,13 @@ def _steps(
     objective: Objective,
     state: Trainable,
     opt_state: Any,
-    taken: int,
-    steps: int,
-) -> tuple[Any, tuple[Array, Array]]:
-    """Take `steps` steps. Return the new states, each step's loss, and whether it stalled.
+    span: Span,
+) -> Stretch:
+    """Take the steps of a `span`.
 
     The scan always has the same length, so that it compiles once. `choose` is like `lax.cond`.
     """
+    taken, steps = span
 
     def step(number: Array, state: Trainable, opt_state: Any, controls: Any) -> tuple[Any, Array]:
         now = dataclasses.replace(objective, controls=controls).at(taken + number)
@@ -184,14 +192,22 @@ def _steps(
     return lax.scan(maybe, (state, opt_state, objective.controls), jnp.arange(_STRETCH))
 
 
-@jax.jit
-def _stretch(*stacked: Any, taken: int, steps: int) -> tuple[Any, tuple[Array, Array]]:
-    return _steps(lax.cond, *stacked, taken=taken, steps=steps)
+def _skipping(*stacked: Any, span: Span) -> Stretch:
+    return cheaply(_stretch, *stacked, span)
+
+
+def _dropping(*stacked: Any, span: Span) -> Stretch:
+    return cheaply(_whole_stretch, *stacked, span)
 
 
 @jax.jit
-def _dropping_stretch(*stacked: Any, taken: int, steps: int) -> tuple[Any, tuple[Array, Array]]:
+def _stretch(*given: Any) -> Stretch:
+    return _steps(lax.cond, *given)
+
+
+@jax.jit
+def _whole_stretch(*given: Any) -> Stretch:
     def choose(is_due: Array, step: Callable[..., Any], skip: Callable[..., Any], *on: Any) -> Any:
         return jax.tree.map(functools.partial(jnp.where, is_due), step(*on), skip(*on))
 
-    return _steps(choose, *stacked, taken=taken, steps=steps)
+    return _steps(choose, *given)

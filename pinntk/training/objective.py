@@ -16,6 +16,7 @@ from pinntk.operators.pointwise import Unknowns
 from pinntk.problem.terms import LossTerm, linearise
 from pinntk.util.precision import float_type
 from pinntk.util.pytrees import pytree
+from pinntk.util.uncompiled.choice import cheaply
 
 Trainable = tuple[Any, Unknowns]  # a model's parameters, and the unknowns
 
@@ -92,7 +93,7 @@ class Objective:
         return dataclasses.replace(self, terms=[named.get(t.name, t) for t in self.terms])
 
     def residuals(self, state: Trainable) -> list[Array]:
-        return residuals(self.kernel.model, self.terms, state)
+        return cheaply(residuals, self.kernel.model, self.terms, state)
 
     def mean_squares(self, state: Trainable, rows: list[Array]) -> Float[Array, " terms"]:
         """What is minimised of each term, before its weight, given its stated residuals."""

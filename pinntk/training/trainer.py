@@ -14,6 +14,7 @@ from pinntk.training.checkpoints import CheckpointFiles
 from pinntk.training.lanes import Lanes
 from pinntk.training.plan import Plan
 from pinntk.training.run import Checkpoint, Run
+from pinntk.util.uncompiled.choice import seldom
 
 _log = logging.getLogger(__name__)
 
@@ -61,6 +62,7 @@ class Trainer:
         return (yield from step_size.descend(largest, stops, gain if self.plan.is_steady else None))
 
 
+@seldom(None)
 def train_together(batch: Sequence[Trainer], stops: list[int], lanes: Lanes = Lanes()) -> list[Run]:
     """Train networks of one shape side by side. Each makes the same attempts as it would alone."""
     searches = [trainer.search(stops) for trainer in batch]

@@ -49,6 +49,16 @@ def is_traced(tree: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def is_tracing() -> bool:
+    """Whether this runs inside a `jit`, even one whose arguments are all constants."""
+    return is_traced(_probe())
+
+
+@jax.jit
+def _probe() -> jax.Array:
+    return jax.numpy.zeros(())
+
+
 def placed(array: Any) -> jax.Array:
     """An array on the device. Unlike `jnp.asarray`, this does not compile for each new shape."""
     return array if isinstance(array, jax.Array) else jax.device_put(np.array(array))

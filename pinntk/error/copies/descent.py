@@ -17,6 +17,7 @@ from pinntk.training.least_squares.residuals import WeightedResiduals
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util.deadline import check_deadline
+from pinntk.util.uncompiled.choice import seldom
 
 _DRAWS_IN_A_ROUND, _STEPS_ON_A_DRAW = 2, 2
 _STEPS_IN_A_ROUND = _DRAWS_IN_A_ROUND * _STEPS_ON_A_DRAW
@@ -79,6 +80,7 @@ class Descent:
         earlier, recent = sizes[:-_PATIENCE], sizes[-_PATIENCE:]
         return sizes[-1] == np.inf or (bool(earlier) and _GAIN * min(recent) > min(earlier))
 
+    @seldom(None)
     def advance(self) -> None:
         """Takes one round of steps, and adds its copy."""
         check_deadline()  # and not within the round, whose state would then have no copy
@@ -91,6 +93,7 @@ class Descent:
             residuals, _, solve = self.linearised()
             self.data.count_spare(residuals, solve)
 
+    @seldom(None)
     def march(self) -> None:
         """Trains on ever later times, which keeps an evolution on its true branch."""
         box = self.terms.network.problem.box

@@ -13,6 +13,7 @@ from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl
 from pinntk.util.pytrees import pytree
+from pinntk.util.uncompiled.choice import cheaply
 
 _HIGHEST = 30.0  # times the median size of an equation's rows
 _SWITCHED_OFF = 1e-10  # of the size that a hundredth of them exceed
@@ -61,7 +62,7 @@ class Ceiling(StepControl):
         for term in problem.terms:
             if term.name not in roles.equations or _has_constant_coefficients(term):
                 continue
-            sizes = np.asarray(_row_sizes(term, lengths, unknowns))
+            sizes = np.asarray(cheaply(_row_sizes, term, lengths, unknowns))
             ceiling = _HIGHEST * np.array([_typical(rows) for rows in sizes], dtype)[:, None]
             if (sizes > ceiling).any():
                 ceilings[term.name] = ceiling

@@ -1,4 +1,4 @@
-"""Chooses between compiling a program and running it in NumPy.
+"""Chooses the quickest way to run a program: in NumPy, compiled roughly, or compiled in full.
 
 The choice rests on the program and its shapes, and never on a clock or on what has been compiled
 before. So the same job always rounds in the same way.
@@ -6,18 +6,27 @@ before. So the same job always rounds in the same way.
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from pinntk.util.devices import is_traced
+from pinntk.util.devices import is_traced, is_tracing
+from pinntk.util.uncompiled.rough import roughly
+from pinntk.util.uncompiled.size import Size, size_of
 from pinntk.util.uncompiled.steps import Steps, Unknown, steps_of
 
-# The entries that NumPy computes in the time that XLA takes for a program, and for each equation.
-_PER_PROGRAM, _PER_EQUATION = 20_000_000, 200_000
-_LARGEST = 2**21  # entries of one array
+# Times are counted in entries that NumPy computes, which take a little over a nanosecond each.
+_COMPILING = 30_000_000  # any program, however short
+_ROUGHLY, _IN_FULL = 350_000, 1_100_000  # compiling one equation
+_PYTHON_STEP = 3000
+_OPTIMISED_ENTRY = 0.2  # roughly compiled code is about as fast as NumPy
+_LARGEST = 2**21  # entries of one array in NumPy, which keeps many alive
+
+FEW = 6
+"""About how often the analysis of one run uses each of its programs."""
 
 _uses = contextvars.ContextVar[int | None]("uses", default=None)
 _compiles_all = contextvars.ContextVar("compiles_all", default=False)
@@ -44,35 +53,39 @@ def compiling_all() -> Iterator[None]:
 
 
 def cheaply(program: Any, *arguments: Any, calls: int = 1, **static: Any) -> Any:
-    """The result of a jitted `program`, which is compiled unless NumPy is quicker.
+    """The result of a jitted `program`, in whichever of the three ways is the quickest.
 
     Its `static` arguments are given by name, and one use of it takes so many `calls`. Outside
-    `seldom`, every program is compiled.
+    `seldom`, every program is compiled in full.
     """
-    uses = _uses.get()
-    if (
-        uses is None
-        or _compiles_all.get()
-        or jax.config.values["jax_disable_jit"]
-        or is_traced(arguments)
-    ):
+    uses = None if _compiles_all.get() else _uses.get()
+    if uses is None or jax.config.values["jax_disable_jit"] or is_traced(arguments):
         return program(*arguments, **static)
     traced = program.trace(*arguments, **static)
-    steps = _if_quicker(traced.jaxpr, uses * calls)
-    if steps is None:
+    if is_traced(traced.jaxpr.consts):
         return program(*arguments, **static)
-    with np.errstate(all="ignore"):
-        results = steps(*jax.tree.leaves(arguments))
-    return jax.tree.unflatten(jax.tree.structure(traced.out_info), jax.device_put(results))
+    in_numpy, rough, in_full = _times(size_of(traced.jaxpr.jaxpr), uses * calls)
+    if in_numpy < min(rough, in_full) and (steps := _steps_if_known(traced.jaxpr)):
+        with np.errstate(all="ignore"):
+            results = steps(*jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(traced.out_info), jax.device_put(results))
+    if rough < in_full and not is_tracing():
+        return roughly(program, tuple(static))(*arguments, **static)
+    return program(*arguments, **static)
 
 
-def _if_quicker(jaxpr: Any, calls: int) -> Steps | None:
-    if is_traced(jaxpr.consts):
-        return None
+def _times(size: Size, calls: int) -> tuple[float, float, float]:
+    """The time of so many `calls` in NumPy, compiled roughly, and compiled in full."""
+    work = calls * size.work
+    in_numpy = work + calls * _PYTHON_STEP * size.steps if size.largest <= _LARGEST else np.inf
+    rough = _COMPILING + _ROUGHLY * size.equations + work
+    in_full = _COMPILING + _IN_FULL * size.equations + _OPTIMISED_ENTRY * work
+    return in_numpy, rough, in_full
+
+
+@functools.lru_cache(256)
+def _steps_if_known(jaxpr: Any) -> Steps | None:
     try:
-        steps = steps_of(jaxpr)
+        return steps_of(jaxpr)
     except Unknown:
         return None
-    equations, work, largest = steps.size
-    is_quicker = calls * work < _PER_PROGRAM + _PER_EQUATION * equations
-    return steps if is_quicker and largest <= _LARGEST else None

@@ -1,20 +1,17 @@
-"""A traced program as a list of steps in NumPy, with an estimate of the work that they are."""
+"""A traced program as a list of steps in NumPy."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jax.extend.core import Literal
 
-from pinntk.util.uncompiled.primitives import PRIMITIVES, VIEWS, is_known
+from pinntk.util.uncompiled.primitives import PRIMITIVES, is_known
+from pinntk.util.uncompiled.size import needed_equations
 
 Arrays = Sequence[np.ndarray]
 
-_PER_STEP = 5000  # entries that take as long as Python's own work on one step
-_PRODUCTS_PER_ENTRY = 10  # in a product of matrices
-_TURNS = 8  # that a `while` loop is assumed to take
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}  # with the key of what they call
 
 
@@ -22,35 +19,13 @@ class Unknown(Exception):
     """A program has a primitive that NumPy is not known to do."""
 
 
-class Size(NamedTuple):
-    """The `equations` to compile, the `work` in entries of arrays, and the `largest` array."""
-
-    equations: int
-    work: float
-    largest: int
-
-
-class _Step(NamedTuple):
-    equation: Any
-    run: Callable[..., Any]
-    size: Size
-    last_use_of: Sequence[Any] = ()
-
-
 class Steps:
     """The steps that a closed `jaxpr` needs for its results. Raises `Unknown` if it cannot run."""
 
     def __init__(self, jaxpr: Any) -> None:
         self._jaxpr, self._constants = jaxpr.jaxpr, jaxpr.consts
-        self._steps: list[_Step] = []
-        needed = _variables(self._jaxpr.outvars)
-        for equation in reversed(self._jaxpr.eqns):
-            if equation.effects or needed & set(equation.outvars):
-                read = _variables(equation.invars)
-                self._steps.append(_step(equation)._replace(last_use_of=list(read - needed)))
-                needed |= read
-        self._steps.reverse()
-        self.size = _together([step.size for step in self._steps])
+        needed = needed_equations(self._jaxpr)
+        self._steps = [(equation, _step(equation), last_read) for equation, last_read in needed]
 
     def __call__(self, *inputs: Any) -> list[np.ndarray]:
         given = zip(
@@ -62,12 +37,12 @@ class Steps:
             is_literal = isinstance(atom, Literal)
             return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
 
-        for equation, run, _, last_use_of in self._steps:
+        for equation, run, last_read in self._steps:
             found = run(*map(read, equation.invars))
             results = found if equation.primitive.multiple_results else [found]
             for name, result in zip(equation.outvars, results, strict=True):
                 values[name] = np.asarray(result, name.aval.dtype)
-            for name in last_use_of:
+            for name in last_read:
                 del values[name]
         return list(map(read, self._jaxpr.outvars))
 
@@ -75,43 +50,20 @@ class Steps:
 steps_of = functools.lru_cache(256)(Steps)
 
 
-def _variables(atoms: Sequence[Any]) -> set[Any]:
-    return {atom for atom in atoms if not isinstance(atom, Literal)}
-
-
-def _together(sizes: Sequence[Size], times: int = 1) -> Size:
-    equations, works, largest = zip(Size(0, 0, 0), *sizes, strict=True)
-    return Size(sum(equations), times * sum(works), max(largest))
-
-
-def _step(equation: Any) -> _Step:
+def _step(equation: Any) -> Callable[..., Any]:
     name = equation.primitive.name
     if name in _CALLS:
-        called = steps_of(equation.params[_CALLS[name]])
-        return _Step(equation, called, called.size)
+        return steps_of(equation.params[_CALLS[name]])
     if name == "scan":
         return _scan(equation)
     if name == "while":
         return _while(equation)
     if not is_known(equation):
         raise Unknown(name)
-    entries = 0 if name in VIEWS else equation.outvars[0].aval.size
-    work = max(entries, 0 if name in VIEWS else _read_entries(equation))
-    run = functools.partial(PRIMITIVES[name], **equation.params)
-    return _Step(equation, run, Size(1, _PER_STEP + work, entries))
+    return functools.partial(PRIMITIVES[name], **equation.params)
 
 
-def _read_entries(equation: Any) -> float:
-    """The work of reading an equation's arrays, or of the products in a `dot_general`."""
-    shapes = [atom.aval.shape for atom in equation.invars]
-    if equation.primitive.name != "dot_general":
-        return max(map(math.prod, shapes), default=0)
-    summed = equation.params["dimension_numbers"][0][0]
-    products = equation.outvars[0].aval.size * math.prod(shapes[0][axis] for axis in summed)
-    return products / _PRODUCTS_PER_ENTRY + sum(map(math.prod, shapes))
-
-
-def _scan(equation: Any) -> _Step:
+def _scan(equation: Any) -> Callable[..., Arrays]:
     """What has one more axis outside the body than inside is scanned over, or stacked."""
     inner, length = equation.params["jaxpr"], equation.params["length"]
     if not length:
@@ -128,14 +80,14 @@ def _scan(equation: Any) -> _Step:
             stacked.append(results[carried:])
         return [*carry, *map(np.stack, zip(*stacked[order], strict=True))]
 
-    return _Step(equation, run, _together([body.size], length))
+    return run
 
 
 def _of_equal_rank(outside: Sequence[Any], inside: Sequence[Any]) -> int:
     return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outside, inside, strict=True))
 
 
-def _while(equation: Any) -> _Step:
+def _while(equation: Any) -> Callable[..., Arrays]:
     goes_on, body = (steps_of(equation.params[key]) for key in ("cond_jaxpr", "body_jaxpr"))
     if equation.params["cond_jaxpr"].out_avals[0].ndim:
         raise Unknown("a loop under vmap")
@@ -148,4 +100,4 @@ def _while(equation: Any) -> _Step:
             carry = body(*inputs[first:second], *carry)
         return carry
 
-    return _Step(equation, run, _together([goes_on.size, body.size], _TURNS))
+    return run
