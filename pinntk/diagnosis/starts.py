@@ -21,6 +21,7 @@ from pinntk.operators.indices import Index
 from pinntk.problem.terms import LossTerm
 from pinntk.study.experiment import Experiment
 from pinntk.util.precision import float_type
+from pinntk.util.uncompiled.choice import cheaply
 
 Derivative = tuple[int, Index]  # a field, and how often it is differentiated along each axis
 Variable = Derivative | str  # or an unknown's name
@@ -44,9 +45,8 @@ class Start:
     @functools.cached_property
     def _tables(self) -> list[np.ndarray]:
         """The network's derivatives at each term's points, as [points, fields, indices]."""
-        return list(
-            map(np.asarray, _derivatives(self.experiment.model, self.experiment.problem.terms))
-        )
+        model, terms = self.experiment.model, self.experiment.problem.terms
+        return list(map(np.asarray, cheaply(_derivatives, model, terms)))
 
     def failing_terms(self) -> dict[str, int]:
         """For each term that has any, the points at which its residual or a slope is not finite."""
@@ -183,7 +183,7 @@ class Start:
         unknowns = {
             k: np.asarray(values.get(k, v), float_type()) for k, v in problem.unknowns.items()
         }
-        counts, loss = _failures(problem.terms, tables, unknowns)
+        counts, loss = cheaply(_failures, problem.terms, tables, unknowns)
         return np.asarray(counts), float(loss)
 
     def _monomial(self, term: LossTerm, derivative: Derivative) -> np.ndarray:
@@ -222,7 +222,7 @@ def _failures(
     counts, loss = [], jnp.zeros(())
     for term, table in zip(terms, tables, strict=True):
         residuals = term.pointwise(table, unknowns)
-        parts = [residuals, *jax.tree.leaves(term.pointwise.slopes(table, unknowns))]
+        parts = [residuals, *jax.tree.leaves(term.pointwise.tangent(table, unknowns)[1:])]
         # The loss squares the residuals, and the kernel squares the slopes.
         squares = sum((part.reshape(len(table), -1) ** 2).sum(axis=1) for part in parts)
         counts.append((~jnp.isfinite(squares)).sum())

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from pinntk.error.hard_constraints import perturbed
 from pinntk.geometry.region import Region
 from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
+from pinntk.util.uncompiled.choice import cheaply
 
 _POINTS, _MOST_POINTS = {1: 4, 2: 96, 3: 96}, 512  # on a face, by the number of coordinates
 _STEP = 1e-3  # of an axis, for finite differences
@@ -120,12 +121,16 @@ def is_piecewise_linear(model: Model, bounds: Float[np.ndarray, "dim 2"]) -> boo
     points, directions = np.random.default_rng(0).uniform(
         bounds[:, 0], bounds[:, 1], (2, 16, len(bounds))
     )
-    return not np.asarray(_curvatures(model, points, directions)).any()
+    return not np.asarray(cheaply(_curvatures, model, points, directions)).any()
+
+
+def values_of(model: Model, points: ArrayLike) -> Float[Array, "points fields"]:
+    """The model's outputs at `points`."""
+    return cheaply(_values_of, model, points)
 
 
 @jax.jit
-def values_of(model: Model, points: Array) -> Float[Array, "points fields"]:
-    """The model's outputs at `points`."""
+def _values_of(model: Model, points: Array) -> Array:
     return jax.vmap(model)(points)
 
 

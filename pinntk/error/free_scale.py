@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from pinntk.error.residuals import FEWEST_ROWS
-from pinntk.operators.pointwise import Pointwise, Unknowns
 from pinntk.problem.terms import LossTerm
 from pinntk.util.precision import float_type
 
@@ -51,14 +50,9 @@ def _relative_slopes(term: LossTerm, unknowns: Sequence[str]) -> Iterator[np.nda
     values = {name: float_type().type(random.uniform(0.5, 1)) for name in unknowns}
     shape = len(term.points), rule.fields, len(rule.indices)
     fields = (10 ** random.uniform(-_DECADES, _DECADES, shape)).astype(float_type())
-    residuals, by_unknown = jax.device_get(_with_slopes(rule, fields, values))
+    residuals, _, by_unknown = jax.device_get(rule.tangent(fields, values))
     for equation, residual in enumerate(residuals.T):
         slopes = np.column_stack([by_unknown[name][:, equation] for name in unknowns])
         with np.errstate(all="ignore"):
             relative = slopes.astype(np.float64) / residual[:, None]
         yield relative[np.isfinite(relative).all(axis=1) & np.isfinite(residual)]
-
-
-@jax.jit
-def _with_slopes(rule: Pointwise, fields: Array, unknowns: Unknowns) -> tuple[Array, Unknowns]:
-    return rule(fields, unknowns), rule.slopes(fields, unknowns)[1]

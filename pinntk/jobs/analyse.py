@@ -47,23 +47,26 @@ def run_analysis(
     steps = settings.total if in_full else experiment.plan.pilot_steps
     is_pilot = steps < settings.total
     with rehearsing(experiment, steps) as rehearsal:
+        wait_for_training = rehearsal.training()
         with seldom():
             record = before_training(experiment)
         if not experiment.kernels.predictors():  # so the record says why there is nothing to train
             return record
+        wait_for_predictions, wait_for_warm_ups = rehearsal.predictions(), rehearsal.warm_ups()
         if steps > _BRIEF:
             _warn_of_mistakes(experiment)
 
-        rehearsal.wait_for_training()
+        wait_for_training()
         run = train(experiment, stops_of(experiment, steps))
         snapshot = Snapshot.after(experiment, run)
+        wait_for_predictions()
         record = with_training(record, snapshot, is_pilot)
         keep(record.adding(notes=[_UNFINISHED.format("diagnosed")]))
 
         record = with_verdict(record, snapshot)
         if record.diagnosis:
             announce(record.diagnosis)
-            rehearsal.wait_for_warm_ups()
+            wait_for_warm_ups()
             record = with_forecast(record, snapshot, beside=True)
     if try_remedies and record.diagnosis:
         keep(record.adding(notes=[_UNFINISHED.format("tried with its remedies")]))

@@ -1,13 +1,11 @@
-"""Compiles an analysis's training on a second core, while the first examines the initial kernels.
+"""The work that a second core does ahead of an analysis, so that the first finds it done.
 
-A rehearsal takes one step of each optimiser and drops the result. All that it leaves is compiled
-code in JAX's cache, so it cannot change a number. The real step meets any failure again.
+It compiles the optimisers by taking one step of each, and computes a kernel for the predictions.
+All that it leaves is in caches, so it cannot change a number. The real work meets any failure.
 """
 
-import concurrent.futures
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from pinntk.forecast.preconditioned import optimizers_to_warm_up
 from pinntk.study import digest
@@ -15,49 +13,60 @@ from pinntk.study.experiment import Experiment
 from pinntk.training import loop
 from pinntk.training.run import Checkpoint, Run, Stage
 from pinntk.util.memory import Share, memory_budget
-from pinntk.util.progress import displayed_by
-from pinntk.util.threads import as_here, cores
+from pinntk.util.threads import Wait, second_core
 from pinntk.util.uncompiled.choice import seldom
 
 _MOST_WORK = 10**8  # rows times parameters, beyond which a step takes as long as its compiling
 
 
-class Rehearsal(NamedTuple):
-    """Functions that wait for a part of the rehearsal, so that no program is compiled twice."""
+class Rehearsal:
+    """Begins each piece of that work with `begin`. Wait for a piece, or it is done twice."""
 
-    wait_for_training: Callable[[], object] = lambda: None
-    wait_for_warm_ups: Callable[[], object] = lambda: None
+    def __init__(self, experiment: Experiment, steps: int, begin: Callable[..., Wait]) -> None:
+        self._experiment, self._steps, self._begin = experiment, steps, begin
+        self._is_on = bool(steps) and _can_rehearse(experiment)
+
+    def training(self) -> Wait:
+        """Compiles the study's own optimisers."""
+        if not self._is_on:
+            return _nothing
+        # Controls can change the points, and so the program.
+        plain = [one for one in self._stages() if one.steps and not one.controls]
+        own = [one for one in plain if one.optimizer.is_compiled]
+        with seldom(None):
+            return self._begin(_one_step_of_each, self._experiment.start, own)
+
+    def warm_ups(self) -> Wait:
+        """Compiles the optimisers whose spectra are set beside that of the study's."""
+        if not self._is_on or (latest := self._stages()[-1]).controls:
+            return _nothing
+        start = self._experiment.start
+        others = optimizers_to_warm_up(start._replace(step=self._steps), latest.optimizer)
+        stages = [Stage(one, 1, {}, latest.step_controls) for one in others]
+        return self._begin(_one_step_of_each, start, stages)
+
+    def predictions(self) -> Wait:
+        """Computes the infinite-width kernel from the rows to the solution's points."""
+        kernel = self._experiment.kernels.predictors().get("infinite") if self._is_on else None
+        return self._begin(kernel.cross, self._experiment.outputs) if kernel else _nothing
+
+    def _stages(self) -> list[Stage]:
+        return self._experiment.plan.stages(1.0)[: len(self._experiment.study.training.stages)]
 
 
 @contextlib.contextmanager
 def rehearsing(experiment: Experiment, steps: int) -> Iterator[Rehearsal]:
-    """Rehearses a training of so many `steps` during a block, where that is safe and cheap."""
-    if not (steps and _can_rehearse(experiment)):
-        yield Rehearsal()
-        return
-    start, settings = experiment.start, experiment.study.training
-    stages = experiment.plan.stages(1.0)[: len(settings.stages)]
-    # Controls can change the points, and so the program.
-    own = [one for one in stages if one.steps and one.optimizer.is_compiled and not one.controls]
-    latest = stages[-1]
-    others = optimizers_to_warm_up(start._replace(step=steps), latest.optimizer)
-    warm_ups = [Stage(one, 1, {}, latest.step_controls) for one in others if not latest.controls]
-
-    pool = concurrent.futures.ThreadPoolExecutor(1)
-    try:
-        training = pool.submit(as_here(seldom(None)(_one_step_of_each)), start, own)
-        beside = pool.submit(as_here(_one_step_of_each), start, warm_ups)
-        yield Rehearsal(training.exception, beside.exception)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    """The rehearsal of an analysis of so many `steps`. What is not begun ends with the block."""
+    with second_core() as begin:
+        yield Rehearsal(experiment, steps, begin)
 
 
 def _can_rehearse(experiment: Experiment) -> bool:
-    """Whether there is a second core, and a step of this experiment is safe and cheap on it.
+    """Whether a step of this experiment is safe and cheap on another thread.
 
     A user's code may not expect a thread, and a stated memory limit has room for one compiler.
     """
-    if cores() < 2 or isinstance(memory_budget(), Share):
+    if isinstance(memory_budget(), Share):
         return False
     _, has_no_code = digest.digest(digest.stated(experiment.study))
     if not (has_no_code and experiment.has_network and experiment.own_model is None):
@@ -66,6 +75,9 @@ def _can_rehearse(experiment: Experiment) -> bool:
 
 
 def _one_step_of_each(start: Checkpoint, stages: list[Stage]) -> None:
-    with displayed_by(None):
-        for stage in stages:
-            loop.advance([Run(start, [stage])], [0, 1])
+    for stage in stages:
+        loop.advance([Run(start, [stage])], [0, 1])
+
+
+def _nothing() -> None:
+    pass

@@ -23,9 +23,11 @@ from pinntk.util.progress import track
 from pinntk.util.pytrees import pytree, static
 from pinntk.util.threads import as_here, cores
 from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.uncompiled.rough import roughly
 
 FEW = 8  # the most tiles on a side that are written out with no loop
 WIDE = 200  # the fewest rows of a tile for which that pays
+_FEW_ROWS = 4096  # whose preparation is over sooner than it could be optimised
 
 
 class Tiled(Protocol):
@@ -109,12 +111,13 @@ def side(
     fits = len(where) * sum(x.size * x.dtype.itemsize for x in shapes) <= device_budget() // 4
     if not (host and (few or kernel.prepares_much)):
         if fits:
-            prepare = _prepare_few if host and len(atoms) <= 4096 else _prepare_many
+            is_few = host and len(atoms) <= _FEW_ROWS
+            prepare = roughly(_prepare_all, ("size", "partner")) if is_few else _prepare_all
             return as_side(cheaply(prepare, kernel, atoms, size=size, partner=partner))
         return as_side(atoms.take(where), partner=partner)
     pieces = list(map(jax.tree.map(np.asarray, atoms).take, where))
     if fits:
-        prepare = _prepare if kernel.prepares_much else _prepare_roughly
+        prepare = _prepare if kernel.prepares_much else roughly(_prepare, ("partner",))
         one = functools.partial(cheaply, prepare, kernel, calls=len(pieces), partner=partner)
         return as_side(on_cores(one, pieces, kernel, None))
     return as_side(pieces, partner=partner)
@@ -125,16 +128,10 @@ def _prepare(kernel: Tiled, tile: Atoms, partner: Indices) -> Any:
     return kernel.prepare(tile, partner)
 
 
+@functools.partial(jax.jit, static_argnums=(2, 3))
 def _prepare_all(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Any:
     tiles = atoms.take(places(len(atoms), size))
     return lax.map(lambda tile: _prepare(kernel, tile, partner=partner), tiles)
-
-
-_prepare_many = jax.jit(_prepare_all, static_argnums=(2, 3))
-# For a few rows, optimising the loops takes longer than it saves.
-_ROUGHLY = {"xla_backend_optimization_level": 0}
-_prepare_few = jax.jit(_prepare_all, static_argnums=(2, 3), compiler_options=_ROUGHLY)
-_prepare_roughly = jax.jit(_prepare, static_argnums=2, compiler_options=_ROUGHLY)
 
 
 def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str | None) -> Array:

@@ -127,8 +127,9 @@ def _chunked_callback(host: Callable[[Any], np.ndarray], numbers: int) -> Callab
 
     @jax.custom_batching.custom_vmap
     def at_all(bits: Array) -> Array:
-        size = min(max(_BYTES_AT_ONCE // (2 * bits[0].size), 1), len(bits))
-        chunks = np.resize(np.arange(len(bits)), (math.ceil(len(bits) / size), size))
+        count = math.ceil(len(bits) / max(_BYTES_AT_ONCE // (2 * bits[0].size), 1))
+        size = math.ceil(len(bits) / count)
+        chunks = np.resize(np.arange(len(bits)), (count, size))
         shape = jax.ShapeDtypeStruct((size, numbers, bits.shape[-1]), np.uint16)
         found = jax.lax.map(lambda some: jax.pure_callback(host, shape, some), bits[chunks])
         return found.reshape(-1, *shape.shape[1:])[: len(bits)]  # type: ignore[no-any-return]

@@ -14,6 +14,7 @@ from pinntk.errors import InputError
 from pinntk.operators import indices as multi
 from pinntk.util.devices import placed
 from pinntk.util.pytrees import pytree, static
+from pinntk.util.uncompiled.choice import cheaply
 
 MIXED_PRECISION = (
     "so a float64 kernel of them would have only float32's accuracy; make them after enabling "
@@ -126,7 +127,7 @@ def concatenate(batches: Sequence[Functionals]) -> Functionals:
         raise InputError("the batches must agree in their dimension and their number of fields")
     if len({batch.atoms.coefficients.dtype for batch in batches}) != 1:
         raise InputError(f"some of these rows were made in float32, {MIXED_PRECISION}")
-    return _concatenate(list(batches))
+    return cheaply(_concatenate, list(batches))
 
 
 @jax.jit

@@ -22,6 +22,7 @@ from pinntk.operators.formulas import Scope
 from pinntk.operators.interpolation import Tabulated
 from pinntk.util.devices import placed
 from pinntk.util.pytrees import pytree, static
+from pinntk.util.uncompiled.choice import cheaply
 
 Unknowns = Mapping[str, Array]
 Columns = Mapping[str, Float[np.ndarray, " points"]]
@@ -54,11 +55,22 @@ class Pointwise:
     ) -> Float[Array, "points equations"]:
         return jax.vmap(self.rule, (0, 0, None))(self.data, values, unknowns)
 
-    def slopes(
+    def tangent(
         self, values: Float[Array, "points fields indices"], unknowns: Unknowns
-    ) -> tuple[Float[Array, "points equations fields indices"], Unknowns]:
-        """The residuals' derivatives in `values` and in each unknown."""
-        return jax.vmap(jax.jacrev(self.rule, (1, 2)), (0, 0, None))(self.data, values, unknowns)
+    ) -> tuple[Array, Float[Array, "points equations fields indices"], Unknowns]:
+        """The residuals, and their derivatives in `values` and in each unknown, from one pass."""
+        return cheaply(_tangent, self, values, unknowns)
+
+
+@jax.jit
+def _tangent(rule: Pointwise, values: Array, unknowns: Unknowns) -> tuple[Array, Array, Unknowns]:
+    def twice(*at: Any) -> tuple[Array, Array]:
+        residuals = rule.rule(*at)
+        return residuals, residuals
+
+    with_slopes = jax.vmap(jax.jacrev(twice, (1, 2), has_aux=True), (0, 0, None))
+    slopes, residuals = with_slopes(rule.data, values, unknowns)
+    return residuals, *slopes
 
 
 def affine_rule(data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:

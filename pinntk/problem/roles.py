@@ -142,9 +142,4 @@ def generic_slopes(
     shape = len(jax.tree.leaves(rule)[0]), rule.fields, len(rule.indices)
     values = size * np.random.default_rng(0).uniform(0.2, 0.8, shape)
     nonzero = {name: placed(np.float64(float(value) or 0.1)) for name, value in unknowns.items()}
-    return np.asarray(_slopes(rule, placed(values), nonzero))
-
-
-@jax.jit
-def _slopes(rule: Pointwise, values: jax.Array, unknowns: dict[str, jax.Array]) -> jax.Array:
-    return rule.slopes(values, unknowns)[0]
+    return np.asarray(rule.tangent(placed(values), nonzero)[1])

@@ -110,8 +110,8 @@ def _linearise(term: LossTerm, u: Fields | None, unknowns: Unknowns) -> tuple[Fu
     rule = term.pointwise
     shape = (len(term.points), rule.fields, len(rule.indices))
     values = jnp.zeros(shape, term.points.dtype) if u is None else term.derivatives(u)
-    slopes, by_unknown = rule.slopes(values, unknowns)
-    targets = term._rows((slopes * values[:, None]).sum(axis=(2, 3)) - rule(values, unknowns))
+    residuals, slopes, by_unknown = rule.tangent(values, unknowns)
+    targets = term._rows((slopes * values[:, None]).sum(axis=(2, 3)) - residuals)
     sides = 2 if term.paired else 1
     halves = zip((1, -1), jnp.split(slopes, sides), strict=False)
     coefficients = [sign * half[:, e] for sign, half in halves for e in range(rule.equations)]

@@ -1,14 +1,19 @@
 """Work on other threads, under the settings of the job that starts it."""
 
+import concurrent.futures
+import contextlib
 import contextvars
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
 from pinntk.util.precision import float_type, full_precision_products
+from pinntk.util.progress import displayed_by
+
+Wait = Callable[[], object]
 
 
 def cores() -> int:
@@ -24,3 +29,24 @@ def as_here(work: Callable[..., Any]) -> Callable[..., Any]:
             return context.copy().run(work, *arguments)
 
     return task
+
+
+@contextlib.contextmanager
+def second_core() -> Iterator[Callable[..., Wait]]:
+    """Gives `begin(work, *arguments)`, which queues work for a thread and returns how to wait.
+
+    The work must only fill a cache. Its result and any failure are dropped, since the job does the
+    same work again if the cache lacks it. So with one core nothing is begun at all.
+    """
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+
+    def begin(work: Callable[..., Any], *arguments: Any) -> Wait:
+        if cores() < 2:
+            return lambda: None
+        with displayed_by(None):
+            return pool.submit(as_here(work), *arguments).exception
+
+    try:
+        yield begin
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

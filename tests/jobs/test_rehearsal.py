@@ -7,7 +7,7 @@ import jax
 import pytest
 
 import pinntk
-from pinntk.jobs import rehearsal
+from pinntk.util import threads
 
 STUDY = {
     "domain": {"x": [0, 1]},
@@ -26,7 +26,7 @@ def analysed(monkeypatch, cores, study=STUDY):
             compiled[threading.current_thread() is caller].append(more["fun_name"])
 
     caller = threading.current_thread()
-    monkeypatch.setattr(rehearsal, "cores", lambda: cores)
+    monkeypatch.setattr(threads, "cores", lambda: cores)
     jax.clear_caches()
     jax.monitoring.register_event_duration_secs_listener(listener)
     try:
@@ -45,15 +45,15 @@ def test_the_steps_of_adam_and_of_soap_are_compiled_on_the_other_thread(monkeypa
 
 
 def test_a_users_function_stays_on_the_users_thread():
-    threads = set()
+    seen = set()
 
     def model(slope, x):
-        threads.add(threading.current_thread())
+        seen.add(threading.current_thread())
         return slope * x
 
     study = {key: STUDY[key] for key in ("domain", "terms")}
     pinntk.analyse(study | {"training": {"steps": 3}}, model=(model, 0.5))
-    assert threads == {threading.current_thread()}
+    assert seen == {threading.current_thread()}
 
 
 def test_the_verdict_is_logged_before_the_report_is_drawn(caplog, monkeypatch, tmp_path):

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from pinntk.error.splines.space import LocalBasis, SplineSpace
 from pinntk.operators.pointwise import Pointwise
+from pinntk.util.uncompiled.choice import seldom
 
 _CHUNK = 2048  # points, so that one size is compiled
+_USES = 300  # of a chunk's program, over all steps on all meshes
 _AT_THE_END = 1e-3  # the weight of a row at the last time, against one at the first
 _GAUGE = 1e-2  # the weight of a gauge row
 
@@ -96,10 +98,12 @@ class CollocatedTerm:
             return TermValues(values, residuals, slopes, np.zeros((*offsets.shape, len(unknowns))))
         rule = jax.device_get(self.rule)
         known = {name: np.float64(value) for name, value in unknowns.items()}
-        residuals, slopes, by_name = in_chunks(
-            lambda some: _tangent(jax.tree.map(lambda x: x[some], rule), values[some], known),
-            len(values),
-        )
+
+        def tangent(some: np.ndarray) -> Any:
+            return jax.tree.map(lambda x: x[some], rule).tangent(values[some], known)
+
+        with seldom(_USES):
+            residuals, slopes, by_name = in_chunks(tangent, len(values))
         by_unknown = np.reshape([by_name[name] for name in unknowns], (-1, *residuals.shape))
         return TermValues(values, residuals, slopes, np.moveaxis(by_unknown, 0, -1))
 
@@ -121,8 +125,3 @@ class CollocatedTerm:
         waves = np.pi / np.array([np.ptp(edges) for edges in self.space.breaks])
         derivatives = np.prod(waves ** np.array(self.rule.indices), axis=1)
         return self.paired_up(np.abs(slopes) @ derivatives, 1)
-
-
-@jax.jit
-def _tangent(rule: Pointwise, values: Array, unknowns: dict[str, Array]) -> Any:
-    return rule(values, unknowns), *rule.slopes(values, unknowns)

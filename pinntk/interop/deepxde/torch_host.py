@@ -14,6 +14,7 @@ from pinntk.errors import InputError
 from pinntk.networks.adapters.torch_calls import name_of
 
 _DESCRIPTIONS = ("device", "dtype", "shape", "size", "ndim", "dim")
+_MOVES = ("cuda", "to")
 
 
 class _OnHost(torch.overrides.TorchFunctionMode):
@@ -34,6 +35,8 @@ class _OnHost(torch.overrides.TorchFunctionMode):
                 "that parameter. It may use only the outputs that it is given, and their "
                 "derivatives at the same point. Make a trained coefficient a dde.Variable"
             )
+        if name not in _MOVES and not kwargs and all(map(_is_wide, given)):
+            return func(*args) if in_place else _widened(func(*args))
         if name == "cuda":
             return _widened(args[0])
         moved, named = jax.tree.map(_widened, (args, kwargs or {}))
@@ -46,8 +49,12 @@ class _OnHost(torch.overrides.TorchFunctionMode):
         return _widened(func(*moved, **named))
 
 
+def _is_wide(value: Any) -> bool:
+    return not isinstance(value, torch.Tensor) or (value.is_cpu and value.dtype == torch.float64)
+
+
 def _widened(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
+    if _is_wide(value):
         return value
     value = value.cpu()
     return value.double() if value.is_floating_point() else value

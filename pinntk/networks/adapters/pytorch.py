@@ -23,6 +23,7 @@ from pinntk.networks.adapters.torch_calls import CALLS, CONSTANT, name_of
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Frozen, linear_of
 from pinntk.util.precision import float_type
+from pinntk.util.uncompiled.choice import cheaply
 
 _CHECKED_POINTS = 7
 WIDE = 64 * 64  # weights, from which a layer's gradients are worth factoring
@@ -280,7 +281,7 @@ def _played(converted: Converted, points: Array) -> list[Array]:
 
 def _require_same(converted: Converted, points: np.ndarray, expected: Any, epsilon: float) -> None:
     try:
-        found = _played(converted, points)
+        found = jax.device_get(cheaply(_played, converted, points))
     except Exception as error:  # such as a keyword that the table's function lacks
         raise InputError(f"model: its conversion to JAX failed: {cause_of(error)}") from None
     slack = max(epsilon, np.finfo(float_type()).eps) ** 0.5

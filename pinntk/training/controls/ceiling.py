@@ -118,6 +118,6 @@ def _part_sizes(
     """|coefficient| / length^order of each derivative, where the fields and derivatives are 1."""
     rule = term.pointwise
     ones = jnp.ones((len(term.points), rule.fields, len(rule.indices)), term.points.dtype)
-    coefficients = jnp.nan_to_num(rule.slopes(ones, unknowns)[0], posinf=0, neginf=0)
+    coefficients = jnp.nan_to_num(rule.tangent(ones, unknowns)[1], posinf=0, neginf=0)
     per_length = jnp.prod(lengths ** -np.array(rule.indices, term.points.dtype), axis=1)
     return jnp.abs(coefficients * per_length)
