@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
@@ -14,6 +13,7 @@ from pinntk.geometry.region import Region
 from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
+from pinntk.util.devices import placed
 from pinntk.util.uncompiled.choice import cheaply
 
 _POINTS, _MOST_POINTS = {1: 4, 2: 96, 3: 96}, 512  # on a face, by the number of coordinates
@@ -109,11 +109,11 @@ def _derivative_rows(
     """The derivative in `axes` of a one-hot `field` on one face, less that on any second."""
     count, dimension = faces[0].shape
     signs = np.repeat([1.0, -1.0][: len(faces)], count)
-    coefficients = jnp.asarray(np.outer(signs, field)[:, :, None])
+    coefficients = placed(np.outer(signs, field)[:, :, None])
     index = multi.from_axes(axes, dimension)
-    atoms = Atoms(jnp.asarray(np.concatenate(faces)), coefficients, (index,))
-    owners = jnp.arange(count * (len(faces) - 1))
-    return Functionals(atoms, owners, jnp.zeros((count, unknowns)))
+    atoms = Atoms(placed(np.concatenate(faces)), coefficients, (index,))
+    owners = placed(np.arange(count * (len(faces) - 1)))
+    return Functionals(atoms, owners, placed(np.zeros((count, unknowns))))
 
 
 def is_piecewise_linear(model: Model, bounds: Float[np.ndarray, "dim 2"]) -> bool:

@@ -6,7 +6,9 @@ With rows L observed as y = L u + noise, and A = L k Lᵀ + diag(noise²), other
 """
 
 import dataclasses
+import functools
 import math
+import operator
 from typing import Any
 
 import jax
@@ -26,6 +28,7 @@ from pinntk.util.masks import require_unmasked
 from pinntk.util.memory import require_memory
 from pinntk.util.precision import full_precision_products
 from pinntk.util.pytrees import pytree
+from pinntk.util.uncompiled.choice import cheaply
 
 COPIES = 6  # of the kernel matrix that are alive at once
 _BLOCK_ENTRIES = 2**24
@@ -82,11 +85,11 @@ def factorise(matrix: Float[Array, "rows rows"], jitter: ArrayLike | None = None
     Cholesky succeeds. So the jitter is 0 if there is no such pivot, and otherwise ρ or what more is
     needed. Under `jit` it is 10 ρ.
     """
-    scaled, scales = _unit_diagonal(matrix)
+    scaled, scales = cheaply(_unit_diagonal, matrix)
     round_off = max(len(matrix), 100) * float(jnp.finfo(matrix.dtype).eps)
 
     def attempt(shift: ArrayLike) -> CholeskyFactor:
-        return CholeskyFactor(_cholesky(scaled, shift), scales, shift)
+        return CholeskyFactor(cheaply(_cholesky, scaled, shift), scales, shift)
 
     if is_traced(matrix):
         return attempt(10 * round_off if jitter is None else jitter)
@@ -136,7 +139,7 @@ def observed(rows: Functionals, values: ArrayLike, noise: ArrayLike = 0.0) -> Ob
         if not is_traced(array) and not np.isfinite(array).all():
             raise InputError(f"{name}: not every number is finite")
         arrays.append(jnp.broadcast_to(array, len(rows)))
-    if not is_traced(arrays[1]) and (arrays[1] < 0).any():
+    if not is_traced(arrays[1]) and (np.asarray(arrays[1]) < 0).any():
         raise InputError("noise: a standard deviation cannot be negative")
     return Observed(rows, *arrays)
 
@@ -196,7 +199,9 @@ class GaussianProcess:
             raise InputError(f"jitter: expected one number or {len(data.rows)}, one for each row")
         _require_square(data.rows, "conditioning on")
         with full_precision_products():
-            factor = factorise(self.kernel.matrix(data.rows) + jnp.diag(data.noise**2), jitter)
+            factor = factorise(
+                cheaply(_with_noise, self.kernel.matrix(data.rows), data.noise), jitter
+            )
         return dataclasses.replace(self, data=data, factor=factor)
 
     @property
@@ -208,7 +213,7 @@ class GaussianProcess:
         """The log density of the observations under the prior, with the noise and the jitter."""
         if self.data is None or self.factor is None:
             raise InputError("the marginal likelihood needs observations; call condition first")
-        return self.factor.log_density(self._deviations(self.data))
+        return cheaply(CholeskyFactor.log_density, self.factor, self._deviations(self.data))
 
     def residuals(self) -> Float[Array, " rows"]:
         """The posterior mean of the observed rows, minus their observed values."""
@@ -216,12 +221,13 @@ class GaussianProcess:
             raise InputError("residuals need observations; call condition first")
         deviations = self._deviations(self.data)
         with full_precision_products():
-            return self.kernel.matrix(self.data.rows) @ self.factor.solve(deviations) - deviations
+            weights = cheaply(CholeskyFactor.solve, self.factor, deviations)
+            return cheaply(_misfit, self.kernel.matrix(self.data.rows), weights, deviations)
 
     def mean(self, rows: Functionals) -> Float[Array, " rows"]:
         """The mean of each of the functionals `rows`."""
         prior = apply_mean(self.prior_mean, rows)
-        return prior + self._updates(rows, with_variance=False)[0]
+        return cheaply(_sum, prior, self._updates(rows, with_variance=False)[0])
 
     def variance(self, rows: Functionals) -> Float[Array, " rows"]:
         """The variance of each of the functionals `rows`, without the noise of an observation."""
@@ -230,8 +236,8 @@ class GaussianProcess:
     def marginals(self, rows: Functionals) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
         """The mean and the variance of each of `rows`, at the cost of the variance alone."""
         shift, explained = self._updates(rows, with_variance=True)
-        variance = jnp.maximum(self.kernel.diagonal(rows) - explained, 0)
-        return apply_mean(self.prior_mean, rows) + shift, variance
+        variance = cheaply(_unexplained, self.kernel.diagonal(rows), explained)
+        return cheaply(_sum, apply_mean(self.prior_mean, rows), shift), variance
 
     def covariance(self, rows: Functionals) -> Float[Array, "rows rows"]:
         """The covariance matrix of the functionals `rows`."""
@@ -240,8 +246,8 @@ class GaussianProcess:
         if self.data is None or self.factor is None:
             return prior
         with full_precision_products():
-            whitened = self.factor.whiten(self.kernel.matrix(self._expansion()[0], rows))
-            return prior - whitened.T @ whitened
+            cross = self.kernel.matrix(self._expansion()[0], rows)
+            return cheaply(_conditioned, prior, cross, self.factor)
 
     def samples(
         self, rows: Functionals, count: int = 1, seed: int = 0
@@ -255,18 +261,19 @@ class GaussianProcess:
         """
         if count < 1:
             raise InputError(f"count: expected at least one sample, not {count}")
-        eigenvalues, vectors = jnp.linalg.eigh(self.covariance(rows))
-        draws = jax.random.normal(jax.random.key(seed), (count, len(rows)), vectors.dtype)
+        key = jax.random.key(seed)
         with full_precision_products():
-            return self.mean(rows) + (draws * jnp.sqrt(jnp.maximum(eigenvalues, 0))) @ vectors.T
+            return cheaply(_drawn, self.mean(rows), self.covariance(rows), key, count=count)
 
     def _deviations(self, data: Observed) -> Array:
-        return data.values - apply_mean(self.prior_mean, data.rows)
+        return cheaply(_difference, data.values, apply_mean(self.prior_mean, data.rows))
 
     def _expansion(self) -> tuple[Functionals, Array]:
         """Rows L and weights α such that the data add k Lᵀ α to the mean."""
         assert self.data is not None and self.factor is not None
-        return self.data.rows, self.factor.solve(self._deviations(self.data))
+        return self.data.rows, cheaply(
+            CholeskyFactor.solve, self.factor, self._deviations(self.data)
+        )
 
     def _updates(self, rows: Functionals, with_variance: bool) -> Any:
         """What the data add to the mean and take from the variance, in blocks of bounded size."""
@@ -279,7 +286,10 @@ class GaussianProcess:
             blocks = [rows.take(at) for at in np.array_split(np.arange(len(rows)), count)]
         factor = self.factor if with_variance else None
         with full_precision_products():
-            parts = [_update(self.kernel.matrix(support, b), weights, factor) for b in blocks]
+            parts = [
+                cheaply(_update, self.kernel.matrix(support, b), weights, factor, calls=count)
+                for b in blocks
+            ]
         return tuple(jnp.concatenate(column) for column in zip(*parts, strict=True))
 
 
@@ -287,6 +297,38 @@ class GaussianProcess:
 def _update(cross: Array, weights: Array, factor: CholeskyFactor | None) -> tuple[Array, ...]:
     explained = () if factor is None else (jnp.sum(factor.whiten(cross) ** 2, axis=0),)
     return weights @ cross, *explained
+
+
+_sum = jax.jit(operator.add)
+_difference = jax.jit(operator.sub)
+
+
+@jax.jit
+def _with_noise(matrix: Array, noise: Array) -> Array:
+    return matrix + jnp.diag(noise**2)
+
+
+@jax.jit
+def _misfit(matrix: Array, weights: Array, deviations: Array) -> Array:
+    return matrix @ weights - deviations
+
+
+@jax.jit
+def _unexplained(variance: Array, explained: Array) -> Array:
+    return jnp.maximum(variance - explained, 0)
+
+
+@jax.jit
+def _conditioned(prior: Array, cross: Array, factor: CholeskyFactor) -> Array:
+    whitened = factor.whiten(cross)
+    return prior - whitened.T @ whitened
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _drawn(mean: Array, covariance: Array, key: Array, count: int) -> Array:
+    eigenvalues, vectors = jnp.linalg.eigh(covariance)
+    draws = jax.random.normal(key, (count, len(mean)), vectors.dtype)
+    return mean + (draws * jnp.sqrt(jnp.maximum(eigenvalues, 0))) @ vectors.T
 
 
 def _require_square(rows: Functionals, work: str) -> None:

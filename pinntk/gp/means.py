@@ -17,6 +17,7 @@ from pinntk.operators.formulas import Scope
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.operators.functions import require_finite
 from pinntk.operators.pointwise import tabulate
+from pinntk.util.devices import placed
 from pinntk.util.precision import full_precision_products
 
 
@@ -69,7 +70,7 @@ def apply_mean(mean: Mean, rows: Functionals) -> Float[Array, " rows"]:
     """The value of each of the functionals `rows` on the function `mean`."""
     atoms = rows.atoms
     if mean is None:
-        return jnp.zeros(len(rows), atoms.points.dtype)
+        return placed(np.zeros(len(rows), atoms.points.dtype))
     with located("kernel.mean"):
         if isinstance(mean, FieldMeans):
             table = mean.table(atoms)

@@ -20,6 +20,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.util.memory import memory_budget
 from pinntk.util.precision import float_type
 from pinntk.util.sampling import spread_rows
+from pinntk.util.uncompiled.choice import FEW, seldom
 
 _SAMPLES = 4
 _MOST_SAMPLED_ROWS = 2000
@@ -28,6 +29,7 @@ _RELAXED_MISFIT = 1e-4
 _NOTED_MISFIT = 1e-2
 
 
+@seldom(FEW)
 def solve_study(experiment: Experiment) -> tuple[Record, Posterior]:
     """The record and the posterior of a study. Without a `[kernel]` the prior is its NTK."""
     problem, prior = experiment.problem, experiment.study.kernel

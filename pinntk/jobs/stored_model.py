@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from pinntk.errors import InputError
@@ -22,6 +21,7 @@ from pinntk.study.schema import Study
 from pinntk.training.optimizers import OPTIMIZERS
 from pinntk.training.run import Checkpoint
 from pinntk.util import named_arrays
+from pinntk.util.devices import placed
 from pinntk.util.precision import computing, float_type
 from pinntk.util.sampling import sample
 
@@ -50,7 +50,7 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
         network = join_windows(network, space.box.bounds, windows, result["training"]["joined"])
         like = {"params": network.params, "frozen": network.frozen, "unknowns": space.unknowns}
         try:
-            found = jax.tree.map(jnp.asarray, named_arrays.filled("model", like, result.arrays))
+            found = jax.tree.map(placed, named_arrays.filled("model", like, result.arrays))
             optimizer_state = _optimizer_state(result, one_window)
         except ValueError as error:
             raise InputError(f"model: this is not the network that was trained: {error}") from None

@@ -62,7 +62,6 @@ class Trainer:
         return (yield from step_size.descend(largest, stops, gain if self.plan.is_steady else None))
 
 
-@seldom(None)
 def train_together(batch: Sequence[Trainer], stops: list[int], lanes: Lanes = Lanes()) -> list[Run]:
     """Train networks of one shape side by side. Each makes the same attempts as it would alone."""
     searches = [trainer.search(stops) for trainer in batch]
@@ -88,7 +87,8 @@ def train_together(batch: Sequence[Trainer], stops: list[int], lanes: Lanes = La
         if runs[first].running:
             saving = functools.partial(save, chosen) if any(t.files for t in batch) else None
             label = "Step search" if attempt.is_probe else "Training"
-            loop.advance([runs[k] for k in chosen], attempt.stops, label, lanes, saving)
+            with seldom(None):
+                loop.advance([runs[k] for k in chosen], attempt.stops, label, lanes, saving)
             if not attempt.is_probe:
                 save(chosen)
         for k in chosen:

@@ -13,7 +13,7 @@ def configure() -> None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pinntk"
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MOST_BYTES))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.03")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     folder = os.environ["JAX_COMPILATION_CACHE_DIR"]
     if folder and os.environ.get("JAX_COMPILATION_CACHE_MAX_SIZE", "-1") != "-1":
         with contextlib.suppress(OSError):  # JAX warns of a folder that cannot be written

@@ -179,6 +179,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "pad": _pad,
     "reduce_max": _reduction(np.max),
     "reduce_min": _reduction(np.min),
+    "reduce_prod": _reduction(np.prod),
     "reduce_sum": _reduction(np.sum),
     "reshape": _reshape,
     "stack": lambda *arrays, axis: np.stack(arrays, axis),
