@@ -42,7 +42,7 @@ def _by_tiles(kernel: Tiled, a: Functionals, b: Functionals | None) -> Array:
     first, second = a.atoms, b.atoms
     # A small block to the rows of a K borrows the code that was compiled for K.
     small = len(first) * len(second) <= _SMALL_BLOCK * (8 if kernel.prepares_much else 1)
-    borrows = host and small and set(first.indices) < set(second.indices)
+    borrows = host and small and set(first.indices) <= set(second.indices)
     borrows &= len(first) <= _MOST_BORROWED * len(second)
     if borrows:
         first = jax.device_get(first).over(second.indices)
@@ -132,9 +132,11 @@ def diagonal(kernel: Tiled, a: Functionals) -> Array:
             return _entries(kernel, places, *sides).ravel()[:rows]
 
         def work(which: np.ndarray) -> Array:
-            return _tile_entries(kernel, *(side.take(which) for side in sides))
+            return cheaply(
+                _tile_entries, kernel, *(side.take(which) for side in sides), calls=len(places)
+            )
 
-        parts = tiles.on_cores(work, list(places), kernel, "Kernel diagonal")
+        parts = tiles.on_cores(work, list(places), kernel.uses_one_core, "Kernel diagonal")
         return jax.device_put(np.concatenate(parts)[:rows])
 
     with full_precision_products():

@@ -22,7 +22,7 @@ from pinntk.util.memory import device_budget
 from pinntk.util.progress import track
 from pinntk.util.pytrees import pytree, static
 from pinntk.util.threads import as_here, cores
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.uncompiled.choice import InNumpy, cheapest, cheaply
 from pinntk.util.uncompiled.rough import roughly
 
 FEW = 8  # the most tiles on a side that are written out with no loop
@@ -118,8 +118,8 @@ def side(
     pieces = list(map(jax.tree.map(np.asarray, atoms).take, where))
     if fits:
         prepare = _prepare if kernel.prepares_much else roughly(_prepare, ("partner",))
-        one = functools.partial(cheaply, prepare, kernel, calls=len(pieces), partner=partner)
-        return as_side(on_cores(one, pieces, kernel, None))
+        run = cheapest(prepare, kernel, pieces[0], calls=len(pieces), partner=partner)
+        return as_side(on_cores(functools.partial(run, kernel), pieces, _shares(kernel, run), None))
     return as_side(pieces, partner=partner)
 
 
@@ -208,17 +208,18 @@ def _on_host(
         tile = side.tiles[number]
         return tile if side.partner is None else _prepare(kernel, tile, partner=side.partner)
 
-    def compute(batch: np.ndarray) -> Array:
+    def given(batch: np.ndarray) -> tuple[Any, ...]:
         if listed:
-            sides = pick(left, batch[0, 0]), pick(right, batch[0, 1])
-            return cheaply(_tile, kernel, *sides, calls=len(batches))
-        return cheaply(_tiles_in_place, kernel, left, right, batch, calls=len(batches))
+            return kernel, pick(left, batch[0, 0]), pick(right, batch[0, 1])
+        return kernel, left, right, batch
 
-    first = compute(batches[0])
+    like = given(batches[0])
+    run = cheapest(_tile if listed else _tiles_in_place, *like, calls=len(batches))
+    first = run(*like)
     whole = _aligned((left.rows, right.rows), first.dtype)
 
     def work(number: int) -> None:
-        tiles = np.asarray(compute(batches[number]) if number else first)
+        tiles = np.asarray(run(*given(batches[number])) if number else first)
         for (i, j), tile in zip(pairs[number * len(tiles) :], tiles, strict=False):
             down, across = (slice(n * s.size, (n + 1) * s.size) for n, s in ((i, left), (j, right)))
             tile = tile[: left.rows - down.start, : right.rows - across.start]
@@ -228,7 +229,7 @@ def _on_host(
                 whole[across, down] = tile.T
             whole[down, across] = tile
 
-    on_cores(work, range(len(batches)), kernel, label)
+    on_cores(work, range(len(batches)), _shares(kernel, run), label)
     return jax.device_put(whole, may_alias=True)
 
 
@@ -239,11 +240,19 @@ def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
+def _shares(kernel: Tiled, run: Callable[..., Any]) -> bool:
+    """Whether the calls of one of the kernel's programs gain from a thread for each core."""
+    return kernel.uses_one_core and not isinstance(run, InNumpy)
+
+
 def on_cores(
-    work: Callable[[Any], Any], items: Sequence[Any], kernel: Tiled, label: str | None
+    work: Callable[[Any], Any], items: Sequence[Any], is_shared: bool, label: str | None
 ) -> list[Any]:
-    """Map `work` over `items`, with a thread for each core: JAX runs a thread's calls in turn."""
-    if not kernel.uses_one_core or len(items) == 1:
+    """Map `work` over `items`, with a thread for each core if it `is_shared`.
+
+    JAX runs the calls of one thread in turn.
+    """
+    if not is_shared or len(items) == 1:
         return [work(item) for item in _shown(items, label)]
     task = as_here(lambda item: jax.block_until_ready(work(item)))
     pool = concurrent.futures.ThreadPoolExecutor(cores())

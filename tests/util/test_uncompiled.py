@@ -11,7 +11,7 @@ import pinntk
 from pinntk.study.experiment import Experiment
 from pinntk.util.precision import computing
 from pinntk.util.uncompiled.choice import cheaply, seldom
-from pinntk.util.uncompiled.primitives import PRIMITIVES
+from pinntk.util.uncompiled.primitives import ELEMENTWISE, WITH_PARAMETERS
 from pinntk.util.uncompiled.steps import Steps, Unknown
 
 RANDOM = np.random.default_rng(0)
@@ -105,7 +105,8 @@ def test_numpy_gives_what_xla_does(name):
 
 def test_the_programs_reach_every_primitive():
     reached = {n for f in PROGRAMS.values() for n in names(jax.make_jaxpr(f)(X, Y).jaxpr)}
-    assert set(PRIMITIVES) - reached <= {"one_minus_square"}  # which older versions of JAX lack
+    unreached = {*ELEMENTWISE, *WITH_PARAMETERS} - reached
+    assert unreached <= {"one_minus_square"}  # which older versions of JAX lack
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,9 @@ from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.util.devices import on_cpu, placed
 from pinntk.util.pytrees import pytree, static
+from pinntk.util.uncompiled.choice import is_seldom
+
+_FEW_ROWS = 256  # whose kernel is likely to run in NumPy
 
 
 @pytree
@@ -68,6 +71,8 @@ class TaylorKernel(Kernel):
         numbers = 8 * size + (3 * product_cost(chosen.algebra.keys) if chosen.algebra.packed else 0)
         # A processor's cache limits a tile, and on an accelerator only the memory does.
         fastest = (44 if size <= 64 else 12) if on_cpu() else 4096
+        if is_seldom() and len(b) <= _FEW_ROWS:
+            fastest *= 3  # NumPy would spend most of a small tile's time in Python
         return square_tile(fastest, numbers, a)
 
     def prepare(self, atoms: Atoms, partner: Indices) -> _PreparedRows:

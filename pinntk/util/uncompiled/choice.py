@@ -7,8 +7,8 @@ before. So the same job always rounds in the same way.
 import contextlib
 import contextvars
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -52,26 +52,51 @@ def compiling_all() -> Iterator[None]:
         _compiles_all.reset(token)
 
 
+def is_seldom() -> bool:
+    """Whether programs may run in NumPy here."""
+    return _uses.get() is not None and not _compiles_all.get()
+
+
 def cheaply(program: Any, *arguments: Any, calls: int = 1, **static: Any) -> Any:
     """The result of a jitted `program`, in whichever of the three ways is the quickest.
 
     Its `static` arguments are given by name, and one use of it takes so many `calls`. Outside
     `seldom`, every program is compiled in full.
     """
-    uses = None if _compiles_all.get() else _uses.get()
-    if uses is None or jax.config.values["jax_disable_jit"] or is_traced(arguments):
-        return program(*arguments, **static)
-    traced = program.trace(*arguments, **static)
+    run = cheapest(program, *arguments, calls=calls, **static)
+    return jax.device_put(run(*arguments)) if isinstance(run, InNumpy) else run(*arguments)
+
+
+def cheapest(program: Any, *like: Any, calls: int = 1, **static: Any) -> Callable[..., Any]:
+    """The function that `cheaply` calls, for arguments of the same shapes and types as `like`.
+
+    If it is `InNumpy`, its results are NumPy's arrays.
+    """
+    uses = _uses.get() if is_seldom() else None
+    compiled = functools.partial(program, **static)
+    if uses is None or jax.config.values["jax_disable_jit"] or is_traced(like):
+        return compiled
+    traced = program.trace(*like, **static)
     if is_traced(traced.jaxpr.consts):
-        return program(*arguments, **static)
+        return compiled
     in_numpy, rough, in_full = _times(size_of(traced.jaxpr.jaxpr), uses * calls)
     if in_numpy < min(rough, in_full) and (steps := _steps_if_known(traced.jaxpr)):
-        with np.errstate(all="ignore"):
-            results = steps(*jax.tree.leaves(arguments))
-        return jax.tree.unflatten(jax.tree.structure(traced.out_info), jax.device_put(results))
+        return InNumpy(steps, jax.tree.structure(traced.out_info))
     if rough < in_full and not is_tracing():
-        return roughly(program, tuple(static))(*arguments, **static)
-    return program(*arguments, **static)
+        return functools.partial(roughly(program, tuple(static)), **static)
+    return compiled
+
+
+class InNumpy(NamedTuple):
+    """A program that runs in NumPy. It holds Python's lock, so threads would only slow it."""
+
+    steps: Steps
+    results: Any  # the structure of their tree
+
+    def __call__(self, *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            found = self.steps(*jax.tree.leaves(arguments))
+        return jax.tree.unflatten(self.results, found)
 
 
 def _times(size: Size, calls: int) -> tuple[float, float, float]:

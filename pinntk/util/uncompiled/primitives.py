@@ -14,8 +14,11 @@ Array = np.ndarray
 
 
 def _broadcast_in_dim(x: Array, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> Array:
-    sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
-    return np.broadcast_to(x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]), shape)
+    sizes = [1] * len(shape)
+    for axis, size in zip(broadcast_dimensions, x.shape, strict=True):
+        sizes[axis] = size
+    x = x.reshape(sizes)
+    return x if x.shape == shape else np.broadcast_to(x, shape)
 
 
 def _iota(*, shape: Any, dimension: int, **_: Any) -> Array:
@@ -73,10 +76,6 @@ def _reduction(function: Callable[..., Array]) -> Callable[..., Array]:
     return lambda x, *, axes, **_: function(x, axis=tuple(axes))
 
 
-def _elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda *arrays, **_: function(*arrays)
-
-
 def _divide(top: Array, bottom: Array) -> Array:
     """Integers are rounded towards zero."""
     return top / bottom if top.dtype.kind == "f" else (top - np.fmod(top, bottom)) // bottom
@@ -109,7 +108,7 @@ def _split(x: Array, *, sizes: Sequence[int], axis: int) -> list[Array]:
     return np.split(x, np.cumsum(sizes)[:-1], axis)
 
 
-_ELEMENTWISE: dict[str, Callable[..., Array]] = {
+ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "abs": np.abs,
     "acos": np.arccos,
     "add": np.add,
@@ -168,8 +167,7 @@ VIEWS: dict[str, Callable[..., Any]] = {
 }
 """The primitives whose cost does not depend on the size of their arrays."""
 
-PRIMITIVES: dict[str, Callable[..., Any]] = {
-    **{name: _elementwise(function) for name, function in _ELEMENTWISE.items()},
+WITH_PARAMETERS: dict[str, Callable[..., Any]] = {
     **VIEWS,
     "concatenate": lambda *arrays, dimension: np.concatenate(arrays, dimension),
     "dot_general": _dot_general,
@@ -187,10 +185,11 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
 
 
 def is_known(equation: JaxprEqn) -> bool:
-    """Whether `PRIMITIVES` can do this equation, on arrays of ordinary numbers."""
+    """Whether NumPy can do this equation, on arrays of ordinary numbers."""
     types = [atom.aval.dtype for atom in equation.outvars]  # type: ignore[attr-defined]
     name = equation.primitive.name
-    if name not in PRIMITIVES or not all(getattr(one, "kind", "V") in "biuf" for one in types):
+    is_listed = name in ELEMENTWISE or name in WITH_PARAMETERS
+    if not (is_listed and all(getattr(one, "kind", "V") in "biuf" for one in types)):
         return False
     inputs: list[Any] = [atom.aval for atom in equation.invars]
     if name in ("reduce_max", "reduce_min"):

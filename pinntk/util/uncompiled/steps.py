@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax.extend.core import Literal
 
-from pinntk.util.uncompiled.primitives import PRIMITIVES, is_known
+from pinntk.util.uncompiled.primitives import ELEMENTWISE, WITH_PARAMETERS, is_known
 from pinntk.util.uncompiled.size import needed_equations
 
 Arrays = Sequence[np.ndarray]
@@ -19,38 +19,69 @@ class Unknown(Exception):
     """A program has a primitive that NumPy is not known to do."""
 
 
+class _Step(NamedTuple):
+    """One equation. It names its values by their places in one list, which is quick to read."""
+
+    run: Callable[..., Any]
+    reads: list[int]
+    writes: list[tuple[int, np.dtype]]
+    has_many_results: bool
+    frees: list[int]
+
+
 class Steps:
     """The steps that a closed `jaxpr` needs for its results. Raises `Unknown` if it cannot run."""
 
     def __init__(self, jaxpr: Any) -> None:
-        self._jaxpr, self._constants = jaxpr.jaxpr, jaxpr.consts
-        needed = needed_equations(self._jaxpr)
-        self._steps = [(equation, _step(equation), last_read) for equation, last_read in needed]
+        program = jaxpr.jaxpr
+        self._known: list[Any] = []  # the literals and the constants, with None for the rest
+        self._places: dict[Any, int] = {}
+        for name, value in zip(program.constvars, jaxpr.consts, strict=True):
+            self._known[self._place(name)] = np.asarray(value, name.aval.dtype)
+        self._inputs = [(self._place(name), name.aval.dtype) for name in program.invars]
+        self._steps = [
+            _Step(
+                _function(equation),
+                list(map(self._place, equation.invars)),
+                [(self._place(name), name.aval.dtype) for name in equation.outvars],
+                equation.primitive.multiple_results,
+                list(map(self._place, last_read)),
+            )
+            for equation, last_read in needed_equations(program)
+        ]
+        self._outputs = list(map(self._place, program.outvars))
+
+    def _place(self, atom: Any) -> int:
+        if isinstance(atom, Literal):
+            self._known.append(np.asarray(atom.val, atom.aval.dtype))
+            return len(self._known) - 1
+        if atom not in self._places:
+            self._places[atom] = len(self._known)
+            self._known.append(None)
+        return self._places[atom]
 
     def __call__(self, *inputs: Any) -> list[np.ndarray]:
-        given = zip(
-            [*self._jaxpr.constvars, *self._jaxpr.invars], [*self._constants, *inputs], strict=True
-        )
-        values = {name: np.asarray(value, name.aval.dtype) for name, value in given}
-
-        def read(atom: Any) -> np.ndarray:
-            is_literal = isinstance(atom, Literal)
-            return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
-
-        for equation, run, last_read in self._steps:
-            found = run(*map(read, equation.invars))
-            results = found if equation.primitive.multiple_results else [found]
-            for name, result in zip(equation.outvars, results, strict=True):
-                values[name] = np.asarray(result, name.aval.dtype)
-            for name in last_read:
-                del values[name]
-        return list(map(read, self._jaxpr.outvars))
+        values = self._known.copy()
+        read = values.__getitem__
+        for (place, dtype), value in zip(self._inputs, inputs, strict=True):
+            values[place] = np.asarray(value, dtype)
+        for run, reads, writes, has_many_results, frees in self._steps:
+            found = run(*map(read, reads))
+            if has_many_results:
+                for (place, dtype), result in zip(writes, found, strict=True):
+                    values[place] = np.asarray(result, dtype)
+            else:
+                place, dtype = writes[0]
+                values[place] = np.asarray(found, dtype)
+            for place in frees:
+                values[place] = None
+        return list(map(read, self._outputs))
 
 
 steps_of = functools.lru_cache(256)(Steps)
 
 
-def _step(equation: Any) -> Callable[..., Any]:
+def _function(equation: Any) -> Callable[..., Any]:
     name = equation.primitive.name
     if name in _CALLS:
         return steps_of(equation.params[_CALLS[name]])
@@ -60,7 +91,9 @@ def _step(equation: Any) -> Callable[..., Any]:
         return _while(equation)
     if not is_known(equation):
         raise Unknown(name)
-    return functools.partial(PRIMITIVES[name], **equation.params)
+    if name in ELEMENTWISE:
+        return ELEMENTWISE[name]
+    return functools.partial(WITH_PARAMETERS[name], **equation.params)
 
 
 def _scan(equation: Any) -> Callable[..., Arrays]:
