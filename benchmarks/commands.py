@@ -26,7 +26,18 @@ from typing import Any
 RELEASE = "274ef5e"
 HERE = Path(__file__).resolve().parent
 POISSON = str(HERE / "poisson.toml")
+OPTION, FISHER = (shlex.quote(str(HERE / name)) for name in ("option.toml", "fisher.toml"))
+POINTS = {
+    "option.toml": {"pde": 300, "start": 40, "ends": 40},
+    "poisson.toml": {"pde": 2000, "walls": 200},
+}
 COMMAND = "from pinntk.cli import main; main()"
+PEAK = f"""
+import atexit, resource, sys
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+atexit.register(lambda: print("peak", peak(), file=sys.stderr))
+{COMMAND}
+"""
 # Prints the seconds that the study's own training took, without a pilot of another optimiser.
 ADAM = """
 import sys, time
@@ -109,12 +120,22 @@ def without_bytecode(source: Path, folder: Path, *arguments: object) -> float:
     return python(source, folder / "other cache", COMMAND, *arguments, **variables)[0]
 
 
-def commands(sources: list[Path], turns: int, command: str) -> bool:
-    """Times a command cold, then with the compilation cache, and the release without bytecode."""
+def compiled_anew(source: Path, cache: Path, *arguments: object) -> int:
+    """The number of programs that a command adds to the `cache`."""
+    before = set(cache.glob("*-cache"))
+    python(source, cache, COMMAND, *arguments)
+    return len(set(cache.glob("*-cache")) - before)
+
+
+def commands(sources: list[Path], turns: int, command: str, change: str) -> bool:
+    """Times a command cold, then with the compilation cache, and the release without bytecode.
+
+    It also counts what the present code compiles for another seed and the `change` of a number.
+    """
     cold: list[list[float]] = [[], []]
     cached: list[list[float]] = [[], []]
     bare, found, options = [], {}, [*shlex.split(command), "--json", "--out"]
-    for _ in range(turns):
+    for turn in range(turns):
         for side, source in enumerate(sources):
             with tempfile.TemporaryDirectory() as folder:
                 for out, times in (("cold", cold), ("cached", cached)):
@@ -123,6 +144,9 @@ def commands(sources: list[Path], turns: int, command: str) -> bool:
                     times[side].append(seconds)
                 if side:
                     bare.append(without_bytecode(source, Path(folder), *options, "bare"))
+                elif not turn:
+                    count = compiled_anew(source, cache, *options, "other", "--seed=1", change)
+                    print(f"  programs that are compiled anew for other numbers: {count}")
     show("cold", *cold)
     show("cached", *cached)
     show("as installed", cold[0], bare)
@@ -148,6 +172,36 @@ def long_training(sources: list[Path], turns: int) -> bool:
     return True
 
 
+def deepxde(sources: list[Path], turns: int) -> bool:
+    script = "import runpy, sys; sys.path.append(sys.argv.pop()); "
+    script += "runpy.run_module('diagnosis', run_name='__main__')"
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(source: Path) -> Any:
+            cache = Path(tempfile.mkdtemp(dir=folder), "cache")
+            weights = Path(folder, "weights.pt")
+            return python(source, cache, script, weights, HERE, DDE_BACKEND="pytorch")[1]
+
+        ours, released = zip(*([run(s) for s in sources] for _ in range(turns)), strict=True)
+    for label in ours[0][0]:
+        show(label, [one[0][label] for one in ours], [one[0][label] for one in released])
+    return math.isclose(ours[0][1], released[0][1], rel_tol=1e-2)
+
+
+def more_points(sources: list[Path], turns: int) -> bool:
+    """The time and the memory of the present code, for the usual points and ten times as many."""
+    for study, counts in POINTS.items():
+        for factor in (1, 10):
+            changes = [f"--set=terms.{name}.points={factor * n}" for name, n in counts.items()]
+            with tempfile.TemporaryDirectory() as folder:
+                arguments = PEAK, "analyse", HERE / study, "--json", *changes
+                seconds, _, log = python(sources[0], Path(folder, "cache"), *arguments)
+            megabytes = int(log.split("peak ")[1].split()[0]) / 1000
+            rows = factor * sum(counts.values())
+            print(f"  {study:12} {rows:6,} rows: {seconds:5.0f} s, {megabytes:5.0f} MB", flush=True)
+    return True
+
+
 def warm_sweeps(sources: list[Path], turns: int) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         cache = Path(folder, "cache")
@@ -163,23 +217,29 @@ def warm_sweeps(sources: list[Path], turns: int) -> bool:
 
 COMMANDS = {
     "schroedinger": "analyse schroedinger",
-    "wave": (
-        "analyse wave --set=network.depth=2 --set=network.width=32 "
-        "--set=training.optimizer=adam --set=training.steps=3000"
-    ),
+    "option": f"analyse {OPTION}",
+    "fisher": f"analyse {FISHER}",
     "poisson": f"analyse {shlex.quote(POISSON)}",
     "tutorial": (
         "compare schroedinger diffusion wave --seeds=1 --set=network.width=64 "
         "--set=network.depth=1 --set=terms.pde.points=64 --vary=network.activation=erf,sin "
         "--vary=network.fourier_scales=[],[1]"
     ),
-    "depths": (
-        "compare helmholtz --set=network.width=32 --vary=network.depth=1,2,3 "
-        "--vary=network.activation=tanh,gelu"
+    "activations": (
+        f"compare {OPTION} --set=terms.pde.points=100 --vary=network.activation=tanh,erf,sin "
+        "--vary=network.width=32,64"
     ),
 }
+CHANGES = dict.fromkeys(["option", "fisher", "activations"], "--set=define.k=5")
 ROWS: dict[str, Callable[[list[Path], int], bool]] = {
-    **{name: functools.partial(commands, command=words) for name, words in COMMANDS.items()},
+    **{
+        name: functools.partial(
+            commands, command=words, change=CHANGES.get(name, "--set=network.w_std=1.4")
+        )
+        for name, words in COMMANDS.items()
+    },
+    "deepxde": deepxde,
+    "points": more_points,
     "poisson-adam": long_training,
     "warm-sweep": warm_sweeps,
 }

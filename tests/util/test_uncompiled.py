@@ -10,7 +10,7 @@ from jax import lax
 import pinntk
 from pinntk.study.experiment import Experiment
 from pinntk.util.precision import computing
-from pinntk.util.uncompiled.choice import cheaply, seldom
+from pinntk.util.uncompiled.choice import cheapest, cheaply, compiling_all, seldom
 from pinntk.util.uncompiled.primitives import ELEMENTWISE, WITH_PARAMETERS
 from pinntk.util.uncompiled.steps import Steps, Unknown
 
@@ -59,7 +59,7 @@ PROGRAMS = {
         lax.dynamic_slice(x, [(x[0, 0, 0] > 0) + k] * 3, (2, 2, 3)) for k in (1, 2, 7)
     ],
     "taking": lambda x, y: [x[:, [3, 0, 0]], x[..., np.array([[1, 2], [4, 0]])]],
-    "sums": lambda x, y: [x.sum((0, 2)), x.max(1), x.min()],
+    "sums": lambda x, y: [x.sum((0, 2)), x.prod(1), x.max(1), x.min()],
     "products": lambda x, y: [
         jnp.einsum("abc,adc->bda", x, y),
         jnp.einsum("abc,abd->cd", x, y),
@@ -137,8 +137,31 @@ def test_a_program_is_compiled_if_it_is_large_or_used_often(uses, size, count, c
     x = np.linspace(0, 1, size)
     with seldom(uses):
         found = cheaply(jax.jit(lambda x: {"sum": jnp.sin(x[:, None] * x).sum()}), x)
-    assert len(compiled) == count
+    assert len(set(compiled) - {"jit(_probe)"}) == count
     assert found["sum"] == pytest.approx(np.sin(np.outer(x, x)).sum())
+
+
+def long_and_unknown(x):
+    for _ in range(50):
+        x = jnp.sin(jnp.cumsum(x) / 9)
+    return x
+
+
+@pytest.mark.parametrize(("uses", "is_rough"), [(1, True), (10**6, False), (None, False)])
+def test_what_numpy_cannot_run_is_compiled_roughly_if_it_runs_briefly(uses, is_rough):
+    program, x = jax.jit(long_and_unknown), np.linspace(0, 1, 50)
+    with seldom(uses):
+        chosen = cheapest(program, x)
+        inside_another = jax.jit(lambda: cheaply(program, x))()
+    assert (chosen.func is not program) == is_rough
+    for found in chosen(x), inside_another:
+        np.testing.assert_allclose(found, program(x), rtol=1e-9)
+
+
+def test_a_check_of_the_device_compiles_even_a_tiny_program(compiled):
+    with seldom(), compiling_all():
+        assert cheaply(jax.jit(lambda x: 2 * x), np.ones(1)) == 2
+    assert len(compiled) == 1
 
 
 @pytest.mark.parametrize(("precision", "gap"), [("float64", 1e-11), ("float32", 1e-4)])
