@@ -17,15 +17,17 @@ from jaxtyping import Array
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.util.deadline import check_deadline
-from pinntk.util.devices import is_traced, on_cpu
+from pinntk.util.devices import is_traced, is_tracing, on_cpu
 from pinntk.util.memory import device_budget
 from pinntk.util.progress import track
 from pinntk.util.pytrees import pytree, static
 from pinntk.util.threads import as_here, cores
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.uncompiled.choice import InNumpy, cheapest, cheaply
+from pinntk.util.uncompiled.rough import roughly
 
 FEW = 8  # the most tiles on a side that are written out with no loop
 WIDE = 200  # the fewest rows of a tile for which that pays
+_FEW_ROWS = 4096  # whose preparation is over sooner than it could be optimised
 
 
 class Tiled(Protocol):
@@ -91,13 +93,7 @@ def equal_places(rows: int, largest: int) -> np.ndarray:
 def on_host(*trees: Any) -> bool:
     """Whether work on `trees` is compiled but not traced, and a processor is the only device."""
     alone = on_cpu() and jax.local_device_count() == 1
-    return alone and not (jax.config.values["jax_disable_jit"] or is_traced((trees, _probe())))
-
-
-@jax.jit
-def _probe() -> Array:
-    """An array that is traced inside any `jit`, even one whose kernel and rows are constants."""
-    return jnp.zeros(())
+    return alone and not (jax.config.values["jax_disable_jit"] or is_traced(trees) or is_tracing())
 
 
 def side(
@@ -115,14 +111,15 @@ def side(
     fits = len(where) * sum(x.size * x.dtype.itemsize for x in shapes) <= device_budget() // 4
     if not (host and (few or kernel.prepares_much)):
         if fits:
-            prepare = _prepare_few if host and len(atoms) <= 4096 else _prepare_many
+            is_few = host and len(atoms) <= _FEW_ROWS
+            prepare = roughly(_prepare_all, ("size", "partner")) if is_few else _prepare_all
             return as_side(cheaply(prepare, kernel, atoms, size=size, partner=partner))
         return as_side(atoms.take(where), partner=partner)
     pieces = list(map(jax.tree.map(np.asarray, atoms).take, where))
     if fits:
-        prepare = _prepare if kernel.prepares_much else _prepare_roughly
-        one = functools.partial(cheaply, prepare, kernel, calls=len(pieces), partner=partner)
-        return as_side(on_cores(one, pieces, kernel, None))
+        prepare = _prepare if kernel.prepares_much else roughly(_prepare, ("partner",))
+        run = cheapest(prepare, kernel, pieces[0], calls=len(pieces), partner=partner)
+        return as_side(on_cores(functools.partial(run, kernel), pieces, _shares(kernel, run), None))
     return as_side(pieces, partner=partner)
 
 
@@ -131,16 +128,10 @@ def _prepare(kernel: Tiled, tile: Atoms, partner: Indices) -> Any:
     return kernel.prepare(tile, partner)
 
 
+@functools.partial(jax.jit, static_argnums=(2, 3))
 def _prepare_all(kernel: Tiled, atoms: Atoms, size: int, partner: Indices) -> Any:
     tiles = atoms.take(places(len(atoms), size))
     return lax.map(lambda tile: _prepare(kernel, tile, partner=partner), tiles)
-
-
-_prepare_many = jax.jit(_prepare_all, static_argnums=(2, 3))
-# For a few rows, optimising the loops takes longer than it saves.
-_ROUGHLY = {"xla_backend_optimization_level": 0}
-_prepare_few = jax.jit(_prepare_all, static_argnums=(2, 3), compiler_options=_ROUGHLY)
-_prepare_roughly = jax.jit(_prepare, static_argnums=2, compiler_options=_ROUGHLY)
 
 
 def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str | None) -> Array:
@@ -160,7 +151,7 @@ def block(kernel: Tiled, left: Side, right: Side | None, host: bool, label: str 
         and on_cpu()
     ):
         return _written_out(kernel, left)
-    if is_traced((kernel, left, right, _probe())) or jax.config.values["jax_disable_jit"]:
+    if is_traced((kernel, left, right)) or is_tracing() or jax.config.values["jax_disable_jit"]:
         batches = [_tiles(kernel, left, right, pairs)]
     else:
         batches = _on_devices(kernel, left, right, pairs, label)
@@ -217,17 +208,18 @@ def _on_host(
         tile = side.tiles[number]
         return tile if side.partner is None else _prepare(kernel, tile, partner=side.partner)
 
-    def compute(batch: np.ndarray) -> Array:
+    def given(batch: np.ndarray) -> tuple[Any, ...]:
         if listed:
-            sides = pick(left, batch[0, 0]), pick(right, batch[0, 1])
-            return cheaply(_tile, kernel, *sides, calls=len(batches))
-        return cheaply(_tiles_in_place, kernel, left, right, batch, calls=len(batches))
+            return kernel, pick(left, batch[0, 0]), pick(right, batch[0, 1])
+        return kernel, left, right, batch
 
-    first = compute(batches[0])
+    like = given(batches[0])
+    run = cheapest(_tile if listed else _tiles_in_place, *like, calls=len(batches))
+    first = run(*like)
     whole = _aligned((left.rows, right.rows), first.dtype)
 
     def work(number: int) -> None:
-        tiles = np.asarray(compute(batches[number]) if number else first)
+        tiles = np.asarray(run(*given(batches[number])) if number else first)
         for (i, j), tile in zip(pairs[number * len(tiles) :], tiles, strict=False):
             down, across = (slice(n * s.size, (n + 1) * s.size) for n, s in ((i, left), (j, right)))
             tile = tile[: left.rows - down.start, : right.rows - across.start]
@@ -237,7 +229,7 @@ def _on_host(
                 whole[across, down] = tile.T
             whole[down, across] = tile
 
-    on_cores(work, range(len(batches)), kernel, label)
+    on_cores(work, range(len(batches)), _shares(kernel, run), label)
     return jax.device_put(whole, may_alias=True)
 
 
@@ -248,11 +240,19 @@ def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
+def _shares(kernel: Tiled, run: Callable[..., Any]) -> bool:
+    """Whether the calls of one of the kernel's programs gain from a thread for each core."""
+    return kernel.uses_one_core and not isinstance(run, InNumpy)
+
+
 def on_cores(
-    work: Callable[[Any], Any], items: Sequence[Any], kernel: Tiled, label: str | None
+    work: Callable[[Any], Any], items: Sequence[Any], is_shared: bool, label: str | None
 ) -> list[Any]:
-    """Map `work` over `items`, with a thread for each core: JAX runs a thread's calls in turn."""
-    if not kernel.uses_one_core or len(items) == 1:
+    """Map `work` over `items`, with a thread for each core if it `is_shared`.
+
+    JAX runs the calls of one thread in turn.
+    """
+    if not is_shared or len(items) == 1:
         return [work(item) for item in _shown(items, label)]
     task = as_here(lambda item: jax.block_until_ready(work(item)))
     pool = concurrent.futures.ThreadPoolExecutor(cores())

@@ -14,6 +14,7 @@ from pinntk.training.checkpoints import CheckpointFiles
 from pinntk.training.lanes import Lanes
 from pinntk.training.plan import Plan
 from pinntk.training.run import Checkpoint, Run
+from pinntk.util.uncompiled.choice import seldom
 
 _log = logging.getLogger(__name__)
 
@@ -86,7 +87,8 @@ def train_together(batch: Sequence[Trainer], stops: list[int], lanes: Lanes = La
         if runs[first].running:
             saving = functools.partial(save, chosen) if any(t.files for t in batch) else None
             label = "Step search" if attempt.is_probe else "Training"
-            loop.advance([runs[k] for k in chosen], attempt.stops, label, lanes, saving)
+            with seldom(None):
+                loop.advance([runs[k] for k in chosen], attempt.stops, label, lanes, saving)
             if not attempt.is_probe:
                 save(chosen)
         for k in chosen:

@@ -13,6 +13,7 @@ from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl
 from pinntk.util.pytrees import pytree
+from pinntk.util.uncompiled.choice import cheaply
 
 _HIGHEST = 30.0  # times the median size of an equation's rows
 _SWITCHED_OFF = 1e-10  # of the size that a hundredth of them exceed
@@ -61,7 +62,7 @@ class Ceiling(StepControl):
         for term in problem.terms:
             if term.name not in roles.equations or _has_constant_coefficients(term):
                 continue
-            sizes = np.asarray(_row_sizes(term, lengths, unknowns))
+            sizes = np.asarray(cheaply(_row_sizes, term, lengths, unknowns))
             ceiling = _HIGHEST * np.array([_typical(rows) for rows in sizes], dtype)[:, None]
             if (sizes > ceiling).any():
                 ceilings[term.name] = ceiling
@@ -117,6 +118,6 @@ def _part_sizes(
     """|coefficient| / length^order of each derivative, where the fields and derivatives are 1."""
     rule = term.pointwise
     ones = jnp.ones((len(term.points), rule.fields, len(rule.indices)), term.points.dtype)
-    coefficients = jnp.nan_to_num(rule.slopes(ones, unknowns)[0], posinf=0, neginf=0)
+    coefficients = jnp.nan_to_num(rule.tangent(ones, unknowns)[1], posinf=0, neginf=0)
     per_length = jnp.prod(lengths ** -np.array(rule.indices, term.points.dtype), axis=1)
     return jnp.abs(coefficients * per_length)

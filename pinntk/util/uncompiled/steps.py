@@ -1,20 +1,17 @@
-"""A traced program as a list of steps in NumPy, with an estimate of the work that they are."""
+"""A traced program as a list of steps in NumPy."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax.extend.core import Literal
 
-from pinntk.util.uncompiled.primitives import PRIMITIVES, VIEWS, is_known
+from pinntk.util.uncompiled.primitives import ELEMENTWISE, WITH_PARAMETERS, is_known
+from pinntk.util.uncompiled.size import needed_equations
 
 Arrays = Sequence[np.ndarray]
 
-_PER_STEP = 5000  # entries that take as long as Python's own work on one step
-_PRODUCTS_PER_ENTRY = 10  # in a product of matrices
-_TURNS = 8  # that a `while` loop is assumed to take
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}  # with the key of what they call
 
 
@@ -22,56 +19,54 @@ class Unknown(Exception):
     """A program has a primitive that NumPy is not known to do."""
 
 
-class Size(NamedTuple):
-    """The `equations` to compile, the `work` in entries of arrays, and the `largest` array."""
-
-    equations: int
-    work: float
-    largest: int
-
-
 class _Step(NamedTuple):
-    equation: Any
-    run: Callable[..., Any]
-    size: Size
-
-
-class _Instruction(NamedTuple):
-    """A step with its arrays' places in a list. It is the last to read those that it `frees`."""
+    """One equation. It names its values by their places in one list, which is quick to read."""
 
     run: Callable[..., Any]
     reads: list[int]
-    writes: list[tuple[int, Any]]  # each with its type
-    frees: list[int]
+    writes: list[tuple[int, np.dtype]]
     has_many_results: bool
+    frees: list[int]
 
 
 class Steps:
     """The steps that a closed `jaxpr` needs for its results. Raises `Unknown` if it cannot run."""
 
     def __init__(self, jaxpr: Any) -> None:
-        self._constants = jaxpr.consts
-        self._places: dict[Any, int] = {}  # of the variables, among the values
-        self._values: list[Any] = []  # as they are at the start, which is None but for literals
-        self._inputs = self._with_types([*jaxpr.jaxpr.constvars, *jaxpr.jaxpr.invars])
-        self._outputs = list(map(self._place, jaxpr.jaxpr.outvars))
-        self._instructions: list[_Instruction] = []
-        needed, sizes = _variables(jaxpr.jaxpr.outvars), []
-        for equation in reversed(jaxpr.jaxpr.eqns):
-            if equation.effects or needed & set(equation.outvars):
-                step, read = _step(equation), _variables(equation.invars)
-                self._instructions.append(self._instruction(step, last_use_of=read - needed))
-                sizes.append(step.size)
-                needed |= read
-        self._instructions.reverse()
-        self.size = _together(sizes)
+        program = jaxpr.jaxpr
+        self._known: list[Any] = []  # the literals and the constants, with None for the rest
+        self._places: dict[Any, int] = {}
+        for name, value in zip(program.constvars, jaxpr.consts, strict=True):
+            self._known[self._place(name)] = np.asarray(value, name.aval.dtype)
+        self._inputs = [(self._place(name), name.aval.dtype) for name in program.invars]
+        self._steps = [
+            _Step(
+                _function(equation),
+                list(map(self._place, equation.invars)),
+                [(self._place(name), name.aval.dtype) for name in equation.outvars],
+                equation.primitive.multiple_results,
+                list(map(self._place, last_read)),
+            )
+            for equation, last_read in needed_equations(program)
+        ]
+        self._outputs = list(map(self._place, program.outvars))
+
+    def _place(self, atom: Any) -> int:
+        if isinstance(atom, Literal):
+            self._known.append(np.asarray(atom.val, atom.aval.dtype))
+            return len(self._known) - 1
+        if atom not in self._places:
+            self._places[atom] = len(self._known)
+            self._known.append(None)
+        return self._places[atom]
 
     def __call__(self, *inputs: Any) -> list[np.ndarray]:
-        values = self._values.copy()
-        for (place, dtype), given in zip(self._inputs, [*self._constants, *inputs], strict=True):
-            values[place] = np.asarray(given, dtype)
-        for run, reads, writes, frees, has_many_results in self._instructions:
-            found = run(*[values[place] for place in reads])
+        values = self._known.copy()
+        read = values.__getitem__
+        for (place, dtype), value in zip(self._inputs, inputs, strict=True):
+            values[place] = np.asarray(value, dtype)
+        for run, reads, writes, has_many_results, frees in self._steps:
+            found = run(*map(read, reads))
             if has_many_results:
                 for (place, dtype), result in zip(writes, found, strict=True):
                     values[place] = np.asarray(result, dtype)
@@ -80,73 +75,28 @@ class Steps:
                 values[place] = np.asarray(found, dtype)
             for place in frees:
                 values[place] = None
-        return [values[place] for place in self._outputs]
-
-    def _instruction(self, step: _Step, last_use_of: set[Any]) -> _Instruction:
-        equation = step.equation
-        return _Instruction(
-            step.run,
-            reads=list(map(self._place, equation.invars)),
-            writes=self._with_types(equation.outvars),
-            frees=list(map(self._place, last_use_of)),
-            has_many_results=equation.primitive.multiple_results,
-        )
-
-    def _with_types(self, variables: Sequence[Any]) -> list[tuple[int, Any]]:
-        return [(self._place(variable), variable.aval.dtype) for variable in variables]
-
-    def _place(self, atom: Any) -> int:
-        """The place of a variable or a literal among the values. A new one is added to them."""
-        is_literal = isinstance(atom, Literal)
-        if is_literal:
-            self._values.append(np.asarray(atom.val, atom.aval.dtype))
-            return len(self._values) - 1
-        if atom not in self._places:
-            self._places[atom] = len(self._values)
-            self._values.append(None)
-        return self._places[atom]
+        return list(map(read, self._outputs))
 
 
 steps_of = functools.lru_cache(256)(Steps)
 
 
-def _variables(atoms: Sequence[Any]) -> set[Any]:
-    return {atom for atom in atoms if not isinstance(atom, Literal)}
-
-
-def _together(sizes: Sequence[Size], times: int = 1) -> Size:
-    equations, works, largest = zip(Size(0, 0, 0), *sizes, strict=True)
-    return Size(sum(equations), times * sum(works), max(largest))
-
-
-def _step(equation: Any) -> _Step:
+def _function(equation: Any) -> Callable[..., Any]:
     name = equation.primitive.name
     if name in _CALLS:
-        called = steps_of(equation.params[_CALLS[name]])
-        return _Step(equation, called, called.size)
+        return steps_of(equation.params[_CALLS[name]])
     if name == "scan":
         return _scan(equation)
     if name == "while":
         return _while(equation)
     if not is_known(equation):
         raise Unknown(name)
-    entries = 0 if name in VIEWS else equation.outvars[0].aval.size
-    work = max(entries, 0 if name in VIEWS else _read_entries(equation))
-    run = functools.partial(PRIMITIVES[name], **equation.params)
-    return _Step(equation, run, Size(1, _PER_STEP + work, entries))
+    if name in ELEMENTWISE:
+        return ELEMENTWISE[name]
+    return functools.partial(WITH_PARAMETERS[name], **equation.params)
 
 
-def _read_entries(equation: Any) -> float:
-    """The work of reading an equation's arrays, or of the products in a `dot_general`."""
-    shapes = [atom.aval.shape for atom in equation.invars]
-    if equation.primitive.name != "dot_general":
-        return max(map(math.prod, shapes), default=0)
-    summed = equation.params["dimension_numbers"][0][0]
-    products = equation.outvars[0].aval.size * math.prod(shapes[0][axis] for axis in summed)
-    return products / _PRODUCTS_PER_ENTRY + sum(map(math.prod, shapes))
-
-
-def _scan(equation: Any) -> _Step:
+def _scan(equation: Any) -> Callable[..., Arrays]:
     """What has one more axis outside the body than inside is scanned over, or stacked."""
     inner, length = equation.params["jaxpr"], equation.params["length"]
     if not length:
@@ -163,14 +113,14 @@ def _scan(equation: Any) -> _Step:
             stacked.append(results[carried:])
         return [*carry, *map(np.stack, zip(*stacked[order], strict=True))]
 
-    return _Step(equation, run, _together([body.size], length))
+    return run
 
 
 def _of_equal_rank(outside: Sequence[Any], inside: Sequence[Any]) -> int:
     return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outside, inside, strict=True))
 
 
-def _while(equation: Any) -> _Step:
+def _while(equation: Any) -> Callable[..., Arrays]:
     goes_on, body = (steps_of(equation.params[key]) for key in ("cond_jaxpr", "body_jaxpr"))
     if equation.params["cond_jaxpr"].out_avals[0].ndim:
         raise Unknown("a loop under vmap")
@@ -183,4 +133,4 @@ def _while(equation: Any) -> _Step:
             carry = body(*inputs[first:second], *carry)
         return carry
 
-    return _Step(equation, run, _together([goes_on.size, body.size], _TURNS))
+    return run
