@@ -24,11 +24,11 @@ from pinntk.sweeps.screening_run import screened, screening_steps
 from pinntk.training import trainer
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.run import Run
+from pinntk.util.chores import with_chores
 from pinntk.util.devices import on_cpu, repeating
 from pinntk.util.memory import device_budget, memory_budget
 from pinntk.util.precision import computing, float_type
 from pinntk.util.threads import cores
-from pinntk.util.turns import with_chores
 from pinntk.util.uncompiled.choice import seldom
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
@@ -118,7 +118,9 @@ class Batch:
     def training(self, chores: Iterator[Outcome | None] | None = None) -> Outcomes:
         """Trains the runs. While it waits for the device, it yields some of the `chores`."""
         if chores and self.can_overlap:
-            yield from with_chores(self._train_all, chores)
+            # Controls may evaluate the formulas of a problem that the chores are using too.
+            in_turns = any(self._guarded(_has_controls, one.experiment) for one in self._begun)
+            yield from with_chores(self._train_all, chores, in_turns)
         else:
             self._train_all()
 
@@ -218,6 +220,10 @@ def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
         stops = sorted({0, screening_steps(first.experiment)})
     trainers = [trainer_of(one.experiment, stops) for one in group]
     return trainer.train_together(trainers, stops, lanes)
+
+
+def _has_controls(experiment: Experiment) -> bool:
+    return any(stage.controls or stage.step_controls for stage in experiment.plan.stages(1.0))
 
 
 def _by_shape(begun: list[_Begun]) -> list[list[_Begun]]:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from pinntk.util.turns import give_way
+from pinntk.util.chores import give_way
 
 
 @dataclasses.dataclass(frozen=True)

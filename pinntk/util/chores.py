@@ -1,7 +1,7 @@
 """Lets the host do other chores while a piece of work waits for its device.
 
-The work runs on a thread of its own, since JAX runs one thread's calls in order. But the two
-threads take turns, so only one is in Python code at a time, and what they share needs no lock.
+The work runs on a thread of its own, since JAX runs one thread's calls in order. A chore is begun
+only while the work waits, because at other times the two would compete for Python's lock.
 """
 
 import concurrent.futures
@@ -38,11 +38,16 @@ def give_way(arrays: Any) -> None:
         wait(arrays)
 
 
-def with_chores(work: Callable[[], Result], chores: Iterator[T]) -> Generator[T, None, Result]:
+def with_chores(
+    work: Callable[[], Result], chores: Iterator[T], in_turns: bool
+) -> Generator[T, None, Result]:
     """Does `work` and returns its result. Whenever it calls `give_way`, yields some of `chores`.
 
     A chore is the computing of an item. Those that are left stay in the iterator. If this generator
     is closed or interrupted, the work ends at its next `give_way`.
+
+    With `in_turns`, the work does not go on before a chore has ended. Only one thread is then in
+    Python code at a time, so the two may share any state.
     """
     waits: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()  # None once it has ended
     may_go_on = threading.Semaphore(0)
@@ -50,26 +55,27 @@ def with_chores(work: Callable[[], Result], chores: Iterator[T]) -> Generator[T,
 
     def wait(arrays: Any) -> None:
         if not none_left.is_set():
-            pass_turn(arrays)
+            let_chores_run(arrays)
         if abandoned.is_set():
             raise _Abandoned
 
-    def pass_turn(arrays: Any) -> None:
+    def let_chores_run(arrays: Any) -> None:
         leaves, computed = jax.tree.leaves(arrays), threading.Event()
         waits.put(computed)
         with contextlib.suppress(Exception):  # the work meets it again when it reads the arrays
             jax.block_until_ready(leaves)
         computed.set()
-        may_go_on.acquire()
+        if in_turns:
+            may_go_on.acquire()
 
-    def work_in_turns() -> Result:
+    def work_and_give_way() -> Result:
         _wait.set(wait)
         return work()
 
     overdue = time.monotonic() + _LONGEST_DELAY
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         try:
-            future = pool.submit(as_here(work_in_turns))
+            future = pool.submit(as_here(work_and_give_way))
             future.add_done_callback(lambda _: waits.put(None))
             while computed := waits.get():
                 if time.monotonic() >= overdue or not computed.wait(_SHORT_WAIT):

@@ -3,14 +3,14 @@ import threading
 import numpy as np
 import pytest
 
-from pinntk.util import turns
+from pinntk.util.chores import give_way, with_chores
 from pinntk.util.precision import computing, float_type
 
 
 @pytest.fixture(autouse=True)
 def _overdue(monkeypatch):
     """Every wait then gets a chore, however short it is."""
-    monkeypatch.setattr(turns, "_LONGEST_DELAY", 0.0)
+    monkeypatch.setattr("pinntk.util.chores._LONGEST_DELAY", 0.0)
 
 
 class Pending:
@@ -33,11 +33,11 @@ def drained(generator):
 
 
 def test_chores_go_on_while_the_work_waits_and_the_rest_are_left(monkeypatch):
-    monkeypatch.setattr(turns, "_LONGEST_DELAY", np.inf)
+    monkeypatch.setattr("pinntk.util.chores._LONGEST_DELAY", np.inf)
     pending, log = Pending(), []
 
     def work():
-        turns.give_way([pending])
+        give_way([pending])
         log.append("work")
         return float_type()
 
@@ -48,41 +48,53 @@ def test_chores_go_on_while_the_work_waits_and_the_rest_are_left(monkeypatch):
         pending.computed.set()
 
     with computing("float32"):
-        assert drained(turns.with_chores(work, chores())) == ([0, 1, 2], np.float32)
+        assert drained(with_chores(work, chores(), True)) == ([0, 1, 2], np.float32)
     assert log == [0, 1, 2, "work"]
     left = iter(range(2))
-    assert drained(turns.with_chores(lambda: 1, left)) == ([], 1) and list(left) == [0, 1]
+    assert drained(with_chores(lambda: 1, left, True)) == ([], 1) and list(left) == [0, 1]
+
+
+def test_work_that_takes_no_turns_goes_on_during_a_chore():
+    went_on = threading.Event()
+
+    def work():
+        give_way([])
+        went_on.set()
+
+    chores = (went_on.wait() for _ in range(1))
+    assert drained(with_chores(work, chores, False)) == ([True], None)
 
 
 def test_an_overdue_chore_is_done_even_in_a_short_wait():
-    items, _ = drained(turns.with_chores(lambda: turns.give_way(np.ones(1)), iter([7])))
+    items, _ = drained(with_chores(lambda: give_way(np.ones(1)), iter([7]), True))
     assert items == [7]
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
 def test_an_error_of_the_work_reaches_the_caller(error):
     def work():
-        turns.give_way([])
+        give_way([])
         raise error
 
     with pytest.raises(error):
-        drained(turns.with_chores(work, iter([1])))
+        drained(with_chores(work, iter([1]), True))
 
 
 @pytest.mark.parametrize("interrupted", [False, True])
-def test_work_ends_with_its_caller(interrupted):
+@pytest.mark.parametrize("in_turns", [False, True])
+def test_work_ends_with_its_caller(in_turns, interrupted):
     threads = []
 
     def endless():
         threads.append(threading.current_thread())
         while True:
-            turns.give_way([])
+            give_way([])
 
     def chores():
         yield 1
         raise KeyboardInterrupt
 
-    running = turns.with_chores(endless, chores())
+    running = with_chores(endless, chores(), in_turns)
     assert next(running) == 1
     if interrupted:
         with pytest.raises(KeyboardInterrupt):
