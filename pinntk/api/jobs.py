@@ -6,6 +6,7 @@ a subfolder, `earlier-1` or the next such.
 
 import dataclasses
 import functools
+import importlib
 import logging
 import os
 import time
@@ -115,7 +116,11 @@ def analyse(
         def announce(found: Diagnosis) -> None:
             _log.info("The verdict is %s. %s", found.verdict, found.reason)
 
-        record = run_analysis(experiment, train, try_remedies, keep, announce)
+        def load_the_report() -> None:
+            if out is not None:
+                importlib.import_module("pinntk.report.html")
+
+        record = run_analysis(experiment, train, try_remedies, keep, announce, load_the_report)
         result = _result(record, experiment)
     result._keep(folder)
     if record.diagnosis:  # or else another try at the diagnosis need not train again

@@ -27,6 +27,7 @@ def run_analysis(
     try_remedies: bool = False,
     keep: Callable[[Record], None] = lambda _: None,
     announce: Callable[[Diagnosis], None] = lambda _: None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Record:
     """Examines the initial kernels, trains the network, and diagnoses the run.
 
@@ -36,6 +37,7 @@ def run_analysis(
         try_remedies: whether to train again under the remedy of each finding.
         keep: gets the record so far before each later piece of work, which then cannot lose it.
         announce: gets the verdict as soon as it is known, before the forecast.
+        meanwhile: may be called on a second core during the training, to prepare later work.
     """
     settings = experiment.study.training
     if settings.windows > 1 and not in_full:
@@ -57,6 +59,7 @@ def run_analysis(
             _warn_of_mistakes(experiment)
 
         wait_for_training()
+        rehearsal.begin(meanwhile)
         run = train(experiment, stops_of(experiment, steps))
         snapshot = Snapshot.after(experiment, run)
         wait_for_predictions()

@@ -160,7 +160,7 @@ def test_what_numpy_cannot_run_is_compiled_roughly_if_it_runs_briefly(uses, is_r
 
 def test_a_check_of_the_device_compiles_even_a_tiny_program(compiled):
     with seldom(), compiling_all():
-        assert cheaply(jax.jit(lambda x: 2 * x), np.ones(1)) == 2
+        assert np.asarray(cheaply(jax.jit(lambda x: 2 * x), np.ones(1))) == 2
     assert len(compiled) == 1
 
 
