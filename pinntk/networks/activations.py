@@ -31,6 +31,34 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "softplus": jax.nn.softplus,
 }
 
+
+@jax.custom_jvp
+def _tanh(z: Array) -> Array:
+    """tanh z = h, with the derivative 1 − h² in place of JAX's (1 − h)(1 + h).
+
+    XLA computes 1 − h² again in each loop that needs it. It stores a product of two arrays instead,
+    and on a CPU the reading takes longer than the arithmetic.
+    """
+    return jnp.tanh(z)
+
+
+_tanh.defjvps(lambda dz, h, z: dz * (1 - jnp.square(h)))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 2))  # so that layers of one width share a trace
+def with_derivatives(activation: str, z: Array, order: int) -> list[Array]:
+    """The activation φ(z) and its derivatives φ′(z), φ″(z), … up to `order`, at each entry of z."""
+    function = _tanh if activation == "tanh" else FUNCTIONS[activation]
+
+    def up_to(n: int, y: Array) -> list[Array]:
+        if n == 0:
+            return [function(y)]
+        lower, higher = jax.jvp(functools.partial(up_to, n - 1), (y,), (jnp.ones_like(y),))
+        return [*lower, higher[-1]]
+
+    return up_to(order, z)
+
+
 # Terms of the Gauss rule: enough for tanh's fifth derivative to 3e-9, or to 1e-6 in float32.
 _TERMS = {"float64": 18, "float32": 12}
 

@@ -12,6 +12,7 @@ from pinntk.networks.activations import FUNCTIONS
 from pinntk.networks.architectures.base import Layer, Scalar
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds, embedding
+from pinntk.networks.products import transposed_product
 from pinntk.util.memory import require_memory
 from pinntk.util.precision import float_type
 
@@ -56,7 +57,9 @@ class Dense(nnx.Module):
     def without_bias(self, h: Array) -> Array:
         """The layer's linear part, which is how it acts on a derivative."""
         gain = self.gains[0] if self.scale is None else self.gains[0] * self.scale[...]
-        return gain * self.linear(h) if h.ndim == 1 else (gain * self.linear.kernel[...]).T @ h
+        if h.ndim == 1:
+            return gain * self.linear(h)
+        return transposed_product(gain * self.linear.kernel[...], h)
 
 
 class Scaling(nnx.Module):

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pinntk.networks.activations import FUNCTIONS
+from pinntk.networks.activations import with_derivatives
 from pinntk.networks.embedding import Embedding
 from pinntk.networks.module import Dense, Perceptron
 
@@ -56,20 +56,20 @@ class _Streams:
         """These streams with factor · Σ weight · ∂_i f ∂_j g added to each total."""
         totals = []
         for total, weights in zip(self.totals, self.sums, strict=True):
-            terms = [w * f.slopes[k[0]] * g.slopes[k[1]] for k, w in weights.items() if len(k) == 2]
+            # The slopes go first, because in a first layer they can be the same at every point.
+            terms = [f.slopes[k[0]] * g.slopes[k[1]] * w for k, w in weights.items() if len(k) == 2]
             totals.append(total + factor * sum(terms[1:], terms[0]) if terms else total)
         return dataclasses.replace(self, totals=totals)
 
     def through(self, layer: Dense) -> "_Streams":
         return self.linear(layer(self.value), layer.without_bias)
 
-    def activated(self, function: Callable[[Array], Array]) -> "_Streams":
+    def activated(self, activation: str) -> "_Streams":
         """The streams after an activation φ, by ∂_i ∂_j φ(z) = φ′ ∂_i ∂_j z + φ″ ∂_i z ∂_j z."""
-        ones = (jnp.ones_like(self.value),)
-        (value, slope), (_, curvature) = jax.jvp(
-            lambda z: jax.jvp(function, (z,), ones), (self.value,), ones
-        )
-        return self.linear(value, lambda stream: slope * stream).curved(curvature, self, self)
+        order = max((len(axes) for weights in self.sums for axes in weights), default=0)
+        phi = with_derivatives(activation, self.value, order)
+        streams = self.linear(phi[0], lambda stream: phi[1] * stream)
+        return streams.curved(phi[2], self, self) if order == 2 else streams
 
 
 def propagate(
@@ -78,7 +78,7 @@ def propagate(
     """The fields at x, their derivatives in each coordinate of a second derivative, and `sums`."""
     u = network.forward(
         [operator.methodcaller("through", layer) for layer in network.layers],
-        operator.methodcaller("activated", FUNCTIONS[network.activation]),
+        operator.methodcaller("activated", network.activation),
         _embedded(network.embedding.get_value(), x, sums),
     )
     return u.value, u.slopes, u.totals
