@@ -50,6 +50,28 @@ def slopes(
     return {symbol: sympy.Add(*parts) for symbol, parts in terms.items()}
 
 
+def coefficient(
+    expression: sympy.Expr, symbol: sympy.Symbol, variables: frozenset[sympy.Symbol]
+) -> sympy.Expr | None:
+    """The c in `expression` = c · `symbol` + (terms without it), or None if it is not so written.
+
+    `symbol` is one of the `variables`, and c has none of them.
+    """
+    if symbol not in symbols_of(expression):
+        return ZERO
+    if expression == symbol:
+        return sympy.S.One
+    varying = [part for part in expression.args if symbols_of(part) & variables]
+    if not (expression.is_Add or (expression.is_Mul and len(varying) == 1)):
+        return None
+    inner = [coefficient(part, symbol, variables) for part in varying]
+    if None in inner:
+        return None
+    if expression.is_Add:
+        return sympy.Add(*inner)
+    return sympy.Mul(*inner, *(part for part in expression.args if part not in varying))
+
+
 def _outer(node: sympy.Expr, place: int) -> tuple[sympy.Expr, ...]:
     """The factors of the derivative of `node` in its argument at `place`."""
     if node.is_Mul:

@@ -32,20 +32,38 @@ class _LongSum(NamedTuple):
     places: np.ndarray
 
 
-def evaluated(expression: sympy.Expr, parts: Mapping[tuple[sympy.Symbol, ...], Array]) -> Array:
-    """The value of `expression`. Each of the `parts` is a vector with the values of its symbols."""
-    rest, sums = _with_long_sums(expression, tuple(itertools.chain(*parts)))
-    known = {
-        symbol: vector[number]
-        for symbols, vector in parts.items()
-        for number, symbol in enumerate(symbols)
-        if symbol in symbols_of(rest)
-    }
-    for one in sums:
-        values = jnp.concatenate(list(parts.values()))
-        vectors = {_placeholder(k): values[column] for k, column in enumerate(one.places.T)}
-        known[one.symbol] = jnp.sum(evaluate(one.template, vectors, jnp, jax.scipy.special))
-    return evaluate(rest, known, jnp, jax.scipy.special)
+def evaluated(
+    expressions: Sequence[sympy.Expr], parts: Mapping[tuple[sympy.Symbol, ...], Array]
+) -> list[Array]:
+    """The values of `expressions`. Each of the `parts` is a vector with those of its symbols."""
+    shortened = [_with_long_sums(one, tuple(itertools.chain(*parts))) for one in expressions]
+    needed = set().union(*(symbols_of(rest) for rest, _ in shortened))
+    entries: dict[sympy.Symbol, Array] = {}
+    for symbols, vector in parts.items():
+        entries |= _entries(symbols, vector, needed)
+
+    def value(rest: sympy.Expr, sums: list[_LongSum]) -> Array:
+        known = dict(entries)
+        for one in sums:
+            values = jnp.concatenate(list(parts.values()))
+            vectors = {_placeholder(k): values[column] for k, column in enumerate(one.places.T)}
+            known[one.symbol] = jnp.sum(evaluate(one.template, vectors, jnp, jax.scipy.special))
+        return evaluate(rest, known, jnp, jax.scipy.special)
+
+    return [value(rest, sums) for rest, sums in shortened]
+
+
+def _entries(
+    symbols: Sequence[sympy.Symbol], vector: Array, needed: set[sympy.Symbol]
+) -> dict[sympy.Symbol, Array]:
+    """The values of the `needed` ones among the `symbols` of a vector.
+
+    The gradient of an entry that is taken alone is a whole vector, padded with zeros. So a vector
+    is taken apart at once, unless most of it is not needed.
+    """
+    numbers = [number for number, symbol in enumerate(symbols) if symbol in needed]
+    entries = jnp.unstack(vector) if 4 * len(numbers) > len(symbols) else vector
+    return {symbols[number]: entries[number] for number in numbers}
 
 
 @functools.lru_cache(256)

@@ -5,6 +5,7 @@ Whatever does not involve a field or an unknown is data, so changing it never re
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -27,6 +28,7 @@ from pinntk.util.uncompiled.choice import cheaply
 Unknowns = Mapping[str, Array]
 Columns = Mapping[str, Float[np.ndarray, " points"]]
 Rule = Callable[[Any, Float[Array, "fields indices"], Unknowns], Float[Array, " equations"]]
+Coefficients = dict[tuple[int, int, int], Array]  # by equation, field and place among the indices
 
 _VALUES_AT_ONCE = 20_000_000
 
@@ -61,6 +63,16 @@ class Pointwise:
         """The residuals, and their derivatives in `values` and in each unknown, from one pass."""
         return cheaply(_tangent, self, values, unknowns)
 
+    def linear_part(self, unknowns: Unknowns) -> Coefficients:
+        """The coefficients at each point of the derivatives that nonlinear residuals are affine in.
+
+        In u_t + u u_x = ν u_xx, these are 1 for u_t and −ν for u_xx. A multi-index is listed for
+        every equation and field that reads it, or for none. Only a formula's are found.
+        """
+        if not jax.tree.leaves(self.data):  # a function's rule may have none
+            return {}
+        return jax.vmap(lambda data: _linear_part(self.rule, data, unknowns))(self.data)
+
 
 @jax.jit
 def _tangent(rule: Pointwise, values: Array, unknowns: Unknowns) -> tuple[Array, Array, Unknowns]:
@@ -71,6 +83,10 @@ def _tangent(rule: Pointwise, values: Array, unknowns: Unknowns) -> tuple[Array,
     with_slopes = jax.vmap(jax.jacrev(twice, (1, 2), has_aux=True), (0, 0, None))
     slopes, residuals = with_slopes(rule.data, values, unknowns)
     return residuals, *slopes
+
+
+def _linear_part(rule: Any, data: Any, unknowns: Unknowns) -> Coefficients:
+    return rule.linear_part(data, unknowns) if hasattr(rule, "linear_part") else {}
 
 
 def affine_rule(data: tuple[Array, Array], values: Array, unknowns: Unknowns) -> Array:
@@ -93,6 +109,9 @@ class _ShiftedRule:
     def __call__(self, data: Any, values: Array, unknowns: Unknowns) -> Array:
         return self.inner(data[0], values, unknowns) - data[1]
 
+    def linear_part(self, data: Any, unknowns: Unknowns) -> Coefficients:
+        return _linear_part(self.inner, data[0], unknowns)
+
 
 def minus(rule: Pointwise, right: Float[np.ndarray, "points equations"]) -> Pointwise:
     """Subtract from the residuals `rule` a right side that is known at each point."""
@@ -114,6 +133,10 @@ class _ScaledRule:
 
     def __call__(self, data: Any, values: Array, unknowns: Unknowns) -> Array:
         return self.inner(data[0], values * data[1], unknowns)
+
+    def linear_part(self, data: Any, unknowns: Unknowns) -> Coefficients:
+        inner = _linear_part(self.inner, data[0], unknowns)
+        return {key: coefficient * data[1][key[2]] for key, coefficient in inner.items()}
 
 
 def scaled(rule: Pointwise, factors: Float[Any, " indices"]) -> Pointwise:
@@ -143,7 +166,26 @@ class _SymbolicRule:
         of_values = (named.get(at, sympy.Symbol(f"unused {at}")) for at in np.ndindex(values.shape))
         parts = {self.data: data, tuple(of_values): values.ravel()}
         parts |= {(sympy.Symbol(name),): jnp.reshape(k, 1) for name, k in unknowns.items()}
-        return jnp.stack([long_sums.evaluated(one, parts) for one in self.expressions])
+        return jnp.stack(long_sums.evaluated(self.expressions, parts))
+
+    def linear_part(self, data: Array, unknowns: Unknowns) -> Coefficients:
+        parts = {self.data: data}
+        parts |= {(sympy.Symbol(name),): jnp.reshape(k, 1) for name, k in unknowns.items()}
+        formulas = self._linear_formulas
+        values = long_sums.evaluated(list(formulas.values()), parts)
+        return {key: jnp.asarray(v, data.dtype) for key, v in zip(formulas, values, strict=True)}
+
+    @functools.cached_property
+    def _linear_formulas(self) -> dict[tuple[int, int, int], sympy.Expr]:
+        variables = frozenset(symbol for symbol, _, _ in self.places)
+        found = {
+            (equation, field, place): calculus.coefficient(expression, symbol, variables)
+            for equation, expression in enumerate(self.expressions)
+            for symbol, field, place in self.places
+            if symbol in symbols_of(expression)
+        }
+        nonlinear = {place for (_, _, place), formula in found.items() if formula is None}
+        return {key: formula for key, formula in found.items() if key[2] not in nonlinear}
 
 
 def tabulate(

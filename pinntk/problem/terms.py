@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
-from pinntk.operators.pointwise import Pointwise, Unknowns
+from pinntk.operators.pointwise import Coefficients, Pointwise, Unknowns
 from pinntk.util.pytrees import pytree, static
 from pinntk.util.uncompiled.choice import cheaply
 
@@ -59,7 +59,7 @@ class LossTerm:
         """The residual of each row, for the fields `u`."""
         rule = self.pointwise
         if not rule.linear:
-            return self._rows(rule(self.derivatives(u), unknowns))
+            return self._rows(self._nonlinear(u, unknowns))
 
         def applied(x: Array, coefficients: Array) -> Array:
             return combinations.apply(u, x, rule.indices, coefficients)
@@ -79,27 +79,43 @@ class LossTerm:
         """The derivatives of `u` that the term reads, at its points."""
         return self._at_points(u, lambda x: combinations.table(u, x, self.pointwise.indices))
 
-    def _at_points(self, u: Fields, f: Callable[..., Array], *data: Array) -> Array:
-        """f(x, data) at each point.
+    def _nonlinear(self, u: Fields, unknowns: Unknowns) -> Float[Array, "points equations"]:
+        """The residuals as the rule of some derivatives, plus weighted sums of the others."""
+        rule = self.pointwise
+
+        def derivatives(x: Array, coefficients: Coefficients) -> tuple[Array, dict[int, Array]]:
+            return combinations.table_and_sums(u, x, rule.indices, coefficients)
+
+        linear_part = rule.linear_part(unknowns) if combinations.streamed(u, rule.indices) else {}
+        values, sums = self._at_points(u, derivatives, linear_part)
+        rest = rule(values, unknowns)
+        if not sums:
+            return rest
+        zeros = jnp.zeros(len(rest), rest.dtype)
+        return rest + jnp.stack([sums.get(k, zeros) for k in range(rule.equations)], axis=1)
+
+    def _at_points(self, u: Fields, f: Callable[..., Any], *data: Any) -> Any:
+        """f(x, data) at each point. The data and the result are trees of arrays.
 
         Many points go in chunks, which a gradient computes again instead of keeping their
         intermediate values.
         """
 
-        def at_all(*arrays: Array) -> Array:
+        def at_all(arrays: Any) -> Any:
             if not combinations.streamed(u, self.pointwise.indices):
                 return jax.vmap(f)(*arrays)
-            return jnp.moveaxis(f(*(jnp.moveaxis(array, 0, -1) for array in arrays)), -1, 0)
+            found = f(*jax.tree.map(lambda array: jnp.moveaxis(array, 0, -1), arrays))
+            return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), found)
 
-        count = len(self.points)
+        arrays, count = (self.points, *data), len(self.points)
         chunks = math.ceil(count / _POINTS_AT_ONCE)
         if chunks < 2:
-            return at_all(self.points, *data)
+            return at_all(arrays)
         size = math.ceil(count / chunks)
         places = jnp.minimum(jnp.arange(chunks * size), count - 1).reshape(chunks, size)
-        chunk = jax.checkpoint(lambda arrays: at_all(*arrays), prevent_cse=False)
-        values = lax.map(chunk, [jnp.asarray(array)[places] for array in (self.points, *data)])
-        return values.reshape(-1, *values.shape[2:])[:count]
+        in_chunks = jax.tree.map(lambda array: jnp.asarray(array)[places], arrays)
+        found = lax.map(jax.checkpoint(at_all, prevent_cse=False), in_chunks)
+        return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[:count], found)
 
     def _rows(self, values: Float[Array, "points equations"]) -> Float[Array, " rows"]:
         return (jnp.subtract(*jnp.split(values, 2)) if self.paired else values).T.ravel()

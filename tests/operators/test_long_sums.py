@@ -15,7 +15,7 @@ def residual_in(count):
     k = sympy.Symbol("k")
     drift = sum(a * p for a, p in zip(slots, slopes, strict=True))
     expression = sympy.sin(k) * drift + sum(k * p**2 for p in slopes) + slots[0] ** 3
-    return lambda a, p, value: evaluated(expression, {slots: a, slopes: p, (k,): value})
+    return lambda a, p, value: evaluated([expression], {slots: a, slopes: p, (k,): value})[0]
 
 
 @pytest.mark.parametrize("count", [3, 40])
