@@ -226,7 +226,7 @@ def _examine(general: Pointwise, unknowns: Unknowns) -> tuple[Array, ...]:
     # Positive trial values keep roots and logarithms of u defined; the others expose clipping.
     trial = random.uniform(0.5, 1, shape)
     trials = jnp.asarray(np.stack([trial, 1e-2 * trial, -1e3 * trial, 1e3 * trial, 0 * trial]))
-    slopes, by_unknown = jax.vmap(general.slopes, (0, None))(trials, unknowns)
+    _, slopes, by_unknown = jax.vmap(general.tangent, (0, None))(trials, unknowns)
     values = jax.vmap(general, (0, None))(trials, unknowns)
     tolerance = 1e3 * jnp.finfo(points.dtype).eps
 
