@@ -69,6 +69,8 @@ def _jit(function, **options):
     if frame.f_code.co_filename.endswith("linalg/device.py"):  # an `algebra` counts for itself
         code = function.__wrapped__.__code__
         return Watched(function, (code.co_filename, code.co_firstlineno), **options)
+    if frame.f_code.co_filename.endswith("rough.py"):  # the same program, with other options
+        return JIT(function, **options)
     if not frame.f_code.co_filename.startswith(str(SOURCE)):
         return JIT(function, **options)
     return Watched(function, (frame.f_code.co_filename, frame.f_lineno), **options)
@@ -79,7 +81,7 @@ def places():
     for path in SOURCE.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             jit = isinstance(node, ast.Attribute) and ast.unparse(node) == "jax.jit"
-            if jit and path.name != "device.py":
+            if jit and path.name not in ("device.py", "rough.py"):
                 yield (str(path), node.lineno), {"cuda", "tpu"}
             for mark in getattr(node, "decorator_list", ()):
                 if ast.unparse(mark) == "algebra":

@@ -34,11 +34,19 @@ class Krylov:
         basis, small, beyond = (np.nan_to_num(np.asarray(part, np.float64)) for part in found)
         applied = small @ basis  # QᵀE, by the Lanczos relation
         applied[-1] += beyond
+        count = _orthonormal_rows(basis, 1000 * state.epsilon)
+        small, applied = small[:count, :count], applied[:count]
         values, vectors = np.linalg.eigh(small)
         # With each block scaled to a λmax near 1, a product is wrong by a few times epsilon.
         kept = values > max(64 * state.epsilon, 1e-8 * values[-1])
         added = (vectors[:, kept] / np.sqrt(values[kept])).T[::-1] @ applied
         return added / np.where(root > 0, root, np.inf)
+
+
+def _orthonormal_rows(basis: np.ndarray, slack: float) -> int:
+    """How many of the first rows are orthonormal. Once E is exhausted, the rest are round-off."""
+    misses = np.abs(np.tril(basis @ basis.T) - np.eye(len(basis))).max(axis=1)
+    return max(int(np.append(misses > slack, True).argmax()), 1)
 
 
 @jax.jit

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import sympy
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from pinntk.errors import InputError
 from pinntk.operators import calculus, long_sums
@@ -58,7 +58,7 @@ class Pointwise:
         return jax.vmap(self.rule, (0, 0, None))(self.data, values, unknowns)
 
     def tangent(
-        self, values: Float[Array, "points fields indices"], unknowns: Unknowns
+        self, values: Float[ArrayLike, "points fields indices"], unknowns: Unknowns
     ) -> tuple[Array, Float[Array, "points equations fields indices"], Unknowns]:
         """The residuals, and their derivatives in `values` and in each unknown, from one pass."""
         return cheaply(_tangent, self, values, unknowns)

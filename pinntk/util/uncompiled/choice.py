@@ -6,9 +6,10 @@ before. So the same job always rounds in the same way.
 
 import contextlib
 import contextvars
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -87,7 +88,8 @@ def cheapest(program: Any, *like: Any, calls: int = 1, **static: Any) -> Callabl
     return compiled
 
 
-class InNumpy(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class InNumpy:
     """A program that runs in NumPy. It holds Python's lock, so threads would only slow it."""
 
     steps: Steps

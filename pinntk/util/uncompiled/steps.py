@@ -53,7 +53,7 @@ class Steps:
 
     def _place(self, atom: Any) -> int:
         if isinstance(atom, Literal):
-            self._known.append(np.asarray(atom.val, atom.aval.dtype))
+            self._known.append(np.asarray(atom.val, atom.aval.dtype))  # type: ignore[attr-defined]
             return len(self._known) - 1
         if atom not in self._places:
             self._places[atom] = len(self._known)
