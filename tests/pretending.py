@@ -21,7 +21,7 @@ def accelerator(backend, fewest=0):
     protocol it has to ask for them, as it does on a GPU.
     """
     from pinntk.linalg.device import on_device_from
-    from pinntk.util.uncompiled.choice import compiling_all
+    from pinntk.util.programs.choice import compiling_all
 
     fetched, fetch = [], ARRAY.__array__
 

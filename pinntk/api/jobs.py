@@ -44,7 +44,7 @@ from pinntk.sweeps import grid
 from pinntk.sweeps.job import Sweep
 from pinntk.sweeps.scheduler import connected
 from pinntk.util.precision import computing, float_type
-from pinntk.util.uncompiled.choice import FEW, seldom
+from pinntk.util.programs.choice import FEW, seldom
 
 if TYPE_CHECKING:
     from pinntk.api.table import Table

@@ -21,7 +21,7 @@ from pinntk.operators.indices import Index
 from pinntk.problem.terms import LossTerm
 from pinntk.study.experiment import Experiment
 from pinntk.util.precision import float_type
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.programs.choice import cheaply
 
 Derivative = tuple[int, Index]  # a field, and how often it is differentiated along each axis
 Variable = Derivative | str  # or an unknown's name

@@ -20,7 +20,7 @@ from pinntk.problem.terms import LossTerm, linearise, term_losses
 from pinntk.training.objective import Trainable, residuals
 from pinntk.util.devices import placed
 from pinntk.util.precision import float_type
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.programs.choice import cheaply
 
 
 @dataclasses.dataclass(frozen=True)

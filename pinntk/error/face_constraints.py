@@ -14,7 +14,7 @@ from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.util.devices import placed
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.programs.choice import cheaply
 
 _POINTS, _MOST_POINTS = {1: 4, 2: 96, 3: 96}, 512  # on a face, by the number of coordinates
 _STEP = 1e-3  # of an axis, for finite differences

@@ -29,9 +29,9 @@ from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Checkpoint
 from pinntk.util.precision import float_type
+from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree, static
 from pinntk.util.sampling import spread_rows
-from pinntk.util.uncompiled.choice import cheaply
 
 MOST_ROWS = 1500  # of one term
 LEAST_WEIGHT = 1e-30  # of the largest; it stands in for 0, since the modes divide by the weights

@@ -27,8 +27,8 @@ from pinntk.util.devices import is_traced
 from pinntk.util.masks import require_unmasked
 from pinntk.util.memory import require_memory
 from pinntk.util.precision import full_precision_products
+from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree
-from pinntk.util.uncompiled.choice import cheaply
 
 COPIES = 6  # of the kernel matrix that are alive at once
 _BLOCK_ENTRIES = 2**24

@@ -29,7 +29,7 @@ from pinntk.study.snapshot import History, Snapshot, UsersRun
 from pinntk.training.objective import Objective, residuals
 from pinntk.training.run import BLOW_UP, Checkpoint, Status
 from pinntk.util.precision import computing, float_type
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.programs.choice import cheaply
 
 
 class Observer:

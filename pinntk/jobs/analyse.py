@@ -13,7 +13,7 @@ from pinntk.results.record import Diagnosis, Record
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import stops_of, train
 from pinntk.study.snapshot import Snapshot
-from pinntk.util.uncompiled.choice import FEW, seldom
+from pinntk.util.programs.choice import FEW, seldom
 
 _log = logging.getLogger(__name__)
 _BRIEF = 200  # steps, which are over before a warning could save any time

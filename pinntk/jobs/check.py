@@ -24,8 +24,8 @@ from pinntk.study.load import load_study
 from pinntk.study.runs import train
 from pinntk.util import devices
 from pinntk.util.precision import computing
+from pinntk.util.programs.choice import compiling_all
 from pinntk.util.progress import displayed_by, track
-from pinntk.util.uncompiled.choice import compiling_all
 
 STORED = Path(__file__).with_name("check.json")
 STRING = {

@@ -13,8 +13,8 @@ from pinntk.study.experiment import Experiment
 from pinntk.training import loop
 from pinntk.training.run import Checkpoint, Run, Stage
 from pinntk.util.memory import Share, memory_budget
+from pinntk.util.programs.choice import seldom
 from pinntk.util.threads import Wait, second_core
-from pinntk.util.uncompiled.choice import seldom
 
 _MOST_WORK = 10**8  # rows times parameters, beyond which a step takes as long as its compiling
 

@@ -20,8 +20,8 @@ from pinntk.spectra import routes
 from pinntk.study.experiment import Experiment
 from pinntk.util.memory import memory_budget
 from pinntk.util.precision import float_type
+from pinntk.util.programs.choice import FEW, seldom
 from pinntk.util.sampling import spread_rows
-from pinntk.util.uncompiled.choice import FEW, seldom
 
 _SAMPLES = 4
 _MOST_SAMPLED_ROWS = 2000

@@ -4,7 +4,7 @@ from pinntk.errors import InputError
 from pinntk.jobs.record import of_spectrum
 from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
-from pinntk.util.uncompiled.choice import seldom
+from pinntk.util.programs.choice import seldom
 
 
 @seldom()

@@ -20,7 +20,7 @@ from pinntk.kernels.tiles import Tiled
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.util.devices import is_repeated, is_traced, on_cpu
 from pinntk.util.precision import full_precision_products
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.programs.choice import cheaply
 
 _TINY_BLOCK, _SMALL_BLOCK = 2**15, 2**18  # entries
 _MOST_BORROWED = 64  # tiles, for a block that borrows the code of another

@@ -19,7 +19,7 @@ from pinntk.networks.model import Model
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.util.devices import on_cpu
 from pinntk.util.memory import device_budget
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.programs.choice import cheaply
 
 _TILE = 256
 _MOST_HELD = 2**30  # bytes, on a CPU

@@ -19,11 +19,11 @@ from pinntk.operators.indices import Indices
 from pinntk.util.deadline import check_deadline
 from pinntk.util.devices import is_traced, is_tracing, on_cpu
 from pinntk.util.memory import device_budget
+from pinntk.util.programs.choice import InNumpy, cheapest, cheaply
+from pinntk.util.programs.rough import roughly
 from pinntk.util.progress import track
 from pinntk.util.pytrees import pytree, static
 from pinntk.util.threads import as_here, cores
-from pinntk.util.uncompiled.choice import InNumpy, cheapest, cheaply
-from pinntk.util.uncompiled.rough import roughly
 
 FEW = 8  # the most tiles on a side that are written out with no loop
 WIDE = 200  # the fewest rows of a tile for which that pays

@@ -13,8 +13,8 @@ from jaxtyping import Array, Float, Int
 from pinntk.errors import InputError
 from pinntk.operators import indices as multi
 from pinntk.util.devices import placed
+from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.uncompiled.choice import cheaply
 
 MIXED_PRECISION = (
     "so a float64 kernel of them would have only float32's accuracy; make them after enabling "

@@ -22,8 +22,8 @@ from pinntk.operators.expressions import Switch, evaluate, size, symbols_of
 from pinntk.operators.formulas import Scope
 from pinntk.operators.interpolation import Tabulated
 from pinntk.util.devices import placed
+from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.uncompiled.choice import cheaply
 
 Unknowns = Mapping[str, Array]
 Columns = Mapping[str, Float[np.ndarray, " points"]]

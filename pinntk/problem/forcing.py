@@ -11,7 +11,7 @@ from pinntk.operators.pointwise import Unknowns
 from pinntk.problem.problem import Problem
 from pinntk.problem.terms import LossTerm
 from pinntk.util.precision import float_type
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.programs.choice import cheaply
 
 _NUDGE = 16  # rounding errors, by which a point is moved to measure a formula's round-off
 _MARGIN = 100  # times that round-off, which a forcing must exceed

@@ -14,8 +14,8 @@ from jaxtyping import Array, Float
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.operators.pointwise import Coefficients, Pointwise, Unknowns
+from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.uncompiled.choice import cheaply
 
 Fields = Callable[[Float[Array, " dim"]], Float[Array, " fields"]]
 

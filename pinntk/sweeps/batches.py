@@ -28,8 +28,8 @@ from pinntk.util.chores import with_chores
 from pinntk.util.devices import on_cpu, repeating
 from pinntk.util.memory import device_budget, memory_budget
 from pinntk.util.precision import computing, float_type
+from pinntk.util.programs.choice import seldom
 from pinntk.util.threads import cores
-from pinntk.util.uncompiled.choice import seldom
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
 Outcomes = Generator[Outcome | None, None, None]  # None is a step of work that ends no run
@@ -188,6 +188,9 @@ class Batch:
         experiment = common.experiment.replace(seed=task.seed, **own)
         if self.work.job != "compare":
             experiment.kernels.find_finite_with_cross()
+            if experiment.is_small_among_many():
+                with seldom(None):  # since the predictions will compile the same programs
+                    experiment.kernels.predictors()
             record = before_training(experiment, common.problem_parts)
             trains = bool(experiment.kernels.predictors())
             return _Begun(task.key, experiment, record) if trains else record

@@ -19,8 +19,8 @@ from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Run, Stage, Status
 from pinntk.util.deadline import check_deadline
 from pinntk.util.devices import on_cpu
+from pinntk.util.programs.choice import cheaply
 from pinntk.util.progress import track
-from pinntk.util.uncompiled.choice import cheaply
 
 Span = tuple[int, int]  # the steps that a stage has taken, and those to take now
 Stretch = tuple[Any, tuple[Array, Array]]  # the new states, each step's loss, and if it stalled

@@ -15,8 +15,8 @@ from pinntk.operators.functionals import Functionals
 from pinntk.operators.pointwise import Unknowns
 from pinntk.problem.terms import LossTerm, linearise
 from pinntk.util.precision import float_type
+from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree
-from pinntk.util.uncompiled.choice import cheaply
 
 Trainable = tuple[Any, Unknowns]  # a model's parameters, and the unknowns
 

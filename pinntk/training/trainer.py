@@ -14,7 +14,7 @@ from pinntk.training.checkpoints import CheckpointFiles
 from pinntk.training.lanes import Lanes
 from pinntk.training.plan import Plan
 from pinntk.training.run import Checkpoint, Run
-from pinntk.util.uncompiled.choice import seldom
+from pinntk.util.programs.choice import seldom
 
 _log = logging.getLogger(__name__)
 

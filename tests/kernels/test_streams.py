@@ -17,7 +17,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import Pointwise, affine, minus, scaled
 from pinntk.problem import terms
 from pinntk.problem.problem import Problem
-from pinntk.util.uncompiled.steps import steps_of
+from pinntk.util.programs.steps import steps_of
 
 INDICES = multi.ordered([(0, 0, 0), (1, 0, 0), (0, 0, 1), (2, 0, 0), (1, 1, 0), (0, 2, 0)])
 

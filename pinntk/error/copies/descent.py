@@ -17,7 +17,7 @@ from pinntk.training.least_squares.residuals import WeightedResiduals
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util.deadline import check_deadline
-from pinntk.util.uncompiled.choice import seldom
+from pinntk.util.programs.choice import seldom
 
 _DRAWS_IN_A_ROUND, _STEPS_ON_A_DRAW = 2, 2
 _STEPS_IN_A_ROUND = _DRAWS_IN_A_ROUND * _STEPS_ON_A_DRAW

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from pinntk.error.splines.space import LocalBasis, SplineSpace
 from pinntk.operators.pointwise import Pointwise
-from pinntk.util.uncompiled.choice import seldom
+from pinntk.util.programs.choice import seldom
 
 _CHUNK = 2048  # points, so that one size is compiled
 _USES = 300  # of a chunk's program, over all steps on all meshes

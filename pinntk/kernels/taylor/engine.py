@@ -19,8 +19,8 @@ from pinntk.networks.embedding import Embedding
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.util.devices import on_cpu, placed
+from pinntk.util.programs.choice import is_seldom
 from pinntk.util.pytrees import pytree, static
-from pinntk.util.uncompiled.choice import is_seldom
 
 _FEW_ROWS = 256  # whose kernel is likely to run in NumPy
 

@@ -23,7 +23,7 @@ from pinntk.networks.adapters.torch_calls import CALLS, CONSTANT, name_of
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.module import Frozen, linear_of
 from pinntk.util.precision import float_type
-from pinntk.util.uncompiled.choice import cheaply
+from pinntk.util.programs.choice import cheaply
 
 _CHECKED_POINTS = 7
 WIDE = 64 * 64  # weights, from which a layer's gradients are worth factoring

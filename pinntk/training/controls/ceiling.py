@@ -12,8 +12,8 @@ from pinntk.operators.indices import Index
 from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl
+from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree
-from pinntk.util.uncompiled.choice import cheaply
 
 _HIGHEST = 30.0  # times the median size of an equation's rows
 _SWITCHED_OFF = 1e-10  # of the size that a hundredth of them exceed

@@ -15,9 +15,9 @@ import jax
 import numpy as np
 
 from pinntk.util.devices import is_traced, is_tracing
-from pinntk.util.uncompiled.rough import roughly
-from pinntk.util.uncompiled.size import Size, size_of
-from pinntk.util.uncompiled.steps import Steps, Unknown, steps_of
+from pinntk.util.programs.rough import roughly
+from pinntk.util.programs.size import Size, size_of
+from pinntk.util.programs.steps import Steps, Unknown, steps_of
 
 # Times are counted in entries that NumPy computes, which take a little over a nanosecond each.
 _COMPILING = 30_000_000  # any program, however short

@@ -10,9 +10,9 @@ from jax import lax
 import pinntk
 from pinntk.study.experiment import Experiment
 from pinntk.util.precision import computing
-from pinntk.util.uncompiled.choice import cheapest, cheaply, compiling_all, seldom
-from pinntk.util.uncompiled.primitives import ELEMENTWISE, WITH_PARAMETERS
-from pinntk.util.uncompiled.steps import Steps, Unknown
+from pinntk.util.programs.choice import cheapest, cheaply, compiling_all, seldom
+from pinntk.util.programs.primitives import ELEMENTWISE, WITH_PARAMETERS
+from pinntk.util.programs.steps import Steps, Unknown
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.uniform(-0.9, 0.9, (2, 3, 4, 5))

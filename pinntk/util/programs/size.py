@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
-from pinntk.util.uncompiled.primitives import VIEWS
+from pinntk.util.programs.primitives import VIEWS
 
 _PRODUCTS_PER_ENTRY = 10  # in a product of matrices
 _TURNS = 8  # that a `while` loop is assumed to take

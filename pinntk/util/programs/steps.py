@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend.core import Literal
 
-from pinntk.util.uncompiled.primitives import ELEMENTWISE, WITH_PARAMETERS, is_known
-from pinntk.util.uncompiled.size import needed_equations
+from pinntk.util.programs.primitives import ELEMENTWISE, WITH_PARAMETERS, is_known
+from pinntk.util.programs.size import needed_equations
 
 Arrays = Sequence[np.ndarray]
 
