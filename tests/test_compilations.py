@@ -54,13 +54,13 @@ print(json.dumps(found))
 MOST = {
     "kernel s.toml --out k.npy": 4,
     "spectrum s.toml --finite": 1,
-    "solve s.toml": 46,
-    "analyse s.toml --out a": 18,
+    "solve s.toml": 11,
+    "analyse s.toml --out a": 8,
     "analyse s.toml --out b --seed=1 --set define.k=8 --set network.w_std=1.4": 0,
-    "evaluate a --points p.csv --out u.csv": 8,
+    "evaluate a --points p.csv --out u.csv": 3,
     "report a": 0,
-    "compare s.toml --vary define.k=1,2 --seeds 2": 5,
-    "sweep s.toml --vary define.k=1,2 --seeds 2": 13,
+    "compare s.toml --vary define.k=1,2 --seeds 2": 3,
+    "sweep s.toml --vary define.k=1,2 --seeds 2": 12,
     "sweep s.toml --vary define.k=3,4 --seeds 2 --seed=5 --out c": 0,
 }
 

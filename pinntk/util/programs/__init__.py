@@ -1,4 +1,5 @@
-"""Runs a small traced program in NumPy, where compiling it would take far longer than its work.
+"""Runs a small jitted program without the full compiling that would take longer than its work.
 
-`choice.py` decides, `steps.py` walks through the program, and `primitives.py` has each operation.
+`choice.py` decides, from the program's size in `size.py`. `rough.py` compiles with little
+optimisation. `steps.py` runs the program in NumPy, and `primitives.py` has each operation for that.
 """
