@@ -60,6 +60,7 @@ MOST = {
     "evaluate a --points p.csv --out u.csv": 3,
     "report a": 0,
     "compare s.toml --vary define.k=1,2 --seeds 2": 3,
+    "compare s.toml --vary define.k=3,4 --seeds 2 --seed=5 --out d": 0,
     "sweep s.toml --vary define.k=1,2 --seeds 2": 12,
     "sweep s.toml --vary define.k=3,4 --seeds 2 --seed=5 --out c": 0,
 }

@@ -42,7 +42,7 @@ from pinntk.study.load import Source, load_study
 from pinntk.study.schema import Study
 from pinntk.sweeps import grid
 from pinntk.sweeps.job import Sweep
-from pinntk.sweeps.scheduler import connected
+from pinntk.sweeps.scheduler import connected, workers_precision
 from pinntk.util.precision import computing, float_type
 from pinntk.util.programs.choice import FEW, seldom
 
@@ -468,7 +468,12 @@ def _many(
     RunFolder(store.runs).prepare(())
     with connected(scheduler) as client:
         publish = functools.partial(keep_so_far, folder)
-        table = Table.of(Sweep(variants, listed, work, store).run(client, publish), store)
+        runs = Sweep(variants, listed, work, store)
+        may_narrow = client and options.precision is None and work.precision == "float64"
+        if may_narrow and runs.lacks_any and workers_precision(client, diagnose) == "float32":
+            work = dataclasses.replace(work, precision="float32")
+            runs = Sweep(grid.in_work(variants, work), listed, work, store)
+        table = Table.of(runs.run(client, publish), store)
     table._keep(folder)
     return table
 

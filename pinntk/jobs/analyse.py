@@ -59,7 +59,7 @@ def run_analysis(
             _warn_of_mistakes(experiment)
 
         wait_for_training()
-        rehearsal.begin(meanwhile)
+        rehearsal.also(meanwhile)
         run = train(experiment, stops_of(experiment, steps))
         snapshot = Snapshot.after(experiment, run)
         wait_for_predictions()

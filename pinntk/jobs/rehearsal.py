@@ -23,7 +23,7 @@ class Rehearsal:
     """Begins each piece of that work with `begin`. Wait for a piece, or it is done twice."""
 
     def __init__(self, experiment: Experiment, steps: int, begin: Callable[..., Wait]) -> None:
-        self._experiment, self._steps, self.begin = experiment, steps, begin
+        self._experiment, self._steps, self._begin = experiment, steps, begin
         self._is_on = bool(steps) and _can_rehearse(experiment)
 
     def training(self) -> Wait:
@@ -34,7 +34,7 @@ class Rehearsal:
         plain = [one for one in self._stages() if one.steps and not one.controls]
         own = [one for one in plain if one.optimizer.is_compiled]
         with seldom(None):
-            return self.begin(_one_step_of_each, self._experiment.start, own)
+            return self._begin(_one_step_of_each, self._experiment.start, own)
 
     def warm_ups(self) -> Wait:
         """Compiles the optimisers whose spectra are set beside that of the study's."""
@@ -43,12 +43,17 @@ class Rehearsal:
         start = self._experiment.start
         others = optimizers_to_warm_up(start._replace(step=self._steps), latest.optimizer)
         stages = [Stage(one, 1, {}, latest.step_controls) for one in others]
-        return self.begin(_one_step_of_each, start, stages)
+        return self._begin(_one_step_of_each, start, stages)
 
     def predictions(self) -> Wait:
         """Computes the infinite-width kernel from the rows to the solution's points."""
         kernel = self._experiment.kernels.predictors().get("infinite") if self._is_on else None
-        return self.begin(kernel.cross, self._experiment.outputs) if kernel else _nothing
+        return self._begin(kernel.cross, self._experiment.outputs) if kernel else _nothing
+
+    def also(self, work: Callable[[], object]) -> None:
+        """Begins any other `work`, which nothing waits for."""
+        if self._is_on:
+            self._begin(work)
 
     def _stages(self) -> list[Stage]:
         return self._experiment.plan.stages(1.0)[: len(self._experiment.study.training.stages)]

@@ -45,8 +45,9 @@ class Krylov:
 
 def _orthonormal_rows(basis: np.ndarray, slack: float) -> int:
     """How many of the first rows are orthonormal. Once E is exhausted, the rest are round-off."""
-    misses = np.abs(np.tril(basis @ basis.T) - np.eye(len(basis))).max(axis=1)
-    return max(int(np.append(misses > slack, True).argmax()), 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        misses = np.abs(np.tril(basis @ basis.T) - np.eye(len(basis))).max(axis=1)
+    return max(int(np.append(misses <= slack, False).argmin()), 1)
 
 
 @jax.jit

@@ -48,6 +48,11 @@ class Sweep:
         self.versions = {"pinntk": self.version}
         self.computed = 0
 
+    @property
+    def lacks_any(self) -> bool:
+        """Whether any run is still to be done."""
+        return any(map(self._is_missing, self.tasks.values()))
+
     def run(self, client: Any, publish: Callable[[Summary], None]) -> Summary:
         """Does the missing runs, here or through a Dask `client`, and returns the summary.
 

@@ -15,7 +15,7 @@ from pinntk.sweeps.batches import Batch, Outcome, Outcomes, Runner
 from pinntk.sweeps.grid import Task
 from pinntk.sweeps.overlap import overlapped
 from pinntk.util.memory import Share, forget_compiled_code, memory_budget
-from pinntk.util.precision import computing
+from pinntk.util.precision import computing, float_type
 from pinntk.util.progress import track
 
 _CONNECT_SECONDS = 15
@@ -75,6 +75,29 @@ def connected(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
+def workers_precision(client: Any, diagnoses: bool) -> str:
+    """The default precision of a worker, which is float32 on a TPU. It waits for the first."""
+    from pinntk.sweeps.cluster import Cluster
+
+    with contextlib.closing(Cluster(client, diagnoses)) as cluster:
+        for ask in track([cluster.shares], "Waiting for a worker"):
+            ask()
+        cluster.send(None, _default_precision)
+        return _answer(cluster.receive()[1])
+
+
+def _default_precision() -> str:
+    with computing():
+        return float_type().name
+
+
+def _answer(future: Any) -> Any:
+    try:
+        return future.result()
+    except Exception as error:  # whatever a worker raised, such as for a missing package
+        raise InputError(f"--scheduler: the workers cannot run this: {error!r}") from None
+
+
 def on_cluster(client: Any, runner: Runner, groups: list[list[Task]]) -> Iterator[Outcomes]:
     """Runs the batches on Dask's workers, and yields the outcomes of each as they arrive.
 
@@ -110,10 +133,7 @@ def on_cluster(client: Any, runner: Runner, groups: list[list[Task]]) -> Iterato
         rooms = {}
         for _ in track(groups, "Sizes of batches"):
             number, future = cluster.receive()
-            try:
-                rooms[number] = future.result()
-            except Exception as error:  # whatever a worker raised, such as for a missing package
-                raise InputError(f"--scheduler: the workers cannot run this: {error!r}") from None
+            rooms[number] = _answer(future)
         each = math.ceil(sum(map(len, groups)) / len(cluster.shares()))
         for number, group in enumerate(groups):
             lanes, devices = rooms[number]

@@ -40,11 +40,10 @@ class Lanes:
 
     def split(self, tree: Any, count: int) -> list[Any]:
         """The first `count` runs' parts of a stacked `tree`."""
+        give_way(tree)
         if self.size == 1:
             return [tree]
-        leaves, structure = jax.tree.flatten(tree)
-        give_way(leaves)
-        leaves = jax.device_get(leaves)
+        leaves, structure = jax.tree.flatten(jax.device_get(tree))
         return [jax.tree.unflatten(structure, [x[lane] for x in leaves]) for lane in range(count)]
 
     def apply(self, function: Callable[..., Any], *stacked: Any, **common: Any) -> Any:

@@ -6,12 +6,15 @@ import threading
 import distributed
 import pytest
 
+import pinntk
 from pinntk.errors import InputError
 from pinntk.sweeps import cluster
 from pinntk.sweeps import scheduler as scheduling
 from pinntk.sweeps.batches import Runner
 from pinntk.sweeps.grid import Work
+from pinntk.util import precision
 from pinntk.util.memory import array_share
+from pinntk.util.precision import computing, float_type
 
 GB = 10**9
 
@@ -100,3 +103,22 @@ def test_a_paused_workers_batches_move_and_a_paused_cluster_is_an_error(monkeypa
         with pytest.raises(InputError, match=r"every worker has paused.* its limit is 2.0 GB"):
             for _ in range(1000):  # until the second has noticed
                 swept(client)
+
+
+def test_workers_with_tpus_get_float32_unless_a_precision_is_stated(monkeypatch):
+    def backend():
+        return "cpu" if threading.current_thread() is here else "tpu"
+
+    def run(self, tasks, size):
+        with computing(self.work.precision):
+            return [(task.key, f"ran in {float_type()}") for task in tasks]
+
+    here = threading.current_thread()
+    monkeypatch.setattr(precision, "started_backend", backend)
+    monkeypatch.setattr(Runner, "run", run)
+    monkeypatch.setattr(Runner, "room", lambda *_: (1, 1))
+    with workers(None) as (client, _):
+        table = pinntk.sweep("poisson", scheduler=client)
+        assert table.summary["precision"] == "float32" and "ran in float32" in table.json()
+        with pytest.raises(pinntk.InputError, match="a TPU has no true float64"):
+            pinntk.sweep("poisson", scheduler=client, precision="float64")

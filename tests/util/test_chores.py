@@ -3,6 +3,7 @@ import threading
 import numpy as np
 import pytest
 
+from pinntk.training.lanes import Lanes
 from pinntk.util.chores import give_way, with_chores
 from pinntk.util.precision import computing, float_type
 
@@ -102,3 +103,17 @@ def test_work_ends_with_its_caller(in_turns, interrupted):
     else:
         running.close()
     assert not threads[0].is_alive()
+
+
+def test_a_single_lane_gives_way_too_and_so_can_be_interrupted():
+    ended, waits = threading.Event(), []
+
+    def work():
+        while not ended.wait(0.01) and len(waits) < 500:
+            waits.append(Lanes().split(np.zeros(1), 1))
+
+    running = with_chores(work, iter(range(10**6)), in_turns=False)
+    assert next(running) == 0
+    running.close()
+    ended.set()
+    assert len(waits) < 500

@@ -5,6 +5,7 @@ import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import nnx
 from jax import lax
 
 import pinntk
@@ -180,3 +181,15 @@ def test_a_tiny_kernel_needs_no_program_of_its_own(activation, precision, gap, c
             theirs = np.asarray(kernel.matrix(rows))
             scale = np.sqrt(np.outer(*[np.diag(theirs)] * 2))
             assert ours.dtype == theirs.dtype and np.abs((ours - theirs) / scale).max() < gap
+
+
+def test_a_model_that_holds_a_random_key_is_compiled_instead():
+    def model():
+        rngs, wide = nnx.Rngs(0), {"param_dtype": jnp.float64}
+        first, last = nnx.Linear(1, 4, rngs=rngs, **wide), nnx.Linear(4, 1, rngs=rngs, **wide)
+        found = nnx.Sequential(first, jnp.tanh, nnx.Dropout(0.1, rngs=rngs), last)
+        found.eval()
+        return found
+
+    study = {"domain": {"x": [0, 1]}, "terms": {"fit": {"equation": "u = 9", "points": 8}}}
+    assert pinntk.diagnose(study, model=model)["diagnosis"]["verdict"] == "failure"

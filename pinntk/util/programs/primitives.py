@@ -184,18 +184,22 @@ WITH_PARAMETERS: dict[str, Callable[..., Any]] = {
 }
 
 
+def is_plain(array_type: Any) -> bool:
+    """Whether an array of this type holds ordinary real numbers or truth values."""
+    return getattr(getattr(array_type, "dtype", None), "kind", "V") in "biuf"
+
+
 def is_known(equation: JaxprEqn) -> bool:
     """Whether NumPy can do this equation, on arrays of ordinary numbers."""
-    types = [atom.aval.dtype for atom in equation.outvars]  # type: ignore[attr-defined]
     name = equation.primitive.name
     is_listed = name in ELEMENTWISE or name in WITH_PARAMETERS
-    if not (is_listed and all(getattr(one, "kind", "V") in "biuf" for one in types)):
+    if not (is_listed and all(is_plain(atom.aval) for atom in equation.outvars)):
         return False
     inputs: list[Any] = [atom.aval for atom in equation.invars]
     if name in ("reduce_max", "reduce_min"):
         return inputs[0].size > 0
     if name == "dot_general":  # which may sum in a wider type
-        return types[0] == inputs[0].dtype
+        return equation.outvars[0].aval.dtype == inputs[0].dtype  # type: ignore[attr-defined]
     if name == "convert_element_type":  # NumPy and XLA make other integers of a NaN
         return inputs[0].dtype.kind != "f" or np.dtype(equation.params["new_dtype"]).kind in "fb"
     return name != "gather" or _takes_along_one_axis(equation)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend.core import Literal
 
-from pinntk.util.programs.primitives import ELEMENTWISE, WITH_PARAMETERS, is_known
+from pinntk.util.programs.primitives import ELEMENTWISE, WITH_PARAMETERS, is_known, is_plain
 from pinntk.util.programs.size import needed_equations
 
 Arrays = Sequence[np.ndarray]
@@ -34,6 +34,8 @@ class Steps:
 
     def __init__(self, jaxpr: Any) -> None:
         program = jaxpr.jaxpr
+        if not all(is_plain(name.aval) for name in (*program.constvars, *program.invars)):
+            raise Unknown("an input that is no array of numbers, such as a random key")
         self._known: list[Any] = []  # the literals and the constants, with None for the rest
         self._places: dict[Any, int] = {}
         for name, value in zip(program.constvars, jaxpr.consts, strict=True):
