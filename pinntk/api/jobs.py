@@ -31,6 +31,7 @@ from pinntk.jobs.solve import solve_study
 from pinntk.jobs.spectrum import run_spectrum
 from pinntk.networks.adapters import libraries
 from pinntk.networks.model import FLOAT32_NOTE
+from pinntk.report import second_process
 from pinntk.results import names
 from pinntk.results.folder import RunFolder
 from pinntk.results.record import Diagnosis, Record
@@ -45,6 +46,7 @@ from pinntk.sweeps.job import Sweep
 from pinntk.sweeps.scheduler import connected, workers_precision
 from pinntk.util.precision import computing, float_type
 from pinntk.util.programs.choice import FEW, seldom
+from pinntk.util.threads import cores
 
 if TYPE_CHECKING:
     from pinntk.api.table import Table
@@ -112,6 +114,8 @@ def analyse(
 
         def keep(so_far: Record) -> None:
             folder.write(Result.of(so_far), final=False)
+            if out is not None and options.get("memory") is None and cores() > 1:
+                second_process.start()
 
         def announce(found: Diagnosis) -> None:
             _log.info("The verdict is %s. %s", found.verdict, found.reason)

@@ -25,7 +25,7 @@ from pinntk.cli.options import (
     reporting,
 )
 from pinntk.errors import InputError, suggestion
-from pinntk.report import terminal
+from pinntk.report import second_process, terminal
 from pinntk.util import compilation_cache
 
 StudyArgument = Annotated[
@@ -343,4 +343,5 @@ def main() -> None:
     atexit.register(gc.freeze)
     # A lost scheduler gets one message of ours, without Dask's tracebacks.
     logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
-    app(prog_name="pinntk")
+    with second_process.allowed():
+        app(prog_name="pinntk")

@@ -1,5 +1,7 @@
 """All the figures that a result has data for, in the order of its report."""
 
+from collections.abc import Callable
+
 from pinntk.report import (
     backend,  # noqa: F401
     compare_figures,
@@ -47,11 +49,12 @@ _FIGURES = {
 }
 
 
-def figures(result: Stored) -> dict[str, Drawn]:
-    """The figures of one result, by name."""
+def figures(result: Stored, is_wanted: Callable[[str], bool] = lambda _: True) -> dict[str, Drawn]:
+    """The figures of one result, by name. Those of its findings are wanted as "findings"."""
     with styled():
-        drawn = {name: draw(result) for name, draw in _FIGURES.items()}
-        return finding_figures.pictures(result) | {name: one for name, one in drawn.items() if one}
+        drawn = {name: draw(result) for name, draw in _FIGURES.items() if is_wanted(name)}
+        pictures = finding_figures.pictures(result) if is_wanted("findings") else {}
+        return pictures | {name: one for name, one in drawn.items() if one}
 
 
 def table_figures(summary: Summary) -> dict[str, Drawn]:
