@@ -1,9 +1,5 @@
 """The `diagnose` job: the verdict on a network that the user has trained, in their own terms."""
 
-from collections.abc import Callable
-
-import numpy as np
-
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.errors import InputError
@@ -16,9 +12,6 @@ from pinntk.jobs.record import of_network, with_optimizer_spectrum, with_slices
 from pinntk.results.record import Diagnosis, Finding, Json, Record
 from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
-from pinntk.util.memory import Share, memory_budget
-from pinntk.util.precision import float_type
-from pinntk.util.threads import Wait, second_core
 
 _ADAM_ASSUMED = (
     "The state does not hold Adam's constants, which are taken to be Optax's defaults. To have "
@@ -28,10 +21,7 @@ _ADAM_ASSUMED = (
 
 def run_diagnosis(snapshot: Snapshot, subject: Subject, ahead: bool) -> Record:
     """The whole result for a user's network, with a forecast if the steps `ahead` are known."""
-    with second_core() as begin:
-        wait_for_spectrum = _begin_spectrum(snapshot, begin)
-        diagnosis, findings, arrays = judged(snapshot, subject)
-        wait_for_spectrum()
+    diagnosis, findings, arrays = judged(snapshot, subject)
     if snapshot.status == Status.failed:
         causes = "".join(f" {finding.evidence} {finding.remedy}" for finding in findings)
         raise InputError(f"model: its loss is not finite, so there is nothing to diagnose.{causes}")
@@ -48,19 +38,6 @@ def run_diagnosis(snapshot: Snapshot, subject: Subject, ahead: bool) -> Record:
     if snapshot.checkpoint.optimizer_state is not None:
         record = with_optimizer_spectrum(record, snapshot, beside=False)
     return record.changed(forecast=forecast_of(snapshot, subject))
-
-
-def _begin_spectrum(snapshot: Snapshot, begin: Callable[..., Wait]) -> Wait:
-    """Has the kernel's eigenvalues found meanwhile, if that calls none of the user's code.
-
-    In float32 the kernel is computed again, and a stated memory limit has no room for both jobs.
-    """
-    kernels = snapshot.experiment.kernels
-    is_safe = float_type() == np.float64 and not isinstance(memory_budget(), Share)
-    if not (is_safe and snapshot.status != Status.failed and kernels.existing(["finite"])):
-        return lambda: None
-    _ = kernels["finite"].modes, snapshot.experiment.zeros
-    return begin(kernels.spectrum, "finite")
 
 
 def judged(snapshot: Snapshot, subject: Subject) -> tuple[Diagnosis, list[Finding], Json]:

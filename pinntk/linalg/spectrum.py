@@ -95,8 +95,6 @@ def _eigh(xp: Any, matrix: Any, eigvals_only: bool = False) -> Any:
         found = solvers(xp).eigh(matrix / unit, eigvals_only=eigvals_only)
         return found * unit if eigvals_only else (found[0] * unit, found[1])
     if np.isfinite(matrix).all():
-        if eigvals_only and matrix.dtype == np.float64:  # NumPy's lets other threads run meanwhile
-            return np.linalg.eigvalsh(matrix.T)
         return solvers(xp).eigh(
             matrix.T, eigvals_only=eigvals_only, driver="evd", check_finite=False
         )

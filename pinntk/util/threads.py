@@ -36,7 +36,8 @@ def second_core() -> Iterator[Callable[..., Wait]]:
     """Gives `begin(work, *arguments)`, which queues work for a thread and returns how to wait.
 
     The work must only fill a cache. Its result and any failure are dropped, since the job does the
-    same work again if the cache lacks it. So with one core nothing is begun at all.
+    same work again if the cache lacks it. So with one core nothing is begun at all. Give it
+    no large linear algebra: two threads that both use BLAS's threads take longer than one.
     """
     pool = concurrent.futures.ThreadPoolExecutor(1)
 
