@@ -32,6 +32,11 @@ activation = "erf"
 [training]
 steps = 20
 """
+OWN = """
+import jax.numpy as jnp, numpy as np
+def model():
+    return (lambda weights, x: weights @ jnp.sin(np.arange(1, 4) * x[0])), np.ones(3)
+"""
 COUNTED = """
 import json, sys
 import jax
@@ -57,6 +62,7 @@ MOST = {
     "solve s.toml": 11,
     "analyse s.toml --out a": 8,
     "analyse s.toml --out b --seed=1 --set define.k=8 --set network.w_std=1.4": 0,
+    "diagnose s.toml --model own:model --out e": 2,
     "evaluate a --points p.csv --out u.csv": 3,
     "report a": 0,
     "compare s.toml --vary define.k=1,2 --seeds 2": 3,
@@ -69,6 +75,7 @@ MOST = {
 @pytest.mark.slow
 def test_no_command_compiles_more_than_it_did(tmp_path):
     (tmp_path / "s.toml").write_text(STUDY)
+    (tmp_path / "own.py").write_text(OWN)
     (tmp_path / "p.csv").write_text("x\n0.1\n0.2\n")
     found = json.loads(
         subprocess.check_output([sys.executable, "-c", COUNTED, *MOST], cwd=tmp_path)

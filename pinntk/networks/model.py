@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
@@ -22,7 +23,7 @@ from pinntk.networks.embedding import Bounds
 from pinntk.networks.initial_arrays import initial_arrays
 from pinntk.networks.module import Perceptron
 from pinntk.networks.streams import Sum, propagate
-from pinntk.util.devices import all_placed
+from pinntk.util.devices import all_placed, placed
 from pinntk.util.precision import computing, float_type, full_precision_products
 from pinntk.util.pytrees import pytree, static
 
@@ -245,6 +246,8 @@ def _from_nnx(module: nnx.Module) -> Model:
 
 
 def _in_working_precision(leaf: Any) -> Array:
+    if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f":  # with no program to compile
+        return placed(leaf.astype(float_type()))
     leaf = jnp.asarray(leaf)
     return leaf.astype(float_type()) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 
