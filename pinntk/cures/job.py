@@ -31,6 +31,7 @@ from pinntk.study import digest
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
 from pinntk.util.deadline import OutOfTime, until
+from pinntk.util.programs.choice import FEW, seldom
 
 # Stores a result, given the changes to its study and whether it is final.
 Keep = Callable[[Record, Mapping[str, Any], bool], Record]
@@ -141,7 +142,8 @@ def _with_search(search: Search, given: Experiment, record: Record) -> Record:
     overrides = _overrides(search, best)
     cured = given.replace(overrides)
     if run.outcome == "finished" and (exact := cured.problem.exact(cured.test_points)) is not None:
-        solution = Snapshot(cured, assessment.snapshot.checkpoint, run.stages).network.fields
+        with seldom(FEW):  # as in `analyse`, which then gives the same error to the last digit
+            solution = Snapshot(cured, assessment.snapshot.checkpoint, run.stages).network.fields
         record = record.changed(error=error_of(solution, exact, cured.study.fields))
         if np.array_equal(cured.test_points, best.experiment.test_points):
             record = record.adding({"solution_exact": exact})
