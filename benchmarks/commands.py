@@ -175,7 +175,8 @@ def commands(sources: list[Path], turns: int, command: str, change: str) -> bool
 def _answers(summary: dict[str, Any]) -> list[float]:
     if summary["job"] == "compare":
         return [row["held_out_loss"] for row in summary["table"]]
-    largest = [summary["spectra"][name]["rates"][0] for name in ("infinite", "finite")]
+    spectra = [summary["spectra"][name] for name in ("infinite", "finite")]
+    largest = [one["rates"][0] for one in spectra if one]  # a nonlinear study has only the second
     return [summary["error"]["relative_l2"], *largest]
 
 
