@@ -20,7 +20,11 @@ _MOST_WORK = 10**8  # rows times parameters, beyond which a step takes as long a
 
 
 class Rehearsal:
-    """Begins each piece of that work with `begin`. Wait for a piece, or it is done twice."""
+    """Hands pieces of an analysis to a second core, before the analysis needs them.
+
+    Each method returns a function that waits for its piece. Call that before the same work begins
+    on this thread, or the work is done twice.
+    """
 
     def __init__(self, experiment: Experiment, steps: int, begin: Callable[..., Wait]) -> None:
         self._experiment, self._steps, self._begin = experiment, steps, begin
@@ -51,7 +55,7 @@ class Rehearsal:
         return self._begin(kernel.cross, self._experiment.outputs) if kernel else _nothing
 
     def also(self, work: Callable[[], object]) -> None:
-        """Begins any other `work`, which nothing waits for."""
+        """Gives the second core some further `work`. This piece alone is never waited for."""
         if self._is_on:
             self._begin(work)
 

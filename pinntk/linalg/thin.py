@@ -66,7 +66,7 @@ def _by_lapack(matrix: Any, least: float, most: int) -> Thin | None:
 
 
 def _by_columns(matrix: Any, least: float, most: int) -> Thin | None:
-    """The same on a GPU, whose libraries have no pivoted Cholesky factorisation."""
+    """What `_by_lapack` gives, column by column, since JAX has no pivoted Cholesky for a GPU."""
     factor, pivots, found = _columns(matrix, least, room=most + 1)
     rank, step = int(found), len(matrix) // _WIDTHS
     if not 0 < rank <= most:

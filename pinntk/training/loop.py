@@ -172,9 +172,9 @@ def _steps(
     opt_state: Any,
     span: Span,
 ) -> Stretch:
-    """Take the steps of a `span`.
+    """Take up to `_STRETCH` steps in one scan, which has a fixed length so that it compiles once.
 
-    The scan always has the same length, so that it compiles once. `choose` is like `lax.cond`.
+    `choose(is_due, step, skip, ...)` keeps the state as it is in the turns beyond the `span`.
     """
     taken, steps = span
 

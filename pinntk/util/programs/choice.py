@@ -54,12 +54,12 @@ def compiling_all() -> Iterator[None]:
 
 
 def is_seldom() -> bool:
-    """Whether programs may run in NumPy here."""
+    """Whether the caller is inside `seldom`, where `cheaply` may avoid compiling in full."""
     return _uses.get() is not None and not _compiles_all.get()
 
 
 def cheaply(program: Any, *arguments: Any, calls: int = 1, **static: Any) -> Any:
-    """The result of a jitted `program`, in whichever of the three ways is the quickest.
+    """The result of a jitted `program`, from NumPy or from compiled code, as is quickest.
 
     Its `static` arguments are given by name, and one use of it takes so many `calls`. Outside
     `seldom`, every program is compiled in full.
