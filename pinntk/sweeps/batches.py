@@ -206,8 +206,9 @@ class Batch:
         if run is None:
             (run,) = _train([begun], Lanes())
         if held_out is not None:
-            closed_forms = dict(record.forecast or {})
-            return record.changed(forecast=screened(closed_forms, experiment, held_out, run))
+            with seldom(self.size):
+                forecast = screened(dict(record.forecast or {}), experiment, held_out, run)
+            return record.changed(forecast=forecast)
         snapshot = Snapshot.after(experiment, run)
         record = with_training(record, snapshot, started=started)
         if self.work.diagnose:
