@@ -117,14 +117,11 @@ def analyse(
             if out is not None and options.get("memory") is None and cores() > 1:
                 second_process.start()
 
-        def announce(found: Diagnosis) -> None:
-            _log.info("The verdict is %s. %s", found.verdict, found.reason)
-
         def load_the_report() -> None:
             if out is not None:
                 importlib.import_module("pinntk.report.html")
 
-        record = run_analysis(experiment, train, try_remedies, keep, announce, load_the_report)
+        record = run_analysis(experiment, train, try_remedies, keep, _announce, load_the_report)
         result = _result(record, experiment)
     result._keep(folder)
     if record.diagnosis:  # or else another try at the diagnosis need not train again
@@ -214,7 +211,8 @@ def diagnose(
         snapshot, _ = Observer(seed, engine).observe(subject)
         folder = _folder_for(snapshot.experiment, study, out)
         under_way = 1 < subject.step < subject.study.training.steps
-        record = run_diagnosis(snapshot, subject, ahead=under_way or optimizer_state is not None)
+        ahead = under_way or optimizer_state is not None
+        record = run_diagnosis(snapshot, subject, ahead, _announce)
         result = _result(record, snapshot.experiment)
     result._keep(folder)
     return result
@@ -490,6 +488,10 @@ def _folder_for(
     folder = RunFolder(out, input_files(source, experiment.study))
     folder.prepare(needed)
     return folder
+
+
+def _announce(found: Diagnosis) -> None:
+    _log.info("The verdict is %s. %s", found.verdict, found.reason)
 
 
 def _result(record: Record, experiment: Experiment) -> Result:

@@ -16,7 +16,7 @@ import typer
 from typer.core import TyperCommand
 
 from pinntk.errors import InputError
-from pinntk.report import terminal
+from pinntk.report import progress, terminal
 
 app = typer.Typer(
     help="How physics-informed neural networks train, explained by their neural tangent kernel.",
@@ -82,7 +82,7 @@ def reporting(advice: str = "") -> Iterator[None]:
     `advice` is for a job that is cut short.
     """
     try:
-        with terminal.progress_bars():
+        with progress.shown():
             yield
     except InputError as error:
         terminal.show_error(str(error))

@@ -1,5 +1,7 @@
 """The `diagnose` job: the verdict on a network that the user has trained, in their own terms."""
 
+from collections.abc import Callable
+
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.errors import InputError
@@ -19,12 +21,21 @@ _ADAM_ASSUMED = (
 )
 
 
-def run_diagnosis(snapshot: Snapshot, subject: Subject, ahead: bool) -> Record:
-    """The whole result for a user's network, with a forecast if the steps `ahead` are known."""
+def run_diagnosis(
+    snapshot: Snapshot,
+    subject: Subject,
+    ahead: bool,
+    announce: Callable[[Diagnosis], None] = lambda _: None,
+) -> Record:
+    """The whole result for a user's network, with a forecast if the steps `ahead` are known.
+
+    `announce` gets the verdict as soon as it is known, before the spectra and the forecast.
+    """
     diagnosis, findings, arrays = judged(snapshot, subject)
     if snapshot.status == Status.failed:
         causes = "".join(f" {finding.evidence} {finding.remedy}" for finding in findings)
         raise InputError(f"model: its loss is not finite, so there is nothing to diagnose.{causes}")
+    announce(diagnosis)
     found = snapshot.experiment.kernels.existing(["finite"])
     arrays |= figure_data.kernel_arrays(snapshot.experiment.problem, found)
     arrays |= figure_data.mode_arrays(found) | {"loss_steps": snapshot.history.steps}

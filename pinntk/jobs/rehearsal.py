@@ -1,4 +1,4 @@
-"""The work that a second core does ahead of an analysis, so that the first finds it done.
+"""The work that a second core does ahead of a job, so that the first finds it done.
 
 It compiles the optimisers by taking one step of each, and computes a kernel for the predictions.
 All that it leaves is in caches, so it cannot change a number. The real work meets any failure.
@@ -11,6 +11,7 @@ from pinntk.forecast.preconditioned import optimizers_to_warm_up
 from pinntk.study import digest
 from pinntk.study.experiment import Experiment
 from pinntk.training import loop
+from pinntk.training.lanes import Lanes
 from pinntk.training.run import Checkpoint, Run, Stage
 from pinntk.util.memory import Share, memory_budget
 from pinntk.util.programs.choice import seldom
@@ -30,15 +31,15 @@ class Rehearsal:
         self._experiment, self._steps, self._begin = experiment, steps, begin
         self._is_on = bool(steps) and _can_rehearse(experiment)
 
-    def training(self) -> Wait:
-        """Compiles the study's own optimisers."""
+    def training(self, lanes: Lanes = Lanes()) -> Wait:
+        """Compiles the study's own optimisers, for runs in these `lanes`."""
         if not self._is_on:
             return _nothing
         # Controls can change the points, and so the program.
         plain = [one for one in self._stages() if one.steps and not one.controls]
         own = [one for one in plain if one.optimizer.is_compiled]
         with seldom(None):
-            return self._begin(_one_step_of_each, self._experiment.start, own)
+            return self._begin(_one_step_of_each, self._experiment.start, own, lanes)
 
     def warm_ups(self) -> Wait:
         """Compiles the optimisers whose spectra are set beside that of the study's."""
@@ -83,9 +84,9 @@ def _can_rehearse(experiment: Experiment) -> bool:
     return sum(map(len, experiment.problem.terms)) * experiment.model.size <= _MOST_WORK
 
 
-def _one_step_of_each(start: Checkpoint, stages: list[Stage]) -> None:
+def _one_step_of_each(start: Checkpoint, stages: list[Stage], lanes: Lanes = Lanes()) -> None:
     for stage in stages:
-        loop.advance([Run(start, [stage])], [0, 1])
+        loop.advance([Run(start, [stage])], [0, 1], lanes=lanes)
 
 
 def _nothing() -> None:

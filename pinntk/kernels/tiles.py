@@ -113,6 +113,8 @@ def side(
         if fits:
             is_few = host and len(atoms) <= _FEW_ROWS
             prepare = roughly(_prepare_all, ("size", "partner")) if is_few else _prepare_all
+            if is_few:  # in whole tiles, so that nearby numbers of rows share the program
+                atoms = jax.device_get(atoms).take(where.ravel())
             return as_side(cheaply(prepare, kernel, atoms, size=size, partner=partner))
         return as_side(atoms.take(where), partner=partner)
     pieces = list(map(jax.tree.map(np.asarray, atoms).take, where))

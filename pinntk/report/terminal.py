@@ -1,80 +1,25 @@
-"""Progress bars, summaries and errors in the terminal. Users' text is never read as markup."""
+"""Summaries and errors in the terminal. Users' text is never read as markup."""
 
-import contextlib
-import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
 from pinntk.report import cure_words, words
-from pinntk.util.progress import displayed_by
 
 _MOST_ROWS = 60
-_WORKING = "Working"
-
-
-class _Printer(logging.Handler):
-    def __init__(self, console: Console) -> None:
-        super().__init__()
-        self.console = console
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.console.print(_text(record.getMessage()), soft_wrap=True)
-
-
-@contextlib.contextmanager
-def progress_bars() -> Iterator[None]:
-    """Shows on standard error a bar for each stage of the work inside, and its log."""
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
-    bars = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-    tasks: dict[str, Any] = {}
-
-    def display(items: Sequence[Any], description: str) -> Iterator[Any]:
-        bars.start()
-        if description not in tasks:
-            tasks[description] = bars.add_task(description)
-        bars.reset(tasks[description], total=len(items))
-        for item in items:
-            yield item
-            bars.advance(tasks[description])
-
-    if bars.console.is_terminal:  # a bar that moves while a library loads or a program compiles
-        tasks[_WORKING] = bars.add_task(_WORKING, total=None)
-        bars.start()
-    log = logging.getLogger("pinntk")
-    printer = _Printer(bars.console)
-    level = log.level
-    log.setLevel(logging.INFO)
-    log.addHandler(printer)
-    try:
-        with displayed_by(display):
-            yield
-    finally:
-        log.removeHandler(printer)
-        log.setLevel(level)
-        if _WORKING in tasks:
-            bars.remove_task(tasks[_WORKING])
-        if tasks:
-            bars.stop()
 
 
 def show_warning(message: str) -> None:
-    Console(stderr=True, soft_wrap=True).print(_text(message))
+    Console(stderr=True, soft_wrap=True).print(plain_text(message))
 
 
 def show_error(message: str) -> None:
-    line = Text.assemble(("error: ", "bold red"), _text(message))
+    line = Text.assemble(("error: ", "bold red"), plain_text(message))
     Console(stderr=True, soft_wrap=True).print(line)
 
 
@@ -103,7 +48,7 @@ def show(summary: Mapping[str, Any], report: Path | None) -> None:
                 if found["remedies"]:
                     console.print(_table("Remedies, as measured", words.remedy_table(found)))
     if report:
-        console.print(Text.assemble(("Report  ", "cyan"), _text(str(report))), soft_wrap=True)
+        console.print(Text.assemble(("Report  ", "cyan"), plain_text(str(report))), soft_wrap=True)
 
 
 def show_check(found: Mapping[str, Any]) -> None:
@@ -123,7 +68,7 @@ def show_check(found: Mapping[str, Any]) -> None:
     console.print()
     for precision, one in precisions.items():
         for failure in one["failures"]:
-            console.print(_text(f"{precision}: {failure}", "red"))
+            console.print(plain_text(f"{precision}: {failure}", "red"))
     passed = "Every result matches the stored one."
     console.print(passed if found["passed"] else "MISMATCH: do not rely on this machine's numbers.")
 
@@ -139,22 +84,22 @@ def _speed(seconds: float | None) -> str:
     return "FAILED" if seconds is None else f"{1e3 * seconds:,.1f} ms"
 
 
-def _text(text: str, style: str = "") -> Text:
+def plain_text(text: str, style: str = "") -> Text:
     """A user's text with its control characters spelt out, since a terminal would obey them."""
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text), style)
 
 
 def _lines(console: Console, title: str, sentences: list[tuple[str, str]]) -> None:
     """Prints labelled sentences. Flags stay on one line, so that they can be pasted."""
-    console.print(_text(title, "bold"))
+    console.print(plain_text(title, "bold"))
     width = max((len(label) for label, _ in sentences), default=0)
     for label, text in sentences:
         heading = Text(label.ljust(width), "cyan")
         if text.startswith("--set"):
-            console.print(Text.assemble(heading, "  ", _text(text)), soft_wrap=True)
+            console.print(Text.assemble(heading, "  ", plain_text(text)), soft_wrap=True)
             continue
         line = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-        line.add_row(heading, _text(text))
+        line.add_row(heading, plain_text(text))
         console.print(line)
 
 
@@ -162,5 +107,5 @@ def _table(title: str, rows: list[list[str]]) -> Table:
     columns = (Column(heading, overflow="fold") for heading in rows[0])
     table = Table(*columns, title=title, title_justify="left", box=None)
     for row in rows[1:]:
-        table.add_row(*map(_text, row))
+        table.add_row(*map(plain_text, row))
     return table

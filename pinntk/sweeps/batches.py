@@ -12,6 +12,7 @@ from pinntk.errors import cause_of
 from pinntk.jobs.measurements import AllStops, start_measuring
 from pinntk.jobs.predictions import prepare_descent
 from pinntk.jobs.record import before_training, for_a_sweep, with_assessment, with_training
+from pinntk.jobs.rehearsal import Rehearsal
 from pinntk.results.record import Record
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import stops_of, trainer_of
@@ -29,7 +30,7 @@ from pinntk.util.devices import on_cpu, repeating
 from pinntk.util.memory import device_budget, memory_budget
 from pinntk.util.precision import computing, float_type
 from pinntk.util.programs.choice import seldom
-from pinntk.util.threads import cores
+from pinntk.util.threads import Wait, cores
 
 Outcome = tuple[str, Record | str]  # a run's key, and its result or the cause of its failure
 Outcomes = Generator[Outcome | None, None, None]  # None is a step of work that ends no run
@@ -88,6 +89,7 @@ class Batch:
         beginning: all that comes before `training`, for the tasks that are then still missing.
         preparing: the part of the measurements that needs no training. It may be skipped.
         ending: all that comes after `training`.
+        ahead: gives work to a second core. Only the first batch of each shape has it.
     """
 
     def __init__(
@@ -96,9 +98,12 @@ class Batch:
         tasks: Sequence[Task],
         size: int,
         is_missing: Callable[[Task], bool] = lambda task: True,
+        ahead: Callable[..., Wait] | None = None,
     ) -> None:
         self.work, self.tasks, self.size = runner.work, tasks, size
+        self.ahead = ahead
         self._runner = runner
+        self._wait_for_compiling: Wait | None = None
         self._begun: list[_Begun] = []
         self._runs: dict[str, Run] = {}
         self.beginning = self._begin_each(filter(is_missing, tasks))
@@ -139,6 +144,8 @@ class Batch:
                 yield None
 
     def _train_all(self) -> None:
+        if self._wait_for_compiling:
+            self._wait_for_compiling()
         groups = self._guarded(_by_shape, self._begun)
         if isinstance(groups, str):  # a user's model may have attributes that cannot be compared
             groups = [[one] for one in self._begun]
@@ -186,6 +193,7 @@ class Batch:
         common = self._runner.common(task, experiment)
         own = {"own_model": experiment.own_model, "checkpoints": experiment.checkpoints}
         experiment = common.experiment.replace(seed=task.seed, **own)
+        self._compile_ahead(experiment)
         if self.work.job != "compare":
             experiment.kernels.find_finite_with_cross()
             if experiment.is_small_among_many():
@@ -199,6 +207,13 @@ class Batch:
         record = run_comparison(experiment, held_out)
         trains = self.work.screens and experiment.has_network
         return _Begun(task.key, experiment, record, held_out) if trains else record
+
+    def _compile_ahead(self, experiment: Experiment) -> None:
+        """Has the second core compile the training, for the first run of this batch alone."""
+        trains = self.work.job != "compare" or self.work.screens
+        if self.ahead and trains and not self._wait_for_compiling and self.work.memory is None:
+            rehearsal = Rehearsal(experiment, experiment.study.training.total, self.ahead)
+            self._wait_for_compiling = rehearsal.training(Lanes(self.size))
 
     def _finish(self, begun: _Begun, run: Run | None, started: AllStops | None) -> Record:
         """The whole record of a run, which is trained here unless its batch has done that."""

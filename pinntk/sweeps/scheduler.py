@@ -17,6 +17,7 @@ from pinntk.sweeps.overlap import overlapped
 from pinntk.util.memory import Share, forget_compiled_code, memory_budget
 from pinntk.util.precision import computing, float_type
 from pinntk.util.progress import track
+from pinntk.util.threads import second_core
 
 _CONNECT_SECONDS = 15
 _KILLED = "It killed each worker that took it, perhaps for lack of memory."
@@ -33,17 +34,17 @@ def here(
     runner: Runner, groups: list[list[Task]], is_missing: Callable[[Task], bool]
 ) -> Iterator[Outcomes]:
     """Runs the batches on this machine, without what another sweep has stored in the meantime."""
-    planned = [
-        Batch(runner, tasks, size, is_missing)
-        for group in groups
-        for tasks, size in batches(group, *(runner.room(group) if len(group) > 1 else (1, 1)))
-    ]
-    firsts = {tasks[0].key for tasks in groups[1:]}
-    neighbours = zip([None, *planned], planned, [*planned[1:], None], strict=False)
-    for before, batch, after in track(list(neighbours), "Batches of runs"):
-        if batch.tasks[0].key in firsts:
-            forget_compiled_code(runner.work.memory)
-        yield overlapped(before, batch, after)
+    with second_core() as ahead:
+        planned = []
+        for group in groups:
+            room = runner.room(group) if len(group) > 1 else (1, 1)
+            for number, (tasks, size) in enumerate(batches(group, *room)):
+                planned.append(Batch(runner, tasks, size, is_missing, None if number else ahead))
+        neighbours = zip([None, *planned], planned, [*planned[1:], None], strict=False)
+        for before, batch, after in track(list(neighbours), "Batches of runs"):
+            if before and batch.ahead:  # so it is the first of another shape
+                forget_compiled_code(runner.work.memory)
+            yield overlapped(before, batch, after)
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ from jaxtyping import Array
 from pinntk.training.lanes import Lanes
 from pinntk.training.objective import Objective, Trainable, drawn
 from pinntk.training.optimizers.base import Optimizer
+from pinntk.training.padding import padded
 from pinntk.training.run import Run, Stage, Status
 from pinntk.util.deadline import check_deadline
 from pinntk.util.devices import on_cpu
@@ -64,6 +65,7 @@ def advance(
         if start == first or start in changes:
             prepared = [run.prepare(start) for run in runs]
             optimizer, objective, state, opt_state = lanes.stack(prepared)
+            objective = _as_compiled(objective, optimizer, lanes)
         taken = runs[0].stage_at(start)[1]
         steps = end - start
         stacked = optimizer, objective, state, opt_state
@@ -102,10 +104,16 @@ def advance(
 
 
 def _record_first_losses(runs: Sequence[Run], lanes: Lanes) -> None:
-    starts = lanes.stack([(run.last.objective, run.last.state) for run in runs])
-    losses = lanes.apply(_loss, *starts, step=0)
+    objective, state = lanes.stack([(run.last.objective, run.last.state) for run in runs])
+    objective = _as_compiled(objective, runs[0].stage_at(0)[0].optimizer, lanes)
+    losses = lanes.apply(_loss, objective, state, step=0)
     for run, loss in zip(runs, lanes.split(losses, len(runs)), strict=True):
         run.record(np.atleast_1d(loss))
+
+
+def _as_compiled(objective: Objective, optimizer: Optimizer, lanes: Lanes) -> Objective:
+    """The objective, padded for a lone run. Several runs repay a program of their exact size."""
+    return padded(objective) if optimizer.is_compiled and lanes.size == 1 else objective
 
 
 def _changes(stages: Sequence[Stage], ending_stalls: bool = False) -> Iterator[int]:

@@ -1,0 +1,63 @@
+"""A small objective on a round number of points, so that nearby counts share a compiled program."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pinntk.problem.terms import LossTerm
+from pinntk.training.objective import Objective, Trainable, residuals
+from pinntk.util.precision import float_type
+from pinntk.util.programs.choice import cheaply, seldom
+from pinntk.util.pytrees import pytree
+
+_FINEST = 8  # points between two counts, which is as many as a processor takes at once
+_MOST_WORK = 2 * 10**6  # rows times parameters, beyond which spare rows cost more than compiling
+
+
+@pytree
+@dataclasses.dataclass(frozen=True)
+class Padded(Objective):
+    """An objective whose terms end in spare points, which repeat the last and do not count.
+
+    `shares` has, for each term, the share of each row in that term's mean. The residuals include
+    those of the spare rows, so this suits only an optimiser that reads nothing but the loss.
+    """
+
+    shares: Sequence[Float[Array, " rows"]] = ()
+
+    def __call__(self, state: Trainable) -> tuple[Array, Array]:
+        rows = residuals(self.kernel.model, self.terms, state)
+        parts = zip(self.terms, self.shares, rows, strict=True)
+        stated = jnp.stack([term.weight * jnp.sum(share * r**2) for term, share, r in parts])
+        return (self.factors * stated).sum(), stated.sum()
+
+
+def padded(objective: Objective) -> Objective:
+    """The same loss on round numbers of points, if it is small and no control acts in its steps."""
+    work = sum(map(len, objective.terms)) * objective.kernel.model.size
+    if objective.controls or work > _MOST_WORK:
+        return objective
+    places, shares = [], []
+    for term in objective.terms:
+        points = np.arange(round_count(term.count))
+        places.append(np.minimum(points, term.count - 1))
+        is_stated = np.tile(points < term.count, term.pointwise.equations)
+        shares.append((is_stated / len(term)).astype(float_type()))
+    with seldom():
+        terms = cheaply(_taken, objective.terms, places)
+    return Padded(objective.kernel, terms, objective.factors, shares=jax.device_put(shares))
+
+
+def round_count(points: int) -> int:
+    """The least count that holds so many `points`, of four counts in each doubling."""
+    step = max(_FINEST, 2 ** points.bit_length() // 8)
+    return points + -points % step
+
+
+@jax.jit
+def _taken(terms: Sequence[LossTerm], places: list[np.ndarray]) -> list[LossTerm]:
+    return [term.take(which) for term, which in zip(terms, places, strict=True)]
