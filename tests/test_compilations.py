@@ -62,6 +62,8 @@ MOST = {
     "solve s.toml": 11,
     "analyse s.toml --out a": 8,
     "analyse s.toml --out b --seed=1 --set define.k=8 --set network.w_std=1.4": 0,
+    "analyse s.toml --out f --seed=1 --set terms.pde.points=12": 0,
+    "cure s.toml --set define.k=1 --out g": 46,
     "diagnose s.toml --model own:model --out e": 2,
     "evaluate a --points p.csv --out u.csv": 3,
     "report a": 0,

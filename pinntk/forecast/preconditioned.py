@@ -91,6 +91,7 @@ def compared_spectra(forecaster: Forecaster) -> dict[str, dict[str, Any]]:
     """
     at, latest, found = forecaster.checkpoint, forecaster.latest, {}
     steps = _warm_up_steps(at)
+    warmed_up = {type(one) for one in optimizers_to_warm_up(at, latest.optimizer)}
     for name in OPTIMIZERS:
         method = OPTIMIZERS.load(name)
         is_own = method is type(latest.optimizer)
@@ -102,7 +103,7 @@ def compared_spectra(forecaster: Forecaster) -> dict[str, dict[str, Any]]:
             source = "this run"
         elif method.forecast_by == "plain":
             source = "closed form"
-        elif _is_affordable(at, optimizer, steps):
+        elif method in warmed_up:
             source = f"pilot of {steps} steps"
             network = forecaster.warmed_up(Stage(optimizer, steps, {}, latest.step_controls))
         else:
@@ -122,7 +123,7 @@ def compared_spectra(forecaster: Forecaster) -> dict[str, dict[str, Any]]:
 
 
 def optimizers_to_warm_up(at: Checkpoint, own: Optimizer) -> list[Optimizer]:
-    """The optimisers that `compared_spectra` would train from this checkpoint."""
+    """The optimisers whose P is worth a warm-up from this checkpoint."""
     methods = [OPTIMIZERS.load(name) for name in _COMPARED]
     others = [one(one.automatic_step) for one in methods if one is not type(own)]
     with_a_state = [one for one in others if one.forecast_by == "pilot"]

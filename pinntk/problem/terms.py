@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from pinntk.operators import combinations
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.operators.pointwise import Coefficients, Pointwise, Unknowns
+from pinntk.util.devices import is_traced
 from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree, static
 
@@ -49,9 +50,10 @@ class LossTerm:
 
     def take(self, which: Any) -> "LossTerm":
         """This term at the points numbered `which`. It works under `jit`."""
-        which = jnp.concatenate([which, which + self.count]) if self.paired else which
+        xp = jnp if is_traced((self, which)) else np
+        which = xp.concatenate([which, which + self.count]) if self.paired else which
         points, rule, gains = jax.tree.map(
-            lambda x: jnp.asarray(x)[which], (self.points, self.pointwise, self.gains)
+            lambda x: xp.asarray(x)[which], (self.points, self.pointwise, self.gains)
         )
         return dataclasses.replace(self, points=points, pointwise=rule, gains=gains)
 

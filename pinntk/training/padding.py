@@ -8,10 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, Trainable, residuals
 from pinntk.util.precision import float_type
-from pinntk.util.programs.choice import cheaply, seldom
 from pinntk.util.pytrees import pytree
 
 _FINEST = 8  # points between two counts, which is as many as a processor takes at once
@@ -41,23 +39,16 @@ def padded(objective: Objective) -> Objective:
     work = sum(map(len, objective.terms)) * objective.kernel.model.size
     if objective.controls or work > _MOST_WORK:
         return objective
-    places, shares = [], []
+    terms, shares = [], []
     for term in objective.terms:
         points = np.arange(round_count(term.count))
-        places.append(np.minimum(points, term.count - 1))
+        terms.append(term.take(np.minimum(points, term.count - 1)))
         is_stated = np.tile(points < term.count, term.pointwise.equations)
         shares.append((is_stated / len(term)).astype(float_type()))
-    with seldom():
-        terms = cheaply(_taken, objective.terms, places)
-    return Padded(objective.kernel, terms, objective.factors, shares=jax.device_put(shares))
+    return jax.device_put(Padded(objective.kernel, terms, objective.factors, shares=shares))
 
 
 def round_count(points: int) -> int:
     """The least count that holds so many `points`, of four counts in each doubling."""
     step = max(_FINEST, 2 ** points.bit_length() // 8)
     return points + -points % step
-
-
-@jax.jit
-def _taken(terms: Sequence[LossTerm], places: list[np.ndarray]) -> list[LossTerm]:
-    return [term.take(which) for term, which in zip(terms, places, strict=True)]

@@ -1,9 +1,10 @@
-"""Dataclasses as pytrees."""
+"""Dataclasses and vectors as pytrees."""
 
 import dataclasses
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
 T = TypeVar("T")
 
@@ -36,3 +37,11 @@ def pytree(cls: type[T]) -> type[T]:
 
     jax.tree_util.register_pytree_with_keys(cls, with_keys, unflatten, flatten)
     return cls
+
+
+def unravelled(vector: np.ndarray, like: T) -> T:
+    """The tree `like` with the entries of `vector`. JAX's own would compile for every leaf."""
+    leaves, structure = jax.tree.flatten(like)
+    parts = np.split(vector, np.cumsum([leaf.size for leaf in leaves])[:-1])
+    pairs = zip(parts, leaves, strict=True)
+    return jax.tree.unflatten(structure, [x.reshape(y.shape).astype(y.dtype) for x, y in pairs])

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from pinntk.error.approximation import Approximation
@@ -39,6 +38,7 @@ from pinntk.training.objective import Objective
 from pinntk.util.deadline import check_deadline
 from pinntk.util.memory import device_budget
 from pinntk.util.precision import float_type
+from pinntk.util.pytrees import unravelled
 
 _MOST_COLUMNS = 3800  # the cost grows with their cube
 # For each parameter, by the number of spaces. With fewer, a copy goes wrong between the points.
@@ -135,8 +135,7 @@ def _refined(kernel: FiniteKernel, draws: Draws, before: Model | None, spaces: i
     best = int(np.argmin(residuals[1:])) + 1
     if not np.isfinite([residuals[0], residuals[best]]).all():
         raise FloatingPointError
-    unravel: Any = ravel_pytree(model.params)[1]
-    tangents = [unravel(part) for part in np.split(moves[best], spaces)]
+    tangents = [unravelled(part, model.params) for part in np.split(moves[best], spaces)]
     copy = Model((bases, tangents), model.frozen, _Linearised(model.apply))
     return RefinedCopy(copy, residuals[best] / (residuals[0] or 1))
 

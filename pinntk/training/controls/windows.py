@@ -50,5 +50,5 @@ def handed_over(term: LossTerm, draws: Draws, before: Model | None) -> LossTerm:
         end = dataclasses.replace(term, points=placed(points))
         (rows,) = residuals(before, [end], (before.params, {}))
         at_start = draws.roles.on_end(term.points, high=backwards)[:, None]
-        right = np.where(at_start, np.reshape(rows, (-1, term.count)).T, 0)
+        right = np.where(at_start, np.asarray(rows).reshape(-1, term.count).T, 0)
     return dataclasses.replace(term, pointwise=pointwise.minus(term.pointwise, right))
