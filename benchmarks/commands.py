@@ -123,8 +123,8 @@ def show(label: str, ours: list[float], released: list[float]) -> None:
     print(f"  {label:12} {now:6.2f} s, and {then:6.2f} s in {RELEASE}: {then / now:.2f}×")
 
 
-def without_bytecode(source: Path, folder: Path, *arguments: object) -> float:
-    """The seconds of a cold command where only Python's own library has bytecode.
+def without_bytecode(folder: Path) -> dict[str, str]:
+    """The variables under which only Python's own library has bytecode, which is in `folder`.
 
     That is how uv installed the release, wherever Python may not write bytecode itself.
     """
@@ -134,8 +134,7 @@ def without_bytecode(source: Path, folder: Path, *arguments: object) -> float:
     subprocess.run([*compiling, "-qq", "-j0", "-x", others, library])
     for packages in list(prefix.rglob("site-packages")):
         shutil.rmtree(packages)
-    variables = {"PYTHONPYCACHEPREFIX": str(prefix), "PYTHONDONTWRITEBYTECODE": "1"}
-    return python(source, folder / "other cache", COMMAND, *arguments, **variables)[0]
+    return {"PYTHONPYCACHEPREFIX": str(prefix), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def compiled_anew(source: Path, cache: Path, *arguments: object) -> int:
@@ -161,7 +160,8 @@ def commands(sources: list[Path], turns: int, command: str, change: str) -> bool
                     seconds, found[side], _ = python(source, cache, COMMAND, *options, out)
                     times[side].append(seconds)
                 if side:
-                    bare.append(without_bytecode(source, Path(folder), *options, "bare"))
+                    cache, variables = Path(folder, "other cache"), without_bytecode(Path(folder))
+                    bare.append(python(source, cache, COMMAND, *options, "bare", **variables)[0])
                 elif not turn:
                     count = compiled_anew(source, cache, *options, "other", "--seed=1", change)
                     print(f"  programs that are compiled anew for other numbers: {count}")
@@ -196,14 +196,18 @@ def deepxde(sources: list[Path], turns: int) -> bool:
     script += "runpy.run_module('diagnosis', run_name='__main__')"
     with tempfile.TemporaryDirectory() as folder:
 
-        def run(source: Path) -> Any:
+        def run(source: Path, **variables: str) -> Any:
             cache = Path(tempfile.mkdtemp(dir=folder), "cache")
             weights = Path(folder, "weights.pt")
-            return python(source, cache, script, weights, HERE, DDE_BACKEND="pytorch")[1]
+            return python(source, cache, script, weights, HERE, DDE_BACKEND="pytorch", **variables)[
+                1
+            ]
 
         ours, released = zip(*([run(s) for s in sources] for _ in range(turns)), strict=True)
+        bare = [run(sources[1], **without_bytecode(Path(folder))) for _ in range(turns)]
     for label in ours[0][0]:
         show(label, [one[0][label] for one in ours], [one[0][label] for one in released])
+    show("as installed", *([one[0]["first call"] for one in side] for side in (ours, bare)))
     return math.isclose(ours[0][1], released[0][1], rel_tol=1e-2)
 
 
@@ -247,8 +251,17 @@ COMMANDS = {
         f"compare {OPTION} --set=terms.pde.points=100 --vary=network.activation=tanh,erf,sin "
         "--vary=network.width=32,64"
     ),
+    "depths": (
+        f"compare {OPTION} --set=terms.pde.points=64 --set=training.optimizer=gd --seeds=2 "
+        "--vary=network.activation=erf,tanh --vary=network.depth=1,2,4"
+    ),
+    "scales": (
+        "compare diffusion wave --set=terms.pde.points=48 --set=network.width=32 --seeds=2 "
+        "--vary=network.w_std=1,1.5,2 --vary=network.b_std=0.1,1"
+    ),
 }
-CHANGES = dict.fromkeys(["option", "fisher", "activations"], "--set=define.k=5")
+CHANGES = dict.fromkeys(["option", "fisher", "activations", "depths"], "--set=define.k=5")
+CHANGES["scales"] = "--set=terms.pde.weight=3"
 ROWS: dict[str, Callable[[list[Path], int], bool]] = {
     **{
         name: functools.partial(

@@ -8,6 +8,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from pinntk.forecast.preconditioned import optimizers_to_warm_up
+from pinntk.operators.functionals import Functionals
 from pinntk.study import digest
 from pinntk.study.experiment import Experiment
 from pinntk.training import loop
@@ -54,6 +55,13 @@ class Rehearsal:
         """Computes the infinite-width kernel from the rows to the solution's points."""
         kernel = self._experiment.kernels.predictors().get("infinite") if self._is_on else None
         return self._begin(kernel.cross, self._experiment.outputs) if kernel else _nothing
+
+    def comparison(self, held_out: Functionals) -> Wait:
+        """Computes the infinite-width kernel on the rows, and from them to the `held_out` rows."""
+        if not self._is_on:
+            return _nothing
+        kernels, _ = self._experiment.kernels, self._experiment.base_rows  # which reads formulas
+        return self._begin(lambda: kernels["infinite"].cross(held_out))
 
     def also(self, work: Callable[[], object]) -> None:
         """Gives the second core some further `work`. This piece alone is never waited for."""

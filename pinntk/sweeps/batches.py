@@ -21,6 +21,7 @@ from pinntk.sweeps.common import Common
 from pinntk.sweeps.compare import run_comparison
 from pinntk.sweeps.grid import Task, Work
 from pinntk.sweeps.held_out import HeldOutRows
+from pinntk.sweeps.later_variants import LaterVariants
 from pinntk.sweeps.screening_run import screened, screening_steps
 from pinntk.training import trainer
 from pinntk.training.lanes import Lanes, shape_of
@@ -53,11 +54,12 @@ class Runner:
 
     def __init__(self, work: Work) -> None:
         self.work = work
+        self.later_variants: LaterVariants | None = None
         self._common: Common | None = None
 
     def room(self, tasks: Sequence[Task]) -> tuple[int, int]:
         """How many runs of this shape one device should take at once, and how many devices."""
-        if self.work.job == "compare" and not self.work.screens:
+        if not self.work.trains:
             return _MOST_LANES["cpu"], 1
         with computing(self.work.precision, self.work.memory):
             for task in tasks:
@@ -74,7 +76,11 @@ class Runner:
 
     def common(self, task: Task, experiment: Experiment) -> Common:
         """What a task, which has this `experiment`, shares with those before and after it."""
-        self._common = Common.of(task, experiment, self._common)
+        prepared = self.later_variants.prepared(task) if self.later_variants else None
+        before = prepared or self._common
+        self._common = Common.of(task, experiment, before)
+        if self.later_variants and self._common is not before:
+            self.later_variants.prepare_after(self._common)
         return self._common
 
 
@@ -210,8 +216,7 @@ class Batch:
 
     def _compile_ahead(self, experiment: Experiment) -> None:
         """Has the second core compile the training, for the first run of this batch alone."""
-        trains = self.work.job != "compare" or self.work.screens
-        if self.ahead and trains and not self._wait_for_compiling and self.work.memory is None:
+        if self.ahead and self.work.trains and not self._wait_for_compiling:
             rehearsal = Rehearsal(experiment, experiment.study.training.total, self.ahead)
             self._wait_for_compiling = rehearsal.training(Lanes(self.size))
 

@@ -59,6 +59,10 @@ class Work:
     notes: tuple[str, ...] = ()
     screens: bool = False
 
+    @property
+    def trains(self) -> bool:
+        return self.job != "compare" or self.screens
+
 
 @dataclasses.dataclass(frozen=True)
 class Task:

@@ -6,6 +6,7 @@ on: it loads `cluster`, and never JAX.
 
 import contextlib
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from pinntk.errors import InputError
 from pinntk.sweeps.batches import Batch, Outcome, Outcomes, Runner
 from pinntk.sweeps.grid import Task
+from pinntk.sweeps.later_variants import LaterVariants
 from pinntk.sweeps.overlap import overlapped
 from pinntk.util.memory import Share, forget_compiled_code, memory_budget
 from pinntk.util.precision import computing, float_type
@@ -35,6 +37,8 @@ def here(
 ) -> Iterator[Outcomes]:
     """Runs the batches on this machine, without what another sweep has stored in the meantime."""
     with second_core() as ahead:
+        if not runner.work.trains:
+            runner.later_variants = LaterVariants(itertools.chain(*groups), runner.work, ahead)
         planned = []
         for group in groups:
             room = runner.room(group) if len(group) > 1 else (1, 1)

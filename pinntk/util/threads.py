@@ -36,8 +36,9 @@ def second_core() -> Iterator[Callable[..., Wait]]:
     """Gives `begin(work, *arguments)`, which queues work for a thread and returns how to wait.
 
     The work must only fill a cache. Its result and any failure are dropped, since the job does the
-    same work again if the cache lacks it. So with one core nothing is begun at all. Give it
-    no large linear algebra: two threads that both use BLAS's threads take longer than one.
+    same work again if the cache lacks it. So with one core nothing is begun at all, and to wait for
+    work that is still queued cancels it. Give it no large linear algebra: two threads that both use
+    BLAS's threads take longer than one.
     """
     pool = concurrent.futures.ThreadPoolExecutor(1)
 
@@ -45,7 +46,8 @@ def second_core() -> Iterator[Callable[..., Wait]]:
         if cores() < 2:
             return lambda: None
         with displayed_by(None):
-            return pool.submit(as_here(work), *arguments).exception
+            future = pool.submit(as_here(work), *arguments)
+        return lambda: future.cancel() or future.exception()
 
     try:
         yield begin

@@ -11,8 +11,10 @@ import pinntk
 from pinntk.results.store import Store
 from pinntk.study import initial_kernels
 from pinntk.study.experiment import Experiment
+from pinntk.study.initial_kernels import InitialKernels
 from pinntk.sweeps import batches
 from pinntk.training import loop
+from pinntk.util import threads
 from pinntk.util.devices import repeating
 
 STUDY = {
@@ -126,3 +128,29 @@ def test_the_finite_kernel_from_one_call_is_the_usual_one():
         for one in (usual, joint)
     ]
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-12), *blocks)
+
+
+def test_a_second_core_finds_kernels_of_later_variants_and_changes_no_number(monkeypatch):
+    study = {
+        "domain": {"x": [0, 1]},
+        "define": {"k": 1},
+        "terms": {"fit": {"equation": "u = sqrt(k + x)", "points": 6}},
+        "network": {"width": 4, "activation": "erf"},
+    }
+    vary = {"define.k": [1, 2, -5], "network.depth": [1, 2]}  # the last k is at fault
+    compute, elsewhere, helped = InitialKernels._compute, [], threading.Event()
+
+    def noted(kernels, name):
+        if threading.current_thread() is not threading.main_thread():
+            elsewhere.append(name)
+            helped.set()
+        assert threads.cores() == 1 or helped.wait(60)
+        return compute(kernels, name)
+
+    monkeypatch.setattr(InitialKernels, "_compute", noted)
+    tables = []
+    for cores in (1, 2):
+        monkeypatch.setattr(threads, "cores", lambda cores=cores: cores)
+        tables.append(pinntk.compare(study, vary, seeds=2).summary["table"])
+    assert set(elsewhere) == {"infinite"} and tables[0] == tables[1]
+    assert sum(row["held_out_loss"] is not None for row in tables[1]) == 4

@@ -1,0 +1,59 @@
+"""In a comparison with no training, a second core finds the infinite kernels of later variants."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+
+from pinntk.jobs.rehearsal import Rehearsal
+from pinntk.sweeps.common import Common
+from pinntk.sweeps.grid import Task, Work
+from pinntk.util.threads import Wait
+
+_MOST_ROWS = 500  # beyond which one kernel keeps all cores busy, and several take much memory
+_AT_ONCE = 7  # variants
+
+
+class LaterVariants:
+    """Prepares the variants that follow the present one among `tasks`, which are in their order.
+
+    The second core works backwards through the next few, so the two cores meet wherever their
+    shares of the work are equal. Formulas are read on the caller's thread, since all threads share
+    SymPy's precision.
+    """
+
+    def __init__(self, tasks: Iterable[Task], work: Work, ahead: Callable[..., Wait]) -> None:
+        self._first_tasks: dict[str, Task] = {}
+        for task in tasks:
+            self._first_tasks.setdefault(task.content, task)
+        self._work, self._ahead = work, ahead
+        self._prepared: dict[str, tuple[Common, Wait]] = {}
+
+    def prepared(self, task: Task) -> Common | None:
+        """What the variant of `task` shares, if that is prepared. A begun kernel is waited for."""
+        if task.content not in self._prepared:
+            return None
+        common, wait = self._prepared.pop(task.content)
+        wait()
+        return common
+
+    def prepare_after(self, present: Common) -> None:
+        """Gives the second core the kernels of the next few variants, as far as they suit it."""
+        place = list(self._first_tasks).index(present.task.content)
+        chain = [present]
+        with contextlib.suppress(Exception):  # the variant's own run will report it
+            for task in list(self._first_tasks.values())[place + 1 :][:_AT_ONCE]:
+                if not (task.reusable and _is_suited(chain[-1])):
+                    break
+                chain.append(Common.of(task, task.experiment(self._work), chain[-1]))
+        self._prepared = {one.task.content: (one, self._begin(one)) for one in chain[:0:-1]}
+
+    def _begin(self, common: Common) -> Wait:
+        with contextlib.suppress(Exception):
+            if _is_suited(common) and not common.experiment.sibling:
+                return Rehearsal(common.experiment, 1, self._ahead).comparison(common.held_out.rows)
+        return lambda: None
+
+
+def _is_suited(common: Common) -> bool:
+    """Whether a variant is small, and has one infinite kernel for all seeds."""
+    experiment = common.experiment
+    return experiment.base_kernel_is_fixed and sum(map(len, experiment.problem.terms)) <= _MOST_ROWS
