@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from pinntk.training.objective import Objective, Trainable, residuals
 from pinntk.util.precision import float_type
@@ -25,7 +25,7 @@ class Padded(Objective):
     those of the spare rows, so this suits only an optimiser that reads nothing but the loss.
     """
 
-    shares: Sequence[Float[Array, " rows"]] = ()
+    shares: Sequence[Float[ArrayLike, " rows"]] = ()
 
     def __call__(self, state: Trainable) -> tuple[Array, Array]:
         rows = residuals(self.kernel.model, self.terms, state)
