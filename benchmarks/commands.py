@@ -199,9 +199,8 @@ def deepxde(sources: list[Path], turns: int) -> bool:
         def run(source: Path, **variables: str) -> Any:
             cache = Path(tempfile.mkdtemp(dir=folder), "cache")
             weights = Path(folder, "weights.pt")
-            return python(source, cache, script, weights, HERE, DDE_BACKEND="pytorch", **variables)[
-                1
-            ]
+            variables["DDE_BACKEND"] = "pytorch"
+            return python(source, cache, script, weights, HERE, **variables)[1]
 
         ours, released = zip(*([run(s) for s in sources] for _ in range(turns)), strict=True)
         bare = [run(sources[1], **without_bytecode(Path(folder))) for _ in range(turns)]

@@ -68,6 +68,7 @@ def run_analysis(
 
         record = with_verdict(record, snapshot)
         if record.diagnosis:
+            keep(record.adding(notes=[_UNFINISHED.format("forecast")]))
             announce(record.diagnosis)
             wait_for_warm_ups()
             record = with_forecast(record, snapshot, beside=True)

@@ -87,7 +87,8 @@ def _can_rehearse(experiment: Experiment) -> bool:
     if isinstance(memory_budget(), Share):
         return False
     _, has_no_code = digest.digest(digest.stated(experiment.study))
-    if not (has_no_code and experiment.has_network and experiment.own_model is None):
+    is_built_in = experiment.own_model is None and experiment.stax is None
+    if not (has_no_code and experiment.has_network and is_built_in):
         return False
     return sum(map(len, experiment.problem.terms)) * experiment.model.size <= _MOST_WORK
 

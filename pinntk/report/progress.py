@@ -13,13 +13,13 @@ from pinntk.report.terminal import plain_text
 from pinntk.util.progress import displayed_by
 
 _WORKING = "Working"
-_TICK = 1.0  # seconds
+_TICK = 1.5  # seconds
 
 
 @contextlib.contextmanager
 def shown() -> Iterator[None]:
     """Shows each stage of the work inside, and its log."""
-    console = Console(stderr=True)
+    console = _Unbreakable(stderr=True)
     view = _Bars(console) if console.is_terminal else _Dots(console)
     log = logging.getLogger("pinntk")
     printer, level = _Printer(view.say), log.level
@@ -31,6 +31,19 @@ def shown() -> Iterator[None]:
     finally:
         log.removeHandler(printer)
         log.setLevel(level)
+
+
+class _Unbreakable(Console):
+    """A console that falls silent when its pipe is closed or its disk is full."""
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        try:
+            super().print(*objects, **options)
+        except OSError:
+            self.quiet = True
+
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
 
 
 class _Printer(logging.Handler):
@@ -73,10 +86,7 @@ class _Bars:
 
 
 class _Dots:
-    """For a file or a pipe: the name of each stage as it first begins, and then a dot each second.
-
-    Nothing is written before the first stage, so a refusal of the input stands alone.
-    """
+    """For a file or a pipe: the name of each stage as it first begins, and a dot at each tick."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
@@ -107,8 +117,7 @@ class _Dots:
     def _tick(self) -> None:
         while not self._closed.wait(_TICK):
             with self._writing:
-                if self._stages:
-                    self._write(".")
+                self._write("." if self._line_is_open else f"{_WORKING} .")
 
     def _write(self, text: str) -> None:
         self._console.out(text, end="", highlight=False)

@@ -50,9 +50,9 @@ def start() -> None:
         return
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     pipe, command = subprocess.PIPE, [sys.executable, "-P", "-c", _WORK]
-    waiting.append(
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=variables)
-    )
+    streams: dict[str, Any] = {"stdin": pipe, "stdout": pipe, "stderr": subprocess.DEVNULL}
+    with contextlib.suppress(OSError):  # as under a limit on processes
+        waiting.append(subprocess.Popen(command, env=variables, **streams))
 
 
 def begin(result: "Stored") -> Callable[[], Embedded | None] | None:
@@ -69,6 +69,9 @@ def begin(result: "Stored") -> Callable[[], Embedded | None] | None:
     def finished() -> Embedded | None:
         answer, _ = process.communicate()
         waiting.remove(process)
-        return None if process.returncode else pickle.loads(answer)
+        try:
+            return pickle.loads(answer)
+        except Exception:  # of any kind, if it died or a library printed something
+            return None
 
     return finished

@@ -87,6 +87,8 @@ class Sweep:
                 if self.figures:
                     publish(self.summary())
             raise
+        finally:
+            batches.close()  # which drops what is queued for a second core
         if not self.figures:
             raise InputError(next(iter(self.faults.values())))
         return self.summary()

@@ -6,9 +6,8 @@ on: it loads `cluster`, and never JAX.
 
 import contextlib
 import dataclasses
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from pinntk.errors import InputError
@@ -34,16 +33,17 @@ def batches(tasks: Sequence[Task], lanes: int, devices: int) -> list[tuple[Seque
 
 def here(
     runner: Runner, groups: list[list[Task]], is_missing: Callable[[Task], bool]
-) -> Iterator[Outcomes]:
+) -> Generator[Outcomes, None, None]:
     """Runs the batches on this machine, without what another sweep has stored in the meantime."""
     with second_core() as ahead:
-        if not runner.work.trains:
-            runner.later_variants = LaterVariants(itertools.chain(*groups), runner.work, ahead)
         planned = []
         for group in groups:
             room = runner.room(group) if len(group) > 1 else (1, 1)
             for number, (tasks, size) in enumerate(batches(group, *room)):
                 planned.append(Batch(runner, tasks, size, is_missing, None if number else ahead))
+        if not runner.work.trains:
+            listed = [(batch.tasks, batch.size) for batch in planned]
+            runner.later_variants = LaterVariants(listed, runner.work, ahead)
         neighbours = zip([None, *planned], planned, [*planned[1:], None], strict=False)
         for before, batch, after in track(list(neighbours), "Batches of runs"):
             if before and batch.ahead:  # so it is the first of another shape
@@ -103,7 +103,9 @@ def _answer(future: Any) -> Any:
         raise InputError(f"--scheduler: the workers cannot run this: {error!r}") from None
 
 
-def on_cluster(client: Any, runner: Runner, groups: list[list[Task]]) -> Iterator[Outcomes]:
+def on_cluster(
+    client: Any, runner: Runner, groups: list[list[Task]]
+) -> Generator[Outcomes, None, None]:
     """Runs the batches on Dask's workers, and yields the outcomes of each as they arrive.
 
     Dask sends a lost worker's batch to another. One that kills them all is tried run by run.

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +22,8 @@ _MOST_WORK = 2 * 10**6  # rows times parameters, beyond which spare rows cost mo
 class Padded(Objective):
     """An objective whose terms end in spare points, which repeat the last and do not count.
 
-    `shares` has, for each term, the share of each row in that term's mean. The residuals include
-    those of the spare rows, so this suits only an optimiser that reads nothing but the loss.
+    `shares` has, for each term, the share of each row in that term's mean. The residuals and the
+    kernel include the spare rows, whose weights are zero.
     """
 
     shares: Sequence[Float[ArrayLike, " rows"]] = ()
@@ -32,6 +33,13 @@ class Padded(Objective):
         parts = zip(self.terms, self.shares, rows, strict=True)
         stated = jnp.stack([term.weight * jnp.sum(share * r**2) for term, share, r in parts])
         return (self.factors * stated).sum(), stated.sum()
+
+    def row_factors(self, rows: list[Array]) -> list[Any]:
+        return [share * len(term) for term, share in zip(self.terms, self.shares, strict=True)]
+
+    def row_weights(self, state: Trainable) -> Float[Array, " rows"]:
+        parts = zip(self.terms, self.factors, self.shares, strict=True)
+        return jnp.concatenate([term.weight * factor * share for term, factor, share in parts])
 
 
 def padded(objective: Objective) -> Objective:

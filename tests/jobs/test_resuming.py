@@ -5,6 +5,7 @@ import logging
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -195,3 +196,20 @@ def test_a_diagnosis_or_a_trial_that_raises_is_a_result(tmp_path, monkeypatch):
     result = pinntk.analyse(STUDY, overrides=ADAM, out=tmp_path, try_remedies=True)
     assert "could not be diagnosed: MemoryError: no room" in repr(pinntk.load(tmp_path))
     assert np.isfinite(result.predict([0.5])) and any(tmp_path.glob("checkpoints/*/*"))
+
+
+def test_a_verdict_that_has_been_announced_survives_an_interruption(tmp_path, monkeypatch):
+    study = {
+        "domain": {"x": [0, 1]},
+        "terms": {"fit": {"equation": "u = sin(3*x)", "points": 8}},
+        "network": {"depth": 1, "width": 8, "activation": "erf"},
+        "training": {"steps": 5, "checkpoints": 2},
+    }
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("pinntk.api.jobs._announce", mock.Mock(side_effect=KeyboardInterrupt))
+        pinntk.analyse(study, out=tmp_path)
+    kept = pinntk.load(tmp_path)
+    assert "saved before it was forecast" in kept.html()
+    whole = pinntk.analyse(study, out=tmp_path)
+    assert kept["diagnosis"] == whole["diagnosis"] and pinntk.load(tmp_path)["forecast"]
+    assert not [path for path in tmp_path.iterdir() if path.is_dir()]

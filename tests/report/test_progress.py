@@ -1,8 +1,11 @@
 """What standard error shows of a job's progress, where it is a file or a pipe."""
 
+import io
 import logging
 import re
 import time
+
+import pytest
 
 from pinntk.report import progress
 from pinntk.util.progress import track
@@ -19,15 +22,22 @@ def wait_for_a_dot(capsys):
 def test_each_stage_is_named_once_and_dots_follow_while_nothing_else_is_said(capsys, monkeypatch):
     monkeypatch.setattr(progress, "_TICK", 0.01)
     with progress.shown():
+        assert wait_for_a_dot(capsys).startswith("Working .")
         assert list(track([1, 2], "Training")) == list(track([1, 2], "Training")) == [1, 2]
-        written = wait_for_a_dot(capsys)
+        written = capsys.readouterr().err + wait_for_a_dot(capsys)
         logging.getLogger("pinntk.jobs").info("[bold]Half done\x1b!")
     written += capsys.readouterr().err
-    assert re.fullmatch(r"Training \.+\n\[bold\]Half done\\x1b!\n(\.+\n)?", written)
+    assert re.fullmatch(r"\.*\nTraining \.+\n\[bold\]Half done\\x1b!\n(Working \.+\n)?", written)
 
 
-def test_nothing_is_written_before_the_first_stage(capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_TICK", 0.001)
+@pytest.mark.parametrize("error", [BrokenPipeError(), OSError(28, "No space left on device")])
+def test_the_job_goes_on_if_standard_error_cannot_be_written(error, monkeypatch):
+    class Broken(io.StringIO):
+        def write(self, text):
+            raise error
+
+    monkeypatch.setattr("sys.stderr", Broken())
     with progress.shown():
-        time.sleep(0.02)
-    assert capsys.readouterr().err == ""
+        done = [*track([1], "Training"), *track([2], "Predictions")]
+        logging.getLogger("pinntk.jobs").info("Done.")
+    assert done == [1, 2]

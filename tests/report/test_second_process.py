@@ -22,17 +22,24 @@ def without_images(page):
     return re.sub(r"base64,[^\"]+", "", page)
 
 
-@pytest.mark.parametrize("dies", [False, True])
-def test_the_page_is_the_same_whether_or_not_the_second_process_draws(result, dies, monkeypatch):
+@pytest.mark.parametrize("fault", [None, "raise SystemExit(1)", "print('Welcome')"])
+def test_the_page_is_the_same_whether_or_not_the_second_process_draws(result, fault, monkeypatch):
     alone, drawn_here, embedded = result.html(), set(), html._embedded
     monkeypatch.setattr(html, "_embedded", lambda some: drawn_here.update(some) or embedded(some))
-    if dies:
-        monkeypatch.setattr(second_process, "_WORK", "raise SystemExit(1)")
+    if fault:
+        monkeypatch.setattr(second_process, "_WORK", fault)
     with second_process.allowed():
         second_process.start()
         shared = result.html()
     assert without_images(shared) == without_images(alone)
-    assert "spectra" in drawn_here and ("kernels" in drawn_here) == dies
+    assert "spectra" in drawn_here and ("kernels" in drawn_here) == bool(fault)
+
+
+def test_a_process_that_cannot_start_is_done_without(result, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.executable", str(tmp_path / "missing"))
+    with second_process.allowed():
+        second_process.start()
+        assert second_process.begin(result) is None
 
 
 def test_a_process_that_is_not_used_ends_with_the_command():

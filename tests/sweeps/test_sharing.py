@@ -80,11 +80,13 @@ def test_a_trained_batch_that_was_not_stored_is_not_trained_again(tmp_path, monk
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    threads = threading.active_count()
+    before = set(threading.enumerate())
     with monkeypatch.context() as interrupted, pytest.raises(KeyboardInterrupt):
         interrupted.setattr(Store, "put", interrupt)
         pinntk.sweep(STUDY, VARY, seeds=2, out=tmp_path)
-    assert threading.active_count() == threads
+    for thread in set(threading.enumerate()) - before:
+        thread.join(60)
+        assert not thread.is_alive()
     trainings = []
     logged(monkeypatch, loop, "advance", trainings, lambda runs, *_: len(runs))
     resumed = pinntk.sweep(STUDY, VARY, seeds=2, out=tmp_path)

@@ -44,6 +44,17 @@ def test_the_loss_and_its_gradient_are_those_of_the_stated_points(changes):
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-14)
 
 
+def test_the_weights_of_the_rows_give_the_same_loss():
+    with computing():
+        _, state, objective, *_ = experiment().start
+        rounded = padded(objective)
+        rows = rounded.residuals(state)
+        loss = rounded.row_weights(state) @ np.concatenate(rows) ** 2
+        assert loss == pytest.approx(float(objective(state)[0]), rel=1e-12)
+        expected = objective.mean_squares(state, objective.residuals(state))
+        np.testing.assert_allclose(rounded.mean_squares(state, rows), expected, rtol=1e-12)
+
+
 def test_a_run_has_the_history_that_it_has_without_spare_points(monkeypatch):
     with computing():
         run = train(experiment())
