@@ -98,6 +98,19 @@ seconds = {"warm": whole, "training": training, "outside it": whole - training}
 seconds["its CPU time"] = whole_cpu - training_cpu
 print(json.dumps([seconds, list(table["relative_l2_error"])]))
 """
+# What no command can do without: JAX and its libraries, and then a study's training.
+FLOORS = {
+    "importing JAX, Flax and Optax": "import flax.nnx, optax; print(0)",
+    "training option.toml as well": """
+import sys
+import pinntk
+from pinntk.study.experiment import Experiment
+from pinntk.study.runs import train
+from pinntk.util.precision import computing
+with computing():
+    print(train(Experiment(pinntk.load_study(sys.argv[1]))).history[-1])
+""",
+}
 
 
 def python(
@@ -224,6 +237,15 @@ def more_points(sources: list[Path], turns: int) -> bool:
     return True
 
 
+def floors(sources: list[Path], turns: int) -> bool:
+    for label, code in FLOORS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            caches = [Path(folder, f"cache {turn}") for turn in range(turns)]
+            times = [python(sources[0], cache, code, HERE / "option.toml")[0] for cache in caches]
+        print(f"  {label:30} {statistics.median(times):5.1f} s")
+    return True
+
+
 def warm_sweeps(sources: list[Path], turns: int) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         cache = Path(folder, "cache")
@@ -269,6 +291,7 @@ ROWS: dict[str, Callable[[list[Path], int], bool]] = {
         for name, words in COMMANDS.items()
     },
     "deepxde": deepxde,
+    "floor": floors,
     "points": more_points,
     "poisson-adam": long_training,
     "warm-sweep": warm_sweeps,
