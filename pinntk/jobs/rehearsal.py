@@ -22,7 +22,7 @@ _MOST_WORK = 10**8  # rows times parameters, beyond which a step takes as long a
 
 
 class Rehearsal:
-    """Hands pieces of an analysis to a second core, before the analysis needs them.
+    """Hands pieces of a job on one experiment to a second core, before the job needs them.
 
     Each method returns a function that waits for its piece. Call that before the same work begins
     on this thread, or the work is done twice.

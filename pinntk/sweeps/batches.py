@@ -215,7 +215,7 @@ class Batch:
         return _Begun(task.key, experiment, record, held_out) if trains else record
 
     def _compile_ahead(self, experiment: Experiment) -> None:
-        """Has the second core compile the training, for the first run of this batch alone."""
+        """Has a second core compile the training of this batch, once its first run is begun."""
         if self.ahead and self.work.trains and not self._wait_for_compiling:
             rehearsal = Rehearsal(experiment, experiment.study.training.total, self.ahead)
             self._wait_for_compiling = rehearsal.training(Lanes(self.size))

@@ -33,7 +33,7 @@ class LaterVariants:
         self._prepared: dict[str, tuple[Common, Wait]] = {}
 
     def prepared(self, task: Task) -> Common | None:
-        """What the variant of `task` shares, if that is prepared. A begun kernel is waited for."""
+        """What the seeds of this task's variant share, if prepared. It waits for their kernel."""
         if task.content not in self._prepared:
             return None
         common, wait = self._prepared.pop(task.content)

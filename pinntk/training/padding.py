@@ -20,7 +20,7 @@ _MOST_WORK = 2 * 10**6  # rows times parameters, beyond which spare rows cost mo
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Padded(Objective):
-    """An objective whose terms end in spare points, which repeat the last and do not count.
+    """An objective whose terms end in spare copies of their last point, which add no loss.
 
     `shares` has, for each term, the share of each row in that term's mean. The residuals and the
     kernel include the spare rows, whose weights are zero.
@@ -57,6 +57,6 @@ def padded(objective: Objective) -> Objective:
 
 
 def round_count(points: int) -> int:
-    """The least count that holds so many `points`, of four counts in each doubling."""
+    """Rounds `points` up to one of four counts in each doubling, as 300 to 320 and 330 to 384."""
     step = max(_FINEST, 2 ** points.bit_length() // 8)
     return points + -points % step
