@@ -10,7 +10,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.schema import Study
 from pinntk.util.settings import Settings
 
-_SET_UP = re.compile(r"(network|training)(\..+)?|terms\..+\.(weight|batch|points)|ansatz\..+")
+_SET_UP = re.compile(r"(networks?|training)(\..+)?|terms\..+\.(weight|batch|points)|ansatz\..+")
 _REDRAWS = re.compile(r"training\.(then\.\d+\.)?(adaptive|resample_every)")
 
 
@@ -40,7 +40,7 @@ def permitted(overrides: Mapping[str, Any], experiment: Experiment) -> dict[str,
 def between(original: Study, study: Study) -> dict[str, Any]:
     """The overrides that turn the `original` study into a cure's `study`."""
     tables: dict[str, tuple[Settings, Settings]] = {
-        **{k: (old, study.networks.tables[k]) for k, old in original.networks.tables.items()},
+        **{k: (old, study.network_set.tables[k]) for k, old in original.network_set.tables.items()},
         "training": (original.training, study.training),
     }
     tables |= {f"terms.{name}": (term, study.terms[name]) for name, term in original.terms.items()}
@@ -50,6 +50,9 @@ def between(original: Study, study: Study) -> dict[str, Any]:
         for key, value in new
         if value is not getattr(old, key) and value != getattr(old, key)
     }
+    for place, network in study.network_set.tables.items():  # whose architecture may have changed
+        stated = original.network_set.tables[place].model_fields_set
+        found |= {f"{place}.{key}": None for key in network.foreign_keys if key in stated}
     return found | {f"ansatz.{f}": a for f, a in study.ansatz.items() if f not in original.ansatz}
 
 

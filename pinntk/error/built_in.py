@@ -13,20 +13,21 @@ from pinntk.networks.model import Model
 class BuiltIn:
     """The conditions that `model` meets whatever its parameters, each found on first use.
 
-    One of pinntk's own networks can only be `periodic`. If `users` is set, the model is the user's
-    own, and may have any hard constraint. With an `ansatz`, the study builds conditions in too.
+    Most built-in networks can only be `periodic`. If `may_have_any` is set, the model is the user's
+    own or has a network that does not see every coordinate, so any hard constraint is sought. With
+    an `ansatz`, the study builds conditions in too.
     """
 
     model: Model
     region: Region
-    users: bool
+    may_have_any: bool
     periodic: bool
     ansatz: bool
 
     @functools.cached_property
     def face_constraints(self) -> tuple[FaceConstraint, ...]:
         """The faces on which a field is fixed, and the axes along which it is periodic."""
-        if not (self.users or self.periodic):
+        if not (self.may_have_any or self.periodic):
             return ()
         return tuple(find_face_constraints(self.model, self.region))
 

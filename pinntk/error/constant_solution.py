@@ -20,7 +20,7 @@ def loss_at(formulation: Formulation, constants: np.ndarray | float) -> float:
         offsets = network.reference.solution_term.linearise()[1]
         if np.any(constants) or np.any(offsets):
             return np.nan
-    if formulation.built_in.users and "" in formulation.system.blocks:
+    if formulation.built_in.may_have_any and "" in formulation.system.blocks:
         fixed = np.abs(formulation.system.targets[formulation.system.blocks[""]]).max()
         if fixed > THRESHOLDS.fixed_value * np.abs(network.fields).max():
             return np.nan

@@ -288,7 +288,7 @@ class Formulation:
 
     def shared(self, name: str, find: Callable[[], Any]) -> Any:
         """The value of `find`, which a linear problem keeps for all networks of one kind."""
-        if not self.problem.linear or self.built_in.users or self.built_in.ansatz:
+        if not self.problem.linear or self.built_in.may_have_any or self.built_in.ansatz:
             return find()
         key = name, self.built_in.face_constraints, self.stated.met_terms
         return self.network.reference.solutions.once(key, find)
@@ -339,7 +339,7 @@ class Formulation:
 
     @functools.cached_property
     def _forbidden(self) -> tuple[np.ndarray, np.ndarray] | None:
-        if self.null_space_of_terms is None or not self.built_in.users:
+        if self.null_space_of_terms is None or not self.built_in.may_have_any:
             return None
         return forbidden(
             self.network.model, self.stated.outputs, self._whole_norm, self.null_space_of_terms
@@ -386,7 +386,7 @@ def completed(formulation: Formulation) -> Formulation:
     lowest order up, for as long as the problem lacks a condition. So a slope that a model happens
     to fix does not contradict a problem that is complete without it.
     """
-    if not formulation.built_in.users:
+    if not formulation.built_in.may_have_any:
         return formulation
     search = formulation.built_in.search
     if formulation.problem.region.has_cut_walls:

@@ -39,8 +39,11 @@ _version = functools.cache(importlib.metadata.version)
 def header(experiment: Experiment, job: str) -> Record:
     """The part that every summary starts with, which is enough to run the job again."""
     study, problem = experiment.study, experiment.problem
-    unused = study.networks.unused_keys
+    unused = study.network_set.unused_keys
     notes = [f"{key} has no effect on this kind of network." for key in unused]
+    if "network" in study.model_fields_set and "network" not in study.network_set.tables:
+        notes.append("[network] has no effect, since [networks] gives every field.")
+    notes += experiment.networks.limit_caveats if experiment.has_network else []
     for table in study.training.stages.values():
         if table.method.finds_its_steps and (table.decay != 1 or table.learning_rate != "auto"):
             notes.append(f"{table.name} finds its own steps, without learning_rate or decay.")

@@ -46,7 +46,7 @@ class Smoothness:
         ).strip()
 
 
-def network_smoothness(activation: str, kind: str) -> Smoothness:
+def network_smoothness(activation: activations.Activation, kind: str) -> Smoothness:
     return Smoothness(
         f"the infinite-width {kind.upper()} of {activation}",
         activations.smoothness(activation, kind),

@@ -27,6 +27,11 @@ class DifferentiatedKernel(Kernel):
         return square_tile(max(4, min(2048, math.isqrt(most_entries))), 4 * copies, a)
 
     def tile(self, left: Atoms, right: Atoms) -> Array:
+        table = self.table(left, right)
+        return jnp.einsum("ifa,abij,jfb->ij", left.coefficients, table, right.coefficients)
+
+    def table(self, left: Atoms, right: Atoms) -> Float[Array, "indices other_indices a b"]:
+        """The derivatives of k₀ that the two sides name, between their points."""
         # Entry (i, j) depends on points i and j alone, so one shift of a whole side differentiates
         # every entry at once.
         origin = jnp.zeros_like(left.points[0])
@@ -37,5 +42,4 @@ class DifferentiatedKernel(Kernel):
 
             return derivatives(shifted, origin, right.indices, one_trace=True)
 
-        table = derivatives(by_right, origin, left.indices, one_trace=True)
-        return jnp.einsum("ifa,abij,jfb->ij", left.coefficients, table, right.coefficients)
+        return derivatives(by_right, origin, left.indices, one_trace=True)

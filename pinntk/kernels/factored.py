@@ -26,7 +26,6 @@ from jaxtyping import Array, Float
 
 from pinntk.kernels.fusion import stored
 from pinntk.networks.model import Graph, Model, Path
-from pinntk.networks.streams import propagate
 from pinntk.operators import combinations
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
@@ -70,7 +69,8 @@ def factors(model: Model, paths: tuple[Path, ...], atoms: Atoms, partner: multi.
     )
     kept = []
     for a, delta in layers:
-        if _factoring_pays(own * other * (len(a) // own) ** 2, a[0].shape[1], delta[0].shape[1]):
+        calls = max(len(a) // own, 1)  # a layer that sees few coordinates has fewer streams
+        if _factoring_pays(own * other * calls**2, a[0].shape[1], delta[0].shape[1]):
             kept.append((jnp.stack(a), jnp.stack(delta)))
         else:
             explicit.append(_multiplied_out(a, delta))
@@ -118,7 +118,9 @@ def _gradients(model: Model, paths: tuple[Path, ...], atoms: Atoms) -> tuple[Lay
 
     def by_streams(point: Array, coefficients: Array) -> tuple[Layers, list[Array]]:
         def row(module: Any) -> Array:
-            streams = functools.partial(propagate, module)
+            def streams(x: Array, sums: Any) -> Any:
+                return module.streams(x, sums, range(len(x))).arrays()
+
             return combinations.combined(streams, point, atoms.indices, coefficients[None])[0]
 
         inputs, signals, others = _observe_layers(model, paths, row)

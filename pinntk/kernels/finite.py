@@ -6,13 +6,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
-from pinntk.kernels import factored, tiles
+from pinntk.kernels import factored, patches, tiles
 from pinntk.kernels.base import Kernel, Smoothness, square_tile
-from pinntk.networks.model import Model, Path
+from pinntk.networks.model import Model, Path, from_nnx
 from pinntk.operators import combinations
+from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.util.devices import on_cpu
@@ -123,6 +125,45 @@ class FactoredKernel(FiniteKernel):
         return factored.entries(self.model, self.paths, *sides)
 
 
+@pytree
+@dataclasses.dataclass(frozen=True)
+class PartitionKernel(FiniteKernel):
+    """The NTK of a partition, from the factored gradients of each row's own subnetworks."""
+
+    engine = "factored"
+    uses_one_core = prepares_much = True
+
+    def _subnetwork(self, number: Any) -> FactoredKernel:
+        model: Any = from_nnx(self.model.module.subnetwork(number))
+        return FactoredKernel(model, model.apply.linears)
+
+    def tile_size(self, a: Atoms, b: Atoms) -> int:
+        one = jax.eval_shape(lambda kernel: kernel._subnetwork(0), self)
+        return one.tile_size(patches.like_local(a), patches.like_local(b))
+
+    def prepare(self, atoms: Atoms, partner: Indices) -> Any:
+        cover = self.model.module.cover.get_value()
+
+        def of_colour(inputs: tuple[Array, Array]) -> Any:
+            colour, members = inputs
+            numbers, local = cover.local_rows(atoms, colour)
+
+            def factors(number: Array) -> factored.Factors:
+                return self._subnetwork(number).prepare(local, multi.lower_set(partner))
+
+            def fill_in(so_far: factored.Factors, number: Array) -> tuple[Any, None]:
+                choose = functools.partial(jnp.where, (numbers == number)[:, None])
+                return jax.tree.map(choose, factors(number), so_far), None
+
+            zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(factors, members[0]))
+            return numbers, lax.scan(fill_in, zeros, members)[0]
+
+        return lax.map(of_colour, (cover.colours, cover.members))
+
+    def tile(self, left: Any, right: Any) -> Array:
+        return patches.over_colours(factored.contract, left, right)
+
+
 @full_precision_products()
 def finite_kernel(model: Model, dimension: int, engine: str = "auto") -> FiniteKernel:
     """The neural tangent kernel J Jᵀ of a network of finite width, at its present parameters.
@@ -141,5 +182,7 @@ def finite_kernel(model: Model, dimension: int, engine: str = "auto") -> FiniteK
     if engine not in ("auto", "jacobian"):
         raise InputError(f"engine: expected auto or jacobian at finite width, not {engine!r}")
     is_whole = engine == "jacobian" or dimension > _MOST_FACTORED_COORDINATES
+    if model.traits.has_patches and not is_whole:
+        return PartitionKernel(model)
     paths = () if is_whole else factored.usable_layers(model, dimension)
     return FactoredKernel(model, paths) if paths else JacobianKernel(model)

@@ -1,11 +1,7 @@
 """The neural-tangents engine, which differentiates a `stax` kernel and is the reference."""
 
 import dataclasses
-import functools
-import math
-import warnings
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +9,14 @@ import numpy as np
 from jaxtyping import Array
 
 from pinntk.errors import NoKernelError
-from pinntk.kernels import stax_guards, stax_layers, stax_loader
+from pinntk.kernels import stax_guards
 from pinntk.kernels.base import Smoothness, network_smoothness
 from pinntk.kernels.differentiated import DifferentiatedKernel
 from pinntk.kernels.probe import probe
-from pinntk.networks.description import Network
+from pinntk.kernels.stax_chains import kernel_function
+from pinntk.networks.activations import Activation
 from pinntk.networks.embedding import Embedding
+from pinntk.networks.wide import Chain
 from pinntk.operators.functionals import Atoms
 from pinntk.util.devices import is_traced
 from pinntk.util.pytrees import pytree, static
@@ -35,7 +33,7 @@ class StaxKernel(DifferentiatedKernel):
     embedding: Embedding | None
     kernel_fn: Callable[..., Array] = static()
     kind: str = static()
-    activation: str | None = static()
+    activation: Activation | None = static()
 
     @property
     def engine(self) -> str:
@@ -46,6 +44,11 @@ class StaxKernel(DifferentiatedKernel):
             x, y = jax.vmap(self.embedding)(x), jax.vmap(self.embedding)(y)
         # Always with both arguments: with x2=None, a derivative in one would move both.
         return self.kernel_fn(x, y, self.kind)
+
+    def derivative_tables(self, left: Atoms, right: Atoms) -> list[Array]:
+        """The `table` of the NNGP kernel, and of the NTK if this is one."""
+        kinds = dict.fromkeys(["nngp", self.kind])
+        return [dataclasses.replace(self, kind=kind).table(left, right) for kind in kinds]
 
     def smoothness(self, atoms: Atoms) -> Smoothness:
         if self.activation:
@@ -73,40 +76,7 @@ class StaxKernel(DifferentiatedKernel):
         return a.order + b.order <= 4 and len(a) * len(b) > 4 * self.tile_size(a, b) ** 2
 
 
-@functools.cache
-def kernel_function(network: Network, inputs: int, fields: int) -> Any:
-    """The `stax` kernel of `network`, on its embedded inputs."""
-    layers = network.design.limit(inputs, fields)
-    stax = stax_loader.load()
-    stack: list[Any] = []
-    gain = 1.0
-    for layer in layers:
-        # A standard stax layer has no gain, so the activation after it has to apply that.
-        activation = stax.Sin(b=gain) if gain != 1 else stax_layers.activation(network.nonlinearity)
-        w_std = layer.w_init * math.sqrt(layer.fan_in)
-        gain = layer.w_gain
-        if layer.w_init == layer.b_init == 1:
-            dense = stax.Dense(layer.fan_out, w_std * gain, layer.b_gain)
-            gain = 1
-        elif gain == layer.b_gain and (gain == 1 or network.nonlinearity == "sin"):
-            dense = stax.Dense(layer.fan_out, w_std, layer.b_init, parameterization="standard")
-        else:
-            raise NoKernelError("stax has no layer with these gains; use the taylor engine")
-        if not stack:
-            stack.append(dense)
-            continue
-        block = stax.serial(activation, dense)
-        if layer.skip:
-            block = stax.serial(
-                stax.FanOut(2), stax.parallel(stax.Identity(), block), stax.FanInSum()
-            )
-        stack.append(block)
-    kernel_fn = stax.serial(*stack)[2]
-
-    def quiet(x: Array, y: Array, kind: str) -> Array:
-        with warnings.catch_warnings():
-            # A block ends in a fresh dense layer, so it is uncorrelated with the skip around it.
-            warnings.filterwarnings("ignore", "`FanIn` layers assume")
-            return kernel_fn(x, y, kind)
-
-    return quiet
+def stax_kernel(chain: Chain, kind: str) -> StaxKernel:
+    """The kernel of a chain of layers, as neural-tangents' own layers compose it."""
+    function = kernel_function(chain.layers, chain.activation, chain.gate)
+    return StaxKernel(chain.embedding, function, kind, chain.activation)

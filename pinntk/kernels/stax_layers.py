@@ -14,32 +14,47 @@ from jaxtyping import Array
 from numpy.polynomial import Polynomial
 
 from pinntk.kernels import stax_loader
-from pinntk.networks.activations import FUNCTIONS, mixture
+from pinntk.networks.activations import Activation, Mixture, function_of, mixtures
 
 StaxLayer = tuple[Any, Any, Any]
 
 
-def activation(name: str) -> StaxLayer:
+def activation(name: Activation) -> StaxLayer:
     """A `stax` layer for any of pinntk's activations, whose kernel differentiates correctly."""
     stax = stax_loader.load()
     own = {"erf": stax.Erf, "sin": stax.Sin, "gelu": stax.Gelu}
-    if name in own:
+    if isinstance(name, str) and name in own:
         return own[name]()
 
     def function(x: Array) -> Array:
-        return FUNCTIONS[name](x)
+        return function_of(name)(x)
 
     if name == "relu":
         return stax.Elementwise(function, _relu, _relu_slope)
-    return stax.Elementwise(function, *(functools.partial(_mixed, name, n) for n in (0, 1)))
+    if isinstance(name, str):
+        return _of_mixtures(function, name)
+    # A basis has more outputs than inputs, which a dense layer of the standard kind must know.
+    return stax.serial(
+        _of_mixtures(jnp.tanh, name),
+        stax.FanOut(len(mixtures(name, np.dtype(float)))),
+        stax.FanInConcat(),
+    )
 
 
-def _mixed(name: str, derivative: int, c: Array, q: Array, q_other: Array) -> Array:
+def _of_mixtures(function: Any, name: Activation) -> StaxLayer:
+    def expectation(derivative: int, c: Array, q: Array, q_other: Array) -> Array:
+        terms = [_mixed(parts, derivative, c, q, q_other) for parts in mixtures(name, c.dtype)]
+        return functools.reduce(jnp.add, terms)
+
+    kernels = (functools.partial(expectation, derivative) for derivative in (0, 1))
+    return stax_loader.load().Elementwise(function, *kernels)
+
+
+def _mixed(parts: Mixture, derivative: int, c: Array, q: Array, q_other: Array) -> Array:
     """The expectation E[φ(u) φ(v)], or E[φ′(u) φ′(v)], as a double sum over φ's `Mixture`.
 
     Each term is a function of its correlation ρ, times powers of its two deviations.
     """
-    parts = mixture(name, c.dtype)
     a, b = (jax.lax.rsqrt(x + parts.variances.astype(c.dtype)) for x in (q, q_other))
     rho = (c * a)[:, None] * b[None, :]
 
@@ -52,7 +67,11 @@ def _mixed(name: str, derivative: int, c: Array, q: Array, q_other: Array) -> Ar
         return (weights * shape).sum()
 
     total = functools.reduce(jnp.add, (term(p, r) for p in parts.weights for r in parts.weights))
-    return total / (2 * math.pi) + (0 if derivative else parts.offset**2)
+    if derivative or not parts.offset:
+        return total / (2 * math.pi)
+    return total / (2 * math.pi) + parts.offset * (
+        parts.mean(q) + parts.mean(q_other) - parts.offset
+    )
 
 
 # These two give their own derivatives in closed form, which makes nested `jvp` much shorter.

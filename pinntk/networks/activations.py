@@ -13,6 +13,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +33,24 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+class Basis(Protocol):
+    """Several functions f_n of each unit, in place of one activation. It must be hashable."""
+
+    def __call__(self, z: Array) -> Array:
+        """The values f_n(z), one function after another along the first axis."""
+
+    def mixtures(self, dtype: np.dtype) -> tuple["Mixture", ...]:
+        """Each f_n over the root of their number, so that their kernels add up to the mean."""
+
+
+Activation = str | Basis
+
+
+def function_of(activation: Activation) -> Callable[[Array], Array]:
+    """The function that an activation's name, or a basis, stands for."""
+    return FUNCTIONS[activation] if isinstance(activation, str) else activation
+
+
 @jax.custom_jvp
 def _tanh(z: Array) -> Array:
     """tanh z = h, with the derivative 1 − h² in place of JAX's (1 − h)(1 + h).
@@ -46,9 +65,9 @@ _tanh.defjvps(lambda dz, h, z: dz * (1 - jnp.square(h)))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2))  # so that layers of one width share a trace
-def with_derivatives(activation: str, z: Array, order: int) -> list[Array]:
+def with_derivatives(activation: Activation, z: Array, order: int) -> list[Array]:
     """The activation φ(z) and its derivatives φ′(z), φ″(z), … up to `order`, at each entry of z."""
-    function = _tanh if activation == "tanh" else FUNCTIONS[activation]
+    function = _tanh if activation == "tanh" else function_of(activation)
 
     def up_to(n: int, y: Array) -> list[Array]:
         if n == 0:
@@ -74,11 +93,30 @@ class Mixture:
     variances: np.ndarray
     weights: dict[int, np.ndarray]
     offset: float = 0.0
+    about: float | None = None
 
     @property
     def reference(self) -> float:
-        """The variance s₀ of the heaviest term, about which the others are expanded."""
-        return float(self.variances[np.argmax(self.weights[min(self.weights)])])
+        """The variance s₀ `about` which the terms are expanded; by default the heaviest's own."""
+        return self.about or float(self.variances[np.argmax(self.weights[min(self.weights)])])
+
+    @property
+    def is_odd(self) -> bool:
+        """Whether its terms are odd functions, whose Gaussian means are 0."""
+        return min(self.weights) % 2 == 1
+
+    def mean(self, variance: Array, derivative: int = 0) -> Array:
+        """The mean E φ(u) for a centred Gaussian u, or a `derivative` of it in u's `variance`.
+
+        For p = 0 and p = 2, E ψ⁽ᵖ⁾_s(u) = (variance + s)^((1−p)/2) / √(2π).
+        """
+        total = jnp.full_like(variance, 0 if derivative else self.offset)
+        for p, weights in {} if self.is_odd else self.weights.items():
+            power = (1 - p) / 2
+            factor = math.prod(power - k for k in range(derivative)) / math.sqrt(2 * math.pi)
+            sums = jnp.add.outer(variance, self.variances.astype(variance.dtype))
+            total += sums ** (power - derivative) @ (factor * weights).astype(variance.dtype)
+        return total
 
     def weight(self, p: int, u: int) -> np.ndarray:
         """The Taylor coefficient w ((s − s₀) / 2)ᵘ / u! of each term of order p."""
@@ -101,7 +139,14 @@ def mixture(activation: str, dtype: np.dtype) -> Mixture:
     }[activation]
 
 
-def smoothness(activation: str, kind: str) -> float:
+def mixtures(activation: Activation, dtype: np.dtype) -> tuple[Mixture, ...]:
+    """The mixtures whose kernels add up to that of an activation or a basis."""
+    if isinstance(activation, str):
+        return (mixture(activation, dtype),)
+    return activation.mixtures(dtype)
+
+
+def smoothness(activation: Activation, kind: str) -> float:
     """The largest m for which the `kind` ("ntk" or "nngp") kernel is C^{m,m}."""
     if activation != "relu":
         return math.inf

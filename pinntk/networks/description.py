@@ -1,21 +1,51 @@
 """One description of a network, from which both its module and its kernels are built."""
 
 import json
-from typing import Annotated, Literal, Self
+import math
+from collections.abc import Collection, Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
 from pinntk.networks.architectures import ARCHITECTURES
-from pinntk.networks.architectures.base import Architecture
+from pinntk.networks.architectures.base import Architecture, Fault
 from pinntk.util import limits
 from pinntk.util.settings import Integer, OneOrMore, Positive, Real, Settings, fault_at
+
+OWN_KEYS = ("omega", "alpha", "degree", "rank", "subdomains", "overlap")
+"""The keys that belong to one architecture each."""
+
+_COUNT = pydantic.TypeAdapter[int](Annotated[Integer, pydantic.Field(ge=1, le=limits.SUBDOMAINS)])
+
+
+def _subdomains(value: Any) -> int | dict[str, int]:
+    expected = "a count of at least 1, or counts by coordinate such as {x = 4}"
+    try:
+        if not isinstance(value, Mapping):
+            return _COUNT.validate_python(value)
+        counts = {str(name): _COUNT.validate_python(count) for name, count in value.items()}
+        _COUNT.validate_python(math.prod(counts.values()))
+    except pydantic.ValidationError:
+        most = f"at most {limits.SUBDOMAINS:,} in all"
+        raise ValueError(f"expected {expected}, and {most}, not {value!r:.60}") from None
+    return counts
+
+
+def _leaves_no_gap(overlap: float) -> float:
+    if overlap <= 0:
+        raise ValueError(
+            f"{overlap:g} leaves a gap between the subdomains' smooth windows. It is the width "
+            "that two neighbours share, over the distance of their centres, and must be above 0"
+        )
+    return overlap
 
 
 class Network(Settings):
     """The description of a built-in network: the `[network]` table of a study.
 
     Args:
-        architecture: "mlp", "residual", "modified", "piratenet" or "siren".
+        architecture: "mlp", "residual", "modified", "piratenet", "siren", "kan", "separable",
+            "partition" or "random-features".
         depth: The number of hidden layers, or of a PirateNet's blocks.
         width: The number of units in a hidden layer.
         activation: The nonlinearity. A SIREN always has "sin".
@@ -24,6 +54,10 @@ class Network(Settings):
         init: The variance of the Gaussian weights under "standard": Glorot's or LeCun's.
         omega: The frequency of a SIREN, which alone sets its initialisation.
         alpha: The share with which each block of a PirateNet starts.
+        degree: The degree of a KAN's Chebyshev polynomials.
+        rank: The number of products in each field of a separable network.
+        subdomains: The number of a partition's subdomains, in all or by coordinate.
+        overlap: The width that two neighbouring subdomains share, over their spacing.
         factorized: Whether each W is trained as V diag(g).
         scale_inputs: Whether the domain is first mapped to [−1, 1].
         stretch: A further factor on each coordinate that it names, which raises the frequencies
@@ -50,6 +84,12 @@ class Network(Settings):
     init: Literal["glorot", "lecun"] = "glorot"
     omega: Positive = 30.0
     alpha: Real = pydantic.Field(default=0.0, ge=0, le=1)
+    degree: Integer = pydantic.Field(default=3, ge=1, le=limits.DEGREE)
+    rank: Integer = pydantic.Field(default=32, ge=1, le=limits.WIDTH)
+    subdomains: Annotated[Any, pydantic.PlainValidator(_subdomains)] = 16
+    overlap: Annotated[Real, pydantic.AfterValidator(_leaves_no_gap)] = pydantic.Field(
+        default=1.0, le=limits.OVERLAP
+    )
     factorized: bool = False
     scale_inputs: bool = False
     stretch: dict[str, Positive] = {}  # noqa: RUF012
@@ -72,6 +112,34 @@ class Network(Settings):
             raise fault_at(("harmonics",), fault)
         return self
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _without_withdrawn_keys(cls, given: Any) -> Any:
+        """An override withdraws an architecture's own key by setting it to None."""
+        if not isinstance(given, Mapping):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in OWN_KEYS}
+
+    @pydantic.model_validator(mode="after")
+    def _suits_its_architecture(self) -> Self:
+        for key, fault in self._faults():
+            raise fault_at((key,), ValueError(fault))
+        return self
+
+    def _faults(self) -> Iterator[Fault]:
+        for key in self.foreign_keys:
+            if key in self.model_fields_set:
+                owner = next(a for a in ARCHITECTURES if key in ARCHITECTURES.load(a).own_keys)
+                words = f'it belongs to architecture = "{owner}", and this network is'
+                yield key, f'{words} "{self.architecture}"'
+        yield from self.design.faults()
+
+    @pydantic.model_serializer(mode="wrap")
+    def _dump(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """The keys that apply to this architecture, so that the dump loads again."""
+        foreign = self.foreign_keys
+        return {key: value for key, value in dump(self).items() if key not in foreign}
+
     def __hash__(self) -> int:  # pydantic's own cannot hash the table `stretch`
         return hash(json.dumps(self.model_dump(), sort_keys=True))
 
@@ -85,8 +153,48 @@ class Network(Settings):
         """The activation in use."""
         return self.design.activation
 
+    @property
+    def foreign_keys(self) -> list[str]:
+        """The keys of other architectures, which this one refuses."""
+        design = self.design
+        return [key for key in OWN_KEYS if key not in design.own_keys + design.tolerated_keys]
+
+    def sees(self, coordinate: str) -> bool:
+        """Whether a coordinate of the study is an input of this network."""
+        return coordinate in (getattr(self, "inputs", None) or [coordinate])
+
+    def plain(self, coordinates: Collection[str]) -> "Network":
+        """A multilayer perceptron of the same sizes and scales, on some of the coordinates."""
+        shared = {k: getattr(self, k) for k in Network.model_fields if k not in OWN_KEYS}
+        periodic = tuple(name for name in self.periodic if name in coordinates)
+        stretch = {name: factor for name, factor in self.stretch.items() if name in coordinates}
+        own = {"periodic": periodic, "harmonics": self.harmonics if periodic else 1}
+        return Network(**shared | own | {"architecture": "mlp", "stretch": stretch})
+
     def unused_keys(self) -> list[str]:
         """Keys that were given but have no effect on this kind of network."""
         unused = self.design.unused_keys
         changed = (key for key in unused if getattr(self, key) != Network.model_fields[key].default)
         return sorted(key for key in changed if getattr(self, key) != self.nonlinearity)
+
+
+class NamedNetwork(Network):
+    """One of several networks: a `[networks.NAME]` table, which has the keys of `[network]` too.
+
+    Args:
+        fields: The fields that it gives. By default that is the field of its own name.
+        inputs: The coordinates that it sees; by default all.
+    """
+
+    fields: Annotated[tuple[str, ...] | None, OneOrMore] = pydantic.Field(None, min_length=1)
+    inputs: Annotated[tuple[str, ...] | None, OneOrMore] = pydantic.Field(None, min_length=1)
+
+    __hash__ = Network.__hash__
+
+    def _faults(self) -> Iterator[Fault]:
+        yield from super()._faults()
+        for key in ("periodic", "stretch", "subdomains") if self.inputs else ():
+            named = getattr(self, key)
+            for name in () if isinstance(named, int) else named:
+                if name not in (self.inputs or ()):
+                    yield key, f"{name} is not one of this network's inputs"

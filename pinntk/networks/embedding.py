@@ -55,21 +55,36 @@ class Embedding:
         return jnp.concatenate([jnp.sin(phases), jnp.cos(phases)])
 
 
-def embedding(network: Network, domain: Bounds | int, seed: int) -> Embedding:
-    """The embedding of `network` on a box, or on `domain` coordinates without bounds."""
+def named_bounds(domain: Bounds | int) -> Bounds:
+    """The bounds of a box, or [−1, 1] for each of `domain` coordinates that have none."""
+    if isinstance(domain, int):
+        return {str(axis): (-1.0, 1.0) for axis in range(domain)}
+    return domain
+
+
+def require_coordinates(network: Network, domain: Bounds | int) -> None:
+    """Refuses a network that needs a coordinate, or its bounds, which `domain` lacks."""
     if isinstance(domain, int):
         if network.scale_inputs or network.periodic or network.stretch:
             raise InputError("network: scale_inputs, stretch and periodic need the domain's bounds")
-        domain = {str(axis): (-1.0, 1.0) for axis in range(domain)}
+        return
+    for key in ("periodic", "stretch", "subdomains"):
+        named = getattr(network, key)
+        for name in () if isinstance(named, int) else named:
+            if name not in domain:
+                known = list(domain)
+                raise InputError(f"network.{key}: {name!r} is not one of the coordinates {known}")
+
+
+def embedding(network: Network, domain: Bounds | int, seed: int) -> Embedding:
+    """The embedding of `network` on a box, or on `domain` coordinates without bounds."""
+    require_coordinates(network, domain)
+    domain = named_bounds(domain)
     names = list(domain)
     low, high = np.array(list(domain.values()), float).T
     centre, scale = np.zeros_like(low), np.ones_like(low)
     if network.scale_inputs:
         centre, scale = (low + high) / 2, 2 / (high - low)
-    for key, named in (("periodic", network.periodic), ("stretch", network.stretch)):
-        for name in named:
-            if name not in names:
-                raise InputError(f"network.{key}: {name!r} is not one of the coordinates {names}")
     for name, factor in network.stretch.items():
         if name in network.periodic:
             raise InputError(f"network.stretch: {name} is periodic, so give it `harmonics` instead")

@@ -21,8 +21,9 @@ from pinntk.networks.architectures.base import Architecture
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.initial_arrays import initial_arrays
-from pinntk.networks.module import Perceptron
-from pinntk.networks.streams import Sum, propagate
+from pinntk.networks.module import BuiltInModule, Traits
+from pinntk.networks.several import SeveralNetworks
+from pinntk.networks.streams import Arrays, Sum
 from pinntk.util.devices import all_placed, placed
 from pinntk.util.precision import computing, float_type, full_precision_products
 from pinntk.util.pytrees import pytree, static
@@ -59,12 +60,20 @@ class Model:
         """Whether `streams` can carry derivatives through it, as for a built-in network."""
         return isinstance(self.apply, Graph) and self.apply.built_in
 
-    def streams(
-        self, x: Float[Array, "dim *points"], sums: Sequence[Sum]
-    ) -> tuple[Array, dict[int, Array], list[Array]]:
-        """Weighted sums of derivatives, for a built-in network; see `streams.propagate`."""
+    @property
+    def traits(self) -> Traits:
+        """The shortcuts that it allows. A user's own model allows none."""
+        return self.apply.traits if isinstance(self.apply, Graph) else Traits()
+
+    @property
+    def module(self) -> Any:
+        """The NNX module of a built-in network, with these arrays."""
         graph: Any = self.apply
-        return propagate(graph.module(self.params, self.frozen), x, sums)
+        return graph.module(self.params, self.frozen)
+
+    def streams(self, x: Float[Array, "dim *points"], sums: Sequence[Sum]) -> Arrays:
+        """The fields, their slopes and weighted sums of derivatives, for a built-in network."""
+        return self.module.streams(x, sums, range(len(x))).arrays()
 
     def as_given(self, kind: str) -> Any:
         """The model's state in the form that the user's code takes.
@@ -99,6 +108,7 @@ class Graph:
     definition: Any
     linears: tuple[Path, ...]
     built_in: bool
+    traits: Traits
     batched: bool = False
 
     def module(self, params: Any, frozen: Any) -> Any:
@@ -155,6 +165,8 @@ def as_model(model: Any, domain: Bounds | int, fields: int = 1, seed: int = 0) -
     """
     if isinstance(model, Network):
         return _from_description(model, domain, fields, seed)
+    if isinstance(model, SeveralNetworks):
+        return all_placed(from_nnx(model.module(domain, fields, seed)))
     dimension = domain if isinstance(domain, int) else len(domain)
     model = _from_user(adapted(model, domain, seed), dimension, seed)
     model = jax.tree.map(_in_working_precision, model)
@@ -197,12 +209,12 @@ def _from_description(network: Network, domain: Bounds | int, fields: int, seed:
     """
     design = network.design
     if type(design).module is not Architecture.module:  # so it is no `Perceptron`
-        return all_placed(_from_nnx(design.module(domain, fields, seed)))
+        return all_placed(from_nnx(design.module(domain, fields, seed)))
     arrays, nesting = jax.tree.flatten(initial_arrays(network, domain, fields, seed))
     shapes = tuple((array.shape, array.dtype) for array in arrays)
-    layout = design.forward, network.nonlinearity, nesting, shapes
+    layout = design.forward, design.units, nesting, shapes
     if layout not in _structures:
-        _structures[layout] = jax.tree.structure(_from_nnx(design.module(domain, fields, seed)))
+        _structures[layout] = jax.tree.structure(from_nnx(design.module(domain, fields, seed)))
     return jax.tree.unflatten(_structures[layout], all_placed(arrays))
 
 
@@ -210,7 +222,7 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
     if isinstance(model, Model):
         return Model(model.params, model.frozen, model.apply)
     if isinstance(model, nnx.Module):
-        return _from_nnx(model)
+        return from_nnx(model)
     from flax import linen
 
     if isinstance(model, linen.Module):
@@ -230,7 +242,8 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
     return Model(given.pop("params"), given, _Linen(function))
 
 
-def _from_nnx(module: nnx.Module) -> Model:
+def from_nnx(module: nnx.Module) -> Model:
+    """The model of a Flax NNX module, without any check."""
     parts: Any = nnx.split(module, nnx.Param, ...)
     definition, params, frozen = parts
     linears = tuple(
@@ -238,9 +251,13 @@ def _from_nnx(module: nnx.Module) -> Model:
         for path, node in nnx.iter_graph(module)
         if type(node) is nnx.Linear
         and isinstance(node.kernel, nnx.Param)
+        and node.kernel.get_value().ndim == 2
         and node.dot_general is jax.lax.dot_general
     )
-    graph = Graph(definition, linears, built_in=type(module) is Perceptron)
+    if isinstance(module, BuiltInModule):
+        graph = Graph(definition, linears, True, module.traits)
+    else:
+        graph = Graph(definition, linears, False, Traits())
     # Copied, so that training the user's module further does not change this model.
     return jax.tree.map(lambda leaf: leaf, Model(params, frozen, graph))
 

@@ -5,11 +5,15 @@ or spells one of its keys. So it need not know how many networks there are.
 """
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from pinntk.networks.description import Network
+from pinntk.networks.wide import Role
 from pinntk.util import limits
+
+if TYPE_CHECKING:
+    from pinntk.networks.several import SeveralNetworks
 
 Overrides = dict[str, Any]  # dotted keys of a study, and their new values
 
@@ -26,41 +30,62 @@ _STRETCH = 1.5  # for each cycle, so that a unit of tanh turns within half a wav
 
 def is_network_key(key: str) -> bool:
     """Whether a dotted key of a study describes a built-in network."""
-    return key.partition(".")[0] == "network"
+    return key.partition(".")[0] in ("network", "networks")
 
 
 @dataclasses.dataclass(frozen=True)
 class NetworkSet:
     """Networks by their keys in the study. A method named `with_...` returns `Overrides`.
 
-    An empty set stands for a user's own model, which no override can change.
+    An empty set stands for a user's own model, which no override can change. `roles` says
+    which fields each network gives, and which coordinates it sees.
     """
 
     tables: Mapping[str, Network]
+    roles: Mapping[str, Role] = dataclasses.field(default_factory=dict)
 
     @property
-    def description(self) -> Network:
+    def description(self) -> "Network | SeveralNetworks":
         """What `as_model` and `infinite_kernel` take to build the model of all fields."""
-        (network,) = self.tables.values()
-        return network
+        if list(self.tables) == ["network"]:
+            return self.tables["network"]
+        from pinntk.networks.several import SeveralNetworks  # which imports JAX
+
+        roles = tuple(self.roles[place] for place in self.tables)
+        return SeveralNetworks(tuple(self.tables), tuple(self.tables.values()), roles)
+
+    def blind_to(self, coordinates: Iterable[str]) -> list[str]:
+        """The networks that do not see all of these `coordinates`."""
+        return [place for place, n in self.tables.items() if not all(map(n.sees, coordinates))]
 
     @property
     def periodic(self) -> tuple[str, ...]:
         """The coordinates in which any network is periodic."""
         return tuple(dict.fromkeys(name for n in self.tables.values() for name in n.periodic))
 
-    @property
-    def roughest_activation(self) -> str:
-        """The activation with the fewest derivatives, which limits the order of an operator."""
+    def roughest(self, orders: Sequence[int]) -> tuple[str, int]:
+        """The activation with the fewest derivatives to spare, and the order that is asked of it.
+
+        `orders` has the highest order of derivative that the problem takes of each field.
+        """
         from pinntk.networks.activations import smoothness  # which imports JAX
 
-        activations = [network.nonlinearity for network in self.tables.values()]
-        return min(activations, key=lambda name: smoothness(name, "ntk"))
+        asked = [
+            (network.nonlinearity, max(orders[field] for field in self.roles[place].fields))
+            for place, network in self.tables.items()
+        ]
+        return min(asked, key=lambda pair: (smoothness(pair[0], "ntk") - pair[1], -pair[1]))
 
     @property
     def width(self) -> int | None:
-        """The least width, which bounds how near the kernel is to its infinite-width limit."""
-        return min((network.width for network in self.tables.values()), default=None)
+        """The least width or rank, which bounds how near the kernel is to its limit."""
+        return min((n.design.least_size for n in self.tables.values()), default=None)
+
+    @property
+    def limit_caveats(self) -> list[str]:
+        """What a reader of the infinite-width kernel must know, if width alone is not enough."""
+        caveats = (network.design.limit_caveat for network in self.tables.values())
+        return list(dict.fromkeys(filter(None, caveats)))
 
     @property
     def limit_depends_on_seed(self) -> bool:
@@ -123,14 +148,15 @@ class NetworkSet:
         overrides = {}
         for place, network in self.tables.items():
             overrides[place] = _SMALL | {"width": width}
-            if names := list(dict.fromkeys([*network.periodic, *periodic])):
+            overrides[place] |= network.model_dump(include={"fields", "inputs"}, exclude_none=True)
+            if names := list(dict.fromkeys([*network.periodic, *filter(network.sees, periodic)])):
                 overrides[place] |= {"periodic": names, "harmonics": _HARMONICS}
         return overrides
 
     def with_sines(self) -> Overrides:
-        """Turn each network into a SIREN of the same size, with a low frequency."""
+        """Turn each perceptron that is no SIREN into one of its size, with a low frequency."""
         siren = {"architecture": "siren", "omega": 4.0, "parameterization": "ntk"}
-        others = (place for place, n in self.tables.items() if n.architecture != "siren")
+        others = (place for place, n in self.tables.items() if "omega" in n.design.unused_keys)
         return {f"{place}.{key}": value for place in others for key, value in siren.items()}
 
     def with_detail(self, cycles: Mapping[str, int]) -> Overrides:
@@ -143,7 +169,8 @@ class NetworkSet:
             stretch = {
                 name: _STRETCH * count
                 for name, count in cycles.items()
-                if name not in network.periodic and _STRETCH * count > network.stretch.get(name, 1)
+                if network.sees(name) and name not in network.periodic
+                if _STRETCH * count > network.stretch.get(name, 1)
             }
             if stretch:
                 overrides[f"{place}.stretch"] = network.stretch | stretch

@@ -5,7 +5,6 @@ D^α u = D^α A + Σ_{β ≤ α} binom(α, β) · D^(α−β) B · D^β net.
 """
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -46,11 +45,8 @@ def constrained(
     keys = multi.lower_set(rule.indices)
     a, b = _parts(ansatz, scope, points, keys)
     offset = a[..., [keys.index(alpha) for alpha in rule.indices]]
-    mix = np.zeros((*offset.shape, len(keys)))  # D^α u = offset[α] + Σ mix[α, β] · D^β net
-    for i, alpha in enumerate(rule.indices):
-        for beta in multi.below(alpha):
-            factor = b[..., keys.index(multi.subtract(alpha, beta))]
-            mix[..., i, keys.index(beta)] = math.prod(map(math.comb, alpha, beta)) * factor
+    places, binomials = multi.leibniz_table(rule.indices)
+    mix = b[..., places] * binomials  # D^α u = offset[α] + Σ mix[α, β] · D^β net
     if not rule.linear:
         data = rule.data, placed(offset), placed(mix)
         return Pointwise(data, _ConstrainedRule(rule.rule), keys, rule.fields, rule.equations)

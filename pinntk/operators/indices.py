@@ -5,6 +5,8 @@ import itertools
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 Index = tuple[int, ...]
 Indices = tuple[Index, ...]
 
@@ -28,6 +30,36 @@ def below(index: Index) -> Iterable[Index]:
 def lower_set(indices: Indices) -> Indices:
     """Every multi-index that the product rule can reach from `indices`, in order."""
     return ordered(lower for index in indices for lower in below(index))
+
+
+@functools.cache
+def leibniz_table(indices: Indices) -> tuple[np.ndarray, np.ndarray]:
+    """The terms of D^α (f g) = Σ_β binom(α, β) · D^(α−β) f · D^β g, as two tables by α and β.
+
+    α runs over `indices`, and β over their `lower_set`. The first table has the place of α − β in
+    that set, and the second has the binomial, which is 0 unless β ≤ α.
+    """
+    place = {key: i for i, key in enumerate(lower_set(indices))}
+    places, binomials = np.zeros((2, len(indices), len(place)), int)
+    for i, alpha in enumerate(indices):
+        for beta in below(alpha):
+            places[i, place[beta]] = place[subtract(alpha, beta)]
+            binomials[i, place[beta]] = math.prod(map(math.comb, alpha, beta))
+    return places, binomials
+
+
+@functools.cache
+def along(indices: Indices, axes: tuple[int, ...]) -> tuple[Indices, np.ndarray]:
+    """The derivatives that `indices` ask of a function which depends on these `axes` alone.
+
+    Returns those, and the place among them of each of `indices`. A derivative along another axis
+    is zero, and gets the place after the last. If all are zero, the value is listed.
+    """
+    own = [tuple(index[axis] for axis in axes) for index in indices]
+    kept = {i: key for i, key in enumerate(own) if sum(key) == sum(indices[i])}
+    found = ordered(kept.values()) or ((0,) * len(axes),)
+    places = [found.index(kept[i]) if i in kept else len(found) for i in range(len(indices))]
+    return found, np.array(places)
 
 
 def up_to(degree: int, dimension: int) -> Indices:

@@ -173,25 +173,40 @@ def remedy_table(found: Summary) -> list[list[str]]:
 
 
 def model(summary: Summary) -> str:
-    """The network or kernel, in one sentence."""
+    """The networks or the kernel, in a sentence each."""
     network, kernel = summary["study"]["network"], summary["study"]["kernel"]
     text = f"The kernel is {kernel_name(kernel)}. " if kernel else ""
     if summary["own_model"]:
         return text + "The network is the user's own model."
     if not summary["has_network"]:
         return text or "The kernel is that of the user's stax model."
+    study, sentences, claimed = summary["study"], list[str](), list[str]()
+    for name, named in study["networks"].items():
+        fields, inputs = named["fields"] or [name], named["inputs"] or study["domain"]
+        role = f"{', '.join(fields)} as a function of {', '.join(inputs)}"
+        sentences.append(f"The network for {role} {_network(named)}")
+        claimed += fields
+    if rest := [field for field in study["fields"] if field not in claimed]:
+        role = f"for {', '.join(rest)} " if claimed else ""
+        sentences.insert(0, f"The network {role}{_network(network)}")
+    return text + " ".join(sentences)
+
+
+def _network(network: Summary) -> str:
+    """What follows "The network" in a sentence about one table of a network."""
+    units = f"{network['activation']} units"
+    if "degree" in network:
+        units = f"Chebyshev units of degree {network['degree']}"
     if network["architecture"] == "siren":
         details = f"sine units, ω = {network['omega']:g}"
     elif network["parameterization"] == "ntk":
         details = (
-            f"{network['activation']} units in the NTK parameterisation, w_std = "
+            f"{units} in the NTK parameterisation, w_std = "
             f"{network['w_std']:g}, "
             f"b_std = {network['b_std']:g}"
         )
     else:
-        details = (
-            f"{network['activation']} units in the standard parameterisation ({network['init']})"
-        )
+        details = f"{units} in the standard parameterisation ({network['init']})"
     if network["scale_inputs"]:
         details += ", inputs scaled to [−1, 1]"
     for name, factor in network["stretch"].items():
@@ -208,8 +223,20 @@ def model(summary: Summary) -> str:
         details += ", with factorised weights"
     unit = "block" if network["architecture"] == "piratenet" else "hidden layer"
     layers = f"{network['depth']} {unit}s" if network["depth"] > 1 else f"{network['depth']} {unit}"
-    text += f"The network ({network['architecture']}) has {layers} of {network['width']} "
-    return f"{text}{details}."
+    details += _parts(network)
+    return f"({network['architecture']}) has {layers} of {network['width']} {details}."
+
+
+def _parts(network: Summary) -> str:
+    """The words for a network that is made of several perceptrons, or else none."""
+    if "rank" in network:
+        return f", for each coordinate, at rank {network['rank']}"
+    if "subdomains" not in network:
+        return ""
+    count = network["subdomains"]
+    if isinstance(count, dict):
+        count = " × ".join(map(str, count.values())) or 1
+    return f", in each of {count} subdomains with an overlap of {figure(network['overlap'])}"
 
 
 def shape(table: Summary) -> str:

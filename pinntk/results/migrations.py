@@ -61,6 +61,7 @@ def _complete_study(study: Json) -> None:
     """States the keys that came later, with the values that were then the only ones."""
     study.setdefault("shapes", {})
     study.setdefault("region", None)
+    study.setdefault("networks", {})
     study["network"].setdefault("factorized", False)
     study["network"].setdefault("harmonics", 1)
     study["network"].setdefault("stretch", {})

@@ -130,7 +130,7 @@ class Experiment:
         Random features draw their frequencies from the seed even at infinite width, and nonlinear
         terms are linearised about the initial network.
         """
-        random = self.study.kernel is not None or self.study.networks.limit_depends_on_seed
+        random = self.study.kernel is not None or self.study.network_set.limit_depends_on_seed
         return not random and self.problem.linear
 
     @functools.cached_property
@@ -144,7 +144,7 @@ class Experiment:
     def problem(self) -> Problem:
         """The problem at the points that are trained on, and at the present unknowns."""
         problem = self.reference.problem
-        require_sense(Plan(self.study.training, problem), self.study.networks.periodic)
+        require_sense(Plan(self.study.training, problem), self.study.network_set)
         if self.points or self.unknowns:
             _ = problem.held_out  # computed first, so that the copies below share the stated one
         if self.points:
@@ -166,7 +166,7 @@ class Experiment:
     @functools.cached_property
     def model(self) -> Model:
         """The network at its initial parameters: the user's own, or else the study's."""
-        given = self.study.networks.description if self.own_model is None else self.own_model
+        given = self.study.network_set.description if self.own_model is None else self.own_model
         if isinstance(given, TrainedModel) and self.study.ansatz:  # which is then applied anew
             given = given.network
         return as_model(given, self.problem.box.bounds, len(self.study.fields), self.seed)
@@ -174,8 +174,9 @@ class Experiment:
     @functools.cached_property
     def built_in(self) -> BuiltIn:
         """The conditions that the model meets whatever its parameters."""
-        users, periodic = self.own_model is not None, bool(self.study.networks.periodic)
-        return BuiltIn(self.model, self.problem.region, users, periodic, bool(self.study.ansatz))
+        periodic = bool(self.study.network_set.periodic)
+        has_any = self.own_model is not None or bool(self.networks.blind_to(self.study.domain))
+        return BuiltIn(self.model, self.problem.region, has_any, periodic, bool(self.study.ansatz))
 
     @functools.cached_property
     def features(self) -> list[Feature]:
@@ -223,12 +224,12 @@ class Experiment:
     @property
     def networks(self) -> NetworkSet:
         """The built-in networks in use: none, if the model is the user's own."""
-        return self.study.networks if self.own_model is None else NetworkSet({})
+        return self.study.network_set if self.own_model is None else NetworkSet({})
 
     @property
     def has_network(self) -> bool:
         """Whether there is a finite network, and not a `[kernel]` table or a `stax` model alone."""
-        if self.own_model is not None or "network" in self.study.model_fields_set:
+        if self.own_model is not None or self.study.states_a_network:
             return True
         if self.study.kernel is None:
             return self.stax is None
@@ -260,7 +261,7 @@ class Experiment:
             raise NoKernelError(
                 "your own model has no infinite-width kernel, unless you give its stax twin"
             )
-        return self.study.networks.description if self.stax is None else self.stax
+        return self.study.network_set.description if self.stax is None else self.stax
 
     @functools.cached_property
     def finite_kernel(self) -> FiniteKernel:
@@ -277,12 +278,21 @@ class Experiment:
         objective = Objective.of(self.finite_kernel, self.problem.terms)
         return Checkpoint(0, (self.model.params, self.problem.unknowns), objective)
 
+    @functools.cached_property
+    def _roughest(self) -> tuple[str, int]:
+        """The activation with the fewest derivatives to spare, and the order asked of it."""
+        atoms, networks = self.rows.atoms, self.study.network_set
+        if len(networks.tables) == 1:
+            return networks.roughest([atoms.order] * len(self.study.fields))
+        is_used = np.asarray(atoms.coefficients).any(axis=0)
+        return networks.roughest((is_used * np.sum(atoms.indices, axis=1)).max(axis=1).tolist())
+
     def network_smoothness(self) -> Smoothness:
-        return network_smoothness(self.study.networks.roughest_activation, "ntk")
+        return network_smoothness(self._roughest[0], "ntk")
 
     def roughness(self, strict: bool) -> str | None:
         """Why the network is too rough. Unless `strict`, a slope almost everywhere will do."""
-        smooth, order = self.network_smoothness(), self.rows.order
+        smooth, order = self.network_smoothness(), self._roughest[1]
         words = f"The operators have order {order}, and {smooth.name} is only {smooth.describe()}."
         allowed = smooth.order if strict else smooth.order + 1
         return words if order > allowed else None
@@ -297,7 +307,7 @@ class Experiment:
             return validity(self.base_kernel(), self.rows, assumed)
         except NoKernelError as error:
             if self.own_model is None and self.stax is None and self.study.kernel is None:
-                units = f"the NTK of a network of {self.study.networks.roughest_activation} units"
+                units = f"the NTK of a network of {self._roughest[0]} units"
                 smooth = dataclasses.replace(self.network_smoothness(), name=units)
                 return validity(smooth, self.rows, assumed)
             reason = f"Not guaranteed: {error}. A finite network's J Jᵀ is positive semi-definite."

@@ -17,6 +17,7 @@ _TABLE = {
     ]
 }
 _FUNCTION = {"anyOf": [_FORMULA, {"$ref": "#/$defs/Interpolated"}]}
+_COUNT = {"type": "integer", "minimum": 1}
 _INTERVAL = {"type": "array", "items": _FORMULA, "minItems": 2, "maxItems": 2}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 
@@ -34,7 +35,8 @@ _STATED: dict[str, Json] = {
     **dict.fromkeys(["weight", "radius"], _FORMULA),
     **dict.fromkeys(["table", "polygon"], _TABLE),
     "equation": {"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]},
-    "points": {"anyOf": [{"type": "integer", "minimum": 1}, {"type": "array"}, _TABLE]},
+    "points": {"anyOf": [_COUNT, {"type": "array"}, _TABLE]},
+    "subdomains": {"anyOf": [_COUNT, _by_name(_COUNT)]},
     "normals": {"type": "array"},
     "mesh": {"anyOf": [_TEXT, {"$ref": "#/$defs/MeshTable"}]},
     "learning_rate": {"anyOf": [{"type": "number", "exclusiveMinimum": 0}, {"const": "auto"}]},

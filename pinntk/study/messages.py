@@ -9,6 +9,7 @@ import pydantic
 
 from pinntk.data.table import DataTable, Interpolated
 from pinntk.errors import suggestion
+from pinntk.networks.description import NamedNetwork
 from pinntk.problem.description import Term
 from pinntk.problem.shapes import MeshTable, ShapeTable
 from pinntk.study.schema import Study
@@ -24,6 +25,8 @@ _OTHER_NAMES = {
     "define": "parameters params constants coefficients",
     "exact": "solution reference",
     "network": "model",
+    "inputs": "coordinates input",
+    "subdomains": "partitions patches n_subdomains",
     "points": "n count file data",
     "table": "file data points",
     "file": "path table",
@@ -105,6 +108,8 @@ def _right_key(path: Sequence[str]) -> str:
         tables = {}
     elif path[0] in ("define", "exact"):
         keys = list(Interpolated.model_fields)
+    elif path[0] == "networks" and path[2:]:
+        keys, tables = list(NamedNetwork.model_fields), {}
     elif path[0] == "training" and path[2:]:
         switch = Training.model_fields.get(path[-2])
         keys = list(
@@ -125,4 +130,4 @@ def _right_key(path: Sequence[str]) -> str:
 def _place(table: str, key: str) -> str:
     if not table:
         return f"{key} belongs at the top level: in a file, above the first [table]"
-    return f"{key} belongs in [{'terms.NAME' if table == 'terms' else table}]"
+    return f"{key} belongs in [{table}{'.NAME' if table in ('terms', 'networks') else ''}]"

@@ -11,8 +11,9 @@ from pinntk.data.formats.source import Use
 from pinntk.data.table import DataTable, Interpolated
 from pinntk.errors import InputError, suggestion
 from pinntk.kernels.description import Prior
-from pinntk.networks.description import Network
+from pinntk.networks.description import NamedNetwork, Network
 from pinntk.networks.network_set import NetworkSet
+from pinntk.networks.roles import roles_of
 from pinntk.operators.columns import loosely
 from pinntk.problem.description import Definition, FormulaOrFunction, Solution, Term
 from pinntk.problem.shapes import Interval, ShapeTable
@@ -72,6 +73,7 @@ class Study(Settings):
         terms: The terms of the loss, by name.
         sampling_seed: The seed of the points that are drawn.
         network, kernel, training: The network, a kernel in place of its NTK, and its training.
+        networks: Further networks by name, each of which gives some fields in place of `network`.
         target: The relative error under which a field counts as a success.
         judge: The fields that the run's verdict is about; by default all.
 
@@ -102,6 +104,9 @@ class Study(Settings):
     terms: dict[str, Term] = pydantic.Field(min_length=1, max_length=limits.TERMS)
     sampling_seed: Integer = pydantic.Field(default=0, ge=0)
     network: Network = Network()
+    networks: dict[str, NamedNetwork] = pydantic.Field(
+        default_factory=dict, max_length=limits.FIELDS
+    )
     kernel: Annotated[Prior | None, pydantic.BeforeValidator(_prior)] = None
     training: Training = Training()
     target: Positive = 0.1
@@ -174,9 +179,21 @@ class Study(Settings):
         return self
 
     @property
-    def networks(self) -> NetworkSet:
+    def network_set(self) -> NetworkSet:
         """The study's built-in networks. All code above `networks/` reaches them here."""
-        return NetworkSet({"network": self.network})
+        roles = roles_of(self.networks, self.fields, list(self.domain))
+        tables = {"network": self.network} | {f"networks.{k}": n for k, n in self.networks.items()}
+        return NetworkSet({place: tables[place] for place in roles}, roles)
+
+    @property
+    def states_a_network(self) -> bool:
+        """Whether it has a `[network]` or a `[networks.NAME]` table."""
+        return "network" in self.model_fields_set or bool(self.networks)
+
+    @pydantic.model_validator(mode="after")
+    def _gives_each_field_once(self) -> Self:
+        roles_of(self.networks, self.fields, list(self.domain))
+        return self
 
     @pydantic.model_validator(mode="after")
     def _judges_its_own_fields(self) -> Self:

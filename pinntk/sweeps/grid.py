@@ -16,6 +16,7 @@ from pinntk.data.table import is_table
 from pinntk.errors import InputError, cause_of
 from pinntk.networks.description import Network
 from pinntk.networks.model import made, precision_for
+from pinntk.networks.network_set import is_network_key
 from pinntk.results.names import CHECKPOINTS, RUNS
 from pinntk.results.record import plain
 from pinntk.study import digest as identity
@@ -40,7 +41,7 @@ _VALUES_ONLY: Any = {
     **dict.fromkeys(["title", "define", "domain", "exact", "unknowns", "sampling_seed"], True),
     **dict.fromkeys(["shapes", "region"], True),
     "terms": {"__all__": {"weight"}},
-    "network": True,  # compared by `NetworkSet.structure`
+    **dict.fromkeys(["network", "networks"], True),  # compared by `NetworkSet.structure`
     "training": _STAGE_VALUES | {"then": {"__all__": _STAGE_VALUES}},
 }
 
@@ -266,8 +267,9 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
     how = work.job, work.precision, work.engine, work.diagnose, memory, work.screens
     stated = identity.stated(study)
     content = stated, how, model, work.stax
-    problem = {key: table for key, table in stated[1].items() if key not in ("network", "training")}
-    shape = study.model_dump(exclude=_VALUES_ONLY), study.networks.structure, id(model)
+    networks = {key: table for key, table in stated[1].items() if is_network_key(key)}
+    problem = {key: table for key, table in stated[1].items() if key not in (*networks, "training")}
+    shape = study.model_dump(exclude=_VALUES_ONLY), study.network_set.structure, id(model)
     digest, reusable = identity.digest(content)
     # What a Python object will compute cannot be read from it, so such a run matches no other.
     return Task(
@@ -276,7 +278,7 @@ def _task(source: Source, overrides: Mapping[str, Any], model: Any, work: Work) 
         digest if reusable else uuid.uuid4().hex[:24],
         identity.digest(shape)[0],
         identity.digest([problem, id(model)])[0],
-        identity.digest(stated[1].get("network"))[0],
+        identity.digest(networks)[0],
         reusable,
     )
 

@@ -13,7 +13,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from pinntk.training.lanes import Lanes
+from pinntk.training.grids import GridTerm, on_grids
+from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.objective import Objective, Trainable, drawn
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.padding import padded
@@ -64,8 +65,9 @@ def advance(
             break
         if start == first or start in changes:
             prepared = [run.prepare(start) for run in runs]
-            optimizer, objective, state, opt_state = lanes.stack(prepared)
-            objective = _as_compiled(objective, optimizer, lanes)
+            optimizers, objectives, states, opt_states = zip(*prepared, strict=True)
+            optimizer, state, opt_state = map(lanes.stack, (optimizers, states, opt_states))
+            objective = _as_compiled(objectives, optimizer, lanes)
         taken = runs[0].stage_at(start)[1]
         steps = end - start
         stacked = optimizer, objective, state, opt_state
@@ -104,16 +106,27 @@ def advance(
 
 
 def _record_first_losses(runs: Sequence[Run], lanes: Lanes) -> None:
-    objective, state = lanes.stack([(run.last.objective, run.last.state) for run in runs])
-    objective = _as_compiled(objective, runs[0].stage_at(0)[0].optimizer, lanes)
+    state, optimizer = (
+        lanes.stack([run.last.state for run in runs]),
+        runs[0].stage_at(0)[0].optimizer,
+    )
+    objective = _as_compiled([run.last.objective for run in runs], optimizer, lanes)
     losses = lanes.apply(_loss, objective, state, step=0)
     for run, loss in zip(runs, lanes.split(losses, len(runs)), strict=True):
         run.record(np.atleast_1d(loss))
 
 
-def _as_compiled(objective: Objective, optimizer: Optimizer, lanes: Lanes) -> Objective:
-    """The objective, padded for a lone run. Several runs repay a program of their exact size."""
-    return padded(objective) if optimizer.is_compiled and lanes.size == 1 else objective
+def _as_compiled(objectives: Sequence[Objective], optimizer: Optimizer, lanes: Lanes) -> Objective:
+    """The runs' objectives in lanes, on grids where that is quicker, or else padded for a lone run.
+
+    Several runs repay a program of their exact size.
+    """
+    gridded = [on_grids(objective) for objective in objectives]
+    has_grids = any(isinstance(term, GridTerm) for term in gridded[0].terms)
+    if has_grids and all(shape_of(one.terms) == shape_of(gridded[0].terms) for one in gridded):
+        return lanes.stack(gridded)
+    stacked = lanes.stack(objectives)
+    return padded(stacked) if optimizer.is_compiled and lanes.size == 1 else stacked
 
 
 def _changes(stages: Sequence[Stage], ending_stalls: bool = False) -> Iterator[int]:

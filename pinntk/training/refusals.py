@@ -3,6 +3,7 @@
 import bisect
 
 from pinntk.errors import InputError
+from pinntk.networks.network_set import NetworkSet
 from pinntk.training.controls.continuation import highest_derivatives
 from pinntk.training.description import StageTable
 from pinntk.training.optimizers.base import Optimizer
@@ -28,8 +29,8 @@ def require_room(method: type[Optimizer], rows: int, parameters: int, place: str
     require_memory(needed, work, remedy)
 
 
-def require_sense(plan: Plan, periodic: tuple[str, ...]) -> None:
-    """Refuse a plan that does not suit its problem, or a network with `periodic` coordinates.
+def require_sense(plan: Plan, networks: NetworkSet) -> None:
+    """Refuse a plan that does not suit its problem, or its `networks`.
 
     Each check below returns the fault in words, or None.
     """
@@ -48,7 +49,7 @@ def require_sense(plan: Plan, periodic: tuple[str, ...]) -> None:
                 "same loss from one step to the next"
             )
     if plan.settings.windows > 1:
-        if fault := _windows(plan, periodic):
+        if fault := _windows(plan, networks):
             raise InputError(f"training.windows: {fault}")
         own = [name for name in plan.roles.equations if plan.problem.stated[name].has_own_points]
         for window in range(plan.settings.windows):
@@ -84,16 +85,18 @@ def _adaptive(plan: Plan, table: StageTable) -> str | None:
     return "it draws new points, and no term inside the domain has a count of points"
 
 
-def _windows(plan: Plan, periodic: tuple[str, ...]) -> str | None:
+def _windows(plan: Plan, networks: NetworkSet) -> str | None:
     problem, roles = plan.problem, plan.roles
     if problem.box.time is None:
         return _NO_TIME
-    if "t" in periodic or any(term.periodic == "t" for term in problem.stated.values()):
+    if "t" in networks.periodic or any(term.periodic == "t" for term in problem.stated.values()):
         return "the problem is periodic in t, so there is no first window to start from"
     if problem.box.time in problem.region.axes:
         return "the region changes with t, so one window's points do not fit the next"
     if problem.unknowns:
         return f"each window would find its own {next(iter(problem.unknowns))}"
+    if steady := networks.blind_to(["t"]):
+        return f"{steady[0]} does not depend on t, and each window would find its own"
     near, far, way = (
         ("last", "first", "backwards") if plan.backwards else ("first", "last", "forwards")
     )

@@ -29,6 +29,9 @@ STUDY_NUMBERS = 80_000_000  # coordinates and coefficients, over all points
 
 DEPTH = 1_000
 WIDTH = 1_000_000
+DEGREE = 64  # of a KAN
+SUBDOMAINS = 10_000
+OVERLAP = 4
 STEPS = 100_000_000
 STAGES = 100
 WINDOWS = 1_000

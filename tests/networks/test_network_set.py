@@ -8,18 +8,20 @@ from pinntk import Network, as_model, kernel_matrix
 from pinntk.networks.architectures import ARCHITECTURES
 from pinntk.networks.architectures.base import Architecture
 from pinntk.networks.network_set import NetworkSet, is_network_key
+from pinntk.networks.wide import Role
 
 TWO = NetworkSet(
     {
         "a": Network(architecture="siren", width=10, omega=2, periodic="x", scale_inputs=True),
         "b": Network(activation="relu", width=5, depth=1, omega=2),
-    }
+    },
+    {"a": Role((0,), (0, 1)), "b": Role((1,), (0, 1))},
 )
 
 
 def test_answers_cover_every_network():
     assert TWO.periodic == ("x",)
-    assert TWO.roughest_activation == "relu"
+    assert TWO.roughest([2, 1]) == ("relu", 1)
     assert TWO.width == 5
     assert TWO.unused_keys == ["b.omega"]
     assert not TWO.limit_depends_on_seed

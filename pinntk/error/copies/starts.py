@@ -17,7 +17,6 @@ from pinntk.error.formulation import Formulation
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.networks.description import Network
 from pinntk.networks.model import Model, as_model
-from pinntk.networks.module import Perceptron
 from pinntk.operators import pointwise
 from pinntk.training.objective import Objective, residuals
 from pinntk.training.optimizers.gauss_newton import GaussNewton
@@ -99,7 +98,7 @@ class Starts:
             periodic=self._periodic,
             harmonics=_HARMONICS if self._periodic else 1,
         )
-        module = Perceptron(description, bounds, len(fields), seed)
+        module = description.design.module(bounds, len(fields), seed)
         if self.formulation.built_in.ansatz:  # which already gives the fields their level
             module.rescale_outputs(np.zeros(len(fields)), units.network)
         else:

@@ -33,6 +33,8 @@ def frame(
 ) -> "Coordinates | Collapsed | Invariants":
     """The cheapest frame for this pair of operators. The choice is symmetric in the two."""
     left, right = multi.lower_set(left), multi.lower_set(right)
+    if len(left[0]) == fields == 1:  # no other is cheaper, and a separable kernel relies on it
+        return Coordinates(left, right)
     invariants = Invariants(left, right)
     collapsed = Collapsed(left, right, fields)
     costs: dict[Any, float] = {Coordinates(left, right): product_cost(left) * product_cost(right)}
@@ -78,6 +80,11 @@ class Coordinates:
     def product(self, left: Any, right: Any) -> Jet:
         pairs = itertools.product(left[0].items(), right[0].items())
         return self.algebra.jet({a + b: _inner(u, v) for (a, u), (b, v) in pairs})
+
+    def table(self, series: Jet) -> Array:
+        """Every derivative that the series holds, as [left keys, right keys, rows, columns]."""
+        rows = [[series[a + b] * multi.factorial(a + b) for b in self.right] for a in self.left]
+        return jnp.stack([jnp.stack(row) for row in rows])
 
     def apply(self, series: Jet, left: Any, right: Any) -> Array:
         pairs = itertools.product(left[1].items(), right[1].items())

@@ -134,6 +134,9 @@ class Jet:
             terms[key] = lax.add(terms[key], value) if key in terms else value
         return Jet([terms[key] for key in keys], keys, self.algebra)
 
+    def __sub__(self, other: "Jet") -> "Jet":
+        return self + other.scaled(-1.0)
+
     def _spread(self, keys: Indices) -> Array:
         if keys == self.keys:
             return self.values

@@ -79,7 +79,7 @@ def sums(
     @functools.cache
     def restored(n: int) -> Array:
         factor = lax.integer_pow(size, middle - n) * lax.integer_pow(root, n)
-        return factor * (t / size) if (n + min(mixture.weights)) % 2 else factor
+        return factor * (t / size) if (n + mixture.is_odd) % 2 else factor
 
     results = []
     for total, (f, g, n) in zip(totals, wanted, strict=True):
@@ -132,7 +132,7 @@ def _series(
     Returns the exponents N, each sum's constant split in two lest it overflow, and for each group
     but the last, the ν below which more terms are needed.
     """
-    lowest = min(mixture.weights)
+    lowest = int(mixture.is_odd)
     order = max(max(n, (p + r) // 2 + u + v + n - 1) for (p, u), (r, v), n in wanted)
     nodes, weights = _thinned(lowest, order, dtype)
 
@@ -185,7 +185,7 @@ def _cutoffs(
     q = np.geomspace(1e-20, 1e16, 200)
     rates = np.log1p(mixture.variances / q[:, None, None]) / -2
     steps = (nodes - nodes[start]).clip(0)[:, None]
-    weights = np.log(mixture.weights[min(mixture.weights)])
+    weights = np.log(np.abs(mixture.weights[min(mixture.weights)]))
     terms = sizes + 2 * scipy.special.logsumexp(rates * steps + weights, axis=2)
     tails = np.logaddexp.accumulate(terms[:, ::-1], axis=1)[:, ::-1]
     counts = (tails[:, _GROUP::_GROUP] - tails[:, :1] < np.log(np.finfo(dtype).eps)).sum(axis=0)

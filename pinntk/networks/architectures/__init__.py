@@ -10,5 +10,9 @@ ARCHITECTURES = Catalogue(
         "modified": "modified:Modified",
         "piratenet": "piratenet:PirateNet",
         "siren": "siren:Siren",
+        "kan": "kan:KAN",
+        "separable": "separable:Separable",
+        "partition": "partition:Partition",
+        "random-features": "random_features:RandomFeatures",
     },
 )

@@ -3,27 +3,14 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from pinntk.errors import NoKernelError
+from pinntk.networks.wide import Chain, Layer, Wide
 
 Map = Callable[[Any], Any]
-
-
-class Layer(NamedTuple):
-    """A dense layer, z = w_gain · W h + b_gain · b.
-
-    W and b are drawn with the standard deviations `w_init` and `b_init`.
-    """
-
-    fan_in: int
-    fan_out: int
-    w_gain: float
-    b_gain: float
-    w_init: float
-    b_init: float
-    skip: bool = False  # whether, in a limit, the previous layer's z is added
+Fault = tuple[str, str]  # a key of the [network] table, and what is wrong with it
 
 
 class Scalar(NamedTuple):
@@ -37,27 +24,53 @@ class Architecture:
     """A kind of network. By default it is a chain of dense layers.
 
     It has no infinite-width limit until it states one, so that none inherits another's kernel.
-    One that is not made of dense layers overrides `module` in place of `layers` and `forward`.
+    One that is no single chain overrides `module` and `limit_of`, in place of `layers`, `forward`
+    and `limit`.
     """
 
     network: Any  # the [network] table
     why_no_limit = "none has been derived for it"
 
+    own_keys: ClassVar[tuple[str, ...]] = ()  # which other architectures refuse
+    # Stored studies may state these keys of other architectures, so they only get a warning.
+    tolerated_keys: ClassVar[tuple[str, ...]] = ("omega", "alpha")
+
     @property
     def activation(self) -> str:
+        """The name of the nonlinearity, which decides how smooth the network is."""
         return self.network.activation
+
+    @property
+    def units(self) -> Any:
+        """What `forward` applies as `activate`: the name of an activation, or a basis."""
+        return self.activation
+
+    @property
+    def least_size(self) -> int:
+        """The least of the sizes that must grow for the network to approach its limit."""
+        return self.network.width
+
+    @property
+    def limit_caveat(self) -> str | None:
+        """What a reader of its infinite-width kernel must know, if a large width is not enough."""
+        return None
+
+    def faults(self) -> Iterator[Fault]:
+        """The keys, other than another architecture's own, whose values do not suit this one."""
+        return iter(())
 
     @property
     def unused_keys(self) -> Collection[str]:
         """The keys of the `[network]` table that have no effect on this architecture."""
         ntk = self.network.parameterization == "ntk"
-        return {"omega", "alpha", *(["init"] if ntk else ["w_std", "b_std"])}
+        return {*self.tolerated_keys, *(["init"] if ntk else ["w_std", "b_std"])}
 
     def module(self, domain: Any, fields: int, seed: int) -> Any:
         """The Flax NNX module, from one point of `domain` to the values of all `fields`."""
-        from pinntk.networks.module import Perceptron  # which imports JAX
+        from pinntk.networks.initial_arrays import initial_arrays  # which imports JAX
+        from pinntk.networks.module import Perceptron
 
-        return Perceptron(self.network, domain, fields, seed)
+        return Perceptron(self, initial_arrays(self.network, domain, fields, seed))
 
     def layers(self, inputs: int, outputs: int) -> list[Layer]:
         """Every dense layer, in the order in which their weights are drawn."""
@@ -86,3 +99,23 @@ class Architecture:
         """A chain of layers whose Gaussian recursion gives the infinite-width kernel."""
         name = f"the {self.network.architecture} architecture"
         raise NoKernelError(f"there is no infinite-width kernel for {name}: {self.why_no_limit}")
+
+    def chain(self, domain: Any, fields: int, seed: int) -> Chain:
+        """The layers of `limit`, on the embedding that this `seed` gives."""
+        from pinntk.networks.embedding import embedding  # which imports JAX
+
+        embed = embedding(self.network, domain, seed)
+        return Chain(embed, tuple(self.limit(embed.size, fields)), self.units)
+
+    def limit_of(self, domain: Any, fields: int, seed: int) -> Wide:
+        """The limit of `module` at infinite width."""
+        return self.chain(domain, fields, seed)
+
+    def wide(self, domain: Any, fields: int, seed: int, kind: str) -> Wide:
+        """`limit_of`, or a `NoKernelError` if the kernel of this `kind` has no limit."""
+        if self.network.factorized and kind == "ntk":
+            raise NoKernelError(
+                "there is no infinite-width NTK for a factorized network: each output's scale is "
+                "one random number, whose gradient stays random however wide the network is"
+            )
+        return self.limit_of(domain, fields, seed)

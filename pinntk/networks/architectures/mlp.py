@@ -1,6 +1,7 @@
 """The multilayer perceptron."""
 
-from pinntk.networks.architectures.base import Architecture, Layer
+from pinntk.networks.architectures.base import Architecture
+from pinntk.networks.wide import Layer
 
 
 class MLP(Architecture):

@@ -1,9 +1,10 @@
 """PirateNet (Wang et al., arXiv:2402.00326): gated blocks that start as the identity."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from pinntk.networks.architectures.base import Architecture, Layer, Map, Scalar
+from pinntk.networks.architectures.base import Architecture, Map, Scalar
+from pinntk.networks.wide import Layer
 
 
 class PirateNet(Architecture):
@@ -13,14 +14,9 @@ class PirateNet(Architecture):
     the blocks' own, the output layer, and last each block's α.
     """
 
-    why_no_limit = (
-        "its gates multiply branches that share layers, and the gradient in each block's α stays "
-        "random however wide it is"
-    )
-
-    @property
-    def unused_keys(self) -> Collection[str]:
-        return set(super().unused_keys) - {"alpha"}
+    own_keys = ("alpha",)
+    tolerated_keys = ("omega",)
+    why_no_limit = "the gradient in each block's α stays random however wide the network is"
 
     def layers(self, inputs: int, outputs: int) -> list[Layer]:
         width = self.network.width

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pinntk.networks.architectures.base import Architecture, Layer, Map
+from pinntk.networks.architectures.base import Architecture, Map
+from pinntk.networks.wide import Layer
 
 
 class Residual(Architecture):

@@ -2,12 +2,14 @@
 
 import math
 
-from pinntk.networks.architectures.base import Architecture, Layer
+from pinntk.networks.architectures.base import Architecture
+from pinntk.networks.wide import Layer
 
 
 class Siren(Architecture):
     """A perceptron of sine units, sin(ω (W h + b)), whose initialisation `omega` alone sets."""
 
+    own_keys = ("omega",)
     activation = "sin"
     unused_keys = frozenset({"activation", "parameterization", "w_std", "b_std", "init", "alpha"})
 

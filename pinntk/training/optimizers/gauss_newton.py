@@ -16,6 +16,7 @@ import numpy as np
 from pinntk.linalg.device import on_device_from
 from pinntk.training.least_squares import linear_problems
 from pinntk.training.least_squares.corrections import Corrected, corrected_move
+from pinntk.training.least_squares.direct import least_squares_move
 from pinntk.training.least_squares.linear_problems import Solver
 from pinntk.training.least_squares.noise import Decay, weight_decay
 from pinntk.training.least_squares.residuals import Move, Rows, WeightedResiduals
@@ -108,11 +109,15 @@ def _step(
     residuals: WeightedResiduals, damping: float, data: Mapping[str, float]
 ) -> tuple[Trainable, float]:
     """Raises the damping until a move lowers the loss. Returns the next state and damping."""
-    objective = residuals.objective
+    objective, is_harmless = residuals.objective, _judge(residuals)
+    exact = None if data else least_squares_move(residuals)  # which would fit the data's noise too
+    gains = exact is not None and _square(residuals.after(exact)) < _square(residuals.present)
+    if exact is not None and gains and is_harmless(exact):
+        return residuals.moved(exact), _STALLED
     problem = linear_problems.linear_problem(residuals, seed=int(objective.step or 0))
     if not 0 < problem.trace < math.inf:
         return residuals.state, _STALLED
-    spare, is_harmless = objective.spare is not None, _judge(residuals)
+    spare = objective.spare is not None
     factors = _ON_BATCHES if spare else _ON_ALL_ROWS
     first_tried = damping
     for _ in range(_MOST_TRIES):

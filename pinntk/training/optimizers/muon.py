@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
+from pinntk.networks.module import Stacked
 from pinntk.training.objective import Trainable
 from pinntk.training.optimizers.adam import scaled
 from pinntk.training.optimizers.base import Optimizer
@@ -25,7 +26,9 @@ class Muon(Optimizer):
     edge = 2 * (1 + _BETA) / ((1 - _BETA) * (1 + 2 * _BETA))  # that of Nesterov's momentum
 
     def transformation(self) -> optax.GradientTransformationExtraArgs:
-        muon = optax.contrib.muon(self.schedule, _ITERATION, _ITERATIONS, _BETA)
+        muon = optax.contrib.muon(
+            self.schedule, _ITERATION, _ITERATIONS, _BETA, muon_weight_dimension_numbers=_axes
+        )
         return optax.with_extra_args_support(muon)
 
     @staticmethod
@@ -33,15 +36,32 @@ class Muon(Optimizer):
         muon, adam = (opt_state.inner_states[name].inner_state[0] for name in ("muon", "adam"))
         means, squares = iter(jax.tree.leaves(muon.mu)), iter(jax.tree.leaves(adam.nu))
 
-        def leaf(g: Array) -> Array:
-            if g.ndim != 2:
+        def leaf(g: Array, axes: Any) -> Array:
+            if axes is None:
                 return scaled(g, next(squares), adam.count)
             mean = next(means) / (1 - _BETA**muon.count)
-            if g.shape[0] > g.shape[1]:
-                return g @ _gain(mean.T)
-            return (g.shape[1] / g.shape[0]) ** 0.5 * _gain(mean) @ g
+            return _moved(g, mean) if g.ndim == 2 else jax.vmap(_moved)(g, mean)
 
-        return jax.tree.map(leaf, tangent)
+        return jax.tree.map(leaf, tangent, _axes(tangent))
+
+
+def _axes(state: Trainable) -> Any:
+    """The two axes of each matrix, or stack of matrices, and None for any other array."""
+
+    def of_node(node: Any) -> Any:
+        first = int(isinstance(node, Stacked))
+        axes = optax.contrib.MuonDimensionNumbers(first, first + 1)
+        return jax.tree.map(lambda array: axes if array.ndim == first + 2 else None, node)
+
+    return jax.tree.map(of_node, state, is_leaf=lambda node: isinstance(node, Stacked))
+
+
+def _moved(tangent: Array, mean: Array) -> Array:
+    """The product P · tangent for one matrix, whose momentum is `mean`."""
+    rows, columns = tangent.shape
+    if rows > columns:
+        return tangent @ _gain(mean.T)
+    return (columns / rows) ** 0.5 * _gain(mean) @ tangent
 
 
 def _gain(wide: Array) -> Array:
