@@ -148,7 +148,7 @@ def test_float32_keeps_five_digits(activation, indices, random_rows, error):
 @pytest.mark.parametrize(
     ("network", "options", "message"),
     [
-        (Network(architecture="modified"), {}, "no infinite-width kernel"),
+        (Network(architecture="piratenet"), {}, "no infinite-width kernel"),
         (Network(), {"kind": "ntg"}, "kind: expected"),
         (Network(), {"engine": "fast"}, "engine: expected"),
         (Network(scale_inputs=True), {}, "bounds"),

@@ -41,6 +41,7 @@ def distance(matrix, limit):
     return np.sqrt(np.mean(np.square((matrix - limit) / np.outer(sizes, sizes)), axis=(-2, -1)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_wide_networks_approach_the_limit_as_one_over_the_root_of_the_width(name):
     network, rows = NETWORKS[name], rows_of(second_order)
@@ -51,9 +52,9 @@ def test_wide_networks_approach_the_limit_as_one_over_the_root_of_the_width(name
         models = (as_model(network.changed(**sizes), BOX, seed=seed) for seed in range(24))
         return np.array([finite_kernel(model, 2).matrix(rows) for model in models])
 
-    narrow, wide = draws(32), draws(512)
+    narrow, wide = draws(128), draws(1152)
     typical = np.median(distance(wide, limit))
-    assert np.median(distance(narrow, limit)) / typical == pytest.approx(4, rel=0.35)
+    assert np.median(distance(narrow, limit)) / typical == pytest.approx(3, rel=0.35)
     assert distance(wide.mean(axis=0), limit) < typical / 2  # so what is left is no bias
 
 
@@ -100,7 +101,7 @@ def test_the_limit_of_a_kan_is_that_of_a_quadrature(degree):
 
 
 def test_a_kan_has_no_limit_in_a_precision_that_cannot_hold_it():
-    with computing("float32"), pytest.raises(NoKernelError, match="degree 20.*float32"):
+    with computing("float32"), pytest.raises(NoKernelError, match=r"degree 20.*float32"):
         infinite_kernel(Network(architecture="kan", degree=20))
 
 

@@ -87,13 +87,13 @@ def assert_matches_a_black_box(term, unknowns):
 @pytest.fixture
 def carried(monkeypatch):
     """The derivatives in each sum that a network was last asked to carry."""
-    seen, propagate = [], models.propagate
+    seen, streams = [], models.Model.streams
 
     def watched(network, x, sums):
         seen[:] = [set(weights) for weights in sums]
-        return propagate(network, x, sums)
+        return streams(network, x, sums)
 
-    monkeypatch.setattr(models, "propagate", watched)
+    monkeypatch.setattr(models.Model, "streams", watched)
     return seen
 
 

@@ -33,7 +33,7 @@ def test_a_network_gives_its_own_fields_from_its_own_inputs():
 def test_the_finite_kernel_is_that_of_the_jacobian(other):
     study = pinntk.load_study(PAIR, {f"networks.k.{key}": value for key, value in other.items()})
     model = Experiment(study).model
-    bare = lambda params, x: model.with_params(params)(x), model.params  # noqa: E731
+    bare = lambda params, x: model.with_params(params)(x), model.params
     expected = pinntk.kernel_matrix(study, finite=True, model=bare)
     assert pinntk.kernel_matrix(study, finite=True) == pytest.approx(expected, abs=1e-10)
 

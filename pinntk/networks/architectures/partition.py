@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import sympy
 from flax import nnx
 from jaxtyping import Array, Int
@@ -108,8 +107,8 @@ class PartitionModule(BuiltInModule):
         numbers, points, slots = _blocks(by_colour(x, cover.colours), cover.size)
 
         def in_block(number: Array, which: Array) -> Arrays:
-            weights = jax.tree.map(lambda w: w[which] if jnp.ndim(w) else w, sums)
-            return windowed(number, x[:, which], weights)
+            weights = jax.tree.map(lambda w: jnp.asarray(w)[which] if jnp.ndim(w) else w, sums)
+            return windowed(number, jnp.asarray(x)[:, which], weights)
 
         def at_points(stream: Array) -> Array:
             by_slot = jnp.moveaxis(stream, 0, 1).reshape(stream.shape[1], -1)
