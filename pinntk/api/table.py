@@ -17,7 +17,11 @@ from pinntk.results.store import Store
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TEXT_COLUMNS = ("cause", "ranked_by", "findings", "reliable", "success", "verdict", "run")
+_TEXT_COLUMNS = (
+    *("cause", "ranked_by", "findings", "reliable", "success", "verdict", "run"),
+    *("problem", "eigenvalues_of"),
+    *("effective_rank_is_lower_bound", "condition_number_is_lower_bound"),
+)
 
 
 class Table(pd.DataFrame):

@@ -72,11 +72,6 @@ def literal(text: str) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def short(text: str, most: int = 60) -> str:
-    """A text cut to `most` characters in the middle, since variants often differ at the end."""
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
 class _Figure(Figure):
     def _repr_png_(self) -> bytes:
         """The image for a notebook, which shows a plain `Figure` only after pyplot is set up."""

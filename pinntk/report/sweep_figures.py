@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
-from pinntk.report.style import PALETTE, Drawn, literal, panels, short
+from pinntk.report.style import PALETTE, Drawn, literal, panels
 from pinntk.report.table_words import OUTCOMES, median, outcome
-from pinntk.report.words import Summary
+from pinntk.report.words import Summary, short
 from pinntk.results.values import cell
 
 _MOST_MAPS = 6

@@ -30,11 +30,12 @@ def show(summary: Mapping[str, Any], report: Path | None) -> None:
         from pinntk.report import table_words
 
         _lines(console, summary["title"], table_words.sentences(summary))
-        title, rows = table_words.overview(summary)
-        rest = len(rows[_MOST_ROWS + 1 :])
+        for title, rows in table_words.tables(summary):
+            console.print()
+            console.print(_table(title, rows[: _MOST_ROWS + 1]))
+            if rest := len(rows[_MOST_ROWS + 1 :]):
+                console.print(f"and {rest:,} more in results.csv")
         console.print()
-        console.print(_table(title, rows[: _MOST_ROWS + 1]))
-        console.print(f"and {rest:,} more in results.csv\n" if rest else "")
     else:
         _lines(console, summary["study"]["title"] or "Study", words.sentences(summary))
     if cure := summary.get("cure"):
@@ -45,6 +46,8 @@ def show(summary: Mapping[str, Any], report: Path | None) -> None:
             if found:
                 console.print()
                 console.print(_table(f"{words.KERNELS[name]}, by block", words.block_table(found)))
+                if found.get("condition_number"):
+                    console.print(_table("Conditioning", words.conditioning_table(found)))
                 if found["remedies"]:
                     console.print(_table("Remedies, as measured", words.remedy_table(found)))
     if report:

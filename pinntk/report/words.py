@@ -93,14 +93,21 @@ def _spectrum(found: Summary) -> str:
         return (
             f"{found['rank']} of {found['rows']:,} eigenvalues lie between "
             f"{figure(found['eigenvalues'][0])} and {figure(found['truncated_at'])}. "
-            f"{found['explanation']}"
+            f"{_conditioning(found)}{found['explanation']}"
         )
     return (
         f"Rank {found['rank']} of {found['rows']}: the eigenvalues start at "
         f"{figure(found['eigenvalues'][0])}, and the noise floor is "
         f"{figure(found['noise_floor'])}. "
-        f"{found['explanation']}"
+        f"{_conditioning(found)}{found['explanation']}"
     )
+
+
+def _conditioning(found: Summary) -> str:
+    if found.get("condition_number") is None:  # as in a zero matrix, or in an old result
+        return ""
+    rank, condition = (bounded(found, key) for key in ("effective_rank", "condition_number"))
+    return f"The effective rank is {rank}, and the condition number is {condition}. "
 
 
 def _training(training: Summary) -> str:
@@ -136,6 +143,26 @@ def _method(training: Summary) -> str:
     if training["learning_rate"] and not (ran and len(stages) > 1):
         return f"{first} at step size {figure(training['learning_rate'])}"
     return first
+
+
+def short(text: str, most: int = 60) -> str:
+    """A text cut to `most` characters in the middle, since variants often differ at the end."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def bounded(found: Summary, key: str) -> str:
+    """An effective rank or a condition number, after "≥" if it is only a lower bound."""
+    value = found.get(key)
+    is_bound = value is not None and found[f"{key}_is_lower_bound"]
+    return f"≥{figure(value)}" if is_bound else figure(value)
+
+
+def conditioning_table(found: Summary) -> list[list[str]]:
+    """The headings, and the effective rank and condition number of a spectrum and of each block."""
+    return [["block", "effective rank", "condition number"]] + [
+        [name, bounded(block, "effective_rank"), bounded(block, "condition_number")]
+        for name, block in [("(whole)", found), *found["blocks"].items()]
+    ]
 
 
 def block_table(found: Summary) -> list[list[str]]:

@@ -5,6 +5,7 @@ was stored is lost, and an up-to-date summary stays as it is.
 """
 
 from pinntk.results.record import Json
+from pinntk.results.values import VARIANT_FIGURES
 
 _OPTIMIZER_LABELS = {
     "gd": "gradient descent",
@@ -41,6 +42,7 @@ def migrate(summary: Json) -> None:
         _complete_study(summary["study"])
     if summary["job"] == "compare":
         summary.setdefault("ranked_on", "held_out_loss")
+        _add_problem(summary)
     if summary.get("training"):
         _add_stages(summary["training"])
     if summary.get("diagnosis"):
@@ -49,6 +51,21 @@ def migrate(summary: Json) -> None:
     of_trials = [one for trial in cure.get("trials", []) for one in trial.get("findings", [])]
     for finding in [*summary.get("findings", []), *cure.get("faults", []), *of_trials]:
         _add_heading(finding)
+
+
+def _add_problem(comparison: Json) -> None:
+    """Before variants were sorted by their problem, all were ranked as if they had the same one."""
+    if "problems" in comparison:
+        return
+    name, by = "problem 1", comparison["ranked_on"]
+    kept = {key: comparison[key] for key in ("ranking", "ranked_on", "held_out_weights", "notes")}
+    comparison["problems"] = [{"name": name, "ranking_at_equal_work": [], "work": None} | kept]
+    for variant in comparison["variants"]:
+        variant |= {"name": variant["label"], "problem": name} | dict.fromkeys(VARIANT_FIGURES)
+        if variant["ranking"]:
+            found = variant["kernels"][variant["ranked_by"]]
+            variant["score"] = found[by]
+            variant["score_low"], variant["score_high"] = found["low"][by], found["high"][by]
 
 
 def _add_heading(finding: Json) -> None:

@@ -80,6 +80,10 @@ class Spectrum(Part):
     blocks: dict[str, "Spectrum"] = {}
     smallest: Number = None
     trace: Number = None
+    effective_rank: Number = None
+    effective_rank_is_lower_bound: bool = False
+    condition_number: Number = None
+    condition_number_is_lower_bound: bool = False
     round_off_bound: Number = None
     truncated_at: Number = None
     stability_limit: Number = None
@@ -282,7 +286,10 @@ class Forecast(Part):
 
 
 # What a run of `compare` stores as its forecast: a prediction from each of its `kernels`.
-_KERNEL_FORECAST_KEYS = "start|weights|reference|points|listed_points|width|objection|kernels"
+_KERNEL_FORECAST_KEYS = (
+    "start|weights|reference|points|listed_points|width|objection|kernels"
+    "|parameter_count|stage_costs"
+)
 KernelForecasts = dict[Annotated[str, pydantic.Field(pattern=f"^({_KERNEL_FORECAST_KEYS})$")], Any]
 
 

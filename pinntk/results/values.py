@@ -8,6 +8,14 @@ from pinntk.errors import InputError
 
 BAND_EDGES = (1e-2, 1e-4, 1e-6, 1e-8)  # rates, as shares of the largest
 BANDS = (*(f"target_above_{edge:.0e}".replace("-0", "-") for edge in BAND_EDGES), "target_below")
+# The figures of a variant of a comparison that are both in its entry and in its row.
+VARIANT_FIGURES = (
+    *("score", "score_low", "score_high", "parameter_count", "step_cost"),
+    *("ranking_at_equal_work", "steps_at_equal_work"),
+    *("score_at_equal_work", "score_at_equal_work_low", "score_at_equal_work_high"),
+    *("eigenvalues_of", "effective_rank", "effective_rank_is_lower_bound"),
+    *("condition_number", "condition_number_is_lower_bound"),
+)
 _EXAMPLE = "such as network.width=64,256"
 
 
@@ -54,14 +62,14 @@ def cell(value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
-def label(values: Mapping[str, Any]) -> str:
+def label(values: Mapping[str, Any], equals: str = " = ") -> str:
     """A variant's name. A key is cut to its last part unless another ends the same way."""
     ends = [key.rpartition(".")[2] for key in values]
     parts = []
     for (key, value), end in zip(values.items(), ends, strict=True):
         name = end if ends.count(end) == 1 else key
         obvious = key in ("study", "model") or end in ("activation", "architecture", "optimizer")
-        parts.append(str(cell(value)) if obvious else f"{name} = {cell(value)}")
+        parts.append(str(cell(value)) if obvious else f"{name}{equals}{cell(value)}")
     return ", ".join(parts) or "as stated"
 
 

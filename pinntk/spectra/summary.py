@@ -10,7 +10,7 @@ from pinntk.linalg import matrices
 from pinntk.linalg.device import Matrix
 from pinntk.linalg.low_rank import LowRank
 from pinntk.linalg.spectrum import Spectrum, eigenvalues, spectrum
-from pinntk.spectra import validity
+from pinntk.spectra import conditioning, validity
 from pinntk.spectra.dynamics import Dynamics
 
 _ROUTES = {"pivoted-cholesky": "pivoted Cholesky", "lanczos": "Lanczos iteration"}
@@ -112,6 +112,7 @@ def _leading(found: LowRank, tolerance: float) -> dict[str, Any]:
         "rank": int((values > cut).sum()),
         "truncated_at": cut,
         "verdict": "not-checked",
+        **conditioning.of_factor(values, len(found), found.error_bound, floor),
     }
 
 
@@ -133,4 +134,5 @@ def _listed(found: Spectrum, rates: np.ndarray, tolerance: float | None) -> dict
         "rank": found.rank,
         "truncated_at": tolerance and tolerance * float(found.eigenvalues[0]),
         "verdict": found.verdict,
+        **conditioning.of_spectrum(found),
     }

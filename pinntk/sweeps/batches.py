@@ -22,7 +22,7 @@ from pinntk.sweeps.compare import run_comparison
 from pinntk.sweeps.grid import Task, Work
 from pinntk.sweeps.held_out import HeldOutRows
 from pinntk.sweeps.later_variants import LaterVariants
-from pinntk.sweeps.screening_run import screened, screening_steps
+from pinntk.sweeps.screening_run import screened, screening_stops
 from pinntk.training import trainer
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.run import Run
@@ -210,8 +210,8 @@ class Batch:
             return _Begun(task.key, experiment, record) if trains else record
         # Nonlinear terms are linearised about each seed's own network.
         held_out = common.held_out if experiment.problem.linear else HeldOutRows(experiment)
-        record = run_comparison(experiment, held_out)
         trains = self.work.screens and experiment.has_network
+        record = run_comparison(experiment, held_out, common.costs(experiment), has_pilot=trains)
         return _Begun(task.key, experiment, record, held_out) if trains else record
 
     def _compile_ahead(self, experiment: Experiment) -> None:
@@ -241,7 +241,7 @@ def _train(group: list[_Begun], lanes: Lanes) -> list[Run]:
     if first.held_out is None:
         stops = stops_of(first.experiment)
     else:
-        stops = sorted({0, screening_steps(first.experiment)})
+        stops = screening_stops(first.experiment)
     trainers = [trainer_of(one.experiment, stops) for one in group]
     return trainer.train_together(trainers, stops, lanes)
 

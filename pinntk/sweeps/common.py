@@ -8,6 +8,7 @@ from pinntk.jobs.figure_data import ProblemParts, problem_parts
 from pinntk.study.experiment import Experiment
 from pinntk.sweeps.grid import Task
 from pinntk.sweeps.held_out import HeldOutRows
+from pinntk.sweeps.step_cost import StageCost, stage_costs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Common:
 
     task: Task
     experiment: Experiment
+    _costs: list[StageCost] = dataclasses.field(default_factory=list, init=False)
 
     @classmethod
     def of(cls, task: Task, experiment: Experiment, latest: "Common | None") -> "Common":
@@ -30,6 +32,12 @@ class Common:
     @functools.cached_property
     def held_out(self) -> HeldOutRows:
         return HeldOutRows(self.experiment)
+
+    def costs(self, of_one_seed: Experiment) -> list[StageCost]:
+        """The cost of each stage of training, which is counted for the first seed that asks."""
+        if of_one_seed.has_network and not self._costs:
+            self._costs.extend(stage_costs(of_one_seed))
+        return self._costs
 
     @functools.cached_property
     def problem_parts(self) -> ProblemParts:

@@ -22,6 +22,7 @@ from pinntk.spectra.dynamics import Dynamics
 from pinntk.study.experiment import Experiment
 from pinntk.study.snapshot import Snapshot
 from pinntk.sweeps.held_out import HeldOutRows, Residuals
+from pinntk.sweeps.step_cost import StageCost
 from pinntk.training import loop
 from pinntk.training.description import Training
 from pinntk.training.optimizers.gd import GradientDescent
@@ -31,11 +32,18 @@ _TIMES = 30  # in a predicted curve
 _FITTED_DOWN_TO = 1e-10  # of the largest rate
 
 
-def run_comparison(stated: Experiment, held_out: HeldOutRows) -> Record:
-    """The spectra of an experiment's initial kernels, and each one's forecast on `held_out`."""
+def run_comparison(
+    stated: Experiment, held_out: HeldOutRows, costs: list[StageCost], has_pilot: bool
+) -> Record:
+    """The spectra of an experiment's initial kernels, and each one's forecast on `held_out`.
+
+    A run that `has_pilot` is ranked by its real network, so its infinite-width kernel is left out.
+    """
     problem, settings, experiment = stated.problem, stated.study.training, _weighted(stated)
     # A kernel linearised about a stated solution says nothing of training from a random start.
     names = [experiment.base_name] if problem.linear else []
+    if has_pilot and names == ["infinite"]:
+        names = []
     if experiment.has_network:
         names.append("finite")
     kernels = experiment.kernels.existing(names)
@@ -61,6 +69,8 @@ def run_comparison(stated: Experiment, held_out: HeldOutRows) -> Record:
         "points": zlib.crc32(b"".join(np.asarray(t.points).tobytes() for t in problem.terms)),
         "listed_points": problem.held_out.fixed,
         "width": experiment.networks.width if built_in else None,
+        "parameter_count": experiment.model.size if experiment.has_network else None,
+        "stage_costs": costs,
         "objection": f"{roughness} The loss cannot see its kinks." if roughness else None,
         "kernels": {
             name: _figures(experiment.study.training, held_out, kernel, start, initial)
@@ -119,7 +129,7 @@ def rate_figures(modes: Dynamics, residuals: np.ndarray) -> dict[str, Any]:
         "largest_rate": modes.rates[0],
         "relative_rates": relative,
         **decay(relative),
-        "target_by_band": _target_by_band(modes, relative, residuals),
+        **_where_the_loss_lies(modes, relative, residuals),
     }
 
 
@@ -131,12 +141,20 @@ def decay(relative_rates: np.ndarray) -> dict[str, float]:
     return {key: -np.polyfit(x, logs, 1)[0] if len(k) > 1 else np.nan for key, x in fits.items()}
 
 
-def _target_by_band(modes: Dynamics, relative: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """The share of the loss that lies in each band of relative rates.
+def _where_the_loss_lies(
+    modes: Dynamics, relative: np.ndarray, residuals: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The share of the loss in each band of `relative` rates, and in the modes after each mode.
 
-    The last band also has what lies under the noise floor, or outside the known modes.
+    Both count what lies under the noise floor, or outside the known modes, as the slowest.
     """
     loss = np.sum((modes.root_weights * residuals) ** 2) or np.nan
-    shares = modes.components(residuals)[: len(relative)] ** 2 / loss
-    bands = np.bincount(np.digitize(relative, BAND_EDGES), shares, len(BAND_EDGES) + 1)[:-1]
-    return np.append(bands, np.maximum(1 - bands.sum(), 0))
+    shares = modes.components(residuals).astype(np.float64) ** 2 / loss
+    outside = max(1 - shares.sum(), 0) if len(shares) < len(residuals) else 0
+    from_each_on = np.cumsum(np.append(shares, outside)[::-1])[::-1]
+    numbers = np.digitize(relative, BAND_EDGES)
+    bands = np.bincount(numbers, shares[: len(relative)], len(BAND_EDGES) + 1)[:-1]
+    return {
+        "target_by_band": np.append(bands, np.maximum(1 - bands.sum(), 0)),
+        "loss_in_slower_modes": from_each_on[1 : len(relative) + 1],
+    }

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import importlib.metadata
 import json
 import logging
@@ -16,10 +17,11 @@ from pinntk.results.files import VERSION_COLUMN, read_summary
 from pinntk.results.names import RUN_KEY
 from pinntk.results.record import FORMAT, NUMERICS, Record, plain
 from pinntk.results.store import Store
-from pinntk.sweeps import ranking, scheduler
+from pinntk.sweeps import scheduler, scores
 from pinntk.sweeps import table as outcomes
 from pinntk.sweeps.batches import Runner
 from pinntk.sweeps.common import in_sharing_order
+from pinntk.sweeps.compare_table import CompareTable
 from pinntk.sweeps.grid import Task, Variant, Work
 
 Summary = dict[str, Any]
@@ -97,7 +99,7 @@ class Sweep:
         """Whether a run is still to be done. One that is found in the store joins the table."""
         stored = None if task.key in self.figures else self.store.get(task.key)
         if stored:
-            with contextlib.suppress(KeyError, TypeError):  # edited by hand, so no longer a run
+            with contextlib.suppress(KeyError, TypeError):  # edited, or lacking today's figures
                 self._note(task.key, stored)
         return task.key not in self.figures
 
@@ -133,10 +135,15 @@ class Sweep:
         self.computed += 1
 
     def _note(self, key: str, result: Record) -> None:
-        self.figures[key] = (ranking if self.work.job == "compare" else outcomes).figures_of(result)
+        self.figures[key] = (scores if self.work.job == "compare" else outcomes).figures_of(result)
         self.notes |= dict.fromkeys(result.notes)
         self.devices[result.device] = None
         self.versions = result.versions
+
+    @functools.cached_property
+    def _compare_table(self) -> CompareTable:
+        studies = [variant.tasks[0].study if variant.tasks else None for variant in self.variants]
+        return CompareTable(studies, self.work.precision)
 
     def summary(self) -> Summary:
         """The content of summary.json, with a table of the runs that have ended so far."""
@@ -150,7 +157,7 @@ class Sweep:
                     run = {"variant": number, "values": variant.values, "seed": seed}
                     runs.append(run | {"figures": figures, "fault": fault, "run": figures and key})
         if self.work.job == "compare":
-            found = ranking.tabulate(runs, self.work.precision)
+            found = self._compare_table.of(runs)
         else:
             found = outcomes.tabulate(runs, self.work.diagnose)
         studies = [variant.tasks[0].study for variant in self.variants if variant.tasks]

@@ -1,5 +1,6 @@
 """One run of `compare` under the study's own optimiser: a short run, and the forecast from it."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,11 @@ from pinntk.study.schema import Study
 from pinntk.study.snapshot import Snapshot
 from pinntk.sweeps.compare import rate_figures
 from pinntk.sweeps.held_out import HeldOutRows
+from pinntk.training.objective import Trainable
 from pinntk.training.run import Run, Status
+
+# The shares of a screening run at which it is measured, for variants that equal work cuts short.
+_MEASURED_AT = (0, 0.005, 0.02, 0.06, 0.12, 0.2, 0.32, 0.5, 0.72, 1)
 
 
 def needs_screening(study: Study) -> bool:
@@ -35,6 +40,11 @@ def screening_steps(experiment: Experiment) -> int:
     return max(experiment.plan.pilot_steps, 3 * settings.total // settings.windows // 10)
 
 
+def screening_stops(experiment: Experiment) -> list[int]:
+    """The steps at which a screening run is measured, from 0 to its end."""
+    return sorted({round(share * screening_steps(experiment)) for share in _MEASURED_AT})
+
+
 def screened(closed_forms: Json, experiment: Experiment, held_out: HeldOutRows, run: Run) -> Json:
     """The `closed_forms` with the "optimizer" among their kernels, or else with an objection."""
     if run.outcome != "finished":
@@ -52,7 +62,10 @@ def screened(closed_forms: Json, experiment: Experiment, held_out: HeldOutRows, 
 
 
 def _figures(experiment: Experiment, held_out: HeldOutRows, run: Run) -> dict[str, Any]:
-    """The figures of the optimiser's own kernel, from the end of a screening run."""
+    """The figures of the optimiser's own kernel, from the end of a screening run.
+
+    Its curves are measured up to that end, and forecast from there on.
+    """
     now = Snapshot.after(experiment, run)
     stage, count = now.latest.stage, len(held_out.rows)
     outputs = held_out.rows
@@ -69,9 +82,21 @@ def _figures(experiment: Experiment, held_out: HeldOutRows, run: Run) -> dict[st
         known = held_out.error(start + move[:count])
         return now.accuracy.error_after(move[count:]) if known is None else known
 
-    steps = curve_steps(screening_steps(experiment), experiment.study.training.total)
-    squares = held_out.mean_squares(start + remaining.moves[:, :count])
-    curves = {name: np.interp(steps, remaining.steps, curve) for name, curve in squares.items()}
+    earlier = [_move_to(state, now, held_out, start) for state in run.states[:-1]]
+    moves = np.vstack([*earlier, remaining.moves])
+    known_steps = np.append(run.stops[:-1], remaining.steps)
+    errors = np.array([error_after(move) for move in moves])
+    error = remaining.errors(error_after)[0]
+    # The optimiser's oscillation adds to the error at the end, and is taken to do so before it.
+    oscillation = max(error**2 - errors[-1] ** 2, 0)
+    ahead = known_steps > run.last.step
+    errors[ahead] = np.sqrt(errors[ahead] ** 2 + oscillation)
+    errors[-1] = error
+
+    later = curve_steps(screening_steps(experiment), experiment.study.training.total)
+    steps = np.union1d(screening_stops(experiment), later)
+    squares = held_out.mean_squares(start + moves[:, :count])
+    curves = {name: np.interp(steps, known_steps, curve) for name, curve in squares.items()}
     if run.last.optimizer_state is None:
         modes = network.modes
     else:
@@ -81,5 +106,18 @@ def _figures(experiment: Experiment, held_out: HeldOutRows, run: Run) -> dict[st
         "steps": steps,
         "held_out": curves,
         "held_out_from_network": {name: curve[-1:] for name, curve in curves.items()},
-        "error": remaining.errors(error_after)[0],
+        "errors": np.interp(steps, known_steps, errors),
+        "error": error,
     }
+
+
+def _move_to(
+    state: Trainable, now: Snapshot, held_out: HeldOutRows, residuals_now: np.ndarray
+) -> np.ndarray:
+    """How the outputs of the forecast differ in an earlier `state` from those of `now`."""
+    earlier = dataclasses.replace(now.network, state=state)
+    move = held_out.residuals(earlier) - residuals_now
+    if held_out.exact is not None:
+        return move
+    of_fields = earlier.fields - now.network.fields
+    return np.append(move, of_fields[:, now.accuracy.forecast_points])

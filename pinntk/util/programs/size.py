@@ -47,7 +47,7 @@ def _variables(atoms: Sequence[Any]) -> set[Any]:
 
 def _size_of_equation(equation: Any) -> Size:
     name = equation.primitive.name
-    if inner := [size_of(jaxpr) for jaxpr in _inner_programs(list(equation.params.values()))]:
+    if inner := [size_of(jaxpr) for jaxpr in inner_programs(list(equation.params.values()))]:
         turns = equation.params["length"] if name == "scan" else _TURNS if name == "while" else 1
         return _together(inner, turns)
     if name in VIEWS:
@@ -56,14 +56,14 @@ def _size_of_equation(equation: Any) -> Size:
     return Size(1, 1, max(entries, _read_entries(equation)), entries)
 
 
-def _inner_programs(given: Any) -> Iterator[Jaxpr]:
+def inner_programs(given: Any) -> Iterator[Jaxpr]:
     if isinstance(given, ClosedJaxpr):
         yield given.jaxpr
     elif isinstance(given, Jaxpr):
         yield given
     elif isinstance(given, list | tuple):
         for part in given:
-            yield from _inner_programs(part)
+            yield from inner_programs(part)
 
 
 def _read_entries(equation: Any) -> float:

@@ -1,0 +1,52 @@
+"""What a reader of a comparison should know about how the variants of each problem were ranked."""
+
+from collections.abc import Sequence
+
+from pinntk.sweeps.problems import Statement
+from pinntk.sweeps.scores import Facts
+
+_STUCK = 0.5  # of the zero function's loss
+
+
+def of_all(problems: Sequence[Facts]) -> list[str]:
+    """The notes of all problems. One that does not hold for every problem names its own."""
+    notes = []
+    for problem in problems:
+        for note in problem["notes"]:
+            is_general = all(note in other["notes"] for other in problems)
+            notes.append(note if is_general else f"For {problem['name']}: {note}")
+    return list(dict.fromkeys(notes))
+
+
+def of_problem(results: Sequence[Facts], ranked: Sequence[Facts], piloted: bool) -> list[str]:
+    """The notes on one problem, from the `results` of its runs and its `ranked` variants."""
+    notes = []
+    if not piloted and any("optimizer" in found["kernels"] for found in results):
+        notes.append("A variant with no network can have no pilot, so none is ranked by one.")
+    if len({found["points"] for found in results}) > 1:
+        notes.append("The variants state different training points, which counts in the ranking.")
+    if not piloted and len({tuple(sorted(found["weights"].items())) for found in results}) > 1:
+        notes.append("The variants' weights differ, so all are judged under their geometric mean.")
+    if listed := sorted({name for found in results for name in found["listed_points"]}):
+        notes.append(f"No points are held out for {', '.join(listed)}, whose points are given.")
+    if not piloted and any(found["start"] != "zero" for found in results):
+        notes.append(
+            "Where the problem is nonlinear, or zero solves it, the prediction starts from the "
+            "initial network, so its size counts too."
+        )
+    if piloted:
+        stuck = sum(one["kernels"]["optimizer"]["held_out_loss"] > _STUCK for one in ranked)
+        if stuck > 1:
+            notes.append(
+                f"{stuck} of the variants are forecast to do hardly better than the zero function. "
+                "Their order says little, since a pilot cannot tell which network will leave such "
+                "a plateau."
+            )
+    return notes
+
+
+def of_statements(statements: Sequence[Statement | None]) -> list[str]:
+    """The note on variants of one problem whose errors are not measured against the same thing."""
+    if len({one.exact for one in statements if one}) < 2:
+        return []
+    return ["The variants do not all state the same exact solution, and each is held to its own."]
