@@ -21,7 +21,7 @@ _MOST_CURVES = 12
 _MOST_BARS = 40
 _MARKS = {0.5: "o", 0.99: "s", 0.9999: "^"}  # by the share of the loss that lies up to a mode
 _LEAST_SHARE = 1e-12  # of the loss that is drawn
-_AFTER_PILOTS = {"finite": "Initial kernel", "optimizer": "Optimiser's kernel after the pilot"}
+_AFTER_PILOTS = {"finite": "Initial kernel", "optimizer": "Kernel after the pilot"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,9 +107,9 @@ def spectra(shown: _Problem) -> Drawn:
         "flatter the curve, the more modes a stable step can reach."
     )
     if has_loss:
-        for ax, over in zip(below, above, strict=True):
+        for ax, over, title in zip(below, above, titles.values(), strict=True):
             ax.sharex(over)
-            ax.set(xlabel="mode", ylabel="share of the loss in slower modes")
+            ax.set(title=f"{title}: the loss", xlabel="mode", ylabel="share in slower modes")
         _log_if_positive(below)
         below[0].set_ylim(max(below[0].get_ylim()[0], _LEAST_SHARE), 2)
         marks = [

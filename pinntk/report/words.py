@@ -93,13 +93,13 @@ def _spectrum(found: Summary) -> str:
         return (
             f"{found['rank']} of {found['rows']:,} eigenvalues lie between "
             f"{figure(found['eigenvalues'][0])} and {figure(found['truncated_at'])}. "
-            f"{_conditioning(found)}{found['explanation']}"
+            f"{found['explanation']}{_conditioning(found)}"
         )
     return (
         f"Rank {found['rank']} of {found['rows']}: the eigenvalues start at "
         f"{figure(found['eigenvalues'][0])}, and the noise floor is "
         f"{figure(found['noise_floor'])}. "
-        f"{_conditioning(found)}{found['explanation']}"
+        f"{found['explanation']}{_conditioning(found)}"
     )
 
 
@@ -107,7 +107,7 @@ def _conditioning(found: Summary) -> str:
     if found.get("condition_number") is None:  # as in a zero matrix, or in an old result
         return ""
     rank, condition = (bounded(found, key) for key in ("effective_rank", "condition_number"))
-    return f"The effective rank is {rank}, and the condition number is {condition}. "
+    return f" The effective rank is {rank}, and the condition number is {condition}."
 
 
 def _training(training: Summary) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pinntk.sweeps.problems import Statement
 from pinntk.sweeps.scores import Facts
+from pinntk.training.description import Training
 
 _STUCK = 0.5  # of the zero function's loss
 
@@ -43,6 +44,16 @@ def of_problem(results: Sequence[Facts], ranked: Sequence[Facts], piloted: bool)
                 "a plateau."
             )
     return notes
+
+
+def of_schedules(cut_short: Sequence[Training]) -> list[str]:
+    """The note on trainings that equal work cuts short, if any was planned for its whole length."""
+    if not any(one.then or one.decay != 1 or one.schedule == "cosine" for one in cut_short):
+        return []
+    return [
+        "At equal work, a costly variant stops partway through its schedule or its stages. One "
+        "that is planned for those fewer steps may do better."
+    ]
 
 
 def of_statements(statements: Sequence[Statement | None]) -> list[str]:

@@ -24,6 +24,7 @@ class _Variant:
 
     entry: Json
     seeds: Seeds
+    study: Study
 
     def score(self, by: str, step: int | None = None) -> Score:
         return self.seeds.score(self.entry["ranked_by"], by, step)
@@ -102,7 +103,9 @@ class CompareTable:
             if first is not None and ansatz[number] != ansatz[first]:
                 reference = results[first][0]["reference"]
             seeds = Seeds(results[number], weights, reference)
-            variants.append(_Variant(_entry(runs, seeds), seeds))
+            study = self._studies[number]
+            assert study is not None
+            variants.append(_Variant(_entry(runs, seeds), seeds, study))
         return variants
 
     def _ranked(self, variants: list[_Variant]) -> Json:
@@ -128,14 +131,15 @@ class CompareTable:
         self._place(costed, [at for at in scores if np.isfinite(at.median)], "_at_equal_work")
 
         results = [run for variant in variants for run in variant.seeds.runs]
-        entries = [variant.entry for variant in ranked]
+        notes = compare_notes.of_problem(results, [one.entry for one in ranked], piloted)
+        cut_short = [one.study.training for one in costed if one.seeds.work > work]
         return {
             "ranking": [entry["label"] for entry in _in_order(ranked)],
             "ranking_at_equal_work": [e["label"] for e in _in_order(costed, "_at_equal_work")],
             "ranked_on": by,
             "work": work or None,
             "held_out_weights": variants[0].seeds.weights,
-            "notes": compare_notes.of_problem(results, entries, piloted),
+            "notes": notes + compare_notes.of_schedules(cut_short),
         }
 
     def _place(self, variants: list[_Variant], scores: list[Score], suffix: str) -> None:
