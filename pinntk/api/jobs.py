@@ -372,8 +372,8 @@ def compare(
     """Ranks the variants of a study by their spectra and forecasts, without training them in full.
 
     The variants are all combinations of the studies, the `models` and the values in `vary`. The
-    table has a row for each, with the best first. Gradient descent is predicted in closed form, and
-    any other training from a short run.
+    table has a row for each, with the best of each problem first, and also ranks them at equal
+    work. Gradient descent is predicted in closed form, and any other training from a short run.
 
     Args:
         study: a study, or a list of them.

@@ -146,7 +146,7 @@ def held_out(shown: _Problem) -> Drawn:
             _plot(ax, found["steps"], found, "held_out_curve", look)
         ax.set(title="" if has_pilots else title, xlabel="step", ylabel="held-out loss")
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
-        ax.set_xlim(left=min((min(line.get_xydata()[:, 0]) for line in ax.lines), default=0))
+        ax.set_xlim(left=min((found["steps"][0] for found, _ in shown.curves(name)), default=0))
     _log_if_positive(axes)
     shown.add_legend(figure, 2)
     how = (

@@ -41,7 +41,8 @@ def sentences(summary: Summary) -> Lines:
         place = f"For {problem['name']}: " if problems[1:] else ""
         lines.append(("Best", place + _best(problem, variants_of(summary, problem))))
     lines.append(("Method", _method(ranked)))
-    if rivalled:
+    is_old = "score_curve" not in ranked[0]["kernels"][ranked[0]["ranked_by"]]  # and has no ties
+    if rivalled and not is_old:
         lines.append(("Ties", _ties(ranked, len(summary["seeds"]))))
     return lines
 
@@ -98,8 +99,8 @@ def _method(ranked: list[Summary]) -> str:
 def _ties(ranked: list[Summary], seeds: int) -> str:
     if seeds == 1:
         return "One seed shows no scatter, so a small lead may be luck. Only equal scores are tied."
-    if all(variant["step_cost"] is None for variant in ranked):  # such as kernels with no network
-        return "Only equal scores are tied."
+    if all(variant["score_low"] == variant["score_high"] for variant in ranked):
+        return "No score depends on the seed, so only equal scores are tied."
     text = f"Variants share a place if their scatters over the {seeds:,} seeds all overlap."
     if any(variant["ranked_by"] == "infinite" for variant in ranked):
         text += " An infinite-width score is given the relative scatter of the real networks."

@@ -35,7 +35,7 @@ class CompareTable:
 
     def __init__(self, studies: Sequence[Study | None], precision: str) -> None:
         self._studies = studies
-        self._statements = [study and statement_of(study) for study in studies]
+        self._statements = [statement_of(study) if study else None for study in studies]
         self._problem_numbers = problem_numbers(self._statements)
         self._round_off = 1e-6 if precision == "float64" else 1e-3
 
@@ -52,7 +52,8 @@ class CompareTable:
             by_problem[self._problem_numbers[number]].append(number)
         invalid = by_problem.pop(None, [])
 
-        problems, entries = [], []
+        problems: list[Json] = []
+        entries = []
         titles = names.problem_names([[values[n] for n in some] for some in by_problem.values()])
         for title, numbers in zip(titles, by_problem.values(), strict=True):
             variants = self._variants({number: by_variant[number] for number in numbers})

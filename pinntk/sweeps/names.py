@@ -50,7 +50,7 @@ def problem_names(problems: Sequence[Sequence[Values]]) -> list[str]:
 
 def _flat(values: Values) -> dict[str, Any]:
     """The values with every table spelt out in dotted keys, and an architecture first."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, Mapping) and value:
             names = sorted(value, key=lambda name: name != "architecture")

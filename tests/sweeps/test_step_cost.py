@@ -47,13 +47,19 @@ def test_loops_count_each_turn_and_unused_results_nothing():
 
 
 def test_a_wide_network_costs_six_operations_for_each_parameter_and_point():
-    assert cost({"network.width": 4096}) / (6 * 4096**2 * 512) == pytest.approx(1, abs=0.1)
+    wide = cost({"network.width": 4096, "training.optimizer": "gd"})
+    assert wide / (6 * 4096**2 * 512) == pytest.approx(1, abs=0.1)
 
 
 def test_a_batch_costs_what_so_few_points_would():
     batched = cost({"terms.fit.points": 8192, "training.batch": 512})
     assert batched == pytest.approx(cost(), rel=0.05)
-    assert cost({"terms.fit.points": 8192}) == pytest.approx(16 * cost(), rel=0.05)
+
+
+def test_many_points_cost_each_chunk_and_its_second_forward_pass():
+    chunked = cost({"terms.fit.points": 8192})
+    assert 16 * cost() < chunked < 2 * 16 * cost()
+    assert cost({"terms.fit.points": 16384}) == pytest.approx(2 * chunked, rel=0.05)
 
 
 def test_a_users_model_is_counted_by_its_work_and_not_by_its_parameters():
@@ -64,7 +70,7 @@ def test_a_users_model_is_counted_by_its_work_and_not_by_its_parameters():
 
             return jax.lax.scan(layer, x[0] * jnp.ones(50), length=turns)[0][:1]
 
-        return pinntk.Function(apply, MATRIX / 50)
+        return apply, MATRIX / 50
 
     assert cost(model=recurrent(40)) == pytest.approx(4 * cost(model=recurrent(10)), rel=0.05)
 
