@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pinntk.study.schema import Study
 from pinntk.sweeps.problems import Statement
 from pinntk.sweeps.scores import Facts
 from pinntk.training.description import Training
@@ -44,6 +45,17 @@ def of_problem(results: Sequence[Facts], ranked: Sequence[Facts], piloted: bool)
                 "a plateau."
             )
     return notes
+
+
+def of_batches(studies: Sequence[Study]) -> list[str]:
+    """The note on variants that are predicted in closed form, if their batches differ."""
+    batches = {(one.training.batch, *(t.batch for t in one.terms.values())) for one in studies}
+    if len(batches) < 2:
+        return []
+    return [
+        "The closed form leaves out the noise of batches, so they count only by their lower cost, "
+        "which flatters small ones at equal work. A sweep trains with them."
+    ]
 
 
 def of_schedules(cut_short: Sequence[Training]) -> list[str]:

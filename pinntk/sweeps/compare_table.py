@@ -133,6 +133,8 @@ class CompareTable:
 
         results = [run for variant in variants for run in variant.seeds.runs]
         notes = compare_notes.of_problem(results, [one.entry for one in ranked], piloted)
+        if not piloted:
+            notes += compare_notes.of_batches([one.study for one in ranked])
         cut_short = [one.study.training for one in costed if one.seeds.work > work]
         return {
             "ranking": [entry["label"] for entry in _in_order(ranked)],

@@ -28,7 +28,7 @@ Summary = dict[str, Any]
 
 _log = logging.getLogger(__name__)
 _PATIENCE = 20  # the table is rewritten after this many times as long as its last writing took
-_OF_REAL_TRAINING = ("training.batch", "training.learning_rate", "training.resample_every")
+_OF_REAL_TRAINING = ("training.learning_rate", "training.resample_every")
 
 
 class Sweep:

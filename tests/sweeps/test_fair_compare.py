@@ -134,6 +134,13 @@ def test_weights_and_notes_belong_to_one_problem():
     assert summary["notes"][0].startswith("For problem 1: The variants' weights differ")
 
 
+def test_a_closed_form_says_that_it_flatters_small_batches():
+    table = pinntk.compare(FIT, {"training.batch": [2, 7]}, seeds=1)
+    assert list(table["ranking"]) == [1, 1]
+    assert list(table.sort_values("training.batch")["ranking_at_equal_work"]) == [1, 2]
+    assert "flatters small ones" in table.summary["notes"][0]
+
+
 def test_equal_work_is_a_training_of_fewer_steps(two_problems):
     narrow, wide = (row for _, row in two_problems[:2].sort_values("network.width").iterrows())
     assert (narrow["parameter_count"], wide["parameter_count"]) == (3 * 8 + 1, 3 * 64 + 1)
