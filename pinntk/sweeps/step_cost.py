@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 
 from pinntk.study.experiment import Experiment
+from pinntk.training.grids import on_grids
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.optimizers.base import Optimizer
 from pinntk.training.run import Stage
@@ -35,7 +36,7 @@ def stage_costs(experiment: Experiment) -> list[StageCost]:
 
 def trained_objective(experiment: Experiment, stage: Stage) -> Objective:
     """The objective that the steps of a stage minimise, with its batches and other controls."""
-    state, objective = experiment.start.state, experiment.start.objective
+    state, objective = experiment.start.state, on_grids(experiment.start.objective)
     controls = jax.eval_shape(_started, stage.step_controls, state)
     return dataclasses.replace(objective, controls=controls)
 
