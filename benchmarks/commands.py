@@ -263,7 +263,7 @@ COMMANDS = {
     "option": f"analyse {OPTION}",
     "fisher": f"analyse {FISHER}",
     "poisson": f"analyse {shlex.quote(POISSON)}",
-    "tutorial": (
+    "examples": (
         "compare schroedinger diffusion wave --seeds=1 --set=network.width=64 "
         "--set=network.depth=1 --set=terms.pde.points=64 --vary=network.activation=erf,sin "
         "--vary=network.fourier_scales=[],[1]"

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -176,6 +176,15 @@ class Network(Settings):
         unused = self.design.unused_keys
         changed = (key for key in unused if getattr(self, key) != Network.model_fields[key].default)
         return sorted(key for key in changed if getattr(self, key) != self.nonlinearity)
+
+
+def keys_of_others(architecture: Any, among: Iterable[Any]) -> list[str]:
+    """The keys that an architecture refuses, and that belong to another `among` these."""
+    designs = {name: ARCHITECTURES.load(name) for name in map(str, among) if name in ARCHITECTURES}
+    if str(architecture) not in designs:
+        return []
+    accepted = designs[architecture].own_keys + designs[architecture].tolerated_keys
+    return [key for design in designs.values() for key in design.own_keys if key not in accepted]
 
 
 class NamedNetwork(Network):

@@ -14,7 +14,7 @@ import optax
 
 from pinntk.data.table import is_table
 from pinntk.errors import InputError, cause_of
-from pinntk.networks.description import Network
+from pinntk.networks.description import Network, keys_of_others
 from pinntk.networks.model import made, precision_for
 from pinntk.networks.network_set import is_network_key
 from pinntk.results.names import CHECKPOINTS, RUNS
@@ -161,7 +161,8 @@ def variants(
             names |= {"model": model_name} if len(models) > 1 else {}
             shown = plain(names | {key: _shown(key, v, listed[key]) for key, v in changes.items()})
             try:
-                task = _task(source, {**overrides, **changes}, model, work)
+                stated = {**overrides, **changes}
+                task = _task(source, stated | _withdrawn(changes, listed), model, work)
                 own.append(Variant(shown, [dataclasses.replace(task, seed=s) for s in seeds]))
             except InputError as error:
                 own.append(Variant(shown, [], error))
@@ -170,6 +171,16 @@ def variants(
             raise InputError(fault if len(sources) == 1 or name in fault else f"{name}: {fault}")
         found += own
     return found
+
+
+def _withdrawn(changes: Mapping[str, Any], listed: Mapping[str, list[Any]]) -> dict[str, None]:
+    """Where the architecture is varied, a key such as `degree` holds only for its own."""
+    return {
+        key.removesuffix("architecture") + other: None
+        for key, value in changes.items()
+        if is_network_key(key) and key.endswith(".architecture")
+        for other in keys_of_others(value, listed[key])
+    }
 
 
 def input_files(studies: Studies, found: list[Variant]) -> set[Path]:

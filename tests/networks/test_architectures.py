@@ -162,3 +162,12 @@ def test_an_override_can_withdraw_an_architectures_own_key():
     overrides = {"network.architecture": "mlp", "network.degree": None}
     study = pinntk.load_study(POISSON | {"network": TABLES["kan"]}, overrides)
     assert study.network == Network(**SMALL)
+
+
+def test_a_key_holds_for_its_own_architecture_where_that_is_varied():
+    study = POISSON | {"network": SMALL | {"architecture": "kan", "degree": 2}}
+    table = pinntk.compare(study, {"network.architecture": ["kan", "random-features"]}, seeds=1)
+    counts = dict(zip(table["network.architecture"], table["parameter_count"], strict=True))
+    assert counts == {"kan": (2 * 5 + 5) + (2 * 5 + 1), "random-features": 5 + 1}
+    with pytest.raises(InputError, match=r"network\.degree"):
+        pinntk.compare(study, {"network.architecture": ["mlp", "random-features"]}, seeds=1)
