@@ -21,6 +21,7 @@ import adam
 import commands
 import newton
 import numpy as np
+import separable
 import sweep
 
 
@@ -86,6 +87,7 @@ ROWS = {
     "step-folx": Row(_step("pinntk"), _step("folx")),
 }
 SCRIPTS = {"sweep": functools.partial(sweep.main, []), "newton": newton.main}
+SCRIPTS |= {"separable": separable.main}
 SCRIPTS |= {name: functools.partial(commands.main, [name]) for name in commands.ROWS}
 SCRIPTS |= {"adam": functools.partial(adam.main, [])}
 NAMES = (*ROWS, *SCRIPTS)

@@ -31,7 +31,7 @@ COMMON = {"depth": 2, "parameterization": "standard", "scale_inputs": True}
 PLAIN_WIDTH = 40
 ARCHITECTURES: dict[str, dict[str, Any]] = {
     "plain": COMMON | {"depth": 3},
-    "Fourier": COMMON | {"fourier_scales": [1.0], "fourier_features": 12},
+    "Fourier": COMMON | {"fourier_scales": [0.5], "fourier_features": 16},
     "SIREN": {"architecture": "siren", "depth": 2, "omega": 6, "scale_inputs": True},
     "modified": COMMON | {"architecture": "modified"},
     "PirateNet": COMMON | {"architecture": "piratenet", "depth": 1},
@@ -156,7 +156,7 @@ def trained(widths: pd.Series, problem: str) -> list[cases.Row]:
 
 
 def scores(variants: pd.DataFrame) -> pd.Series:
-    """The figures of one problem. A high effective rank and a low condition number count as good."""
+    """The figures of one problem. A high effective rank and a low condition count as good."""
     predictors = variants[["score", "effective_rank", "condition_number"]] * [1, -1, 1]
     first = variants.loc[variants.score.idxmin()]
     return pd.Series(

@@ -196,6 +196,20 @@ def kernels():
             assert routes.gram(plain, rows, places, 1e-3).route == "lanczos"
 
 
+def architectures():
+    with computing():
+        for name, own in (
+            ("kan", {}),
+            ("separable", {"rank": 2}),
+            ("partition", {"subdomains": 3}),
+        ):
+            network = LINE["network"] | {"architecture": name} | own
+            experiment = _experiment(LINE, network=network)
+            assert np.isfinite(experiment.matrix(experiment.infinite_kernel())).all()
+            assert np.isfinite(experiment.matrix(experiment.finite_kernel)).all()
+            assert train(experiment).outcome == "finished"
+
+
 def low_rank():
     with computing():
         experiment = _experiment(LINE).replace({"terms.pde.points": 419})
@@ -232,6 +246,7 @@ ALL = (
     own_training,
     process,
     kernels,
+    architectures,
     low_rank,
 )
 ON_A_CPU = (host_tiles,)

@@ -15,10 +15,10 @@ from jax import lax
 from jaxtyping import Array
 
 from pinntk.kernels import tiles
-from pinntk.kernels.fusion import stored
 from pinntk.kernels.tiles import Tiled
 from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.util.devices import is_repeated, is_traced, on_cpu
+from pinntk.util.fusion import stored
 from pinntk.util.precision import full_precision_products
 from pinntk.util.programs.choice import cheaply
 

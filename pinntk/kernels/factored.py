@@ -24,12 +24,12 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from pinntk.kernels.fusion import stored
 from pinntk.networks.model import Graph, Model, Path
 from pinntk.operators import combinations
 from pinntk.operators import indices as multi
 from pinntk.operators.derivatives import derivatives
 from pinntk.operators.functionals import Atoms
+from pinntk.util.fusion import stored
 from pinntk.util.pytrees import pytree
 
 Pair = tuple[Float[Array, "streams rows fan_in"], Float[Array, "streams rows fan_out"]]

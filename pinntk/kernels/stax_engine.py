@@ -14,11 +14,12 @@ from pinntk.kernels.base import Smoothness, network_smoothness
 from pinntk.kernels.differentiated import DifferentiatedKernel
 from pinntk.kernels.probe import probe
 from pinntk.kernels.stax_chains import kernel_function
-from pinntk.networks.activations import Activation
+from pinntk.networks.activations import Activation, Basis
 from pinntk.networks.embedding import Embedding
 from pinntk.networks.wide import Chain
 from pinntk.operators.functionals import Atoms
 from pinntk.util.devices import is_traced
+from pinntk.util.precision import float_type
 from pinntk.util.pytrees import pytree, static
 
 
@@ -78,5 +79,16 @@ class StaxKernel(DifferentiatedKernel):
 
 def stax_kernel(chain: Chain, kind: str) -> StaxKernel:
     """The kernel of a chain of layers, as neural-tangents' own layers compose it."""
+    if not isinstance(chain.activation, str):
+        _require_digits(chain.activation)
     function = kernel_function(chain.layers, chain.activation, chain.gate)
     return StaxKernel(chain.embedding, function, kind, chain.activation)
+
+
+def _require_digits(basis: Basis) -> None:
+    """Refuses a basis whose double sums, with weights of both signs, lose half of the digits."""
+    weights = (own for one in basis.mixtures(float_type()) for own in one.weights.values())
+    if sum(np.abs(own).sum() ** 2 for own in weights) > np.finfo(float_type()).eps ** -0.5:
+        raise NoKernelError(
+            f"in {float_type()} this engine loses too many digits for {basis}; use taylor"
+        )

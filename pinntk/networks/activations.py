@@ -44,9 +44,10 @@ class Basis(Protocol):
 
 
 Activation = str | Basis
+Elementwise = Callable[[Array], Array]  # which may give several functions, as a `Basis` does
 
 
-def function_of(activation: Activation) -> Callable[[Array], Array]:
+def function_of(activation: Activation | Elementwise) -> Elementwise:
     """The function that an activation's name, or a basis, stands for."""
     return FUNCTIONS[activation] if isinstance(activation, str) else activation
 
@@ -65,7 +66,7 @@ _tanh.defjvps(lambda dz, h, z: dz * (1 - jnp.square(h)))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2))  # so that layers of one width share a trace
-def with_derivatives(activation: Activation, z: Array, order: int) -> list[Array]:
+def with_derivatives(activation: Activation | Elementwise, z: Array, order: int) -> list[Array]:
     """The activation φ(z) and its derivatives φ′(z), φ″(z), … up to `order`, at each entry of z."""
     function = _tanh if activation == "tanh" else function_of(activation)
 

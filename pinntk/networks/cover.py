@@ -82,16 +82,16 @@ class Cover:
         """The centre of a subdomain."""
         return self.low + (self._place(number).astype(self.low.dtype) + 0.5) * self.spacing
 
+    @jax.jit  # so that its derivatives along all coordinates share their traces
     def window(self, number: Int[Array, ""], x: Float[Array, " dim"]) -> Float[Array, ""]:
         """The value at x of a subdomain's window."""
-        places, cells = self._place(number), (x - self.centre(number)) / self.spacing
-        value = jnp.ones((), x.dtype)
-        for axis, count in enumerate(self.counts):
-            if count > 1:
-                rising, falling = (_step((cells[axis] + e) / self.overlap) for e in (0.5, -0.5))
-                rising = jnp.where(places[axis] == 0, 1, rising)
-                value *= rising - jnp.where(places[axis] == count - 1, 0, falling)
-        return value
+        counts = np.array(self.counts, np.int32)
+        cut = np.flatnonzero(counts > 1)
+        places, cells = self._place(number)[cut], ((x - self.centre(number)) / self.spacing)[cut]
+        rising, falling = _step(jnp.stack([cells + 0.5, cells - 0.5]) / self.overlap)
+        rising = jnp.where(places == 0, 1, rising)
+        falling = jnp.where(places == counts[cut] - 1, 0, falling)
+        return math.prod(rising - falling, start=jnp.ones((), x.dtype))
 
     def local_rows(self, atoms: Atoms, colour: Array) -> tuple[Int[Array, " atoms"], Atoms]:
         """For each row, its subdomain of one colour, and what it asks of that subdomain's network.

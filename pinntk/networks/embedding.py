@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -11,6 +12,7 @@ from jaxtyping import Array, Float
 from pinntk.errors import InputError
 from pinntk.networks.description import Network
 from pinntk.util.devices import all_placed
+from pinntk.util.fusion import stored
 from pinntk.util.pytrees import pytree, static
 
 Bounds = Mapping[str, tuple[float, float]]
@@ -43,16 +45,34 @@ class Embedding:
         return 2 * self.frequencies.shape[1]
 
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, " size"]:
+        z = self.before_features(x)
+        return z if self.frequencies is None else waves(z)
+
+    def before_features(self, x: Float[Array, " dim"]) -> Array:
+        """The phases 2π B z of the Fourier features, or z itself if there are none."""
         z = self.scale * (x - self.centre)
         if self.periodic:
             angles = z[np.array(self.periodic)]
             angles = jnp.concatenate([k * angles for k in range(1, self.harmonics + 1)])
             others = z[np.setdiff1d(np.arange(len(z)), self.periodic)]
             z = jnp.concatenate([others, jnp.cos(angles), jnp.sin(angles)])
-        if self.frequencies is None:
-            return z
-        phases = 2 * jnp.pi * (z @ self.frequencies)
-        return jnp.concatenate([jnp.sin(phases), jnp.cos(phases)])
+        return z if self.frequencies is None else 2 * jnp.pi * (z @ self.frequencies)
+
+
+@jax.custom_jvp
+def waves(phases: Array) -> Array:
+    """The sines of the `phases`, followed by their cosines.
+
+    Their derivatives reuse them, since on a CPU one sine takes as long as a thousand products.
+    """
+    return stored(jnp.concatenate([jnp.sin(phases), jnp.cos(phases)]))
+
+
+@waves.defjvp
+def _waves_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    both, (change,) = waves(*primals), tangents
+    sines, cosines = jnp.split(both, 2)
+    return both, jnp.concatenate([cosines * change, -sines * change])
 
 
 def named_bounds(domain: Bounds | int) -> Bounds:

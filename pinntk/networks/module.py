@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 
 from pinntk.networks.activations import function_of
 from pinntk.networks.architectures.base import Architecture
+from pinntk.networks.embedding import waves
 from pinntk.networks.initial_arrays import InitialArrays
 from pinntk.networks.products import transposed_product
 from pinntk.networks.streams import Streams, Sum, streams_of
@@ -162,8 +163,9 @@ class Perceptron(BuiltInModule):
 
     def streams(self, x: Array, sums: Sequence[Sum], axes: Sequence[int]) -> Streams:
         embed = self.embedding.get_value()
+        inputs = streams_of(embed.before_features, x, sums, axes, affine=not embed.periodic)
         return self.forward(
             [operator.methodcaller("through", layer) for layer in self.layers],
             operator.methodcaller("activated", self.activation),
-            streams_of(embed, x, sums, axes, embed.affine),
+            inputs if embed.frequencies is None else inputs.activated(waves),
         )

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pinntk.networks.activations import Activation, with_derivatives
+from pinntk.networks.activations import Activation, Elementwise, with_derivatives
 from pinntk.util.pytrees import pytree
 
 Sum = Mapping[tuple[int, ...], Array | float]
@@ -76,7 +76,7 @@ class Streams:
         """The streams after an affine `layer`, whose linear part is its `without_bias`."""
         return self.linear(layer(self.value), layer.without_bias)
 
-    def activated(self, activation: Activation) -> "Streams":
+    def activated(self, activation: Activation | Elementwise) -> "Streams":
         """The streams after an activation φ, by ∂_i ∂_j φ(z) = φ′ ∂_i ∂_j z + φ″ ∂_i z ∂_j z."""
         order = max((len(axes) for weights in self.sums for axes in weights), default=0)
         phi = with_derivatives(activation, self.value, order)

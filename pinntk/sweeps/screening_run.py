@@ -21,6 +21,7 @@ from pinntk.training.run import Run, Status
 
 # The shares of a screening run at which it is measured, for variants that equal work cuts short.
 _MEASURED_AT = (0, 0.005, 0.02, 0.06, 0.12, 0.2, 0.32, 0.5, 0.72, 1)
+_PAST_PLATEAUS = 1500  # steps
 
 
 def needs_screening(study: Study) -> bool:
@@ -32,12 +33,13 @@ def needs_screening(study: Study) -> bool:
 
 
 def screening_steps(experiment: Experiment) -> int:
-    """The length of a screening run: three tenths of the steps.
+    """The length of a screening run: a tenth of a long training, and three tenths of a short one.
 
-    After one tenth, too many networks are still on a plateau to be ranked.
+    After a tenth of a short one, too many networks are still on a plateau to be ranked.
     """
     settings = experiment.study.training
-    return max(experiment.plan.pilot_steps, 3 * settings.total // settings.windows // 10)
+    of_a_short_one = min(3 * settings.total // settings.windows // 10, _PAST_PLATEAUS)
+    return max(experiment.plan.pilot_steps, of_a_short_one)
 
 
 def screening_stops(experiment: Experiment) -> list[int]:

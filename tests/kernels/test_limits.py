@@ -103,6 +103,8 @@ def test_the_limit_of_a_kan_is_that_of_a_quadrature(degree):
 def test_a_kan_has_no_limit_in_a_precision_that_cannot_hold_it():
     with computing("float32"), pytest.raises(NoKernelError, match=r"degree 20.*float32"):
         infinite_kernel(Network(architecture="kan", degree=20))
+    with computing("float32"), pytest.raises(NoKernelError, match="too many digits"):
+        infinite_kernel(Network(architecture="kan", degree=8), engine="neural-tangents")
 
 
 def test_the_ntk_of_random_features_is_the_covariance_of_a_perceptron():

@@ -15,12 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from pinntk.kernels.fusion import stored
 from pinntk.kernels.taylor import mehler
 from pinntk.kernels.taylor.jets import Jet, compose, raised
 from pinntk.kernels.taylor.mehler import Feature, Wanted
 from pinntk.kernels.taylor.moments import moments
 from pinntk.networks.activations import Activation, Mixture, mixtures
+from pinntk.util.fusion import stored
 
 RowSeries = dict[str, Any]  # what `side` gives; its leaves are Jets
 

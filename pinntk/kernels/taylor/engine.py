@@ -10,7 +10,6 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness, square_tile
-from pinntk.kernels.fusion import stored
 from pinntk.kernels.taylor.duals import Dual, RowSeries, dual
 from pinntk.kernels.taylor.frames import Coordinates, frame
 from pinntk.kernels.taylor.jets import Jet, product_cost
@@ -20,6 +19,7 @@ from pinntk.networks.wide import Layer
 from pinntk.operators.functionals import Atoms
 from pinntk.operators.indices import Indices
 from pinntk.util.devices import on_cpu, placed
+from pinntk.util.fusion import stored
 from pinntk.util.programs.choice import is_seldom
 from pinntk.util.pytrees import pytree, static
 

@@ -17,9 +17,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from pinntk.kernels.fusion import stored
 from pinntk.operators import indices as multi
 from pinntk.operators.indices import Index, Indices
+from pinntk.util.fusion import stored
 from pinntk.util.pytrees import pytree, static
 
 _LARGEST_UNROLLED = 200  # multiplications in one product

@@ -22,8 +22,8 @@ import scipy.special
 from jax import lax
 from jaxtyping import Array
 
-from pinntk.kernels.fusion import stored
 from pinntk.networks.activations import Mixture
+from pinntk.util.fusion import stored
 
 Feature = tuple[int, int]  # a derivative order p of the mixture, and a power u of δν
 Wanted = tuple[Feature, Feature, int]
