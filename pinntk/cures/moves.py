@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pinntk.cures import recipe
+from pinntk.diagnosis.partitions import PARTITION_STEPS, partitioned
 from pinntk.results.record import Json
 from pinntk.study.experiment import Experiment
 from pinntk.util import limits
@@ -17,6 +18,7 @@ _WINDOWS, _STEPS_OF_A_WINDOW = 8, 40
 _WARM_UP = {"optimizer": "adam", "learning_rate": 3e-3, "decay": 0.1, "steps": 2000, "batch": 256}
 
 WINDOWS = "The error grows with time, so each network gets a shorter time to cover."
+PARTITION = "The solution has many scales, so each of its finest waves gets a small network."
 SINES = "The solution has no thin front, and sines fit such a one better than tanh."
 
 Overrides = dict[str, Any]
@@ -31,7 +33,19 @@ class Move(NamedTuple):
 
 
 def _more_detail(experiment: Experiment, outcome: Json) -> Overrides:
-    return experiment.networks.with_detail(outcome["waves"]) if outcome["score"] > LOST else {}
+    if outcome["score"] <= LOST:
+        return {}
+    return experiment.networks.with_detail(outcome["waves"], experiment.problem.box.bounds)
+
+
+def _partition(experiment: Experiment, outcome: Json) -> Overrides:
+    # The outcomes that an earlier version stored for an interrupted cure have no scales.
+    found = partitioned(experiment, outcome.get("scales", {}))
+    if not found:
+        return {}
+    stage = recipe.newton(experiment, PARTITION_STEPS)
+    stage.pop("adaptive", None)  # which would leave some subdomains too few points
+    return found | {"training": stage}
 
 
 def _more_windows(experiment: Experiment, outcome: Json) -> Overrides:
@@ -90,6 +104,7 @@ def _points_times(factor: float, experiment: Experiment, names: Sequence[str]) -
 
 # In the order in which they are tried. Each gives no overrides unless a trial has its symptom.
 MOVES: dict[str, Callable[[Experiment, Json], Overrides]] = {
+    PARTITION: _partition,
     WINDOWS: _more_windows,
     "The residual is a wave, so the network gets higher frequencies.": _more_detail,
     "The solution was not found, so a smoother problem is solved first.": _continuation,
@@ -111,10 +126,13 @@ def before_more_steps(experiment: Experiment, outcome: Json) -> Move | None:
     """The move, if any, that should not wait until more steps of the first network have failed.
 
     Windows need most of the time, so they cannot come last. They do wait for a network that is
-    lost, since it may only be on a plateau.
+    lost, since it may only be on a plateau. A partition does not, since it has no such plateau.
     """
     suited = {move.reason: move for move in for_symptoms(experiment, outcome)}
-    if SINES in suited and outcome["score"] > _VERY_FAR * experiment.study.target:
+    is_very_far = outcome["score"] > _VERY_FAR * experiment.study.target
+    if PARTITION in suited and (is_very_far or outcome["score"] > LOST):
+        return suited[PARTITION]
+    if SINES in suited and is_very_far:
         return suited[SINES]
     return suited.get(WINDOWS) if outcome["score"] <= LOST else None
 

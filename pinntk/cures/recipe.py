@@ -6,7 +6,7 @@ It has no warm-up by Adam, since the first steps of Gauss–Newton are heavily d
 from typing import Any
 
 from pinntk.cures import overrides
-from pinntk.cures.waves import residual_waves
+from pinntk.diagnosis.waves import residual_waves
 from pinntk.study.experiment import Experiment
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 
@@ -37,7 +37,7 @@ def recipe(experiment: Experiment) -> dict[str, Any]:
     found |= {f"terms.{name}.batch": None for name, term in study.terms.items() if term.batch}
     found = overrides.permitted(found, experiment)
     networks = experiment.replace(found).networks
-    detail = networks.with_detail(residual_waves(experiment.problem))
+    detail = networks.with_detail(residual_waves(experiment.problem), experiment.problem.box.bounds)
     # A fast wave is learnt only after a long plateau, which must not pass for a failure.
     return found | detail | {"training": newton(experiment, 2 * STEPS if detail else STEPS)}
 

@@ -10,10 +10,10 @@ import time
 import numpy as np
 
 from pinntk.cures.moves import LOST
-from pinntk.cures.waves import residual_waves
 from pinntk.diagnosis.assessment import Assessment
 from pinntk.diagnosis.evidence import overfitted
 from pinntk.diagnosis.measurements import Measurements
+from pinntk.diagnosis.waves import fastest_waves, residual_waves
 from pinntk.error.approximation import Approximation
 from pinntk.error.exact import root_mean_square
 from pinntk.error.quadrature import dense_points
@@ -34,16 +34,19 @@ def symptoms(assessment: Assessment, estimating: float) -> Json:
         The `estimated_error` and its `error_range`. The `score` by which trials are ranked, and a
         `bound` that must be under the target for a verdict to be worth its time. The share of the
         `residual_left` by a refined copy, if there is one. The `growth` of the error between the
-        two ends of time. Whether the network `has_front`, the `waves` in its residual, and the
-        `overfitted` terms.
+        two ends of time. Whether the network `has_front`, the `waves` in its residual, the finest
+        `scales` of the problem, and the `overfitted` terms.
     """
     snapshot = assessment.snapshot
     found = _by_refinement(snapshot) or _by_assessment(assessment, estimating)
-    found |= {"has_front": _has_front(snapshot.network), "waves": {}, "overfitted": []}
+    found |= {"has_front": _has_front(snapshot.network), "overfitted": []}
+    found |= {"waves": {}, "scales": {}}
     if snapshot.experiment.study.training.windows == 1:  # a joined model is slow to compile
         found["overfitted"] = overfitted(Measurements(assessment), THRESHOLDS)
-        if found["score"] > LOST:
-            found["waves"] = residual_waves(snapshot.experiment.problem, snapshot.network)
+        problem, is_lost = snapshot.experiment.problem, found["score"] > LOST
+        if is_lost:
+            found["waves"] = residual_waves(problem, snapshot.network)
+        found["scales"] = fastest_waves(problem, snapshot.network if is_lost else None)
     return found
 
 

@@ -96,6 +96,7 @@ class Evidence:
 
     # The statement of the problem.
     box: Box
+    is_linear: bool  # whether every residual is linear in the fields
     fields: Sequence[str]
     equations: Sequence[str]
     conditions: Sequence[str]  # the terms that are not equations, including data
@@ -119,6 +120,7 @@ class Evidence:
     smoothness: Smoothness | None  # of a built-in network's activation
     is_piecewise_linear: bool
     can_scale_inputs: bool
+    has_random_features: bool  # whether the fields are linear in all that a built-in network trains
 
     # The residuals.
     training_losses: Mapping[str, float]  # at the points of the last step

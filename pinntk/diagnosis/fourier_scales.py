@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from pinntk.diagnosis.measurements import Measurements
 from pinntk.diagnosis.remedies import Remedy
 from pinntk.error.thresholds import THRESHOLDS
@@ -68,8 +66,7 @@ def fourier_remedy(run: Measurements, rival: float) -> Remedy | None:
 def _candidate(run: Measurements, cycles: float, screen: bool) -> _Candidate:
     """The forecast for a new network with features of so many `cycles`, and balanced weights."""
     experiment, stated, steps = run.experiment, run.stated_weights, run.equivalent_steps
-    side = np.exp(np.log(run.box.high - run.box.low).mean())
-    overrides = experiment.networks.with_fourier_features(cycles, side)
+    overrides = experiment.networks.with_fourier_features(cycles, run.box.bounds)
     screen = screen and max(map(len, experiment.problem.terms)) > 2 * _SCREENED_ROWS
     rows = _SCREENED_ROWS if screen else MOST_ROWS
     fresh = Snapshot.at_start(experiment.replace(overrides), rows).linearisation

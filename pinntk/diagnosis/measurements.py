@@ -67,6 +67,7 @@ class Measurements(Evidence):
 
         terms, roles = experiment.problem.terms, experiment.plan.roles
         self.box = experiment.problem.box
+        self.is_linear = experiment.problem.linear
         self.fields = experiment.problem.fields
         self.point_counts = {term.name: term.count for term in terms}
         self.stated_weights = {term.name: float(term.weight) for term in terms}
@@ -78,6 +79,7 @@ class Measurements(Evidence):
         self.parameters = experiment.model.size
         self.smoothness = experiment.network_smoothness() if experiment.own_model is None else None
         self.can_scale_inputs = bool(experiment.networks.with_scaled_inputs())
+        self.has_random_features = experiment.networks.has_only_random_features
 
     @cached_property
     def steps(self) -> Steps:

@@ -15,11 +15,13 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 from pinntk.study.runs import sought_step
 from pinntk.study.schema import Study
+from pinntk.training.description import StageTable
 from pinntk.training.least_squares.linear_problems import sketch_size
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util import limits
 
 _FINISHING_STEPS = 200
+_ROWS_PER_PARAMETER = 2  # with too few, the loss falls while the error stays large
 _EXHAUSTED = "The study has the usual remedy already; try another optimiser or network."
 
 
@@ -99,6 +101,43 @@ def gauss_newton(experiment: Experiment) -> Overrides:
     if settings.then:
         found["training.then"] = []
     return found
+
+
+def plain_gauss_newton(experiment: Experiment, steps: int) -> Overrides:
+    """The overrides for one stage of Gauss–Newton, on all of the same points in every step.
+
+    Unit weights leave the balance of the terms to it.
+    """
+    settings, terms = experiment.study.training, experiment.study.terms
+    found: Overrides = {"training.optimizer": "gauss-newton", "training.steps": steps}
+    for key, default in StageTable():
+        if getattr(settings, key) != default:
+            found.setdefault(f"training.{key}", default)
+    if settings.then:
+        found["training.then"] = []
+    weighted = (term.name for term in experiment.problem.terms if float(term.weight) != 1)
+    found |= {f"terms.{name}.weight": 1.0 for name in weighted}
+    return found | {f"terms.{name}.batch": None for name, term in terms.items() if term.batch}
+
+
+def enough_points(experiment: Experiment, parameters: int) -> Overrides:
+    """More points for each equation that has too few to determine so many `parameters`."""
+    roles = experiment.plan.roles
+    inside = [*roles.equations, *roles.constraints]
+    terms = [term for term in experiment.problem.terms if term.name in inside]
+    equations = sum(term.pointwise.equations for term in terms)
+    count = math.ceil(_ROWS_PER_PARAMETER * parameters / max(equations, 1))
+    return at_least(experiment, dict.fromkeys(inside, count))
+
+
+def at_least(experiment: Experiment, counts: Mapping[str, int]) -> Overrides:
+    """These `counts` of points, for the terms whose points pinntk draws and which have fewer."""
+    drawn = experiment.plan.roles.drawn(list(counts))
+    return {
+        f"terms.{term.name}.points": min(counts[term.name], limits.POINTS)
+        for term in experiment.problem.terms
+        if term.name in drawn and term.count < counts[term.name]
+    }
 
 
 def finishing(run: Measurements, beside: Overrides | None = None) -> Overrides:

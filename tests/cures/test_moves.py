@@ -5,11 +5,12 @@ import pinntk
 from pinntk.cures import moves
 from pinntk.cures.recipe import recipe
 from pinntk.cures.trials import Trial, residual_power
-from pinntk.cures.waves import residual_waves
+from pinntk.diagnosis.waves import residual_waves
 from pinntk.errors import InputError
 from pinntk.study.experiment import Experiment
 
-HEALTHY = {"score": 1e-4, "has_front": True, "growth": 1.0, "waves": {}, "overfitted": []}
+HEALTHY = {"score": 1e-4, "has_front": True, "growth": 1.0, "overfitted": []}
+HEALTHY |= {"waves": {}, "scales": {}}
 
 
 def heat(start="sin(pi*x)", **more):
@@ -66,6 +67,17 @@ def test_every_move_for_a_lost_run_is_a_valid_study_that_ends_on_the_users_probl
     assert any(study.training.continuation > 1 for study in studies)
     assert any(study.network_set.description.stretch for study in studies)
     assert all([*study.training.stages.values()][-1].continuation == 1 for study in studies)
+
+
+def test_a_partition_comes_first_only_for_many_waves():
+    start = heat().replace(recipe(heat()))
+    lost = HEALTHY | {"score": 1.0}
+    move = moves.before_more_steps(start, lost | {"scales": {"x": 20}})
+    study = start.replace(move.overrides).checked().study
+    assert study.network.subdomains == {"x": 20} and not study.training.adaptive
+    for few_or_too_many in ({"x": 10}, {"x": 4, "t": 4}, {"x": 40, "t": 40}):
+        outcome = lost | {"scales": few_or_too_many}
+        assert list(moves.for_symptoms(start, outcome)) == list(moves.for_symptoms(start, lost))
 
 
 def test_the_expected_score_follows_a_power_law_that_flattens():

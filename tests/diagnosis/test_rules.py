@@ -101,6 +101,8 @@ UNEXPLAINED = {  # a run that fails, with no sign of any cause
     "smoothness": Smoothness("tanh"),
     "is_piecewise_linear": False,
     "can_scale_inputs": True,
+    "has_random_features": False,
+    "is_linear": True,
     "training_losses": by_term(1e-3, 1e-4),
     "held_out_losses": by_term(1e-3, 1e-4),
     "largest_term": "pde",
@@ -295,6 +297,18 @@ CASES = {
         {"parameters": 5, "mode_counts": (5, 1), "beyond_any_optimiser": Unreached(1.0, 0.9, 1e-9)},
         "5 parameters give its kernel only 1 mode,",
         {"parameters": 1000},
+    ),
+    "Adam on random features": (
+        "iterated-solve",
+        SLOW_WAVE | {"has_random_features": True},
+        "linear in the 1,000 trained parameters",
+        {"is_linear": False},
+    ),
+    "random features that are fitted": (
+        "poor-features",
+        SLOW_WAVE | {"has_random_features": True, "steps": steps("gauss-newton", None)},
+        "no step can change the features",
+        {"held_out_losses": by_term(1.0, 1e-4)},
     ),
     "small batches": (
         "noise-floor",

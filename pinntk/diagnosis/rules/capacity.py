@@ -1,6 +1,7 @@
 """The rule that finds a network too small for its problem."""
 
 from pinntk.diagnosis.evidence import overfitted
+from pinntk.diagnosis.partitions import partition_remedy
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 
 
@@ -27,6 +28,8 @@ class Capacity(Rule):
         return self.finding(text, modes=modes, parameters=evidence.parameters, share_outside=share)
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
-        networks = run.experiment.networks
-        larger = networks.with_more_width(4, least=24) | networks.with_least_depth(2)
+        """A partition if the solution has many scales, and otherwise a larger network."""
+        if partition := partition_remedy(run):
+            return partition
+        larger = run.experiment.networks.with_more_capacity()
         return Remedy(larger, advice="Widen the network.")

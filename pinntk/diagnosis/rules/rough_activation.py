@@ -36,4 +36,4 @@ class RoughActivation(Rule):
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
         if run.smoothness is None:
             return Remedy(advice="Give your model a smooth activation, such as tanh.")
-        return Remedy(run.experiment.networks.with_activation("tanh"))
+        return Remedy(run.experiment.networks.with_smooth_activation())

@@ -4,6 +4,7 @@ import numpy as np
 
 from pinntk.diagnosis.evidence import place_of
 from pinntk.diagnosis.fourier_scales import fourier_remedy
+from pinntk.diagnosis.partitions import partition_remedy
 from pinntk.diagnosis.remedies import gauss_newton
 from pinntk.diagnosis.rule import Evidence, Finding, Measurements, Remedy, Rule, Thresholds
 from pinntk.diagnosis.rules.imbalance import starved_terms
@@ -34,7 +35,9 @@ class SpectralBias(Rule):
         return self.finding(text, slow_share=share, peak_cycles=cycles)
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
-        """Fourier features if they help enough. Otherwise Gauss–Newton, or more of the same."""
+        """A partition or Fourier features where they help. Otherwise Gauss–Newton or more steps."""
+        if partition := partition_remedy(run):
+            return partition
         experiment, newton, newtons_error = run.experiment, gauss_newton(run.experiment), np.inf
         if newton:
             as_stated = run.linearisation.reweighted(run.stated_weights)

@@ -1,5 +1,7 @@
 """The waves in a network's residual, coordinate by coordinate, from its spectrum along lines."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pinntk.error.approximation import Approximation
@@ -10,6 +12,9 @@ from pinntk.problem.terms import LossTerm
 _LINES, _SAMPLES = 6, 256  # for each term and coordinate
 _FEWEST_CYCLES = 3  # that a plain network is slow to learn
 _STRONG = 0.4  # the share of the power along the lines that one wave must hold
+_BAND = 0.9  # the share of the power that lies in waves up to the fastest
+_SPREAD = 0.15  # the share of a line that waves must fill, which a spike or a front does not
+_FLAT = 1e-4  # the variation of a line, over its size, under which it may be round-off
 
 
 def residual_waves(problem: Problem, network: Approximation | None = None) -> dict[str, int]:
@@ -17,6 +22,24 @@ def residual_waves(problem: Problem, network: Approximation | None = None) -> di
 
     Without a `network` the fields are zero, which leaves the waves of the sources and conditions.
     """
+    return _by_coordinate(_strong_wave, problem, network)
+
+
+def fastest_waves(problem: Problem, network: Approximation | None = None) -> dict[str, int]:
+    """The cycles across the domain of the finest scale along each coordinate that has waves.
+
+    No one wave need be strong, so this also measures a sum of many scales, or a chirp. The sources
+    and conditions decide where they have waves. Elsewhere the residual of the `network` does,
+    which shows the waves of a coefficient too.
+    """
+    stated = _by_coordinate(_fastest_wave, problem, None)
+    return (_by_coordinate(_fastest_wave, problem, network) if network else {}) | stated
+
+
+def _by_coordinate(
+    cycles_of: Callable[[np.ndarray], int], problem: Problem, network: Approximation | None
+) -> dict[str, int]:
+    """The most cycles that `cycles_of` finds in any equation's lines along each coordinate."""
     found = dict[str, int]()
     for name, stated in problem.stated.items():
         if stated.has_own_points or stated.periodic:
@@ -33,7 +56,7 @@ def residual_waves(problem: Problem, network: Approximation | None = None) -> di
         by_axis = rows.reshape(-1, len(axes), _LINES, _SAMPLES).swapaxes(0, 1)
         for axis, by_equation in zip(axes, by_axis, strict=True):
             coordinate = problem.box.names[axis]
-            if cycles := max(map(_strong_wave, by_equation)):
+            if cycles := max(map(cycles_of, by_equation)):
                 found[coordinate] = max(cycles, found.get(coordinate, 0))
     return found
 
@@ -59,8 +82,25 @@ def _on_lines(
 
 def _strong_wave(lines: np.ndarray) -> int:
     """The cycles of the wave that dominates these lines of samples, or 0 if none does."""
-    windowed = (lines - lines.mean(axis=1, keepdims=True)) * np.hanning(_SAMPLES)
-    power = (np.abs(np.fft.rfft(windowed)) ** 2).sum(axis=0)
+    power = _power(lines)
     peak = int(power.argmax())
     is_strong = power[peak - 1 : peak + 2].sum() > _STRONG * power.sum()
     return peak if peak >= _FEWEST_CYCLES and is_strong else 0
+
+
+def _fastest_wave(lines: np.ndarray) -> int:
+    """The cycles up to which these lines have most of their power, or 0 if they are no waves."""
+    lines = lines / (np.abs(lines).max() or 1)
+    squares = ((lines - lines.mean(axis=1, keepdims=True)) ** 2).mean(axis=0)
+    if squares.mean() < _FLAT**2 or squares.mean() ** 2 < _SPREAD * (squares**2).mean():
+        return 0
+    below = np.cumsum(_power(lines))
+    # The window spreads a wave over one more cycle.
+    cycles = int(np.searchsorted(below, _BAND * below[-1])) - 1
+    return cycles if cycles >= _FEWEST_CYCLES else 0
+
+
+def _power(lines: np.ndarray) -> np.ndarray:
+    """The power of these lines of samples at each number of cycles, under a Hann window."""
+    windowed = (lines - lines.mean(axis=1, keepdims=True)) * np.hanning(_SAMPLES)
+    return (np.abs(np.fft.rfft(windowed)) ** 2).sum(axis=0)
