@@ -8,7 +8,7 @@ from pinntk.training.run import Status
 
 
 class PoorFeatures(Rule):
-    """Fires if Gauss–Newton has fitted random features as well as it can, and none is overfitted."""
+    """Fires if Gauss–Newton has fitted random features as well as it can, without overfitting."""
 
     heading = "The random features are too few, or too smooth."
     kind = "capacity"
