@@ -12,7 +12,7 @@ from pinntk.util.deadline import check_deadline
 from pinntk.util.progress import track
 
 _STEPS = 20  # which a nonlinear problem or noisy data need. Any other stalls after the first.
-_CYCLES = (1, 2, 4, 8, 16, 32)  # across the domain, of a typical feature
+_CYCLES = (0.25, 0.5, 1, 2, 4, 8, 16, 32)  # across the domain, of a typical feature
 _WIDTH_ON_A_LINE, _WIDTH = 256, 1024
 _GAIN = 3.0  # the factor by which other features must lower the error
 _WORSE = 100.0  # the factor by which a held-out loss has risen past the best features

@@ -21,6 +21,7 @@ from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util import limits
 
 _FINISHING_STEPS = 200
+_POINTS_OF_A_SUBDOMAIN = 32
 _ROWS_PER_PARAMETER = 2  # with too few, the loss falls while the error stays large
 _EXHAUSTED = "The study has the usual remedy already; try another optimiser or network."
 
@@ -191,13 +192,19 @@ def descent_step(run: Measurements, experiment: Experiment, place: str, limit: f
     return float(f"{math.floor(step / unit) * unit:.2g}")
 
 
-def more_points(study: Study, terms: list[str]) -> Remedy:
-    """At least four times as many points for each of `terms` whose points pinntk draws."""
+def more_points(experiment: Experiment, terms: list[str]) -> Remedy:
+    """At least four times as many points for each of `terms` whose points pinntk draws.
+
+    An equation also gets enough for every subdomain of a partition.
+    """
+    subdomains = experiment.networks.most_subdomains(experiment.problem.box.bounds)
     overrides = {}
     for name in terms:
-        given = study.terms[name].points
+        given = experiment.study.terms[name].points
         if isinstance(given, int | dict):
             count = given if isinstance(given, int) else math.prod(given.values())
-            power = max(2 ** math.ceil(math.log2(4 * count)), 64)  # any sampling accepts it
+            is_equation = name in experiment.plan.roles.equations
+            needed = _POINTS_OF_A_SUBDOMAIN * subdomains if is_equation else 0
+            power = 2 ** math.ceil(math.log2(max(4 * count, needed, 64)))  # any sampling accepts it
             overrides[f"terms.{name}.points"] = min(power, limits.POINTS)
     return Remedy(overrides, advice=f"Give {' and '.join(terms)} more points.")

@@ -12,7 +12,7 @@ from pinntk.problem.terms import LossTerm
 _LINES, _SAMPLES = 6, 256  # for each term and coordinate
 _FEWEST_CYCLES = 3  # that a plain network is slow to learn
 _STRONG = 0.4  # the share of the power along the lines that one wave must hold
-_BAND = 0.9  # the share of the power that lies in waves up to the fastest
+_FAINT = 0.1  # the share of the strongest wave's power, under which a faster one does not count
 _SPREAD = 0.15  # the share of a line that waves must fill, which a spike or a front does not
 _FLAT = 1e-4  # the variation of a line, over its size, under which it may be round-off
 
@@ -89,14 +89,14 @@ def _strong_wave(lines: np.ndarray) -> int:
 
 
 def _fastest_wave(lines: np.ndarray) -> int:
-    """The cycles up to which these lines have most of their power, or 0 if they are no waves."""
+    """The cycles of the fastest wave in these lines that is not faint, or 0 if they have none."""
     lines = lines / (np.abs(lines).max() or 1)
     squares = ((lines - lines.mean(axis=1, keepdims=True)) ** 2).mean(axis=0)
     if squares.mean() < _FLAT**2 or squares.mean() ** 2 < _SPREAD * (squares**2).mean():
         return 0
-    below = np.cumsum(_power(lines))
+    power = _power(lines)
     # The window spreads a wave over one more cycle.
-    cycles = int(np.searchsorted(below, _BAND * below[-1])) - 1
+    cycles = int(np.flatnonzero(power >= _FAINT * power.max())[-1]) - 1
     return cycles if cycles >= _FEWEST_CYCLES else 0
 
 

@@ -114,6 +114,11 @@ class NetworkSet:
         """Whether there are networks, and each trains only its last layer."""
         return bool(self.tables) and all(map(_has_random_features, self.tables.values()))
 
+    def most_subdomains(self, domain: "Bounds") -> int:
+        """The number of subdomains of the finest partition, or 1 if there is none."""
+        counts = (math.prod(_subdomains(n, domain).values()) for n in self.tables.values())
+        return max(counts, default=1)
+
     @property
     def structure(self) -> list[Any]:
         """A value that is equal for sets whose models have the same code and shapes."""

@@ -214,3 +214,23 @@ def test_a_source_that_the_points_miss_gets_more_points_and_is_no_fault(monkeypa
     small = {"network": {"depth": 1, "width": 4}, "training": {"optimizer": "adam", "steps": 20}}
     cure = pinntk.cure({"domain": {"x": [0, 1]}, "terms": terms} | small, minutes=2)["cure"]
     assert not cure["faults"] and cure["trials"][1]["overrides"]["terms.pde.points"] > 1000
+
+
+@pytest.mark.slow
+def test_many_periods_are_cured_by_a_partition_in_place_of_a_kan(tmp_path):
+    study = {
+        "domain": {"x": [0, 1]},
+        "exact": {"u": "sin(48*pi*x)"},
+        "terms": {
+            "pde": {"equation": "-u_xx = (48*pi)^2 * sin(48*pi*x)", "points": 256},
+            "ends": {"equation": "u = 0", "on": "boundary"},
+        },
+        "network": {"architecture": "kan", "degree": 5, "width": 8},
+        "training": {"optimizer": "adam", "steps": 1_000_000},
+    }
+    result = pinntk.cure(study, target=1e-4, minutes=10, out=tmp_path)
+    assert result["cure"]["reached"] and result["error"]["relative_l2"] < 1e-4
+    assert len(result["cure"]["trials"]) == 2
+    cured = pinntk.load_study(tmp_path / "cured.toml")
+    assert cured.network.subdomains == {"x": 24}
+    assert cured.network == pinntk.load_study(study, result["cure"]["overrides"]).network

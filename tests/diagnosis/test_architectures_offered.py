@@ -5,6 +5,7 @@ import sympy
 
 import pinntk
 from pinntk.diagnosis.partitions import partitioned
+from pinntk.diagnosis.remedies import more_points
 from pinntk.diagnosis.waves import fastest_waves
 from pinntk.study.experiment import Experiment
 
@@ -57,6 +58,12 @@ def test_no_partition_is_offered_whose_points_cannot_be_drawn():
     assert partitioned(Experiment(pinntk.load_study(study)), {"x": 20})
     listed = pinntk.load_study(study, {"terms.pde.points": [0.1, 0.5, 0.9]})
     assert not partitioned(Experiment(listed), {"x": 20})
+
+
+def test_more_points_are_enough_for_every_subdomain():
+    network = {"architecture": "partition", "subdomains": 64, "depth": 1, "width": 4}
+    experiment = Experiment(pinntk.load_study(poisson("x", network=network)))
+    assert more_points(experiment, ["pde"]).overrides == {"terms.pde.points": 64 * 32}
 
 
 @pytest.mark.slow

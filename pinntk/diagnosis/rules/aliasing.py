@@ -33,4 +33,4 @@ class Aliasing(Rule):
         return self.finding(text, trained=trained, held_out=held_out, cycles=cycles)
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
-        return more_points(run.experiment.study, [run.largest_term])
+        return more_points(run.experiment, [run.largest_term])

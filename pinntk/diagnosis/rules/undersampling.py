@@ -26,7 +26,7 @@ class Undersampling(Rule):
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
         """More points. They make the loss harder to lower, so Gauss–Newton finishes the run."""
-        remedy = more_points(run.experiment.study, overfitted(run, THRESHOLDS))
+        remedy = more_points(run.experiment, overfitted(run, THRESHOLDS))
         if not remedy.overrides:
             return remedy
         finished = finishing(run, remedy.overrides)
