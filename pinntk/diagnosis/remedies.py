@@ -15,11 +15,14 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.load import load_study
 from pinntk.study.runs import sought_step
 from pinntk.study.schema import Study
+from pinntk.training.description import StageTable
 from pinntk.training.least_squares.linear_problems import sketch_size
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 from pinntk.util import limits
 
 _FINISHING_STEPS = 200
+_POINTS_OF_A_SUBDOMAIN = 32
+_ROWS_PER_PARAMETER = 2  # with too few, the loss falls while the error stays large
 _EXHAUSTED = "The study has the usual remedy already; try another optimiser or network."
 
 
@@ -101,6 +104,43 @@ def gauss_newton(experiment: Experiment) -> Overrides:
     return found
 
 
+def plain_gauss_newton(experiment: Experiment, steps: int) -> Overrides:
+    """The overrides for one stage of Gauss–Newton, on all of the same points in every step.
+
+    Unit weights leave the balance of the terms to it.
+    """
+    settings, terms = experiment.study.training, experiment.study.terms
+    found: Overrides = {"training.optimizer": "gauss-newton", "training.steps": steps}
+    for key, default in StageTable():
+        if getattr(settings, key) != default:
+            found.setdefault(f"training.{key}", default)
+    if settings.then:
+        found["training.then"] = []
+    weighted = (term.name for term in experiment.problem.terms if float(term.weight) != 1)
+    found |= {f"terms.{name}.weight": 1.0 for name in weighted}
+    return found | {f"terms.{name}.batch": None for name, term in terms.items() if term.batch}
+
+
+def enough_points(experiment: Experiment, parameters: int) -> Overrides:
+    """More points for each equation that has too few to determine so many `parameters`."""
+    roles = experiment.plan.roles
+    inside = [*roles.equations, *roles.constraints]
+    terms = [term for term in experiment.problem.terms if term.name in inside]
+    equations = sum(term.pointwise.equations for term in terms)
+    count = math.ceil(_ROWS_PER_PARAMETER * parameters / max(equations, 1))
+    return at_least(experiment, dict.fromkeys(inside, count))
+
+
+def at_least(experiment: Experiment, counts: Mapping[str, int]) -> Overrides:
+    """These `counts` of points, for the terms whose points pinntk draws and which have fewer."""
+    drawn = experiment.plan.roles.drawn(list(counts))
+    return {
+        f"terms.{term.name}.points": min(counts[term.name], limits.POINTS)
+        for term in experiment.problem.terms
+        if term.name in drawn and term.count < counts[term.name]
+    }
+
+
 def finishing(run: Measurements, beside: Overrides | None = None) -> Overrides:
     """The overrides that add a last stage of Gauss–Newton, or none where that is of no use.
 
@@ -152,13 +192,19 @@ def descent_step(run: Measurements, experiment: Experiment, place: str, limit: f
     return float(f"{math.floor(step / unit) * unit:.2g}")
 
 
-def more_points(study: Study, terms: list[str]) -> Remedy:
-    """At least four times as many points for each of `terms` whose points pinntk draws."""
+def more_points(experiment: Experiment, terms: list[str]) -> Remedy:
+    """At least four times as many points for each of `terms` whose points pinntk draws.
+
+    An equation also gets enough for every subdomain of a partition.
+    """
+    subdomains = experiment.networks.most_subdomains(experiment.problem.box.bounds)
     overrides = {}
     for name in terms:
-        given = study.terms[name].points
+        given = experiment.study.terms[name].points
         if isinstance(given, int | dict):
             count = given if isinstance(given, int) else math.prod(given.values())
-            power = max(2 ** math.ceil(math.log2(4 * count)), 64)  # any sampling accepts it
+            is_equation = name in experiment.plan.roles.equations
+            needed = _POINTS_OF_A_SUBDOMAIN * subdomains if is_equation else 0
+            power = 2 ** math.ceil(math.log2(max(4 * count, needed, 64)))  # any sampling accepts it
             overrides[f"terms.{name}.points"] = min(power, limits.POINTS)
     return Remedy(overrides, advice=f"Give {' and '.join(terms)} more points.")
