@@ -161,7 +161,7 @@ def variants(
             names |= {"model": model_name} if len(models) > 1 else {}
             shown = plain(names | {key: _shown(key, v, listed[key]) for key, v in changes.items()})
             try:
-                stated = {**overrides, **changes}
+                stated = _combined(overrides, changes)
                 task = _task(source, stated | _withdrawn(changes, listed), model, work)
                 own.append(Variant(shown, [dataclasses.replace(task, seed=s) for s in seeds]))
             except InputError as error:
@@ -171,6 +171,23 @@ def variants(
             raise InputError(fault if len(sources) == 1 or name in fault else f"{name}: {fault}")
         found += own
     return found
+
+
+def _combined(overrides: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The `overrides` of all variants with the `changes` of one, in the order of their effect.
+
+    A key within a table that is varied as a whole holds wherever that table does not state it.
+    """
+    tables = {f"{key}.": table for key, table in changes.items() if isinstance(table, Mapping)}
+    within = {
+        key: value
+        for key, value in overrides.items()
+        for prefix, table in tables.items()
+        if key.startswith(prefix) and key not in changes
+        if key.removeprefix(prefix).partition(".")[0] not in table
+    }
+    before = {key: value for key, value in overrides.items() if key not in within}
+    return {**before, **changes, **within}
 
 
 def _withdrawn(changes: Mapping[str, Any], listed: Mapping[str, list[Any]]) -> dict[str, None]:

@@ -171,3 +171,10 @@ def test_a_key_holds_for_its_own_architecture_where_that_is_varied():
     assert counts == {"kan": (2 * 5 + 5) + (2 * 5 + 1), "random-features": 5 + 1}
     with pytest.raises(InputError, match=r"network\.degree"):
         pinntk.compare(study, {"network.architecture": ["mlp", "random-features"]}, seeds=1)
+
+
+def test_keys_that_are_set_hold_within_a_table_that_is_varied():
+    vary = {"network": [{"architecture": "random-features"}, {"width": 2}]}
+    overrides = {"network.depth": 1, "network.width": 5}
+    table = pinntk.compare(POISSON, vary, seeds=1, overrides=overrides)
+    assert sorted(table["parameter_count"]) == [5 + 1, 2 * 2 + 3]

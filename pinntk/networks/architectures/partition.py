@@ -53,7 +53,7 @@ class Partition(Architecture):
         if isinstance(domain, int):
             raise InputError("network: a partition needs the domain's bounds")
         require_coordinates(self.network, domain)
-        counts, overlap = self._counts(list(domain)), self.network.overlap
+        counts, overlap = self.counts(list(domain)), self.network.overlap
         subdomain = {}
         for (name, (low, high)), count in zip(domain.items(), counts, strict=True):
             side = (high - low) * ((1 + overlap) / count if count > 1 else 1)
@@ -61,7 +61,7 @@ class Partition(Architecture):
         network = self.network.plain(domain).changed(scale_inputs=True)
         return Cover.of(domain, counts, overlap), network.design, subdomain
 
-    def _counts(self, names: list[str]) -> tuple[int, ...]:
+    def counts(self, names: list[str]) -> tuple[int, ...]:
         """The number of subdomains along each coordinate. A total is spread as evenly as can be."""
         stated = self.network.subdomains
         if not isinstance(stated, dict):
