@@ -27,15 +27,18 @@ def study(side: int, architecture: str, steps: int) -> dict[str, Any]:
 
 
 def step_seconds(side: int, architecture: str, steps: int) -> float:
-    """The time of a step of the whole training loop, once it is compiled."""
+    """The time of a further step of the whole training loop, once it is compiled."""
     from pinntk import load_study
     from pinntk.study.experiment import Experiment
     from pinntk.study.runs import train
     from pinntk.util.precision import computing
 
+    def seconds(count: int) -> float:
+        experiment = Experiment(load_study(study(side, architecture, count)))
+        return min(timed(train, experiment)[0] for _ in range(2))
+
     with computing():
-        experiment = Experiment(load_study(study(side, architecture, steps)))
-        return min(timed(train, experiment)[0] for _ in range(2)) / steps
+        return (seconds(1 + steps) - seconds(1)) / steps
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -43,7 +46,7 @@ def main(arguments: list[str] | None = None) -> int:
 
     for side in SIDES:
         separable = step_seconds(side, "separable", 200)
-        plain = step_seconds(side, "mlp", 10 if on_cpu() else 100)
+        plain = step_seconds(side, "mlp", 4 if on_cpu() else 200)
         times = f"{1e3 * separable:.2f} ms a step, and the plain network {1e3 * plain:.1f} ms"
         print(f"separable, {side}³ points: {times}: {plain / separable:.0f}×", flush=True)
     return 0

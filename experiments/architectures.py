@@ -4,8 +4,9 @@
 
 Each architecture gets the width at which its step costs as much as the plain network's. `compare`
 is not told the exact solution, which only scores the trained networks. The comparison and the
-training each run in a new process, so both pay for compiling. The pilot's length was chosen on the
-calibration problems alone, which are those of `ranking.py`.
+training each run in a new process, so both pay for compiling. The training is bare, with none of a
+sweep's measurements. Both use the same seeds, so a pilot is the start of a run that is scored.
+The pilot's length was chosen on the calibration problems alone, which are those of `ranking.py`.
 """
 
 import functools
@@ -130,7 +131,7 @@ def compared(widths: pd.Series, problem: str) -> list[cases.Row]:
     began = time.process_time()
     table = pinntk.compare(studies, seeds=SEEDS)
     seconds = (time.process_time() - began) / len(studies)
-    kept = "score", "held_out_loss", "predicted_error", "effective_rank", "condition_number"
+    kept = "score", "effective_rank", "condition_number", "condition_number_is_lower_bound"
     return [
         {"variant": row["study"], "comparing": seconds} | {key: row[key] for key in kept}
         for _, row in table.iterrows()
@@ -158,10 +159,13 @@ def trained(widths: pd.Series, problem: str) -> list[cases.Row]:
 def scores(variants: pd.DataFrame) -> pd.Series:
     """The figures of one problem. A high effective rank and a low condition count as good."""
     predictors = variants[["score", "effective_rank", "condition_number"]] * [1, -1, 1]
+    others = variants[variants.variant != "random features"]  # which Adam does not suit
     first = variants.loc[variants.score.idxmin()]
     return pd.Series(
         {
             **predictors.fillna(np.inf).corrwith(variants.error, method="spearman").round(2),
+            "without random features": round(others.score.corr(others.error, "spearman"), 2),
+            "bounds": variants.condition_number_is_lower_bound.sum(),
             "first choice": first.variant,
             "best": variants.variant[variants.error.idxmin()],
             "over the best": round(first.error / variants.error.min(), 2),
@@ -189,5 +193,5 @@ if __name__ == "__main__":
     print(results.to_string())
     figures = results.groupby("case", sort=False).apply(scores)
     print(figures.to_string())
-    print("Medians", figures[["score", "effective_rank", "condition_number"]].median().to_dict())
+    print("Medians", figures.median(numeric_only=True).round(2).to_dict())
     print(f"Cost in all: {results.comparing.sum() / results.training.sum():.2f}")

@@ -27,6 +27,7 @@ from pinntk.util.sampling import sample
 
 _NEEDED = ("fields", "domain", "define", "unknowns", "shapes", "region", "network", "networks")
 _CHECKED_POINTS = 64
+_ROUND_OFFS = 100
 
 
 def kept(last: Checkpoint) -> dict[str, np.ndarray]:
@@ -112,10 +113,28 @@ def _optimizer_state(result: Stored, state: Any) -> Any:
     return named_arrays.filled("optimizer", OPTIMIZERS.load(name)(1.0).init(state), stored)
 
 
+def _nudged(evaluator: Evaluator) -> Evaluator:
+    """The evaluator with each weight off by some round-offs, which shows how far those can move it.
+
+    Least squares on random features can give huge weights that nearly cancel.
+    """
+    random, model = np.random.default_rng(0), evaluator.model
+    size = _ROUND_OFFS * np.finfo(float_type()).eps
+
+    def nudged(weights: Any) -> Any:
+        return placed(np.asarray(weights) * (1 + size * random.standard_normal(weights.shape)))
+
+    params = jax.tree.map(nudged, model.params)
+    model = dataclasses.replace(model, params=params, network=model.network.with_params(params))
+    return dataclasses.replace(evaluator, model=model)
+
+
 def _require_same(evaluator: Evaluator, points: np.ndarray, solution: np.ndarray) -> None:
     some = sample(len(points), _CHECKED_POINTS)
-    gap = np.abs(evaluator.predict(points[some]) - solution[:, some]).max()
-    if not gap <= np.finfo(float_type()).eps ** 0.5 * np.abs(solution).max():
+    values = evaluator.predict(points[some])
+    gap = np.abs(values - solution[:, some]).max()
+    is_near = gap <= np.finfo(float_type()).eps ** 0.5 * np.abs(solution).max()
+    if not (is_near or gap <= np.abs(_nudged(evaluator).predict(points[some]) - values).max()):
         raise InputError(
             f"model: with the stored weights it is up to {gap:.2g} away from the stored solution, "
             "so it is not the network or the ansatz that was trained"

@@ -113,7 +113,10 @@ class Kernel(abc.ABC):
         """The number of rows on a side of the largest tile that is fast and fits in memory."""
 
     def prepare(self, atoms: Atoms, partner: Indices) -> Any:
-        """Do the work that concerns one row alone, for tiles against the `partner` indices."""
+        """Do the work that concerns one row alone, for tiles against the `partner` indices.
+
+        The result is any pytree but a list, which would be taken for a list of tiles.
+        """
         return atoms
 
     @abc.abstractmethod

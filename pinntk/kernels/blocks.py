@@ -47,13 +47,13 @@ class BlockKernel(Kernel):
     def worth_compiling(self, a: Atoms, b: Atoms) -> bool:
         return all(network.worth_compiling(a, b) for network in self.networks)
 
-    def prepare(self, atoms: Atoms, partner: Indices) -> list[Any]:
-        return [
+    def prepare(self, atoms: Atoms, partner: Indices) -> tuple[Any, ...]:
+        return tuple(
             network.prepare(_share(role, atoms), multi.along(partner, role.axes)[0])
             for network, role in zip(self.networks, self.roles, strict=True)
-        ]
+        )
 
-    def tile(self, left: list[Any], right: list[Any]) -> Array:
+    def tile(self, left: tuple[Any, ...], right: tuple[Any, ...]) -> Array:
         parts = zip(self.networks, left, right, strict=True)
         return functools.reduce(operator.add, (network.tile(*sides) for network, *sides in parts))
 

@@ -15,6 +15,7 @@ from pinntk.util.settings import Integer, OneOrMore, Positive, Real, Settings, f
 OWN_KEYS = ("omega", "alpha", "degree", "rank", "subdomains", "overlap")
 """The keys that belong to one architecture each."""
 
+_LEAST_OVERLAP = 0.01  # under which few points, if any, would join two neighbours
 _COUNT = pydantic.TypeAdapter[int](Annotated[Integer, pydantic.Field(ge=1, le=limits.SUBDOMAINS)])
 
 
@@ -32,10 +33,11 @@ def _subdomains(value: Any) -> int | dict[str, int]:
 
 
 def _leaves_no_gap(overlap: float) -> float:
-    if overlap <= 0:
+    if overlap < _LEAST_OVERLAP:
         raise ValueError(
             f"{overlap:g} leaves a gap between the subdomains' smooth windows. It is the width "
-            "that two neighbours share, over the distance of their centres, and must be above 0"
+            "that two neighbours share, over the distance of their centres, and must be at least "
+            f"{_LEAST_OVERLAP}"
         )
     return overlap
 

@@ -1,7 +1,8 @@
 """The built-in networks of a study, as the rest of pinntk sees them.
 
-Code outside this package asks a `NetworkSet` its questions, and never reads a `[network]` table
-or spells one of its keys. So it need not know how many networks there are.
+Code above this package asks a `NetworkSet` its questions, and never reads a `[network]` table
+or spells one of its keys. So it need not know how many networks there are. Only a report,
+which is drawn from a stored result alone, reads the stored tables.
 """
 
 import math
@@ -61,7 +62,7 @@ class NetworkSet(NetworkTables):
         return {
             f"{place}.{key}": _scaled_size(getattr(network, key), factor)
             for place, network in self.tables.items()
-            for key in _sizes(network)
+            for key in network.design.width_keys
         }
 
     def with_more_capacity(self) -> Overrides:
@@ -71,7 +72,7 @@ class NetworkSet(NetworkTables):
             if is_partition(network):  # whose every subdomain needs points for what it gains
                 overrides[f"{place}.width"] = _scaled_size(network.width, 2)
                 continue
-            for key in _sizes(network):
+            for key in network.design.width_keys:
                 overrides[f"{place}.{key}"] = max(_scaled_size(getattr(network, key), 4), _ROOMY)
             if not has_random_features(network):  # to which a layer adds nothing to train
                 overrides[f"{place}.depth"] = max(network.depth, 2)
@@ -184,11 +185,6 @@ class NetworkSet(NetworkTables):
             if stretch:
                 overrides[f"{place}.stretch"] = network.stretch | stretch
         return overrides
-
-
-def _sizes(network: Network) -> list[str]:
-    """The keys that make a network wider."""
-    return ["width", "rank"] if "rank" in network.design.own_keys else ["width"]
 
 
 def _scaled_size(size: int, factor: float) -> int:

@@ -62,9 +62,9 @@ class NetworkTables:
         return min(asked, key=lambda pair: (smoothness(pair[0], "ntk") - pair[1], -pair[1]))
 
     @property
-    def width(self) -> int | None:
-        """The least width or rank, which bounds how near the kernel is to its limit."""
-        return min((n.design.least_size for n in self.tables.values()), default=None)
+    def widths(self) -> list[int]:
+        """Every size that an infinite-width kernel takes to infinity, and so does not see."""
+        return [getattr(n, key) for n in self.tables.values() for key in n.design.width_keys]
 
     @property
     def limit_caveats(self) -> list[str]:

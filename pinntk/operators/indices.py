@@ -40,7 +40,7 @@ def leibniz_table(indices: Indices) -> tuple[np.ndarray, np.ndarray]:
     that set, and the second has the binomial, which is 0 unless β ≤ α.
     """
     place = {key: i for i, key in enumerate(lower_set(indices))}
-    places, binomials = np.zeros((2, len(indices), len(place)), int)
+    places, binomials = np.zeros((2, len(indices), len(place)), np.int32)  # in any precision
     for i, alpha in enumerate(indices):
         for beta in below(alpha):
             places[i, place[beta]] = place[subtract(alpha, beta)]
@@ -59,7 +59,7 @@ def along(indices: Indices, axes: tuple[int, ...]) -> tuple[Indices, np.ndarray]
     kept = {i: key for i, key in enumerate(own) if sum(key) == sum(indices[i])}
     found = ordered(kept.values()) or ((0,) * len(axes),)
     places = [found.index(kept[i]) if i in kept else len(found) for i in range(len(indices))]
-    return found, np.array(places)
+    return found, np.array(places, np.int32)
 
 
 def up_to(degree: int, dimension: int) -> Indices:

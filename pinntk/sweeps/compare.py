@@ -68,7 +68,7 @@ def run_comparison(
         "reference": reference,
         "points": zlib.crc32(b"".join(np.asarray(t.points).tobytes() for t in problem.terms)),
         "listed_points": problem.held_out.fixed,
-        "width": experiment.networks.width if built_in else None,
+        "width": experiment.networks.widths if built_in else [],
         "parameter_count": experiment.model.size if experiment.has_network else None,
         "stage_costs": costs,
         "objection": f"{roughness} The loss cannot see its kinks." if roughness else None,

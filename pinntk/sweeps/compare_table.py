@@ -127,6 +127,7 @@ class CompareTable:
         work = min((one.seeds.work for one in costed), default=0)
         for variant in costed:
             variant.entry["steps_at_equal_work"] = variant.seeds.steps_within(work)
+        costed = [one for one in costed if one.entry["steps_at_equal_work"]]
         scores = [one.score(by, one.entry["steps_at_equal_work"]) for one in costed]
         costed = [one for one, at in zip(costed, scores, strict=True) if np.isfinite(at.median)]
         self._place(costed, [at for at in scores if np.isfinite(at.median)], "_at_equal_work")
@@ -203,7 +204,7 @@ def _entry(runs: list[Facts], seeds: Seeds) -> Json:
 def _choose_kernels(variants: list[_Variant], finished: list[_Variant], piloted: bool) -> None:
     """Enters the kernel by which each variant is ranked, and the figures of its initial K."""
     # Only a finite network knows its width, and only it is there for every model.
-    widths = {run["width"] for variant in variants for run in variant.seeds.runs} - {None}
+    widths = {tuple(run["width"]) for variant in variants for run in variant.seeds.runs} - {()}
     has_limits = all({"prior", "infinite"} & one.entry["kernels"].keys() for one in finished)
     order = ["finite", "prior", "infinite"]
     if piloted:

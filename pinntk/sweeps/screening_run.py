@@ -16,6 +16,7 @@ from pinntk.study.schema import Study
 from pinntk.study.snapshot import Snapshot
 from pinntk.sweeps.compare import rate_figures
 from pinntk.sweeps.held_out import HeldOutRows
+from pinntk.sweeps.step_cost import StageCost
 from pinntk.training.objective import Trainable
 from pinntk.training.run import Run, Status
 
@@ -56,11 +57,24 @@ def screened(closed_forms: Json, experiment: Experiment, held_out: HeldOutRows, 
     else:
         try:
             own = _figures(experiment, held_out, run)
-            return closed_forms | {"kernels": closed_forms["kernels"] | {"optimizer": own}}
+            kernels = closed_forms["kernels"] | {"optimizer": own}
+            costs = _costs_until_stalled(closed_forms["stage_costs"], run)
+            return closed_forms | {"kernels": kernels, "stage_costs": costs}
         except UnknownKernelError as error:
             objection = f"There is no forecast: {error}. A sweep trains with it."
     # The closed forms describe another training, so their figures would mislead.
     return closed_forms | {"kernels": {}, "objection": closed_forms["objection"] or objection}
+
+
+def _costs_until_stalled(costs: list[StageCost], run: Run) -> list[StageCost]:
+    """The stages' costs without the steps after a stall, which a training never takes."""
+    if run.status != Status.stalled:
+        return costs
+    left, taken = run.last.step, []
+    for steps, operations in costs:
+        taken.append(StageCost(min(steps, left), operations))
+        left -= taken[-1].steps
+    return taken
 
 
 def _figures(experiment: Experiment, held_out: HeldOutRows, run: Run) -> dict[str, Any]:

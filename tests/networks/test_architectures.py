@@ -178,3 +178,28 @@ def test_keys_that_are_set_hold_within_a_table_that_is_varied():
     overrides = {"network.depth": 1, "network.width": 5}
     table = pinntk.compare(POISSON, vary, seeds=1, overrides=overrides)
     assert sorted(table["parameter_count"]) == [5 + 1, 2 * 2 + 3]
+
+
+def test_features_whose_weights_nearly_cancel_can_be_evaluated(tmp_path):
+    network = {"architecture": "random-features", "depth": 1, "width": 30}
+    training = {"optimizer": "gauss-newton", "steps": 1}
+    result = pinntk.analyse(POISSON | {"network": network, "training": training}, out=tmp_path)
+    assert max(np.abs(leaf).max() for leaf in jax.tree.leaves(result.model.params)) > 1e8
+    found = pinntk.load(tmp_path).predict(result.arrays["test_points"])
+    assert found == pytest.approx(result.arrays["solution"][-1][0], abs=0.01)
+
+
+def test_one_process_may_use_a_partition_in_both_precisions():
+    study = POISSON | {"network": TABLES["partition"]}
+    single, double = (
+        pinntk.kernel_matrix(study, finite=True, precision=name) for name in ("float32", "float64")
+    )
+    assert single == pytest.approx(double, abs=1e-4 * double.max())
+
+
+def test_the_one_solve_is_charged_one_step_of_work():
+    study = POISSON | {"training": {"optimizer": "gauss-newton", "steps": 20}}
+    tables = [TABLES["random-features"] | {"width": width} for width in (7, 8)]
+    table = pinntk.compare(study, {"network": tables}, seeds=1)
+    assert table.summary["problems"][0]["work"] == table["step_cost"].min()
+    assert table.sort_values("step_cost")["ranking_at_equal_work"].isna().tolist() == [False, True]

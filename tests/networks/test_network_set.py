@@ -26,7 +26,7 @@ TWO = NetworkSet(
 def test_answers_cover_every_network():
     assert TWO.periodic == ("x",)
     assert TWO.roughest([2, 1]) == ("relu", 1)
-    assert TWO.width == 5
+    assert TWO.widths == [10, 5]
     assert TWO.unused_keys == ["b.omega"]
     assert not TWO.limit_depends_on_seed
     assert is_network_key("network.width") and not is_network_key("terms.network.weight")

@@ -6,6 +6,7 @@ import pytest
 
 import pinntk
 from pinntk import InputError
+from pinntk.kernels import assembly
 from pinntk.study.experiment import Experiment
 
 SMALL = {"depth": 1, "width": 6, "activation": "erf"}
@@ -89,3 +90,16 @@ def test_a_rough_network_may_give_a_field_that_is_not_differentiated():
 def test_faults_are_refused_by_name(overrides, message):
     with pytest.raises(InputError, match=message):
         pinntk.kernel_matrix(PAIR, overrides=overrides)
+
+
+def test_the_limit_of_many_rows_is_that_of_few(monkeypatch):
+    others = {"network.architecture": "separable", "networks.k.architecture": "partition"}
+    few = pinntk.kernel_matrix(PAIR, overrides=others)
+    monkeypatch.setattr(assembly, "_SMALL_BLOCK", 0)
+    assert pinntk.kernel_matrix(PAIR, overrides=others) == pytest.approx(few, rel=1e-9)
+
+
+def test_a_comparison_sees_the_width_of_each_network():
+    study = PAIR | {"training": {"steps": 100}}
+    table = pinntk.compare(study, {"network.width": [7, 9]}, seeds=1)
+    assert list(table["ranked_by"]) == ["finite"] * 2 and table["score"].nunique() == 2

@@ -32,6 +32,7 @@ class Architecture:
     why_no_limit = "none has been derived for it"
 
     own_keys: ClassVar[tuple[str, ...]] = ()  # which other architectures refuse
+    width_keys: ClassVar[tuple[str, ...]] = ("width",)  # the sizes that its limit takes to infinity
     # Stored studies may state these keys of other architectures, so they only get a warning.
     tolerated_keys: ClassVar[tuple[str, ...]] = ("omega", "alpha")
 
@@ -44,11 +45,6 @@ class Architecture:
     def units(self) -> Any:
         """What `forward` applies as `activate`: the name of an activation, or a basis."""
         return self.activation
-
-    @property
-    def least_size(self) -> int:
-        """The least of the sizes that must grow for the network to approach its limit."""
-        return self.network.width
 
     @property
     def limit_caveat(self) -> str | None:

@@ -29,11 +29,8 @@ class Separable(Architecture):
     """A sum of `rank` products. Its limit is taken as first the width and then the rank grow."""
 
     own_keys = ("rank",)
+    width_keys = ("width", "rank")
     tolerated_keys = ()
-
-    @property
-    def least_size(self) -> int:
-        return min(self.network.width, self.network.rank)
 
     @property
     def limit_caveat(self) -> str:
