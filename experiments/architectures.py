@@ -131,7 +131,8 @@ def compared(widths: pd.Series, problem: str) -> list[cases.Row]:
     began = time.process_time()
     table = pinntk.compare(studies, seeds=SEEDS)
     seconds = (time.process_time() - began) / len(studies)
-    kept = "score", "effective_rank", "condition_number", "condition_number_is_lower_bound"
+    kept = ["score", "predicted_error", "held_out_loss", "effective_rank"]
+    kept += ["condition_number", "condition_number_is_lower_bound"]
     return [
         {"variant": row["study"], "comparing": seconds} | {key: row[key] for key in kept}
         for _, row in table.iterrows()
