@@ -2,7 +2,8 @@
 
     uv run python experiments/partition.py
 
-The two have about the same number of parameters, and the same points, weights and steps.
+The plain network and the first partition have about as many parameters. All have the same points,
+weights and steps.
 """
 
 import time
@@ -29,6 +30,10 @@ COMMON = {"parameterization": "standard", "scale_inputs": True}
 NETWORKS = {
     "plain": COMMON | {"depth": 3, "width": 64},
     "partition": COMMON | {"architecture": "partition", "subdomains": 48, "depth": 2, "width": 12},
+    "partition of sines": {
+        **{"architecture": "partition", "subdomains": 30, "depth": 1, "width": 12},
+        **{"activation": "sin", "w_std": 2.5},
+    },
 }
 TRAININGS = {
     "Adam": {

@@ -39,8 +39,7 @@ def _more_detail(experiment: Experiment, outcome: Json) -> Overrides:
 
 
 def _partition(experiment: Experiment, outcome: Json) -> Overrides:
-    # The outcomes that an earlier version stored for an interrupted cure have no scales.
-    found = partitioned(experiment, outcome.get("scales", {}))
+    found = partitioned(experiment, outcome["scales"])
     if not found:
         return {}
     stage = recipe.newton(experiment, PARTITION_STEPS)

@@ -202,6 +202,12 @@ class NamedNetwork(Network):
 
     __hash__ = Network.__hash__
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_a_plain_network(cls, given: Any) -> Any:
+        is_plain = type(given) is Network
+        return given.model_dump(include=given.model_fields_set) if is_plain else given
+
     def _faults(self) -> Iterator[Fault]:
         yield from super()._faults()
         for key in ("periodic", "stretch", "subdomains") if self.inputs else ():

@@ -103,3 +103,8 @@ def test_a_comparison_sees_the_width_of_each_network():
     study = PAIR | {"training": {"steps": 100}}
     table = pinntk.compare(study, {"network.width": [7, 9]}, seeds=1)
     assert list(table["ranked_by"]) == ["finite"] * 2 and table["score"].nunique() == 2
+
+
+def test_a_plain_description_serves_as_a_named_network():
+    study = pinntk.Study(**PAIR | {"networks": {"k": pinntk.Network(width=3)}})
+    assert study.networks["k"].width == 3
