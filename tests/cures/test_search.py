@@ -38,7 +38,7 @@ def test_sines_and_windows_come_before_more_steps_only_far_from_the_target(
 ):
     outcome = {"status": "finished", "stalled": False, "residual_power": 8, "seconds": 1}
     outcome |= {"score": error, "estimated_error": error, "has_front": has_front}
-    outcome |= {"growth": growth, "waves": {}, "overfitted": []}
+    outcome |= {"growth": growth, "waves": {}, "scales": {}, "overfitted": []}
     monkeypatch.setattr(TrialRunner, "outcome", lambda *_: outcome)
     monkeypatch.setattr(TrialRunner, "_check", lambda _: {"findings": [], "seconds": 1})
     monkeypatch.setattr("pinntk.cures.search._MOST_TRIALS", 2)
