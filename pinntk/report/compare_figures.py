@@ -217,13 +217,13 @@ def ranking(shown: _Problem) -> Drawn:
         if (middle > 0).any():
             ax.set_xscale("log")
             ax.xaxis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(1, 0)))
-        ax.set(title=title, xlabel="score")
+        ax.set(title=title)
         ax.grid(axis="y", color="0.9")
+    figure.supxlabel(measure, fontsize="medium")
     return Drawn(
         figure,
-        f"The score is the {measure}, and the lowest is best. Each variant's place is at the "
-        f"right. A bar is the scatter over the seeds, and variants share a place if all their "
-        f"bars overlap.{cut}",
+        "The scores, of which the lowest is best, with each variant's place at the right. A bar is "
+        f"the scatter over the seeds, and variants share a place if all their bars overlap.{cut}",
     )
 
 

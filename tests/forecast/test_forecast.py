@@ -148,7 +148,7 @@ def test_compare_ranks_steps_and_optimisers_as_training_does():
     assert set(table["ranked_by"]) == {"optimizer"}
     assert table[list(vary)].to_numpy().tolist() == real[list(vary)].to_numpy().tolist()
     assert "2 of the variants are forecast to do hardly better" in table.summary["notes"][0]
-    assert "geometric mean" in table.figures()["ranking"].axes[0].get_xlabel()
+    assert "geometric mean" in table.figures()["ranking"].get_supxlabel()
 
 
 def test_compare_gives_no_figures_for_a_training_that_it_cannot_forecast(tmp_path):
