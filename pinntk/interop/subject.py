@@ -6,6 +6,7 @@ from typing import Any
 
 from pinntk.interop.advice import Dialect
 from pinntk.interop.optimizer_facts import OptimizerFacts
+from pinntk.interop.variables import Variable
 from pinntk.study.schema import Study
 
 
@@ -17,6 +18,7 @@ class Subject:
         points: the collocation points of this step, by term, in place of the study's.
         weights: the weights of this step, by term, in place of the study's.
         unknowns: the present values of the study's unknowns.
+        variables: the PyTorch tensors that hold them, if they were read from the user's code.
         unseen: the unknowns that may have been trained, but whose values were not given.
         optimizer: what is known of the optimiser besides the study's `[training]` table.
         dialect: the words for remedies. By default they suit the model's library.
@@ -36,3 +38,4 @@ class Subject:
     study_about: Callable[[Any], Study] | None = None
     notes: tuple[str, ...] = ()
     unseen: tuple[str, ...] = ()
+    variables: Mapping[str, Variable] = dataclasses.field(default_factory=dict)

@@ -162,6 +162,14 @@ def trained(module: torch.nn.Module) -> list[torch.Tensor]:
     return [weight for weight in module.parameters() if weight.requires_grad]
 
 
+def in_pytorch_layout(params: Any) -> list[np.ndarray]:
+    """The parameters of a `Converted` module as arrays that are shaped like its `trained` ones."""
+    return [
+        np.asarray(held.get_value()).T if path[-1] == "kernel" else np.asarray(held.get_value())
+        for path, held in nnx.to_flat_state(params)
+    ]
+
+
 @contextlib.contextmanager
 def untouched(module: torch.nn.Module) -> Iterator[None]:
     """Puts the module in evaluation mode, and restores its modes, buffers and the random state."""
