@@ -111,9 +111,10 @@ def _step(
     """Raises the damping until a move lowers the loss. Returns the next state and damping."""
     objective, is_harmless = residuals.objective, _judge(residuals)
     exact = None if data else least_squares_move(residuals)  # which would fit the data's noise too
-    gains = exact is not None and _square(residuals.after(exact)) < _square(residuals.present)
-    if exact is not None and gains and is_harmless(exact):
-        return residuals.moved(exact), _STALLED
+    if exact is not None:
+        gains = _square(residuals.after(exact)) < _square(residuals.present)
+        if gains and is_harmless(exact):
+            return residuals.moved(exact), _STALLED
     problem = linear_problems.linear_problem(residuals, seed=int(objective.step or 0))
     if not 0 < problem.trace < math.inf:
         return residuals.state, _STALLED
