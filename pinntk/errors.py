@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Self
 
 
@@ -64,6 +64,13 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f"; did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def require_known(option: str, given: Iterable[str] | None, known: Collection[str]) -> None:
+    """Refuses a name among those `given` for an option, unless the study has it."""
+    for name in given or ():
+        if name not in known:
+            raise InputError(f"{option}: the study has no {name!r}{suggestion(name, known)}")
 
 
 def cause_of(error: Exception) -> str:

@@ -8,21 +8,19 @@ import dataclasses
 import functools
 import importlib
 import logging
-import os
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from pinntk.api.options import Keywords, Options
+from pinntk.api.options import CommonKeywords, Keywords, Options
+from pinntk.api.outputs import Folder, folder_for, result_of
 from pinntk.api.result import Result
+from pinntk.api.subjects import subject_of
 from pinntk.errors import InputError
 from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
-from pinntk.interop.residuals import Residuals
-from pinntk.interop.subject import Subject
 from pinntk.jobs import arguments
 from pinntk.jobs.analyse import run_analysis
 from pinntk.jobs.diagnose import run_diagnosis
@@ -37,10 +35,7 @@ from pinntk.results.folder import RunFolder
 from pinntk.results.record import Diagnosis, Record
 from pinntk.results.store import Store
 from pinntk.study import digest
-from pinntk.study.experiment import Experiment
-from pinntk.study.inputs import input_files
 from pinntk.study.load import Source, load_study
-from pinntk.study.schema import Study
 from pinntk.sweeps import grid
 from pinntk.sweeps.job import Sweep
 from pinntk.sweeps.scheduler import connected, workers_precision
@@ -53,10 +48,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 _UNJUDGED = "a sweep without --diagnose"
-_CURE_TARGET = 0.01
-
-
-Folder = str | os.PathLike[str] | None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -107,7 +98,7 @@ def analyse(
     """
     with Options(**options).experiment(study) as experiment:
         arguments.require_networks_used(experiment, base=True, finite=True)
-        folder = _folder_for(experiment, study, out)
+        folder = folder_for(experiment, study, out)
         key = "" if out is None else digest.of_analysis(experiment, train)
         if checkpoints := folder.checkpoints(key):
             experiment = experiment.replace(checkpoints=checkpoints)
@@ -122,7 +113,7 @@ def analyse(
                 importlib.import_module("pinntk.report.html")
 
         record = run_analysis(experiment, train, try_remedies, keep, _announce, load_the_report)
-        result = _result(record, experiment)
+        result = result_of(record, experiment)
     result._keep(folder)
     if record.diagnosis:  # or else another try at the diagnosis need not train again
         folder.drop_checkpoints(key)
@@ -154,7 +145,8 @@ def diagnose(
         points: your collocation points, by term.
         unknowns: the trained values of the study's unknowns. A study file must be given them,
             unless pinntk trained the model.
-        optimizer_state: your Optax state, with which the rest of `training.steps` is forecast.
+        optimizer_state: your Optax state or your `torch.optim` optimiser, with which the rest of
+            `training.steps` is forecast.
         out: the folder for the result.
 
     The other arguments are the options that all jobs share.
@@ -175,51 +167,32 @@ def diagnose(
         model=model,
         memory=memory,
     )
-    from_deepxde = "deepxde" in libraries(study)
-    if from_deepxde != (model is None):
-        lack = "a DeepXDE model brings its own" if from_deepxde else "give the model to diagnose"
-        raise InputError(f"model: {lack}")
-    stated: Study | Residuals | None = None
-    if from_deepxde:
-        brought = {"points": points, "unknowns": unknowns, "optimizer_state": optimizer_state}
-        arguments.refuse("a DeepXDE model brings its own", **brought)
-    elif isinstance(study, Residuals):
-        arguments.refuse("Residuals have no unknowns; state them in a study", unknowns=unknowns)
-        stated = study
-    else:
-        stated = load_study(study, overrides)
-    with options.model_in_its_precision(stated) as (own, notes):
-        arguments.warn_of_idle_overrides(overrides or {}, study if from_deepxde else own)
-        arguments.warn_of_idle_seed(seed, study if from_deepxde else model)
-        arguments.warn_of_idle_engine(engine)
-        if stated is None:
-            from pinntk.interop.deepxde.reader import Reading
-
-            subject = Reading(study).subject()
-        elif isinstance(stated, Residuals):
-            subject = Subject(stated.study(own, points), own, notes=notes)
-        else:
-            if isinstance(study, str | os.PathLike):
-                unknowns = arguments.trained_unknowns(stated, own, unknowns, overrides or {})
-            else:
-                unknowns = arguments.found_unknowns(stated, own, unknowns, overrides or {})
-            subject = Subject(stated, own, 0, points, unknowns=unknowns, notes=notes)
-            subject = arguments.with_unseen_unknowns(subject)
+    if "deepxde" in libraries(study):
+        arguments.refuse("a DeepXDE model brings its own", optimizer_state=optimizer_state)
+    with subject_of(study, options, points, unknowns) as subject:
         if optimizer_state is not None:
             subject = with_state(subject, optimizer_state)
         subject = dataclasses.replace(subject, study=load_study(subject.study, options.changes))
         snapshot, _ = Observer(seed, engine).observe(subject)
-        folder = _folder_for(snapshot.experiment, study, out)
+        folder = folder_for(snapshot.experiment, study, out)
         under_way = 1 < subject.step < subject.study.training.steps
         ahead = under_way or optimizer_state is not None
         record = run_diagnosis(snapshot, subject, ahead, _announce)
-        result = _result(record, snapshot.experiment)
+        result = result_of(record, snapshot.experiment, subject)
     result._keep(folder)
     return result
 
 
 def cure(
-    study: Source, *, minutes: float = 10.0, out: Folder = None, **options: Unpack[Keywords]
+    study: Any,
+    model: Any = None,
+    *,
+    minutes: float = 10.0,
+    out: Folder = None,
+    points: Mapping[str, Any] | None = None,
+    unknowns: Mapping[str, float] | None = None,
+    optimizer_state: Any = None,
+    **options: Unpack[CommonKeywords],
 ) -> Result:
     """Searches for a set-up that reaches the target, and gives the result of its best run.
 
@@ -227,13 +200,21 @@ def cure(
     problem, and it never reads the exact solution. `result["cure"]` has `reached`, the `overrides`
     of the best run, and the `trials`.
 
+    Your own model keeps its network, and is not changed. The search finds better weights for it,
+    which `result.load_into(model)` hands back.
+
     Args:
-        study: a study file, the name of an example, a dict or a `Study`.
+        study: a study file, the name of an example, a dict or a `Study`. As for `diagnose`, it may
+            also be `Residuals`, or a compiled DeepXDE model.
+        model: your own model, from whose weights the search starts.
         minutes: the time for all of it.
         out: the folder for `cured.toml` and the best result so far. The same call goes on after an
             interruption.
+        points: your points, by term. The search draws its own wherever a term holds anyway.
+        unknowns: the present values of the study's unknowns.
+        optimizer_state: it is accepted, as by `diagnose`, but the search has its own optimiser.
         options: the options that all jobs share. The `target` is by default the study's own, or
-            0.01 if it states none.
+            0.01 if it states none. Your own model is then improved for as long as it gains.
 
     Example:
         >>> import pinntk
@@ -246,35 +227,13 @@ def cure(
         >>> pinntk.cure(study, minutes=2)["cure"]["reached"]
         True
     """
-    from pinntk.cures.cured_study import NO_FILE, CuredStudy
-    from pinntk.cures.job import run_cure
-    from pinntk.study.write import Draft
+    from pinntk.api.cure import cured
 
-    began = time.monotonic()
     if not 0 < minutes < float("inf"):
         raise InputError(f"minutes: expected a positive number, not {minutes!r}")
-    given = Options(**options)
-    if "target" not in load_study(study, given.changes).model_fields_set:
-        given = dataclasses.replace(given, target=_CURE_TARGET)
-    cured = None if out is None else CuredStudy(Draft(study), given.changes, Path(out))
-
-    def keep(record: Record, changes: Mapping[str, Any], final: bool) -> Record:
-        if cured is None:
-            return record
-        if (text := cured.text(record, changes)) is None:
-            record, texts = record.adding(notes=[NO_FILE]), {}
-        else:
-            texts = {names.CURED: text}
-        result = Result.of(record)
-        if final:
-            texts[names.REPORT] = result.html()
-        folder.write(result, final=final, extra=lambda: texts)
-        return record
-
-    with given.experiment(study) as experiment:
-        arguments.require_networks_used(experiment, base=True, finite=True)
-        folder = _folder_for(experiment, study, out, [*names.RUN_FILES, names.CURED])
-        return _result(run_cure(experiment, 60 * minutes, began, folder, keep), experiment)
+    if optimizer_state is not None:
+        _log.warning("optimizer_state has no effect, since the cure has its own optimiser.")
+    return cured(study, Options(model=model, **options), 60 * minutes, out, points, unknowns)
 
 
 def solve(study: Source, *, out: Folder = None, **options: Unpack[Keywords]) -> Solution:
@@ -297,7 +256,7 @@ def solve(study: Source, *, out: Folder = None, **options: Unpack[Keywords]) -> 
     arguments.warn_of_idle_target(given.changes, "`solve`")
     with given.experiment(study) as experiment:
         arguments.require_networks_used(experiment, base=True, finite=False)
-        folder = _folder_for(experiment, study, out)
+        folder = folder_for(experiment, study, out)
         record, posterior = solve_study(experiment)
     solution = Solution.of(record, posterior)
     solution._keep(folder)
@@ -480,21 +439,5 @@ def _many(
     return table
 
 
-def _folder_for(
-    experiment: Experiment, source: Source, out: Folder, needed: Sequence[str] = names.RUN_FILES
-) -> RunFolder:
-    """A job's folder, checked before any computing."""
-    experiment.checked()  # first, so that a study at fault leaves no empty folder behind
-    folder = RunFolder(out, input_files(source, experiment.study))
-    folder.prepare(needed)
-    return folder
-
-
 def _announce(found: Diagnosis) -> None:
     _log.info("The verdict is %s. %s", found.verdict, found.reason)
-
-
-def _result(record: Record, experiment: Experiment) -> Result:
-    """A record as a result, with the user's own code that its model needs."""
-    own_model = None if experiment.own_model is None else experiment.model
-    return Result.of(record, own_model=own_model, ansatz=experiment.study.ansatz)

@@ -1,8 +1,6 @@
 """The diagnosis, from inside a user's own training loop."""
 
-import copy
 import dataclasses
-import functools
 import math
 import os
 from collections.abc import Mapping
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pinntk.api.outputs import result_of
 from pinntk.api.result import Result
 from pinntk.errors import InputError
 from pinntk.interop.observer import Observer
@@ -17,7 +16,7 @@ from pinntk.interop.optax_state import with_state
 from pinntk.interop.optimizer_facts import OptimizerFacts
 from pinntk.interop.residuals import Residuals
 from pinntk.interop.subject import Subject
-from pinntk.jobs.arguments import found_unknowns, with_unseen_unknowns
+from pinntk.jobs.arguments import READS_ITS_UNKNOWNS, found_unknowns, refuse, with_unseen_unknowns
 from pinntk.jobs.diagnose import forecast_of, judged, run_diagnosis
 from pinntk.linalg.spectrum import eigenvalues
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
@@ -46,17 +45,22 @@ class _Watcher:
         with computing(self._precision):
             record = run_diagnosis(snapshot, subject, ahead=True)
         record = record.changed(findings=[*first, *record.findings])
-        result = Result.of(record, own_model=snapshot.experiment.model, ansatz=subject.study.ansatz)
+        result = result_of(record, snapshot.experiment, subject)
         if out is not None:
             result.save(out)
         return result
 
-    def _look(self, subject: Subject, theirs: float | None = None) -> dict[str, Any]:
-        """Diagnoses one moment of the training. `theirs` is the user's own loss, if given."""
+    def _look(
+        self, subject: Subject, theirs: float | None = None, same_points: bool = False
+    ) -> dict[str, Any]:
+        """Diagnoses one moment of the training. `theirs` is the user's own loss, if given.
+
+        That is compared more closely if the subject has the `same_points` as the user's loop.
+        """
         snapshot, loss = self._observer.observe(subject)
         diagnosis, findings, _ = judged(snapshot, subject)
         sound = snapshot.status == "finished"
-        other = _other_loss(snapshot, loss, theirs, bool(subject.points)) if sound else []
+        other = _other_loss(snapshot, loss, theirs, same_points) if sound else []
         self._last, drift, values = (snapshot, subject, other), None, None
         if sound:
             drift = self._observer.drift()
@@ -124,7 +128,7 @@ class Monitor(_Watcher):
             points: the collocation points of this step, by term.
             weights: the weights of this step, by term.
             learning_rate: the size of this step.
-            optimizer_state: your Optax state.
+            optimizer_state: your Optax state, or your `torch.optim` optimiser or its scheduler.
             loss: your own loss for this model, which is checked against the study's.
 
         Returns:
@@ -140,8 +144,9 @@ class Monitor(_Watcher):
             raise InputError(f"learning_rate: it must be finite and at least 0, not {rate}")
         with computing(self._precision):
             if isinstance(study, Residuals):
-                study_about = functools.partial(study.study, points=copy.deepcopy(points))
-                subject = Subject(study_about(model), model, study_about=study_about)
+                refuse(READS_ITS_UNKNOWNS, unknowns=unknowns)
+                subject = study._subject(model, points)
+                unknowns = subject.unknowns
             else:
                 subject = Subject(study, model, points=points)
                 unknowns = found_unknowns(study, model, unknowns, {})
@@ -151,13 +156,14 @@ class Monitor(_Watcher):
                 weights={name: float(weight) for name, weight in (weights or {}).items()},
                 unknowns=unknowns,
                 optimizer=OptimizerFacts(learning_rate=rate),
-                notes=self._notes,
+                notes=(*self._notes, *subject.notes),
             )
             if step > 0:  # so that the unknowns have left their starting values
                 subject = with_unseen_unknowns(subject)
             if optimizer_state is not None:
                 subject = with_state(subject, optimizer_state)
-            return self._look(subject, None if loss is None else float(loss))
+            theirs = None if loss is None else float(loss.item() if hasattr(loss, "item") else loss)
+            return self._look(subject, theirs, same_points=bool(points))
 
 
 class DeepXDEMonitor(_Watcher):

@@ -17,7 +17,7 @@ from pinntk.util.precision import computing
 _log = logging.getLogger(__name__)
 
 
-class Keywords(TypedDict, total=False):
+class CommonKeywords(TypedDict, total=False):
     """The keyword arguments that the jobs share, for type checkers. `Options` describes them."""
 
     overrides: Mapping[str, Any] | None
@@ -25,9 +25,14 @@ class Keywords(TypedDict, total=False):
     seed: int
     precision: str | None
     engine: str
-    model: Any
     stax: Any
     memory: int | str | None
+
+
+class Keywords(CommonKeywords, total=False):
+    """Those arguments, for a job that takes the user's model by keyword too."""
+
+    model: Any
 
 
 @dataclasses.dataclass(frozen=True)

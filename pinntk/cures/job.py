@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pinntk.cures.limit import limit_of
 from pinntk.cures.overrides import between
 from pinntk.cures.runner import TrialRunner
 from pinntk.cures.search import Search
@@ -42,11 +43,17 @@ _ROWS_OF_SPECTRA = 2200  # beyond which they take longer, by the cube
 
 
 def run_cure(
-    experiment: Experiment, seconds: float, began: float, folder: RunFolder, keep: Keep
+    experiment: Experiment,
+    seconds: float,
+    began: float,
+    folder: RunFolder,
+    keep: Keep,
+    is_open_ended: bool = False,
 ) -> Record:
     """Searches for so many `seconds` from `began`, on the monotonic clock, and gives the best run.
 
-    `folder` keeps the checkpoints, and `keep` is given each new best result.
+    `folder` keeps the checkpoints, and `keep` is given each new best result. A search that
+    `is_open_ended` does not stop at the target.
     """
     # A fault in the exact solution should show now, and not after the search.
     experiment.problem.exact(experiment.test_points)
@@ -54,16 +61,19 @@ def run_cure(
         raise InputError("network: the study has a kernel but no [network], so nothing to cure")
     analyse.warn_of_steps(experiment)
     blind = _without_exact(experiment)
-    key = "cure-" + digest.digest([digest.of_training(blind), blind.study.target, seconds])[0]
+    aim = None if is_open_ended else blind.study.target
+    key = "cure-" + digest.digest([digest.of_training(blind), aim, seconds])[0]
     with tempfile.TemporaryDirectory() as scratch:
         checkpoints = folder.checkpoints(key) or Path(scratch)
         runner = TrialRunner(blind.replace(checkpoints=checkpoints), began, seconds / 10)
-        record = _searched(experiment, runner, seconds, keep)
+        record = _searched(experiment, runner, seconds, keep, is_open_ended)
     folder.drop_checkpoints(key)
     return record
 
 
-def _searched(experiment: Experiment, runner: TrialRunner, seconds: float, keep: Keep) -> Record:
+def _searched(
+    experiment: Experiment, runner: TrialRunner, seconds: float, keep: Keep, is_open_ended: bool
+) -> Record:
     end = runner.began + seconds - runner.spent
 
     def keep_best() -> None:
@@ -75,7 +85,7 @@ def _searched(experiment: Experiment, runner: TrialRunner, seconds: float, keep:
                 )
             keep(record, _overrides(search, search.best), False)
 
-    search = Search(runner, seconds, keep_best)
+    search = Search(runner, seconds, keep_best, is_open_ended)
     try:
         with contextlib.suppress(OutOfTime), until(end - min(_REPORT, seconds / 10)):
             search.run()
@@ -85,7 +95,9 @@ def _searched(experiment: Experiment, runner: TrialRunner, seconds: float, keep:
         raise InputError(f"minutes: {seconds / 60:g} were too few for a first trial; give more")
     if cause := search.best.outcome.get("cause"):
         raise InputError(f"no trial could be trained, and the first fails with: {cause}")
-    record = _with_search(search, experiment, _best_analysed(search, end - _REPORT))
+    record = _best_analysed(search, end - _REPORT)
+    limit = None if experiment.own_model is None else limit_of(search, record, end - _REPORT)
+    record = _with_search(search, experiment, record, limit)
     return keep(record, _overrides(search, search.best), True)
 
 
@@ -135,7 +147,9 @@ def _best_analysed(search: Search, end: float) -> Record:
     return record if record.spectra else record.adding(notes=[_BRIEF])
 
 
-def _with_search(search: Search, given: Experiment, record: Record) -> Record:
+def _with_search(
+    search: Search, given: Experiment, record: Record, limit: Json | None = None
+) -> Record:
     """Adds the trials of the search, and the best one's error against the exact solution."""
     assert search.best
     best, (run, assessment) = search.best, search.runner.assessed(search.best.experiment)
@@ -156,6 +170,7 @@ def _with_search(search: Search, given: Experiment, record: Record) -> Record:
         "seconds": search.runner.seconds,
         "minutes": search.budget / 60,
         "faults": search.faults,
+        "limit": limit,
     }
     return record.changed(job="cure", study=cured.study.model_dump(), cure=story)
 

@@ -48,6 +48,8 @@ def _partition(experiment: Experiment, outcome: Json) -> Overrides:
 
 
 def _more_windows(experiment: Experiment, outcome: Json) -> Overrides:
+    if experiment.own_model is not None:  # whose user wants one set of weights back
+        return {}
     is_lost = outcome["score"] > LOST
     is_far = outcome["score"] > max(_FAR * experiment.study.target, _ROUGH)
     if not (is_lost or (is_far and outcome["growth"] > _GROWS)):

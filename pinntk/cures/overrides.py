@@ -33,8 +33,12 @@ def permitted(overrides: Mapping[str, Any], experiment: Experiment) -> dict[str,
         if _SET_UP.fullmatch(key)
         and key not in fixed
         and not (redrawn and _REDRAWS.fullmatch(key))
-        and not (experiment.own_model is not None and is_network_key(key))
+        and not (experiment.own_model is not None and _changes_the_model(key))
     }
+
+
+def _changes_the_model(key: str) -> bool:
+    return is_network_key(key) or key.startswith("ansatz.") or key == "training.windows"
 
 
 def between(original: Study, study: Study) -> dict[str, Any]:

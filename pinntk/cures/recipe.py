@@ -12,6 +12,7 @@ from pinntk.training.optimizers.gauss_newton import GaussNewton
 
 REASON = "A strong start: a small network, and Gauss–Newton on adaptive points."
 STEPS = 60
+POINTS_AMONG_OWN = 2000  # for an equation whose region is known only from the user's points
 
 _WIDTH, _WIDTH_OF_A_SYSTEM = 20, 24
 # With fewer than about four rows for each parameter, the network goes wrong between the points.

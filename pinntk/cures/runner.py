@@ -12,6 +12,7 @@ from typing import Any
 
 from pinntk.cures import costs
 from pinntk.cures.overrides import between
+from pinntk.cures.own_weights import as_handed_back
 from pinntk.cures.recipe import recipe
 from pinntk.cures.symptoms import of_assessment, symptoms
 from pinntk.cures.trials import residual_power
@@ -26,7 +27,6 @@ from pinntk.results.record import Diagnosis, Finding, Json, plain
 from pinntk.study import digest
 from pinntk.study.experiment import Experiment
 from pinntk.study.runs import stops_of, trainer_of
-from pinntk.study.snapshot import Snapshot
 from pinntk.training import trainer
 from pinntk.training.lanes import Lanes, shape_of
 from pinntk.training.run import Run, Status
@@ -174,7 +174,7 @@ class TrialRunner:
         key = self.key(experiment)
         if key not in self._held:
             run = self._train(experiment)
-            self._held[key] = run, assess(Snapshot.after(experiment, run))
+            self._held[key] = run, assess(as_handed_back(experiment, run))
         self._held[key] = self._held.pop(key)  # so that the least recently used comes first
         self._held = dict(list(self._held.items())[-_HELD:])
         return self._held[key]

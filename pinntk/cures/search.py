@@ -23,9 +23,13 @@ _log = logging.getLogger(__name__)
 # Shares of the whole time: for the study as it is, for a second seed, and for a diagnosis.
 _AS_IT_IS, _SECOND_SEED, _DIAGNOSING = 1 / 12, 1 / 200, 1 / 15
 _AS_IT_WAS_CURED = 2 / 3  # in place of the first, for a study that ends with Gauss–Newton already
+_EXPLORING_OWN = (
+    0.55  # of the time, after which the rest may show that a user's network is at fault
+)
 _NEW_SET_UP = 0.4  # the most of the time left that the first trial of a set-up may take
 _RESUMED, _RESTARTED = 1.5, 2.0  # the factors by which a longer trial has more steps
 _FEWEST_STEPS = 0.5  # of a move's own, when time is short
+AS_GIVEN = "Your model as it is."
 _MOST_TRIALS = 60
 _MENDED_FIRST = ("not-finite", "point-source")  # causes beside which nothing else helps
 
@@ -35,18 +39,21 @@ class Search:
     """The search for a set-up that reaches the target, within a `budget` of seconds.
 
     It calls `keep` whenever it has a new `best` trial. It ends early if the target is `reached`, or
-    if the problem has `faults` that no training can mend.
+    if the problem has `faults` that no training can mend. One that `is_open_ended` goes on past the
+    target, for as long as the error falls.
     """
 
     runner: TrialRunner
     budget: float
     keep: Callable[[], None]
+    is_open_ended: bool = False
 
     def __post_init__(self) -> None:
         self.trials, self.faults = list[Trial](), list[Json]()
         self.best: Trial | None = None
         self.reached, self._tried = False, set[str]()
-        self._worth_a_verdict = self.target  # under which a trial's bound earns it a verdict
+        # A trial whose bound is under this gets a verdict.
+        self._worth_a_verdict = 0 if self.is_open_ended else self.target
 
     @property
     def target(self) -> float:
@@ -67,9 +74,16 @@ class Search:
         """Tries the study as it is, if that is quick or its problem is at fault, and the recipe."""
         base, parent = self.runner.original, None
         self.faults = self.runner.faults()
+        if base.own_model is not None:
+            parent = self._try(base.replace({"training": {"steps": 0}}), AS_GIVEN)
         is_strong = list(base.study.training.stages.values())[-1].name == "gauss-newton"
         share = _AS_IT_WAS_CURED if is_strong and not self.faults else _AS_IT_IS
-        if self.faults or costs.seconds(base) <= share * self.budget:
+        is_quick = 0 < costs.seconds(base) <= share * self.budget
+        if parent:  # a model's training is repeated only if the study states it
+            is_due = is_quick and "training" in base.study.model_fields_set and not self._done()
+        else:
+            is_due = is_quick or bool(self.faults)
+        if is_due:
             first = costs.within(base, share * self.budget)
             cut = "." if first is base else ", cut short."
             parent = self._try(first, f"The study as it is{cut}")
@@ -98,6 +112,8 @@ class Search:
         return trial
 
     def _done(self) -> bool:
+        if self.best and self.best.is_at_round_off:
+            return True
         return self.reached or bool(self.faults) or len(self.trials) >= _MOST_TRIALS
 
     # More steps.
@@ -141,6 +157,9 @@ class Search:
 
     def _explore(self) -> bool:
         """Tries the first move that is new, and that there is time for. Returns whether it did."""
+        is_own = self.runner.original.own_model is not None
+        if is_own and self._spent > _EXPLORING_OWN * self.budget:
+            return False
         for parent, move in self._moves():
             first = [*parent.shorter, parent][0]  # a new set-up starts with few steps too
             if self._done() or self._make(first.experiment, move, parent):
@@ -158,6 +177,8 @@ class Search:
             outcome = parent.outcome | {"score": parent.score}
             yield from ((parent, m) for m in moves.for_symptoms(parent.experiment, outcome))
         is_improving = best.score < moves.LOST and self._extendable()
+        if self.is_open_ended and best.score < self.target:
+            return  # so a diagnosis would find nothing
         if is_improving or self._room(parent.experiment) < costs.seconds(parent.experiment):
             return  # a whole diagnosis takes as long as a trial
         # The user may have chosen their network for a reason.
@@ -196,13 +217,18 @@ class Search:
 
     # Time.
 
+    @property
+    def _spent(self) -> float:
+        """The seconds up to the latest trial, which are the same when a search is run again."""
+        return float(self.runner.once(f"clock {len(self.trials)}", lambda: self.runner.seconds))
+
     def _reserve(self, experiment: Experiment) -> float:
         """The seconds that are kept back for the verdict on this set-up, and for the report."""
         return min(costs.reserve(experiment, self.runner.checking_seconds()), self.budget / 3)
 
     def _room(self, experiment: Experiment) -> float:
         """The nominal cost of the steps that one more trial of this set-up can take."""
-        spent = self.runner.once(f"clock {len(self.trials)}", lambda: self.runner.seconds)
+        spent = self._spent
         left = self.budget - spent - self._reserve(experiment)
         if self.best:
             solving = self.runner.estimating if self.best.needs_a_second_solver else 0
@@ -246,7 +272,7 @@ class Search:
         if best in trial.shorter:  # so the longer one has the benefit of its estimate's doubt
             doubt = 1 + min(trial.outcome.get("residual_left", 0), 1)
             return bool(trial.score < doubt * min(one.score for one in trial.shorter))
-        is_as_it_was = best.experiment is self.runner.original
+        is_as_it_was = best.experiment is self.runner.original or best.reason == AS_GIVEN
         return trial.score * (GAIN if is_as_it_was else 1) < best.score
 
     def _judge(self, trial: Trial) -> None:

@@ -24,6 +24,7 @@ from pinntk.util.deadline import OutOfTime, seconds_left, until
 
 _LEEWAY = 1.25  # the usual factor between a confirmed estimate and the top of its range
 _STEP = 1e-4  # of the domain's side, for a finite difference
+_ERRORS = "estimated_error", "score", "bound"
 _EARLY = 0.2  # the share of the time at either end over which the error is compared
 
 
@@ -35,10 +36,15 @@ def symptoms(assessment: Assessment, estimating: float) -> Json:
         `bound` that must be under the target for a verdict to be worth its time. The share of the
         `residual_left` by a refined copy, if there is one. The `growth` of the error between the
         two ends of time. Whether the network `has_front`, the `waves` in its residual, the finest
-        `scales` of the problem, and the `overfitted` terms.
+        `scales` of the problem, and the `overfitted` terms. For a user's model in float32, the
+        `round_off` of its values.
     """
     snapshot = assessment.snapshot
     found = _by_refinement(snapshot) or _by_assessment(assessment, estimating)
+    if snapshot.users_run is not None:
+        round_off = found["round_off"] = snapshot.users_run.round_off
+        if "residual_left" in found:  # so the assessment has not added it
+            found |= {key: float(np.hypot(found[key], round_off)) for key in _ERRORS}
     found |= {"has_front": _has_front(snapshot.network), "overfitted": []}
     found |= {"waves": {}, "scales": {}}
     if snapshot.experiment.study.training.windows == 1:  # a joined model is slow to compile

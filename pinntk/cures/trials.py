@@ -14,6 +14,7 @@ _STEEPEST = 8.0  # the largest power of the steps at which an error is taken to 
 _STEEP = 5.0  # and one at which the optimiser has yet to meet its limit
 _FLATTENING = 0.5  # the share of that power that is expected to last
 _GAIN = 1.1  # by which a score must fall to count as progress
+_ROUND_OFFS = 2.0  # since rounding the weights adds about as much as the arithmetic does
 _PATIENCE = 3  # longer runs without progress, after which a set-up is spent
 
 
@@ -70,6 +71,11 @@ class Trial:
         scores = [trial.score for trial in [*self.shorter, self]]
         earlier, recent = scores[:-_PATIENCE], scores[-_PATIENCE:]
         return bool(earlier) and min(recent) * _GAIN > min(earlier)
+
+    @property
+    def is_at_round_off(self) -> bool:
+        """Whether its error is mostly the round-off of the type in which its user runs it."""
+        return bool(self.score < _ROUND_OFFS * self.outcome.get("round_off", 0))
 
     @property
     def is_falling_fast(self) -> bool:

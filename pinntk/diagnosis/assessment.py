@@ -118,14 +118,18 @@ class Assessment:
         """The estimated error, or its forecast if steps are ahead."""
         if self.is_broken:
             return np.nan
-        return self.forecast[0] if self.steps_ahead else self.accuracy.error
+        if self.steps_ahead:
+            return self.forecast[0]
+        return float(np.hypot(self.accuracy.error, self._own_round_off))
 
     @cached_property
     def field_errors(self) -> np.ndarray:
         """The estimated error of each field, or its forecast if steps are ahead."""
         if self.is_broken:
             return np.full(len(self.snapshot.experiment.problem.fields), np.nan)
-        return self._field_forecasts[:, 0] if self.steps_ahead else self.accuracy.field_errors
+        if self.steps_ahead:
+            return self._field_forecasts[:, 0]
+        return np.hypot(self.accuracy.field_errors, self._own_round_off)
 
     @cached_property
     def forecast(self) -> tuple[float, float, float]:
@@ -170,7 +174,13 @@ class Assessment:
         return [OPEN if faulty else self._unless_rounded(found) for found, faulty in pairs]
 
     def _unless_rounded(self, found: Range) -> Range:
-        return found._replace(high=np.inf) if self.round_off else found
+        """A range with room for the round-off of the user's own type, which may hide everything."""
+        room = 2 * self._own_round_off
+        return Range(max(found.low - room, 0), np.inf if self.round_off else found.high + room)
+
+    @property
+    def _own_round_off(self) -> float:
+        return self.snapshot.users_run.round_off if self.snapshot.users_run else 0.0
 
     def _widened(self, error: float, present: Range, forecast: Sequence[float]) -> Range:
         """A forecast's range, widened by the uncertainty of the `present` error."""

@@ -2,13 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from pinntk.errors import InputError, located, suggestion
+from pinntk.errors import InputError, located, require_known
 from pinntk.interop.adam_check import why_not_adam
 from pinntk.interop.optax_state import adam_state_of
 from pinntk.interop.optimizer_facts import (
@@ -25,11 +22,11 @@ from pinntk.problem.problem import Problem
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import tables_of, validated
 from pinntk.study.schema import Study
-from pinntk.study.snapshot import History, Snapshot, UsersRun
-from pinntk.training.objective import Objective, residuals
+from pinntk.study.snapshot import History, Snapshot
+from pinntk.study.users_run import UsersRun
+from pinntk.training.objective import Objective
 from pinntk.training.run import BLOW_UP, Checkpoint, Status
-from pinntk.util.precision import computing, float_type
-from pinntk.util.programs.choice import cheaply
+from pinntk.util.precision import float_type
 
 
 class Observer:
@@ -41,15 +38,15 @@ class Observer:
         # loss was finite.
         self._experiments: dict[tuple[str, ...], Experiment] = {}
         self._earliest: dict[tuple[str, ...], Snapshot] = {}
-        self._first: tuple[Subject, Snapshot] | None = None  # with all of the study's terms
-        self._latest: tuple[Subject, Snapshot] | None = None
+        self._first: Snapshot | None = None  # with all of the study's terms
+        self._latest: Snapshot | None = None
         self._losses: dict[int, float] = {}  # by step
         self._moments: tuple[int, Moments] | None = None  # the latest, with their step
 
     def observe(self, subject: Subject) -> tuple[Snapshot, dict[str, float]]:
         """The snapshot of this moment, and the loss of each term as the study weights it."""
-        _require_known("unknowns", subject.unknowns, subject.study.unknowns)
-        _require_known("weights", subject.weights, subject.study.terms)
+        require_known("unknowns", subject.unknowns, subject.study.unknowns)
+        require_known("weights", subject.weights, subject.study.terms)
         experiment = self._experiment(subject, subject.optimizer, subject.study)
         whole = Snapshot.at_start(experiment)
         loss = whole.network.losses(experiment.problem.terms)
@@ -67,7 +64,7 @@ class Observer:
             experiment = self._experiment(subject, facts, in_use)
             snapshot = self._snapshot(subject, facts, experiment, status)
         self._earliest.setdefault(tuple(in_use.terms), snapshot)
-        self._latest = subject, snapshot if in_use is subject.study else whole
+        self._latest = snapshot if in_use is subject.study else whole
         self._first = self._first or self._latest
         return snapshot, loss
 
@@ -78,11 +75,10 @@ class Observer:
         """
         if self._first is None or self._latest is None:
             return None
-        (first, start), (subject, now) = self._first, self._latest
+        start, now = self._first, self._latest
         if not _same_points(start.experiment, now.experiment):
-            experiment, (params, present) = start.experiment, now.checkpoint.state
-            if first.study_about is not None:
-                experiment = Experiment(first.study_about(subject.model), own_model=subject.model)
+            params, present = now.checkpoint.state
+            experiment = start.experiment.about(now.network.model)
             unknowns = {n: present.get(n, value) for n, value in start.checkpoint.state[1].items()}
             objective = Objective.of(now.checkpoint.objective.kernel, experiment.problem.terms)
             at = Checkpoint(now.checkpoint.step, (params, unknowns), objective)
@@ -139,8 +135,8 @@ class Observer:
         at = Checkpoint(subject.step, start.state, objective, optimizer_state)
         history = History(np.array(list(self._losses)), np.array(list(self._losses.values())))
         users_run = UsersRun(own_type(subject.model), unseen=subject.unseen)
-        if users_run.dtype == np.float32 and status == Status.finished:
-            users_run = users_run._replace(round_off=_round_off_in_float32(experiment))
+        if status == Status.finished:
+            users_run = users_run.measured(experiment, start.state)
         initial = initial if earliest or status != Status.finished else None
         return Snapshot(experiment, at, stages, status, history, initial, users_run=users_run)
 
@@ -203,23 +199,3 @@ def _same_points(first: Experiment, second: Experiment) -> bool:
         return False
     pairs = zip(first.problem.terms, second.problem.terms, strict=True)
     return all(np.array_equal(one.points, other.points) for one, other in pairs)
-
-
-def _round_off_in_float32(experiment: Experiment) -> float:
-    """The relative change of the solution when the points and the model are in float32."""
-
-    def narrowed(leaf: Any) -> Any:
-        is_float = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
-        return np.asarray(leaf, np.float32) if is_float else leaf
-
-    wide = experiment.model, [experiment.solution_term], experiment.start.state
-    solution = np.asarray(cheaply(residuals, *wide)[0], np.float64)
-    with computing("float32"):
-        rounded = np.asarray(cheaply(residuals, *jax.tree.map(narrowed, wide))[0], np.float64)
-    return relative_distance(rounded, solution) if solution.any() else 0.0
-
-
-def _require_known(option: str, given: Any, known: Any) -> None:
-    for name in given or ():
-        if name not in known:
-            raise InputError(f"{option}: the study has no {name!r}{suggestion(name, known)}")

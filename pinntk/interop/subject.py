@@ -23,7 +23,6 @@ class Subject:
         optimizer: what is known of the optimiser besides the study's `[training]` table.
         dialect: the words for remedies. By default they suit the model's library.
         check: raises unless the given losses of the terms are those of the user's own code.
-        study_about: for a study that holds only near one model, gives it for another model.
     """
 
     study: Study
@@ -35,7 +34,6 @@ class Subject:
     optimizer: OptimizerFacts = dataclasses.field(default_factory=OptimizerFacts)
     dialect: Dialect | None = None
     check: Callable[[Mapping[str, float]], None] | None = None
-    study_about: Callable[[Any], Study] | None = None
     notes: tuple[str, ...] = ()
     unseen: tuple[str, ...] = ()
     variables: Mapping[str, Variable] = dataclasses.field(default_factory=dict)

@@ -18,6 +18,9 @@ from pinntk.study.experiment import Experiment
 from pinntk.study.schema import Study
 
 _log = logging.getLogger(__name__)
+READS_ITS_UNKNOWNS = (
+    "Residuals read their unknowns from your PyTorch functions, and have none in JAX"
+)
 
 
 def refuse(reason: str, **arguments: Any) -> None:

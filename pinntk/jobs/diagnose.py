@@ -12,6 +12,7 @@ from pinntk.jobs import figure_data
 from pinntk.jobs.predictions import forecast_summary
 from pinntk.jobs.record import of_network, with_optimizer_spectrum, with_slices
 from pinntk.results.record import Diagnosis, Finding, Json, Record
+from pinntk.study.schema import Study
 from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
 
@@ -43,7 +44,7 @@ def run_diagnosis(
     record = of_network(snapshot).adding(
         arrays, spectra=spectra, diagnosis=diagnosis, findings=findings, forecast=None
     )
-    record = with_slices(record, snapshot)
+    record = with_variables(with_slices(record, snapshot), subject)
     if not ahead or snapshot.diverged:
         return record
     if snapshot.checkpoint.optimizer_state is not None:
@@ -51,16 +52,26 @@ def run_diagnosis(
     return record.changed(forecast=forecast_of(snapshot, subject))
 
 
+def with_variables(record: Record, subject: Subject) -> Record:
+    """Adds where the user's code holds each unknown, so that a stored result can write it back."""
+    places = {n: {"parameter": v.path, "entry": v.number} for n, v in subject.variables.items()}
+    return record.changed(unknown_places=places) if places else record
+
+
 def judged(snapshot: Snapshot, subject: Subject) -> tuple[Diagnosis, list[Finding], Json]:
     """The diagnosis of the network as it stands, with the remedies in the user's own terms."""
     diagnosis, findings, arrays = diagnose(assess(snapshot))
+    return diagnosis, in_users_terms(findings, snapshot.experiment.study, subject), arrays
+
+
+def in_users_terms(findings: list[Finding], study: Study, subject: Subject) -> list[Finding]:
+    """The findings on a `study`, with their remedies worded for the user's own library."""
     dialect = subject.dialect or dialect_for(subject.model)
     if dialect is None:
-        return diagnosis, findings, arrays
-    stage = PresentStage.of(snapshot.experiment.study, subject.step)
+        return findings
+    stage = PresentStage.of(study, subject.step)
     progress = Progress(stage.table, subject.step - stage.start, subject.optimizer.scheduled)
-    findings = [one.changed(remedy=dialect.remedy(one, progress)) for one in findings]
-    return diagnosis, findings, arrays
+    return [one.changed(remedy=dialect.remedy(one, progress)) for one in findings]
 
 
 def forecast_of(snapshot: Snapshot, subject: Subject) -> Json | None:

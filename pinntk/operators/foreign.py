@@ -21,6 +21,10 @@ from pinntk.operators.indices import Indices
 from pinntk.operators.pointwise import Pointwise, Unknowns, affine, affine_rule
 from pinntk.util.devices import placed
 
+COUPLED_POINTS = (
+    "a residual at one point depends on the other points, as a mean, a sum or a slice over them "
+    "does, or it is random. Such a term is not supported"
+)
 _BYTES_AT_ONCE = 90_000
 
 
@@ -49,16 +53,25 @@ class Foreign(abc.ABC):
 
     @abc.abstractmethod
     def tangent(
-        self, points: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float]
+        self, keys: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float], /
     ) -> Tangent:
         """Linearise the equation at the fields' derivatives `values` [points, fields, indices]."""
 
+    def keys(self, points: np.ndarray) -> np.ndarray:
+        """What `tangent` is told of each point. That is its coordinates, unless it has data too."""
+        return points
+
+    def about(self, model: Any) -> "Foreign":
+        """The equation as it is known near another state of the network, if it is `local`."""
+        return self
+
     def at(self, points: np.ndarray, unknowns: Unknowns) -> Pointwise:
         """The equation's residuals at `points`, in a form that JAX can trace."""
+        keys = self.keys(points)
         if not (self.linear or self.local):
-            return Pointwise(placed(points), _Callback(self), *self._shape)
+            return Pointwise(placed(keys), _Callback(self), *self._shape)
         zero = np.zeros((len(points), self.fields, len(self.indices)))
-        offsets, slopes, _ = self.tangent(points, zero, {k: float(v) for k, v in unknowns.items()})
+        offsets, slopes, _ = self.tangent(keys, zero, {k: float(v) for k, v in unknowns.items()})
         found = affine(slopes, offsets, self.indices)
         return found if self.linear else dataclasses.replace(found, rule=_first_order)
 

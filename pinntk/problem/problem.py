@@ -127,9 +127,16 @@ class Problem:
         return all(term.pointwise.linear for term in self.terms)
 
     @property
-    def local(self) -> bool:
-        """Whether some term is known only to first order about the network."""
-        return any(getattr(term.equation, "local", False) for term in self.stated.values())
+    def local(self) -> dict[str, Foreign]:
+        """The equations that are known only to first order about the network, by their terms."""
+        equations = {name: term.equation for name, term in self.stated.items()}
+        return {name: one for name, one in equations.items() if getattr(one, "local", False)}
+
+    @property
+    def calls_back(self) -> bool:
+        """Whether some term runs the code of another framework in every step."""
+        equations = (term.equation for term in self.stated.values())
+        return any(isinstance(one, Foreign) and not (one.linear or one.local) for one in equations)
 
     @property
     def notes(self) -> list[str]:
@@ -346,10 +353,16 @@ class Problem:
 
 
 def as_points(given: Any, names: tuple[str, ...]) -> Points:
-    """A user's array or tensor of points as [count, coordinates], in double precision."""
+    """A user's points as [count, coordinates], in double precision.
+
+    They may be an array, a tensor, or a tuple with a PyTorch tensor for each coordinate.
+    """
+    is_listed = isinstance(given, tuple | list) and len(given) == len(names)
     try:
-        if hasattr(given, "detach"):
-            given = given.detach().cpu().numpy()
+        if is_listed and all(hasattr(part, "detach") for part in given):
+            given = np.column_stack([part.detach().cpu().double().reshape(-1) for part in given])
+        elif hasattr(given, "detach"):
+            given = given.detach().cpu().double().numpy()
         points = np.array(given, np.float64)
     except (TypeError, ValueError):
         points = np.empty(0)

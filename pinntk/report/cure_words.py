@@ -18,6 +18,8 @@ def story(summary: Summary) -> Lines:
         return [("Cure", told), ("Next", fault["remedy"])]
     how = "was reached" if cure["reached"] else "was not reached"
     lines = [("Cure", f"The target of {target:g} {how}, after {took}.")]
+    if trials[0]["reason"].startswith("Your model"):
+        return lines + _of_own_model(summary)
     if cure["best"] and trials[0]["reason"].startswith("The study as it is"):
         first = trials[0]
         wrong = " ".join(f"{one['heading']} ({one['kind']})" for one in first["findings"])
@@ -34,6 +36,26 @@ def story(summary: Summary) -> Lines:
         more = "Give it more --minutes. Start from cured.toml to keep what was found."
         lines.append(("Next", more if bounded else f"{more} Its error is only an estimate."))
     return lines
+
+
+def _of_own_model(summary: Summary) -> Lines:
+    """What has become of the user's weights, what limits them, and how to get them back."""
+    cure, diagnosis = summary["cure"], summary.get("diagnosis") or {}
+    before = figure(cure["trials"][0]["estimated_error"])
+    if cure["best"]:
+        lines = [("Before", f"Your model had an error of about {before}.")]
+        steps = ["Call result.load_into(model) to get the new weights."]
+    else:
+        lines, steps = (
+            [("Weights", "None were found that are surely better, so yours are kept.")],
+            [],
+        )
+    if limit := cure.get("limit"):
+        what = "precision" if limit["kind"] == "precision" else "network itself"
+        lines.append(("Limit", f"Your {what} is the limit. {limit['evidence']} {limit['remedy']}"))
+    elif not cure["reached"] and not _is_limited_by_data(diagnosis):
+        steps.append("To go further, cure the model again, with more minutes.")
+    return [*lines, ("Next", " ".join(steps))] if steps else lines
 
 
 def _is_limited_by_data(diagnosis: Summary) -> bool:

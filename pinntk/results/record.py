@@ -322,6 +322,7 @@ class Cure(Part):
     overrides: Json = {}
     seconds: float = 0.0
     faults: list[Finding] = []
+    limit: Json | None = None  # what keeps a user's own model from a lower error, if it does
 
 
 class Record(Part):

@@ -59,7 +59,9 @@ def of_training(experiment: Experiment) -> str:
     for stage in experiment.plan.stages(1.0)[: len(experiment.study.training.stages)]:
         if not stage.optimizer.forecast_by:  # such as a user's own, which only its program names
             program.update(_step.lower(stage.optimizer, objective, state).as_text().encode())
-    for array in named_arrays.named("", (objective, state)).values():
+    # A program does not show the code of another framework that it calls back, but its results do.
+    rows = objective.residuals(state) if experiment.problem.calls_back else []
+    for array in named_arrays.named("", (objective, state, *rows)).values():
         program.update(array.tobytes())
     return digest([key, program.hexdigest()])[0]
 

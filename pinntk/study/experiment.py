@@ -123,6 +123,13 @@ class Experiment:
             **changes,
         )
 
+    def about(self, model: Model) -> "Experiment":
+        """This experiment, with the problem's `local` terms linearised about `model`."""
+        if not (local := self.problem.local):
+            return self
+        near = {n: self.study.terms[n].changed(equation=eq.about(model)) for n, eq in local.items()}
+        return self.replace(study=self.study.model_copy(update={"terms": self.study.terms | near}))
+
     @property
     def base_kernel_is_fixed(self) -> bool:
         """Whether the base kernel is the same for every seed.

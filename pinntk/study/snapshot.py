@@ -17,6 +17,7 @@ from pinntk.forecast.linearisation import MOST_ROWS, Linearisation
 from pinntk.operators.functionals import Functionals
 from pinntk.study import windows
 from pinntk.study.experiment import Experiment
+from pinntk.study.users_run import UsersRun
 from pinntk.training.description import StageTable
 from pinntk.training.objective import Objective, Trainable
 from pinntk.training.run import Checkpoint, Run, Stage, Status, stage_at
@@ -39,19 +40,6 @@ class StageInProgress(NamedTuple):
     table: StageTable
     stage: Stage
     taken: int
-
-
-class UsersRun(NamedTuple):
-    """How a user's own loop runs its model.
-
-    `dtype` is the type that it computes in, if that is narrower than the job's. `round_off` is the
-    relative change of the solution when it is computed in that type. `unseen` are the unknowns
-    whose trained values were not given, so that the study's own values stand in for them.
-    """
-
-    dtype: np.dtype | None = None
-    round_off: float = 0.0
-    unseen: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

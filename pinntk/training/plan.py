@@ -18,6 +18,7 @@ from pinntk.training.controls.batches import Batches
 from pinntk.training.controls.causal import Causal
 from pinntk.training.controls.ceiling import Ceiling
 from pinntk.training.controls.continuation import Continuation, highest_derivatives
+from pinntk.training.controls.linearisation import Linearisation
 from pinntk.training.controls.noisy_balance import NoisyBalance
 from pinntk.training.controls.pseudo_time import PseudoTime, paired
 from pinntk.training.controls.resampling import Resampling
@@ -129,6 +130,8 @@ class Plan:
         pooled = [n for n in self.roles.equations if n not in batches] if table.pseudo_time else []
         own = self._points(table, draws, pooled)
         moves_points = bool(own)
+        if self.problem.local and not table.method.is_compiled:
+            own["linearisation"] = Linearisation(1, self.problem.local)
         if table.weights:
             own["weights"] = table.weights
         elif self._balances(table) and len(self.problem.terms) > 1:

@@ -19,10 +19,6 @@ from pinntk.operators import indices as multi
 from pinntk.operators.foreign import Foreign, Tangent
 from pinntk.problem.space import Space
 
-COUPLED_POINTS = (
-    "model: a residual at one point depends on the other points, as a mean, a sum or a slice over "
-    "them does, or it is random. Such a term is not supported"
-)
 _PROBED_POINTS = 64
 
 Table = dict[str, Any]

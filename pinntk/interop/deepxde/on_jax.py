@@ -11,9 +11,9 @@ import numpy as np
 from jaxtyping import Array
 
 from pinntk.errors import InputError
-from pinntk.interop.deepxde.conditions import COUPLED_POINTS
 from pinntk.interop.optax_state import facts_of_transformation
 from pinntk.interop.optimizer_facts import OptimizerFacts
+from pinntk.operators.foreign import COUPLED_POINTS
 from pinntk.util.precision import float_type
 
 HAS_SECOND_ORDER = False
@@ -139,7 +139,7 @@ def equations(model: Any, names: list[str], fields: int) -> list[Callable[..., A
     together, alone = pde(trial, points, known), pde(trial, points[:1], known)
     for every, first in zip(together, alone, strict=True):
         if jnp.ndim(every) == 0 or not np.allclose(every[:1], first, rtol=1e-6, equal_nan=True):
-            raise InputError(COUPLED_POINTS)
+            raise InputError(f"model: {COUPLED_POINTS}")
     return [one(number) for number in range(len(together))]
 
 
