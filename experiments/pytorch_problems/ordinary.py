@@ -31,14 +31,14 @@ def logistic(most: int) -> Problem:
         return u_t - 1.5 * u * (1 - u)
 
     def initial(model: nn.Module, t: Tensor) -> Tensor:
-        return vmap(model)(t) - 0.1
+        return vmap(model)(t) - 0.5
 
     return Problem(
         Network(),
         terms={"ode": ode, "initial": initial},
-        points={"ode": (torch.linspace(0, 5, min(50, most)),), "initial": (torch.zeros(1),)},
-        domain={"t": (0, 5)},
-        solution=lambda t: 1 / (1 + 9 * np.exp(-1.5 * t)),
+        points={"ode": (torch.linspace(0, 3, min(50, most)),), "initial": (torch.zeros(1),)},
+        domain={"t": (0, 3)},
+        solution=lambda t: 1 / (1 + np.exp(-1.5 * t)),
         steps=3000,
         learning_rate=5e-3,
     )
@@ -107,10 +107,10 @@ def limit_cycle(most: int) -> Problem:
             return torch.hstack([net(t) for net in self.nets])
 
     def solution(t: np.ndarray) -> np.ndarray:
-        radius = 1 / np.sqrt(1 + 3 * np.exp(-2 * t))
+        radius = 1 / np.sqrt(1 - 0.75 * np.exp(-2 * t))
         return np.hstack([radius * np.cos(2 * t), radius * np.sin(2 * t)])
 
-    start = torch.tensor([[0.5, 0.0]])
+    start = torch.tensor([[2.0, 0.0]])
 
     def system(model: nn.Module, t: Tensor) -> list[Tensor]:
         t = t.clone().detach().requires_grad_(True)
@@ -130,6 +130,7 @@ def limit_cycle(most: int) -> Problem:
         steps=3000,
         learning_rate=3e-3,
         fields=("u", "v"),
+        weights={"initial": 10.0},
     )
 
 
