@@ -215,7 +215,9 @@ class Formulation:
         problem, roles, system = self.problem, self.roles, self.system
         rows = (row for name in roles.equations for row in roles.slopes(name))
         axes = {axis for row in rows for _, index in row for axis, n in enumerate(index) if n > 1}
-        if roles.data or has_a_thin_layer(self.dimensionless):
+        # A term at its own points inside the box may be the condition on a wall that is not stated.
+        may_make_up = roles.data or set(problem.held_out.fixed) & set(roles.interior)
+        if may_make_up or has_a_thin_layer(self.dimensionless):
             return False
         faces = [face for face in self.bare_faces if face.axis in axes]
         if not all(is_singular(face, system, roles.equations) for face in faces):

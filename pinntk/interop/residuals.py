@@ -85,16 +85,16 @@ class Residuals:
             from pinntk.interop.pytorch.loss import TorchLoss
 
             loss = TorchLoss(functions, given, model, network, box, frame.fields, self._operators)
-            places, variables = loss.read()
+            places, region, variables = loss.read()
         else:
-            places = _in_jax(functions, given, model, network, box)
+            places, region = _in_jax(functions, given, model, network, box)
         tables["terms"] = {
             name: one.with_points(fewest_points, box).table | {"weight": self.weights.get(name, 1)}
             for name, one in places.items()
         }
         tables["unknowns"] = {name: variable.value for name, variable in variables.items()}
         return Subject(
-            load_study(tables | {"training": self.training}),
+            load_study(tables | region | {"training": self.training}),
             model,
             points={name: one.points for name, one in places.items() if one.points is not None},
             unknowns=tables["unknowns"],
@@ -116,7 +116,7 @@ class Residuals:
 
 def _in_jax(
     functions: Mapping[str, Any], given: Mapping[str, Any], model: Any, network: Model, box: Box
-) -> dict[str, Placed]:
+) -> tuple[dict[str, Placed], dict[str, Any]]:
     terms = {}
     for name, function in functions.items():
         with located(f"terms.{name}"):

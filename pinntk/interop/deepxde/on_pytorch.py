@@ -20,7 +20,7 @@ from pinntk.networks.adapters.pytorch import as_array, untouched
 from pinntk.operators.foreign import COUPLED_POINTS, Foreign
 
 HAS_SECOND_ORDER = True
-_PROBED_POINTS = 256
+_PROBED_POINTS, _FEWEST_PROBED_POINTS = 256, 16
 
 Function = Callable[[Any, Any, np.ndarray], Any]  # of x, y, and x as an array
 
@@ -95,15 +95,15 @@ def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
         return list(found) if isinstance(found, list | tuple) else [found]
 
     code = _Code(pde, 0, model, names)
-    first = _operator(code, data.train_x_all, fields)
+    first = _operator(code, model, data.train_x_all, fields)
     others = (_Code(pde, k, model, names) for k in range(1, code.outputs))
-    return [first, *(_operator(other, data.train_x_all, fields) for other in others)]
+    return [first, *(_operator(other, model, data.train_x_all, fields) for other in others)]
 
 
 def condition(
     model: Any, names: list[str], fields: int, f: Function, points: np.ndarray
 ) -> Foreign:
-    return _operator(_Code(lambda *given: [f(*given)], 0, model, names), points, fields)
+    return _operator(_Code(lambda *given: [f(*given)], 0, model, names), model, points, fields)
 
 
 def normal_derivative(x: Any, y: Any, component: int, normals: np.ndarray) -> Any:
@@ -132,20 +132,22 @@ class _Code(Code):
         return found[self._output]
 
 
-def _operator(code: _Code, points: np.ndarray, fields: int) -> Operator:
+def _operator(code: _Code, model: Any, points: np.ndarray, fields: int) -> Operator:
     """The code as an operator. Each of its residuals must depend on its own point alone."""
-    points = np.asarray(points, np.float64)
-    some = np.resize(np.arange(len(points)), max(min(len(points), _PROBED_POINTS), 16))
-    probed = np.random.default_rng(0).permutation(points)[some]
+    own, batch = _probed(points), _probed(model.data.train_x)  # DeepXDE calls it on all its points
     with located("model"):
-        if (
-            Reach(code, probed, np.unique(probed, axis=0), fields).site_of_each_row() == SEVERAL
-        ).any():
+        reach = Reach(code, batch, np.unique(batch, axis=0), fields)
+        if (reach.site_of_each_row() == SEVERAL).any():
             raise InputError(COUPLED_POINTS)
-        found = Operator(code, probed, fields)
+        found = Operator(code, own, fields)
         if not found.is_the_same_anywhere():
             raise InputError(COUPLED_POINTS)
     return found
+
+
+def _probed(points: np.ndarray) -> np.ndarray:
+    some = np.random.default_rng(0).permutation(np.asarray(points, np.float64))[:_PROBED_POINTS]
+    return np.resize(some, (max(len(some), _FEWEST_PROBED_POINTS), some.shape[1]))
 
 
 def _forbidden(model: Any) -> dict[int, str]:

@@ -39,8 +39,8 @@ class TorchLoss:
     fields: tuple[str, ...]
     earlier: MutableMapping[str, Any]
 
-    def read(self) -> tuple[dict[str, Placed], dict[str, Variable]]:
-        """Each term as a study states it, and the unknowns. It is checked against PyTorch."""
+    def read(self) -> tuple[dict[str, Placed], dict[str, Any], dict[str, Variable]]:
+        """The terms, the tables of the region and the unknowns, once checked against PyTorch."""
         points = {name: self._points(name) for name in self.functions}
         terms = self._terms(points)
         found = {}
@@ -54,7 +54,7 @@ class TorchLoss:
             if not one.periodic
         }
         values = {name: variable.value for name, variable in variables.items()}
-        places = placed(equations, self.box, values)
+        places, region = placed(equations, self.box, values)
         trials = []
         for name, one in found.items():
             if one.periodic:
@@ -62,7 +62,7 @@ class TorchLoss:
                 places[name] = Placed(table, one.operators[0].points)
             trials += self._trials(name, terms[name], one, points[name], places[name].fresh)
         check.require_same(trials, self.model)
-        return {name: places[name] for name in found}, variables
+        return {name: places[name] for name in found}, region, variables
 
     @property
     def _sizes(self) -> tuple[Box, int]:
