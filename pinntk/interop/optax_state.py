@@ -7,6 +7,7 @@ structure here, and later by its values, in `adam_check`.
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -15,8 +16,14 @@ import numpy as np
 import optax
 
 from pinntk.errors import InputError
-from pinntk.interop.optimizer_facts import Moments, OptimizerFacts, PresentStage, has_schedule
+from pinntk.interop.optimizer_facts import (
+    Moments,
+    OptimizerFacts,
+    PresentStage,
+    with_unseen_schedule,
+)
 from pinntk.interop.subject import Subject
+from pinntk.networks.adapters import libraries
 from pinntk.training.description import StageTable
 from pinntk.training.optimizers.adam import BETA_1, BETA_2, EPSILON
 from pinntk.util.precision import float_type
@@ -28,11 +35,20 @@ _INJECTED = optax.InjectStatefulHyperparamsState
 # The study's other optimisers, by the part that their state has.
 _OTHER_STATES = {"muon": "MuonState", "lbfgs": "ScaleByLBFGSState"}
 _PROBED_STEPS = 8
+_PYTORCH_KEYS = {"param_groups", "last_epoch"}  # in the state_dict of an optimiser or a scheduler
 
 
 def with_state(subject: Subject, state: Any) -> Subject:
-    """The subject with what `state` shows. That may also be an `nnx.Optimizer` or a `TrainState`,
-    which hold their transformation too."""
+    """The subject with what `state` shows.
+
+    That may also be an `nnx.Optimizer` or a `TrainState`, which hold their transformation too, or
+    an optimiser of PyTorch in any form that `with_optimizer` takes.
+    """
+    is_state_dict = isinstance(state, Mapping) and bool(_PYTORCH_KEYS & state.keys())
+    if is_state_dict or "torch" in libraries(state):
+        from pinntk.interop.pytorch.optimizer import with_optimizer
+
+        return with_optimizer(subject, state)
     transformation = getattr(state, "tx", None)
     state = getattr(state, "opt_state", state)
     adams = _parts(state, optax.ScaleByAdamState)
@@ -52,7 +68,8 @@ def with_state(subject: Subject, state: Any) -> Subject:
         facts = _facts_of_state(state, table)
     if facts.step_sizes is None:
         facts = dataclasses.replace(facts, learning_rate=rate)
-        facts = _with_unstated_schedule(facts, state, stage, step)
+        if _is_scheduled(state):
+            facts = with_unseen_schedule(facts, stage, step, table.stated_rate)
     return dataclasses.replace(subject, step=step, optimizer=facts)
 
 
@@ -101,23 +118,11 @@ def _is_stated_optimizer(state: Any, table: StageTable) -> bool:
     return any(map(is_wanted, jax.tree.leaves(state, is_wanted)))
 
 
-def _with_unstated_schedule(
-    facts: OptimizerFacts, state: Any, stage: PresentStage, step: int
-) -> OptimizerFacts:
-    """The facts, with no forecast if the state has a schedule that the study does not state."""
+def _is_scheduled(state: Any) -> bool:
+    """Whether the state shows that the step size follows a schedule."""
     injected = _parts(state, _INJECTED)
-    is_scheduled = bool(_parts(state, optax.ScaleByScheduleState)) or any(
+    return bool(_parts(state, optax.ScaleByScheduleState)) or any(
         "learning_rate" in part.hyperparams_states for part in injected
-    )
-    if not is_scheduled or has_schedule(stage.table):
-        return facts
-    first, present = stage.table.stated_rate, facts.learning_rate
-    step_sizes: Any = None
-    if first and present is not None:
-        step_sizes = functools.partial(np.interp, xp=[stage.start, step], fp=[first, present])
-    reason = "its step follows a schedule, and the study's [training] table states none"
-    return dataclasses.replace(
-        facts, step_sizes=step_sizes, scheduled=True, no_forecast=facts.no_forecast or reason
     )
 
 

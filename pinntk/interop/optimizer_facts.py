@@ -1,6 +1,7 @@
 """What is known of the user's optimiser, and the training that this means for a study."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -99,6 +100,25 @@ class PresentStage(NamedTuple):
 def has_schedule(table: StageTable) -> bool:
     """Whether the table states a step size that changes."""
     return bool(table.warmup) or table.decay != 1 or table.schedule == "cosine"
+
+
+def with_unseen_schedule(
+    facts: OptimizerFacts, stage: PresentStage, step: int, first: float | None
+) -> OptimizerFacts:
+    """The facts of an optimiser whose schedule began at `first`, and cannot be read.
+
+    The study's schedule then counts. If it states none, there is no forecast.
+    """
+    if has_schedule(stage.table):
+        return facts
+    present = facts.learning_rate
+    step_sizes: Any = None
+    if first and present is not None:
+        step_sizes = functools.partial(np.interp, xp=[stage.start, step], fp=[first, present])
+    reason = "its step follows a schedule, and the study's [training] table states none"
+    return dataclasses.replace(
+        facts, step_sizes=step_sizes, scheduled=True, no_forecast=facts.no_forecast or reason
+    )
 
 
 def study_as_trained(study: Study, step: int, facts: OptimizerFacts) -> Study:

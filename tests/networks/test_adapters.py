@@ -113,7 +113,8 @@ def test_a_pytorch_module_of_one_point_with_two_outputs(torch):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda h: h.cumsum(1), r"layer 1 \(Odd\) uses `cumsum`"),
+        (lambda h: h.lgamma(), r"layer 1 \(Odd\) uses `lgamma`.*\(apply, params\)"),
+        (lambda h: h + h[h > 0].sum(), "mask to select entries.*torch.where"),
         (lambda h: h * h.max().item(), r"layer 1 \(Odd\) uses the value of a tensor"),
         (lambda h: h if h.sum() > 0 else -h, "outside PyTorch"),
         (lambda h: h - h.mean(0), "values differ"),
@@ -171,6 +172,9 @@ def kinks(torch):
         lambda x: pair(x).norm(1, dim=1, keepdim=True),
         lambda x: torch.linalg.norm(pair(x), ord=3, dim=1, keepdim=True),
         lambda x: torch.linalg.vector_norm(pair(x), float("inf"), dim=1, keepdim=True),
+        lambda x: pair(x).max(dim=1, keepdim=True).values,
+        lambda x: functional.celu(x, 2.0),
+        functional.softsign,
         without_gradient,
         Cube.apply,
     ]

@@ -14,10 +14,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from pinntk.networks.adapters import torch_attention
+
 _SAME = (
     "sin cos tan sinh cosh tanh exp expm1 log log1p log2 log10 sqrt square sign floor ceil "
     "acos asin atan atan2 acosh asinh atanh arctan arctan2 maximum minimum reciprocal matmul "
-    "hstack vstack column_stack outer sinc where"
+    "hstack vstack column_stack outer sinc where exp2 dot inner tril triu deg2rad rad2deg "
+    "logical_and logical_or logical_not logical_xor logaddexp hypot remainder fmod trunc "
+    "diag atleast_1d atleast_2d hsplit"
 )
 _ALIASES = {
     "truediv": "div",
@@ -37,6 +41,25 @@ _ALIASES = {
     "linalg_norm": "vector_norm",
     "linalg_vector_norm": "vector_norm",
     "rdiv": "rtruediv",
+    "bmm": "matmul",
+    "mv": "matmul",
+    "linalg_matmul": "matmul",
+    "broadcast_to": "expand",
+    "view_as": "reshape_as",
+    "swapaxes": "transpose",
+    "moveaxis": "movedim",
+    "mod": "remainder",
+    "arcsin": "asin",
+    "arccos": "acos",
+    "arcsinh": "asinh",
+    "bitwise_and": "and",
+    "bitwise_or": "or",
+    "bitwise_not": "invert",
+    "sgn": "sign",
+    "greater": "gt",
+    "less": "lt",
+    "special_erfc": "erfc",
+    "special_sinc": "sinc",
 }
 
 
@@ -130,15 +153,94 @@ def _vector_norm(x: Array, ord: Any = None, dim: Any = None, keepdim: bool = Fal
     return jnp.where(at_origin, 0, jnp.where(at_origin, 1, total) ** (1 / power))
 
 
-def _extreme(pairwise: Callable[..., Array]) -> Callable[..., Array]:
-    """`torch.max` or `torch.min` of two tensors. Where they are equal they share the slope."""
+def _extreme(pairwise: Callable[..., Array], place_of: Callable[..., Array]) -> Callable[..., Any]:
+    """`torch.max` or `torch.min`, of two tensors or along an axis.
 
-    def extreme(x: Array, other: Any = None, *_: Any, **__: Any) -> Array:
-        if not isinstance(other, jax.Array):
-            raise ValueError("max and min are converted only for two tensors; use amax or amin")
-        return pairwise(x, other)
+    Two tensors that are equal share the slope. Along an axis, the first extreme entry has it all.
+    """
+
+    def extreme(x: Array, other: Any = None, keepdim: bool = False, dim: Any = None) -> Any:
+        if isinstance(other, jax.Array):
+            return pairwise(x, other)
+        axis = dim if other is None else other
+        if axis is None:
+            raise ValueError("max and min are not converted for a whole tensor; name the axis")
+        places = place_of(x, axis, keepdims=True)
+        found = jnp.take_along_axis(x, places, axis), places
+        return found if keepdim else [part.squeeze(axis) for part in found]
 
     return extreme
+
+
+def _variance(
+    x: Array, dim: Any = None, unbiased: bool = True, keepdim: bool = False, correction: Any = None
+) -> Array:
+    ddof = int(unbiased) if correction is None else correction
+    return jnp.var(x, dim, ddof=ddof, keepdims=keepdim)
+
+
+def _unflatten(x: Array, dim: int, sizes: Any) -> Array:
+    return x.reshape(*x.shape[:dim], *sizes, *x.shape[dim:][1:])
+
+
+def _pad(x: Array, pad: Any, mode: str = "constant", value: Any = None) -> Array:
+    """The array with a constant around it. `pad` lists pairs of widths, from the last axis back."""
+    if mode != "constant":
+        raise ValueError("pad is converted only for a constant")
+    widths = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * (x.ndim - len(pad) // 2)]
+    return jnp.pad(x, widths[::-1], constant_values=value or 0)
+
+
+def _gather(x: Array, dim: int, index: Array) -> Array:
+    """The entries that `index` names along `dim`. Along the other axes it may be shorter than x."""
+    places = list(jnp.indices(index.shape, sparse=True))
+    places[dim] = index
+    return x[tuple(places)]
+
+
+def _cast(x: Array, kind: str) -> Array:
+    """The array as "float", "int" or "bool", in the precision in force."""
+    return jnp.asarray(x).astype({"float": float, "int": int, "bool": bool}[kind])
+
+
+def _expand(x: Array, *sizes: Any) -> Array:
+    """The array, broadcast to these sizes. A size of -1 keeps that axis as it is."""
+    wanted = _sizes(sizes)
+    own = (1,) * (len(wanted) - x.ndim) + x.shape
+    shape = [old if new == -1 else new for old, new in zip(own, wanted, strict=True)]
+    return jnp.broadcast_to(x, shape)
+
+
+def _flatten(x: Array, start_dim: int = 0, end_dim: int = -1) -> Array:
+    after = x.shape[end_dim:][1:]
+    return x.reshape(*x.shape[:start_dim], -1, *after)
+
+
+def _narrow(x: Array, dim: int, start: int, length: int) -> Array:
+    first = start % x.shape[dim]
+    return jax.lax.slice_in_dim(x, first, first + length, axis=dim % x.ndim)
+
+
+def _setitem(x: Array, index: Any, value: Any) -> Array:
+    """The array after `x[index] = value`. With a mask as the index, the value is one number."""
+    if isinstance(index, jax.Array) and index.dtype == bool and jnp.size(value) == 1:
+        mask = index.reshape(index.shape + (1,) * (x.ndim - index.ndim))
+        return jnp.where(mask, jnp.reshape(value, ()), x)
+    spare_axes = max(jnp.ndim(value) - x[index].ndim, 0)  # of length 1, which PyTorch drops
+    return x.at[index].set(jnp.reshape(value, jnp.shape(value)[spare_axes:]))
+
+
+def _added_product(x: Array, left: Array, right: Array, beta: Any = 1, alpha: Any = 1) -> Array:
+    return beta * x + alpha * (left @ right)  # type: ignore[no-any-return]
+
+
+def _prelu(x: Array, weight: Array) -> Array:
+    """A leaky ReLU with a trained slope, which may differ along the second axis."""
+    return _leaky_relu(x, weight.reshape(-1, *[1] * (x.ndim - 2)))
+
+
+def _normalize(x: Array, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None) -> Array:
+    return x / _clamp(_vector_norm(x, p, dim, keepdim=True), min=eps)
 
 
 def _unchanged(x: Array, *_: Any, **__: Any) -> Array:
@@ -149,8 +251,9 @@ CALLS: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _SAME.split()},
     **{name: getattr(operator, name) for name in "mul neg lt le gt ge eq ne getitem".split()},  # noqa: SIM905
     **{name: _reduction(getattr(jnp, name)) for name in ("sum", "mean", "prod", "amax", "amin")},
-    **dict.fromkeys(["clone", "contiguous", "to", "float", "double", "type_as"], _unchanged),
-    **dict.fromkeys(["dropout", "cpu", "requires_grad", "as_tensor"], _unchanged),
+    **{name: _reduction(getattr(jnp, name)) for name in ("any", "all")},
+    **dict.fromkeys(["clone", "dropout"], _unchanged),
+    "cast": _cast,
     "add": lambda x, y, alpha=1: x + alpha * y,
     "sub": lambda x, y, alpha=1: x - alpha * y,
     "rsub": lambda x, y: y - x,
@@ -160,9 +263,24 @@ CALLS: dict[str, Callable[..., Any]] = {
     "rpow": lambda x, y: y**x,
     "and": operator.and_,
     "or": operator.or_,
+    "xor": operator.xor,
+    "invert": operator.invert,
+    "masked_fill": lambda x, mask, value: jnp.where(mask, value, x),
+    "lerp": lambda x, end, weight: x + weight * (end - x),
+    "addcmul": lambda x, left, right, value=1: x + value * left * right,
+    "addmm": _added_product,
+    "baddbmm": _added_product,
+    "tensordot": lambda x, y, dims=2, out=None: jnp.tensordot(x, y, dims),
+    "cumsum": lambda x, dim: jnp.cumsum(x, dim),
+    "logsumexp": _reduction(jax.scipy.special.logsumexp),
+    "var": _variance,
+    "std": lambda *given, **named: jnp.sqrt(_variance(*given, **named)),
+    "round": lambda x: jnp.round(x),
+    "erfc": jax.scipy.special.erfc,
     "rsqrt": jax.lax.rsqrt,
     "erf": jax.scipy.special.erf,
     "detach": jax.lax.stop_gradient,
+    "data": jax.lax.stop_gradient,
     "linear": lambda x, weight, bias=None: x @ weight.T + (0 if bias is None else bias),
     "sigmoid": jax.nn.sigmoid,
     "relu": lambda x, inplace=False: jax.nn.relu(x),
@@ -170,7 +288,14 @@ CALLS: dict[str, Callable[..., Any]] = {
     "mish": lambda x, inplace=False: jax.nn.mish(x),
     "selu": lambda x, inplace=False: jax.nn.selu(x),
     "elu": lambda x, alpha=1.0, inplace=False: jax.nn.elu(x, alpha),
+    "celu": lambda x, alpha=1.0, inplace=False: alpha * jax.nn.elu(x / alpha),
     "leaky_relu": _leaky_relu,
+    "prelu": _prelu,
+    "tanhshrink": lambda x: x - jnp.tanh(x),
+    "softsign": lambda x: x / (1 + _abs(x)),
+    "log_sigmoid": jax.nn.log_sigmoid,
+    "glu": lambda x, dim=-1: jax.nn.glu(x, dim),
+    "log_softmax": lambda x, dim, **_: jax.nn.log_softmax(x, dim),
     "gelu": lambda x, approximate="none": jax.nn.gelu(x, approximate == "tanh"),
     "softplus": _softplus,
     "softmax": lambda x, dim, **_: jax.nn.softmax(x, dim),
@@ -180,10 +305,13 @@ CALLS: dict[str, Callable[..., Any]] = {
     "clamp_max": lambda x, max: _clamp(x, max=max),
     "hardtanh": _hardtanh,
     "relu6": lambda x, inplace=False: _hardtanh(x, 0, 6),
-    "max": _extreme(jnp.maximum),
-    "min": _extreme(jnp.minimum),
+    "max": _extreme(jnp.maximum, jnp.argmax),
+    "min": _extreme(jnp.minimum, jnp.argmin),
     "norm": lambda x, p=2, dim=None, keepdim=False, **_: _vector_norm(x, p, dim, keepdim),
     "vector_norm": _vector_norm,
+    "normalize": _normalize,
+    "scaled_dot_product_attention": torch_attention.scaled_dot_product_attention,
+    "multi_head_attention_forward": torch_attention.multi_head_attention,
     "layer_norm": _layer_norm,
     "batch_norm": _batch_norm,
     "weight_norm": _weight_norm,
@@ -193,17 +321,38 @@ CALLS: dict[str, Callable[..., Any]] = {
     "split": _split,
     "chunk": lambda x, chunks, dim=0: _split(x, -(-x.shape[dim] // chunks), dim),
     "unbind": lambda x, dim=0: list(jnp.moveaxis(x, dim, 0)),
-    "setitem": lambda x, index, value: jnp.asarray(x).at[index].set(value),
-    "reshape": lambda x, *sizes: jnp.reshape(x, _sizes(sizes)),
+    "setitem": _setitem,
+    "copy": lambda x, source: jnp.broadcast_to(source, x.shape),
+    "narrow": _narrow,
+    "gather": _gather,
+    "pad": _pad,
+    "unflatten": _unflatten,
+    "tensor_split": lambda x, parts, dim=0: jnp.array_split(x, parts, dim),
+    "select": lambda x, dim, index: jnp.take(x, index, dim),
+    "index_select": lambda x, dim, index: jnp.take(x, index, dim),
+    "flip": lambda x, *axes, dims=None: jnp.flip(x, _sizes(axes or (dims,))),
+    "roll": lambda x, shifts, dims=None: jnp.roll(x, shifts, dims),
+    "repeat_interleave": lambda x, repeats, dim=None: jnp.repeat(x, repeats, dim),
+    "tile": lambda x, *sizes: jnp.tile(x, _sizes(sizes)),
+    "expand": _expand,
+    "reshape_as": lambda x, other: x.reshape(other.shape),
+    "movedim": jnp.moveaxis,
+    "reshape": lambda x, *sizes, shape=None: jnp.reshape(x, _sizes(sizes or (shape,))),
     "repeat": lambda x, *sizes: jnp.tile(x, _sizes(sizes)),
     "permute": lambda x, *axes: jnp.transpose(x, _sizes(axes)),
     "expand_as": lambda x, other: jnp.broadcast_to(x, other.shape),
-    "flatten": lambda x, start_dim=0: jnp.reshape(x, (*x.shape[:start_dim], -1)),
+    "flatten": _flatten,
     "unsqueeze": lambda x, dim: jnp.expand_dims(x, dim),
     "squeeze": lambda x, dim=None: jnp.squeeze(x, dim) if dim is None or x.shape[dim] == 1 else x,
     "transpose": jnp.swapaxes,
     "t": jnp.transpose,
     "T": jnp.transpose,
+    "mT": jnp.matrix_transpose,
+}
+# These change at most a tensor's type or its place, and are all recorded as "cast".
+CASTS = {
+    *("to", "type", "type_as", "as_tensor", "float", "double", "long", "int", "bool"),
+    *("cpu", "cuda", "contiguous", "requires_grad"),
 }
 # These take only a tensor's shape or type, so that what they give is a constant.
 CONSTANT = {
@@ -213,6 +362,8 @@ CONSTANT = {
     "empty_like",
     "new_zeros",
     "new_ones",
+    "new_full",
+    "new_empty",
     "new_tensor",
 }
 
