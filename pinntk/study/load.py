@@ -24,6 +24,10 @@ Source = Study | Mapping[str, Any] | str | os.PathLike[str]
 
 _FILE_KEYS = ("points", "table", "polygon", "mesh")
 _READ_KEYS = ("columns", "commas", "gaps", "units", "vertices", "faces")
+_OWN_JOBS = (
+    "For {what}, call pinntk.diagnose({given}), whose result has the finite kernel's spectrum in "
+    'result["spectra"]["finite"], or pinntk.cure({given})'
+)
 _ENDLESS_KEY = re.compile(r"(?:\.[\w-]+){50}")
 _QUOTED_TERM = re.compile(
     r"""\s*terms\.("(?:[^"\\]|\\.)*"|'[^']*')(\.[\w.-]+)\s*=(.*)""", re.DOTALL
@@ -73,6 +77,27 @@ def load_parsed(source: Source, overrides: Mapping[str, Any] | None = None) -> S
     return validated(table, folder)
 
 
+def require_source(source: Any) -> None:
+    """Refuses an object that cannot be a study, and says which call takes it."""
+    if isinstance(source, Study | Mapping | str | os.PathLike):
+        return
+    kind = type(source).__name__
+    packages = {base.__module__.partition(".")[0] for base in type(source).__mro__}
+    if "deepxde" in packages:
+        advice = _OWN_JOBS.format(what="a compiled DeepXDE model", given="model")
+    elif "pinntk" in packages and kind == "Residuals":
+        advice = _OWN_JOBS.format(what="Residuals", given="residuals, model")
+    else:
+        advice = (
+            "A network of your own goes beside a study that states its loss, as in "
+            "pinntk.analyse(study, model=model), pinntk.diagnose(study, model) or "
+            "pinntk.cure(study, model=model)"
+        )
+    raise InputError(
+        f"study: expected a file, an example's name, a dict or a Study, not {kind}. {advice}"
+    )
+
+
 def require_toml(names: Iterable[str]) -> None:
     """Refuses any of these study files that is not valid TOML."""
     for name in filter(os.path.isfile, names):  # a pipe can be read only once
@@ -99,6 +124,7 @@ def tables_of(
     source: Source, overrides: Mapping[str, Any] | None, folder: Path = Path()
 ) -> tuple[dict[str, Any], Path]:
     """A study's tables as stated, and the folder of its data files: for a dict, `folder`."""
+    require_source(source)
     if isinstance(source, Study | Mapping):
         table = undumped(_plain(source))
         folder = source.folder if isinstance(source, Study) else folder

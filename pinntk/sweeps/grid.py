@@ -22,7 +22,7 @@ from pinntk.results.record import plain
 from pinntk.study import digest as identity
 from pinntk.study import inputs
 from pinntk.study.experiment import Experiment
-from pinntk.study.load import Source, load_study
+from pinntk.study.load import Source, load_study, require_source
 from pinntk.study.schema import Study
 from pinntk.sweeps.screening_run import needs_screening
 from pinntk.util import limits
@@ -265,6 +265,7 @@ def _require_few(runs: int) -> None:
 def _named(studies: Studies) -> dict[str, Source]:
     named: dict[str, Source] = {}
     for number, source in enumerate(studies if isinstance(studies, list | tuple) else [studies], 1):
+        require_source(source)
         given: Any = source
         is_path = isinstance(given, str | os.PathLike)
         name = os.fspath(given) if is_path else dict(given).get("title") or f"study {number}"
