@@ -18,6 +18,7 @@ from pinntk.results.succession import UNFINISHED_CURE
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from pinntk.interop.variables import Variable
     from pinntk.jobs.evaluate import Evaluator
     from pinntk.networks.trained import TrainedModel
 
@@ -33,6 +34,7 @@ class Result(files.Stored):
         arrays: The content of arrays.npz, by name.
         own_model: The user's own network, if that was trained. Code is never stored.
         ansatz: The study's ansatz, for those of its fields that are Python functions.
+        variables: The PyTorch tensors that hold the unknowns in the user's code, by name.
 
     Example:
         >>> import pinntk
@@ -43,6 +45,9 @@ class Result(files.Stored):
 
     own_model: Any = dataclasses.field(default=None, kw_only=True, compare=False)
     ansatz: Mapping[str, Any] | None = dataclasses.field(default=None, kw_only=True, compare=False)
+    variables: "Mapping[str, Variable]" = dataclasses.field(
+        default_factory=dict, kw_only=True, compare=False
+    )
 
     @property
     def model(self) -> "TrainedModel":
@@ -63,15 +68,56 @@ class Result(files.Stored):
         """
         return self._evaluator.predict(points, of)
 
+    def load_into(self, model: Any, unknowns: Mapping[str, Any] | None = None) -> Any:
+        """Writes the trained weights and unknowns into your own model, and returns that model.
+
+        Each array keeps its own type and device. A PyTorch module, a DeepXDE model and an NNX
+        module are changed in place. For an Equinox module, `(linen_module, variables)` or
+        `(apply, params)` you get a new object, and yours stays as it is.
+
+        Args:
+            model: a model like the one that was trained. Its own weights do not matter, but its
+                untrained arrays, such as a random Fourier matrix, must be the same.
+            unknowns: the PyTorch tensors for unknowns that the model does not hold, by name. One
+                tensor "k" serves for k_0, k_1 and so on. A result that is still in memory knows
+                the tensors that your functions used.
+
+        Raises:
+            InputError: if the model has another shape or is another function, or if its type
+                cannot hold the weights. Nothing is written then.
+
+        Example:
+            >>> import pinntk
+            >>> terms = {"fit": {"equation": "u = x", "points": 4}}
+            >>> def line(slope, x):
+            ...     return slope * x
+            >>> result = pinntk.diagnose({"domain": {"x": [0, 1]}, "terms": terms}, (line, 0.5))
+            >>> result.load_into((line, 0.0))[1]
+            0.5
+        """
+        self._require_model()
+        from pinntk.jobs.hand_back import handed_back
+
+        model = handed_back(self, model, unknowns or {}, self.variables, self.ansatz or {})
+        if stage := unfinished_stage(self.summary):
+            _log.warning("These weights are those of %s.", stage)
+        return model
+
     def __getstate__(self) -> dict[str, Any]:
         """The result's data for a pickle, without the user's code or anything compiled."""
         names = (field.name for field in dataclasses.fields(self) if field.compare)
         return {name: getattr(self, name) for name in names}
 
-    @functools.cached_property
-    def _evaluator(self) -> "Evaluator":
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"variables": {}} | state)
+
+    def _require_model(self) -> None:
         if not any(name.startswith("model/") for name in self.arrays):
             raise InputError(f"this result holds no trained model: {_why_no_model(self.summary)}")
+
+    @functools.cached_property
+    def _evaluator(self) -> "Evaluator":
+        self._require_model()
         from pinntk.jobs.stored_model import restored
 
         evaluator = restored(self, self.own_model, self.ansatz)

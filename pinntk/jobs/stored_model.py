@@ -43,7 +43,7 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
     Code is never stored, so the user's `own` model and an `ansatz` of functions are given again.
     """
     with computing(result["precision"]):
-        study = _study(result, ansatz or {})
+        study = stored_study(result, ansatz or {})
         space = Space.of(study)
         network = _network(result, study, space, own)
         one_window = network.params, space.unknowns
@@ -56,24 +56,43 @@ def restored(result: Stored, own: Any = None, ansatz: Mapping[str, Any] | None =
         except ValueError as error:
             raise InputError(f"model: this is not the network that was trained: {error}") from None
         network = dataclasses.replace(network, params=found["params"], frozen=found["frozen"])
-        constrained = Constrained(network.apply, as_function(study.ansatz, space.scope))
-        model = TrainedModel(
-            network.params,
-            network.frozen,
-            constrained if study.ansatz else network.apply,
-            network=network,
-            unknowns={name: float(value) for name, value in found["unknowns"].items()},
-            optimizer_state=optimizer_state,
-            step=result["training"]["steps"][-1],
-            coordinates=space.box.names,
-            precision=result["precision"],
-        )
-        evaluator = Evaluator(model, space)
-        _require_same(evaluator, result.arrays["test_points"], result.arrays["solution"][-1])
+        evaluator = evaluator_of(result, study, space, network, optimizer_state)
+        if (gap := distance_from_stored(evaluator, result)) is not None:
+            raise InputError(
+                f"model: with the stored weights it is up to {gap:.2g} away from the stored "
+                "solution, so it is not the network or the ansatz that was trained"
+            )
     return evaluator
 
 
-def _study(result: Stored, ansatz: Mapping[str, Any]) -> Study:
+def evaluator_of(
+    result: Stored, study: Study, space: Space, network: Model, optimizer_state: Any = None
+) -> Evaluator:
+    """The evaluator of a `network` under the study's ansatz, with the result's unknowns."""
+    constrained = Constrained(network.apply, as_function(study.ansatz, space.scope))
+    model = TrainedModel(
+        network.params,
+        network.frozen,
+        constrained if study.ansatz else network.apply,
+        network=network,
+        unknowns=stored_unknowns(result),
+        optimizer_state=optimizer_state,
+        step=result["training"]["steps"][-1],
+        coordinates=space.box.names,
+        precision=result["precision"],
+    )
+    return Evaluator(model, space)
+
+
+def stored_unknowns(result: Stored) -> dict[str, float]:
+    """The trained values of a result's unknowns, by name."""
+    start = "model/unknowns/"
+    return {
+        n.removeprefix(start): float(a) for n, a in result.arrays.items() if n.startswith(start)
+    }
+
+
+def stored_study(result: Stored, ansatz: Mapping[str, Any]) -> Study:
     """The part of the study that says what the fields are. Its data are in the summary."""
     dump = result["study"]
     if lacking := [n for n, f in dump["ansatz"].items() if is_code(f) and n not in ansatz]:
@@ -129,13 +148,18 @@ def _nudged(evaluator: Evaluator) -> Evaluator:
     return dataclasses.replace(evaluator, model=model)
 
 
-def _require_same(evaluator: Evaluator, points: np.ndarray, solution: np.ndarray) -> None:
-    some = sample(len(points), _CHECKED_POINTS)
-    values = evaluator.predict(points[some])
-    gap = np.abs(values - solution[:, some]).max()
-    is_near = gap <= np.finfo(float_type()).eps ** 0.5 * np.abs(solution).max()
-    if not (is_near or gap <= np.abs(_nudged(evaluator).predict(points[some]) - values).max()):
-        raise InputError(
-            f"model: with the stored weights it is up to {gap:.2g} away from the stored solution, "
-            "so it is not the network or the ansatz that was trained"
-        )
+def checked_points(result: Stored) -> tuple[np.ndarray, np.ndarray]:
+    """Some of a result's test points, and its stored solution at them."""
+    some = sample(len(result.arrays["test_points"]), _CHECKED_POINTS)
+    return result.arrays["test_points"][some], result.arrays["solution"][-1][:, some]
+
+
+def distance_from_stored(evaluator: Evaluator, result: Stored) -> float | None:
+    """The model's largest distance from the stored solution, or None if that is only round-off."""
+    points, solution = checked_points(result)
+    values = evaluator.predict(points)
+    gap = np.abs(values - solution).max()
+    size = np.abs(result.arrays["solution"][-1]).max()
+    if gap <= np.finfo(float_type()).eps ** 0.5 * size:
+        return None
+    return None if gap <= np.abs(_nudged(evaluator).predict(points) - values).max() else float(gap)

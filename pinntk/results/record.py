@@ -324,6 +324,16 @@ class Cure(Part):
     faults: list[Finding] = []
 
 
+class UnknownPlace(Part):
+    """Where a user's PyTorch code holds an unknown: in the `entry` of a flattened tensor.
+
+    `parameter` is that tensor's name in the module, or None if it is held elsewhere.
+    """
+
+    parameter: str | None
+    entry: int
+
+
 class Record(Part):
     """The whole result of a job: the keys of summary.json, and the `arrays` of arrays.npz."""
 
@@ -339,6 +349,7 @@ class Record(Part):
     notes: list[str]
     numerics: int = 1
     own_model: bool = False
+    unknown_places: dict[str, UnknownPlace] = {}
     arrays_checksum: int | None = None
     arrays: Json = pydantic.Field(default={}, exclude=True, repr=False)
     # The kernels.
