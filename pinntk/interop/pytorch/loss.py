@@ -11,6 +11,7 @@ from pinntk.errors import located
 from pinntk.geometry.box import Box
 from pinntk.interop.placement import Placed, placed, snapped
 from pinntk.interop.pytorch import check, unknowns
+from pinntk.interop.pytorch.destination import used_weights
 from pinntk.interop.pytorch.module_stand_in import ModuleStandIn
 from pinntk.interop.pytorch.operator import BoundOperator, Operator
 from pinntk.interop.pytorch.term import Term, tensors_in
@@ -78,15 +79,7 @@ class TorchLoss:
 
     def _terms(self, points: Mapping[str, np.ndarray]) -> dict[str, Term]:
         """The user's functions, each with the unknowns of all."""
-        steps = self.model.module.program.steps
-        import jax
-
-        used = {
-            s.number
-            for step in steps
-            for s in jax.tree.leaves(step.arguments)
-            if getattr(s, "kind", "") == "weight"
-        }
+        used = used_weights(self.model)
         weights = [w for k, w in enumerate(trained(self.module)) if k in used]
         network = ModuleStandIn(self.module, weights, self.box.low, self.box.high)
         terms, tensors, holding_points = {}, [], tensors_in(list(self.given.values()))
