@@ -77,6 +77,9 @@ class Thresholds:
     # a field's solution is under the second share of its error.
     spline_margin: float = 0.15
     spline_zero: float = 0.01
+    # Between the points of a condition that is known only at those, all meshes can agree on a wrong
+    # course. A distance from them up to this share of the solution may be theirs.
+    spline_between_points: float = 3e-4
     # Above this residual, a level is no start for Newton's method, and the next one is marched.
     spline_far: float = 0.15
     # The margin for noisy data covers this share of all draws of the noise.

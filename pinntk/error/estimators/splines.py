@@ -49,9 +49,14 @@ class Splines(Estimator):
 def _estimate(solved: ConvergedLevel, formulation: Formulation) -> ErrorEstimate:
     solver, fields = formulation.spline_solver, len(formulation.fields)
     level, margins = solved.level, solved.margins
+    distance = _distance(level, formulation)
+    if _has_a_condition_with_gaps(formulation):
+        open_by = THRESHOLDS.spline_between_points * level.sizes
+        margins = margins.copy()
+        margins[:fields] += np.minimum(np.linalg.norm(distance, axis=1), open_by)
     pairs = zip(level.unknowns.items(), margins[fields:], strict=True)
     found = ErrorEstimate(
-        _distance(level, formulation).ravel(),
+        distance.ravel(),
         relative_residual=level.largest_residual,
         margins=margins[:fields],
         converged=True,
@@ -63,6 +68,14 @@ def _estimate(solved: ConvergedLevel, formulation: Formulation) -> ErrorEstimate
     )
     # A solver that is shared has the units of the network that it was made for.
     return found.in_units(solver.norm.units / formulation.units.fields)
+
+
+def _has_a_condition_with_gaps(formulation: Formulation) -> bool:
+    """Whether a condition along a face or a wall is known only at its own points."""
+    problem, inside = formulation.problem, formulation.roles.interior
+    fixed = (term for term in problem.terms if term.name in problem.held_out.fixed)
+    has_one = any(term.name not in inside and term.count > 1 for term in fixed)
+    return has_one and len(problem.box.names) > 1
 
 
 def _distance(level: MeshLevel, formulation: Formulation) -> Float[np.ndarray, "fields points"]:
