@@ -11,6 +11,7 @@ from pinntk.cures.runner import TrialRunner
 from pinntk.cures.search import Search
 from pinntk.jobs.trial import SURE_GAIN
 from pinntk.networks.description import Network
+from pinntk.results.data_limit import is_limited_by_data
 from pinntk.results.record import Json, Record
 from pinntk.study.experiment import Experiment
 from pinntk.util.deadline import OutOfTime, until
@@ -37,6 +38,8 @@ def limit_of(search: Search, record: Record, end: float) -> Json | None:
             "evidence": f"Its round-off in float32 is {best.outcome['round_off']:.1g}.",
             "remedy": "For a lower error, convert the model to float64, and cure it again.",
         }
+    if is_limited_by_data(record.diagnosis.to_json() if record.diagnosis else {}):
+        return None
     if best.score > _CLOSE_ENOUGH and (found := _by_another_network(search, end)):
         return found
     for finding in record.findings or ():

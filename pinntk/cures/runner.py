@@ -116,13 +116,18 @@ class TrialRunner:
 
         return self.once(f"recipe {self.key(experiment)}", work)
 
-    def outcome(self, experiment: Experiment, shorter: Experiment | None = None) -> Json:
-        """How a trial ends. It goes on from a finished `shorter` trial, if one is given."""
+    def outcome(
+        self, experiment: Experiment, shorter: Experiment | None = None, allowed: float = math.inf
+    ) -> Json:
+        """How a trial ends. It goes on from a finished `shorter` trial, if one is given.
+
+        If its steps take more than the `allowed` seconds, it is `cut_at` the step that it reached.
+        """
 
         def work() -> Json:
             began = time.monotonic()
             try:
-                found = self._judged(experiment, shorter)
+                found = self._judged(experiment, shorter, allowed)
             except Exception as error:  # such as the user's own code, or a lack of memory
                 found = {"cause": cause_of(error)}
             nothing = {"status": "failed", "estimated_error": None, "score": None}
@@ -189,19 +194,36 @@ class TrialRunner:
         trainers = [trainer_of(one, stops) for one in batch]
         return trainer.train_together(trainers, stops, Lanes(len(batch)))[0]
 
-    def _judged(self, experiment: Experiment, shorter: Experiment | None) -> Json:
+    def _cut_short(self, experiment: Experiment, allowed: float) -> int | None:
+        """Trains for at most the `allowed` seconds. Returns the step reached, if not the last."""
+        if allowed == math.inf:
+            return None
+        try:
+            with until(time.monotonic() + min(allowed, seconds_left())):
+                self.assessed(experiment)
+        except OutOfTime:
+            run = trainer_of(experiment, stops_of(experiment)).run(None)  # from its checkpoint
+            step, state, objective, optimizer_state, _ = run.last
+            if not step:
+                raise
+            run.reach(step, state, optimizer_state, objective.controls, stop=step not in run.stops)
+            _go_on_from(run, with_steps(experiment, step))
+            return step
+        return None
+
+    def _judged(self, experiment: Experiment, shorter: Experiment | None, allowed: float) -> Json:
         began = time.monotonic()
-        files = trainer_of(experiment, stops_of(experiment)).files
-        if shorter and files and not files.holds(0):
-            earlier = copy.copy(self.assessed(shorter)[0])
-            earlier.status, earlier.pilot = Status.running, None
-            files.save(0, earlier)
+        if shorter:
+            _go_on_from(self.assessed(shorter)[0], experiment)
+        if cut_at := self._cut_short(experiment, allowed):
+            experiment = with_steps(experiment, cut_at)
         run, assessment = self.assessed(experiment)
         if run.outcome != "finished":
             return {"status": run.outcome}
         last = experiment.study.training.last_stage
         found = {
             "status": run.outcome,
+            "cut_at": cut_at,
             "stalled": run.status == Status.stalled,
             "residual_power": residual_power(run.history[-last.steps - 1 :]),
             "training_seconds": time.monotonic() - began,
@@ -209,6 +231,20 @@ class TrialRunner:
             - (costs.seconds(shorter) if shorter else 0),
         }
         return found | symptoms(assessment, self.estimating)
+
+
+def with_steps(experiment: Experiment, steps: int) -> Experiment:
+    """An experiment of one stage, with so many steps."""
+    return experiment.replace({"training.steps": steps})
+
+
+def _go_on_from(run: Run, experiment: Experiment) -> None:
+    """Stores a run as the checkpoint of an experiment that begins with the same steps."""
+    files = trainer_of(experiment, stops_of(experiment)).files
+    if files and not files.holds(0):
+        earlier = copy.copy(run)
+        earlier.status, earlier.pilot = Status.running, None
+        files.save(0, earlier)
 
 
 def is_fault(finding: Json) -> bool:

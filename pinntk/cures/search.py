@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from pinntk.cures import costs, moves, overrides, recipe
 from pinntk.cures.moves import Move
-from pinntk.cures.runner import TrialRunner, is_fault
+from pinntk.cures.runner import TrialRunner, is_fault, with_steps
 from pinntk.cures.trials import Trial
 from pinntk.errors import InputError
 from pinntk.jobs.trial import GAIN, comparable, has_helped, with_other_seed
@@ -30,6 +30,7 @@ _NEW_SET_UP = 0.4  # the most of the time left that the first trial of a set-up 
 _RESUMED, _RESTARTED = 1.5, 2.0  # the factors by which a longer trial has more steps
 _FEWEST_STEPS = 0.5  # of a move's own, when time is short
 AS_GIVEN = "Your model as it is."
+_LOW_ENOUGH = 1e-10  # an error at which even an open-ended search ends
 _MOST_TRIALS = 60
 _MENDED_FIRST = ("not-finite", "point-source")  # causes beside which nothing else helps
 
@@ -112,7 +113,9 @@ class Search:
         return trial
 
     def _done(self) -> bool:
-        if self.best and self.best.is_at_round_off:
+        if self.best and (self.best.is_at_round_off or self.trials[-1].outcome.get("cut_at")):
+            return True
+        if self.best and self.is_open_ended and self.best.score < _LOW_ENOUGH:
             return True
         return self.reached or bool(self.faults) or len(self.trials) >= _MOST_TRIALS
 
@@ -236,6 +239,20 @@ class Search:
         timed = [(t.experiment, t.outcome) for t in self.trials if "nominal_seconds" in t.outcome]
         return costs.affordable(left, experiment, timed, self.runner.checking_seconds())
 
+    def _allowed(self, experiment: Experiment) -> float:
+        """The seconds after which a trial's steps are cut short, so that it can still be judged.
+
+        That is for a user's own code, whose steps can take many times their nominal cost.
+        """
+        settings = experiment.study.training
+        is_plain = settings.name == "gauss-newton" and not settings.then and settings.windows == 1
+        if experiment.own_model is None or not (is_plain and self.trials):
+            return math.inf
+        last = self.trials[-1].outcome
+        judging = last["seconds"] - last.get("training_seconds", 0)
+        left = self.budget - self._spent
+        return max(left - self._reserve(experiment) - judging, left / 3)
+
     # One trial.
 
     def _try(
@@ -250,7 +267,9 @@ class Search:
         _log.info("Trial %d. %s", len(self.trials) + 1, reason)
         self._tried.add(self.runner.key(experiment))
         shorter = parent.experiment if parent and longer and parent.can_be_resumed else None
-        outcome = self.runner.outcome(experiment, shorter)
+        outcome = self.runner.outcome(experiment, shorter, self._allowed(experiment))
+        if outcome.get("cut_at"):
+            experiment = with_steps(experiment, outcome["cut_at"])
         trial = Trial(experiment, reason, outcome, parent, forecast, longer)
         self.trials.append(trial)
         if (outcome.get("bound") or math.inf) < self._worth_a_verdict:

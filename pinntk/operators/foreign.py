@@ -8,7 +8,7 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +25,7 @@ COUPLED_POINTS = (
     "a residual at one point depends on the other points, as a mean, a sum or a slice over them "
     "does, or it is random. Such a term is not supported"
 )
-_BYTES_AT_ONCE = 90_000
+_BYTES_OF_A_PIECE, _MOST_PIECES = 90_000, 16
 
 
 class Tangent(NamedTuple):
@@ -56,6 +56,12 @@ class Foreign(abc.ABC):
         self, keys: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float], /
     ) -> Tangent:
         """Linearise the equation at the fields' derivatives `values` [points, fields, indices]."""
+
+    def residuals(
+        self, keys: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float], /
+    ) -> Float[np.ndarray, "points equations"]:
+        """The residuals alone, which may be quicker than the whole `tangent`."""
+        return self.tangent(keys, values, unknowns).residuals
 
     def keys(self, points: np.ndarray) -> np.ndarray:
         """What `tangent` is told of each point. That is its coordinates, unless it has data too."""
@@ -107,44 +113,50 @@ class _Callback:
         return _residuals(self.operator, names, x, values, known)
 
 
-def _tangent_on_host(operator: Foreign, names: tuple[str, ...], *given: Array) -> list[Array]:
-    """The operator's `Tangent` at one point, computed on the host, for (x, values, unknowns).
+def _on_host(
+    function: Callable[..., Sequence[np.ndarray]],
+    numbers: int,
+    names: tuple[str, ...],
+    *given: Array,
+) -> Array:
+    """So many `numbers` that a method of `Foreign` gives at one point, for (x, values, unknowns).
 
     Numbers travel as their bits, since the host's thread may have JAX set to float32.
     """
-    dtype = given[1].dtype
-    fields, indices = given[1].shape
-    count = operator.equations
+    dtype, shape = given[1].dtype, given[1].shape
     cuts = np.cumsum([part.size for part in given[:2]])
-    ends = count * np.cumsum([1, fields * indices, len(names)])
 
     def host(bits: Any) -> np.ndarray:
         table = np.ascontiguousarray(bits).view(dtype).reshape(len(bits), -1)
         x, values, known = np.split(table.astype(np.float64), cuts, axis=1)
         unknowns = dict(zip(names, known[0].tolist(), strict=True))
-        found = operator.tangent(x, values.reshape(-1, fields, indices), unknowns)
-        flat = np.hstack([part.reshape(len(x), -1) for part in found]).astype(dtype)
-        return flat.view(np.uint16).reshape(len(x), ends[-1], -1)
+        found = function(x, values.reshape(-1, *shape), unknowns)
+        flat = np.hstack([part.reshape(len(x), -1) for part in found])
+        return np.ascontiguousarray(flat, dtype).view(np.uint16).reshape(len(x), numbers, -1)
 
     bits = jax.lax.bitcast_convert_type(jnp.concatenate([a.ravel() for a in given]), np.uint16)
-    found = _chunked_callback(host, int(ends[-1]))(bits[None])[0]
-    parts = jnp.split(jax.lax.bitcast_convert_type(found, dtype), ends[:2])
-    return [parts[0], parts[1].reshape(count, fields, indices), parts[2].reshape(count, len(names))]
+    return jax.lax.bitcast_convert_type(_chunked_callback(host, numbers)(bits[None])[0], dtype)
 
 
 def _chunked_callback(host: Callable[[Any], np.ndarray], numbers: int) -> Callable[[Array], Array]:
-    """Wrap `host` as a callback that takes a few rows at a time, also under `vmap`.
+    """Wrap `host` as a callback that takes many rows at a time, also under `vmap`.
 
-    JAX copies a large argument of a callback on its own threads, which may all be waiting for it.
+    They travel in small pieces. JAX copies a large argument of a callback on its own threads, which
+    may all be waiting for it.
     """
+
+    def joined(*pieces: Any) -> np.ndarray:
+        return host(np.concatenate(pieces))
 
     @jax.custom_batching.custom_vmap
     def at_all(bits: Array) -> Array:
-        count = math.ceil(len(bits) / max(_BYTES_AT_ONCE // (2 * bits[0].size), 1))
-        size = math.ceil(len(bits) / count)
-        chunks = np.resize(np.arange(len(bits)), (count, size))
-        shape = jax.ShapeDtypeStruct((size, numbers, bits.shape[-1]), np.uint16)
-        found = jax.lax.map(lambda some: jax.pure_callback(host, shape, some), bits[chunks])
+        needed = math.ceil(len(bits) / max(_BYTES_OF_A_PIECE // (2 * bits[0].size), 1))
+        calls = math.ceil(needed / _MOST_PIECES)
+        pieces = math.ceil(needed / calls)
+        size = math.ceil(len(bits) / calls / pieces)
+        chunks = np.resize(np.arange(len(bits)), (calls, pieces, size))
+        shape = jax.ShapeDtypeStruct((pieces * size, numbers, bits.shape[-1]), np.uint16)
+        found = jax.lax.map(lambda some: jax.pure_callback(joined, shape, *some), bits[chunks])
         return found.reshape(-1, *shape.shape[1:])[: len(bits)]  # type: ignore[no-any-return]
 
     @at_all.def_vmap
@@ -159,12 +171,18 @@ def _chunked_callback(host: Callable[[Any], np.ndarray], numbers: int) -> Callab
 def _residuals(
     operator: Foreign, names: tuple[str, ...], x: Array, values: Array, known: Array
 ) -> Array:
-    return _tangent_on_host(operator, names, x, values, known)[0]
+    return _on_host(
+        lambda *at: [operator.residuals(*at)], operator.equations, names, x, values, known
+    )
 
 
 @_residuals.defjvp
 def _residuals_jvp(
     operator: Foreign, names: tuple[str, ...], at: Any, by: Any
 ) -> tuple[Array, Array]:
-    residuals, slopes, by_unknown = _tangent_on_host(operator, names, *at)
-    return residuals, (slopes * by[1]).sum(axis=(1, 2)) + by_unknown @ by[2]
+    count = operator.equations
+    ends = count * np.cumsum([1, at[1].size, len(names)])
+    found = _on_host(operator.tangent, int(ends[-1]), names, *at)
+    residuals, slopes, by_unknown = jnp.split(found, ends[:2])
+    in_fields = (slopes.reshape(count, -1) * by[1].ravel()).sum(axis=1)
+    return residuals, in_fields + by_unknown.reshape(count, len(names)) @ by[2]

@@ -1,6 +1,7 @@
 """The story of a cure: what was wrong, what was tried and why, and what worked."""
 
 from pinntk.report.verdict_words import Lines, Summary, figure
+from pinntk.results.data_limit import is_limited_by_data
 from pinntk.results.flags import set_flags
 
 
@@ -60,10 +61,7 @@ def _of_own_model(summary: Summary) -> Lines:
 
 def _is_limited_by_data(diagnosis: Summary) -> bool:
     """Whether the verdict asks for better data, which would gain more than longer training."""
-    fields = (diagnosis.get("fields") or {}).values()
-    return diagnosis.get("verdict") == "unknown" and all(
-        (one.get("error_from_data") or 0) > (one.get("error_from_training") or 0) for one in fields
-    )
+    return diagnosis.get("verdict") == "unknown" and is_limited_by_data(diagnosis)
 
 
 def trial_table(cure: Summary, in_full: bool = True) -> list[list[str]]:

@@ -60,10 +60,11 @@ class Code(abc.ABC):
         table: np.ndarray,
         monomials: Monomials,
         unknowns: Mapping[str, float],
+        with_slopes: bool = True,
     ) -> Evaluated:
         """The rows at `points`, for fields that have the Taylor coefficients `table` at `sites`."""
         names = sorted(unknowns)
-        leaves = leaf(table), leaf([unknowns[name] for name in names])
+        leaves = leaf(table, with_slopes), leaf([unknowns[name] for name in names])
         fields = StandIn(leaves[0], monomials, functools.partial(located_among, sites))
         host = Host(self.forbidden, self._holding(names, leaves[1]), self.widens)
         rows = self.rows(points, fields, host)

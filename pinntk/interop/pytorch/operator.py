@@ -1,14 +1,14 @@
 """A user's PyTorch code as a differential operator, by its slopes in the fields' derivatives."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from pinntk.errors import InputError
-from pinntk.interop.pytorch.code import Code
+from pinntk.interop.pytorch.code import Code, Evaluated
 from pinntk.interop.pytorch.reach import generic_unknowns
 from pinntk.interop.pytorch.stand_in import Monomials, nearest
 from pinntk.operators import indices as multi
@@ -64,6 +64,16 @@ class Operator(Foreign):
     ) -> Tangent:
         return self._tangent(keys, values, unknowns, self._monomials)
 
+    def residuals(
+        self, keys: np.ndarray, values: np.ndarray, unknowns: Mapping[str, float]
+    ) -> np.ndarray:
+        def at(call: _Call, table: np.ndarray) -> list[np.ndarray]:
+            given = call.points, call.sites, table, self._monomials, unknowns
+            rows = _by_equation(self.code.evaluated(*given, with_slopes=False), call)
+            return [rows.detach().numpy().T]
+
+        return self._in_calls(at, keys, values)[0]
+
     def is_the_same_anywhere(self) -> bool:
         """Whether a point's residuals are the same in any place of any batch."""
         own = np.arange(len(self.points))
@@ -86,7 +96,7 @@ class Operator(Foreign):
             return False
         try:
             keys, trial = other.keys(self.points)[self._probed], self._trial(len(self.indices))
-            theirs = other.tangent(keys, trial, self._unknowns).residuals
+            theirs = other.residuals(keys, trial, self._unknowns)
             ours = self._residuals_at(self._probed)
         except InputError:
             return False
@@ -115,7 +125,7 @@ class Operator(Foreign):
 
     def _residuals_at(self, numbers: np.ndarray) -> np.ndarray:
         keys = self.keys(self.points)[numbers]
-        return self.tangent(keys, self._trial(len(self.indices)), self._unknowns).residuals
+        return self.residuals(keys, self._trial(len(self.indices)), self._unknowns)
 
     # Calling it.
 
@@ -126,20 +136,30 @@ class Operator(Foreign):
         unknowns: Mapping[str, float],
         monomials: Monomials,
     ) -> Tangent:
-        """The tangent at any rows. Those that repeat are computed once."""
+        def at(call: _Call, table: np.ndarray) -> Tangent:
+            return _tangent_of(
+                self.code.evaluated(call.points, call.sites, table, monomials, unknowns), call
+            )
+
+        return Tangent(*self._in_calls(at, keys, values))
+
+    def _in_calls(
+        self, at: Callable[[_Call, np.ndarray], Any], keys: np.ndarray, values: np.ndarray
+    ) -> list[np.ndarray]:
+        """The arrays that `at` gives, for any rows. Those that repeat are computed once."""
         whole = np.hstack([keys, values.reshape(len(keys), -1)])
         _, distinct, back = np.unique(_as_bytes(whole), return_index=True, return_inverse=True)
         keys, values = np.asarray(keys, np.float64)[distinct], values[distinct]
-        order, parts = [], []
-        for some in self._rounds(keys):
-            order.append(some)
-            parts.append(
-                self._in_one_call(self._call(keys[some]), values[some], unknowns, monomials)
-            )
-        if len({part.residuals.shape[1] for part in parts}) > 1:
+        rounds, parts = list(self._rounds(keys)), []
+        for some in rounds:
+            call = self._call(keys[some])
+            table = np.zeros((len(call.sites), *values.shape[1:]))
+            table[call.places] = values[some]
+            parts.append(at(call, table))
+        if len({part[0].shape[1] for part in parts}) > 1:
             raise InputError(COUPLED_POINTS)
-        back = np.argsort(np.concatenate(order))[back]
-        return Tangent(*(np.concatenate(each)[back] for each in zip(*parts, strict=True)))
+        back = np.argsort(np.concatenate(rounds))[back]
+        return [np.concatenate(each)[back] for each in zip(*parts, strict=True)]
 
     def _rounds(self, keys: np.ndarray) -> Iterator[np.ndarray]:
         """Groups of rows that fit in one call. A site can have only one set of values in each."""
@@ -155,28 +175,6 @@ class Operator(Foreign):
     def _call(self, keys: np.ndarray) -> _Call:
         count, own = self.batch or max(len(keys), _FEWEST_POINTS), np.arange(len(keys))
         return _Call(keys[np.resize(own, count)], keys, count, own, own)
-
-    def _in_one_call(
-        self, call: _Call, values: np.ndarray, unknowns: Mapping[str, float], monomials: Monomials
-    ) -> Tangent:
-        table = np.zeros((len(call.sites), *values.shape[1:]))
-        table[call.places] = values
-        found = self.code.evaluated(call.points, call.sites, table, monomials, unknowns)
-        if len(found.rows) % call.size:
-            raise InputError(COUPLED_POINTS)
-        by_equation = found.rows.reshape(-1, call.size)[:, torch.from_numpy(call.wanted)]
-        slopes, by_unknown = [], np.zeros((len(call.wanted), len(by_equation), len(unknowns)))
-        for equation, residuals in enumerate(by_equation):
-            # An unknown is shared by all rows. Its slope in each is that of its gradient in `ones`.
-            ones, leaves = torch.ones_like(residuals, requires_grad=True), found[1:]
-            in_fields, in_unknowns = torch.autograd.grad(
-                residuals, leaves, ones, retain_graph=True, create_graph=bool(unknowns)
-            )
-            slopes.append(in_fields.detach().numpy()[call.places])
-            for number, total in enumerate(in_unknowns):
-                each = torch.autograd.grad(total, ones, retain_graph=True)[0]
-                by_unknown[:, equation, number] = each.numpy()
-        return Tangent(by_equation.detach().numpy().T, np.stack(slopes, 1), by_unknown)
 
 
 class BoundOperator(Operator):
@@ -215,6 +213,33 @@ class BoundOperator(Operator):
     def _call(self, keys: np.ndarray) -> _Call:
         wanted = keys[:, 0].astype(int)
         return _Call(self.given, self._sites, len(self._places), wanted, self._places[wanted])
+
+
+def _by_equation(found: Evaluated, call: _Call) -> torch.Tensor:
+    """The rows that are due, as [equations, points]."""
+    if len(found.rows) % call.size:
+        raise InputError(COUPLED_POINTS)
+    return found.rows.reshape(-1, call.size)[:, torch.from_numpy(call.wanted)]
+
+
+def _tangent_of(found: Evaluated, call: _Call) -> Tangent:
+    by_equation, count = _by_equation(found, call), len(found.unknowns)
+    slopes, by_unknown = [], np.zeros((len(call.wanted), len(by_equation), count))
+    for equation, residuals in enumerate(by_equation):
+        # An unknown is shared by all rows. Its slope in each is that of its gradient in `ones`.
+        ones = torch.ones_like(residuals, requires_grad=True)
+        in_fields, in_unknowns = torch.autograd.grad(
+            residuals,
+            [found.table, found.unknowns],
+            ones,
+            retain_graph=True,
+            create_graph=count > 0,
+        )
+        slopes.append(in_fields.detach().numpy()[call.places])
+        for number, total in enumerate(in_unknowns):
+            each = torch.autograd.grad(total, ones, retain_graph=True)[0]
+            by_unknown[:, equation, number] = each.numpy()
+    return Tangent(by_equation.detach().numpy().T, np.stack(slopes, 1), by_unknown)
 
 
 def _as_bytes(table: np.ndarray) -> np.ndarray:
