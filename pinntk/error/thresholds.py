@@ -39,6 +39,11 @@ class Thresholds:
     refined_residual: float = 0.03
     refined_margin: float = 15.0
     refined_hopeful: float = 0.6
+    # No other solver resolves an error under the first. There a copy that is only hopeful bounds it
+    # from above, with a margin of the second × its share, if that is under the third × the target.
+    refined_tiny: float = 1e-5
+    refined_wide_margin: float = 100.0
+    refined_of_target: float = 0.1
     # The error of a trained copy is at most this many times the estimate from its residual.
     copy_safety: float = 2.0
     # No further steps are worth their time once that bound is this share of the network's error.

@@ -64,25 +64,13 @@ def estimate_error(formulation: Formulation) -> ErrorEstimate:
         if found.confirmed and growth.may_hide_growth(found, formulation):
             found = dataclasses.replace(found, margins=None, converged=False, doubt=growth.DOUBT)
         if found.confirmed or found.converged:
-            return _sharpened(found, unconfirmed).in_units(formulation.units.fields)
+            return found.in_units(formulation.units.fields)
         unconfirmed.append(found)
     best = min(unconfirmed, key=lambda one: one.relative_residual)
     at_least = functools.reduce(np.maximum, [one.at_least for one in unconfirmed])
     doubt = next((one.doubt for one in unconfirmed if one.doubt), None)
     found = dataclasses.replace(best, at_least=at_least, doubt=doubt)
     return found.in_units(formulation.units.fields)
-
-
-def _sharpened(found: ErrorEstimate, earlier: Sequence[ErrorEstimate]) -> ErrorEstimate:
-    """A copy's estimate within the range of `found`, if that does not tell the error from zero."""
-    copies = [one for one in earlier if one.copy and one.size < found.size]
-    copies = [one for one in copies if one.relative_residual < THRESHOLDS.refined_hopeful]
-    if not copies or found.margins is None:
-        return found
-    sizes = found.sizes(len(found.margins))
-    if (sizes > found.margins).any():
-        return found
-    return dataclasses.replace(found, total=copies[0].total, margins=sizes + found.margins)
 
 
 def distance(copy: Model, left: float, formulation: Formulation) -> ErrorEstimate:
