@@ -15,7 +15,7 @@ plugins:
 nav:
   - index.md
   - installation.md
-  - Tutorials: [tutorials/failure.md, tutorials/inverse.md, tutorials/spectra.md, tutorials/batch.md]
+  - Tutorials: [tutorials/pytorch.md, tutorials/failure.md, tutorials/inverse.md, tutorials/spectra.md, tutorials/batch.md]
   - A PINN that you already have: [own/model.md, own/deepxde.md, own/residuals.md, own/monitor.md]
   - Understand: [primer.md, gallery.md, findings.md, cure.md, forecast.md]
   - State a study: [study-file.md, architectures.md, shapes.md, training.md, data.md]

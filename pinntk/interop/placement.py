@@ -131,6 +131,8 @@ class _Layout:
     @classmethod
     def of(cls, clouds: Mapping[str, Points], equations: list[str], box: Box) -> "_Layout | None":
         """The layout, if every wall is known and the points of the `equations` fill the region."""
+        if not equations:
+            return None
         suspects = [x[~_on_a_face(x, box)] for name, x in clouds.items() if name not in equations]
         suspects = [points for points in suspects if _are_enough_for_a_wall(points, box)]
         everything = np.concatenate(list(clouds.values()))
@@ -143,7 +145,7 @@ class _Layout:
         distinct = {repr(wall.table): wall for wall in walls if wall}
         with contextlib.suppress(InputError):  # if the walls leave no region
             layout = cls(clouds, box, list(distinct.values()))
-            if equations and all(layout.fills(clouds[name], None) for name in equations):
+            if all(layout.fills(clouds[name], None) for name in equations):
                 return layout
         return None
 

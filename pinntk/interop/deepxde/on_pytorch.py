@@ -135,7 +135,7 @@ class _Code(Code):
 def _operator(code: _Code, model: Any, points: np.ndarray, fields: int) -> Operator:
     """The code as an operator. Each of its residuals must depend on its own point alone."""
     own, batch = _probed(points), _probed(model.data.train_x)  # DeepXDE calls it on all its points
-    with located("model"):
+    with located("model"), torch.enable_grad():
         reach = Reach(code, batch, np.unique(batch, axis=0), fields)
         if (reach.site_of_each_row() == SEVERAL).any():
             raise InputError(COUPLED_POINTS)

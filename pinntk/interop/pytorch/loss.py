@@ -40,6 +40,7 @@ class TorchLoss:
     fields: tuple[str, ...]
     earlier: MutableMapping[str, Any]
 
+    @torch.enable_grad()
     def read(self) -> tuple[dict[str, Placed], dict[str, Any], dict[str, Variable]]:
         """The terms, the tables of the region and the unknowns, once checked against PyTorch."""
         points = {name: self._points(name) for name in self.functions}

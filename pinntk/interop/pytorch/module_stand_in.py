@@ -118,9 +118,9 @@ class ModuleStandIn:
         return entry.results[key]
 
     def _inner_networks(self, low: np.ndarray, high: np.ndarray) -> list[_Entry]:
-        """The layers that differ from the whole module only in the scales of inputs and outputs."""
-        needed, calls = set(map(id, self.weights)), {}
-        layers = [m for m in self.module.modules() if needed <= set(map(id, m.parameters()))][1:]
+        """The layers that give some of the fields, but for the scales of inputs and outputs."""
+        weights, calls = set(map(id, self.weights)), {}
+        layers = [m for m in self.module.modules() if weights & set(map(id, m.parameters()))][1:]
         if not layers:
             return []
         x = leaf(np.random.default_rng(0).uniform(low, high, (4 * len(low) + 64, len(low))))
@@ -139,11 +139,20 @@ class ModuleStandIn:
                     self.module(*x.split(1, dim=1)) if apart else self.module(x), len(x)
                 )
             for layer, call in calls.items():
-                inputs, outputs = (_table(side, len(x)) for side in call or (x * 0, x))
-                maps = _Affine.through(inputs, x), _Affine.through(fields, outputs)
-                if all(maps) and _Affine.through(x, inputs):
-                    found.append(_Entry(layer, inputs.shape[1], *maps))
+                if call is not None and (entry := _entry_of(layer, *call, x, fields)):
+                    found.append(entry)
         return found
+
+
+def _entry_of(layer: Any, given: Any, found: Any, x: Any, fields: Any) -> _Entry | None:
+    """The entry of a layer whose call took `given` to `found`, as the module took x to `fields`."""
+    if any(part.numel() % len(x) for part in jax.tree.leaves((given, found))):
+        return None
+    inputs, outputs = _table(given, len(x)), _table(found, len(x))
+    if not _Affine.through(x, inputs):
+        return None
+    maps = _Affine.through(inputs, x), _Affine.through(fields, outputs)
+    return _Entry(layer, inputs.shape[1], *maps) if all(maps) else None
 
 
 def _table(parts: Any, count: int) -> torch.Tensor:

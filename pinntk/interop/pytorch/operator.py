@@ -155,7 +155,8 @@ class Operator(Foreign):
             call = self._call(keys[some])
             table = np.zeros((len(call.sites), *values.shape[1:]))
             table[call.places] = values[some]
-            parts.append(at(call, table))
+            with torch.enable_grad():  # whatever the caller has switched off
+                parts.append(at(call, table))
         if len({part[0].shape[1] for part in parts}) > 1:
             raise InputError(COUPLED_POINTS)
         back = np.argsort(np.concatenate(rounds))[back]

@@ -21,8 +21,8 @@ from pinntk.util import limits
 
 SAME_PLACE = 1e-6  # of a coordinate's size, which allows for float32
 ELSEWHERE = (
-    "it calls the module at other points than its own, as a delay, a finite difference or a "
-    "quadrature does. If it only scales its points, do that in the module's forward"
+    "it calls the module at other points than its own, as a delay, a quadrature or a new random "
+    "draw does. If it only scales its points, do that in the module's forward"
 )
 
 

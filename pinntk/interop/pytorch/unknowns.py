@@ -87,6 +87,7 @@ def _parts_of(holder: Any) -> Iterator[tuple[str, Any]]:
     elif inspect.isfunction(holder):
         reached = inspect.getclosurevars(holder)
         yield from [*reached.nonlocals.items(), *reached.globals.items()]
+        yield from [pair for pair in holder.__globals__.items() if torch.is_tensor(pair[1])]
     elif isinstance(holder, torch.nn.Module):
         yield from [(path.replace(".", "_"), p) for path, p in holder.named_parameters()]
     elif isinstance(holder, Mapping):

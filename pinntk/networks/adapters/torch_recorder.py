@@ -86,7 +86,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         if any(t.requires_grad and t.is_leaf and id(t) not in self.slots for t in given):
             raise self._refusal(
                 "a trainable tensor that is none of the module's parameters",
-                "Make it an nn.Parameter of the module, or detach it if it is not trained",
+                "Make it an nn.Parameter of the module, or detach it if it is not trained. If it "
+                "comes from torch.func, take that derivative by torch.autograd.grad",
             )
         if name in CONSTANT or not any(id(tensor) in self.slots for tensor in given):
             return func(*args, **kwargs)
