@@ -133,6 +133,8 @@ def _best_analysed(search: Search, end: float) -> Record:
     except Exception as error:  # such as the user's own code at new points
         record = record.adding(notes=[f"The run could not be diagnosed: {cause_of(error)}"])
     record = with_slices(record, snapshot)
+    if experiment.own_model is not None:  # whose user has asked for weights, and not for spectra
+        return record
     rows = sum(map(len, experiment.problem.terms))
     # The spectra are not worth a longer wait than the search itself was.
     allowed = min(end - time.monotonic(), max(search.runner.seconds, _SPECTRA))

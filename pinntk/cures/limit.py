@@ -53,6 +53,8 @@ def _by_another_network(search: Search, end: float) -> Json | None:
     assert own
     if end - began < _FEWEST_SECONDS or original.problem.local:
         return None
+    if original.problem.held_out.unchecked:  # so no error of another network could be confirmed
+        return None
     aim = min(search.target, own.score / _AIM) if search.is_open_ended else search.target
     free = original.replace(
         {"target": aim, "training": {"steps": 0}},
@@ -65,8 +67,9 @@ def _by_another_network(search: Search, end: float) -> Json | None:
         other.run()
     if other.faults or not other.best:  # as when the user's network has the conditions built in
         return None
-    if not (
-        other.best.score * SURE_GAIN < own.score or (other.reached and own.score > search.target)
+    _, at_most = other.best.outcome.get("error_range") or (0, None)
+    if at_most is None or not at_most < max(
+        own.score / SURE_GAIN, min(search.target, own.score / 2)
     ):
         return None
     error, experiment = other.best.outcome["estimated_error"], other.best.experiment

@@ -173,7 +173,7 @@ class Formulation:
         """All that a second solver depends on beyond the problem."""
         built_in = self.built_in.face_constraints, self.constraints, self.stated.met_terms - {""}
         measured = self.norm.counts.any(axis=1).tobytes(), self.norm.forbidden is None
-        return built_in, measured, self._foci
+        return built_in, measured, self._foci, self.support.points.tobytes()
 
     @property
     def _foci(self) -> tuple[Focus, ...]:

@@ -26,6 +26,7 @@ _MOST_DIMENSIONS = 10
 _ROWS_PER_FUNCTION = 2.4
 _PULL = 1e-9  # towards the network, which decides whatever the terms leave open
 _RIDGE = 1e-11
+FLOOR = 1e-7  # of the solution, under which a fit's residual is not measured against the network's
 
 
 class PolynomialFit(NamedTuple):
@@ -91,7 +92,7 @@ def _fit(system: LinearisedSystem, degrees: np.ndarray) -> PolynomialFit:
     left, left_out, fitted, shifts = map(np.asarray, solved)
     # A network that is right to round-off leaves nothing that a fit could reduce.
     given = float(np.linalg.norm(sides[:, -1]))
-    size = np.linalg.norm(sides[:, :-1].sum(axis=1)) + 1e-7 * given or 1
+    size = np.linalg.norm(sides[:, :-1].sum(axis=1)) + FLOOR * given or 1
 
     def unknowns(moves: np.ndarray) -> dict[str, tuple[float, float]]:
         pairs = zip(system.unknowns.items(), moves, strict=True)

@@ -220,7 +220,7 @@ class Carved(Region):
 
     def test_points(self, cloud: Points | None = None) -> Points:
         points = self._test_points
-        return points if cloud is None else points[sampling.covered(self.box, points, cloud)]
+        return points if cloud is None else sampling.among(self.box, points, cloud)
 
     @functools.cached_property
     def _test_points(self) -> Points:

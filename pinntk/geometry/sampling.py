@@ -1,10 +1,11 @@
 """Collocation points in a box or on its faces."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial import ConvexHull, KDTree, QhullError
 from scipy.stats import qmc
 
 from pinntk.errors import InputError
@@ -63,7 +64,20 @@ def test_points(box: Box, cloud: Points | None = None) -> Points:
         lines = [(np.arange(cells) + math.pi / 6) / cells] * dimension
         unit = np.stack([line.ravel() for line in np.meshgrid(*lines, indexing="ij")], axis=1)
     points = box.low + unit * (box.high - box.low)
-    return points if cloud is None else points[covered(box, points, cloud)]
+    return points if cloud is None else among(box, points, cloud)
+
+
+def among(box: Box, points: Points, cloud: Points) -> Points:
+    """The `points` that a `cloud` covers, less those beyond its outermost ones in space."""
+    kept = covered(box, points, cloud)
+    if len(box.space) in (2, 3):
+        with contextlib.suppress(QhullError):  # if the cloud is flat
+            sides = (box.high - box.low)[box.space]
+            planes = ConvexHull(cloud[:, box.space] / sides).equations
+            heights = points[:, box.space] / sides @ planes[:, :-1].T + planes[:, -1]
+            inside = kept & (heights <= 1e-9).all(axis=1)
+            kept = inside if inside.any() else kept
+    return points[kept]
 
 
 def covered(box: Box, points: Points, cloud: Points) -> Mask:

@@ -41,7 +41,7 @@ def story(summary: Summary) -> Lines:
 
 def _of_own_model(summary: Summary) -> Lines:
     """What has become of the user's weights, what limits them, and how to get them back."""
-    cure, diagnosis = summary["cure"], summary.get("diagnosis") or {}
+    cure = summary["cure"]
     before = figure(cure["trials"][0]["estimated_error"])
     if cure["best"]:
         lines = [("Before", f"Your model had an error of about {before}.")]
@@ -54,7 +54,7 @@ def _of_own_model(summary: Summary) -> Lines:
     if limit := cure.get("limit"):
         what = "precision" if limit["kind"] == "precision" else "network itself"
         lines.append(("Limit", f"Your {what} is the limit. {limit['evidence']} {limit['remedy']}"))
-    elif not cure["reached"] and not _is_limited_by_data(diagnosis):
+    elif not cure["reached"] and cure["seconds"] > 0.75 * 60 * cure["minutes"]:
         steps.append("To go further, cure the model again, with more minutes.")
     return [*lines, ("Next", " ".join(steps))] if steps else lines
 

@@ -256,7 +256,7 @@ def test_a_monitor_follows_a_plain_loop_and_changes_nothing():
     net, t = perceptron(1).float(), torch.linspace(0, 1, 24)[:, None]
 
     def logistic(net, t):
-        torch.rand(1), np.random.rand(), random.random()  # noqa: NPY002
+        torch.rand(1), np.random.rand(), random.random()
         u = net(t.requires_grad_())
         return d(u, t) - u * (1 - u)
 
@@ -271,7 +271,7 @@ def test_a_monitor_follows_a_plain_loop_and_changes_nothing():
 
     def state():
         tensors = [*net.parameters(), *(p.grad for p in net.parameters()), torch.get_rng_state()]
-        others = np.random.get_state()[2], random.getstate(), net.training  # noqa: NPY002
+        others = np.random.get_state()[2], random.getstate(), net.training
         return [one.tolist() for one in tensors], others, list(vars(net))
 
     for step in range(1, 201):

@@ -2,10 +2,12 @@
 
 import dataclasses
 
+import numpy as np
+
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.estimators.base import Estimator, from_held_out_points
 from pinntk.error.formulation import Formulation
-from pinntk.error.legendre import polynomial_fits
+from pinntk.error.legendre import FLOOR, polynomial_fits
 from pinntk.error.norm import ErrorNorm
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.thresholds import THRESHOLDS
@@ -33,7 +35,9 @@ def _best_fit(system: LinearisedSystem, norm: ErrorNorm) -> ErrorEstimate | None
         left = fit.best.relative_residual
         if left < THRESHOLDS.polynomial_residual and fit.between < THRESHOLDS.polynomial_between:
             margin = max(THRESHOLDS.polynomial_margin * left, _ROUND_OFF)
-            return norm.of(fit.best).confirmed_within(margin, system.fields)
+            found = norm.of(fit.best)
+            size = found.size + FLOOR * np.linalg.norm(norm.project(system.values - fit.best.total))
+            return dataclasses.replace(found, margins=np.full(system.fields, margin * size))
         if dimension > 3 and left > THRESHOLDS.polynomial_hopeless:
             break
     return None
