@@ -87,7 +87,7 @@ class Evaluator:
         return Values(headers, points, outside, self._blocks(points, inside, columns))
 
     def _columns(self, of: Formulas) -> list[tuple[str, sympy.Expr]]:
-        """The header and the formula of each column. A vector has one for each component."""
+        """The header and the formula of each column. A vector and a complex value have several."""
         columns: list[tuple[str, sympy.Expr]] = []
         for text in [of] if isinstance(of, str) else of or self.space.fields:
             with located(f"the formula {text!r:.60}"):
@@ -95,6 +95,8 @@ class Evaluator:
                     raise InputError('expected a formula in quotes, such as "u_x"')
                 parts = self.space.scope.components(text)
             names = [f"{text}[{k}]" for k in range(len(parts))] if parts[1:] else [text]
+            if parts[1:] and not isinstance(self.space.scope.value(text), tuple):
+                names = [f"re({text})", f"im({text})"]
             columns += zip(names, parts, strict=True)
         return columns
 

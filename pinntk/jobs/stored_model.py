@@ -102,7 +102,7 @@ def stored_study(result: Stored, ansatz: Mapping[str, Any]) -> Study:
         )
     exact = {name: given for name, given in dump["exact"].items() if not is_code(given)}
     parts = {"exact": exact, "ansatz": dump["ansatz"] | dict(ansatz)}
-    parts["parameters"] = dump.get("parameters", ())  # which format 1 need not have
+    parts |= {key: dump.get(key, ()) for key in ("parameters", "complex")}  # which may be absent
     unused = {"terms": {"unused": {"equation": "0 = 0"}}}  # a study must have a term
     return load_study({key: dump[key] for key in _NEEDED} | parts | unused)
 

@@ -11,7 +11,7 @@ from typing import Any
 import sympy
 
 from pinntk.errors import InputError, located, suggestion
-from pinntk.operators import hints, sums
+from pinntk.operators import complex_numbers, hints, sums
 from pinntk.operators import indices as multi
 from pinntk.operators.calculus import differentiate
 from pinntk.operators.columns import as_name, loosely
@@ -26,7 +26,7 @@ from pinntk.operators.expressions import (
 )
 from pinntk.operators.interpolation import Interpolant
 from pinntk.operators.jumps import find_cut, find_jump, jump_message
-from pinntk.operators.syntax import Node, is_name, parse, spelt
+from pinntk.operators.syntax import Node, is_name, parse, parts_of, spelt
 from pinntk.util import limits
 
 Formula = str | float
@@ -49,7 +49,8 @@ class Scope:
 
     `headers` are those of all terms' tables. A name that fits one, and means nothing else, becomes
     a symbol in `columns`, which each term fills from its own table. Vector calculus runs over the
-    axes of `space`, which are those of all coordinates but t and the `parameters`.
+    axes of `space`, which are those of all coordinates but t and the `parameters`. A field in
+    `complex` has its two parts among the `fields`.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Scope:
         exact: Mapping[str, Formula | Interpolant] | None = None,
         headers: Sequence[str] = (),
         parameters: Sequence[str] = (),
+        complex: Sequence[str] = (),
     ) -> None:
         self.coordinates = {name: sympy.Symbol(name) for name in coordinates}
         self.normals = [sympy.Symbol(f"normal {name}") for name in coordinates]
@@ -85,6 +87,12 @@ class Scope:
             **self.unknowns,
             **{name: self.field(i, (0,) * len(coordinates)) for i, name in enumerate(fields)},
         }
+        self._functions = FUNCTIONS
+        if complex:
+            self._functions = FUNCTIONS | complex_numbers.COMPLEX_FUNCTIONS
+            self._names["I"] = complex_numbers.IMAGINARY
+        for name in complex:
+            self._names[name] = complex_numbers.joined(*map(self.named, parts_of(name)))
 
     def field(self, field: int, index: multi.Index) -> sympy.Symbol:
         """The symbol that stands for the derivative D^index of field number `field`."""
@@ -111,7 +119,10 @@ class Scope:
         return self._meaning(tree)
 
     def scalar(self, formula: Formula | Interpolant) -> sympy.Expr:
-        return _scalar(self.value(formula), "here")
+        real, *imaginary = complex_numbers.real_parts(_scalar(self.value(formula), "here"))
+        if imaginary:
+            raise InputError("it must be real; take its re(...), im(...) or abs(...)")
+        return real
 
     def scalar_with(self, formula: Formula, name: str, symbol: sympy.Symbol) -> sympy.Expr:
         """The expression of a scalar formula in which `name` stands for `symbol`."""
@@ -124,11 +135,12 @@ class Scope:
             del self._names[name]
 
     def components(self, formula: Formula) -> list[sympy.Expr]:
-        return list(_vector(self.value(formula)))
+        """The real expressions of a formula: of each component, and of both its parts."""
+        return _real_components(self.value(formula))
 
     def parts(self, tree: Node) -> list[sympy.Expr]:
         """The components of an expression that is given as a parsed tree."""
-        return list(_vector(self._meaning(tree)))
+        return _real_components(self._meaning(tree))
 
     def definitions_in(self, name: str) -> list[str]:
         """The formulas that `name` stands for, or whose derivative it stands for."""
@@ -142,7 +154,7 @@ class Scope:
         return float(value)
 
     def residuals(self, equation: str) -> list[sympy.Expr]:
-        """An equation's left side minus its right side, as one expression for each component."""
+        """An equation's left side minus its right side, as its real `components`."""
         tree = parse(equation)
         if tree.text != "=":
             raise InputError(
@@ -150,9 +162,8 @@ class Scope:
             )
         left, right = (self._meaning(side) for side in tree.operands)
         if isinstance(left, tuple) and right == 0:
-            return list(left)
-        difference = _arithmetic("-", left, right)
-        return list(difference) if isinstance(difference, tuple) else [difference]
+            return _real_components(left)
+        return _real_components(_arithmetic("-", left, right))
 
     def named(self, name: str) -> Value:
         """The value of a coordinate, field, unknown, definition, derivative (`u_xt`) or column."""
@@ -192,7 +203,7 @@ class Scope:
             return self.normal_names[name]
         if name == "normal" and self.space:
             return tuple(self.normal_names.values())
-        if name in FUNCTIONS or name in _CALCULUS:
+        if name in self._functions or name in _CALCULUS:
             raise InputError(f"{name} is a function; write {name}(...)")
         joined = name.replace("normal", "n").replace("_", "")
         if joined in self.normal_names:
@@ -205,6 +216,9 @@ class Scope:
 
     def derivative(self, expression: sympy.Expr, axes: Sequence[int]) -> sympy.Expr:
         """The total derivative along each of `axes` in turn, by the chain and product rules."""
+        if complex_numbers.is_complex(expression):
+            parts = complex_numbers.split(expression)
+            return complex_numbers.joined(*(self.derivative(part, axes) for part in parts))
         for axis in axes:
             rates = {s: self._rate(s, axis) for s in symbols_of(expression)}
             rates = {symbol: rate for symbol, rate in rates.items() if rate != 0}
@@ -396,7 +410,7 @@ class Scope:
         count = len(node.operands)
         if name == "diff":
             return self._diff(node)
-        if name not in FUNCTIONS and name not in _CALCULUS:
+        if name not in self._functions and name not in _CALCULUS:
             if self.knows(name) or name in CONSTANTS:
                 message = f"{name} is not a function; write {name}, or {name}*(...)"
                 if name in self.fields:
@@ -408,9 +422,11 @@ class Scope:
             if plain != name:
                 return self._call(dataclasses.replace(node, text=plain))
             raise InputError(
-                f"unknown function {name!r}{self._hint(name, [*FUNCTIONS, *_CALCULUS])}"
+                f"unknown function {name!r}{self._hint(name, [*self._functions, *_CALCULUS])}"
             )
-        counts = FUNCTIONS[name][0] if name in FUNCTIONS else [2 if name == "dot" else 1]
+        counts = (
+            self._functions[name][0] if name in self._functions else [2 if name == "dot" else 1]
+        )
         if count not in counts:
             expected = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
             raise InputError(f"{name} takes {expected} argument(s), not {count}")
@@ -419,8 +435,10 @@ class Scope:
                 raise InputError("data(...) takes the name of a column")
             return self._column(node.operands[0].text)
         values = [self._build(operand) for operand in node.operands]
-        if name in FUNCTIONS:
-            return FUNCTIONS[name][1](*(_scalar(value, f"in {name}(...)") for value in values))
+        if name in self._functions:
+            return self._functions[name][1](
+                *(_scalar(value, f"in {name}(...)") for value in values)
+            )
         if name == "exact":
             return _each(lambda part: self.substitute(part, self.exact), values[0])
         if name == "dot":
@@ -472,6 +490,10 @@ def _each(f: Callable[[Any], Any], value: Value) -> Value:
 
 def _vector(value: Value) -> tuple[sympy.Expr, ...]:
     return value if isinstance(value, tuple) else (value,)
+
+
+def _real_components(value: Value) -> list[sympy.Expr]:
+    return [part for one in _vector(value) for part in complex_numbers.real_parts(one)]
 
 
 def _scalar(value: Value, place: str) -> sympy.Expr:

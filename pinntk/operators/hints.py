@@ -9,6 +9,7 @@ INTEGRALS = (
     "integrals are not supported; add a second field m with the equation m_x = u and the condition "
     "m = 0 at the lower limit, and write m in the integral's place"
 )
+COMPLEX = 'the imaginary unit is I, as in 2*I, once the study has a key such as complex = ["psi"]'
 _PLAIN = "write plain names such as pi or sin(x), not LaTeX"
 _FUNCTION = r"(?<!\w)((?:arc|a)?(?:sin|cos|tan)h?|cot|sech?|exp|ln|log|sqrt|erfc?|abs)"
 # Each is sought around the place of a fault in the grammar, and the first that is found is given.
@@ -51,10 +52,7 @@ def for_name(name: str, known: Collection[str], coordinates: Sequence[str]) -> s
     if plain.startswith("Δ"):
         return "; write laplace(u)"
     if name in ("i", "j", "I"):
-        return (
-            "; complex numbers are not supported, so write the real and imaginary parts as two "
-            "fields"
-        )
+        return f"; {COMPLEX}"
     if same := [other for other in known if _spelled(other) == _spelled(plain)]:
         return f"; did you mean {same[0]!r}?"
     if plain[0] == "d" and plain.lstrip("d2") in known:

@@ -62,6 +62,11 @@ def is_name(text: str) -> bool:
     return match is not None and match.lastgroup == "name"
 
 
+def parts_of(field: str) -> tuple[str, str]:
+    """The names of the real and the imaginary part of a complex field."""
+    return f"{field}_re", f"{field}_im"
+
+
 def parse(text: str) -> Node:
     """Parse a formula into a tree. An equation has the infix "=" at its root."""
     if len(text) > limits.FORMULA_LENGTH:
@@ -131,7 +136,7 @@ class _Parser:
         ):
             hint = f"a product needs its sign, as in {previous[1]}*{token}"
             if previous[0] == "number" and token in ("i", "j"):
-                hint = "write a complex field as two real fields"
+                hint = hints.COMPLEX
         elif not hint and token == ",":
             decimal = re.fullmatch("[0-9],[0-9]", self.text[column - 1 : column + 2])
             hint = "a decimal is written with a point, as in 0.5" if decimal else _SEVERAL_EQUATIONS

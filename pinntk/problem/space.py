@@ -23,7 +23,17 @@ from pinntk.problem.statement import Statement, expressions
 from pinntk.problem.terms import LossTerm
 from pinntk.util.devices import placed
 
-SPACE_TABLES = ("fields", "define", "exact", "unknowns", "ansatz", "shapes", "region", "parameters")
+SPACE_TABLES = (
+    "fields",
+    "define",
+    "exact",
+    "unknowns",
+    "ansatz",
+    "shapes",
+    "region",
+    "parameters",
+    "complex",
+)
 
 
 class Space:
@@ -48,6 +58,7 @@ class Space:
         shapes: Mapping[str, ShapeTable] | None = None,
         region: str | None = None,
         parameters: Sequence[str] = (),
+        complex: Sequence[str] = (),
         columns: Sequence[str] = (),
         seeks_cuts: bool = False,
     ) -> None:
@@ -56,7 +67,8 @@ class Space:
         self.exact = exact or {}
         self.ansatz = ansatz or {}
         self.unknowns = {name: placed(np.float64(v)) for name, v in (unknowns or {}).items()}
-        _require_distinct(domain=domain, fields=fields, define=self.define, unknowns=self.unknowns)
+        taken = {"complex": [*complex, "I"] if complex else [], "domain": domain, "fields": fields}
+        _require_distinct(**taken, define=self.define, unknowns=self.unknowns)
         self.require_fields(exact=self.exact, ansatz=self.ansatz)
         exact_formulas = {name: given for name, given in self.exact.items() if not callable(given)}
         self.scope = Scope(
@@ -67,6 +79,7 @@ class Space:
             _with_interpolants("exact", exact_formulas, list(domain), fields),
             list(columns),
             parameters,
+            complex,
         )
         self.scope.seeks_cuts = seeks_cuts
         self.box = read_box(domain, self.scope)

@@ -24,6 +24,7 @@ class Vocabulary:
     fields: Sequence[str]
     unknowns: Collection[str]
     definitions: Mapping[str, Any]
+    complex: Sequence[str] = ()
 
     def columns_of(self, term: Term) -> list[str]:
         """The names that a term's equations, and the definitions in them, take from its table."""
@@ -64,6 +65,7 @@ class Vocabulary:
     def _own_name(self, name: str) -> str | None:
         """The study's name that `name` is, or is a derivative of, as `u_xt` is of `u`."""
         own = {*self.coordinates, *self.fields, *self.unknowns, *self.definitions}
+        own |= {*self.complex, "I"} if self.complex else set()
         if name in own or name in CONSTANTS:
             return name
         axes = "|".join(map(re.escape, self.coordinates))

@@ -43,6 +43,7 @@ _EQUATION_KEYS = (
     "domain",
     "parameters",
     "fields",
+    "complex",
     "define",
     "exact",
     "ansatz",

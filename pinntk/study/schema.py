@@ -18,6 +18,7 @@ from pinntk.operators.columns import loosely
 from pinntk.problem.description import Definition, FormulaOrFunction, Solution, Term
 from pinntk.problem.shapes import Interval, ShapeTable
 from pinntk.problem.usage import Vocabulary
+from pinntk.study.complex_fields import with_parts
 from pinntk.study.coordinates import listed_domain, listed_names
 from pinntk.training.description import Training
 from pinntk.util import limits
@@ -62,6 +63,7 @@ class Study(Settings):
     Args:
         title: The heading of its reports.
         fields: The names of the functions that are sought.
+        complex: Those of them that are complex. Each becomes two fields, as psi_re and psi_im.
         domain: The two ends of each coordinate. A key such as "x1-x20" stands for x1, …, x20.
         parameters: The coordinates that are neither space nor time, such as a viscosity.
         shapes, region: Named shapes, and the expression that carves the region from them.
@@ -88,6 +90,7 @@ class Study(Settings):
     fields: Annotated[tuple[str, ...], OneOrMore] = pydantic.Field(
         default=("u",), min_length=1, max_length=limits.FIELDS
     )
+    complex: Annotated[tuple[str, ...], OneOrMore] = ()
     domain: Annotated[dict[str, Interval], pydantic.BeforeValidator(listed_domain)] = (
         pydantic.Field(min_length=1, max_length=limits.DIMENSION)
     )
@@ -130,7 +133,7 @@ class Study(Settings):
     def with_used_columns(self) -> "Study":
         """A copy of the study whose tables have only the columns that it uses."""
         coordinates, fields = list(self.domain), self.fields
-        vocabulary = Vocabulary(coordinates, fields, self.unknowns, self.define)
+        vocabulary = Vocabulary(coordinates, fields, self.unknowns, self.define, self.complex)
         shapes, terms = dict(self.shapes), dict(self.terms)
         for name, shape in self.shapes.items():
             if isinstance(shape.polygon, DataTable):
@@ -158,7 +161,7 @@ class Study(Settings):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _from_dump(cls, given: Any) -> Any:
-        return undumped(given) if isinstance(given, Mapping) else given
+        return with_parts(undumped(given)) if isinstance(given, Mapping) else given
 
     @pydantic.model_serializer(mode="wrap")
     def _dump(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -270,7 +273,8 @@ def _read_table(
         table, column = item.points, None
         unknowns = info.data.get("unknowns", ())
         definitions = info.data.get("define", {})
-        names = Vocabulary(coordinates, fields, unknowns, definitions).columns_of(item)
+        complex = info.data.get("complex", ())
+        names = Vocabulary(coordinates, fields, unknowns, definitions, complex).columns_of(item)
         use = Use(names, fields, all_coordinates=item.on is None)
         wanted = [n for n in names if n not in ("normal", *(f"n{x}" for x in coordinates))]
     if table.file and table.columns and {*map(loosely, wanted)} - {*map(loosely, table.columns)}:
