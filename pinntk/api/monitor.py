@@ -19,6 +19,7 @@ from pinntk.interop.subject import Subject
 from pinntk.jobs.arguments import READS_ITS_UNKNOWNS, found_unknowns, refuse, with_unseen_unknowns
 from pinntk.jobs.diagnose import forecast_of, judged, run_diagnosis
 from pinntk.linalg.spectrum import eigenvalues
+from pinntk.networks.adapters import notes_on
 from pinntk.networks.model import FLOAT32_NOTE, precision_for
 from pinntk.results.record import Finding, Json, plain
 from pinntk.study.load import Source, load_study
@@ -138,7 +139,7 @@ class Monitor(_Watcher):
         study = self._study
         if self._precision is None and not self.records:
             self._precision = precision_for(model, len(study.domain), len(study.fields))
-            self._notes = (FLOAT32_NOTE,) if self._precision else ()
+            self._notes = (FLOAT32_NOTE,) if self._precision else notes_on(model)
         rate = None if learning_rate is None else float(learning_rate)
         if rate is not None and not 0 <= rate < math.inf:
             raise InputError(f"learning_rate: it must be finite and at least 0, not {rate}")

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from pinntk.interop.residuals import Residuals
 from pinntk.jobs import arguments
+from pinntk.networks.adapters import notes_on
 from pinntk.networks.model import FLOAT32_NOTE, made, precision_for
 from pinntk.study.experiment import Experiment
 from pinntk.study.load import Source, load_study
@@ -77,7 +78,7 @@ class Options:
     def model_in_its_precision(
         self, study: Study | Residuals | None
     ) -> Iterator[tuple[Any, tuple[str, ...]]]:
-        """Sets the job's precision, and gives the user's model with any note on that precision.
+        """Sets the job's precision, and gives the user's model with any notes on how it is read.
 
         Unless a precision is stated, a model that computes in float32 for this `study` decides it.
         """
@@ -88,7 +89,7 @@ class Options:
             narrower = precision_for(model, len(study.domain), len(study.fields))
         with computing(self.precision or narrower, self.memory):
             if narrower is None:
-                yield model, ()
+                yield model, notes_on(model)
             else:  # a function that builds the model may read the precision in force
                 yield made(self.model, self.seed), (FLOAT32_NOTE,)
 

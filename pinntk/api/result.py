@@ -174,7 +174,8 @@ def unfinished_stage(summary: Mapping[str, Any]) -> str | None:
         return f"a pilot, at step {step:,}{of_planned}"
     if UNFINISHED_CURE in summary["notes"]:
         return f"the best trial so far of a cure that has not ended, at step {step:,}"
-    if summary["job"] == "cure" and not summary["cure"]["reached"]:
+    is_as_given = summary.get("own_model") and not step
+    if summary["job"] == "cure" and not (summary["cure"]["reached"] or is_as_given):
         return f"the best trial of a cure that did not reach its target, at step {step:,}"
     if summary["job"] == "diagnose" and 0 < step < planned:
         return f"a training that had not ended, at step {step:,} of {planned:,}"

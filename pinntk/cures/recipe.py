@@ -11,6 +11,7 @@ from pinntk.study.experiment import Experiment
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 
 REASON = "A strong start: a small network, and Gauss–Newton on adaptive points."
+OWN_REASON = "Gauss–Newton on adaptive points, from your own weights."
 STEPS = 60
 POINTS_AMONG_OWN = 2000  # for an equation whose region is known only from the user's points
 

@@ -91,7 +91,8 @@ class Search:
             if not (is_strong and parent.score < moves.LOST):
                 parent = self._mended(parent)
             base = parent.experiment
-        strong = Move(self.runner.recipe(base), recipe.REASON)
+        reason = recipe.REASON if base.own_model is None else recipe.OWN_REASON
+        strong = Move(self.runner.recipe(base), reason)
         if not self._done() and (made := self._make(base, strong, parent)):
             self._move_early(made)
         if not parent and not any(trial.outcome["status"] == "finished" for trial in self.trials):
@@ -198,7 +199,7 @@ class Search:
             experiment.require_room_to_train()
             if (key := self.runner.key(experiment)) in self._tried:
                 return None
-            fitted = self._fitted(experiment, is_needed=move.reason == recipe.REASON)
+            fitted = self._fitted(experiment, move.reason in (recipe.REASON, recipe.OWN_REASON))
         except InputError:
             return None
         if fitted is None:

@@ -289,9 +289,23 @@ class Assessment:
         errors = np.fmax(self.field_errors, self.accuracy.field_errors_between)
         if not np.isfinite(self.accuracy.worst(errors)):
             return np.nan
-        errors = [*errors[self.accuracy.judged], *(one["error"] for one in self.unknowns.values())]
+        errors = [*errors[self.accuracy.judged], *self._errors_of_unknowns]
         penalties = np.where(np.isfinite(self._upper_ends), 1, THRESHOLDS.unconfirmed_factor)
         return float(np.nanmax(np.minimum(errors, 1) * penalties))
+
+    @property
+    def _errors_of_unknowns(self) -> list[float]:
+        """Their errors for a ranking. One that may be zero has no relative error of its own."""
+        stated = self.snapshot.experiment.study.unknowns
+        sizes = [abs(x) for n, one in self.unknowns.items() for x in (stated[n], one["estimate"])]
+        least = THRESHOLDS.small_unknown * max(filter(np.isfinite, sizes), default=0)
+        errors = []
+        for one in self.unknowns.values():
+            low, high = one["range"]
+            size = max(abs(one["estimate"]), least)
+            is_zero = -np.inf < low <= 0 <= high and low <= one["value"] <= high
+            errors.append(0 if is_zero else abs(one["value"] - one["estimate"]) / (size or np.nan))
+        return errors
 
     @property
     def bound(self) -> float:

@@ -52,7 +52,10 @@ def _by_coordinate(
             term = _on_lines(problem, name, points, normals, axes)
         except InputError:  # a line may cross a hole, where a formula need not be finite
             continue
-        rows = np.nan_to_num(network.residuals([term])[0] if network else term.linearise()[1])
+        rows = (
+            network.residuals([term])[0] if network else term.linearise(None, problem.unknowns)[1]
+        )
+        rows = np.nan_to_num(rows)
         by_axis = rows.reshape(-1, len(axes), _LINES, _SAMPLES).swapaxes(0, 1)
         for axis, by_equation in zip(axes, by_axis, strict=True):
             coordinate = problem.box.names[axis]

@@ -19,6 +19,8 @@ class Thresholds:
     least_margin: float = 0.05
     # An unknown's margin is at least this share of it, unless the trained value is nearly as close.
     least_unknown_margin: float = 1e-3
+    # In a ranking, an unknown's error is relative to at least this share of the largest unknown.
+    small_unknown: float = 0.01
     # A linearisation confirms a relative error e up to the first, with a margin of the second × e².
     first_order_error: float = 0.05
     second_order_margin: float = 5.0

@@ -15,6 +15,9 @@ from pinntk.geometry.shapes.base import Mask, Points
 
 Count = int | Mapping[str, int] | None
 
+_FEWEST_GAPS = 6
+_HOLE_IN_A_GRID = 3.5  # spacings
+
 
 def sample(
     box: Box,
@@ -84,7 +87,8 @@ def covered(box: Box, points: Points, cloud: Points) -> Mask:
     """Which `points` lie among those of `cloud`. All do, if none would or it cannot be told."""
     everywhere = np.ones(len(points), bool)
     if len(box.names) == 1:
-        return everywhere
+        starts, ends = holes(cloud[:, 0])
+        return ((starts < points) & (points < ends)).sum(axis=1) == 0
     cloud = np.unique(cloud, axis=0)
     if len(cloud) <= 2:
         return everywhere
@@ -95,11 +99,36 @@ def covered(box: Box, points: Points, cloud: Points) -> Mask:
     return near if near.any() else everywhere
 
 
+def holes(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two ends of each gap among points on a line that is too wide for a grid or for chance.
+
+    It must also be wide beside the gaps next to it, so that a coarser part of a grid is no hole.
+    """
+    marks = np.unique(marks)
+    gaps = np.diff(marks)
+    if len(gaps) < _FEWEST_GAPS:
+        return marks[:0], marks[:0]
+    usual = np.median(gaps)
+    is_regular = np.mean(np.abs(gaps - usual) < usual / 100) > 0.8
+    # Of n random gaps, the widest is about ln n times their mean.
+    widest = (
+        _HOLE_IN_A_GRID * usual if is_regular else (2 * np.log(len(gaps)) + 6) * usual / np.log(2)
+    )
+    beside = np.maximum(np.append(gaps[1:], 0), np.append(0, gaps[:-1]))
+    is_hole = (gaps > widest) & (gaps > _HOLE_IN_A_GRID * beside)
+    return marks[:-1][is_hole], marks[1:][is_hole]
+
+
 def between(cloud: Points, count: int, box: Box) -> Points:
     """Draw new points, each on the segment from a point of `cloud` to a near neighbour."""
     dimension = cloud.shape[1]
     if dimension == 1:
-        return cloud.min() + np.ptp(cloud) * (np.arange(count)[:, None] + math.pi / 6) / count
+        starts, ends = holes(cloud[:, 0])
+        length = np.ptp(cloud) - np.sum(ends - starts)
+        points = cloud.min() + length * (np.arange(count)[:, None] + math.pi / 6) / count
+        for start, end in zip(starts, ends, strict=True):
+            points[points > start] += end - start
+        return points
     random = np.random.default_rng(0)
     scaled = cloud / (box.high - box.low)
     starts = random.integers(len(cloud), size=count)

@@ -85,6 +85,8 @@ class Dialect:
         """The finding's remedy, with none of its overrides left out."""
         if finding.numbers.get("precision"):
             return finding.remedy.replace("Compute in float64", self.to_float64)
+        if finding.kind == "unidentifiable" and not finding.overrides:
+            return f"{finding.remedy} If your loss builds a condition in, move that into the model."
         if not finding.overrides:
             return finding.remedy
         changes = Changes.of(finding.overrides)

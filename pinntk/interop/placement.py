@@ -31,6 +31,8 @@ _MOST_COMPARED = 2048  # points of a cloud
 # The most by which a gap may exceed that of uniform random points: in volume, or else in width.
 _BY_CHANCE = 2.5, 1.25
 _FLAT = 0.2  # the ratio of their least spread to their largest, under which points lie on a surface
+_LEAST_HOLE = 0.005  # of the region
+_AVOIDED = 6  # points that would lie in a box by chance, from which none there show a hole
 _WIDEST_GAP = 0.3  # of a side, along any one coordinate
 
 
@@ -61,7 +63,7 @@ def placed(
     """The place of each term, given its equation and its points, and the tables of the region."""
     clouds = {name: points for name, (_, points) in terms.items()}
     inner = [name for name, points in clouds.items() if not _on_a_face(points, box).all()]
-    equations = _equations({name: terms[name] for name in inner})
+    equations = _equations({name: terms[name] for name in inner}, box)
     layout = _Layout.of(clouds, equations, box)
     found = {}
     for name, (equation, points) in terms.items():
@@ -86,18 +88,21 @@ def snapped(points: Points, box: Box) -> Points:
     return points
 
 
-def _equations(inner: Mapping[str, tuple[Foreign, Points]]) -> list[str]:
-    """The terms of the highest order, and those that take a derivative at the same points.
+def _equations(inner: Mapping[str, tuple[Foreign, Points]], box: Box) -> list[str]:
+    """The terms of the highest order, unless they lie on a wall, and all at the same points.
 
     Others may be observations, of which there are no more than the user has.
     """
     orders = {name: order(eq.indices) for name, (eq, x) in inner.items() if len(x) >= 3}
-    leading = [inner[name][1] for name in orders if orders[name] == max(orders.values())]
-    return [
-        name
-        for name in orders
-        if orders[name] and any(np.array_equal(inner[name][1], points) for points in leading)
+    leading = [inner[name][1] for name in orders if orders[name] == max(orders.values()) > 0]
+    most = max(map(len, leading), default=0)
+    leading = [
+        points
+        for points in leading
+        if len(points) == most
+        or not (_are_enough_for_a_wall(points, box) and _lie_on_a_surface(points, box))
     ]
+    return [name for name in orders if any(np.array_equal(inner[name][1], x) for x in leading)]
 
 
 def _is_defined(equation: Foreign, points: Any, unknowns: Mapping[str, float]) -> bool:
@@ -145,7 +150,8 @@ class _Layout:
         distinct = {repr(wall.table): wall for wall in walls if wall}
         with contextlib.suppress(InputError):  # if the walls leave no region
             layout = cls(clouds, box, list(distinct.values()))
-            if all(layout.fills(clouds[name], None) for name in equations):
+            is_filled = all(layout.fills(clouds[name], None) for name in equations)
+            if is_filled and not any(layout.is_avoided(points, equations) for points in suspects):
                 return layout
         return None
 
@@ -158,6 +164,17 @@ class _Layout:
             return _fills(points, self._space.region, self._parts(on))
         except InputError:  # a face that the region does not reach
             return False
+
+    def is_avoided(self, points: Points, equations: list[str]) -> bool:
+        """Whether the equations' points keep out of the box around these, as of an electrode."""
+        low, high = (f(points[:, self._box.space], axis=0) for f in (np.min, np.max))
+
+        def is_within(cloud: Points) -> np.ndarray:
+            return ((low < cloud[:, self._box.space]) & (cloud[:, self._box.space] < high)).all(1)
+
+        own = np.concatenate([self._clouds[name] for name in equations])
+        share = is_within(self.drawn(None, _MOST_COMPARED, np.random.default_rng(0))).mean()
+        return bool(share * len(own) > _AVOIDED and not is_within(own).any())
 
     def filled_edges(self, name: str) -> list[str] | None:
         """The faces and walls that a term's points fill, if those have all of its points.
@@ -228,6 +245,11 @@ def _fills(points: Points, region: Region, parts: Parts) -> bool:
     marks = np.sort(np.vstack([probes.min(axis=0), unit, probes.max(axis=0)]), axis=0)
     if np.diff(marks, axis=0).max() > _WIDEST_GAP:
         return False
+    # Only in a box are the points as dense at every value of a coordinate.
+    for line, probed in zip(marks.T, probes.T, strict=True) if not region.axes else ():
+        pairs = zip(*sampling.holes(line), strict=True)
+        if any(np.mean((start < probed) & (probed < end)) > _LEAST_HOLE for start, end in pairs):
+            return False
     # A ball leaves only small gaps in the corners of a box, so it is looked for by itself.
     radii = [np.linalg.norm(each[:, box.space] - 0.5, axis=1) for each in (unit, probes)]
     if len(box.space) > 1 and radii[0].max() <= 0.5 + 1e-6 < radii[1].max() - 0.1:

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from pinntk.errors import InputError, located, suggestion
 from pinntk.geometry.box import Box
 from pinntk.interop import jax_terms
@@ -73,9 +75,10 @@ class Residuals:
 
         An equation that is known only among its own points gets more, up to `fewest_points`.
         """
-        given, names = {**self.points, **(points or {})}, self._names_in_use(points or {})
+        names = self._names_in_use(points or {})
+        given = {**self.points, **(points or {})}
         with located("domain"):
-            domain = listed_domain(self.domain)
+            domain = listed_domain({x: _as_numbers(ends) for x, ends in self.domain.items()})
         tables = {"domain": domain, "fields": self.fields, "parameters": self.parameters}
         frame = load_study(tables | {"terms": {"none": {"equation": "0 = 0"}}})
         box, functions = Space.of(frame).box, {name: self.terms[name] for name in names}
@@ -99,11 +102,14 @@ class Residuals:
             points={name: one.points for name, one in places.items() if one.points is not None},
             unknowns=tables["unknowns"],
             variables=variables,
-            notes=_notes_on(variables),
+            notes=_notes_on(places, region, variables),
         )
 
     def _names_in_use(self, points: Mapping[str, Any]) -> list[str]:
         """The terms whose weight is not 0. Tables that do not agree on the terms are refused."""
+        for key in ("terms", "points", "domain", "weights"):
+            if not isinstance(getattr(self, key), Mapping):
+                raise InputError(f"{key}: expected a dict, by name")
         if lacking := set(self.terms) ^ {*self.points, *points}:
             raise InputError(f"points: {min(lacking)!r} needs both a function and its points")
         for name in self.weights:
@@ -125,7 +131,31 @@ def _in_jax(
     return placed(terms, box, {})
 
 
-def _notes_on(variables: Mapping[str, Variable]) -> tuple[str, ...]:
-    if not variables:
-        return ()
-    return (f"The unknowns are {', '.join(variables)}, since the terms read them with a gradient.",)
+def _as_numbers(ends: Any) -> Any:
+    """The ends of an interval, which may be arrays or tensors of one number each."""
+    if isinstance(ends, str) or not np.iterable(ends):
+        return ends
+    return [end.item() if hasattr(end, "item") else end for end in ends]
+
+
+def _notes_on(
+    places: Mapping[str, Placed], region: Mapping[str, Any], variables: Mapping[str, Variable]
+) -> tuple[str, ...]:
+    """What has been inferred from the user's functions and points."""
+    notes, holds = [], []
+    for name, one in places.items():
+        if periodic := one.table.get("periodic"):
+            holds.append(f"{name} as a period in {periodic}")
+        elif one.points is not None:
+            on = one.table["on"]
+            holds.append(f"{name} on {' and '.join(on)}" if on else f"{name} everywhere")
+    if holds:
+        notes.append(f"From their points, these terms are taken to hold: {'; '.join(holds)}.")
+    if region:
+        kinds = ", ".join(f"{name} is a {shape.kind}" for name, shape in region["shapes"].items())
+        notes.append(f"The region is taken to be {region['region']}, where {kinds}.")
+    if variables:
+        notes.append(
+            f"What the terms read with a gradient is taken as unknown: {', '.join(variables)}."
+        )
+    return tuple(notes)

@@ -233,6 +233,8 @@ def _from_user(model: Any, dimension: int, seed: int) -> Model:
     if not (isinstance(model, tuple | list) and len(model) == 2 and callable(model[0])):
         raise InputError(f"model: expected {_MODELS}, not {type(model).__name__}")
     function, params = model
+    if "torch" in libraries(function):
+        raise InputError("model: give one PyTorch module, whose forward returns all the fields")
     owner = getattr(function, "__self__", None)
     if isinstance(owner, linen.Module) and function == owner.apply:
         function = owner
@@ -282,7 +284,9 @@ def _checked(model: Model, dimension: int, fields: int) -> Model:
             failures.append(f"{type(error).__name__}: {error}")
             continue
         if output.shape != (fields,):
-            failures.append(f"it gives {output.size} values for {fields} field(s)")
+            failures.append(
+                f"it gives {output.size} values for {fields} field(s), which `fields` names"
+            )
         elif jnp.issubdtype(output.dtype, jnp.complexfloating):
             raise InputError(
                 "model: it is complex; return the real and imaginary parts as two fields"

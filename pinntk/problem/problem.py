@@ -355,15 +355,13 @@ class Problem:
 def as_points(given: Any, names: tuple[str, ...]) -> Points:
     """A user's points as [count, coordinates], in double precision.
 
-    They may be an array, a tensor, or a tuple with a PyTorch tensor for each coordinate.
+    They may be an array, a tensor, or a tuple with one of those for each coordinate.
     """
     is_listed = isinstance(given, tuple | list) and len(given) == len(names)
     try:
-        if is_listed and all(hasattr(part, "detach") for part in given):
-            given = np.column_stack([part.detach().cpu().double().reshape(-1) for part in given])
-        elif hasattr(given, "detach"):
-            given = given.detach().cpu().double().numpy()
-        points = np.array(given, np.float64)
+        if is_listed and all(_is_a_column(part, len(names)) for part in given):
+            given = np.column_stack([np.ravel(_as_array(part)) for part in given])
+        points = _as_array(given)
     except (TypeError, ValueError):
         points = np.empty(0)
     if points.ndim == 1 and len(names) == 1:
@@ -373,6 +371,16 @@ def as_points(given: Any, names: tuple[str, ...]) -> Points:
             f"expected finite numbers of shape [count, {len(names)}]: {', '.join(names)}"
         )
     return points
+
+
+def _as_array(given: Any) -> np.ndarray:
+    plain = given.detach().cpu().double().numpy() if hasattr(given, "detach") else given
+    return np.array(plain, np.float64)
+
+
+def _is_a_column(part: Any, dimension: int) -> bool:
+    """Whether one of so many parts of a user's points has a coordinate of each, and is no point."""
+    return hasattr(part, "detach") or (hasattr(part, "shape") and part.shape != (dimension,))
 
 
 def _held_out_count(term: Term, dimension: int) -> int:

@@ -127,10 +127,9 @@ def _uses(term: LossTerm, roles: Roles) -> Bool[np.ndarray, "points fields"]:
 
 
 def _among(cloud: Points, points: Points, roles: Roles) -> Bool[np.ndarray, " points"]:
+    inside = covered(roles.problem.box, points, cloud)
     if cloud.shape[1] == 1:
-        inside = (cloud.min() <= points[:, 0]) & (points[:, 0] <= cloud.max())
-    else:
-        inside = covered(roles.problem.box, points, cloud)
+        inside &= (cloud.min() <= points[:, 0]) & (points[:, 0] <= cloud.max())
     return np.ones(len(points), bool) if inside.mean() > _WHOLE else inside
 
 

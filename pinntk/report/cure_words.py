@@ -45,7 +45,9 @@ def _of_own_model(summary: Summary) -> Lines:
     before = figure(cure["trials"][0]["estimated_error"])
     if cure["best"]:
         lines = [("Before", f"Your model had an error of about {before}.")]
-        steps = ["Call result.load_into(model) to get the new weights."]
+        steps = [
+            "For the new weights, call load_into(model) on this result or on pinntk.load(DIR)."
+        ]
     else:
         lines, steps = (
             [("Weights", "None were found that are surely better, so yours are kept.")],

@@ -135,9 +135,11 @@ def _parts(diagnosis: Summary) -> Lines:
 
 def _by_source(name: str, field: Summary) -> str:
     removable = field["error_from_training"]
-    amount = f"an error of {removable:.2g}" if removable else "no error"
+    gain = (
+        f"is expected to remove an error of {removable:.2g}" if removable else "would gain nothing"
+    )
     return (
-        f"More training is expected to remove {amount} in {name}. "
+        f"More training {gain} in {name}. "
         f"About {field['error_from_data']:.2g} would be left, which only more data would remove."
     )
 

@@ -91,7 +91,7 @@ def require_source(source: Any) -> None:
         advice = (
             "A network of your own goes beside a study that states its loss, as in "
             "pinntk.analyse(study, model=model), pinntk.diagnose(study, model) or "
-            "pinntk.cure(study, model=model)"
+            "pinntk.cure(study, model=model). pinntk.Residuals states a loss by your own functions"
         )
     raise InputError(
         f"study: expected a file, an example's name, a dict or a Study, not {kind}. {advice}"

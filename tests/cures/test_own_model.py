@@ -158,3 +158,15 @@ def test_a_trial_that_runs_out_of_time_is_judged_at_the_step_that_it_reached(tmp
     monkeypatch.setattr(GaussNewton, "step", step)
     whole = TrialRunner(experiment(3), began=0).assessed(experiment(3))[0]
     np.testing.assert_array_equal(cut.last.state[0]["v"], whole.last.state[0]["v"])
+
+
+def test_an_unknown_whose_value_is_zero_does_not_hide_a_gain():
+    data = {"equation": "u = exp(-t)", "points": [[0.0], [0.3], [0.7], [1.0]]}
+    terms = {"ode": {"equation": lambda u, t, unknowns: decay(u, t, **unknowns), "points": 16}}
+
+    def decay(u, t, a, b):
+        return jax.grad(u)(t)[0] + a * u(t) + b
+
+    study = STUDY | {"terms": terms | {"data": data}, "unknowns": {"a": 0.3, "b": 0.2}}
+    result = pinntk.cure(study, (apply, weights(6)), minutes=0.2)
+    assert error(values_of(result.load_into((apply, weights(6)))), np.exp(-T)) < 1e-4

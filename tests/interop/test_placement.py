@@ -90,3 +90,20 @@ def test_in_a_region_of_unknown_shape_an_equation_holds_among_its_points(inside,
     assert not tables and found["pde"].table["points"] is points
     more = found["pde"].with_points(2000, BOX).table["points"]
     assert len(more) == 2000 and inside(*more.T).mean() > 0.995
+
+
+def test_an_equation_is_not_spread_over_a_gap_or_an_electrode():
+    interval = Box(("x",), np.zeros(1), np.ones(1))
+    apart = np.append(np.linspace(0, 0.42, 20), np.linspace(0.58, 1, 20))[:, None]
+    found, _ = placed({"pde": (Derivative(2), apart)}, interval, {})
+    assert found["pde"].points is None and np.abs(found["pde"].fresh - 0.5).min() >= 0.08
+    around = cloud(lambda x, y: np.maximum(abs(x), abs(y)) > 0.15)
+    assert places(around, electrode=0.15 * cloud(count=30))[0]["pde"].points is None
+    assert not places(cloud(), inlet=line(0, 1, 0.7 * SIDE))[0]["inlet"].table.get("on")
+
+
+def test_a_wall_of_the_equations_order_is_no_equation_and_an_algebraic_term_may_be():
+    inside = cloud(lambda x, y: np.hypot(x, y) > 0.3)
+    terms = {"pde": (Derivative(1), inside), "rim": (Derivative(1), 0.3 * CIRCLE)}
+    found, _ = placed(terms | {"state": (Derivative(0), inside)}, BOX, {})
+    assert found["rim"].table["on"] == ["wall1"] and found["state"].table["points"] == len(inside)

@@ -105,6 +105,8 @@ STYLES = {
     "a selection": (lambda net, p: net(p)[p[:, 0] < 0.5], INSIDE),
     "periodic": (periodic, LEFT),
     "a loop and a vector of unknowns": (in_a_loop, INSIDE),
+    "an absolute value": (lambda net, p: (net(p) - 3).abs(), INSIDE),
+    "the square of a field": (lambda net, p: net(p) ** 2 - 1e-14, INSIDE),
     "NumPy": (with_numpy, INSIDE),
 }
 
@@ -145,6 +147,45 @@ def test_a_stream_function_with_a_tensor_for_each_coordinate_and_unknowns_in_the
     assert subject.study.unknowns == pytest.approx({"k_0": 0.3, "k_1": 0})
     assert subject.study.terms["term"].equation.indices == ((1, 0), (0, 1), (2, 1))
     assert [one.path for one in subject.variables.values()] == ["k", "k"]
+
+
+def start(net, x):
+    return net(torch.cat([x, torch.zeros_like(x)], 1)) - x.sin()
+
+
+def ends(net, t):
+    return net(torch.cat([0 * t, t], 1)) - net(torch.cat([0 * t + 1, t], 1))
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (start, [LINE]),
+        (ends, [LINE]),
+        (lambda net, points, seen: net(points) - seen, [INSIDE[:9], SEEN]),
+        (lambda net, batch: net(batch["points"]) - batch["u"], [{"points": INSIDE[:9], "u": SEEN}]),
+        (lambda net, p: net(torch.from_numpy(p)) ** 3 + 1, [INSIDE.numpy()]),
+    ],
+)
+def test_points_may_be_whatever_the_function_takes(function, arguments):
+    net, given = perceptron(), tuple(arguments) if arguments[1:] else arguments[0]
+    loss = pinntk.Residuals({"term": function}, {"term": given}, SQUARE)
+    assert_same_as_pytorch(loss, net, function(net, *arguments))
+
+
+def test_a_bound_method_takes_the_points_alone_and_the_domain_may_be_tensors():
+    flow, columns = Flow(), INSIDE.split(1, 1)
+    domain = {"x": (LINE.min(), LINE.max()), "t": torch.tensor([0, 1])}
+    loss = pinntk.Residuals({"term": flow.psi}, {"term": columns}, domain, ("psi", "p"))
+    assert_same_as_pytorch(loss, flow, flow.psi(*columns))
+
+
+def test_a_layer_in_training_mode_is_named(caplog):
+    net = nn.Sequential(nn.Linear(1, 3), nn.Dropout(0.5), nn.Linear(3, 1))
+    loss = pinntk.Residuals({"fit": lambda net, x: net(x) - x}, {"fit": LINE}, {"x": (0, 1)})
+    result = pinntk.diagnose(loss, net)
+    result.load_into(net)
+    assert "model.eval()" in " ".join(result["notes"]) and "layer 1 (Dropout)" in caplog.text
 
 
 def test_a_term_may_call_the_network_of_one_field():
@@ -191,6 +232,8 @@ WIDER = nn.Linear(2, 40).double()
     ("function", "message"),
     [
         (lambda net, p: burgers(net, p).square().mean(), "before it is squared"),
+        (lambda net, p: burgers(net, p) ** 2, "Return r, and not"),
+        (lambda net, p: (net(p) ** 2 + d(net(p), p) ** 2).sum(1), "Return r, and not"),
         (lambda net, p: net(p) - 1e-9 * net(p).mean(), "several points"),
         (lambda net, p: net(p).cumsum(0), "several points"),
         (lambda net, p: net(p) - net(p / 2), "other points than its own"),

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import logging
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -18,9 +19,11 @@ from pinntk.interop.destination import (
     require_finite,
 )
 from pinntk.networks.adapters.pytorch import as_array, in_pytorch_layout, trained
+from pinntk.networks.adapters.torch_state import notes_on_mode
 from pinntk.networks.embedding import Bounds
 from pinntk.networks.model import Model, as_model
 
+_log = logging.getLogger(__name__)
 _STORED_NAME = re.compile(rf"{STORED_WEIGHTS}/weights/(\d+)(/kernel)?")
 
 
@@ -43,6 +46,8 @@ class ModuleDestination(Destination):
         weights, values = trained(self.module), in_pytorch_layout(network.params)
         for number in used_weights(network):
             weights[number].detach().copy_(_tensor_like(weights[number], values[number]))
+        for note in notes_on_mode(self.module):
+            _log.warning("%s", note)
         return self.module
 
 

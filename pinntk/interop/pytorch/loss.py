@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from pinntk.errors import located
+from pinntk.errors import InputError, located
 from pinntk.geometry.box import Box
 from pinntk.interop.placement import Placed, placed, snapped
 from pinntk.interop.pytorch import check, unknowns
+from pinntk.interop.pytorch.arguments import Form, holding, tensors_in
 from pinntk.interop.pytorch.destination import used_weights
 from pinntk.interop.pytorch.module_stand_in import ModuleStandIn
 from pinntk.interop.pytorch.operator import BoundOperator, Operator
-from pinntk.interop.pytorch.term import Term, tensors_in
+from pinntk.interop.pytorch.term import Term
 from pinntk.interop.pytorch.translation import Translation, translated
 from pinntk.interop.variables import Variable
 from pinntk.networks.adapters.pytorch import trained
@@ -43,8 +44,7 @@ class TorchLoss:
     @torch.enable_grad()
     def read(self) -> tuple[dict[str, Placed], dict[str, Any], dict[str, Variable]]:
         """The terms, the tables of the region and the unknowns, once checked against PyTorch."""
-        points = {name: self._points(name) for name in self.functions}
-        terms = self._terms(points)
+        terms, points = self._terms()
         found = {}
         for name, term in terms.items():
             with located(f"terms.{name}"):
@@ -70,28 +70,41 @@ class TorchLoss:
     def _sizes(self) -> tuple[Box, int]:
         return self.box, len(self.fields)
 
-    def _points(self, name: str) -> np.ndarray:
-        """A term's points. For float32 they are the shortest decimals, so that 0.3 stays 0.3."""
-        with located(f"terms.{name}"):
-            points = as_points(self.given[name], self.box.names)
-        if trained(self.module)[0].dtype == torch.float32:
-            points = points.astype(np.float32).astype(str).astype(np.float64)
-        return snapped(points, self.box)
-
-    def _terms(self, points: Mapping[str, np.ndarray]) -> dict[str, Term]:
-        """The user's functions, each with the unknowns of all."""
+    def _terms(self) -> tuple[dict[str, Term], dict[str, np.ndarray]]:
+        """The user's functions, each with the unknowns of all, and their points."""
         used = used_weights(self.model)
         weights = [w for k, w in enumerate(trained(self.module)) if k in used]
         network = ModuleStandIn(self.module, weights, self.box.low, self.box.high)
-        terms, tensors, holding_points = {}, [], tensors_in(list(self.given.values()))
-        for name, function in self.functions.items():
+        terms, points, tensors = {}, {}, []
+        holding_points = tensors_in(list(self.given.values()))
+        for name in self.functions:
             with located(f"terms.{name}"):
-                self.box.require_inside(points[name])
-                term = terms[name] = Term.of(function, network, points[name], self.given[name])
-                tensors += unknowns.trained_by(term, points[name], len(self.fields), holding_points)
+                term, own = terms[name], points[name] = self._term(name, network)
+                tensors += unknowns.trained_by(term, own, len(self.fields), holding_points)
         taken = [*self.box.names, *self.fields]
         variables = unknowns.named(tensors, self.module, list(self.functions.values()), taken)
-        return {name: dataclasses.replace(one, variables=variables) for name, one in terms.items()}
+        return {n: dataclasses.replace(t, variables=variables) for n, t in terms.items()}, points
+
+    def _term(self, name: str, network: ModuleStandIn) -> tuple[Term, np.ndarray]:
+        """A term and its points. Unless given as a table, those are where it calls the module."""
+        function, given = self.functions[name], self.given[name]
+        try:
+            points = as_points(given, self.box.names)
+        except InputError:
+            if not tensors_in(given):
+                raise
+            function, given = holding(function, given), None
+            called_at = Term(function, Form(), network).watched(
+                self.box.low[None], len(self.fields)
+            )[0]
+            if not len(called_at):
+                raise
+            points = called_at[np.sort(np.unique(called_at, axis=0, return_index=True)[1])]
+        if network.weights[0].dtype == torch.float32:  # as decimals, so that 0.3 stays 0.3
+            points = points.astype(np.float32).astype(str).astype(np.float64)
+        points = snapped(points, self.box)
+        self.box.require_inside(points)
+        return Term.of(function, network, points, given), points
 
     def _kept(self, name: str, found: Translation) -> Translation:
         """The translation, with the term's earlier operator if that is still right."""

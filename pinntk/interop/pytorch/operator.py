@@ -16,6 +16,7 @@ from pinntk.operators.foreign import COUPLED_POINTS, Foreign, Tangent
 from pinntk.util.sampling import sample
 
 _FEWEST_POINTS = 17  # of a call, so that no other axis has the same length
+_NEWTON_STEPS = 20
 _PROBED_NUMBERS = 20_000  # coordinates, over all the points at which an operator is probed
 _PROBED_SIZES = 1, -30, 30  # of the fields, so that each branch of a function is taken
 
@@ -88,6 +89,27 @@ class Operator(Foreign):
         whole, half = residuals(own), np.random.default_rng(0).permutation(own)[::2]
         others = np.roll(own, 1), np.resize(half, self.batch or max(len(half), _FEWEST_POINTS))
         return all(_are_same(residuals(some), whole[..., some]) for some in others)
+
+    def is_a_square(self) -> bool:
+        """Whether some equation's residual is the square of the one that was meant.
+
+        Such a residual is never negative, and each step of Newton's method only quarters it.
+        """
+        if self.linear:
+            return False
+        keys, trial = self.keys(self.points)[self._probed], self._trial(len(self.indices))
+        signs = [self.residuals(keys, k * trial, self._unknowns) for k in (0, *_PROBED_SIZES)]
+        for equation in np.flatnonzero(~(np.concatenate(signs) < 0).any(axis=0)):
+            values, sizes = trial[:_FEWEST_POINTS], []
+            for _ in range(_NEWTON_STEPS):
+                found = self.tangent(keys[:_FEWEST_POINTS], values, self._unknowns)
+                residuals, slopes = found.residuals[:, equation], found.slopes[:, equation]
+                squares = np.maximum((slopes**2).sum(axis=(1, 2)), np.finfo(float).tiny)
+                values = values - np.nan_to_num(residuals / squares)[:, None, None] * slopes
+                sizes.append(residuals)
+            if np.mean((sizes[-1] > 0.2 * sizes[-2]) & (sizes[-1] < 0.33 * sizes[-2])) > 0.5:
+                return True
+        return False
 
     def still_is(self, other: "Operator") -> bool:
         """Whether this operator, as it was when it was made, is what `other` is now."""

@@ -26,6 +26,7 @@ _COUPLED = (
     "the residual at each point, before it is squared and averaged. Two points may be compared "
     "only in a periodic condition that is a term of its own, and has constant coefficients"
 )
+_SQUARED = "it returns squared residuals, which pinntk would square again. Return r, and not r**2"
 _DETACHED = (
     "its gradient is not that of its values, so training would not follow its kernel. Remove any "
     "detach, no_grad or item, and give each autograd.grad create_graph=True"
@@ -70,7 +71,10 @@ def translated(term: Term, given: np.ndarray, box: Box, fields: int) -> Translat
         own = nearest(sites, given)[0]
         places = _by_point(by_row, own)
         is_at_its_points = np.array_equal(sites[places], given) and len(given) > 1
-        return Translation([(is_at_its_points and _free(term, given, fields)) or bound(places)])
+        operator = (is_at_its_points and _free(term, given, fields)) or bound(places)
+        if operator.is_a_square():
+            raise InputError(_SQUARED)
+        return Translation([operator])
 
     inside = snapped(sites, box)
     for axis, name in enumerate(box.names):

@@ -22,3 +22,12 @@ def adapted(model: Any, domain: Bounds | int, seed: int) -> Any:
     for library in libraries(model) & set(ADAPTERS):
         return ADAPTERS.load(library)(model, domain)
     return with_one_argument(model, domain if isinstance(domain, int) else len(domain), seed)
+
+
+def notes_on(model: Any) -> tuple[str, ...]:
+    """What a user should know of how their model is read."""
+    if "torch" not in libraries(model) or not hasattr(model, "named_modules"):
+        return ()
+    from pinntk.networks.adapters.torch_state import notes_on_mode
+
+    return notes_on_mode(model)

@@ -141,6 +141,20 @@ def _played(converted: Converted, points: Array) -> list[Array]:
     ]
 
 
+def _nudged(converted: Converted, epsilon: float) -> Converted:
+    """A copy whose weights are off by some round-offs of this size."""
+    random = np.random.default_rng(0)
+
+    def nudged(array: Any) -> Any:
+        if array.dtype.kind != "f":
+            return array
+        return (array * (1 + 10 * epsilon * random.standard_normal(array.shape))).astype(
+            array.dtype
+        )
+
+    return jax.tree.map(nudged, converted)  # type: ignore[no-any-return]
+
+
 def _require_same(converted: Converted, points: np.ndarray, expected: Any, epsilon: float) -> None:
     try:
         found = jax.device_get(cheaply(_played, converted, points))
@@ -152,9 +166,13 @@ def _require_same(converted: Converted, points: np.ndarray, expected: Any, epsil
     slack = max(epsilon, np.finfo(float_type()).eps) ** 0.5
     sizes = np.maximum.accumulate([np.abs(part).max() for part in expected])
     names = "values", "first derivatives", "second derivatives"
-    for name, ours, theirs, size in zip(names, found, expected, sizes, strict=True):
+    for number, (name, ours, theirs) in enumerate(zip(names, found, expected, strict=True)):
         gap = np.abs(ours - theirs).max()
-        if not gap <= 3 * slack * size:  # so that NaN is refused too
+        if gap <= 3 * slack * sizes[number]:
+            continue
+        # Large weights that nearly cancel have a far larger round-off.
+        nudged = jax.device_get(cheaply(_played, _nudged(converted, slack**2), points))[number]
+        if not gap <= np.abs(nudged - ours).max():  # so that NaN is refused too
             raise InputError(
                 f"model: converted to JAX, its {name} differ by {gap:.2g}. It must be a "
                 "deterministic function of each point alone, with PyTorch's own derivatives"

@@ -48,3 +48,15 @@ def untouched(module: torch.nn.Module) -> Iterator[None]:
                 weight.grad = gradient
         np.random.set_state(numpy_state)
         random.setstate(python_state)
+
+
+def notes_on_mode(module: torch.nn.Module) -> tuple[str, ...]:
+    """A note if a layer that is in training mode now is another function in evaluation mode."""
+    for path, layer in module.named_modules():
+        drops = "Dropout" in type(layer).__name__ and vars(layer).get("p")
+        if layer.training and (drops or getattr(layer, "track_running_stats", False)):
+            return (
+                f"The layer {path} ({type(layer).__name__}) is in training mode. All figures are "
+                "those of evaluation mode, so call model.eval() before you use the model.",
+            )
+    return ()
