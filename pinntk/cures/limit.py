@@ -40,7 +40,8 @@ def limit_of(search: Search, record: Record, end: float) -> Json | None:
         }
     if is_limited_by_data(record.diagnosis.to_json() if record.diagnosis else {}):
         return None
-    if best.score > _CLOSE_ENOUGH and (found := _by_another_network(search, end)):
+    at_least = (record.diagnosis.error_range[0] if record.diagnosis else 0) or 0
+    if at_least > _CLOSE_ENOUGH and (found := _by_another_network(search, at_least, end)):
         return found
     for finding in record.findings or ():
         if finding.kind in _OF_THE_NETWORK:
@@ -48,14 +49,14 @@ def limit_of(search: Search, record: Record, end: float) -> Json | None:
     return None
 
 
-def _by_another_network(search: Search, end: float) -> Json | None:
-    own, original, began = search.best, search.runner.original, time.monotonic()
-    assert own
+def _by_another_network(search: Search, own: float, end: float) -> Json | None:
+    """The limit, if another network surely beats an error that is at least the user's `own`."""
+    original, began = search.runner.original, time.monotonic()
     if end - began < _FEWEST_SECONDS or original.problem.local:
         return None
     if original.problem.held_out.unchecked:  # so no error of another network could be confirmed
         return None
-    aim = min(search.target, own.score / _AIM) if search.is_open_ended else search.target
+    aim = min(search.target, own / _AIM) if search.is_open_ended else search.target
     free = original.replace(
         {"target": aim, "training": {"steps": 0}},
         own_model=None,
@@ -68,9 +69,7 @@ def _by_another_network(search: Search, end: float) -> Json | None:
     if other.faults or not other.best:  # as when the user's network has the conditions built in
         return None
     _, at_most = other.best.outcome.get("error_range") or (0, None)
-    if at_most is None or not at_most < max(
-        own.score / SURE_GAIN, min(search.target, own.score / 2)
-    ):
+    if at_most is None or not at_most < max(own / SURE_GAIN, min(search.target, own / 2)):
         return None
     error, experiment = other.best.outcome["estimated_error"], other.best.experiment
     return {

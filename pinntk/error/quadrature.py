@@ -6,6 +6,7 @@ from jaxtyping import Float
 from pinntk.error.estimate import SteepestPlace
 from pinntk.error.formulation import Formulation
 from pinntk.error.norm import ErrorNorm
+from pinntk.geometry.sampling import among
 from pinntk.networks.model import Model
 from pinntk.problem.problem import Problem
 from pinntk.problem.support import Support, support
@@ -16,7 +17,8 @@ _STEP = 1e-4  # of a side, for a difference quotient
 
 def dense_points(problem: Problem) -> Float[np.ndarray, "points dim"]:
     """Evenly spread points, of which dozens lie in a front that fills 0.3% of the region."""
-    return problem.region.sample(None, _DENSE_POINTS, "sobol", np.random.default_rng(0))[0]
+    points = problem.region.sample(None, _DENSE_POINTS, "sobol", np.random.default_rng(0))[0]
+    return points if problem.cloud is None else among(problem.box, points, problem.cloud)
 
 
 def steepest_place(model: Model, formulation: Formulation) -> SteepestPlace:

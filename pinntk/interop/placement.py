@@ -27,6 +27,7 @@ from pinntk.problem.space import Space
 
 _FEWEST_POINTS = 8  # that can fill anything, or be a wall
 _FRESH_POINTS = 256
+_FEWER_ON_A_LINE = 4
 _MOST_COMPARED = 2048  # points of a cloud
 # The most by which a gap may exceed that of uniform random points: in volume, or else in width.
 _BY_CHANCE = 2.5, 1.25
@@ -50,6 +51,7 @@ class Placed:
 
     def with_points(self, count: int, box: Box) -> "Placed":
         """The term, with new points between its own up to `count`, if it holds only among those."""
+        count //= _FEWER_ON_A_LINE if len(box.names) == 1 else 1
         if self.points is not None or self.fresh is None or len(self.table["points"]) >= count:
             return self
         own = self.table["points"]
@@ -96,12 +98,13 @@ def _equations(inner: Mapping[str, tuple[Foreign, Points]], box: Box) -> list[st
     orders = {name: order(eq.indices) for name, (eq, x) in inner.items() if len(x) >= 3}
     leading = [inner[name][1] for name in orders if orders[name] == max(orders.values()) > 0]
     most = max(map(len, leading), default=0)
-    leading = [
-        points
-        for points in leading
-        if len(points) == most
-        or not (_are_enough_for_a_wall(points, box) and _lie_on_a_surface(points, box))
-    ]
+
+    def is_a_wall(points: Points) -> bool:
+        if len(points) == most or not _are_enough_for_a_wall(points, box):
+            return False
+        return _lie_on_a_surface(points, box) or bool(wall_through(points, np.vstack(leading), box))
+
+    leading = [points for points in leading if not is_a_wall(points)]
     return [name for name in orders if any(np.array_equal(inner[name][1], x) for x in leading)]
 
 

@@ -92,7 +92,8 @@ class Residuals:
         else:
             places, region = _in_jax(functions, given, model, network, box)
         tables["terms"] = {
-            name: one.with_points(fewest_points, box).table | {"weight": self.weights.get(name, 1)}
+            name: one.with_points(fewest_points, box).table
+            | {"weight": _as_number(self.weights.get(name, 1))}
             for name, one in places.items()
         }
         tables["unknowns"] = {name: variable.value for name, variable in variables.items()}
@@ -135,7 +136,11 @@ def _as_numbers(ends: Any) -> Any:
     """The ends of an interval, which may be arrays or tensors of one number each."""
     if isinstance(ends, str) or not np.iterable(ends):
         return ends
-    return [end.item() if hasattr(end, "item") else end for end in ends]
+    return list(map(_as_number, ends))
+
+
+def _as_number(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else value
 
 
 def _notes_on(

@@ -223,11 +223,15 @@ class Problem:
         """
         points = self.exact.own_points()
         if points is None:
-            inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
-            is_cloud = inside and all(term.has_own_points for term in inside)
-            cloud = np.concatenate(self.exact_points) if is_cloud else None
-            points = self.region.test_points(cloud)
+            points = self.region.test_points(self.cloud)
         return self.exact.without_rim(points)
+
+    @property
+    def cloud(self) -> Points | None:
+        """The points of all terms, if the problem is posed only among them."""
+        inside = [term for term in self.stated.values() if not (term.on or term.periodic)]
+        is_cloud = inside and all(term.has_own_points for term in inside)
+        return np.concatenate(self.exact_points) if is_cloud else None
 
     def state(self, formulas: Mapping[str, Any]) -> Fields:
         """The fields as a JAX function of the point, from a formula or a function for each."""

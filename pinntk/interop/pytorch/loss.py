@@ -11,7 +11,7 @@ from pinntk.errors import InputError, located
 from pinntk.geometry.box import Box
 from pinntk.interop.placement import Placed, placed, snapped
 from pinntk.interop.pytorch import check, unknowns
-from pinntk.interop.pytorch.arguments import Form, holding, tensors_in
+from pinntk.interop.pytorch.arguments import holding, tensors_in
 from pinntk.interop.pytorch.destination import used_weights
 from pinntk.interop.pytorch.module_stand_in import ModuleStandIn
 from pinntk.interop.pytorch.operator import BoundOperator, Operator
@@ -94,9 +94,9 @@ class TorchLoss:
             if not tensors_in(given):
                 raise
             function, given = holding(function, given), None
-            called_at = Term(function, Form(), network).watched(
-                self.box.low[None], len(self.fields)
-            )[0]
+            anywhere = self.box.low[None]
+            term = Term.of(function, network, anywhere, given)
+            called_at = term.watched(anywhere, len(self.fields))[0]
             if not len(called_at):
                 raise
             points = called_at[np.sort(np.unique(called_at, axis=0, return_index=True)[1])]
