@@ -147,7 +147,7 @@ def test_a_mesh_that_was_stored_without_axes_stays_where_it_was_trained():
     dump = study("a", bar, dict.fromkeys("zyx", (-1, 1))).model_dump()
     del dump["shapes"]["a"]["mesh"]["axes"]
     migrate({"job": "analyse", "study": dump})
-    stored = stored_model._study({"study": dump}, {})
+    stored = stored_model.stored_study({"study": dump}, {})
     points = Space.of(stored).region.test_points(None)
     np.testing.assert_allclose(np.ptp(points, axis=0), [0.4, 1, 1.6], rtol=0.02)
 

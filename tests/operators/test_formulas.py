@@ -123,7 +123,7 @@ def test_nonlinear_equations_are_recognised(equation):
         ("u = kapa", "did you mean 'kappa'"),
         ("u = sinn(x)", "did you mean 'sin'"),
         ("u_z = 0", "coordinates x"),
-        ("i*u_x = 0", "two fields"),
+        ("i*u_x = 0", "the imaginary unit is I"),
         ("u = sqrt(-1)", "not a finite real"),
         ("u = 1/0", "not a finite real"),
         ("u = 9^9^9^9", "not a finite real"),
