@@ -75,11 +75,11 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
     summary, study, _ = cured
     judged, calls = runner.TrialRunner._judged, []
 
-    def interrupted(self, experiment, shorter):
+    def interrupted(self, experiment, *rest):
         calls.append(self.key(experiment))
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return judged(self, experiment, shorter)
+        return judged(self, experiment, *rest)
 
     monkeypatch.setattr(runner.TrialRunner, "_judged", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -97,11 +97,11 @@ def test_the_choices_owe_nothing_to_the_exact_solution_or_to_an_interruption(
 def test_a_cure_that_goes_on_keeps_its_best_even_with_no_time_left(cured, tmp_path, monkeypatch):
     judged, brief, calls = runner.TrialRunner._judged, job._best_network, []
 
-    def interrupted(self, experiment, shorter):
+    def interrupted(self, experiment, *rest):
         if len(calls) == 2:
             raise KeyboardInterrupt
         calls.append(experiment)
-        return judged(self, experiment, shorter)
+        return judged(self, experiment, *rest)
 
     def interrupted_in_replay(search):
         if search.trials[1:]:
@@ -161,8 +161,8 @@ def test_the_search_ends_with_its_time(cured, monkeypatch):
     lost = []
     monkeypatch.setattr(time, "monotonic", lambda: clock() + 280 * len(lost))
 
-    def slow(self, experiment, shorter):
-        found = judged(self, experiment, shorter)
+    def slow(self, experiment, *rest):
+        found = judged(self, experiment, *rest)
         lost.append(1)
         return found
 
