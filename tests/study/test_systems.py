@@ -49,6 +49,6 @@ def test_the_kernel_couples_the_equations(name, term, residual):
     assert np.abs(matrix[:3, 3:]).max() > 1e-3 * matrix.max()
 
 
-def test_an_imaginary_unit_is_refused():
-    with pytest.raises(pinntk.InputError, match="two fields"):
+def test_an_imaginary_unit_without_a_complex_field_is_refused():
+    with pytest.raises(pinntk.InputError, match="the imaginary unit is I"):
         pinntk.spectrum("oscillator", overrides={"terms.pde.equation": "i*a_t = -a_xx"})
