@@ -168,5 +168,9 @@ def test_an_unknown_whose_value_is_zero_does_not_hide_a_gain():
         return jax.grad(u)(t)[0] + a * u(t) + b
 
     study = STUDY | {"terms": terms | {"data": data}, "unknowns": {"a": 0.3, "b": 0.2}}
-    result = pinntk.cure(study, (apply, weights(6)), minutes=5)
-    assert error(values_of(result.load_into((apply, weights(6)))), np.exp(-T)) < 1e-4
+    study |= {"training": {"optimizer": "gauss-newton", "steps": 60}}
+    experiment = Experiment(pinntk.load_study(study), own_model=(apply, weights(6)))
+    runner = TrialRunner(experiment, began=0)
+    params = runner.assessed(experiment)[0].last.state[0]
+    assert error(values_of((apply, params)), np.exp(-T)) < 1e-4
+    assert runner.outcome(experiment)["score"] < 1e-2  # where b's relative error is about 1
