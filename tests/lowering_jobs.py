@@ -159,12 +159,12 @@ def own_training():
     study = LINE | {"terms": {"pde": LINE["terms"]["pde"]}}
     assert pinntk.kernel_matrix(study, model=torch.nn.Linear(1, 1), finite=True).any()
 
-    squared = pinntk.Residuals(
-        {"fit": lambda net, x: net(x) ** 2}, {"fit": [0.3, 0.9]}, LINE["domain"]
+    curved = pinntk.Residuals(
+        {"fit": lambda net, x: net(x) ** 2 - 2}, {"fit": [0.3, 0.9]}, LINE["domain"]
     )
     with computing():
         net = torch.nn.Linear(1, 1)
-        assert Experiment(squared.study(net), own_model=net).rows.atoms.coefficients.any()
+        assert Experiment(curved.study(net), own_model=net).rows.atoms.coefficients.any()
 
     def apply(params, x):
         return jnp.tanh(params * x[0]).sum()
