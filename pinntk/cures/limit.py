@@ -40,7 +40,8 @@ def limit_of(search: Search, record: Record, end: float) -> Json | None:
         }
     if is_limited_by_data(record.diagnosis.to_json() if record.diagnosis else {}):
         return None
-    at_least = (record.diagnosis.error_range[0] if record.diagnosis else 0) or 0
+    error_range = record.diagnosis.error_range if record.diagnosis else None
+    at_least = (error_range[0] or 0) if error_range else 0
     if at_least > _CLOSE_ENOUGH and (found := _by_another_network(search, at_least, end)):
         return found
     for finding in record.findings or ():
