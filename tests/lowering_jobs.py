@@ -163,8 +163,8 @@ def own_training():
         {"fit": lambda net, x: net(x) ** 2 - 2}, {"fit": [0.3, 0.9]}, LINE["domain"]
     )
     with computing():
-        net = torch.nn.Linear(1, 1)
-        assert Experiment(curved.study(net), own_model=net).rows.atoms.coefficients.any()
+        # Its rows call back into PyTorch, and JAX exports no callback for another platform.
+        assert not curved.study(torch.nn.Linear(1, 1)).terms["fit"].equation.linear
 
     def apply(params, x):
         return jnp.tanh(params * x[0]).sum()

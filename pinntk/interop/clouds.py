@@ -9,7 +9,7 @@ from pinntk.geometry.region import Parts, Region
 from pinntk.geometry.sampling import Points
 
 MOST_COMPARED = 2048  # points of a cloud
-_FEWEST_POINTS = 8  # that can fill anything, or be a wall
+FEWEST_POINTS = 8  # that can fill anything, or be a wall
 _NEIGHBOURHOODS = 256  # that are looked at, to tell a surface
 # The most by which a gap may exceed that of uniform random points: in volume, or else in width.
 _BY_CHANCE = 2.5, 1.25
@@ -34,7 +34,7 @@ def on_a_face(points: Points, box: Box) -> np.ndarray:
 
 
 def are_enough_for_a_wall(points: Points, box: Box) -> bool:
-    fewest = max(_FEWEST_POINTS, 2 * len(box.space))
+    fewest = max(FEWEST_POINTS, 2 * len(box.space))
     return len(box.space) > 1 and len(np.unique(points[:, box.space], axis=0)) >= fewest
 
 
@@ -55,7 +55,7 @@ def fills(points: Points, region: Region, parts: Parts) -> bool:
         return (region.sample(parts, count, "random", random)[0] - box.low) / (box.high - box.low)
 
     unit = np.unique((points - box.low) / (box.high - box.low), axis=0)
-    if len(unit) < _FEWEST_POINTS:
+    if len(unit) < FEWEST_POINTS:
         return False
     unit = random.permutation(unit)[:MOST_COMPARED]
     probes = drawn(2 * MOST_COMPARED // len(box.names))

@@ -11,6 +11,7 @@ from pinntk.geometry.box import Box
 from pinntk.geometry.region import Parts
 from pinntk.geometry.sampling import Points
 from pinntk.interop.clouds import (
+    FEWEST_POINTS,
     MOST_COMPARED,
     are_enough_for_a_wall,
     faces,
@@ -105,11 +106,20 @@ class Layout:
         for edge in self._edges:
             # A corner is no part of either edge, and a single point only pins a level.
             sharing = [t for t in conditions if (on[t][edge] & (counts[t] == 1)).sum() > 1]
-            if name in sharing and all(
-                self.fills(self._clouds[t][on[t][edge]], [edge]) for t in sharing
-            ):
+            shares = [self._clouds[term][on[term][edge]] for term in sharing]
+            if name in sharing and self._is_covered(edge, shares):
                 filled.append(edge)
         return filled if np.any([on[name][edge] for edge in filled], axis=0).all() else None
+
+    def _is_covered(self, edge: str, shares: list[Points]) -> bool:
+        """Whether the terms that have these points on an edge all hold on the whole of it.
+
+        Points that are too few to show a gap stand for the whole, unless other points share it.
+        """
+        are_alone = all(np.array_equal(shares[0], points) for points in shares)
+        if are_alone and len(shares[0]) < FEWEST_POINTS:
+            return True
+        return all(self.fills(points, [edge]) for points in shares)
 
     def _parts(self, on: list[str] | None) -> Parts:
         return on and self._space.region.parts(on, self._space.scope)

@@ -154,8 +154,11 @@ def _notes_on(
         elif one.points is not None:
             on = one.table["on"]
             holds.append(f"{name} on {' and '.join(on)}" if on else f"{name} everywhere")
-    if holds:
-        notes.append(f"From their points, these terms are taken to hold: {'; '.join(holds)}.")
+        elif one.fresh is not None:
+            holds.append(f"{name} only among its points, so no error is measured beyond them")
+        else:
+            holds.append(f"{name} only at its points")
+    notes.append(f"From their points, these terms are taken to hold: {'; '.join(holds)}.")
     if region:
         kinds = ", ".join(f"{name} is a {shape.kind}" for name, shape in region["shapes"].items())
         notes.append(f"The region is taken to be {region['region']}, where {kinds}.")

@@ -160,7 +160,7 @@ def test_a_trial_that_runs_out_of_time_is_judged_at_the_step_that_it_reached(tmp
     np.testing.assert_array_equal(cut.last.state[0]["v"], whole.last.state[0]["v"])
 
 
-def test_an_unknown_whose_value_is_zero_does_not_hide_a_gain():
+def test_an_unknown_whose_value_is_zero_does_not_hide_a_gain(tmp_path):
     data = {"equation": "u = exp(-t)", "points": [[0.0], [0.3], [0.7], [1.0]]}
     terms = {"ode": {"equation": lambda u, t, unknowns: decay(u, t, **unknowns), "points": 16}}
 
@@ -169,7 +169,8 @@ def test_an_unknown_whose_value_is_zero_does_not_hide_a_gain():
 
     study = STUDY | {"terms": terms | {"data": data}, "unknowns": {"a": 0.3, "b": 0.2}}
     study |= {"training": {"optimizer": "gauss-newton", "steps": 60}}
-    experiment = Experiment(pinntk.load_study(study), own_model=(apply, weights(6)))
+    model = apply, weights(6)
+    experiment = Experiment(pinntk.load_study(study), own_model=model, checkpoints=tmp_path)
     runner = TrialRunner(experiment, began=0)
     params = runner.assessed(experiment)[0].last.state[0]
     assert error(values_of((apply, params)), np.exp(-T)) < 1e-4

@@ -55,6 +55,12 @@ def test_a_condition_on_a_part_of_a_face_is_not_spread_over_it():
     assert [name for name, one in found.items() if one.table.get("on")] == ["top"]
 
 
+def test_a_few_points_stand_for_a_face_that_no_other_points_share():
+    few, other = line(1, -1, SIDE[::5]), line(1, -1, SIDE[1:4])
+    assert places(cloud(), start=few, speed=few)[0]["start"].table["on"] == ["y = -1.0"]
+    assert not places(cloud(), start=few, inlet=other)[0]["start"].table.get("on")
+
+
 NOTCH = np.vstack([line(0, 0.2, np.linspace(0, 1, 12)), line(1, 0, np.linspace(0.2, 1, 12))])
 HOLE = (0.15 * CIRCLE + [0.3, 0]).astype(np.float32).astype(float)
 REGIONS = {

@@ -2,6 +2,8 @@
 
 import copy
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -171,6 +173,21 @@ def test_points_may_be_whatever_the_function_takes(function, arguments):
     net, given = perceptron(), tuple(arguments) if arguments[1:] else arguments[0]
     loss = pinntk.Residuals({"term": function}, {"term": given}, SQUARE)
     assert_same_as_pytorch(loss, net, function(net, *arguments))
+
+
+def test_a_condition_of_its_free_coordinate_holds_on_its_face_and_data_at_their_points():
+    terms = {"pde": burgers, "start": start, "seen": lambda net, p: net(p) - SEEN}
+    inside = torch.tensor(np.random.default_rng(0).random((60, 2)))
+    loss = pinntk.Residuals(terms, {"pde": inside, "start": LINE, "seen": LEFT}, SQUARE)
+    note = loss._subject(perceptron()).notes[0]
+    assert "pde everywhere; start on t = 0.0; seen only at its points" in note
+
+
+def test_the_first_use_of_pinntk_draws_none_of_the_users_random_numbers():
+    program = "import random, numpy, pinntk; random.seed(0); numpy.random.seed(0); pinntk.cure; "
+    program += "print(random.random(), numpy.random.rand())"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert list(map(float, printed)) == [random.Random(0).random(), np.random.RandomState(0).rand()]
 
 
 def test_a_bound_method_takes_the_points_alone_and_the_domain_may_be_tensors():

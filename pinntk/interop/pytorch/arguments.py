@@ -74,12 +74,48 @@ def holding(function: Callable[..., Any], given: Any) -> Callable[..., Any]:
 
     @functools.wraps(function, assigned=("__name__",))
     def term(module: Any, _: Any) -> Any:
-        own = jax.tree.map(copied, given)
-        is_spread = isinstance(own, tuple | list) and required(function) == 1 + len(own)
-        return function(module, *own) if is_spread else function(module, own)
+        return _called(function, module, jax.tree.map(copied, given))
 
     del term.__wrapped__  # whose signature it does not have
     return term
+
+
+def taking_columns(
+    function: Callable[..., Any], given: Any, points: np.ndarray
+) -> Callable[..., Any] | None:
+    """The function as one of a table of `points`, if all that was `given` are columns of those.
+
+    So it is for a condition that takes its free coordinates, which can then be called at others.
+    """
+    parts, nesting = jax.tree.flatten(given)
+    axes = [_axes_of(part, points) for part in parts]
+    if not all(axes):
+        return None
+
+    @functools.wraps(function, assigned=("__name__",))
+    def term(module: Any, table: torch.Tensor) -> Any:
+        columns = [
+            table[:, own].reshape(-1, *part.shape[1:])
+            for part, own in zip(parts, axes, strict=True)
+        ]
+        return _called(function, module, nesting.unflatten(columns))
+
+    del term.__wrapped__
+    return term
+
+
+def _axes_of(part: Any, points: np.ndarray) -> list[int] | None:
+    """The coordinate of the `points` that each column of a tensor is, if each is just one."""
+    if not isinstance(part, torch.Tensor) or part.shape[:1] != (len(points),):
+        return None
+    columns = part.detach().cpu().double().numpy().reshape(len(points), -1)
+    are_same = np.isclose(columns[:, :, None], points[:, None], rtol=1e-6, atol=0).all(axis=0)
+    return are_same.argmax(axis=1).tolist() if (are_same.sum(axis=1) == 1).all() else None
+
+
+def _called(function: Callable[..., Any], module: Any, given: Any) -> Any:
+    is_spread = isinstance(given, tuple | list) and required(function) == 1 + len(given)
+    return function(module, *given) if is_spread else function(module, given)
 
 
 def tensors_in(given: Any) -> list[torch.Tensor]:

@@ -11,7 +11,7 @@ from pinntk.errors import InputError, located
 from pinntk.geometry.box import Box
 from pinntk.interop.placement import Placed, placed, snapped
 from pinntk.interop.pytorch import check, unknowns
-from pinntk.interop.pytorch.arguments import holding, tensors_in
+from pinntk.interop.pytorch.arguments import holding, taking_columns, tensors_in
 from pinntk.interop.pytorch.destination import used_weights
 from pinntk.interop.pytorch.module_stand_in import ModuleStandIn
 from pinntk.interop.pytorch.operator import BoundOperator, Operator
@@ -93,13 +93,13 @@ class TorchLoss:
         except InputError:
             if not tensors_in(given):
                 raise
-            function, given = holding(function, given), None
-            anywhere = self.box.low[None]
-            term = Term.of(function, network, anywhere, given)
+            held, anywhere = holding(function, given), self.box.low[None]
+            term = Term.of(held, network, anywhere, None)
             called_at = term.watched(anywhere, len(self.fields))[0]
             if not len(called_at):
                 raise
             points = called_at[np.sort(np.unique(called_at, axis=0, return_index=True)[1])]
+            function, given = taking_columns(function, given, points) or held, None
         if network.weights[0].dtype == torch.float32:  # as decimals, so that 0.3 stays 0.3
             points = points.astype(np.float32).astype(str).astype(np.float64)
         points = snapped(points, self.box)

@@ -1,13 +1,13 @@
 """The state of a user's PyTorch module: reading it, and leaving it as it was."""
 
 import contextlib
-import random
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
 from pinntk.util.precision import float_type
+from pinntk.util.random_states import kept_random_states
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:
@@ -33,9 +33,8 @@ def untouched(module: torch.nn.Module) -> Iterator[None]:
     gradients = [(weight, weight.grad) for weight in module.parameters()]
     kept = [*module.buffers(), *(gradient for _, gradient in gradients if gradient is not None)]
     contents = [tensor.detach().clone() for tensor in kept]
-    numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
     try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        with kept_random_states(), torch.random.fork_rng(devices=[]), torch.enable_grad():
             module.eval()
             yield
     finally:
@@ -46,8 +45,6 @@ def untouched(module: torch.nn.Module) -> Iterator[None]:
         for weight, gradient in gradients:
             if weight.grad is not gradient:
                 weight.grad = gradient
-        np.random.set_state(numpy_state)
-        random.setstate(python_state)
 
 
 def notes_on_mode(module: torch.nn.Module) -> tuple[str, ...]:
