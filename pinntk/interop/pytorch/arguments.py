@@ -98,7 +98,7 @@ def taking_columns(
             table[:, own].reshape(-1, *part.shape[1:])
             for part, own in zip(parts, axes, strict=True)
         ]
-        return _called(function, module, nesting.unflatten(columns))
+        return _called(function, module, jax.tree.unflatten(nesting, columns))
 
     del term.__wrapped__
     return term
