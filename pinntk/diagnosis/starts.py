@@ -109,7 +109,7 @@ class Start:
         terms = [
             term
             for term in self.experiment.problem.terms
-            if term.pointwise.linear and not term.paired and term.name not in equations
+            if term.pointwise.linear and not term.sums and term.name not in equations
         ]
         if not (terms and derivatives):
             return dict.fromkeys(derivatives, 0.0)
@@ -221,8 +221,8 @@ def _failures(
 ) -> tuple[jax.Array, jax.Array]:
     counts, loss = [], jnp.zeros(())
     for term, table in zip(terms, tables, strict=True):
-        residuals = term.pointwise(table, unknowns)
-        parts = [residuals, *jax.tree.leaves(term.pointwise.tangent(table, unknowns)[1:])]
+        residuals, *slopes = term.local_tangent(table, unknowns)
+        parts = [residuals, *jax.tree.leaves(slopes)]
         # The loss squares the residuals, and the kernel squares the slopes.
         squares = sum((part.reshape(len(table), -1) ** 2).sum(axis=1) for part in parts)
         counts.append((~jnp.isfinite(squares)).sum())

@@ -53,10 +53,11 @@ def variables_at_fault(experiment: Experiment, terms: Collection[str]) -> list[V
 
 
 def _failing(experiment: Experiment, name: str, values: Values) -> list[Undefined]:
-    """The operations of a term that fail at `values`. A Python function cannot be looked into."""
+    """The operations of a term that fail at `values`. A function or a sum is not looked into."""
     problem, stated = experiment.problem, experiment.study.terms[name]
     formulas = stated.equation or stated.match or ()
-    listed = [] if callable(formulas) else operations(problem.scope, formulas)
+    is_opaque = callable(formulas) or problem.statements[name].sums
+    listed = [] if is_opaque else operations(problem.scope, formulas)
     if not listed:
         return []
     points, normals, columns = problem.placed(name, stated)

@@ -115,7 +115,7 @@ class Approximation:
         found = {}
         for term, rows in zip(self.problem.terms, self.training_residuals, strict=True):
             found[term.name] = np.zeros(term.pointwise.equations, bool)
-            if not (term.paired or self.built_in.ansatz):
+            if not (self.problem.statements[term.name].paired or self.built_in.ansatz):
                 continue
             largest = np.abs(rows).reshape(term.pointwise.equations, -1).max(axis=1)
             for number, slopes in enumerate(self.reference.roles.slopes(term.name)):

@@ -21,21 +21,46 @@ def design(rows: Functionals, basis: Basis) -> Float[Matrix, "rows fields*functi
     """The design matrix: each row applied to each function of `basis`, as each field in turn."""
     points = np.asarray(rows.atoms.points, np.float64)
     coefficients = np.asarray(rows.atoms.coefficients, np.float64)
-    parts = [basis(points[at], coefficients[at], rows.atoms.indices) for at in pieces(len(points))]
-    return _by_row(parts, np.asarray(rows.owners))
+    weights, blocks = rows.extra_weights(), []
+
+    def applied(which: Any) -> Matrix:
+        found = basis(points[which], coefficients[which], rows.atoms.indices)
+        return found.reshape(len(found), -1)
+
+    for at in runs(len(rows)):
+        blocks.append(applied(at))
+        if not weights[at].nnz:
+            continue
+        own = weights[at].tocsc()
+        used = np.flatnonzero(np.diff(own.indptr))
+        for some in (used[run] for run in runs(len(used))):
+            shares = own[:, some]
+            few = np.unique(shares.indices)
+            blocks[-1] = _added(blocks[-1], few, shares[few].toarray(), applied(len(rows) + some))
+    return _stacked(blocks)
 
 
 @algebra
-def _by_row(xp: Any, parts: list[Any], owners: Any) -> Any:
-    atoms = xp.concatenate([part.reshape(len(part), -1) for part in parts])
-    whole, partners = xp.split(atoms, [len(atoms) - len(owners)])
+def _added(xp: Any, block: Any, rows: Any, shares: Any, of_extra: Any) -> Any:
     if xp is not np:
-        return whole.at[owners].add(partners)
-    whole[owners] += partners
-    return whole
+        return block.at[rows].add(shares @ of_extra)
+    block = np.require(block, requirements="W")
+    block[rows] += shares @ of_extra
+    return block
 
 
-def pieces(rows: int) -> list[slice]:
+@algebra
+def _stacked(xp: Any, blocks: list[Any]) -> Any:
+    return xp.concatenate(blocks)
+
+
+@algebra
+def side_by_side(xp: Any, parts: list[Any]) -> Any:
+    """The values of several bases as those of one."""
+    return xp.concatenate(parts, axis=2)
+
+
+def runs(rows: int) -> list[slice]:
     """Runs of rows that are short enough for their temporary arrays not to matter."""
     return [slice(start, min(start + 512, rows)) for start in range(0, rows, 512)]
 
@@ -110,5 +135,4 @@ def row_sizes(
     rows: Functionals, wavenumbers: Float[np.ndarray, " dim"]
 ) -> Float[np.ndarray, "rows fields"]:
     """How strongly each row responds to a wave of unit size in each field."""
-    sizes = np.abs(np.asarray(rows.atoms.coefficients, np.float64))[: len(rows)]
-    return sizes @ np.prod(wavenumbers ** np.array(rows.atoms.indices), axis=1)
+    return rows.sizes() @ np.prod(wavenumbers ** np.array(rows.atoms.indices), axis=1)

@@ -59,7 +59,7 @@ def find_incompatibility(system: LinearisedSystem) -> Incompatibility | None:
 def has_a_thin_layer(system: LinearisedSystem) -> bool:
     """Whether an equation's highest derivatives hardly count on the scale of the domain."""
     indices = np.array(system.rows.atoms.indices)
-    sizes = np.abs(np.asarray(system.rows.atoms.coefficients, np.float64)).sum(axis=1)
+    sizes = system.rows.sizes().sum(axis=1)
     sizes = sizes * np.prod((8 / np.ptp(system.bounds, axis=1)) ** indices, axis=1)
     orders = np.where(sizes > 0, indices.sum(axis=1), -1)
     highest = (sizes * (orders == orders.max(axis=1, keepdims=True))).sum(axis=1)
@@ -70,7 +70,7 @@ def has_a_thin_layer(system: LinearisedSystem) -> bool:
 def _smooth_share(system: LinearisedSystem, points: np.ndarray, left: np.ndarray) -> float:
     """The share of `left`² that low polynomials hold, fitted to each equation on each face."""
     unit = 2 * (points - system.bounds[:, 0]) / np.ptp(system.bounds, axis=1) - 1
-    used = np.asarray(system.rows.atoms.coefficients)[: len(left)].reshape(len(left), -1) != 0
+    used = system.rows.sizes().reshape(len(left), -1) != 0
     terms = np.repeat(
         np.arange(len(system.blocks)), [a.stop - a.start for a in system.blocks.values()]
     )

@@ -58,9 +58,8 @@ def constant_solution(formulation: Formulation) -> np.ndarray | None:
 def _states_a_value(formulation: Formulation) -> bool:
     """Whether a condition or a term of data gives a field a value other than zero."""
     roles, terms = formulation.roles, formulation.problem.terms
-    stating = [
-        t for t in terms if not t.paired and t.name not in roles.equations + roles.constraints
-    ]
+    stating = [t for t in terms if t.name not in roles.equations + roles.constraints]
+    stating = [t for t in stating if not formulation.problem.statements[t.name].paired]
     zeros = np.zeros(len(formulation.fields))
     return bool(stating) and any(
         r.any() for r in of_constants(stating, formulation.problem.unknowns, zeros)

@@ -12,7 +12,7 @@ from pinntk.error.hard_constraints import perturbed
 from pinntk.geometry.region import Region
 from pinntk.networks.model import Model
 from pinntk.operators import indices as multi
-from pinntk.operators.functionals import Atoms, Functionals, concatenate
+from pinntk.operators.functionals import Atoms, Functionals, concatenate, differences, single_point
 from pinntk.util.devices import placed
 from pinntk.util.programs.choice import cheaply
 
@@ -108,12 +108,11 @@ def _derivative_rows(
 ) -> Functionals:
     """The derivative in `axes` of a one-hot `field` on one face, less that on any second."""
     count, dimension = faces[0].shape
-    signs = np.repeat([1.0, -1.0][: len(faces)], count)
-    coefficients = placed(np.outer(signs, field)[:, :, None])
-    index = multi.from_axes(axes, dimension)
-    atoms = Atoms(placed(np.concatenate(faces)), coefficients, (index,))
-    owners = placed(np.arange(count * (len(faces) - 1)))
-    return Functionals(atoms, owners, placed(np.zeros((count, unknowns))))
+    coefficients = placed(np.tile(field[:, None], (count, 1, 1)))
+    atoms = Atoms(placed(faces[0]), coefficients, (multi.from_axes(axes, dimension),))
+    if len(faces) > 1:
+        return differences(atoms, faces[1]).with_unknowns(unknowns)
+    return single_point(atoms, unknowns)
 
 
 def is_piecewise_linear(model: Model, bounds: Float[np.ndarray, "dim 2"]) -> bool:

@@ -336,7 +336,7 @@ class Formulation:
             return norm
         rows = np.concatenate([np.r_[system.blocks[name]] for name in equations])
         points = np.asarray(system.rows.atoms.points)[rows]
-        used = np.abs(np.asarray(system.rows.atoms.coefficients))[rows].sum(axis=2) > 0
+        used = system.rows.sizes()[rows].sum(axis=2) > 0
         return norm.on(norm.support.near([points[mask] for mask in used.T]))
 
     @functools.cached_property

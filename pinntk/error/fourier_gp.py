@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.error.basis import cosines, design, pieces
+from pinntk.error.basis import cosines, design, runs
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.linalg.device import Matrix, algebra
@@ -27,11 +27,11 @@ _NOISES = 10.0 ** np.arange(-12, -2)
 def posterior_error(system: LinearisedSystem) -> ErrorEstimate:
     """The posterior mean of the error."""
     system = system.thinned(_MOST_ROWS if len(system.bounds) <= 3 else _MOST_ROWS_BEYOND_THREE)
-    system = system.fitting_in_memory(4 * system.fields * _FEATURES, squares=4)
+    system = system.fitting_in_memory(4 * system.fields * system.cell_count * _FEATURES, squares=4)
     radii, waves, phases = random_waves(np.ptp(system.bounds, axis=1))
     crowding = min(len(system.bounds), 3) / 2
 
-    basis = cosines(waves, phases)
+    basis = system.basis(lambda *_: cosines(waves, phases))
     features = design(system.rows, basis)
     fits = []
     tail = system.rows.order + 1.5 + crowding
@@ -40,7 +40,7 @@ def posterior_error(system: LinearisedSystem) -> ErrorEstimate:
         amplitudes = np.tile(amplitudes, features.shape[1] // _FEATURES)
         fits.append(_fit(features, amplitudes, system))
     _, weights = max(fits, key=lambda fit: fit[0])
-    parts = (system.outputs.take(np.r_[at]) for at in pieces(len(system.outputs)))
+    parts = (system.outputs.take(np.r_[at]) for at in runs(len(system.outputs)))
     errors = np.vstack([times(design(part, basis), weights) for part in parts]).T
     by_term = dict(zip(system.blocks, errors, strict=True))
     return ErrorEstimate(errors.sum(axis=0), by_term)

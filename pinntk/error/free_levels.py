@@ -51,13 +51,12 @@ def free_levels(
 
     `axes` are those of the time and of the parameters.
     """
-    coefficients = np.asarray(system.rows.atoms.coefficients, np.float64)
     gains = np.asarray(system.outputs.atoms.coefficients, np.float64)[:, :, 0]
     gains = gains.reshape(system.fields, -1, system.fields).sum(axis=2)
     # Under an ansatz whose factor varies, a shift of the network is no shift of the field.
     plain = np.ptp(gains, axis=1) <= 1e-6 * np.abs(gains).max(axis=1)
     plain[list(excluded)] = False
-    used = np.flatnonzero(plain & coefficients.any(axis=(0, 2)))
+    used = np.flatnonzero(plain & system.rows.sizes().any(axis=(0, 2)))
     constants = np.zeros((0, system.fields))
     if len(used):
         null = _echelon(_null_space(_responses(system, [], 0)[:, used, 0]))
@@ -110,9 +109,8 @@ def _responses(
             values = legendre.legval(2 * (points[:, axis] - low) / (high - low) - 1, derived).T
             products = (products[:, :, None] * values[:, None]).reshape(len(atoms), -1)
         table += coefficients[:, :, k, None] * products[:, None]
-    rows, partners = np.split(table, [len(system.rows)])
-    rows[np.asarray(system.rows.owners)] += partners
-    return rows
+    rows = system.rows.all_weights() @ table.reshape(len(atoms), -1)
+    return rows.reshape(-1, *table.shape[1:])
 
 
 def _null_space(responses: Float[np.ndarray, "rows shifts"]) -> Float[np.ndarray, "shifts null"]:

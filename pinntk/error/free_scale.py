@@ -50,7 +50,7 @@ def _relative_slopes(term: LossTerm, unknowns: Sequence[str]) -> Iterator[np.nda
     values = {name: float_type().type(random.uniform(0.5, 1)) for name in unknowns}
     shape = len(term.points), rule.fields, len(rule.indices)
     fields = (10 ** random.uniform(-_DECADES, _DECADES, shape)).astype(float_type())
-    residuals, _, by_unknown = jax.device_get(rule.tangent(fields, values))
+    residuals, _, by_unknown = jax.device_get(term.local_tangent(fields, values))
     for equation, residual in enumerate(residuals.T):
         slopes = np.column_stack([by_unknown[name][:, equation] for name in unknowns])
         with np.errstate(all="ignore"):

@@ -75,7 +75,7 @@ def _coefficients(term: LossTerm, highest: int, formulation: Formulation) -> ByO
     """The term's slopes in each derivative in time of the smoothest change, up to the `highest`."""
     network, time = formulation.network, formulation.problem.box.axis("t")
     atoms = linearise([term], network.model, network.state[1])[0].atoms
-    slopes = np.nan_to_num(np.asarray(atoms.coefficients, np.float64))
+    slopes = np.nan_to_num(np.asarray(atoms.coefficients, np.float64)[: len(term)])
     by_point = slopes.reshape(-1, term.count, *slopes.shape[1:]).swapaxes(0, 1)
 
     waves = 1j * _smoothest_wave(formulation)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Int
 
 from pinntk.error.approximation import Approximation
 from pinntk.error.copies.linearised import Refiner
@@ -45,6 +46,9 @@ def formulate(
     )
     if faces:
         system = system.with_constraints(*faces)
+    if system.cells and (jumps := system.cells.continuity(_orders(network, system))):
+        jumps = jumps.with_unknowns(len(system.unknowns))
+        system = system.with_constraints(jumps, np.zeros(len(jumps)))
     given = network, refiner, of_this_run, spikes, target
     return completed(Formulation(*given, system, met, counted, fields))
 
@@ -67,7 +71,18 @@ def linearised(network: Approximation, about: Fields) -> LinearisedSystem:
         network.met_terms,
         network.unknowns,
         np.repeat(np.arange(len(counts)), counts),
+        reference.cells,
     )
+
+
+def _orders(network: Approximation, system: LinearisedSystem) -> Int[np.ndarray, "fields dim"]:
+    """The highest order in which the equations differentiate each field along each axis."""
+    roles, orders = network.reference.roles, np.zeros((system.fields, len(system.bounds)), int)
+    for field, index in (
+        key for name in roles.equations for row in roles.slopes(name) for key in row
+    ):
+        orders[field] = np.maximum(orders[field], index)
+    return orders
 
 
 def _support(network: Approximation, system: LinearisedSystem) -> Support:
@@ -75,7 +90,7 @@ def _support(network: Approximation, system: LinearisedSystem) -> Support:
     reference, roles = network.reference, network.reference.roles
     count = len(network.fields)
     everywhere = np.zeros(count, bool)
-    used = np.abs(np.asarray(system.rows.atoms.coefficients)).sum(axis=2) > 0
+    used = system.rows.sizes().sum(axis=2) > 0
     for term in network.problem.held_out.terms:
         if term.name in roles.drawn(roles.interior):
             by_point = used[system.blocks[term.name]].reshape(-1, term.count, count).any(axis=0)
@@ -106,6 +121,6 @@ def _met_rows(network: Approximation) -> np.ndarray:
     """The mask of the held-out rows that an ansatz makes vanish."""
     masks = []
     for term in network.problem.held_out.terms:
-        vanishes = not term.paired and term.name not in network.reference.roles.interior
+        vanishes = not term.sums and term.name not in network.reference.roles.interior
         masks.append(np.repeat(network.met_equations[term.name] & vanishes, term.count))
     return np.concatenate(masks)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.error.basis import design, highest_degree, polynomials, row_sizes
+from pinntk.error.basis import Basis, design, highest_degree, polynomials, row_sizes
 from pinntk.error.norm import TRIED_FUNCTIONS, ErrorNorm
 from pinntk.error.residuals import LinearisedSystem
 from pinntk.error.thresholds import THRESHOLDS
@@ -100,7 +100,13 @@ def _weakest(
     system: LinearisedSystem, norm: ErrorNorm, counted: np.ndarray, degree: int
 ) -> NullSpace:
     rows, bounds = system.rows, system.bounds
-    basis = polynomials(np.array(multi.up_to(degree, len(bounds))), bounds)
+
+    def on_cell(own: np.ndarray, share: float) -> Basis:
+        """A small cell has few rows, among which a high degree could hide."""
+        lowered = max(int(degree * min(2 * share, 1) ** (1 / len(own))), min(degree, 1))
+        return polynomials(np.array(multi.up_to(lowered, len(own))), own)
+
+    basis = system.basis(on_cell)
     sizes = row_sizes(rows, 2 / np.ptp(bounds, axis=1))
     scale = np.where(sizes.any(axis=1), sizes.sum(axis=1), 1)
     for at in system.blocks.values():

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from pinntk.error.basis import design, polynomials, row_sizes
+from pinntk.error.basis import Basis, design, polynomials, row_sizes
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.error.residuals import FEWEST_ROWS, LinearisedSystem
 from pinntk.linalg.device import algebra, solvers, triangle
@@ -24,6 +24,7 @@ from pinntk.util.sampling import sample
 
 _MOST_DIMENSIONS = 10
 _ROWS_PER_FUNCTION = 2.4
+_FEWEST_IN_A_CELL = 6
 _PULL = 1e-9  # towards the network, which decides whatever the terms leave open
 _RIDGE = 1e-11
 FLOOR = 1e-7  # of the solution, under which a fit's residual is not measured against the network's
@@ -56,11 +57,23 @@ class PolynomialFit(NamedTuple):
 def polynomial_fits(system: LinearisedSystem, counts: Sequence[int]) -> Iterator[PolynomialFit]:
     """A fit for each of these `counts` of polynomials, or for as many as the rows allow."""
     dimension = len(system.bounds)
+    if dimension == 1:  # where functions are cheap, and each cell can have them all
+        counts = [count * system.cell_count for count in counts]
     system = system.fitting_in_memory(5 * counts[-1])
     room = int(max(at.stop - at.start for at in system.blocks.values()) / _ROWS_PER_FUNCTION)
     if dimension <= _MOST_DIMENSIONS and room >= 4 * system.fields:
         for count in sorted({min(n, room) for n in counts}):
-            yield _fit(system, _lowest_degrees(max(count // system.fields, 1), dimension))
+            yield _fit(system, lowest_polynomials(system, count))
+
+
+def lowest_polynomials(system: LinearisedSystem, count: int) -> Basis:
+    """About `count` polynomials over all fields. A cell's share of them follows its rows."""
+
+    def on_cell(bounds: np.ndarray, share: float) -> Basis:
+        own = max(int(share * count) // system.fields, 1 if share == 1 else _FEWEST_IN_A_CELL)
+        return polynomials(_lowest_degrees(own, len(bounds)), bounds)
+
+    return system.basis(on_cell)
 
 
 def _lowest_degrees(count: int, dimension: int) -> np.ndarray:
@@ -78,8 +91,7 @@ def _lowest_degrees(count: int, dimension: int) -> np.ndarray:
     return degrees[np.argsort((degrees**2).sum(axis=1), kind="stable")[:count]]
 
 
-def _fit(system: LinearisedSystem, degrees: np.ndarray) -> PolynomialFit:
-    basis = polynomials(degrees, system.bounds)
+def _fit(system: LinearisedSystem, basis: Basis) -> PolynomialFit:
     scale = _scales(system)
     sides = np.column_stack([system.by_term(), system.targets]) / scale[:, None]
     slopes = np.asarray(system.rows.sensitivities, np.float64)

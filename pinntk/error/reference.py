@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pinntk.error.cells import Cells
 from pinntk.operators.functionals import Functionals
 from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
@@ -52,6 +53,10 @@ class Reference:
     @functools.cached_property
     def roles(self) -> Roles:
         return Roles(self.problem)
+
+    @functools.cached_property
+    def cells(self) -> Cells | None:
+        return Cells.of(self.problem)
 
     @functools.cached_property
     def test_points(self) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from pinntk.error.basis import Basis
+from pinntk.error.cells import Cells
 from pinntk.operators.functionals import Functionals, concatenate
 from pinntk.util.memory import ESTIMATE, memory_budget
 from pinntk.util.sampling import spread_rows
@@ -34,6 +36,7 @@ class LinearisedSystem:
         met_terms: the terms that the model meets by construction.
         unknowns: the unknown constants, in the order of the rows' sensitivities.
         equations: for each row, the number of the equation that it comes from.
+        cells: the cells within which the solution is smooth, if there are several.
     """
 
     rows: Functionals
@@ -47,6 +50,15 @@ class LinearisedSystem:
     met_terms: frozenset[str]
     unknowns: Mapping[str, float]
     equations: Int[np.ndarray, " rows"]
+    cells: Cells | None = None
+
+    @property
+    def cell_count(self) -> int:
+        return len(self.cells) if self.cells else 1
+
+    def basis(self, on_cell: Callable[[Float[np.ndarray, "dim 2"], float], Basis]) -> Basis:
+        """The basis that is made `on_cell` from the bounds of each, and its share of the region."""
+        return self.cells.basis(on_cell) if self.cells else on_cell(self.bounds, 1.0)
 
     @property
     def fields(self) -> int:

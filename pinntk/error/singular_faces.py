@@ -18,7 +18,7 @@ def is_singular(face: Face, system: LinearisedSystem, equations: list[str]) -> b
     indices = np.array(atoms.indices)
     waves = np.prod((np.pi / np.ptp(system.bounds, axis=1)) ** indices, axis=1)
     rows = np.concatenate([np.r_[system.blocks[name]] for name in equations])
-    parts = np.abs(np.asarray(atoms.coefficients))[rows].sum(axis=1) * waves
+    parts = system.rows.sizes()[rows].sum(axis=1) * waves
     across = indices[:, face.axis]
     leading = parts[:, across == across[parts.any(axis=0)].max()].sum(axis=1)
     shares = leading[leading > 0] / parts[leading > 0].sum(axis=1)

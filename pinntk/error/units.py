@@ -48,7 +48,7 @@ class Balance:
         atoms = system.rows.atoms
         gains = _gains(system)
         waves = np.prod((np.pi / np.ptp(system.bounds, axis=1)) ** np.array(atoms.indices), axis=1)
-        parts = np.abs(np.asarray(atoms.coefficients, np.float64))[: len(system.rows)] * waves
+        parts = system.rows.sizes() * waves
         derived = np.array(atoms.indices).any(axis=1)
         stated = np.ones(len(system.rows), bool)
         for name, at in system.blocks.items():
@@ -129,12 +129,14 @@ def dimensionless(
 def _rescaled(rows: Functionals, by_row: np.ndarray, by_field: np.ndarray) -> Functionals:
     """Multiplies `rows` by a factor for each row and one for each field."""
     known = jax.device_get(rows)
-    by_atom = np.append(by_row, by_row[known.owners])
+    by_atom = np.append(by_row, np.ones(known.extra))
     coefficients = known.atoms.coefficients * by_atom[:, None, None] * by_field[:, None]
     kind = known.atoms.coefficients.dtype
     atoms = dataclasses.replace(known.atoms, coefficients=coefficients.astype(kind))
     sensitivities = (known.sensitivities * by_row[:, None]).astype(kind)
-    return jax.device_put(Functionals(atoms, known.owners, sensitivities))
+    values = (known.weights.values * by_row[known.weights.rows]).astype(kind)
+    weights = dataclasses.replace(known.weights, values=values)
+    return jax.device_put(Functionals(atoms, weights, sensitivities))
 
 
 def _gains(system: LinearisedSystem) -> Float[np.ndarray, " fields"]:

@@ -17,6 +17,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from pinntk.kernels import jacobians
+from pinntk.kernels.finite import JacobianKernel
 from pinntk.linalg import matrices
 from pinntk.linalg.device import Matrix, kept
 from pinntk.linalg.low_rank import LowRank
@@ -248,7 +249,7 @@ class Linearisation:
 
         def both(outputs: Functionals) -> tuple[Matrix, Matrix]:
             outputs = outputs.with_unknowns(rows.sensitivities.shape[1])
-            return jacobians.preconditioned(kernel.model, rows, outputs, apply)
+            return jacobians.preconditioned(JacobianKernel(kernel.model), rows, outputs, apply)
 
         matrix, cross = both(self.outputs)  # in one pass over the Jacobian
         return dataclasses.replace(

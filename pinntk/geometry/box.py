@@ -67,6 +67,10 @@ class Box:
             raise InputError(f"{name!r} is not one of the coordinates {', '.join(self.names)}")
         return self.names.index(name)
 
+    def place(self, point: np.ndarray) -> str:
+        """A point as text for a message, such as "x = 0.5, y = 0"."""
+        return ", ".join(f"{x} = {at + 0:.6g}" for x, at in zip(self.names, point, strict=True))
+
     def position(self, face: Face) -> float:
         return float((self.high if face.high else self.low)[face.axis])
 

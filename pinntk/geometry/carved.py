@@ -13,10 +13,10 @@ from pinntk.geometry.region import Parts, Region, faces_in
 from pinntk.geometry.sampling import Count
 from pinntk.geometry.seams import Levels, Seam, find_seam
 from pinntk.geometry.shapes import plane
-from pinntk.geometry.shapes.base import Bounds, Mask, Points, Shape, common_normals, unit_length
+from pinntk.geometry.shapes.base import Bounds, Mask, Points, Shape, common_normals
 from pinntk.geometry.shapes.combined import Intersection
 from pinntk.geometry.solid import Solid
-from pinntk.geometry.walls import Wall, measured, on_walls
+from pinntk.geometry.walls import Wall, end_points, measured, on_walls, spatial_normals
 from pinntk.operators.formulas import Scope
 from pinntk.operators.syntax import parse
 
@@ -38,13 +38,13 @@ class Carved(Region):
         used: Sequence[str],
         levels: Levels,
     ) -> None:
-        super().__init__(box)
-        whole = plane.box(dict(enumerate(box.bounds.values())), len(box.names))
+        super().__init__(box, shapes)
+        whole = self.shape
         self._whole = whole
         self.axes = sorted({axis for name in used for axis in shapes[name].axes})
-        self._solid = Solid(Intersection(whole, shape), super().bounds, box.outside_space)
+        self.shape = Intersection(whole, shape)
+        self._solid = Solid(self.shape, super().bounds, box.outside_space)
         self.encloses = self._solid.encloses
-        self.shapes = dict(shapes)
         self.shape_names = list(used)
         self._levels = levels
         self._names = [*shapes, "domain", "boundary"]
@@ -66,12 +66,8 @@ class Carved(Region):
         """Whether the shape `name` bounds the region, and with `off_faces`, inside the box."""
         shape = self.shapes[name]
         earlier = [self._whole] if off_faces else []
-        surfaces = [s for s in shape.surfaces if not (off_faces and self._is_a_face(s))]
+        surfaces = [s for s in shape.surfaces if not (off_faces and self.is_a_face(s))]
         return bool(measured([Wall(self._solid, s, shape, earlier) for s in surfaces]))
-
-    def _is_a_face(self, surface: Shape) -> bool:
-        ends = self._solid.box[:, surface.axes[0]]
-        return isinstance(surface, plane.Plane) and surface.position in ends
 
     def seam(self) -> Seam | None:
         """Find a crack or a sliver between the walls of two shapes, or of a shape and the box."""
@@ -166,7 +162,7 @@ class Carved(Region):
         faces = faces_in(parts)
         dimension = len(self.box.names)
         if parts and dimension == 1:
-            return self._ends(parts, random)
+            return end_points(self.walls(parts), random)
         curve = bool(parts) and dimension == 2 and isinstance(count, int)
         if method == "grid" and faces == parts and not curve:
             return self._grid(parts, count)
@@ -194,16 +190,6 @@ class Carved(Region):
         still = self.box.time not in self.axes
         return still and not others and isinstance(first, Face) and first.axis == self.box.time
 
-    def _ends(
-        self, parts: Sequence[Face | str], random: np.random.Generator
-    ) -> tuple[Points, Points]:
-        """The end points of a one-dimensional region on these `parts`, and their normals."""
-        drawn = [wall.draw(256, "random", random) for wall in self.walls(parts)]
-        points, normals = map(np.concatenate, zip(*drawn, strict=True))
-        first = np.unique(np.round(points / self._solid.gaps), return_index=True)[1]
-        first = first[np.append(True, np.diff(points[first, 0]) > self._solid.gaps)]
-        return points[first], normals[first]
-
     def _grid(self, parts: Parts, count: Count) -> tuple[Points, Points | None]:
         points, normals = super().sample(parts, count, "grid", np.random.default_rng(0))
         kept = self.holds(points)
@@ -215,8 +201,7 @@ class Carved(Region):
         """The unit normals within space, of a wall that moves with the time or a parameter."""
         if self.box.in_space(self.axes) == list(self.axes):
             return normals
-        spatial = unit_length(normals * np.isin(np.arange(normals.shape[1]), self.box.space))
-        return np.where(np.isnan(spatial), normals, spatial)
+        return spatial_normals(normals, self.box.space)
 
     def test_points(self, cloud: Points | None = None) -> Points:
         points = self._test_points

@@ -1,13 +1,14 @@
 """The region in which a problem is posed, and what a loss term can ask of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from pinntk.geometry import sampling
 from pinntk.geometry.box import Box, Face
 from pinntk.geometry.sampling import Count
-from pinntk.geometry.shapes.base import Bounds, Mask, Points
+from pinntk.geometry.shapes import plane
+from pinntk.geometry.shapes.base import Bounds, Mask, Points, Shape
 from pinntk.operators.formulas import Scope
 
 Parts = Sequence[Face | str] | None
@@ -15,13 +16,22 @@ Parts = Sequence[Face | str] | None
 
 
 class Region:
-    """A region that is the whole box. Its subclass `Carved` is one that shapes cut from the box."""
+    """A region that is the whole box. Its subclass `Carved` is one that shapes cut from the box.
+
+    `shape` is the region itself, and `shapes` are all that the study names.
+    """
 
     axes: Sequence[int] = ()  # the coordinates in which it differs from a box
     encloses: Callable[[Points], Mask] | None = None  # tests for being well inside, if not a box
 
-    def __init__(self, box: Box) -> None:
-        self.box = box
+    def __init__(self, box: Box, shapes: Mapping[str, Shape] | None = None) -> None:
+        self.box, self.shapes = box, dict(shapes or {})
+        self.shape = plane.box(dict(enumerate(box.bounds.values())), len(box.names))
+
+    def is_a_face(self, surface: Shape) -> bool:
+        """Whether a shape's `surface` is a face of the box."""
+        ends = self.box.low[surface.axes[0]], self.box.high[surface.axes[0]]
+        return isinstance(surface, plane.Plane) and surface.position in ends
 
     @property
     def bounds(self) -> Bounds:

@@ -5,14 +5,14 @@ way is out, so no shape needs to know how it was combined with others.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pinntk.errors import InputError
 from pinntk.geometry import candidates
-from pinntk.geometry.shapes.base import Points, Shape, Surface, overlap
+from pinntk.geometry.shapes.base import Points, Shape, Surface, overlap, unit_length
 from pinntk.geometry.shapes.plane import Plane
 from pinntk.geometry.solid import Solid
 from pinntk.operators.interpolation import ROUNDING
@@ -37,8 +37,9 @@ class _Hits(NamedTuple):
 class Wall:
     """The part of `surface` that bounds its `owner` and the solid, but no `earlier` shape.
 
-    With a `shift`, it holds only the points that this vector takes into the solid again. Its `area`
-    is estimated by `measure`, from the share of quasi-random candidates that fall on it.
+    With a `shift`, it holds only the points that this vector takes into the solid again. With
+    `separates`, it holds only those whose two sides pass that test. Its `area` is estimated by
+    `measure`, from the share of quasi-random candidates that fall on it.
     """
 
     solid: Solid
@@ -46,6 +47,7 @@ class Wall:
     owner: Shape
     earlier: Sequence[Shape] = ()
     shift: np.ndarray | None = None
+    separates: Callable[[Points, Points], np.ndarray] | None = None
     area: float = 0.0
     rate: float = 0.0  # hits for each candidate
     uncertainty: float = 0.0  # the area that one candidate stood for, if there were few hits
@@ -170,6 +172,9 @@ class Wall:
         if self.shift is not None:
             inward = signs[kept, None] * solid.steps(normals[kept])
             kept = kept[solid.shape.contains(points[kept] + self.shift + inward)]
+        if self.separates is not None:
+            steps = solid.steps(normals[kept])
+            kept = kept[self.separates(points[kept] - steps, points[kept] + steps)]
         area = drawn.area * self._length * float(np.prod(high - low))
         points = np.clip(points[kept], *solid.box)
         return _Hits(points, normals[kept] * signs[kept, None] + 0.0, unit[kept], area)
@@ -201,3 +206,19 @@ def on_walls(
     drawn = [wall.draw(n, method, random) for wall, n in zip(walls, shares, strict=True) if n]
     points, normals = map(np.concatenate, zip(*drawn, strict=True))
     return points, normals
+
+
+def end_points(walls: Sequence[Wall], random: np.random.Generator) -> tuple[Points, Points]:
+    """The points that `walls` are in one coordinate, and their normals."""
+    gaps = walls[0].solid.gaps
+    drawn = [wall.draw(256, "random", random) for wall in walls]
+    points, normals = map(np.concatenate, zip(*drawn, strict=True))
+    first = np.unique(np.round(points / gaps), return_index=True)[1]
+    first = first[np.append(True, np.diff(points[first, 0]) > gaps)]
+    return points[first], normals[first]
+
+
+def spatial_normals(normals: Points, space: Sequence[int]) -> Points:
+    """The unit normals within `space`, of a wall that may move with the time or a parameter."""
+    spatial = unit_length(normals * np.isin(np.arange(normals.shape[1]), space))
+    return np.where(np.isnan(spatial), normals, spatial)

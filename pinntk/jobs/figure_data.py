@@ -66,9 +66,7 @@ def problem_parts(experiment: Experiment) -> ProblemParts:
     problem, row_points = experiment.problem, []
     exact = problem.exact(experiment.test_points)
     for term in problem.terms:
-        equations = term.pointwise.equations
-        points = np.asarray(term.points)[: len(term) // equations]
-        row_points.append(np.tile(points, (equations, 1)))
+        row_points.append(np.tile(np.asarray(term.points), (term.pointwise.equations, 1)))
     arrays = {"test_points": experiment.test_points, "row_points": np.concatenate(row_points)}
     drawn = (_definitions(problem) or _of_main_term(problem))[:_MOST_COEFFICIENTS]
     for number, (_, points, values) in enumerate(drawn):
@@ -174,7 +172,7 @@ def _definitions(problem: Problem) -> list[_Coefficient]:
 def _of_main_term(problem: Problem) -> list[_Coefficient]:
     """The coefficients and right sides that vary within the term of highest order."""
     term = max(problem.terms, key=lambda t: (multi.order(t.pointwise.indices), len(t)))
-    if not term.pointwise.linear:
+    if not term.pointwise.linear or term.sums:
         return []
     coefficients, offsets = map(np.asarray, term.pointwise.data)
     columns = {}

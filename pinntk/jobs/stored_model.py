@@ -115,7 +115,9 @@ def _network(result: Stored, study: Study, space: Space, own: Any) -> Model:
         )
     if not result["own_model"] and own is not None:
         raise InputError("model: this result trained the study's own [network], so give none")
-    given = study.network_set.description if own is None else made(own, result["seed"])
+    given = (
+        study.network_set.description(space.pieces) if own is None else made(own, result["seed"])
+    )
     if isinstance(given, TrainedModel) and study.ansatz:  # which would be applied twice
         given = given.network
     return as_model(given, space.box.bounds, len(study.fields), result["seed"])

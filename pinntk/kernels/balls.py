@@ -25,11 +25,13 @@ Row = dict[Point, list[tuple[int, Index, float]]]
 def sparse_rows(rows: Functionals) -> list[Row]:
     """Each row as its nonzero coefficients, grouped by point."""
     points, coefficients = np.asarray(rows.atoms.points), np.asarray(rows.atoms.coefficients)
-    owners = [*range(len(rows)), *np.asarray(rows.owners).tolist()]
+    weights = rows.all_weights().tocoo()
     result: list[Row] = [defaultdict(list) for _ in range(len(rows))]
-    for atom, field, index in np.argwhere(coefficients).tolist():
-        part = field, rows.atoms.indices[index], float(coefficients[atom, field, index])
-        result[owners[atom]][tuple(points[atom].tolist())].append(part)
+    for row, atom, weight in zip(weights.row, weights.col, weights.data, strict=True):
+        for field, index in np.argwhere(coefficients[atom]).tolist():
+            coefficient = float(weight * coefficients[atom, field, index])
+            part = field, rows.atoms.indices[index], coefficient
+            result[row][tuple(points[atom].tolist())].append(part)
     return result
 
 

@@ -123,15 +123,18 @@ class Kernel(abc.ABC):
     def tile(self, left: Any, right: Any) -> Array:
         """The block of the kernel between two results of `prepare`."""
 
-    def entries(self, *sides: Atoms) -> Float[Array, " atoms"]:
-        """The kernel between each atom and itself, or its counterpart on a second side."""
+    def entries(self, atoms: Atoms) -> Float[Array, " atoms"]:
+        """The kernel between each atom and itself."""
 
-        def entry(*atoms: Atoms) -> Array:
-            alone = (jax.tree.map(lambda x: x[None], atom) for atom in atoms)
-            prepared = [self.prepare(atom, sides[0].indices) for atom in alone]
-            return self.tile(prepared[0], prepared[-1])[0, 0]
+        def entry(atom: Atoms) -> Array:
+            prepared = self.prepare(jax.tree.map(lambda x: x[None], atom), atoms.indices)
+            return self.tile(prepared, prepared)[0, 0]
 
-        return jax.vmap(entry)(*sides)
+        return jax.vmap(entry)(atoms)
+
+    def of_sums(self, a: Functionals, b: Functionals | None) -> np.ndarray | None:
+        """W K W′ᵀ for rows of many atoms, if there is a quicker way than through K's tiles."""
+        return None
 
     @property
     def uses_one_core(self) -> bool:

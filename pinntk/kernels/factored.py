@@ -97,19 +97,19 @@ def _multiplied_out(a: list[Array], delta: list[Array]) -> Float[Array, "rows fa
     return sum(u[:, :, None] * v[:, None] for u, v in pairs)  # type: ignore[return-value]
 
 
-def entries(model: Model, paths: tuple[Path, ...], *sides: Atoms) -> Float[Array, " atoms"]:
-    """The diagonal of the kernel between one batch of atoms and itself, or a second batch."""
-    found = [_gradients(model, paths, atoms) for atoms in sides]
-    (layers, explicit), (layers_right, explicit_right) = found[0], found[-1]
+def entries(model: Model, paths: tuple[Path, ...], atoms: Atoms) -> Float[Array, " atoms"]:
+    """The diagonal of the kernel between a batch of atoms and itself."""
+    layers, explicit = _gradients(model, paths, atoms)
 
-    def gram(a: list[Array], b: list[Array]) -> Array:
-        return jnp.einsum("nsk,ntk->nst", jnp.stack(a, 1), jnp.stack(b, 1))
+    def gram(streams: list[Array]) -> Array:
+        stacked = jnp.stack(streams, 1)
+        return jnp.einsum("nsk,ntk->nst", stacked, stacked)
 
-    total = jnp.zeros(len(sides[0]))
-    for g, h in zip(explicit, explicit_right, strict=True):
-        total += (g * h).reshape(len(g), -1).sum(axis=1)
-    for (a, delta), (b, epsilon) in zip(layers, layers_right, strict=True):
-        total += (gram(a, b) * gram(delta, epsilon)).sum(axis=(1, 2))
+    total = jnp.zeros(len(atoms))
+    for g in explicit:
+        total += (g * g).reshape(len(g), -1).sum(axis=1)
+    for a, delta in layers:
+        total += (gram(a) * gram(delta)).sum(axis=(1, 2))
     return total
 
 

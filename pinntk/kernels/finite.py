@@ -6,19 +6,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
-from pinntk.kernels import factored, patches, tiles
+from pinntk.kernels import factored, jacobians, patches, tiles
 from pinntk.kernels.base import Kernel, Smoothness, square_tile
 from pinntk.networks.model import Model, Path, from_nnx
 from pinntk.operators import combinations
 from pinntk.operators import indices as multi
-from pinntk.operators.functionals import Atoms
+from pinntk.operators.functionals import Atoms, Functionals
 from pinntk.operators.indices import Indices
 from pinntk.util.devices import on_cpu
-from pinntk.util.precision import full_precision_products
+from pinntk.util.precision import float_type, full_precision_products
 from pinntk.util.pytrees import pytree, static
 
 # A factored row has a stream for each coordinate, and each pair of streams costs a product.
@@ -34,9 +35,9 @@ def apply_rows(model: Model, atoms: Atoms) -> Float[Array, " atoms"]:
     return jax.vmap(row)(atoms.points, atoms.coefficients)
 
 
-def row_gradient(model: Model, *atoms: Atoms) -> Any:
-    """The gradient in the parameters of one row, which is the sum of these single `atoms`."""
-    stacked = jax.tree.map(lambda *parts: jnp.stack(parts), *atoms)
+def row_gradient(model: Model, atom: Atoms) -> Any:
+    """The gradient in the parameters of a single atom."""
+    stacked = jax.tree.map(lambda part: part[None], atom)
     return jax.grad(lambda p: apply_rows(model.with_params(p), stacked).sum())(model.params)
 
 
@@ -58,6 +59,17 @@ class FiniteKernel(Kernel):
         """The rows of J, with the parameters in the order of their leaves."""
         leaves = jax.tree.leaves(jax.vmap(functools.partial(row_gradient, self.model))(atoms))
         return jnp.concatenate([leaf.reshape(len(atoms), -1) for leaf in leaves], axis=1)
+
+    def of_sums(self, a: Functionals, b: Functionals | None) -> np.ndarray | None:
+        """The product (W J)(W′ J′)ᵀ, whose cost is linear in the atoms, if the two fit."""
+        sides = [a] if b is None else [a, b]
+        if sum(map(len, sides)) * self.model.size > tiles.room(a.atoms):
+            return None
+        found = []
+        for rows in sides:
+            blocks = jacobians.row_blocks(self, rows, np.ones(len(rows), float_type()))
+            found.append(np.vstack([np.asarray(part)[:, : self.model.size] for part in blocks]))
+        return found[0] @ found[-1].T
 
     def _rows_that_fit(self, numbers_per_row: float, atoms: Atoms, most: int) -> int:
         room = min(tiles.room(atoms), 2**27 if on_cpu() else 2**31)
@@ -121,8 +133,8 @@ class FactoredKernel(FiniteKernel):
     def gradients(self, atoms: Atoms) -> Float[Array, "atoms parameters"]:
         return factored.gradients(self.model, self.paths, atoms)
 
-    def entries(self, *sides: Atoms) -> Array:
-        return factored.entries(self.model, self.paths, *sides)
+    def entries(self, atoms: Atoms) -> Array:
+        return factored.entries(self.model, self.paths, atoms)
 
 
 @pytree

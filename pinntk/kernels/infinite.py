@@ -71,8 +71,9 @@ def _composed(wide: Wide, of_chain: Callable[[Chain], Kernel]) -> Kernel:
             return separable_kernel([of_chain(chain) for chain in chains])
         case Patches(chain, cover):
             return PatchKernel(of_chain(chain), all_placed(cover))
-        case Blocks(networks, roles):
-            return BlockKernel(tuple(_composed(one, of_chain) for one in networks), roles)
+        case Blocks(networks, roles, pieces):
+            each = tuple(_composed(one, of_chain) for one in networks)
+            return BlockKernel(each, roles, all_placed(pieces))
     return of_chain(wide)
 
 

@@ -3,15 +3,14 @@
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from pinntk.kernels.finite import FiniteKernel, row_gradient
+from pinntk.kernels.assembly import extra_tiles
 from pinntk.kernels.tiles import equal_places, places
 from pinntk.linalg import matrices
 from pinntk.linalg.device import Matrix, algebra, kept
@@ -19,35 +18,61 @@ from pinntk.networks.model import Model
 from pinntk.operators.functionals import Atoms, Functionals, concatenate
 from pinntk.util.devices import on_cpu
 from pinntk.util.memory import device_budget
+from pinntk.util.precision import full_precision_products
 from pinntk.util.programs.choice import cheaply
 
 _TILE = 256
 _MOST_HELD = 2**30  # bytes, on a CPU
 
-Tile = tuple[list[Atoms], Array]  # each row's one or two atoms, and its slopes in the unknowns
+
+class Differentiable(Protocol):
+    """What this module needs of a `FiniteKernel`."""
+
+    @property
+    def model(self) -> Model: ...
+    def gradients(self, atoms: Atoms) -> Float[Array, "atoms parameters"]: ...
+
+
+class _Jacobian:
+    """The Jacobian of some `rows`, a block at a time. `run` calls a jitted program."""
+
+    def __init__(self, kernel: Differentiable, rows: Functionals, run: Callable[..., Any]) -> None:
+        self._kernel, self._run = kernel, run
+        self._rows = jax.device_get(rows)
+        self._weights = self._rows.extra_weights()
+
+    def block(self, numbers: np.ndarray, factors: np.ndarray) -> Float[Array, "block columns"]:
+        """The rows of J with these `numbers`, each times its factor."""
+        rows, slopes = self._rows, self._rows.sensitivities[numbers]
+        gradients = functools.partial(self._run, _scaled_gradients, self._kernel)
+        block = gradients(rows.atoms.take(numbers), slopes, factors)
+        for extra, shares in extra_tiles(self._weights[numbers], len(numbers)):
+            of_extra = gradients(rows.atoms.take(len(rows) + extra), 0 * slopes, 0 * factors + 1)
+            with full_precision_products():
+                block = self._run(_with_extra, block, factors[:, None] * shares, of_extra)
+        return block
 
 
 def row_blocks(
-    kernel: FiniteKernel, rows: Functionals, factors: Float[np.ndarray, " rows"]
+    kernel: Differentiable, rows: Functionals, factors: Float[np.ndarray, " rows"]
 ) -> Iterator[Float[Matrix, "block columns"]]:
     """The rows of diag(factors) J in blocks. The columns are the parameters and then the unknowns.
 
     Blocks have one size for any number of rows, so that they compile once. The last is cut back.
     """
     numbers = places(len(rows), min(len(rows), _largest_tile(kernel.model.size)))
-    tiles = jax.device_get(_tiles(rows, numbers))
+    jacobian = _Jacobian(kernel, rows, operator.call)
     for number, own in enumerate(numbers):
-        (atoms, *partners), slopes = jax.tree.map(operator.itemgetter(number), tiles)
-        block = _scaled_gradients(kernel, atoms, slopes, factors[own])
-        if partners and partners[0].coefficients.any():  # few tiles have a periodic pair
-            block += _scaled_gradients(kernel, partners[0], 0 * slopes, factors[own])
-        block = kept(block)
+        block = kept(jacobian.block(own, factors[own]))
         left = len(rows) - number * len(own)
         yield block if len(own) <= left else matrices.part(block, slice(left), slice(None))
 
 
 def preconditioned(
-    model: Model, rows: Functionals, outputs: Functionals, precondition: Callable[[Array], Array]
+    kernel: Differentiable,
+    rows: Functionals,
+    outputs: Functionals,
+    precondition: Callable[[Array], Array],
 ) -> tuple[Float[Matrix, "rows rows"], Float[Matrix, "outputs rows"]]:
     """The kernel J P Jᵀ on `rows`, and from `outputs` to them, for the pytree `precondition` P.
 
@@ -55,21 +80,21 @@ def preconditioned(
     The two kinds of rows share their tiles, which then compile once.
     """
     count = len(rows)
-    columns = model.size + rows.sensitivities.shape[1]
+    columns = kernel.model.size + rows.sensitivities.shape[1]
     both = concatenate([rows, outputs])
     own = equal_places(count, _largest_tile(columns))
     size = own.shape[1]
     others = np.minimum(count + np.arange(len(outputs) + -len(outputs) % size), len(both) - 1)
-    tiles = jax.device_get(cheaply(_tiles, both, np.vstack([own, others.reshape(-1, size)])))
-    number = len(tiles[1])
+    tiles = np.vstack([own, others.reshape(-1, size)])
+    number, ones = len(tiles), np.ones(size, rows.sensitivities.dtype)
+    jacobian = _Jacobian(kernel, both, functools.partial(cheaply, calls=number))
     room = min(device_budget() // 4, _MOST_HELD) if on_cpu() else device_budget() // 4
     held = max(room // (size * columns * rows.sensitivities.dtype.itemsize), 1)
     blocks: list[list[Matrix]] = [[] for _ in range(number)]
     for first in range(0, len(own), held):
         group = []
         for i in range(first, number):
-            tile = jax.tree.map(operator.itemgetter(i), tiles)
-            left = cheaply(_gradients, model, tile, calls=number)
+            left = jacobian.block(tiles[i], ones)
             if i < min(first + held, len(own)):
                 group.append(cheaply(_applied, precondition, left, calls=len(own)))
             blocks[i] += [kept(cheaply(_product, left, right, calls=number)) for right in group]
@@ -89,35 +114,14 @@ def _largest_tile(columns: int) -> int:
 
 
 @jax.jit
-def _tiles(rows: Functionals, numbers: Array) -> Tile:
-    atoms = rows.atoms
-    sides = [atoms.take(numbers)]
-    if len(rows.owners):
-        second = (
-            jnp.arange(len(rows)).at[rows.owners].set(jnp.arange(len(rows), len(atoms)))[numbers]
-        )
-        partners = atoms.take(second)
-        paired = (second >= len(rows))[..., None, None]
-        sides.append(Atoms(partners.points, paired * partners.coefficients, atoms.indices))
-    return sides, rows.sensitivities[numbers]
-
-
-@jax.jit
 def _scaled_gradients(
-    kernel: FiniteKernel, atoms: Atoms, sensitivities: Array, factors: Array
+    kernel: Differentiable, atoms: Atoms, sensitivities: Array, factors: Array
 ) -> Array:
     # The factors go into the coefficients, which saves a pass over the far larger gradients.
     scaled = Atoms(atoms.points, factors[:, None, None] * atoms.coefficients, atoms.indices)
     return jnp.concatenate([kernel.gradients(scaled), factors[:, None] * sensitivities], axis=1)
 
 
-@jax.jit
-def _gradients(model: Model, tile: Tile) -> Float[Array, "rows columns"]:
-    sides, sensitivities = tile
-    gradients = jax.vmap(functools.partial(row_gradient, model))(*sides)
-    flat = jax.vmap(lambda gradient: ravel_pytree(gradient)[0])(gradients)
-    return jnp.concatenate([flat, sensitivities], axis=1)
-
-
+_with_extra = jax.jit(lambda block, shares, of_extra: block + shares @ of_extra)
 _applied = jax.jit(lambda precondition, block: jax.vmap(precondition)(block))
 _product = jax.jit(lambda left, right: left @ right.T)

@@ -30,7 +30,7 @@ def product(
         return moved[1]
 
     places = equal_places(len(b.atoms), _TILE)
-    by_atom = jnp.concatenate([vector, vector[b.owners]])
+    by_atom = b.spread(vector)
     weights = jnp.pad(by_atom, (0, places.size - len(by_atom))).reshape(places.shape)
     zeros = jax.tree.map(jnp.zeros_like, model.params)
     direction, _ = lax.scan(pull, zeros, (b.atoms.take(places), weights))

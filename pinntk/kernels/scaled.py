@@ -35,8 +35,8 @@ class Scaled(Kernel):
     def tile(self, left: Any, right: Any) -> Array:
         return self.base.tile(left, right) * self.variance
 
-    def entries(self, *sides: Atoms) -> Array:
-        return self.base.entries(*sides) * self.variance
+    def entries(self, atoms: Atoms) -> Array:
+        return self.base.entries(atoms) * self.variance
 
     @property
     def uses_one_core(self) -> bool:

@@ -194,10 +194,12 @@ class NamedNetwork(Network):
 
     Args:
         fields: The fields that it gives. By default that is the field of its own name.
+        on: The part of the region where it gives them, written as `region` is; by default all.
         inputs: The coordinates that it sees; by default all.
     """
 
     fields: Annotated[tuple[str, ...] | None, OneOrMore] = pydantic.Field(None, min_length=1)
+    on: str | None = None
     inputs: Annotated[tuple[str, ...] | None, OneOrMore] = pydantic.Field(None, min_length=1)
 
     __hash__ = Network.__hash__

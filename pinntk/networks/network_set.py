@@ -193,4 +193,4 @@ def _scaled_size(size: int, factor: float) -> int:
 
 def _role_keys(network: Network) -> Overrides:
     """The keys that a named network keeps when another takes its place."""
-    return network.model_dump(include={"fields", "inputs"}, exclude_none=True, mode="json")
+    return network.model_dump(include={"fields", "on", "inputs"}, exclude_none=True, mode="json")

@@ -16,19 +16,24 @@ def roles_of(
     `[network]` gives the fields that no named network claims, and has no role if there are none.
     """
     owners: dict[str, str] = {}
-    roles = {}
+    roles: dict[str, Role] = {}
     for name, network in named.items():
         if not name.isidentifier():
             raise _fault(name, None, "a network's name may have only letters, digits and _")
-        if network.fields is None and name not in fields:
+        is_the_only_field = network.on is not None and len(fields) == 1
+        if network.fields is None and name not in fields and not is_the_only_field:
             raise _fault(name, "fields", f"it is missing; name some of {', '.join(fields)}")
-        own = _numbers(name, "fields", network.fields or [name], fields, "fields")
+        given = network.fields or (fields if is_the_only_field else [name])
+        own = _numbers(name, "fields", given, fields, "fields")
         for field in (fields[number] for number in own):
-            if (owner := owners.setdefault(field, name)) != name:
+            owner = owners.setdefault(field, name)
+            if owner != name and None in (network.on, named[owner].on):
                 claimed = f"{field} is a field of networks.{owner} too, and only one can give it"
+                claimed += ", unless each says in `on` where it does"
                 raise _fault(name, "fields", claimed)
         seen = _numbers(name, "inputs", network.inputs or coordinates, coordinates, "coordinates")
-        roles[f"networks.{name}"] = Role(own, seen)
+        parts = sum(role.part is not None for role in roles.values())
+        roles[f"networks.{name}"] = Role(own, seen, None if network.on is None else parts)
     rest = tuple(number for number, field in enumerate(fields) if field not in owners)
     return ({"network": Role(rest, tuple(range(len(coordinates))))} if rest else {}) | roles
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +15,7 @@ from pinntk.errors import InputError, NoKernelError
 from pinntk.networks.description import Network
 from pinntk.networks.embedding import Bounds, named_bounds
 from pinntk.networks.initial_arrays import own_seed
-from pinntk.networks.module import BuiltInModule, Traits
+from pinntk.networks.module import BuiltInModule, Frozen, Traits
 from pinntk.networks.streams import Streams, Sum
 from pinntk.networks.wide import Blocks, Role
 from pinntk.operators import indices as multi
@@ -27,17 +28,19 @@ class SeveralNetworks:
 
     It has the `module` and the `wide` limit of an `Architecture`. A network's initial weights
     depend on the seed and on its place alone, so they stay when another network changes.
+    `pieces` maps points to the part that gives each field there, if some networks have parts.
     """
 
     places: tuple[str, ...]
     networks: tuple[Network, ...]
     roles: tuple[Role, ...]
+    pieces: Any = None
 
     def module(self, domain: Bounds | int, fields: int, seed: int) -> "SeveralModules":
-        return SeveralModules(self._each("module", domain, seed), self.roles)
+        return SeveralModules(self._each("module", domain, seed), self.roles, self.pieces)
 
     def wide(self, domain: Bounds | int, fields: int, seed: int, kind: str) -> Blocks:
-        return Blocks(tuple(self._each("wide", domain, seed, kind)), self.roles)
+        return Blocks(tuple(self._each("wide", domain, seed, kind)), self.roles, self.pieces)
 
     def _each(self, method: str, domain: Bounds | int, seed: int, *rest: str) -> list:
         """The results of one method of every architecture. A fault names its network."""
@@ -58,9 +61,12 @@ class SeveralNetworks:
 class SeveralModules(BuiltInModule):
     """The module of several networks. `roles` say which fields each gives, and what it sees."""
 
-    def __init__(self, networks: Sequence[BuiltInModule], roles: tuple[Role, ...]) -> None:
+    def __init__(
+        self, networks: Sequence[BuiltInModule], roles: tuple[Role, ...], pieces: Any = None
+    ) -> None:
         self.networks = nnx.List(networks)
         self.roles = nnx.static(roles)
+        self.pieces = nnx.data(None if pieces is None else Frozen(pieces))
 
     @property
     def traits(self) -> Traits:
@@ -71,7 +77,9 @@ class SeveralModules(BuiltInModule):
             traits.is_separable or len(role.axes) < dimension
             for traits, role in zip(each, self.roles, strict=True)
         )
-        is_separable = are_cheap and any(traits.is_separable for traits in each)
+        is_separable = (
+            self.pieces is None and are_cheap and any(traits.is_separable for traits in each)
+        )
         return Traits(all(traits.is_linear for traits in each), is_separable)
 
     @property
@@ -81,20 +89,30 @@ class SeveralModules(BuiltInModule):
 
     def __call__(self, x: Array) -> Array:
         pairs = zip(self.networks, self.roles, strict=True)
-        return jnp.concatenate([net(x[np.array(role.axes)]) for net, role in pairs])[self._order]
+        outputs = [(role, net(x[np.array(role.axes)])) for net, role in pairs]
+        if self.pieces is None:
+            return jnp.concatenate([own for _, own in outputs])[self._order]
+        parts = self._parts_at(x)
+        return sum(self._among_all_fields(role, parts, own) for role, own in outputs)  # type: ignore[return-value]
 
     def streams(self, x: Array, sums: Sequence[Sum], axes: Sequence[int]) -> Streams:
-        parts = []
+        parts, found = self._parts_at(x), []
         for network, role in zip(self.networks, self.roles, strict=True):
             own = network.streams(x[np.array(role.axes)], sums, [axes[k] for k in role.axes])
-            parts.append(own.mapped(functools.partial(self._among_all_fields, role)))
-        return functools.reduce(operator.add, parts)
+            found.append(own.mapped(functools.partial(self._among_all_fields, role, parts)))
+        return functools.reduce(operator.add, found)
 
-    def _among_all_fields(self, role: Role, outputs: Array) -> Array:
-        """One network's outputs in the places of its fields, with zero for the other fields."""
+    def _parts_at(self, x: Array) -> Array | None:
+        """The part that gives each field at x, as [fields, *points]."""
+        return None if self.pieces is None else self.pieces.get_value()(x.T).T
+
+    def _among_all_fields(self, role: Role, parts: Array | None, outputs: Array) -> Array:
+        """One network's outputs in the places of its fields, with zero wherever it gives none."""
         own = dict(zip(role.fields, outputs, strict=True))
         zero = jnp.zeros_like(outputs[0])
-        return jnp.stack([own.get(field, zero) for field in range(len(self._order))])
+        count = 1 + max(field for one in self.roles for field in one.fields)
+        every = jnp.stack([own.get(field, zero) for field in range(count)])
+        return every if role.part is None else jnp.where(parts == role.part, every, 0)
 
     def on_grid(self, lines: Sequence[Array], indices: Indices) -> Array:
         shape, tables = [len(line) for line in lines], []

@@ -29,15 +29,17 @@ class NetworkTables:
     tables: Mapping[str, Network]
     roles: Mapping[str, Role] = dataclasses.field(default_factory=dict)
 
-    @property
-    def description(self) -> "Network | SeveralNetworks":
-        """What `as_model` and `infinite_kernel` take to build the model of all fields."""
+    def description(self, pieces: Any) -> "Network | SeveralNetworks":
+        """What `as_model` and `infinite_kernel` take to build the model of all fields.
+
+        `pieces` maps points to the part that gives each field there, if some networks have parts.
+        """
         if list(self.tables) == ["network"]:
             return self.tables["network"]
         from pinntk.networks.several import SeveralNetworks  # which imports JAX
 
         roles = tuple(self.roles[place] for place in self.tables)
-        return SeveralNetworks(tuple(self.tables), tuple(self.tables.values()), roles)
+        return SeveralNetworks(tuple(self.tables), tuple(self.tables.values()), roles, pieces)
 
     def blind_to(self, coordinates: Iterable[str]) -> list[str]:
         """The networks that do not see all of these `coordinates`."""

@@ -69,17 +69,32 @@ class Patches(NamedTuple):
 
 
 class Role(NamedTuple):
-    """The numbers of the `fields` that one of several networks gives, and of the `axes` it sees."""
+    """The numbers of the `fields` that one of several networks gives, and of the `axes` it sees.
+
+    A network that holds on only one `part` of the region has that part's number.
+    """
 
     fields: tuple[int, ...]
     axes: tuple[int, ...]
+    part: int | None = None
+
+
+def roles_on(pieces: Any, dimension: int) -> tuple[Role, ...]:
+    """The roles of a network for each of some `pieces`, and of one for all other fields."""
+    parts = [*range(len(pieces.parts)), None]
+    roles = (Role(pieces.fields_on(part), tuple(range(dimension)), part) for part in parts)
+    return tuple(role for role in roles if role.fields)
 
 
 class Blocks(NamedTuple):
-    """Independent networks with these `roles`, whose kernel is block-diagonal in the fields."""
+    """Independent networks with these `roles`, whose kernel is block-diagonal in the fields.
+
+    `pieces` maps points to the part that gives each field there, if some networks have parts.
+    """
 
     networks: tuple["Wide", ...]
     roles: tuple[Role, ...]
+    pieces: Any = None
 
 
 Wide = Chain | Product | Patches | Blocks

@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.special
@@ -33,6 +33,16 @@ class Step(Switch):
 
 class Floor(Switch):
     """The largest whole number that is not above the argument."""
+
+
+class Inside(Switch):
+    """1 at the points of a named shape, and 0 elsewhere. Its arguments are all the coordinates.
+
+    Each shape has a subclass, which says whether it `holds` points, and has some `samples` of it.
+    """
+
+    holds: ClassVar[Callable[[Any], Any]]
+    samples: ClassVar[np.ndarray]
 
 
 class Where(sympy.Function):
@@ -122,6 +132,8 @@ def evaluate(
             return numpy.where(numpy.isnan(arguments[0]), math.nan, chosen)
         if isinstance(node, Tabulated):
             return node.at(arguments)
+        if isinstance(node, Inside):
+            return 1.0 * type(node).holds(numpy.stack(numpy.broadcast_arrays(*arguments), axis=-1))
         if isinstance(node, Step):
             return numpy.heaviside(arguments[0], 0.0)
         function = getattr(numpy, name, None) or getattr(special, name, None)

@@ -1,17 +1,18 @@
 """The meaning of formulas: names, derivatives and vector calculus, as SymPy expressions."""
 
+import contextlib
 import dataclasses
 import functools
 import operator
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import sympy
 
 from pinntk.errors import InputError, located, suggestion
-from pinntk.operators import complex_numbers, hints, sums
+from pinntk.operators import complex_numbers, hints, integrals, sums
 from pinntk.operators import indices as multi
 from pinntk.operators.calculus import differentiate
 from pinntk.operators.columns import as_name, loosely
@@ -19,20 +20,33 @@ from pinntk.operators.expressions import (
     CONSTANTS,
     FUNCTIONS,
     Step,
+    Switch,
     checked,
     number,
     power,
     symbols_of,
 )
+from pinntk.operators.integrals import Integral, Nodes, Sides, Summed
 from pinntk.operators.interpolation import Interpolant
-from pinntk.operators.jumps import find_cut, find_jump, jump_message
+from pinntk.operators.jumps import JumpError, find_cut, find_jump, jump_message
 from pinntk.operators.syntax import Node, is_name, parse, parts_of, spelt
 from pinntk.util import limits
 
 Formula = str | float
 Value = Any  # an expression, or a tuple of them for a vector
 
-_CALCULUS = ("diff", "dn", "grad", "div", "laplace", "dot", "exact", "data", *sums.NAMES)
+_CALCULUS = (
+    "diff",
+    "dn",
+    "grad",
+    "div",
+    "laplace",
+    "dot",
+    "exact",
+    "data",
+    *sums.NAMES,
+    *integrals.NAMES,
+)
 _COMPARISONS: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
     ">": Step,
     "<": lambda d: Step(-d),
@@ -50,7 +64,8 @@ class Scope:
     `headers` are those of all terms' tables. A name that fits one, and means nothing else, becomes
     a symbol in `columns`, which each term fills from its own table. Vector calculus runs over the
     axes of `space`, which are those of all coordinates but t and the `parameters`. A field in
-    `complex` has its two parts among the `fields`.
+    `complex` has its two parts among the `fields`. An integral or a jump becomes a symbol in
+    `summed`.
     """
 
     def __init__(
@@ -75,6 +90,12 @@ class Scope:
         self.fields = list(fields)
         self.box: dict[sympy.Symbol, tuple[float, float]] = {}
         self.encloses: Callable[[Any], Any] | None = None  # tests points, if not in a plain box
+        # Tests whether points lie where two networks meet that give one of some fields.
+        self.is_joint: Callable[[Collection[int], Any], Any] | None = None
+        self.shapes: dict[str, Callable[[], sympy.Expr]] = {}  # each makes its indicator
+        self.shaped_axes: Collection[int] = ()  # along which a shape's wall may move
+        self.summed: dict[sympy.Symbol, Summed] = {}
+        self.held: dict[sympy.Symbol, tuple[sympy.Expr, int]] | None = None  # see `holding_back`
         self.seeks_cuts = True  # whether to refuse a branch cut, as of atan2, under a derivative
         self.field_symbols: dict[sympy.Symbol, tuple[int, multi.Index]] = {}
         self.columns: dict[sympy.Symbol, str] = {}
@@ -103,6 +124,64 @@ class Scope:
         if len(self.field_symbols) > limits.DERIVATIVES:
             raise InputError(f"it needs more than {limits.DERIVATIVES:,} different derivatives")
         return symbol
+
+    def sum_over(self, nodes: Nodes, summand: sympy.Expr) -> sympy.Expr:
+        """The symbol that stands for a sum over `nodes`, or the two of a complex one."""
+        if complex_numbers.is_complex(summand):
+            parts = complex_numbers.split(summand)
+            return complex_numbers.joined(*(self.sum_over(nodes, part) for part in parts))
+        summand = self.released(summand)
+        if summand == 0:
+            return summand
+        if self.sums_in([summand]):
+            raise InputError(
+                "an integral or a jump cannot stand within another, nor in a weak form; "
+                "integral(f) is over all coordinates of space at once"
+            )
+        wanted = Summed(nodes, summand)
+        known = (symbol for symbol, one in self.summed.items() if one == wanted)
+        symbol = next(known, sympy.Symbol(f"sum {len(self.summed)}"))
+        self.summed[symbol] = wanted
+        return symbol
+
+    def sums_in(self, expressions: Sequence[sympy.Expr]) -> dict[sympy.Symbol, Summed]:
+        """The integrals and the jumps that `expressions` have."""
+        symbols = frozenset().union(*map(symbols_of, expressions))
+        return {symbol: one for symbol, one in self.summed.items() if symbol in symbols}
+
+    def symbols_within(self, expression: sympy.Expr) -> frozenset[sympy.Symbol]:
+        """The symbols of an expression, with those in its integrals and its jumps."""
+        inner = (symbols_of(one.summand) for one in self.sums_in([expression]).values())
+        return symbols_of(expression).union(*inner)
+
+    def fields_in(self, expression: sympy.Expr) -> set[int]:
+        """The numbers of the fields that an expression reads, at any point."""
+        symbols = self.symbols_within(expression) & self.field_symbols.keys()
+        return {self.field_symbols[symbol][0] for symbol in symbols}
+
+    def is_live(self, expression: sympy.Expr) -> bool:
+        """Whether an expression changes in training, since it has a field or an unknown."""
+        has_an_unknown = self.symbols_within(expression) & set(self.unknowns.values())
+        return bool(has_an_unknown or self.fields_in(expression))
+
+    @contextlib.contextmanager
+    def holding_back(self, holds: bool = True) -> Iterator[None]:
+        """Within a block, leave the last derivative in space untaken, as a weak form needs.
+
+        Each becomes a symbol in `held`, which has the expression under it and its axis.
+        """
+        before, self.held = self.held, {} if holds else None
+        try:
+            yield
+        finally:
+            self.held = before
+
+    def released(self, expression: sympy.Expr) -> sympy.Expr:
+        """An expression in which the derivatives that were held back are taken."""
+        held = {s: one for s, one in (self.held or {}).items() if s in symbols_of(expression)}
+        with self.holding_back(False):
+            taken = {symbol: self.derivative(f, [axis]) for symbol, (f, axis) in held.items()}
+        return checked(expression.xreplace(taken)) if taken else expression
 
     def knows(self, name: str) -> bool:
         return name in self._names or name in self._definitions
@@ -201,6 +280,8 @@ class Scope:
             return self._column(name)
         if name in self.normal_names:
             return self.normal_names[name]
+        if name in self.shapes:
+            return self.shapes[name]()
         if name == "normal" and self.space:
             return tuple(self.normal_names.values())
         if name in self._functions or name in _CALCULUS:
@@ -219,17 +300,34 @@ class Scope:
         if complex_numbers.is_complex(expression):
             parts = complex_numbers.split(expression)
             return complex_numbers.joined(*(self.derivative(part, axes) for part in parts))
+        if self.held is not None:
+            return self._held_derivative(expression, axes)
         for axis in axes:
             rates = {s: self._rate(s, axis) for s in symbols_of(expression)}
             rates = {symbol: rate for symbol, rate in rates.items() if rate != 0}
-            if jump := find_jump(expression, set(rates), self.box, self.encloses):
-                raise InputError(jump_message(self.place(jump), list(self.coordinates)[axis]))
+            joint = self.is_joint and functools.partial(self.is_joint, self.fields_in(expression))
+            if jump := find_jump(expression, set(rates), self.box, self.encloses, allowed=joint):
+                words = jump_message(self.place(jump), list(self.coordinates)[axis])
+                raise JumpError(words, expression, jump)
             if self.seeks_cuts:
                 cut = find_cut(expression, set(rates), self.box, self.encloses)
                 if cut:
                     raise InputError(self._cut_message(cut, axis))
             expression = checked(differentiate(expression, rates))
         return expression
+
+    def _held_derivative(self, expression: sympy.Expr, axes: Sequence[int]) -> sympy.Expr:
+        held, rest = self.held, sorted(axes, key=self.space.__contains__)
+        assert held is not None
+        last = rest.pop() if rest and rest[-1] in self.space else None
+        expression = self.released(expression)
+        with self.holding_back(False):
+            expression = self.derivative(expression, rest)
+        if last is None:
+            return expression
+        symbol = sympy.Symbol(f"held {len(held)}")
+        held[symbol] = expression, last
+        return symbol
 
     def substitute(self, expression: sympy.Expr, field_value: Callable[[int], Any]) -> sympy.Expr:
         """Replace each field in `expression`, and its derivatives, by `field_value(field)`."""
@@ -240,6 +338,11 @@ class Scope:
             symbol: self.derivative(field_value(field), multi.to_axes(index))
             for symbol, (field, index) in used.items()
         }
+        for symbol, (nodes, summand) in self.sums_in([expression]).items():
+            replacements[symbol] = self.sum_over(nodes, self.substitute(summand, field_value))
+        for symbol in symbols_of(expression) & set(held := self.held or {}):
+            inner, axis = held[symbol]
+            replacements[symbol] = self.derivative(self.substitute(inner, field_value), [axis])
         return checked(expression.xreplace(replacements))
 
     def exact(self, field: int) -> sympy.Expr:
@@ -312,7 +415,8 @@ class Scope:
             raise InputError(f"definitions refer to each other: {cycle}")
         self._pending.append(name)
         try:
-            return expand()
+            with self.holding_back(False):
+                return expand()
         finally:
             self._pending.pop()
 
@@ -328,10 +432,27 @@ class Scope:
                 "the normal turns along a curved wall, so it cannot stand under a derivative; "
                 "write it out, as in nx^2*u_xx + 2*nx*ny*u_xy + ny^2*u_yy for dn(dn(u))"
             )
+        if symbol in self.summed:
+            return self._rate_of_a_sum(self.summed[symbol], axis)
         if symbol in self.field_symbols:
             field, index = self.field_symbols[symbol]
             return self.field(field, multi.add(index, multi.from_axes([axis], len(index))))
         return sympy.Integer(symbol == [*self.coordinates.values()][axis])
+
+    def _rate_of_a_sum(self, summed: Summed, axis: int) -> sympy.Expr:
+        """The derivative of an integral, if that is the integral of a derivative."""
+        (nodes, summand), x = summed, list(self.coordinates.values())[axis]
+        own = integrals.outer(x)
+        if isinstance(nodes, Integral) and not any(x in symbols_of(end) for end in nodes.limits):
+            switches = summand.atoms(Switch)
+            if axis in nodes.axes and not any(own in symbols_of(one) for one in switches):
+                return self.sum_over(nodes, checked(differentiate(summand, {own: sympy.S.One})))
+            if axis not in (*nodes.axes, *self.shaped_axes):
+                return self.sum_over(nodes, self.derivative(summand, [axis]))
+        raise InputError(
+            f"this integral or jump cannot stand under a derivative in {x}; take the derivative "
+            "within it, and write out any terms that its limits add"
+        )
 
     def place(self, point: Mapping[sympy.Symbol, float]) -> str:
         """The coordinates of `point` as text for a message, such as "x = 0.5, y = 0"."""
@@ -410,6 +531,8 @@ class Scope:
         count = len(node.operands)
         if name == "diff":
             return self._diff(node)
+        if name == "integral":
+            return self._integral(node)
         if name not in self._functions and name not in _CALCULUS:
             if self.knows(name) or name in CONSTANTS:
                 message = f"{name} is not a function; write {name}, or {name}*(...)"
@@ -443,6 +566,10 @@ class Scope:
             return _each(lambda part: self.substitute(part, self.exact), values[0])
         if name == "dot":
             return _dot(*values)
+        if name == "outer":
+            return _each(self._at_the_row, values[0])
+        if summand := integrals.SIDED.get(name):
+            return _each(lambda f: self.sum_over(Sides(), summand(f)), values[0])
         if not self.space:
             skipped = ", ".join(self.coordinates)
             raise InputError(f"{name} skips {skipped}, and the domain has no other coordinate")
@@ -460,6 +587,36 @@ class Scope:
             return sum(n * self.derivative(f, [axis]) for axis, n in enumerate(self.normals))
         gradient = tuple(self.derivative(f, [axis]) for axis in self.space)
         return gradient if len(gradient) > 1 else gradient[0]
+
+    def _at_the_row(self, expression: sympy.Expr) -> sympy.Expr:
+        """The value of outer(...), which has the row's own coordinates."""
+        if self.is_live(expression):
+            raise InputError(
+                "outer(...) takes coordinates; a field at the row's own point stands outside the "
+                "integral, as in u*integral(k)"
+            )
+        return expression.xreplace({x: integrals.outer(x) for x in self.coordinates.values()})
+
+    def _integral(self, node: Node) -> Value:
+        """The value of integral(f), integral(f, x) or integral(f, x, a, b)."""
+        integrand, *rest = node.operands
+        coordinates = list(self.coordinates.values())
+        along = self._build(rest[0]) if rest else None
+        if len(rest) not in (0, 1, 3) or (rest and along not in coordinates):
+            raise InputError(f"{hints.INTEGRALS}, where x is a coordinate")
+        axes = [coordinates.index(along)] if rest else self.space or [self.time or 0]
+        own = {integrals.outer(x): x for x in coordinates}
+        limits = tuple(_scalar(self._build(end), "as a limit").xreplace(own) for end in rest[1:])
+        if any(symbols_of(end) - {*coordinates, *self.columns} for end in limits):
+            raise InputError("the limits of an integral may depend on the coordinates only")
+        same = {symbol: x for symbol, x in own.items() if coordinates.index(x) not in axes}
+
+        def integrated(f: sympy.Expr) -> sympy.Expr:
+            if symbols_of(f) & set(self.normals):
+                raise InputError("an integral runs through the region, where there is no normal")
+            return self.sum_over(Integral(tuple(axes), limits), self.released(f).xreplace(same))
+
+        return _each(integrated, self._build(integrand))
 
     def _diff(self, node: Node) -> Value:
         """The value of a call such as diff(f, x), diff(f, x, 2) or diff(f, x, y)."""

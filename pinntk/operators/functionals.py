@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Float, Int
+import scipy.sparse
+from jaxtyping import Array, Float
 
 from pinntk.errors import InputError
 from pinntk.operators import indices as multi
+from pinntk.operators.sparse_weights import SparseWeights
 from pinntk.util.devices import placed
 from pinntk.util.programs.choice import cheaply
 from pinntk.util.pytrees import pytree, static
@@ -57,13 +58,14 @@ class Atoms:
 class Functionals:
     """A batch of linear functionals of the fields, which are the rows of a kernel matrix.
 
-    Row i is atom i. A row that involves a second point, such as a periodic pair, also has one of
-    the atoms that follow the last row, and `owners` says whose each of those is. `sensitivities`
-    holds the rows' derivatives G in any trainable unknowns, which add G Gᵀ to the matrix.
+    Row i is atom i, plus a weighted sum of the *extra* atoms that follow the last row. So the rows
+    are W applied to the atoms, with W = [I | `weights`], and their kernel is W K Wᵀ. That covers
+    periodic pairs, jumps, integrals and weak forms. `sensitivities` holds the rows' derivatives G
+    in any trainable unknowns, which add G Gᵀ to the matrix.
     """
 
     atoms: Atoms
-    owners: Int[Array, " extra"]
+    weights: SparseWeights
     sensitivities: Float[Array, "rows unknowns"]
 
     def __len__(self) -> int:
@@ -74,42 +76,82 @@ class Functionals:
         """The highest order of derivative in any row."""
         return self.atoms.order
 
+    @property
+    def extra(self) -> int:
+        """The number of extra atoms."""
+        return len(self.atoms) - len(self)
+
     def fold(self, values: Array, axis: int = 0) -> Array:
-        """Sum values of atoms into values of rows, along `axis`."""
-        if not len(self.owners):
+        """Sum values of atoms into values of rows along `axis`, which is a product with W."""
+        if not self.extra:
             return values
-        # By a gather, since XLA can take most of a minute to compile a scatter among transposes.
-        second = (
-            jnp.full(len(self), len(self.atoms))
-            .at[self.owners]
-            .set(np.arange(len(self), len(self.atoms)))
+        own, extra = jnp.split(jnp.moveaxis(values, axis, 0), [len(self)])
+        return jnp.moveaxis(self.weights.added(own, extra), 0, axis)
+
+    def spread(self, values: Float[Array, " rows"]) -> Float[Array, " atoms"]:
+        """Spread values of rows over their atoms, which is a product with Wᵀ."""
+        if not self.extra:
+            return values
+        zeros = jnp.zeros(self.extra, values.dtype)
+        return jnp.concatenate([values, self.weights.transposed.added(zeros, values)])
+
+    def extra_weights(self) -> scipy.sparse.csr_array:
+        """The weight of each extra atom in each row, on the host."""
+        return self.weights.on_host((len(self), self.extra))
+
+    def all_weights(self) -> scipy.sparse.csr_array:
+        """The whole of W, on the host."""
+        extra = self.extra_weights()
+        own = scipy.sparse.eye_array(len(self), dtype=extra.dtype)
+        return scipy.sparse.hstack([own, extra], format="csr")
+
+    def sizes(self) -> Float[np.ndarray, "rows fields indices"]:
+        """The size of each derivative's coefficient in each row, at its own point or elsewhere."""
+        sizes = np.abs(np.asarray(self.atoms.coefficients, np.float64))
+        own, extra = np.split(sizes, [len(self)])
+        if not self.extra:
+            return own
+        elsewhere = abs(self.extra_weights()) @ extra.reshape(self.extra, -1)
+        return np.maximum(own, elsewhere.reshape(own.shape))
+
+    def with_extra(self, atoms: Atoms, weights: SparseWeights) -> "Functionals":
+        """These rows plus `weights` times further `atoms`, which take no other derivatives."""
+        shifted = SparseWeights(weights.rows, weights.columns + self.extra, weights.values)
+        more = atoms.over(self.atoms.indices), shifted
+        joined = jax.tree.map(
+            lambda *parts: jnp.concatenate(parts), (self.atoms, self.weights), more
         )
-        own = lax.slice_in_dim(values, 0, len(self), axis=axis)
-        return own + jnp.take(values, second, axis, fill_value=0)
+        return Functionals(joined[0], joined[1], self.sensitivities)
 
     def with_unknowns(self, count: int) -> "Functionals":
         """Give the rows zero derivatives in `count` unknowns, unless they have derivatives."""
         if self.sensitivities.size:
             return self
         zeros = np.zeros((len(self), count), self.sensitivities.dtype)
-        return Functionals(self.atoms, self.owners, placed(zeros))
+        return Functionals(self.atoms, self.weights, placed(zeros))
 
     def take(self, rows: np.ndarray) -> "Functionals":
-        """Select `rows` by number, each at most once. It cannot be used under `jit`."""
-        place = np.full(len(self), -1)
-        place[rows] = np.arange(len(rows))
-        owners = place[np.asarray(self.owners)]
-        extra = np.flatnonzero(owners >= 0)
-        on_host = jax.device_get(self)  # where indexing compiles nothing
-        atoms = on_host.atoms.take(np.concatenate([rows, len(self) + extra]))
-        return jax.device_put(Functionals(atoms, owners[extra], on_host.sensitivities[rows]))
+        """Select `rows` by number, with the atoms that they use. It cannot be used under `jit`."""
+        known = jax.device_get(self)  # where indexing compiles nothing
+        weights = known.extra_weights()[rows]
+        used = np.unique(weights.indices)
+        atoms = known.atoms.take(np.concatenate([rows, len(self) + used]))
+        kept = SparseWeights.of(weights[:, used])
+        return jax.device_put(Functionals(atoms, kept, known.sensitivities[rows]))
 
 
 def single_point(atoms: Atoms, unknowns: int = 0) -> Functionals:
     """Functionals with one row for each atom, and zero derivatives in a number of `unknowns`."""
-    return Functionals(
-        atoms, jnp.zeros(0, int), jnp.zeros((len(atoms), unknowns), atoms.points.dtype)
-    )
+    zeros = placed(np.zeros((len(atoms), unknowns), atoms.points.dtype))
+    return Functionals(atoms, SparseWeights.none(), zeros)
+
+
+def differences(atoms: Atoms, others: Float[np.ndarray, "atoms dim"]) -> Functionals:
+    """The rows that are each of the `atoms`, less the same functional at one of the `others`."""
+    both = np.concatenate([atoms.points, others]), np.concatenate([atoms.coefficients] * 2)
+    weights = SparseWeights.of(-scipy.sparse.eye_array(len(atoms)))
+    rows = Functionals(Atoms(*both, atoms.indices), weights, np.zeros((len(atoms), 0)))  # type: ignore[arg-type]
+    return jax.device_put(rows)
 
 
 def concatenate(batches: Sequence[Functionals]) -> Functionals:
@@ -133,7 +175,11 @@ def concatenate(batches: Sequence[Functionals]) -> Functionals:
 @jax.jit
 def _concatenate(batches: list[Functionals]) -> Functionals:
     indices = multi.ordered(index for batch in batches for index in batch.atoms.indices)
-    starts = np.cumsum([0, *map(len, batches)])
+    starts = np.cumsum([(0, 0), *((len(b), b.extra) for b in batches)], axis=0).tolist()
+    weights = [
+        SparseWeights(b.weights.rows + row, b.weights.columns + column, b.weights.values)
+        for b, (row, column) in zip(batches, starts, strict=False)
+    ]
 
     def join(*arrays: Array) -> Array:
         pairs = list(zip(arrays, map(len, batches), strict=True))
@@ -141,6 +187,6 @@ def _concatenate(batches: list[Functionals]) -> Functionals:
 
     return Functionals(
         jax.tree.map(join, *(batch.atoms.over(indices) for batch in batches)),
-        jnp.concatenate([b.owners + int(at) for b, at in zip(batches, starts, strict=False)]),
+        jax.tree.map(lambda *parts: jnp.concatenate(parts), *weights),
         jnp.concatenate([batch.sensitivities for batch in batches]),
     )

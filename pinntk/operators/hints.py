@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 
 _DERIVATIVES = "write derivatives as u_x, u_xx, u_xt or diff(f, x)"
 INTEGRALS = (
-    "integrals are not supported; add a second field m with the equation m_x = u and the condition "
-    "m = 0 at the lower limit, and write m in the integral's place"
+    "write integral(f) over the region, integral(f, x) along x, or integral(f, x, a, b) from a to b"
 )
 COMPLEX = 'the imaginary unit is I, as in 2*I, once the study has a key such as complex = ["psi"]'
 _PLAIN = "write plain names such as pi or sin(x), not LaTeX"

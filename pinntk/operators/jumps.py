@@ -1,19 +1,30 @@
 """The search for jumps in a formula, which SymPy and JAX would silently differentiate to 0."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import scipy.optimize
 import sympy
 from scipy.stats import qmc
 
-from pinntk.operators.expressions import Step, Switch, Where, evaluate
+from pinntk.errors import InputError
+from pinntk.operators.expressions import Inside, Step, Switch, Where, evaluate, symbols_of
+from pinntk.operators.interpolation import Tabulated
 
 _SAMPLES = 512
 _NEAR, _NEARER = 1e-5, 1e-7  # the distances from which a cut is approached, relative to the box
 _UNDERFLOW = 1e-200  # a smaller step is a narrow Gaussian's tail, as it is rounded to zero
 
 Evaluator = Callable[[sympy.Expr, np.ndarray], np.ndarray]  # gives a formula's values at samples
+
+
+class JumpError(InputError):
+    """The refusal to differentiate an `expression` that jumps at a `place`."""
+
+    def __init__(self, message: str, expression: Any = None, place: Any = None) -> None:
+        super().__init__(message)
+        self.expression, self.place = expression, place
 
 
 @np.errstate(all="ignore")  # a formula need not be defined at every sample
@@ -23,22 +34,24 @@ def find_jump(
     box: Mapping[sympy.Symbol, tuple[float, float]],
     encloses: Callable[[np.ndarray], np.ndarray] | None = None,
     staircases: Sequence[sympy.Expr] = (),
+    allowed: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[sympy.Symbol, float] | None:
     """A point inside `box` at which `expression` jumps as the `varying` symbols change, if any.
 
     Each switch is located by bisection, and the formula is compared across it. So a kink is
     not a jump, and nor is a step outside the box, or at points that a region never `encloses`.
-    `staircases` are further parts of the formula that are piecewise constant.
+    `staircases` are further parts of the formula that are piecewise constant. A jump is `allowed`
+    at the points where two networks meet.
     """
     switches = [s for s in (*expression.atoms(Switch), *staircases) if s.free_symbols & varying]
     if not switches:
         return None
-    symbols, samples, bounds, at = _sampled(expression, box, encloses is not None)
+    symbols, samples, bounds, at = _sampled(expression, box, bool(encloses or allowed))
     overall = np.abs(at(expression, samples))
     typical = np.median(overall[np.isfinite(overall) & (overall > 0)].tolist() or [0.0])
     wheres = expression.atoms(Where)
     for switch in sorted(switches, key=str):
-        a, b = _crossings(switch, at, samples, bounds)
+        a, b = _crossings(switch, at, symbols, samples, bounds)
         if encloses:
             within = encloses(a[:, [symbols.index(x) for x in box]])
             a, b = a[within], b[within]
@@ -50,9 +63,24 @@ def find_jump(
             sides += [(at(yes, a), at(no, a)) for _, yes, no in choices]
         for one, other in sides:
             jumps = np.abs(one - other) > 1e-9 * (np.abs(one) + np.abs(other) + typical)
+            if allowed and jumps.any():
+                jumps = jumps & ~allowed(a[:, [symbols.index(x) for x in box]])
             if jumps.any():
                 return dict(zip(symbols, a[jumps.argmax()], strict=True))
     return None
+
+
+def staircases_in(expression: sympy.Expr) -> list[sympy.Expr]:
+    """The tables in an expression that are interpolated by their nearest value."""
+    return [part for part in expression.atoms(Tabulated) if part.interpolant.method == "nearest"]
+
+
+def steps_in(expressions: Sequence[sympy.Expr], scope: Any) -> list[sympy.Expr]:
+    """The piecewise constant parts of `expressions` that depend on the place and on no field."""
+    parts = {part for one in expressions for part in (*one.atoms(Switch), *staircases_in(one))}
+    coordinates = set(scope.coordinates.values())
+    fixed = (part for part in parts if not (scope.is_live(part) or scope.sums_in([part])))
+    return sorted((part for part in fixed if symbols_of(part) & coordinates), key=str)
 
 
 def jump_message(place: str, x: str) -> str:
@@ -61,7 +89,8 @@ def jump_message(place: str, x: str) -> str:
     return (
         f"a coefficient that is discontinuous{where} stands under a derivative in {x}. Its "
         "derivative has a delta function at the interface, which no set of points can see, and the "
-        "theorem does not cover it. Use the first-order flux form, with the flux as one more "
+        "theorem does not cover it. In a study, give each material a network of its own, or state "
+        'form = "weak". Or use the first-order flux form, with the flux as one more '
         f'field: fields = ["u", "q"] and equation = ["q = kappa*u_{x}", "-q_{x} = f"]; or smooth '
         "the step with tanh"
     )
@@ -151,12 +180,18 @@ def _sampled(
 def _crossings(
     switch: sympy.Expr,
     at: Evaluator,
+    symbols: list[sympy.Symbol],
     samples: np.ndarray,
     bounds: scipy.optimize.Bounds,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of points, a rounding error apart, on either side of where `switch` changes."""
     a, b = samples, np.roll(samples, 1, axis=0)
-    if not np.ptp(at(switch, samples)) > 0:
+    if isinstance(switch, Inside):
+        b = samples.copy()
+        if len(switch.samples):
+            shape = len(b), len(switch.args)
+            b[:, list(map(symbols.index, switch.args))] = np.resize(switch.samples, shape)
+    elif not np.ptp(at(switch, samples)) > 0:
         # The other side may be too small to be hit by chance: search for the extremes.
         argument = switch.args[0]
         extremes = []

@@ -38,7 +38,8 @@ _VALUES_AT_ONCE = 20_000_000
 class Pointwise:
     """A term's residuals at its points, as a function of the fields' derivatives there.
 
-    Those at point i are rule(data[i], D, unknowns), where D[f, α] = D^α u_f at that point.
+    Those at point i are rule(data[i], D, unknowns), where D[f, α] = D^α u_f at that point. An
+    entry of `unknowns` may also have a value for each point, as an integral in the rule has.
     """
 
     data: Any
@@ -55,7 +56,7 @@ class Pointwise:
     def __call__(
         self, values: Float[Array, "points fields indices"], unknowns: Unknowns
     ) -> Float[Array, "points equations"]:
-        return jax.vmap(self.rule, (0, 0, None))(self.data, values, unknowns)
+        return jax.vmap(self.rule, (0, 0, _axes_of(unknowns)))(self.data, values, unknowns)
 
     def tangent(
         self, values: Float[ArrayLike, "points fields indices"], unknowns: Unknowns
@@ -74,13 +75,18 @@ class Pointwise:
         return jax.vmap(lambda data: _linear_part(self.rule, data, unknowns))(self.data)
 
 
+def _axes_of(unknowns: Unknowns) -> dict[str, int | None] | None:
+    axes = {name: 0 if np.ndim(value) else None for name, value in unknowns.items()}
+    return axes if 0 in axes.values() else None
+
+
 @jax.jit
 def _tangent(rule: Pointwise, values: Array, unknowns: Unknowns) -> tuple[Array, Array, Unknowns]:
     def twice(*at: Any) -> tuple[Array, Array]:
         residuals = rule.rule(*at)
         return residuals, residuals
 
-    with_slopes = jax.vmap(jax.jacrev(twice, (1, 2), has_aux=True), (0, 0, None))
+    with_slopes = jax.vmap(jax.jacrev(twice, (1, 2), has_aux=True), (0, 0, _axes_of(unknowns)))
     slopes, residuals = with_slopes(rule.data, values, unknowns)
     return residuals, *slopes
 
@@ -148,11 +154,6 @@ def scaled(rule: Pointwise, factors: Float[Any, " indices"]) -> Pointwise:
     count = len(jax.tree.leaves(rule.data)[0])
     data = rule.data, placed(xp.tile(factors, (count, 1)))
     return dataclasses.replace(rule, data=data, rule=_ScaledRule(rule.rule))
-
-
-def stretched(rule: Pointwise, axis: int, speed: float) -> Pointwise:
-    """Rewrite `rule` for fields of a coordinate that runs `speed` times as fast along `axis`."""
-    return scaled(rule, np.array([float(speed) ** index[axis] for index in rule.indices]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -236,34 +237,46 @@ def from_expressions(
     points: Float[np.ndarray, "points dim"],
     normals: Float[np.ndarray, "points dim"] | None = None,
     columns: Columns | None = None,
+    known: Mapping[sympy.Symbol, Float[np.ndarray, " points"]] | None = None,
+    at_least: multi.Indices = (),
 ) -> Pointwise:
-    """The residuals that SymPy `expressions` define at `points`, tabulated if they are linear."""
+    """The residuals that SymPy `expressions` define at `points`, tabulated if they are linear.
+
+    `known` has the values of further symbols. The rule takes any other integral or jump among its
+    unknowns, and reads `at_least` these derivatives.
+    """
+    at_points = functools.partial(
+        tabulate, scope, points=points, normals=normals, columns=columns, state=known
+    )
     symbols = set().union(*map(symbols_of, expressions))
     used = {s: scope.field_symbols[s] for s in sorted(symbols & set(scope.field_symbols), key=str)}
-    indices = multi.ordered(index for _, index in used.values()) or ((0,) * points.shape[1],)
+    indices = multi.ordered([*at_least, *(index for _, index in used.values())])
+    indices = indices or ((0,) * points.shape[1],)
     position = {index: place for place, index in enumerate(indices)}
     places = tuple((s, field, position[index]) for s, (field, index) in used.items())
-    variables = {*used, *scope.unknowns.values()}
+    others = {*scope.unknowns.values(), *scope.summed} - set(known or ())
+    variables = {*used, *others}
     slopes = [calculus.slopes(e, used) for e in expressions]
-    if symbols & set(scope.unknowns.values()) or not _affine_in(variables, expressions, slopes):
+    if symbols & others or not is_affine(variables, expressions, slopes):
         data: list[sympy.Expr] = []
         skeletons = tuple(_skeleton(e, variables, data) for e in expressions)
         rule = _SymbolicRule(skeletons, tuple(map(_slot, range(len(data)))), places)
-        values = placed(tabulate(scope, data, points, normals, columns))
+        values = placed(at_points(data))
         return Pointwise(values, rule, indices, len(scope.fields), len(expressions))
 
     coefficients = np.zeros((len(points), len(expressions), len(scope.fields), len(indices)))
     for equation, row in enumerate(slopes):
-        table = tabulate(scope, list(row.values()), points, normals, columns)
+        table = at_points(list(row.values()))
         for column, (field, index) in enumerate(map(used.__getitem__, row)):
             coefficients[:, equation, field, position[index]] = table[:, column]
     at_zero = [e.xreplace(dict.fromkeys(used, sympy.S.Zero)) for e in expressions]
-    return affine(coefficients, tabulate(scope, at_zero, points, normals, columns), indices)
+    return affine(coefficients, at_points(at_zero), indices)
 
 
-def _affine_in(
+def is_affine(
     variables: set[sympy.Symbol], expressions: list[sympy.Expr], slopes: list[dict[Any, sympy.Expr]]
 ) -> bool:
+    """Whether `expressions`, which have these `slopes`, are affine in the `variables`."""
     # A step in a field has slope 0, so the slopes alone would call it affine.
     switches = (s for e in expressions for s in e.atoms(Switch))
     rates = (slope for row in slopes for slope in row.values())

@@ -116,8 +116,10 @@ def _conditions_on(face: Face, roles: Roles) -> int:
     """The number of equations in all terms that name this face, or have many points on it."""
     problem, count = roles.problem, 0
     side = np.ptp(problem.box.bounds[problem.box.names[face.axis]])
-    for term in (term for term in problem.terms if term.name not in roles.interior):
-        gaps = np.abs(np.asarray(term.points)[:, face.axis] - problem.box.position(face))
+    for term, points in zip(problem.terms, problem.exact_points, strict=True):
+        if term.name in roles.interior:
+            continue
+        gaps = np.abs(points[:, face.axis] - problem.box.position(face))
         is_named = face in (problem.statements[term.name].faces or ())
         if is_named or np.mean(gaps < 1e-6 * side) > 0.1:
             count += term.pointwise.equations

@@ -125,9 +125,12 @@ class Term(Settings):
     Args:
         equation: An equation in quotes, a list of them, or a function `operator(u, x)`.
         rhs: The right side of such a function: a number, a formula or a function.
-        on: The faces or walls on which the term holds; by default the interior.
+        on: The faces, walls or joints on which the term holds; by default the interior.
         periodic, match: In place of an equation, a coordinate, and the formulas that must agree
             at its two ends.
+        form: With "weak", each row is the equation's integral against a test function.
+        nodes: The nodes along each axis of an integral or a weak form; by default enough for
+            a smooth integrand.
         points: A count, counts by axis, a list, or a table whose columns formulas may name.
         normals: For your own points, a vector at each, or a formula for each coordinate of space.
         sampling: How points are drawn: "sobol", "grid" or "random".
@@ -146,6 +149,8 @@ class Term(Settings):
     on: Annotated[tuple[str, ...] | None, OneOrMore] = None
     periodic: str | None = None
     match: Annotated[tuple[str, ...] | None, OneOrMore] = None
+    form: Literal["strong", "weak"] = "strong"
+    nodes: Integer | None = pydantic.Field(default=None, ge=2, le=limits.NODES)
     points: Annotated[Any, pydantic.PlainValidator(_points)] = None
     normals: Annotated[Any, pydantic.PlainValidator(_normals)] = None
     sampling: Literal["sobol", "grid", "random"] | None = None
@@ -163,6 +168,8 @@ class Term(Settings):
             raise ValueError("a periodic term takes no `on`, and its `match` cannot be empty")
         if self.normals is not None and (self.periodic is not None or not self.has_own_points):
             raise ValueError("`normals` go with an equation at your own list or file of `points`")
+        if self.form == "weak" and (self.on or self.periodic or callable(self.equation)):
+            raise ValueError('form = "weak" is for an equation in quotes, inside the region')
         if self.rhs != 0 and not callable(self.equation):
             raise ValueError("`rhs` is for an equation that is a function; write it after the '='")
         return self

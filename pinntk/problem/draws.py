@@ -12,7 +12,6 @@ from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.util import limits
-from pinntk.util.devices import placed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,9 +79,7 @@ class Draws:
         kept |= empty
         some = {key: column[kept] for key, column in columns.items()}
         term = problem.term_at(name, real[kept], None if normals is None else normals[kept], some)
-        return dataclasses.replace(
-            term,
-            points=placed(np.clip(local[kept], problem.box.low, problem.box.high)),
-            pointwise=pointwise.stretched(term.pointwise, time, self.windows),
-            weight=0 * term.weight if empty else term.weight,
-        )
+        term = term.at_times(time, np.clip(local[kept, time], low, high)[: term.count])
+        speeds = [float(self.windows) ** index[time] for index in term.pointwise.indices]
+        term = term.scaled(np.array(speeds))
+        return dataclasses.replace(term, weight=0 * term.weight) if empty else term

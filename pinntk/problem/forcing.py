@@ -38,7 +38,7 @@ def sources(problem: Problem, name: str) -> list[sympy.Expr]:
     """The residuals of a term's formulas for fields of zero and unknowns of one, if they vary."""
     scope = problem.scope
     formulas = cast(list[sympy.Expr], problem.statements[name].residuals)
-    given = dict.fromkeys(scope.field_symbols, sympy.S.Zero)
+    given = dict.fromkeys([*scope.field_symbols, *scope.summed], sympy.S.Zero)
     given |= dict.fromkeys(scope.unknowns.values(), sympy.S.One)
     at_zero = [formula.xreplace(given) for formula in formulas]
     return [part for part in at_zero if not (part.is_number or part.has(sympy.zoo, sympy.nan))]
@@ -68,7 +68,9 @@ def _forcing(problem: Problem, term: LossTerm) -> np.ndarray:
     if not term.pointwise.linear:
         return -np.asarray(term.linearise(None, problem.unknowns)[1])
     offsets = np.asarray(term.pointwise.data[1])
-    return np.subtract(*np.split(offsets, 2)) if term.paired else offsets
+    if problem.statements[term.name].paired:
+        return offsets - np.asarray(term.sums[0].summands.data[1])
+    return offsets
 
 
 def _round_off(problem: Problem, name: str) -> float:

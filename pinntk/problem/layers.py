@@ -5,6 +5,7 @@ layers of material expects k*grad(u) to be continuous instead.
 """
 
 import collections
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,8 +15,8 @@ import sympy
 from pinntk.operators.calculus import slopes
 from pinntk.operators.expressions import Switch, evaluate
 from pinntk.operators.formulas import Scope
-from pinntk.operators.interpolation import ROUNDING, Tabulated
-from pinntk.operators.jumps import find_jump
+from pinntk.operators.interpolation import ROUNDING
+from pinntk.operators.jumps import find_jump, staircases_in
 from pinntk.problem.statement import Statement
 
 
@@ -59,16 +60,11 @@ def _factors(scope: Scope, statements: Sequence[Statement]) -> Iterator[_Factor]
         if not (statement.parts or callable(statement.residuals))
         for equation in statement.residuals
     ]
-    if any(equation.has(Switch) or _staircases(equation) for _, equation in inside):
+    if any(equation.has(Switch) or staircases_in(equation) for _, equation in inside):
         for name, equation in inside:
             found = slopes(equation, scope.field_symbols)
             for symbol in sorted(found, key=str):
                 yield _Factor(name, equation, symbol, found[symbol])
-
-
-def _staircases(expression: sympy.Expr) -> list[sympy.Expr]:
-    """The tables in an expression that are interpolated by their nearest value."""
-    return [part for part in expression.atoms(Tabulated) if part.interpolant.method == "nearest"]
 
 
 def _across(scope: Scope, symbol: sympy.Symbol) -> dict[sympy.Symbol, int]:
@@ -86,10 +82,11 @@ def _joint(
 ) -> dict[sympy.Symbol, float] | None:
     """A point where `size` steps across the derivative `symbol`, and is zero on neither side."""
     values = {s for s, (_, index) in scope.field_symbols.items() if not any(index)}
-    search = {*_across(scope, symbol), *values}, scope.box, scope.encloses, _staircases(size)
+    search = {*_across(scope, symbol), *values}, scope.box, scope.encloses, staircases_in(size)
     if find_jump(size, *search) is None:
         return None
-    return find_jump(sympy.log(size), *search)
+    joined = scope.is_joint and functools.partial(scope.is_joint, {scope.field_symbols[symbol][0]})
+    return find_jump(sympy.log(size), *search, joined)
 
 
 def _has_a_flux_field(scope: Scope, field: int, factors: Sequence[_Factor]) -> bool:

@@ -14,7 +14,7 @@ from jaxtyping import Array
 
 from pinntk.data.table import DataTable
 from pinntk.errors import InputError, cause_of, located, suggestion
-from pinntk.geometry.carved import Carved
+from pinntk.geometry.region import Region
 from pinntk.geometry.sampling import Points, between
 from pinntk.operators import indices as multi
 from pinntk.operators import pointwise
@@ -22,8 +22,10 @@ from pinntk.operators.expressions import evaluate
 from pinntk.operators.foreign import Foreign
 from pinntk.operators.formulas import Formula
 from pinntk.operators.interpolation import Tabulated
+from pinntk.operators.syntax import parse
 from pinntk.problem.description import Term
 from pinntk.problem.exact import ExactSolution, reference_notes
+from pinntk.problem.joint_checks import joint_notes, require_joined
 from pinntk.problem.layers import layer_notes
 from pinntk.problem.normals import own_normals
 from pinntk.problem.rounding import rounding_notes, sites
@@ -37,6 +39,8 @@ from pinntk.problem.value_units import require_agreeing_units, unit_notes, units
 _HELD_OUT_DRAW = 2**31  # a number that no draw of training points reaches
 # Held-out points of a term: in a problem of one coordinate, on a curve, and on anything larger.
 _IN_ONE_DIMENSION, _ON_A_CURVE, _ELSEWHERE = 512, 320, 2400
+_OF_TOTALS = 64  # such as a mass at each time
+_NODES = 40_000  # that the held-out points of a term would have under the quadrature of training
 
 
 class HeldOut(NamedTuple):
@@ -68,6 +72,8 @@ class Problem:
     `exact(points)` gives the exact solution, if one is stated.
     """
 
+    _fineness = 0  # of the quadrature that training uses
+
     def __init__(
         self,
         domain: Mapping[str, tuple[Formula, Formula]],
@@ -89,11 +95,12 @@ class Problem:
         require_fitting_tables(space.define, space.exact, self.box.bounds, self.fields)
         self.exact = ExactSolution(space)
         self.statements = {
-            name: read_term(name, term, self.scope, self.region, space.define)
+            name: read_term(name, term, self.scope, self.region, space.define, space.pieces)
             for name, term in stated.items()
         }
         if shapes := self._shapes_to_check():
             require_sound_shapes(*shapes)
+        require_joined(space, list(self.statements.values()))
         counted = [(self.statements[name], term.points) for name, term in stated.items()]
         require_within_limits(counted, self.scope, self.box, bool(space.ansatz))
         places = {name: self.placed(name, term) for name, term in stated.items()}
@@ -108,13 +115,15 @@ class Problem:
         tables = {key: getattr(study, key) for key in SPACE_TABLES}
         return cls(study.domain, study.terms, sampling_seed=study.sampling_seed, **tables)
 
-    def _shapes_to_check(self) -> tuple[Carved, set[str]] | None:
-        """The region and the shapes that terms name, unless another framework made the region."""
+    def _shapes_to_check(self) -> tuple[Region, set[str]] | None:
+        """The region and the shapes that are named, unless another framework made the region."""
         foreign = any(isinstance(term.equation, Foreign) for term in self.stated.values())
-        if foreign or not isinstance(self.region, Carved):
+        if foreign or not self.region.shapes:
             return None
         parts = (part for one in self.statements.values() for part in one.parts or ())
-        return self.region, {part for part in parts if isinstance(part, str)}
+        named = {node.text for one in self.space.parts.values() for node in parse(one.on).walk()}
+        named |= {*self.space.shapes_in_formulas, *(one for one in parts if isinstance(one, str))}
+        return self.region, named
 
     @property
     def unknowns(self) -> dict[str, Array]:
@@ -125,6 +134,15 @@ class Problem:
     def linear(self) -> bool:
         """Whether every term is linear in the fields, and free of unknowns."""
         return all(term.pointwise.linear for term in self.terms)
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether one network gives each field, and no term has an integral or a weak form."""
+        return not (self.space.pieces or any(one.sums for one in self.statements.values()))
+
+    @property
+    def has_a_quadrature(self) -> bool:
+        return any(statement.has_a_quadrature for statement in self.statements.values())
 
     @property
     def local(self) -> dict[str, Foreign]:
@@ -147,6 +165,7 @@ class Problem:
         notes += data_notes(self.stated, self.box.bounds, self.fields) + unit_notes(self._units)
         if shapes := self._shapes_to_check():
             notes += tiny_shape_notes(*shapes, max(term.count for term in self.terms))
+        notes += joint_notes(self.space, list(self.statements.values()))
         if self.exact.scattered:
             notes += reference_notes(self.exact.scattered, self.test_points(), trained, self.box)
         return notes
@@ -165,6 +184,9 @@ class Problem:
             repeats = term.pointwise.equations, 1
             firsts.append(np.tile(points[: term.count], repeats))
             partners.append(np.tile(points[term.count :], repeats))
+            if self.statements[term.name].sums:
+                atoms = term.linearise(None, self.unknowns)[0].atoms
+                partners.append(np.asarray(atoms.points, np.float64)[len(term) :])
         return sites(np.concatenate(firsts + partners), self.box)
 
     @functools.cached_property
@@ -180,10 +202,13 @@ class Problem:
 
     @functools.cached_property
     def held_out(self) -> HeldOut:
-        """The terms at points that are not trained on, where they have such points."""
+        """The terms at points that are not trained on, where they have such points.
+
+        Their quadratures are finer than those of training, which a network can learn to cheat.
+        """
         found = HeldOut([], self._with_fixed_points(), {})
         for (name, term), trained in zip(self.stated.items(), self.terms, strict=True):
-            count = _held_out_count(term, len(self.box.names))
+            count = self._held_out_count(trained)
             if isinstance(term.points, int | dict):
                 term = term.changed(points=count, sampling="sobol")
             elif term.has_own_points and name not in found.fixed:
@@ -191,12 +216,33 @@ class Problem:
                 fresh = np.clip(fresh, self.box.low, self.box.high)
                 term = term.changed(points=fresh[self.region.holds(fresh)])
             try:
-                found.terms.append(self.term_at(name, *self.placed(name, term, _HELD_OUT_DRAW)))
+                where = self.placed(name, term, _HELD_OUT_DRAW)
+                found.terms.append(self.term_at(name, *where, finer=True))
             except InputError as error:
                 found.terms.append(trained)
                 found.fixed.append(name)
                 found.unchecked[name] = cause_of(error)
         return found
+
+    def _held_out_count(self, trained: LossTerm) -> int:
+        stated, dimension = self.stated[trained.name], len(self.box.names)
+        if self.statements[trained.name].is_total:
+            return _OF_TOTALS
+        if dimension == 1:
+            return _IN_ONE_DIMENSION
+        count = _ON_A_CURVE if dimension == 2 and (stated.on or stated.periodic) else _ELSEWHERE
+        return max(min(count, _NODES * trained.count // trained.node_count), _ON_A_CURVE)
+
+    def with_finer_quadrature(self) -> "Problem":
+        """A copy of the problem with about twice the nodes, in training and held out alike."""
+        finer = copy.copy(self)
+        vars(finer).pop("held_out", None)
+        finer._fineness += 1
+        finer.terms = [
+            finer.term_at(name, *self.placed(name, stated)) if self.statements[name].sums else term
+            for term, (name, stated) in zip(self.terms, self.stated.items(), strict=True)
+        ]
+        return finer
 
     def _with_fixed_points(self) -> list[str]:
         """The terms that hold at the user's own points only: data, and conditions.
@@ -282,7 +328,12 @@ class Problem:
                 terms[name] = self._moved_to(name, as_points(given, self.box.names))
         moved = copy.copy(self)
         moved.terms = list(terms.values())
-        moved.exact_points = [np.asarray(term.points, np.float64) for term in moved.terms]
+        moved.exact_points = [
+            np.vstack([term.points, term.sums[0].places], dtype=np.float64)
+            if self.statements[name].paired
+            else np.asarray(term.points, np.float64)
+            for name, term in terms.items()
+        ]
         return moved
 
     def _moved_to(self, name: str, points: Points) -> LossTerm:
@@ -295,9 +346,9 @@ class Problem:
             points = np.tile(points, (2, 1))
             points[:, self.box.axis(stated.periodic)] = ends
         elif not isinstance(stated.equation, Foreign):
-            points = self.region.snapped(points, statement.parts)
+            points = (statement.joint or self.region).snapped(points, statement.parts)
             self.region.require_inside(points)
-            normals = self.region.normals(points, statement.parts)
+            normals = (statement.joint or self.region).normals(points, statement.parts)
         return self.term_at(name, points, normals, {})
 
     def placed(
@@ -306,6 +357,9 @@ class Problem:
         """A term's points in the numbered `draw`, their normals, and the columns that it names."""
         statement = self.statements[name]
         columns: pointwise.Columns = {}
+        where = statement.joint or self.region
+        if statement.has_one_row and not term.has_own_points:
+            term = term.changed(points=1, sampling="sobol")
         with located(f"terms.{name}.points"):
             # Seeded by its name, so that no term moves when another is added or changed.
             random = np.random.default_rng([self.sampling_seed, zlib.crc32(name.encode()), draw])
@@ -314,12 +368,13 @@ class Problem:
                 points, columns = statement.from_table(term.points, self.scope, self.region)
             elif isinstance(term.points, list):
                 points = self.space.points_inside(term.points)
+                points = statement.joint.snapped(points, None) if statement.joint else points
             elif term.periodic is not None:
                 points = self.region.sample_pairs(self.box.axis(term.periodic), *how)
             else:
-                points, normals = self.region.sample(statement.parts, *how)
+                points, normals = where.sample(statement.parts, *how)
             if term.has_own_points:
-                normals = self.region.normals(points, statement.parts)
+                normals = where.normals(points, statement.parts)
         if term.has_own_points:
             with located(f"terms.{name}.normals"):
                 normals = own_normals(term, statement, self.scope, points, normals)
@@ -335,13 +390,18 @@ class Problem:
         return points, normals, columns
 
     def term_at(
-        self, name: str, points: Points, normals: Points | None, columns: pointwise.Columns
+        self,
+        name: str,
+        points: Points,
+        normals: Points | None,
+        columns: pointwise.Columns,
+        finer: bool = False,
     ) -> LossTerm:
-        """The stated term of this name, at these points."""
-        statement = self.statements[name]
+        """The stated term of this name at these points, perhaps under a `finer` quadrature."""
+        statement, fineness = self.statements[name], self._fineness + finer
         with located(f"terms.{name}.{'match' if statement.paired else 'equation'}"):
-            term = self.space.term(statement, points, normals, columns)
-            gains = self.space.gains(points) if self.space.ansatz else None
+            term = self.space.term(statement, points, normals, columns, fineness=fineness)
+            gains = self.space.gains(points[: term.count]) if self.space.ansatz else None
         return dataclasses.replace(term, gains=gains)
 
     def bare(self, name: str) -> LossTerm:
@@ -385,9 +445,3 @@ def _as_array(given: Any) -> np.ndarray:
 def _is_a_column(part: Any, dimension: int) -> bool:
     """Whether one of so many parts of a user's points has a coordinate of each, and is no point."""
     return hasattr(part, "detach") or (hasattr(part, "shape") and part.shape != (dimension,))
-
-
-def _held_out_count(term: Term, dimension: int) -> int:
-    if dimension == 1:
-        return _IN_ONE_DIMENSION
-    return _ON_A_CURVE if dimension == 2 and (term.on or term.periodic) else _ELSEWHERE

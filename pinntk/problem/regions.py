@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
+from scipy.stats import qmc
 
 from pinntk.data.table import DataTable
 from pinntk.errors import InputError, located, suggestion
@@ -12,7 +13,7 @@ from pinntk.geometry.region import Region
 from pinntk.geometry.seams import Levels
 from pinntk.geometry.shapes import plane
 from pinntk.geometry.shapes.ball import Ball
-from pinntk.geometry.shapes.base import Points, Shape
+from pinntk.geometry.shapes.base import Points, Shape, overlap
 from pinntk.geometry.shapes.combined import Intersection, Outside, Union
 from pinntk.geometry.shapes.implicit import Implicit
 from pinntk.operators.formulas import Formula, Scope
@@ -20,6 +21,7 @@ from pinntk.operators.syntax import Node, is_name, parse
 from pinntk.problem.shapes import ShapeTable
 
 _STORED = 1e-6  # of a coordinate: how far single precision or seven digits can move a vertex
+_SAMPLES, _MOST_SURFACES = 256, 8
 
 
 def read_box(domain: Mapping[str, tuple[Formula, Formula]], scope: Scope) -> Box:
@@ -36,12 +38,7 @@ def read_region(
 ) -> Region:
     """The region that the expression `text` makes of the shapes, or else the whole box."""
     if text is None:
-        if stated:
-            raise InputError(
-                f"region: it is missing, so the shapes would do nothing; write it above the first "
-                f'[table], as in region = "domain - {next(iter(stated))}"'
-            )
-        return Region(box)
+        return Region(box, _shapes(stated, box, scope, Levels(box)))
     # Joining closes a region that is itself no thicker than a rounding error.
     for joins in (True, False):
         region = _carved(text, stated, box, scope, Levels(box, joins))
@@ -53,9 +50,37 @@ def read_region(
     )
 
 
+def shape_of(text: str, shapes: Mapping[str, Shape], box: Box) -> Shape:
+    """The shape that an expression such as "domain - hole" makes of the named `shapes`."""
+    whole = plane.box(dict(enumerate(box.bounds.values())), len(box.names))
+    return _combined(parse(text), {**shapes, "domain": whole})
+
+
+def samples_of(shape: Shape, box: Box) -> Points:
+    """Some points of the box that a shape holds. They are sought near its surfaces too."""
+    unit = qmc.Sobol(len(box.names), rng=0).random(_SAMPLES)
+    whole, found = np.array([box.low, box.high]), []
+    for near in [shape, *shape.surfaces[:_MOST_SURFACES]]:
+        low, high = overlap(whole, shape.bounds, near.bounds)
+        points = low + unit * np.maximum(high - low, 0)
+        found.append(points[shape.contains(points) & (low <= high).all()])
+    return np.random.default_rng(0).permutation(np.vstack(found))[:_SAMPLES]
+
+
 def _carved(
     text: str, stated: Mapping[str, ShapeTable], box: Box, scope: Scope, levels: Levels
 ) -> Carved:
+    shapes = _shapes(stated, box, scope, levels)
+    with located("region"):
+        shape = shape_of(text, shapes, box)
+        named = {node.text for node in parse(text).walk()}
+        used = [name for name in shapes if name in named]
+        return Carved(box, shape, shapes, used, levels)
+
+
+def _shapes(
+    stated: Mapping[str, ShapeTable], box: Box, scope: Scope, levels: Levels
+) -> dict[str, Shape]:
     shapes = {}
     for name, table in stated.items():
         if name in ("domain", "boundary") or not is_name(name):
@@ -65,13 +90,7 @@ def _carved(
             )
         with located(f"shapes.{name}.{table.kind}"):
             shapes[name] = _KINDS[table.kind](table, box, scope, levels)
-    with located("region"):
-        tree = parse(text)
-        whole = plane.box(dict(enumerate(box.bounds.values())), len(box.names))
-        shape = _combined(tree, shapes | {"domain": whole})
-        named = {node.text for node in tree.walk()}
-        used = [name for name in shapes if name in named]
-        return Carved(box, shape, shapes, used, levels)
+    return shapes
 
 
 def _combined(node: Node, shapes: Mapping[str, Shape]) -> Shape:

@@ -6,14 +6,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
 from pinntk.geometry.box import Face
 from pinntk.operators.indices import order
-from pinntk.operators.pointwise import Pointwise
 from pinntk.problem.problem import Problem
+from pinntk.problem.terms import LossTerm
 from pinntk.util.devices import placed
 from pinntk.util.sampling import sample
 
@@ -34,24 +33,31 @@ class Roles:
 
     @functools.cached_property
     def interior(self) -> list[str]:
-        """The terms that are not on the edge of the domain."""
+        """The terms that are not on the edge of the domain, nor on a joint, and are no totals."""
         problem = self.problem
         found = []
         for term, stated in zip(problem.terms, problem.stated.values(), strict=True):
+            statement = problem.statements[term.name]
             on_edge = stated.has_own_points and (
                 stated.normals is not None
-                or problem.statements[term.name].symbols & set(problem.scope.normals)
+                or statement.symbols & set(problem.scope.normals)
                 or problem.region.on_edge(np.asarray(term.points, float)).all()
             )
-            if not (stated.on or stated.periodic or on_edge):
+            if not (stated.on or stated.periodic or on_edge or statement.is_total):
                 found.append(term.name)
         return found
 
     @property
     def equations(self) -> list[str]:
-        """The interior terms that take a derivative."""
+        """The interior terms that take a derivative or an integral."""
         terms = (term for term in self.problem.terms if term.name in self.interior)
-        return [term.name for term in terms if order(term.pointwise.indices)]
+        return [
+            term.name for term in terms if order(term.pointwise.indices) or self._is_integral(term)
+        ]
+
+    def _is_integral(self, term: LossTerm) -> bool:
+        """Whether a term is an integral equation. At the user's own points, integrals are data."""
+        return bool(term.sums) and not self.problem.stated[term.name].has_own_points
 
     @functools.cached_property
     def constraints(self) -> list[str]:
@@ -115,11 +121,8 @@ class Roles:
 
     def _typical_slopes(self, name: str) -> list[dict[tuple[int, tuple[int, ...]], float]]:
         term = self.problem.bare(name)
-        kept = sample(term.count, _PROBED_POINTS)
-        if term.paired:
-            kept = np.concatenate([kept, kept + term.count])
-        rule = jax.tree.map(lambda array: np.asarray(array)[kept], term.pointwise)
-        table = np.nan_to_num(generic_slopes(rule, self.problem.unknowns))
+        some, rule = term.take(sample(term.count, _PROBED_POINTS)), term.pointwise
+        table = np.nan_to_num(generic_slopes(some, self.problem.unknowns))
         sizes = np.copysign(np.abs(table).mean(axis=0), table.sum(axis=0))
         return [
             {(int(f), rule.indices[k]): float(row[f, k]) for f, k in np.argwhere(row)}
@@ -134,12 +137,13 @@ class Roles:
 
 
 def generic_slopes(
-    rule: Pointwise, unknowns: Mapping[str, Any], size: float = 1.0
+    term: LossTerm, unknowns: Mapping[str, Any], size: float = 1.0
 ) -> Float[np.ndarray, "points equations fields indices"]:
     """The slopes of residuals in the fields' derivatives, at random fields of about this `size`."""
-    if rule.linear:
+    rule = term.pointwise
+    if rule.linear and not term.sums:
         return np.asarray(rule.data[0])
-    shape = len(jax.tree.leaves(rule)[0]), rule.fields, len(rule.indices)
+    shape = term.count, rule.fields, len(rule.indices)
     values = size * np.random.default_rng(0).uniform(0.2, 0.8, shape)
     nonzero = {name: placed(np.float64(float(value) or 0.1)) for name, value in unknowns.items()}
-    return np.asarray(rule.tangent(placed(values), nonzero)[1])
+    return np.asarray(term.local_tangent(placed(values), nonzero)[1])

@@ -7,6 +7,7 @@ import numpy as np
 from pinntk.errors import InputError
 from pinntk.geometry.box import Box
 from pinntk.geometry.carved import Carved
+from pinntk.geometry.region import Region
 from pinntk.geometry.seams import THIN
 from pinntk.geometry.shapes.base import Bounds, Shape
 
@@ -16,8 +17,15 @@ _FAR_LARGER = 5.0  # times the domain's side
 _UNITS = "state the shape and [domain] in the same units"
 
 
-def require_sound_shapes(region: Carved, named: Collection[str]) -> None:
-    """Refuses a shape that has no use. `named` are those that some term's `on` names."""
+def require_sound_shapes(region: Region, named: Collection[str]) -> None:
+    """Refuses a shape that has no use. `named` are those that a term, network or formula names."""
+    if not isinstance(region, Carved):
+        for name in [name for name in region.shapes if name not in named][:1]:
+            raise InputError(
+                f"region: it is missing, so the shapes would do nothing; write it above the first "
+                f'[table], as in region = "domain - {name}"'
+            )
+        return
     cutting = [name for name in region.shape_names if region.has_a_wall(name, off_faces=True)]
     for name, shape in region.shapes.items():
         if name not in region.shape_names and name not in named:
@@ -36,8 +44,10 @@ def require_sound_shapes(region: Carved, named: Collection[str]) -> None:
     _require_no_seam(region)
 
 
-def tiny_shape_notes(region: Carved, named: Collection[str], points: int) -> list[str]:
+def tiny_shape_notes(region: Region, named: Collection[str], points: int) -> list[str]:
     """A note for each shape that no term names, and that so many `points` cannot resolve."""
+    if not isinstance(region, Carved):
+        return []
     box = region.box
     spacing = np.clip(points ** (-1 / len(box.names)), _SPECK, _SMALL)
     notes = []
@@ -105,7 +115,7 @@ def _require_no_seam(region: Carved) -> None:
     walls = [f"shapes.{name}" for name in seam.shapes]
     if len(walls) < 2:
         walls.append("the domain")
-    place = ", ".join(f"{x} = {at:.6g}" for x, at in zip(region.box.names, seam.place, strict=True))
+    place = region.box.place(seam.place)
     left = "a crack in the region" if seam.is_a_crack else "a sliver of the region"
     raise InputError(
         f"region: the walls of {' and '.join(walls)} nearly coincide at {place}. They leave "

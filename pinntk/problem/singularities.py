@@ -45,7 +45,12 @@ def features(problem: Problem) -> list[Feature]:
     values = {}
     for term in problem.terms:
         stated, statement = problem.stated[term.name], problem.statements[term.name]
-        if stated.has_own_points or stated.periodic or callable(stated.equation):
+        if (
+            stated.has_own_points
+            or stated.periodic
+            or callable(stated.equation)
+            or statement.is_total
+        ):
             continue
         try:
             found += _spikes(problem, term)
@@ -114,7 +119,7 @@ def _lattice(count: int, dimension: int) -> np.ndarray:
 def _fixed_fields(term: LossTerm) -> dict[int, int]:
     """The number of the equation that prescribes each field's value in a term, by field."""
     rule = term.pointwise
-    if not rule.linear or term.gains is not None or any(rule.indices[0]):
+    if not rule.linear or term.sums or term.gains is not None or any(rule.indices[0]):
         return {}
     used = np.asarray(rule.data[0]) != 0
     plain = [e for e in range(rule.equations) if used[:, e].any(axis=0).sum() == 1]

@@ -1,5 +1,6 @@
 """Where a problem is posed and what its names mean, apart from any loss term."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,18 +10,25 @@ from jaxtyping import Array, Float
 
 from pinntk.data.table import Interpolated
 from pinntk.errors import InputError, located
+from pinntk.geometry.indicators import indicator
 from pinntk.geometry.sampling import Points
 from pinntk.operators import ansatz as hard_constraints
 from pinntk.operators import functions, pointwise
+from pinntk.operators.expressions import Inside
 from pinntk.operators.foreign import Foreign
 from pinntk.operators.formulas import Formula, Scope
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
+from pinntk.operators.pointwise import Pointwise
 from pinntk.operators.syntax import is_name
-from pinntk.problem.regions import read_box, read_region
+from pinntk.problem.node_sums import NodeSums
+from pinntk.problem.nodes import NodePlacer
+from pinntk.problem.parts import Part, is_joint, read_pieces
+from pinntk.problem.regions import read_box, read_region, samples_of
 from pinntk.problem.shapes import ShapeTable
 from pinntk.problem.statement import Statement, expressions
-from pinntk.problem.terms import LossTerm
+from pinntk.problem.summed_rules import summed_rule
+from pinntk.problem.terms import LossTerm, in_pairs
 from pinntk.util.devices import placed
 
 SPACE_TABLES = (
@@ -33,6 +41,7 @@ SPACE_TABLES = (
     "region",
     "parameters",
     "complex",
+    "parts",
 )
 
 
@@ -44,6 +53,7 @@ class Space:
     formulas may name too. With `seeks_cuts`, a derivative across a branch cut is refused.
 
     `scope` reads formulas, `box` is the domain, and `region` is what the shapes leave of it.
+    `pieces` says which network gives a field at a point, if some networks hold on `parts` alone.
     """
 
     def __init__(
@@ -59,6 +69,7 @@ class Space:
         region: str | None = None,
         parameters: Sequence[str] = (),
         complex: Sequence[str] = (),
+        parts: Mapping[str, tuple[str, tuple[int, ...]]] | None = None,
         columns: Sequence[str] = (),
         seeks_cuts: bool = False,
     ) -> None:
@@ -84,7 +95,10 @@ class Space:
         self.scope.seeks_cuts = seeks_cuts
         self.box = read_box(domain, self.scope)
         self.region = read_region(region, shapes or {}, self.box, self.scope)
-        self.scope.encloses = self.region.encloses
+        self.parts = {place: Part(*part) for place, part in (parts or {}).items()}
+        self.pieces = read_pieces(self.parts, self.fields, self.region)
+        self.shapes_in_formulas: dict[str, sympy.Expr] = {}
+        self._tell_scope_of_shapes()
         for name in self.define:  # so that a faulty definition is refused even if it is unused
             self.scope.named(name)
 
@@ -92,6 +106,23 @@ class Space:
     def of(cls, study: Any) -> "Space":
         """The space of a `Study`."""
         return cls(study.domain, **{key: getattr(study, key) for key in SPACE_TABLES})
+
+    def _tell_scope_of_shapes(self) -> None:
+        scope, region = self.scope, self.region
+        scope.encloses, scope.shaped_axes = region.encloses, set(region.axes)
+        scope.shapes = {name: functools.partial(self._indicator, name) for name in region.shapes}
+        if self.pieces:
+            scope.is_joint = functools.partial(is_joint, self.pieces, region)
+            scope.shaped_axes |= set(self.pieces.axes)
+
+    def _indicator(self, name: str) -> sympy.Expr:
+        """The expression that is 1 in the shape of this name, and 0 elsewhere."""
+        if name not in self.shapes_in_formulas:
+            shape = self.region.shapes[name]
+            keys = {"holds": staticmethod(indicator(shape)), "samples": samples_of(shape, self.box)}
+            function = type(f"shape {name}", (Inside,), keys)
+            self.shapes_in_formulas[name] = function(*self.scope.coordinates.values())
+        return self.shapes_in_formulas[name]
 
     def require_fields(self, **tables: Mapping[str, Any]) -> None:
         """Refuses a table that has a key which is not the name of a field."""
@@ -126,8 +157,11 @@ class Space:
     def rows(self, operator: str | functions.Operator, points: Any) -> tuple[Functionals, Array]:
         """Rows L and offsets c, such that a linear formula or `operator(u, x)` is L u + c."""
         points = self.points_inside(points)
-        stated = operator if callable(operator) else expressions([operator], self.scope)
-        term = self.term(Statement("operator", stated), points, self.region.normals(points, None))
+        if callable(operator):
+            statement = Statement("operator", operator)
+        else:
+            statement = Statement.of("operator", expressions([operator], self.scope), self.scope)
+        term = self.term(statement, points, self.region.normals(points, None))
         if not term.pointwise.linear:
             raise InputError("the operator must be linear in the fields")
         rows, targets = term.linearise()
@@ -139,7 +173,7 @@ class Space:
 
     def term_of(self, formulas: list[sympy.Expr], points: Points) -> LossTerm:
         """A term whose residuals are `formulas` at `points`, by formula and then by point."""
-        statement = Statement("formulas", formulas)
+        statement = Statement.of("formulas", formulas, self.scope)
         if statement.symbols & set(self.scope.normals):
             return self.term(statement, points, self.region.normals(points, None))
         return self.term(statement, points)
@@ -151,8 +185,40 @@ class Space:
         normals: Points | None = None,
         columns: pointwise.Columns | None = None,
         with_ansatz: bool = True,
+        fineness: int = 0,
     ) -> LossTerm:
-        """The loss term that imposes `statement` at `points`."""
+        """The loss term that imposes `statement` at `points`.
+
+        The second half of a periodic term's points are the partners of the first. Each step of
+        `fineness` about doubles the nodes of any quadrature.
+        """
+
+        def constrain(rule: Pointwise, points: Points) -> Pointwise:
+            if not (self.ansatz and with_ansatz):
+                return rule
+            return hard_constraints.constrained(rule, self.ansatz, self.scope, points)
+
+        stated, weight = statement.residuals, placed(np.float64(statement.weight))
+        sums: tuple[NodeSums, ...] = ()
+        if statement.sums and not callable(stated):
+            where = statement, points, normals, columns or {}, fineness
+            placer = NodePlacer(self.scope, self.region, self.pieces, *where)
+            rule, sums = summed_rule(stated, placer, constrain)
+        else:
+            rule = constrain(self._rule(statement, points, normals, columns), points)
+        if rule.linear or not callable(stated):
+            functions.require_finite(rule.data, points, self.box.names)
+        term = LossTerm(placed(points), rule, weight, statement.name, sums)
+        return in_pairs(term) if statement.paired else term
+
+    def _rule(
+        self,
+        statement: Statement,
+        points: Points,
+        normals: Points | None,
+        columns: pointwise.Columns | None,
+    ) -> Pointwise:
+        """The residuals of a statement that reads the fields at its own points alone."""
         stated = statement.residuals
         if isinstance(stated, Foreign):
             rule = stated.at(points, self.unknowns)
@@ -167,12 +233,7 @@ class Space:
             values = pointwise.tabulate(self.scope, right, points, normals, columns)
             functions.require_finite(values, points, self.box.names)
             rule = pointwise.minus(rule, values)
-        if self.ansatz and with_ansatz:
-            rule = hard_constraints.constrained(rule, self.ansatz, self.scope, points)
-        if rule.linear or not callable(stated):
-            functions.require_finite(rule.data, points, self.box.names)
-        weight = placed(np.float64(statement.weight))
-        return LossTerm(placed(points), rule, weight, statement.name, statement.paired)
+        return rule
 
 
 def _with_interpolants(

@@ -1,5 +1,6 @@
 """A term with its formulas read, before it has points, and the size that it will have."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,17 +14,22 @@ from pinntk.data.extents import excess_of, is_miniature
 from pinntk.data.table import DataTable
 from pinntk.errors import InputError, located
 from pinntk.geometry.box import Box, Face
+from pinntk.geometry.joints import Joint
+from pinntk.geometry.pieces import Pieces
 from pinntk.geometry.region import Parts, Region, faces_in
 from pinntk.geometry.sampling import Points, total
-from pinntk.operators import functions
+from pinntk.operators import functions, integrals
 from pinntk.operators import indices as multi
 from pinntk.operators.columns import as_name
 from pinntk.operators.expressions import CONSTANTS, symbols_of
 from pinntk.operators.foreign import Foreign
 from pinntk.operators.formulas import Scope
+from pinntk.operators.integrals import Integral, Sides, Summed, Tested
 from pinntk.operators.pointwise import Columns
 from pinntk.operators.syntax import Node, parse
+from pinntk.operators.weak_form import require_a_flux, weak_residuals
 from pinntk.problem.description import Term
+from pinntk.problem.joint_terms import NOTHING_MEETS, has_sides, on_both_sides, read_joint
 from pinntk.problem.table_checks import extents_of, require_domain_units, require_no_misnamed_face
 from pinntk.util import limits
 
@@ -34,6 +40,13 @@ class Statement:
 
     Its rows are the `residuals`, which are formulas or a JAX function, minus the formulas of
     `right`. It holds on the boundary's `parts`, or else inside. A `paired` one is periodic.
+
+    Attributes:
+        sums: the integrals and the jumps in the residuals.
+        joint: the wall between two networks that the `parts` name, if they name no boundary.
+        nodes: the nodes along each axis of a quadrature, if the term states them.
+        spacing: the distance between its points, as a share of the domain's sides.
+        axes: the axes along which its rows differ, if it states nothing but totals.
     """
 
     name: str
@@ -42,6 +55,37 @@ class Statement:
     weight: float = 1.0
     parts: Parts = None
     paired: bool = False
+    sums: Mapping[sympy.Symbol, Summed] = dataclasses.field(default_factory=dict)
+    joint: Joint | None = None
+    nodes: int | None = None
+    spacing: float = 1.0
+    axes: frozenset[int] | None = None
+
+    @classmethod
+    def of(cls, name: str, formulas: list[sympy.Expr], scope: Scope) -> "Statement":
+        """The statement whose residuals are these `formulas`."""
+        sums = scope.sums_in(formulas)
+        found = cls(name, formulas, sums=sums, axes=_axes_of_totals(formulas, sums, scope))
+        outer = {integrals.outer(x) for x in scope.coordinates.values()}
+        others = integrals.of_kind(sums, Sides, Tested).values()
+        if any(symbols_of(f) & outer for f in [*formulas, *(one.summand for one in others)]):
+            raise InputError("outer(...) means the row's own point, and so belongs in an integral")
+        return found
+
+    @property
+    def has_a_quadrature(self) -> bool:
+        return bool(integrals.of_kind(self.sums, Integral, Tested))
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it only states integrals across the region, as a normalisation does."""
+        return self.axes is not None
+
+    @property
+    def has_one_row(self) -> bool:
+        """Whether each of its equations is the same at all of its points."""
+        only = (self.faces or []) if len(self.parts or ()) == 1 else []
+        return self.axes is not None and self.axes <= {face.axis for face in only}
 
     @property
     def faces(self) -> list[Face] | None:
@@ -51,7 +95,8 @@ class Statement:
     def symbols(self) -> frozenset[sympy.Symbol]:
         """The symbols of its formulas: fields, coordinates, columns, normals and unknowns."""
         formulas = self.right if callable(self.residuals) else self.residuals
-        return frozenset().union(*map(symbols_of, formulas))
+        summands = (one.summand for one in self.sums.values())
+        return frozenset().union(*map(symbols_of, [*formulas, *summands]))
 
     def from_table(self, table: DataTable, scope: Scope, region: Region) -> tuple[Points, Columns]:
         """A table's points, and the columns that the formulas name.
@@ -67,7 +112,7 @@ class Statement:
         needed = [*(x for x in box.names if x not in fixed), *used]
         columns = table.take(needed, list(fixed), scope.fields)
         given = [columns.get(x, np.full(table.rows, fixed.get(x, 0.0))) for x in box.names]
-        points = region.snapped(np.column_stack(given), self.parts)
+        points = (self.joint or region).snapped(np.column_stack(given), self.parts)
         with located(table.label):
             face = {x: position for x, position in fixed.items() if x not in columns}
             require_no_misnamed_face(table, list(columns), face, scope.fields)
@@ -82,7 +127,12 @@ class Statement:
 
 
 def read_term(
-    name: str, term: Term, scope: Scope, region: Region, definitions: Mapping[str, Any]
+    name: str,
+    term: Term,
+    scope: Scope,
+    region: Region,
+    definitions: Mapping[str, Any],
+    pieces: Pieces | None,
 ) -> Statement:
     """The statement of a term, with each fault refused under the key that has it."""
     with located(f"terms.{name}.weight"):
@@ -91,9 +141,6 @@ def read_term(
             raise InputError(f"it must be positive, not {weight:g}")
     parts: Parts = None
     paired = term.periodic is not None
-    if term.on is not None:
-        with located(f"terms.{name}.on"):
-            parts = region.parts(term.on, scope)
     if term.periodic is not None:
         with located(f"terms.{name}.periodic"):
             axis = region.box.axis(term.periodic)
@@ -106,13 +153,101 @@ def read_term(
         if isinstance(term.points, DataTable):
             _refuse_two_meanings(texts, term.points, scope, definitions)
         if not callable(term.equation):
-            return Statement(name, expressions(texts, scope, not paired), (), weight, parts, paired)
-        right = [part for text in texts for part in scope.components(text)]
-        if any(_is_live(part, scope) for part in right):
-            raise InputError("rhs cannot involve a field or an unknown")
+            residuals = _residuals(texts, term, scope)
+        else:
+            residuals = []
+            right = [part for text in texts for part in scope.components(text)]
+            if any(map(scope.is_live, right)) or scope.sums_in(right):
+                raise InputError("rhs cannot involve a field, an unknown or an integral")
+    joint = None
+    if term.on is not None:
+        with located(f"terms.{name}.on"):
+            parts, joint = _place(term.on, residuals, scope, region, pieces)
+    if callable(term.equation):
         plain = right or isinstance(term.equation, Foreign)
         operator = term.equation if plain else _minus(term.equation, term.rhs)
         return Statement(name, operator, right, weight, parts)
+    with located(f"terms.{name}.{'match' if paired else 'equation'}"):
+        if joint:
+            residuals = on_both_sides(residuals, scope, joint)
+        elif has_sides(residuals, scope):
+            raise InputError(f"it has a jump, and lies on no wall. {NOTHING_MEETS}")
+        found = Statement.of(name, residuals, scope)
+    if term.nodes and not found.has_a_quadrature:
+        raise InputError(f"terms.{name}.nodes: the term has no integral, and is not in weak form")
+    spacing = max(_count(term.points, None, region.box), 1) ** (-1 / len(region.box.names))
+    return dataclasses.replace(
+        found,
+        weight=weight,
+        parts=parts,
+        paired=paired,
+        joint=joint,
+        nodes=term.nodes,
+        spacing=spacing,
+    )
+
+
+def _residuals(texts: Sequence[str], term: Term, scope: Scope) -> list[sympy.Expr]:
+    """The residuals of a term's formulas, in the form that it asks for."""
+    if term.form == "strong":
+        found = expressions(texts, scope, equations=term.periodic is None)
+        if term.periodic is not None and scope.sums_in(found):
+            raise InputError("a periodic term matches values at points, and no integral or jump")
+        return found
+    if not 0 < len(scope.space) <= 3:
+        raise InputError('form = "weak" needs one, two or three coordinates of space')
+    found = [residual for text in texts for residual in weak_residuals(text, scope)]
+    require_a_flux(found, scope)
+    if any(scope.symbols_within(residual) & {*scope.columns, *scope.normals} for residual in found):
+        raise InputError(
+            'form = "weak" integrates between the points, where no column or normal is known; '
+            "make the column a table in [define]"
+        )
+    return found
+
+
+def _place(
+    on: Sequence[str],
+    residuals: list[sympy.Expr],
+    scope: Scope,
+    region: Region,
+    pieces: Pieces | None,
+) -> tuple[Parts, Joint | None]:
+    """The parts that `on` names. A term with no jump is on a joint only if they bound nothing."""
+    if has_sides(residuals, scope):
+        return list(on), read_joint(on, scope, region, pieces)
+    try:
+        return region.parts(on, scope), None
+    except InputError:
+        if residuals and pieces:
+            with contextlib.suppress(InputError):
+                return list(on), read_joint(on, scope, region, pieces)
+        raise
+
+
+def _axes_of_totals(
+    residuals: Sequence[sympy.Expr], sums: Mapping[sympy.Symbol, Summed], scope: Scope
+) -> frozenset[int] | None:
+    """The axes along which totals vary, or None if a row also depends on where it is along them."""
+    own = frozenset().union(*map(symbols_of, residuals))
+    totals = [(nodes, summand) for nodes, summand in sums.values() if isinstance(nodes, Integral)]
+    if not sums or len(totals) < len(sums) or own & {*scope.field_symbols, *scope.columns}:
+        return None
+    found, integrated = set(), set()
+    for nodes, summand in totals:
+        integrated |= set(nodes.axes)
+        read = own.union(*map(symbols_of, nodes.limits))
+        for axis, x in enumerate(scope.coordinates.values()):
+            if axis not in nodes.axes or x in read or integrals.outer(x) in symbols_of(summand):
+                found.add(axis)
+    return None if found & integrated else frozenset(found)
+
+
+def _count(given: Any, faces: list[Face] | None, box: Box) -> int:
+    """The number of points that a term's `points` give."""
+    if isinstance(given, DataTable | list):
+        return given.rows if isinstance(given, DataTable) else len(given)
+    return total(box, faces, given)
 
 
 def expressions(texts: Sequence[str], scope: Scope, equations: bool = False) -> list[sympy.Expr]:
@@ -121,7 +256,7 @@ def expressions(texts: Sequence[str], scope: Scope, equations: bool = False) -> 
     for text in texts:
         parts = scope.residuals(text) if equations else scope.components(text)
         found += parts
-        if not any(_is_live(part, scope) for part in parts):
+        if not any(map(scope.is_live, parts)):
             left, *right = "".join(text.split()).split("=")
             fields = ", ".join(scope.fields)
             hint = f"; a column of that name is data({left})" if right == [left] else ""
@@ -135,10 +270,7 @@ def require_within_limits(
     """Refuse too many points, or too many coefficients at them, before any is drawn."""
     points = numbers = 0
     for statement, given in terms:
-        if isinstance(given, DataTable | list):
-            count = given.rows if isinstance(given, DataTable) else len(given)
-        else:
-            count = total(box, statement.faces, given)
+        count = _count(given, statement.faces, box)
         points += count
         sides = 2 if statement.paired else 1
         numbers += count * sides * _numbers_at_a_point(statement, scope, ansatz)
@@ -162,12 +294,6 @@ def _numbers_at_a_point(statement: Statement, scope: Scope, ansatz: bool) -> int
     mixed = len(multi.lower_set(indices)) if ansatz else 0
     by_index = len(scope.fields) * (len(statement.residuals) + mixed)
     return len(scope.coordinates) + by_index * len(indices)
-
-
-def _is_live(expression: sympy.Expr, scope: Scope) -> bool:
-    """Whether an expression changes in training, since it has a field or an unknown."""
-    unknowns = set(scope.unknowns.values())
-    return any(s in scope.field_symbols or s in unknowns for s in symbols_of(expression))
 
 
 def _refuse_two_meanings(

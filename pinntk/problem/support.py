@@ -116,8 +116,8 @@ def _reached(clouds: list[LossTerm], points: Points, roles: Roles) -> list[np.nd
 
 
 def _uses(term: LossTerm, roles: Roles) -> Bool[np.ndarray, "points fields"]:
-    rule, unknowns = term.pointwise, roles.problem.unknowns
-    slopes = np.array([generic_slopes(rule, unknowns, size) for size in _TRIED_SIZES])
+    unknowns = roles.problem.unknowns
+    slopes = np.array([generic_slopes(term, unknowns, size) for size in _TRIED_SIZES])
     if np.isfinite(slopes).any():
         slopes = np.nan_to_num(slopes)
     used = (slopes != 0).any(axis=(0, 2, 4))

@@ -150,8 +150,9 @@ def low_rank(
     most = memory_budget() // (8 * _FACTOR_COPIES * len(rows))
     most = max(min(most, _MOST_RANK, len(rows) // 4 if fits else len(rows)), 1)
     diagonal = sizes = np.asarray(kernel.diagonal(rows))
-    if len(rows.owners):  # a periodic network leaves only round-off in a periodic row
-        sizes = np.maximum(sizes, rows.fold(kernel.diagonal(single_point(rows.atoms))))
+    if rows.extra:  # whose parts may cancel, as a periodic network's do in a periodic row
+        of_atoms = np.asarray(kernel.diagonal(single_point(rows.atoms)))
+        sizes = np.maximum(sizes, rows.all_weights().power(2) @ of_atoms)
     # Lanczos costs far more for each column, but holds no row of the Jacobian.
     if isinstance(kernel, JacobianKernel) and kernel.tile_size(rows.atoms, rows.atoms) < BATCH:
         krylov = Krylov(jax.tree_util.Partial(product, kernel.model, rows, rows), diagonal.dtype)

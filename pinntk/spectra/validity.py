@@ -72,12 +72,11 @@ def _zeros(rows: Functionals, sites: np.ndarray) -> dict[str, int]:
     """
     atoms = rows.atoms
     coefficients = np.asarray(atoms.coefficients, np.float64).reshape(len(atoms), -1)
-    owners = np.concatenate([np.arange(len(rows)), np.asarray(rows.owners)])
     atom, slot = np.nonzero(coefficients)
     width = coefficients.shape[1]
-    table = scipy.sparse.csr_array(
-        (coefficients[atom, slot], (owners[atom], sites[atom] * width + slot)),
-        shape=(len(rows), len(atoms) * width),
+    table = rows.all_weights() @ scipy.sparse.csr_array(
+        (coefficients[atom, slot], (atom, sites[atom] * width + slot)),
+        shape=(len(atoms), len(atoms) * width),
     )
     table = scipy.sparse.hstack([table, np.asarray(rows.sensitivities, np.float64)], format="csr")
     table.eliminate_zeros()

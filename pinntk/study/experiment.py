@@ -14,6 +14,7 @@ from pinntk.error.built_in import BuiltIn
 from pinntk.error.reference import Reference, Solutions
 from pinntk.errors import InputError, NoKernelError, located
 from pinntk.kernels.base import Kernel, Smoothness, network_smoothness
+from pinntk.kernels.blocks import on_each_piece
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.kernels.infinite import ENGINES, infinite_kernel
 from pinntk.kernels.priors import prior_kernel
@@ -49,6 +50,7 @@ _EQUATION_KEYS = (
     "ansatz",
     "shapes",
     "region",
+    "parts",
     "sampling_seed",
 )
 _SMALL_ROWS = 256  # up to which the calls take about as long as the arithmetic
@@ -174,10 +176,14 @@ class Experiment:
     @functools.cached_property
     def model(self) -> Model:
         """The network at its initial parameters: the user's own, or else the study's."""
-        given = self.study.network_set.description if self.own_model is None else self.own_model
+        given = self._described if self.own_model is None else self.own_model
         if isinstance(given, TrainedModel) and self.study.ansatz:  # which is then applied anew
             given = given.network
         return as_model(given, self.problem.box.bounds, len(self.study.fields), self.seed)
+
+    @property
+    def _described(self) -> Any:
+        return self.study.network_set.description(self.problem.space.pieces)
 
     @functools.cached_property
     def built_in(self) -> BuiltIn:
@@ -255,7 +261,9 @@ class Experiment:
         self._require_linear()
         bounds, fields = self.problem.box.bounds, len(self.study.fields)
         network = self._wide_network() if self.study.kernel.from_network else None
-        return prior_kernel(self.study.kernel, network, bounds, fields, self.engine, self.seed)
+        kernel = prior_kernel(self.study.kernel, network, bounds, fields, self.engine, self.seed)
+        pieces = self.problem.space.pieces
+        return on_each_piece(kernel, pieces, len(bounds)) if pieces and network is None else kernel
 
     def infinite_kernel(self) -> Kernel:
         """The NTK in the limit of infinite width. Raises `NoKernelError` if there is none."""
@@ -269,7 +277,7 @@ class Experiment:
             raise NoKernelError(
                 "your own model has no infinite-width kernel, unless you give its stax twin"
             )
-        return self.study.network_set.description if self.stax is None else self.stax
+        return self._described if self.stax is None else self.stax
 
     @functools.cached_property
     def finite_kernel(self) -> FiniteKernel:
@@ -331,11 +339,11 @@ class Experiment:
     def is_small_among_many(self, copies: int = 0) -> bool:
         """Whether it pays to compute many blocks in one call, and more `copies` of K fit."""
         most = min(_SMALL_ROWS, routes.dense_rows(routes.DENSE_COPIES + copies))
-        return is_repeated() and sum(map(len, self.problem.terms)) <= most
+        return is_repeated() and sum(term.atom_count for term in self.problem.terms) <= most
 
     def require_room(self, copies: int) -> None:
         """Refuse work that would hold more `copies` of the whole of K than fit in memory."""
-        rows = sum(2 * len(term) if term.paired else len(term) for term in self.problem.terms)
+        rows = sum(min(term.atom_count, 2 * len(term)) for term in self.problem.terms)
         fitting = f"use at most {routes.dense_rows(copies):,} rows"
         needed = copies * float_type().itemsize * rows**2
         require_memory(needed, f"terms: K on {rows:,} rows", fitting)

@@ -75,7 +75,8 @@ class Study(Settings):
         terms: The terms of the loss, by name.
         sampling_seed: The seed of the points that are drawn.
         network, kernel, training: The network, a kernel in place of its NTK, and its training.
-        networks: Further networks by name, each of which gives some fields in place of `network`.
+        networks: Further networks by name, each of which gives some fields in place of `network`,
+            everywhere or on a part of the region.
         target: The relative error under which a field counts as a success.
         judge: The fields that the run's verdict is about; by default all.
 
@@ -187,6 +188,13 @@ class Study(Settings):
         roles = roles_of(self.networks, self.fields, list(self.domain))
         tables = {"network": self.network} | {f"networks.{k}": n for k, n in self.networks.items()}
         return NetworkSet({place: tables[place] for place in roles}, roles)
+
+    @property
+    def parts(self) -> dict[str, tuple[str, tuple[int, ...]]]:
+        """The `on` and the fields' numbers of each network that holds on a part of the region."""
+        roles = self.network_set.roles
+        named = {f"networks.{name}": network.on for name, network in self.networks.items()}
+        return {place: (on, roles[place].fields) for place, on in named.items() if on is not None}
 
     @property
     def states_a_network(self) -> bool:

@@ -41,7 +41,7 @@ class GridTerm(LossTerm):
         table = table.reshape(*table.shape[:2], -1)
         if self.nodes is not None:
             table = table[:, :, self.nodes]
-        return self._rows(self.pointwise(jnp.moveaxis(table, -1, 0), unknowns))
+        return self.pointwise(jnp.moveaxis(table, -1, 0), unknowns).T.ravel()
 
 
 def on_grids(objective: Objective) -> Objective:
@@ -56,7 +56,7 @@ def _on_grid(term: LossTerm) -> LossTerm:
     lines, places = zip(*(np.unique(x, return_inverse=True) for x in points.T), strict=True)
     shape = [len(line) for line in lines]
     fits = math.prod(shape) <= min(_MOST_NODES_PER_POINT * len(points), _MOST_NODES)
-    if not fits or 2 * sum(shape) > points.size:
+    if term.sums or not fits or 2 * sum(shape) > points.size:
         return term
     nodes = np.ravel_multi_index(places, shape)
     are_all = np.array_equal(nodes, np.arange(math.prod(shape)))

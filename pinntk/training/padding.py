@@ -44,7 +44,7 @@ class Padded(Objective):
 
 def padded(objective: Objective) -> Objective:
     """The same loss on round numbers of points, if it is small and no control acts in its steps."""
-    work = sum(map(len, objective.terms)) * objective.kernel.model.size
+    work = sum(term.atom_count for term in objective.terms) * objective.kernel.model.size
     if objective.controls or work > _MOST_WORK:
         return objective
     terms, shares = [], []

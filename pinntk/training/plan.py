@@ -116,12 +116,9 @@ class Plan:
         return sizes
 
     def rows_in_a_step(self, table: StageTable) -> int:
-        """The number of rows that a step evaluates, counting both ends of a periodic pair."""
+        """The number of rows in a step."""
         sizes = self.batches(table)
-        return sum(
-            sizes.get(t.name, t.count) * t.pointwise.equations * (2 if t.paired else 1)
-            for t in self.problem.terms
-        )
+        return sum(sizes.get(t.name, t.count) * t.pointwise.equations for t in self.problem.terms)
 
     def _stage(
         self, table: StageTable, rate: float | None, draws: Draws, before: Stage | None, number: int

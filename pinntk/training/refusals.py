@@ -93,6 +93,11 @@ def _windows(plan: Plan, networks: NetworkSet) -> str | None:
         return "the problem is periodic in t, so there is no first window to start from"
     if problem.box.time in problem.region.axes:
         return "the region changes with t, so one window's points do not fit the next"
+    if problem.space.pieces and problem.box.time in problem.space.pieces.axes:
+        return "the networks' parts change with t, so one window's points do not fit the next"
+    for name, statement in problem.statements.items():
+        if any(problem.box.time in getattr(s.nodes, "axes", ()) for s in statement.sums.values()):
+            return f"terms.{name} integrates over t, and a window knows only its own time"
     if problem.unknowns:
         return f"each window would find its own {next(iter(problem.unknowns))}"
     if steady := networks.blind_to(["t"]):

@@ -24,6 +24,7 @@ DEFINITIONS = 2_000
 TERMS = 500
 EQUATIONS = 500  # in one term
 POINTS = 2_000_000  # in one term
+NODES = 16_384  # along an axis of a quadrature
 STUDY_POINTS = 5_000_000
 STUDY_NUMBERS = 80_000_000  # coordinates and coefficients, over all points
 

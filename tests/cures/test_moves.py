@@ -39,10 +39,10 @@ def test_a_wave_in_the_conditions_is_found_and_a_spike_or_a_jump_is_none(start, 
 def test_the_recipe_follows_the_waves_and_leaves_the_weights_to_gauss_newton():
     plain = heat("sin(24*pi*x)")
     study = plain.replace(recipe(plain)).study
-    assert study.network_set.description.stretch == {"x": 18}
+    assert study.network_set.description(None).stretch == {"x": 18}
     assert study.terms["pde"].weight == 1 and study.training.adaptive
     ring = heat("sin(24*pi*x)", ends={"periodic": "x", "match": ["u", "u_x"], "points": 16})
-    network = ring.replace(recipe(ring)).study.network_set.description
+    network = ring.replace(recipe(ring)).study.network_set.description(None)
     assert (network.periodic, network.harmonics, network.stretch) == (("x",), 12, {})
 
 
@@ -65,7 +65,7 @@ def test_every_move_for_a_lost_run_is_a_valid_study_that_ends_on_the_users_probl
     lost = HEALTHY | {"score": 1.0, "waves": {"x": 9}}
     studies = [start.replace(m.overrides).checked().study for m in moves.for_symptoms(start, lost)]
     assert any(study.training.continuation > 1 for study in studies)
-    assert any(study.network_set.description.stretch for study in studies)
+    assert any(study.network_set.description(None).stretch for study in studies)
     assert all([*study.training.stages.values()][-1].continuation == 1 for study in studies)
 
 

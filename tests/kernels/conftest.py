@@ -5,6 +5,7 @@ import pytest
 
 from pinntk.operators import indices as multi
 from pinntk.operators.functionals import Atoms, Functionals
+from pinntk.operators.sparse_weights import SparseWeights
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -27,7 +28,7 @@ def random_rows():
         coefficients = random.normal(size=(rows + pairs, fields, len(indices)))
         return Functionals(
             Atoms(jnp.asarray(points), jnp.asarray(coefficients), indices),
-            jnp.asarray(np.arange(pairs)),
+            SparseWeights(np.arange(pairs), np.arange(pairs), np.ones(pairs)),
             jnp.asarray(random.normal(size=(rows, unknowns))),
         )
 

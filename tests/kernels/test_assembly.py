@@ -112,7 +112,7 @@ def test_tiles_pairs_and_unknowns_make_the_whole(random_rows):
     def expected(*sides):
         maps = []
         for rows in sides:
-            fold = np.eye(len(rows))[:, [*range(len(rows)), *np.asarray(rows.owners)]]
+            fold = np.eye(len(rows))[:, [*range(len(rows)), *np.asarray(rows.weights.rows)]]
             maps.append(fold * np.ravel(rows.atoms.coefficients))
         x, y = (np.asarray(rows.atoms.points) for rows in sides)
         g, h = (np.asarray(rows.sensitivities) for rows in sides)

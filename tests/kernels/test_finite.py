@@ -34,7 +34,7 @@ def explicit(model, rows):
         model.params, rows.atoms.points, rows.atoms.coefficients
     )
     atoms = np.hstack([np.reshape(g, (len(g), -1)) for g in jax.tree.leaves(gradients)])
-    atoms[np.asarray(rows.owners)] += atoms[len(rows) :]
+    atoms[np.asarray(rows.weights.rows)] += atoms[len(rows) :]
     jacobian = np.hstack([atoms[: len(rows)], rows.sensitivities])
     return jacobian @ jacobian.T
 

@@ -10,6 +10,7 @@ from pinntk.errors import InputError
 from pinntk.kernels.balls import ball_entries
 from pinntk.kernels.classical import Matern, SquaredExponential
 from pinntk.operators.functionals import Atoms, Functionals, single_point
+from pinntk.operators.sparse_weights import SparseWeights
 from pinntk.spectra.proof import MOST_ROWS, prove
 
 SECOND_ORDER = ((0,), (1,), (2,))
@@ -45,7 +46,8 @@ def test_balls_match_jax_with_fields_pairs_unknowns_and_two_scales():
     random = np.random.default_rng(0)
     indices = ((0, 0), (1, 0), (0, 1), (1, 1), (0, 2))
     atoms = Atoms(jnp.asarray(random.random((7, 2))), random.standard_normal((7, 2, 5)), indices)
-    rows = Functionals(atoms, jnp.array([3, 0]), jnp.asarray(random.standard_normal((5, 1))))
+    weights = SparseWeights(np.array([3, 0, 0]), np.array([0, 0, 1]), np.array([1, 0.5, -2]))
+    rows = Functionals(atoms, weights, jnp.asarray(random.standard_normal((5, 1))))
     kernel = SquaredExponential(1.7, jnp.array([0.6, 1.3]))
     entry, expected = ball_entries(kernel, rows), np.asarray(kernel.matrix(rows))
     found = [[float(entry(i, j)) for j in range(5)] for i in range(5)]

@@ -17,6 +17,8 @@ from pinntk.error.formulation import Formulation
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.networks.description import Network
 from pinntk.networks.model import Model, as_model
+from pinntk.networks.several import SeveralModules
+from pinntk.networks.wide import roles_on
 from pinntk.operators import pointwise
 from pinntk.training.objective import Objective, residuals
 from pinntk.training.optimizers.gauss_newton import GaussNewton
@@ -89,21 +91,36 @@ class Starts:
         return tuple(name for axis, name in enumerate(names) if periods.count(axis) == fields)
 
     def _small(self, fields: Fields, seed: int) -> Model:
-        """A small network whose outputs have the mean and the variation of these `fields`."""
+        """A small network like these `fields`, or one for each part that the study's have."""
+        problem, points = self.formulation.problem, self.formulation.network.reference.test_points
+        bounds, pieces = problem.box.bounds, problem.space.pieces
+        if pieces is None:
+            every = list(range(len(fields)))
+            return as_model(self._module(fields, every, seed), bounds, len(fields))
+        roles, modules, parts = roles_on(pieces, len(bounds)), [], pieces(points)
+        for number, role in enumerate(roles):
+            own = list(role.fields)
+            there = parts[:, own[0]] == role.part
+            like = fields[:, there] if there.any() else fields
+            modules.append(self._module(like, own, seed * len(roles) + number))
+        return as_model(SeveralModules(modules, roles, pieces), bounds, len(fields))
+
+    def _module(self, fields: Fields, own: list[int], seed: int) -> Any:
+        """A small network whose outputs have the mean and the variation of its `own` fields."""
         bounds, units = self.formulation.problem.box.bounds, self.formulation.units
         description = Network(
-            width=_WIDTH if len(fields) == 1 else _WIDTH_OF_A_SYSTEM,
+            width=_WIDTH if len(own) == 1 else _WIDTH_OF_A_SYSTEM,
             parameterization="standard",
             scale_inputs=True,
             periodic=self._periodic,
             harmonics=_HARMONICS if self._periodic else 1,
         )
-        module = description.design.module(bounds, len(fields), seed)
+        module = description.design.module(bounds, len(own), seed)
         if self.formulation.built_in.ansatz:  # which already gives the fields their level
-            module.rescale_outputs(np.zeros(len(fields)), units.network)
+            module.rescale_outputs(np.zeros(len(own)), units.network[own])
         else:
-            module.rescale_outputs(fields.mean(axis=1), self._variations(fields))
-        return as_model(module, bounds, len(fields))
+            module.rescale_outputs(fields.mean(axis=1)[own], self._variations(fields)[own])
+        return module
 
     def _variations(self, fields: Fields) -> Float[np.ndarray, " fields"]:
         return np.maximum(fields.std(axis=1), _LEAST_VARIATION * self.formulation.units.fields)

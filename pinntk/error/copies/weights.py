@@ -30,7 +30,7 @@ class _ByEquation(StepControl):
 
     def weigh(self, objective: Objective, rows: list[Array]) -> list[Any]:
         return [
-            jnp.outer(factors, (term.points[: term.count] <= self.horizon).all(axis=1)).ravel()
+            jnp.outer(factors, (term.points <= self.horizon).all(axis=1)).ravel()
             for factors, term in zip(self.factors, objective.terms, strict=True)
         ]
 

@@ -42,7 +42,7 @@ def _misses(formulation: Formulation) -> Iterator[tuple[int, float]]:
     """Each field whose stated values are grossly missed, with the root mean square of the miss."""
     roles, terms = formulation.roles, formulation.problem.held_out.terms
     for term, rows in zip(terms, blocks(terms).values(), strict=True):
-        if term.paired or not term.pointwise.linear:
+        if term.sums or not term.pointwise.linear:
             continue
         residuals = formulation.network.held_out_residuals[rows].reshape(-1, term.count)
         stated = np.asarray(term.pointwise.data[1]).T

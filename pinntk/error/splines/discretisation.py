@@ -23,6 +23,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.pointwise import Pointwise, Rule, Unknowns, affine_rule
 from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
+from pinntk.problem.terms import LossTerm
 
 _ON_WALLS = 12  # points for each cell that a wall is likely to cross
 
@@ -119,10 +120,10 @@ class SplineProblem:
         problem, stated = self.problem, self.problem.stated[name]
         own = problem.terms[list(problem.stated).index(name)]
         if name in problem.held_out.fixed or (stated.has_own_points and stated.periodic):
-            points = np.asarray(own.points, np.float64)
+            points, rule = _at_both_ends(own)
             volumes = np.ones(len(points))
             return CollocatedTerm(
-                name, space, points, volumes, own.pointwise, own.paired, soft=True, measured=True
+                name, space, points, volumes, rule, bool(own.sums), soft=True, measured=True
             )
         parts, normals = problem.statements[name].parts, None
         if stated.periodic:
@@ -135,9 +136,9 @@ class SplineProblem:
             if stated.has_own_points:
                 kept = covered(problem.box, points, np.asarray(own.points, np.float64))
                 points, volumes = points[kept], volumes[kept]
-        rule = problem.term_at(name, points, normals, {}).pointwise
+        rule = _at_both_ends(problem.term_at(name, points, normals, {}))[1]
         soft = name in self.roles.data and self.order > 0
-        return CollocatedTerm(name, space, points, volumes, rule, own.paired, soft)
+        return CollocatedTerm(name, space, points, volumes, rule, bool(own.sums), soft)
 
     def _inside(self, space: SplineSpace) -> tuple[np.ndarray, np.ndarray]:
         """Quadrature points, and more just inside curved walls, where a cut cell may have none."""
@@ -239,6 +240,15 @@ class SplineProblem:
             fixed = {a: x for a, x in enumerate(anchor(field)) if not levels.drifts[field, a]}
             found.append(gauge(space.quadrature(fixed)[0], np.eye(space.fields)[field], [along]))
         return found
+
+
+def _at_both_ends(term: LossTerm) -> tuple[np.ndarray, Pointwise]:
+    """A term's points and its rule at them, which for a periodic one include the partners."""
+    points, rule = term.points, term.pointwise
+    for sums in term.sums:
+        partners = sums.places, sums.summands
+        points, rule = jax.tree.map(lambda *both: np.concatenate(both), (points, rule), partners)
+    return np.asarray(points, np.float64), rule
 
 
 @dataclasses.dataclass(frozen=True)

@@ -85,7 +85,8 @@ class SplineSolver:
         self._space = SplineSpace(ends, degree, fields, self.spline_problem.periodic)
         self._state: Iterate | None = None
         self._seconds = 0.0
-        self._cells_to_try = list(_CELLS.get(dimension, ()))
+        # The splines are smooth, and their rows lie in one cell each.
+        self._cells_to_try = list(_CELLS.get(dimension, ())) if problem.is_pointwise else []
         if self.marches and dimension < 3:  # the coarsest cells cannot follow an evolution
             del self._cells_to_try[:2]
 

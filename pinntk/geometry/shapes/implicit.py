@@ -38,7 +38,7 @@ class Implicit(Shape):
     def __init__(
         self, condition: sympy.Expr, coordinates: Sequence[sympy.Symbol], domain: Bounds
     ) -> None:
-        self._condition, self._coordinates = condition, coordinates
+        self.condition, self.coordinates = condition, coordinates
         self.axes = [axis for axis, x in enumerate(coordinates) if condition.has(x)]
         self.bounds = bounds_along([], np.empty((2, 0)), len(coordinates))
         if not self.axes or condition.free_symbols - set(coordinates):
@@ -54,7 +54,7 @@ class Implicit(Shape):
         return self._levels
 
     def contains(self, points: Points) -> Mask:
-        return _values(self._condition, self._coordinates, points) > 0.5
+        return _values(self.condition, self.coordinates, points) > 0.5
 
 
 class _ZeroSet(Surface):

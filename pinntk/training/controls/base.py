@@ -92,9 +92,9 @@ def _is_met(objective: Objective, state: Trainable, epsilon: float) -> np.ndarra
     points = np.concatenate([term.points[:64] for term in objective.terms])
     size = np.abs(_outputs(objective.kernel.model.with_params(state[0]), points)).max()
     pairs = zip(objective.terms, objective.residuals(state), strict=True)
-    # A periodic pair may compare high derivatives, which are far larger than the outputs.
+    # A periodic pair or a jump may compare high derivatives, which are far larger than the outputs.
     return np.array(
-        [np.abs(r).max() <= (epsilon**0.5 if t.paired else 16 * epsilon) * size for t, r in pairs]
+        [np.abs(r).max() <= (epsilon**0.5 if t.sums else 16 * epsilon) * size for t, r in pairs]
     )
 
 

@@ -94,7 +94,8 @@ class Ceiling(StepControl):
 
 def _has_constant_coefficients(term: LossTerm) -> bool:
     """Whether all rows of each equation are alike, which is seen without compiling anything."""
-    return term.pointwise.linear and not np.ptp(np.asarray(term.pointwise.data[0]), axis=0).any()
+    is_plain = term.pointwise.linear and not term.sums
+    return is_plain and not np.ptp(np.asarray(term.pointwise.data[0]), axis=0).any()
 
 
 def _typical(sizes: np.ndarray) -> float:
@@ -118,6 +119,6 @@ def _part_sizes(
     """|coefficient| / length^order of each derivative, where the fields and derivatives are 1."""
     rule = term.pointwise
     ones = jnp.ones((len(term.points), rule.fields, len(rule.indices)), term.points.dtype)
-    coefficients = jnp.nan_to_num(rule.tangent(ones, unknowns)[1], posinf=0, neginf=0)
+    coefficients = jnp.nan_to_num(term.local_tangent(ones, unknowns)[1], posinf=0, neginf=0)
     per_length = jnp.prod(lengths ** -np.array(rule.indices, term.points.dtype), axis=1)
     return jnp.abs(coefficients * per_length)

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from pinntk.operators import pointwise
 from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl
@@ -46,6 +45,6 @@ class Continuation(StepControl):
 
         def smoothed(term: LossTerm) -> LossTerm:
             factors = jnp.where(jnp.array(marks[term.name]), self.factor, 1)
-            return dataclasses.replace(term, pointwise=pointwise.scaled(term.pointwise, factors))
+            return term.scaled(factors)
 
         return [smoothed(term) if term.name in marks else term for term in terms]

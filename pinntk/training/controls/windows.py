@@ -12,7 +12,6 @@ from pinntk.problem.draws import Draws
 from pinntk.problem.terms import LossTerm
 from pinntk.training.controls.base import Control
 from pinntk.training.objective import Objective, Trainable, residuals
-from pinntk.util.devices import placed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,9 +44,8 @@ def handed_over(term: LossTerm, draws: Draws, before: Model | None) -> LossTerm:
         return term
     right = np.zeros((term.count, term.pointwise.equations))
     if before is not None:
-        points = np.array(term.points)
-        points[:, box.axis("t")] = box.bounds["t"][0 if backwards else 1]
-        end = dataclasses.replace(term, points=placed(points))
+        times = np.full(term.count, box.bounds["t"][0 if backwards else 1])
+        end = term.at_times(box.axis("t"), times)
         (rows,) = residuals(before, [end], (before.params, {}))
         at_start = draws.roles.on_end(term.points, high=backwards)[:, None]
         right = np.where(at_start, np.asarray(rows).reshape(-1, term.count).T, 0)

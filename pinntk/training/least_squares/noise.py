@@ -69,7 +69,7 @@ def neighbour_correlation(term: LossTerm, misfits: np.ndarray) -> float:
     """How like their nearest neighbours' the misfits at a term's points are, or 1 if unknown."""
     if term.count < _FEWEST_POINTS or not misfits.any():
         return 1.0
-    points = np.asarray(term.points)[: term.count]
+    points = np.asarray(term.points)
     points = points / np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     return correlation_with_nearest(points, misfits.reshape(-1, term.count).T)
 

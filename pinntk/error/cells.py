@@ -1,0 +1,149 @@
+"""The cells within which a solution is smooth, for the bases of a second solver.
+
+Their walls are the joints between networks, and the places where a coefficient steps. Each cell
+has basis functions of its own. Where no joint is, further rows keep the fields as continuous as
+one smooth network is.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+from jaxtyping import Float, Int
+from scipy.spatial import KDTree
+
+from pinntk.error.basis import Basis, side_by_side
+from pinntk.geometry.joints import crossings
+from pinntk.geometry.pieces import wall_round_off
+from pinntk.geometry.shapes.base import Points
+from pinntk.operators import indices as multi
+from pinntk.operators.expressions import evaluate, symbols_of
+from pinntk.operators.functionals import Atoms, Functionals, concatenate, differences
+from pinntk.operators.jumps import steps_in
+from pinntk.problem.parts import spread_points
+from pinntk.problem.problem import Problem
+from pinntk.util.precision import float_type
+from pinntk.util.sampling import sample
+
+_MOST_CELLS = 12
+_WALL_POINTS = 320
+_CLEAR = 16  # round-offs between a wall and the point on either side of it
+
+
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """The cells into which the networks' parts and some `steps` cut the region of a `problem`."""
+
+    problem: Problem
+    steps: tuple[sympy.Expr, ...]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Cells | None":
+        """The cells of a problem, or None if it has one, or if splines can follow its steps."""
+        if problem.is_pointwise:
+            return None
+        scope, formulas = problem.scope, []
+        for one in problem.statements.values():
+            if not (one.parts or one.is_total or callable(one.residuals)):
+                formulas += [*one.residuals, *(summed.summand for summed in one.sums.values())]
+        coordinates = set(scope.coordinates.values())
+        steps = tuple(one for one in steps_in(formulas, scope) if symbols_of(one) <= coordinates)
+        cells = cls(problem, steps)
+        cells = cells if len(cells) <= _MOST_CELLS else cls(problem, ())
+        return cells if len(cells) > 1 else None
+
+    def __len__(self) -> int:
+        return len(self._known[0])
+
+    def __call__(self, points: Points) -> Int[np.ndarray, " points"]:
+        """The cell of each point. One in a sliver goes to the nearest cell of its networks."""
+        (labels, cells), own = self._known, self._labels(points)
+        matches = (own[:, None] == labels).all(axis=2)
+        found, sides = matches.argmax(axis=1), np.ptp(self.problem.region.bounds, axis=0)
+        if (lost := ~matches.any(axis=1)).any():
+            known, stray = (
+                np.hstack([x / sides, 10 * parts[:, len(self.steps) :]])
+                for x, parts in ((self._samples, labels[cells]), (points[lost], own[lost]))
+            )
+            found[lost] = cells[KDTree(known).query(stray)[1]]
+        return found
+
+    def basis(self, on_cell: Callable[[Float[np.ndarray, "dim 2"], float], Basis]) -> Basis:
+        """A basis for each cell, which is made `on_cell` from its bounds and its share of space."""
+        shares = np.bincount(self(self.problem.test_points()), minlength=len(self))
+        bases = [on_cell(self._bounds[k], shares[k] / shares.sum()) for k in range(len(self))]
+
+        def basis(points: np.ndarray, coefficients: np.ndarray, indices: multi.Indices) -> Any:
+            cells, parts = self(points), []
+            for k, (own, (low, high)) in enumerate(zip(bases, self._bounds.mT, strict=True)):
+                is_in = cells == k
+                safe = np.where(is_in[:, None], points, (low + high) / 2)
+                parts.append(own(safe, coefficients * is_in[:, None, None], indices))
+            return side_by_side(parts)
+
+        return basis
+
+    def continuity(self, orders: Int[np.ndarray, "fields dim"]) -> Functionals | None:
+        """The jumps across the cells' walls that are zero, since one network gives both sides.
+
+        They are of each derivative below the `orders` that the equations take along each axis.
+        """
+        (a, b), pieces, found = self._walls, self.problem.space.pieces, []
+        coordinates = list(self.problem.scope.coordinates.values())
+        axes = {coordinates.index(x) for step in self.steps for x in symbols_of(step)}
+        axes |= set(pieces.axes if pieces else ())
+        for field, own in enumerate(orders):
+            kept = ~pieces.differ(a, b)[:, field] if pieces else np.ones(len(a), bool)
+            along = {(axis,) * n for axis in axes for n in range(own[axis])} if kept.any() else ()
+            for derivative in sorted(along):
+                coefficients = np.tile(np.eye(len(orders))[field, :, None], (kept.sum(), 1, 1))
+                index = multi.from_axes(derivative, a.shape[1])
+                found.append(differences(Atoms(a[kept], coefficients, (index,)), b[kept]))  # type: ignore[arg-type]
+        return concatenate(found) if found else None
+
+    @functools.cached_property
+    def _samples(self) -> Points:
+        return spread_points(self.problem.region)
+
+    @functools.cached_property
+    def _known(self) -> tuple[np.ndarray, np.ndarray]:
+        """The labels of the cells, and the cell of each of the samples."""
+        labels, cells = np.unique(self._labels(self._samples), axis=0, return_inverse=True)
+        return labels, cells.ravel()
+
+    def _labels(self, points: Points) -> np.ndarray:
+        problem, box = self.problem, self.problem.box
+        slack = wall_round_off(problem.region)
+        within = np.clip(points, box.low + slack, box.high - slack)
+        known = dict(zip(problem.scope.coordinates.values(), within.T, strict=True))
+        steps = [np.nan_to_num(evaluate(step, known)) for step in self.steps]
+        parts = problem.space.pieces(points) if problem.space.pieces else np.zeros(len(points))
+        return np.column_stack([*steps, parts])
+
+    @functools.cached_property
+    def _walls(self) -> tuple[Points, Points]:
+        """Pairs of points that lie a rounding error to either side of a wall between two cells."""
+        region, samples = self.problem.region, self._samples
+        walls, ways = crossings(lambda points: self(points)[:, None], samples)
+        step = _CLEAR * wall_round_off(region) * ways
+        a, b = (x.astype(float_type()).astype(np.float64) for x in (walls - step, walls + step))
+        kept = (self(a) != self(b)) & region.shape.contains(a) & region.shape.contains(b)
+        places = np.round(a[kept] / np.ptp(region.bounds, axis=0), 7)
+        distinct = np.sort(np.unique(places, axis=0, return_index=True)[1])
+        some = distinct[sample(len(distinct), _WALL_POINTS)]
+        return a[kept][some], b[kept][some]
+
+    @functools.cached_property
+    def _bounds(self) -> Float[np.ndarray, "cells dim 2"]:
+        """A box about each cell, a little larger than its samples and its walls."""
+        points = np.vstack([self._samples, *self._walls])
+        cells, (first, last) = self(points), self.problem.region.bounds
+        found = []
+        for own in (points[cells == k] for k in range(len(self))):
+            margin = np.ptp(own, axis=0) / len(own) ** (1 / own.shape[1]) + 1e-6 * (last - first)
+            low, high = own.min(axis=0) - margin, own.max(axis=0) + margin
+            found.append(np.column_stack([np.maximum(low, first), np.minimum(high, last)]))
+        return np.array(found)

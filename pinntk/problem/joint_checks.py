@@ -1,0 +1,82 @@
+"""Finds the joints between networks that have no condition, or too few."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinntk.errors import InputError
+from pinntk.geometry.joints import crossings
+from pinntk.operators.expressions import symbols_of
+from pinntk.operators.integrals import Tested
+from pinntk.problem.parts import across, spread_points
+from pinntk.problem.space import Space
+from pinntk.problem.statement import Statement
+
+_SHARE = 0.01  # of a joint's points, which may lie at its corners
+
+
+class _Lack(NamedTuple):
+    """A joint of a `field` that has so many conditions `stated`, and `needed`, with its `words`."""
+
+    field: str
+    stated: int
+    needed: int
+    words: str
+
+
+def require_joined(space: Space, statements: Sequence[Statement]) -> None:
+    """Refuses a joint with no condition, across which an equation differentiates its field."""
+    for lack in _lacks(space, statements):
+        if not lack.stated:
+            raise InputError(
+                f"{lack.words}, and no term says how {lack.field} is joined there. Add a term "
+                f'whose `on` names that wall, with equations such as "jump({lack.field}) = 0" and '
+                f'"jump(k*dn({lack.field})) = 0"'
+            )
+
+
+def joint_notes(space: Space, statements: Sequence[Statement]) -> list[str]:
+    """A note on each joint that has fewer conditions than the equation's order."""
+    return [
+        f"{lack.words}, where {lack.field} has {lack.stated} condition(s) and its equation usually "
+        f"needs {lack.needed}, such as those on its value and on its flux."
+        for lack in _lacks(space, statements)
+    ]
+
+
+def _lacks(space: Space, statements: Sequence[Statement]) -> Iterator[_Lack]:
+    pieces, scope = space.pieces, space.scope
+    for field in pieces.split_fields if pieces else ():
+        assert pieces is not None
+        needed = _order_across(field, pieces.axes, space, statements)
+        pairs = crossings(lambda x, f=field: pieces(x)[:, [f]], spread_points(space.region))  # type: ignore[misc]
+        a, b = across(*pairs, space.region)
+        is_inside = space.region.shape.contains(a) & space.region.shape.contains(b)
+        a, b = a[is_inside], b[is_inside]
+        counts = np.zeros(len(a), int)
+        for one in statements:
+            if one.joint and not callable(one.residuals):
+                equations = sum(field in scope.fields_in(residual) for residual in one.residuals)
+                counts += equations * one.joint.lies_between(a, b)
+        if len(a) and np.mean(counts < needed) > _SHARE:
+            worst = np.argsort(counts)[int(_SHARE * len(a) / 2)]
+            names = sorted(list(space.parts)[pieces(x[worst])[field]] for x in (a, b))
+            words = f"{' and '.join(names)} meet at {space.box.place(a[worst])}"
+            yield _Lack(space.fields[field], int(counts[worst]), needed, words)
+
+
+def _order_across(
+    field: int, axes: Sequence[int], space: Space, statements: Sequence[Statement]
+) -> int:
+    """The highest order along `axes` in which an interior term reads a field's derivatives."""
+    orders = [0]
+    for statement in statements:
+        if statement.parts or callable(statement.residuals):
+            continue
+        tested = [one.summand for one in statement.sums.values() if isinstance(one.nodes, Tested)]
+        for symbol in frozenset().union(*map(symbols_of, [*statement.residuals, *tested])):
+            own, index = space.scope.field_symbols.get(symbol, (None, ()))
+            if own == field:
+                orders.append(sum(index[axis] for axis in axes))
+    return max(orders)
