@@ -33,6 +33,7 @@ def step_seconds(experiment: Experiment, table: StageTable) -> float:
     streams = {
         term.name: min(len(lower_set(term.pointwise.indices)), 2 + len(experiment.study.domain) * 2)
         * sizes.get(term.name, term.count)
+        * (term.node_count / term.count)
         for term in experiment.problem.terms
     }
     gradient = 6 * parameters * sum(streams.values()) / _GRADIENT + _STEP

@@ -160,6 +160,7 @@ def _with_search(
     if run.outcome == "finished" and (exact := cured.problem.exact(cured.test_points)) is not None:
         with seldom(FEW):  # as in `analyse`, which then gives the same error to the last digit
             solution = Snapshot(cured, assessment.snapshot.checkpoint, run.stages).network.fields
+        exact = cured.reference.signed(exact, solution)
         record = record.changed(error=error_of(solution, exact, cured.study.fields))
         if np.array_equal(cured.test_points, best.experiment.test_points):
             record = record.adding({"solution_exact": exact})

@@ -14,6 +14,7 @@ from pinntk.error.thresholds import Thresholds
 from pinntk.geometry.box import Box
 from pinntk.kernels.base import Smoothness
 from pinntk.problem.singularities import Feature
+from pinntk.study.materials import Materials
 from pinntk.study.snapshot import History
 from pinntk.training.controls.ceiling import Peak
 from pinntk.training.optimizers.base import Optimizer
@@ -104,6 +105,8 @@ class Evidence:
     point_counts: Mapping[str, int]
     stated_weights: Mapping[str, float]
     features: Sequence[Feature]  # the spikes, jumps and corners of its data
+    materials: Materials | None  # if a flux has a coefficient that jumps under one network
+    has_an_unmatched_flux: bool  # whether such a coefficient stands outside the divergence
     peak: Peak | None  # the row whose coefficients blow up most, unless training lowers such rows
     time_direction: int  # 1 from complete initial conditions, −1 from terminal ones, or else 0
     constant_solution: tuple[np.ndarray, float] | None  # constant fields, and their loss
@@ -125,6 +128,7 @@ class Evidence:
     # The residuals.
     training_losses: Mapping[str, float]  # at the points of the last step
     held_out_losses: Mapping[str, float]
+    quadrature_losses: Mapping[str, tuple[float, float]]  # as stated, and with twice the nodes
     largest_term: str  # by its held-out loss
     residual_cycles: float  # across the domain, of the strongest wave in that term, or else 0
     residual_peak: np.ndarray  # the point at which that term's residual is largest

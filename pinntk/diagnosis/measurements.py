@@ -32,6 +32,7 @@ from pinntk.forecast.flow import forecast, modes_removed, round_off_steps
 from pinntk.forecast.linearisation import Linearisation
 from pinntk.geometry.box import Face
 from pinntk.problem.singularities import Feature
+from pinntk.study.materials import Materials, materials_of
 from pinntk.training.controls.ceiling import Ceiling, Peak
 from pinntk.util.precision import float_type
 
@@ -75,6 +76,8 @@ class Measurements(Evidence):
         self.equations = roles.equations
         everywhere = roles.equations + roles.constraints
         self.conditions = [term.name for term in terms if term.name not in everywhere]
+
+        self.has_an_unmatched_flux = bool(experiment.problem.layer_notes)
 
         self.parameters = experiment.model.size
         self.smoothness = experiment.network_smoothness() if experiment.own_model is None else None
@@ -186,6 +189,10 @@ class Measurements(Evidence):
     # The statement of the problem. Only what the verdict takes for a fault is one here.
 
     @cached_property
+    def materials(self) -> Materials | None:
+        return materials_of(self.experiment.study)
+
+    @cached_property
     def features(self) -> list[Feature]:
         return self.experiment.features
 
@@ -284,6 +291,16 @@ class Measurements(Evidence):
     @cached_property
     def held_out_losses(self) -> dict[str, float]:
         return self.now.network.held_out_losses
+
+    @cached_property
+    def quadrature_losses(self) -> dict[str, tuple[float, float]]:
+        network, problem = self.now.network, self.experiment.reference.problem
+        names = [name for name, one in problem.statements.items() if one.has_a_quadrature]
+        if not names:
+            return {}
+        finer = network.losses(network.reference.with_finer_quadrature.problem.terms)
+        stated = network.losses(problem.terms)
+        return {name: (stated[name], finer[name]) for name in names}
 
     @cached_property
     def largest_term(self) -> str:

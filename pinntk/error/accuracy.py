@@ -14,6 +14,7 @@ from pinntk.error.constant_solution import loss_at, zero_solves
 from pinntk.error.copies.linearised import Refiner
 from pinntk.error.estimate import ErrorEstimate, SteepestPlace
 from pinntk.error.estimators.base import estimate_error
+from pinntk.error.finer_rule import allowing_for_the_rule
 from pinntk.error.formulation import Formulation
 from pinntk.error.fourier_gp import posterior_error
 from pinntk.error.held_out import formulate, linearised
@@ -88,10 +89,14 @@ class Accuracy:
     @functools.cached_property
     def estimate(self) -> ErrorEstimate:
         """The estimated error at the test points, in the fields' own units."""
-        found = estimate_error(self.formulation)
+        found = allowing_for_the_rule(estimate_error(self.formulation), self.network, self._anew)
         if found.confirmed and self._is_unchecked:
             return found.unconfirmed(len(self.fields))
         return found
+
+    def _anew(self, network: Approximation) -> ErrorEstimate:
+        other = dataclasses.replace(self, network=network, of_this_run=Solutions())
+        return estimate_error(other.formulation)
 
     @property
     def _is_unchecked(self) -> bool:

@@ -18,7 +18,7 @@ from pinntk.problem.support import Support, support
 from pinntk.problem.terms import Fields, blocks, linearise
 from pinntk.util.sampling import spread_rows
 
-_MOST_ROWS = 7500  # of one term
+MOST_ROWS = 7500  # of one term
 
 
 def formulate(
@@ -34,8 +34,8 @@ def formulate(
     counted = _support(network, system)
     if counted.on_wall.any():
         system, fields = _on_walls(network, system, counted)
-    met = _met_rows(network)[spread_rows(system.blocks, _MOST_ROWS)[0]]
-    system = system.thinned(_MOST_ROWS)
+    met = _met_rows(network)[spread_rows(system.blocks, MOST_ROWS)[0]]
+    system = system.thinned(MOST_ROWS)
     built_in = network.built_in
     faces = built_in_conditions(
         built_in.model,

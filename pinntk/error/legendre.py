@@ -23,7 +23,7 @@ from pinntk.operators import indices as multi
 from pinntk.util.sampling import sample
 
 _MOST_DIMENSIONS = 10
-_ROWS_PER_FUNCTION = 2.4
+ROWS_PER_FUNCTION = 2.4
 _FEWEST_IN_A_CELL = 6
 _PULL = 1e-9  # towards the network, which decides whatever the terms leave open
 _RIDGE = 1e-11
@@ -60,7 +60,7 @@ def polynomial_fits(system: LinearisedSystem, counts: Sequence[int]) -> Iterator
     if dimension == 1:  # where functions are cheap, and each cell can have them all
         counts = [count * system.cell_count for count in counts]
     system = system.fitting_in_memory(5 * counts[-1])
-    room = int(max(at.stop - at.start for at in system.blocks.values()) / _ROWS_PER_FUNCTION)
+    room = int(max(at.stop - at.start for at in system.blocks.values()) / ROWS_PER_FUNCTION)
     if dimension <= _MOST_DIMENSIONS and room >= 4 * system.fields:
         for count in sorted({min(n, room) for n in counts}):
             yield _fit(system, lowest_polynomials(system, count))
@@ -92,7 +92,7 @@ def _lowest_degrees(count: int, dimension: int) -> np.ndarray:
 
 
 def _fit(system: LinearisedSystem, basis: Basis) -> PolynomialFit:
-    scale = _scales(system)
+    scale = row_scales(system)
     sides = np.column_stack([system.by_term(), system.targets]) / scale[:, None]
     slopes = np.asarray(system.rows.sensitivities, np.float64)
     tables = design(system.rows, basis), slopes, scale, design(system.outputs, basis)
@@ -179,7 +179,7 @@ def _solved(
     return left, left_out, values @ weights, (weights / norms[:, None])[count - slopes.shape[1] :]
 
 
-def _scales(system: LinearisedSystem) -> Float[np.ndarray, " rows"]:
+def row_scales(system: LinearisedSystem) -> Float[np.ndarray, " rows"]:
     """Divisors that give every term the same say, whatever its units and its number of rows."""
     sizes = row_sizes(system.rows, 8 / np.ptp(system.bounds, axis=1)).sum(axis=1)
     scale = np.full(len(sizes), np.inf)  # rows that an ansatz makes vanish say nothing

@@ -56,4 +56,5 @@ def distance(other: Fields, solution: Fields, accuracy: Accuracy) -> float:
     """How far the judged fields of an `other` solution are from `solution`, against its size."""
     norm, weights = accuracy.formulation.norm, accuracy.field_weights[:, None]
     size = np.linalg.norm(weights * norm.visible(solution))
+    other = accuracy.network.reference.signed(other, solution)
     return float(np.linalg.norm(weights * norm.visible(other - solution)) / (size or 1e-300))

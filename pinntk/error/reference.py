@@ -9,6 +9,7 @@ import numpy as np
 
 from pinntk.error.cells import Cells
 from pinntk.operators.functionals import Functionals
+from pinntk.problem.eigenproblem import free_signs, nearest_signs
 from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm, linearise
@@ -57,6 +58,21 @@ class Reference:
     @functools.cached_property
     def cells(self) -> Cells | None:
         return Cells.of(self.problem)
+
+    @functools.cached_property
+    def with_finer_quadrature(self) -> "Reference":
+        """The same problem with about twice the nodes in each integral."""
+        return Reference(self.problem.with_finer_quadrature())
+
+    @functools.cached_property
+    def signs(self) -> np.ndarray:
+        """The choices of the fields' signs between which the terms do not decide."""
+        return free_signs(self.problem)
+
+    def signed(self, exact: np.ndarray, solution: np.ndarray) -> np.ndarray:
+        """An `exact` solution with the signs of `solution`, as far as the terms leave them free."""
+        signs = nearest_signs(self.signs, exact, solution)
+        return (signs * exact.reshape(len(signs), -1)).reshape(exact.shape)
 
     @functools.cached_property
     def test_points(self) -> np.ndarray:

@@ -146,7 +146,7 @@ def solution_at(
         if copy is not None:
             keep("estimated_error", values - network.values(copy, points[inside]))
         if (exact := problem.exact(points[inside])) is not None:
-            keep("exact", exact)
+            keep("exact", network.reference.signed(exact, values))
     return arrays
 
 

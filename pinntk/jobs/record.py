@@ -148,6 +148,7 @@ def with_training(
     exact = record.arrays.get("solution_exact")
     if exact is not None:
         foreseen = more[f"solution_predicted_{predicted['predicted_from']}"]
+        exact = arrays["solution_exact"] = experiment.reference.signed(exact, solutions[-1])
         measured["error"] = [solution_error(each, exact)["relative_l2"] for each in solutions]
         measured["predicted_error"] = [
             solution_error(one, exact)["relative_l2"] for one in foreseen
@@ -208,7 +209,9 @@ def of_network(snapshot: Snapshot) -> Record:
     )
     if training.status == "finished":
         arrays |= kept(at)
-        error = None if exact is None else error_of(network.fields, exact, experiment.study.fields)
+        if exact is not None:
+            exact = arrays["solution_exact"] = experiment.reference.signed(exact, network.fields)
+            error = error_of(network.fields, exact, experiment.study.fields)
     record = with_problem(header(experiment, "diagnose"), parts)
     record = record.changed(training=training, error=error, diagnosis=None, findings=[], spectra={})
     return record.adding(arrays, experiment.problem.held_out.notes)

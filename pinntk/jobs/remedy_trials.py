@@ -72,7 +72,8 @@ def outcome(experiment: Experiment, overrides: Json, trained: Snapshot | None = 
             return Outcome(snapshot.status.value)
         exact, error = experiment.problem.exact(experiment.test_points), None
         if exact is not None:
-            error = solution_error(snapshot.network.fields, exact)["relative_l2"]
+            ours = snapshot.network.fields
+            error = solution_error(ours, experiment.reference.signed(exact, ours))["relative_l2"]
         return Outcome("finished", comparable(assessment.score), assessment.error, error)
     except Exception as failure:  # such as the user's own code, or a lack of memory
         return Outcome("failed", cause=cause_of(failure))

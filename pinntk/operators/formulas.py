@@ -308,7 +308,7 @@ class Scope:
             joint = self.is_joint and functools.partial(self.is_joint, self.fields_in(expression))
             if jump := find_jump(expression, set(rates), self.box, self.encloses, allowed=joint):
                 words = jump_message(self.place(jump), list(self.coordinates)[axis])
-                raise JumpError(words, expression, jump)
+                raise JumpError(words)
             if self.seeks_cuts:
                 cut = find_cut(expression, set(rates), self.box, self.encloses)
                 if cut:

@@ -20,11 +20,7 @@ Evaluator = Callable[[sympy.Expr, np.ndarray], np.ndarray]  # gives a formula's 
 
 
 class JumpError(InputError):
-    """The refusal to differentiate an `expression` that jumps at a `place`."""
-
-    def __init__(self, message: str, expression: Any = None, place: Any = None) -> None:
-        super().__init__(message)
-        self.expression, self.place = expression, place
+    """The refusal to differentiate a formula that jumps."""
 
 
 @np.errstate(all="ignore")  # a formula need not be defined at every sample
@@ -89,10 +85,9 @@ def jump_message(place: str, x: str) -> str:
     return (
         f"a coefficient that is discontinuous{where} stands under a derivative in {x}. Its "
         "derivative has a delta function at the interface, which no set of points can see, and the "
-        "theorem does not cover it. In a study, give each material a network of its own, or state "
-        'form = "weak". Or use the first-order flux form, with the flux as one more '
-        f'field: fields = ["u", "q"] and equation = ["q = kappa*u_{x}", "-q_{x} = f"]; or smooth '
-        "the step with tanh"
+        'theorem does not cover it. One network needs form = "weak", or the first-order flux form '
+        f'with fields = ["u", "q"] and equation = ["q = kappa*u_{x}", "-q_{x} = f"], or a step '
+        "that tanh smooths. A network for each material is far more accurate"
     )
 
 

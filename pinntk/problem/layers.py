@@ -126,11 +126,10 @@ def _is_on_the_joint(
 
 def _note(scope: Scope, term: str, field: str, joint: Mapping[sympy.Symbol, float]) -> str:
     place = scope.place(joint)
-    x = next((x for x in scope.box if x in joint), "x")
     return (
         f"In terms.{term}, a coefficient of the second or higher derivatives of {field} steps"
         f"{f' at {place}' if place else ''} and stands outside the divergence, so no flux "
         f"condition holds at that joint. The equation is solved as written: the slope of {field} "
-        "is continuous there, and the flux is not. For layers of two materials, make the flux a "
-        f'field of its own, as in equation = ["q = k*{field}_{x}", "q_{x} = 0"].'
+        "is continuous there, and the flux is not. For layers of two materials, give each a "
+        f'network of its own, and join them by "jump({field}) = 0" and "jump(k*dn({field})) = 0".'
     )

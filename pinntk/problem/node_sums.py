@@ -63,9 +63,8 @@ class NodeSums:
             return array if len(array) == 1 else xp.asarray(array)[which]
 
         def by_node(array: Any) -> Any:
-            return taken(array.reshape(-1, self.width, *array.shape[1:])).reshape(
-                -1, *array.shape[1:]
-            )
+            by_point = taken(array.reshape(len(array) // self.width, self.width, *array.shape[1:]))
+            return by_point.reshape(len(by_point) * self.width, *array.shape[1:])
 
         summands = jax.tree.map(by_node, jax.tree.map(xp.asarray, self.summands))
         nodes, weights, factors = jax.tree.map(taken, (self.nodes, self.weights, self.factors))

@@ -69,7 +69,8 @@ class Problem:
 
     `stated` has each term as the user wrote it, `statements` has it with its formulas read, and
     `terms` has it at its points, all in one order. The other `tables` are those of `Space`.
-    `exact(points)` gives the exact solution, if one is stated.
+    `exact(points)` gives the exact solution, if one is stated. `lowest` names the unknown, if
+    any, of which the lowest value is sought.
     """
 
     _fineness = 0  # of the quadrature that training uses
@@ -80,6 +81,7 @@ class Problem:
         stated: Mapping[str, Term],
         *positional: Any,
         sampling_seed: int = 0,
+        lowest: str | None = None,
         **tables: Any,
     ) -> None:
         keys = "fields define exact unknowns sampling_seed ansatz shapes region".split()  # noqa
@@ -91,7 +93,7 @@ class Problem:
         self.scope, self.box, self.region = space.scope, space.box, space.region
         self.fields = space.fields
         self.stated = dict(stated)
-        self.sampling_seed = sampling_seed
+        self.sampling_seed, self.lowest = sampling_seed, lowest
         require_fitting_tables(space.define, space.exact, self.box.bounds, self.fields)
         self.exact = ExactSolution(space)
         self.statements = {
@@ -113,7 +115,8 @@ class Problem:
     def of(cls, study: Any) -> "Problem":
         """The problem of a `Study`."""
         tables = {key: getattr(study, key) for key in SPACE_TABLES}
-        return cls(study.domain, study.terms, sampling_seed=study.sampling_seed, **tables)
+        tables |= {"sampling_seed": study.sampling_seed, "lowest": study.lowest}
+        return cls(study.domain, study.terms, **tables)
 
     def _shapes_to_check(self) -> tuple[Region, set[str]] | None:
         """The region and the shapes that are named, unless another framework made the region."""

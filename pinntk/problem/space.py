@@ -16,11 +16,13 @@ from pinntk.operators import ansatz as hard_constraints
 from pinntk.operators import functions, pointwise
 from pinntk.operators.expressions import Inside
 from pinntk.operators.foreign import Foreign
+from pinntk.operators.foreign_integral import ForeignIntegral
 from pinntk.operators.formulas import Formula, Scope
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.interpolation import Interpolant, Tabulated
 from pinntk.operators.pointwise import Pointwise
 from pinntk.operators.syntax import is_name
+from pinntk.problem.foreign_sums import foreign_rule
 from pinntk.problem.node_sums import NodeSums
 from pinntk.problem.nodes import NodePlacer
 from pinntk.problem.parts import Part, is_joint, read_pieces
@@ -200,7 +202,10 @@ class Space:
 
         stated, weight = statement.residuals, placed(np.float64(statement.weight))
         sums: tuple[NodeSums, ...] = ()
-        if statement.sums and not callable(stated):
+        if isinstance(stated, ForeignIntegral):
+            count = (statement.nodes or stated.nodes) * 2**fineness
+            rule, sums = foreign_rule(stated, points, self.unknowns, count)
+        elif statement.sums and not callable(stated):
             where = statement, points, normals, columns or {}, fineness
             placer = NodePlacer(self.scope, self.region, self.pieces, *where)
             rule, sums = summed_rule(stated, placer, constrain)

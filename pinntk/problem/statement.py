@@ -23,6 +23,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.columns import as_name
 from pinntk.operators.expressions import CONSTANTS, symbols_of
 from pinntk.operators.foreign import Foreign
+from pinntk.operators.foreign_integral import ForeignIntegral
 from pinntk.operators.formulas import Scope
 from pinntk.operators.integrals import Integral, Sides, Summed, Tested
 from pinntk.operators.pointwise import Columns
@@ -163,6 +164,9 @@ def read_term(
     if term.on is not None:
         with located(f"terms.{name}.on"):
             parts, joint = _place(term.on, residuals, scope, region, pieces)
+    if isinstance(term.equation, ForeignIntegral):
+        sums = term.equation.sums(*scope.coordinates.values())
+        return Statement(name, term.equation, weight=weight, sums=sums, nodes=term.nodes)
     if callable(term.equation):
         plain = right or isinstance(term.equation, Foreign)
         operator = term.equation if plain else _minus(term.equation, term.rhs)

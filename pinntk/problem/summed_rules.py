@@ -39,7 +39,7 @@ def summed_rule(
         if is_live:
             live.append((symbols, sums))
         else:
-            known |= dict(zip(symbols, _at_zero(sums, len(placer.points)).T, strict=True))
+            known |= dict(zip(symbols, at_zero(sums, len(placer.points)).T, strict=True))
 
     where = placer.points, placer.normals, placer.columns
     indices = multi.ordered(index for _, sums in live for index in sums.summands.indices)
@@ -54,14 +54,11 @@ def summed_rule(
     # The sums keep only their linear part, so that the rule's offsets are the whole right side.
     linear = []
     for symbols, sums in live:
-        known |= dict(zip(symbols, _at_zero(sums, len(placer.points)).T, strict=True))
+        known |= dict(zip(symbols, at_zero(sums, len(placer.points)).T, strict=True))
         formulas = [row.get(symbol, sympy.S.Zero) for row in slopes for symbol in symbols]
         table = pointwise.tabulate(scope, formulas, *where, known)
         require_finite(table, placer.points, placer.region.box.names)
-        coefficients, offsets = map(np.asarray, sums.summands.data)
-        summands = pointwise.affine(coefficients, 0 * offsets, sums.summands.indices)
-        factors = placed(table.reshape(-1, len(residuals), len(symbols)))
-        linear.append(dataclasses.replace(sums, summands=summands, factors=factors, names=()))
+        linear.append(linear_part(sums, table.reshape(-1, len(residuals), len(symbols))))
     rule = pointwise.from_expressions(scope, residuals, *where, known, indices)
     return constrain(rule, placer.points), tuple(linear)
 
@@ -114,7 +111,14 @@ def _without_idle(rule: Pointwise, is_idle: np.ndarray) -> Pointwise:
     return jax.device_put(jax.tree.map(finite, rule))
 
 
-def _at_zero(sums: NodeSums, points: int) -> np.ndarray:
+def linear_part(sums: NodeSums, factors: np.ndarray) -> NodeSums:
+    """Linear sums without their offsets, as they are added to the residuals with `factors`."""
+    coefficients, offsets = map(np.asarray, sums.summands.data)
+    summands = pointwise.affine(coefficients, 0 * offsets, sums.summands.indices)
+    return dataclasses.replace(sums, summands=summands, factors=placed(factors), names=())
+
+
+def at_zero(sums: NodeSums, points: int) -> np.ndarray:
     """The values of linear sums for fields of zero, as [points, sums]."""
     offsets = np.asarray(sums.summands.data[1], np.float64)
     offsets = offsets.reshape(-1, sums.width, offsets.shape[1])

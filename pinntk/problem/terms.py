@@ -1,6 +1,7 @@
 """A loss term at its points: its residuals for a model, and its linearisation."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -86,7 +87,7 @@ class LossTerm:
     def scaled(self, factors: Float[Any, " indices"]) -> "LossTerm":
         """This term with each derivative times its own factor. It works under `jit`."""
         sums = tuple(
-            dataclasses.replace(one, summands=scaled(one.summands, factors[self._places(one)]))
+            dataclasses.replace(one, summands=scaled(one.summands, factors[self.places_of(one)]))
             for one in self.sums
         )
         return dataclasses.replace(self, pointwise=scaled(self.pointwise, factors), sums=sums)
@@ -95,7 +96,7 @@ class LossTerm:
         """The residual of each row, for the fields `u`."""
         rule = self.pointwise
         if self.sums:
-            return _as_rows(self._of_tables(*self._tables(u), unknowns))
+            return _as_rows(_of_tables(self, *self._tables(u), unknowns))
         if not rule.linear:
             return _as_rows(self._nonlinear(u, unknowns))
 
@@ -130,31 +131,39 @@ class LossTerm:
             return self.pointwise.tangent(values, unknowns)
         return cheaply(_local_tangent, self, values, unknowns)
 
-    def _places(self, sums: NodeSums) -> np.ndarray:
+    def places_of(self, sums: NodeSums) -> np.ndarray:
         """The place of each derivative that some `sums` read, among those of the whole term."""
         return np.array([self.pointwise.indices.index(index) for index in sums.summands.indices])
 
-    def _tables(self, u: Fields | None) -> tuple[Array, list[Table]]:
-        """The derivatives at its points and at each sum's nodes, in as few passes as may be."""
+    def tables(self, table_at: Callable[[Indices, Any], Any]) -> tuple[Array, list[Table]]:
+        """The derivatives at its points and at each sum's nodes, in as few passes as may be.
+
+        `table_at(indices, points)` gives those of some fields, as [points, fields, indices].
+        """
         wanted = [(self.pointwise.indices, self.points)]
         wanted += [(sums.summands.indices, sums.places) for sums in self.sums]
         passes = {}
         for indices in dict(wanted):
             places = [points for own, points in wanted if own == indices]
-            shape = sum(map(len, places)), self.pointwise.fields, len(indices)
-            whole = jnp.zeros(shape, self.points.dtype)
-            if u is not None:
-                whole = _table(u, indices, jnp.concatenate(places))
+            whole = table_at(indices, jnp.concatenate(places))
             passes[indices] = iter(jnp.split(whole, np.cumsum(list(map(len, places)))[:-1]))
         values, *tables = (next(passes[indices]) for indices, _ in wanted)
         pairs = zip(self.sums, tables, strict=True)
         return values, [x.reshape(-1, sums.width, *x.shape[1:]) for sums, x in pairs]
 
-    def _of_tables(
+    def of_tables(
         self, values: Array, tables: list[Table], unknowns: Unknowns
     ) -> Float[Array, "points equations"]:
-        totals = [sums.totals(x, unknowns) for sums, x in zip(self.sums, tables, strict=True)]
-        return self._with_added(self.pointwise(values, self._named(totals, unknowns)), totals)
+        """The residuals of fields that are given by their `tables`."""
+        return cheaply(_compiled_of_tables, self, values, tables, unknowns)
+
+    def _tables(self, u: Fields | None) -> tuple[Array, list[Table]]:
+        """The `tables` of `u`, or of fields that are zero."""
+
+        def zeros(indices: Indices, points: Array) -> Array:
+            return jnp.zeros((len(points), self.pointwise.fields, len(indices)), points.dtype)
+
+        return self.tables(zeros if u is None else functools.partial(_table, u))
 
     def _named(self, totals: list[Array], unknowns: Unknowns) -> Unknowns:
         """The unknowns, with the value at each point of each sum that the rule takes by name."""
@@ -241,6 +250,14 @@ def _at_points(u: Fields, indices: Indices, f: Callable[..., Any], *arrays: Any)
     return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[:count], found)
 
 
+def _of_tables(term: LossTerm, values: Array, tables: list[Table], unknowns: Unknowns) -> Array:
+    totals = [sums.totals(x, unknowns) for sums, x in zip(term.sums, tables, strict=True)]
+    return term._with_added(term.pointwise(values, term._named(totals, unknowns)), totals)
+
+
+_compiled_of_tables = jax.jit(_of_tables)
+
+
 def _as_rows(values: Float[Array, "points equations"]) -> Float[Array, " rows"]:
     return values.T.ravel()
 
@@ -268,12 +285,12 @@ def _linearise(term: LossTerm, u: Fields | None, unknowns: Unknowns) -> tuple[Fu
 def _local_tangent(
     term: LossTerm, values: Array, unknowns: Unknowns
 ) -> tuple[Array, Array, Unknowns]:
-    tables = [jnp.repeat(values[:, None, :, term._places(s)], s.width, axis=1) for s in term.sums]
+    tables = [jnp.repeat(values[:, None, :, term.places_of(s)], s.width, axis=1) for s in term.sums]
     residuals, slopes, by_unknown, at_nodes = term._tangent(values, tables, unknowns)
     summed = jnp.zeros_like(slopes)
     for sums, own in zip(term.sums, at_nodes, strict=True):
         sizes = jnp.copysign(jnp.abs(own).sum(axis=2), own.sum(axis=2))
-        summed += sizes @ np.eye(slopes.shape[3], dtype=slopes.dtype)[term._places(sums)]
+        summed += sizes @ np.eye(slopes.shape[3], dtype=slopes.dtype)[term.places_of(sums)]
     return residuals, jnp.where(slopes == 0, summed, slopes), by_unknown
 
 

@@ -15,7 +15,7 @@ from pinntk.report.second_process import SLOWEST, Embedded
 from pinntk.report.style import Drawn
 from pinntk.results.files import Stored
 
-_CELL = "text-align: left; vertical-align: top"
+_CELL = "text-align: left; vertical-align: top; white-space: pre-line"
 
 
 def page(result: Stored) -> str:

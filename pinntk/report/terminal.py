@@ -93,7 +93,7 @@ def plain_text(text: str, style: str = "") -> Text:
 
 
 def _lines(console: Console, title: str, sentences: list[tuple[str, str]]) -> None:
-    """Prints labelled sentences. Flags stay on one line, so that they can be pasted."""
+    """Prints labelled sentences. Flags and studies are not wrapped, so that they can be pasted."""
     console.print(plain_text(title, "bold"))
     width = max((len(label) for label, _ in sentences), default=0)
     for label, text in sentences:
@@ -101,9 +101,12 @@ def _lines(console: Console, title: str, sentences: list[tuple[str, str]]) -> No
         if text.startswith("--set"):
             console.print(Text.assemble(heading, "  ", plain_text(text)), soft_wrap=True)
             continue
+        words, _, study = text.partition("\n\n")
         line = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-        line.add_row(heading, plain_text(text))
+        line.add_row(heading, plain_text(words))
         console.print(line)
+        if study:
+            console.print(plain_text(f"\n{study}"), soft_wrap=True)
 
 
 def _table(title: str, rows: list[list[str]]) -> Table:

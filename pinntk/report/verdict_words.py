@@ -117,6 +117,7 @@ def _parts(diagnosis: Summary) -> Lines:
         told = f"{name} is {figure(one['value'])}"
         if one["estimate"] is not None:
             digits = _digits_for(one["range"])
+            told = f"{name} is {one['value']:.{digits}g}" if digits > 3 else told
             told += f"; the terms ask for {one['estimate']:.{digits}g}{span(one['range'], digits)}"
         lines.append(("Unknown", f"{told}."))
     for name, one in (diagnosis.get("parameters") or {}).items():

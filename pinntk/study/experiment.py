@@ -23,13 +23,17 @@ from pinntk.networks.network_set import NetworkSet
 from pinntk.networks.trained import TrainedModel
 from pinntk.operators.functionals import Functionals
 from pinntk.operators.functions import require_finite
+from pinntk.operators.jumps import JumpError
 from pinntk.problem import terms
+from pinntk.problem.eigenproblem import normalisation
 from pinntk.problem.problem import Problem
 from pinntk.problem.singularities import Feature, features
 from pinntk.spectra import routes
 from pinntk.spectra.validity import validity, zeros_by_cause
 from pinntk.study.initial_kernels import InitialKernels
 from pinntk.study.load import load_study
+from pinntk.study.lowest_start import near_the_lowest_state
+from pinntk.study.materials import materials_of
 from pinntk.study.schema import Study
 from pinntk.training.objective import Objective
 from pinntk.training.plan import Plan
@@ -51,6 +55,7 @@ _EQUATION_KEYS = (
     "shapes",
     "region",
     "parts",
+    "lowest",
     "sampling_seed",
 )
 _SMALL_ROWS = 256  # up to which the calls take about as long as the arithmetic
@@ -148,19 +153,25 @@ class Experiment:
         """The study's problem with its test points and known solutions, whatever the network."""
         if self.inherited is not None:
             return self.inherited
-        return Reference(Problem.of(self.study), self.solutions)
+        try:
+            return Reference(Problem.of(self.study), self.solutions)
+        except JumpError as error:
+            if materials := materials_of(self.study):
+                error.args = (f"{error}. This study has those networks:\n\n{materials.text}",)
+            raise
 
     @functools.cached_property
     def problem(self) -> Problem:
         """The problem at the points that are trained on, and at the present unknowns."""
         problem = self.reference.problem
         require_sense(Plan(self.study.training, problem), self.study.network_set)
-        if self.points or self.unknowns:
+        unknowns = self._initial[1] | dict(self.unknowns or {}) if problem.lowest else self.unknowns
+        if self.points or unknowns:
             _ = problem.held_out  # computed first, so that the copies below share the stated one
         if self.points:
             problem = problem.trained_at(self.points)
-        if self.unknowns:
-            values = {name: placed(np.float64(value)) for name, value in self.unknowns.items()}
+        if unknowns:
+            values = {name: placed(np.float64(value)) for name, value in unknowns.items()}
             problem = problem.with_unknowns(values)
         return problem
 
@@ -176,21 +187,36 @@ class Experiment:
     @functools.cached_property
     def model(self) -> Model:
         """The network at its initial parameters: the user's own, or else the study's."""
+        return self.checked()._initial[0]
+
+    @functools.cached_property
+    def _initial(self) -> tuple[Model, dict[str, float]]:
+        """The initial network, with any unknowns that do not start where the study says."""
+        problem = self.reference.problem
         given = self._described if self.own_model is None else self.own_model
         if isinstance(given, TrainedModel) and self.study.ansatz:  # which is then applied anew
             given = given.network
-        return as_model(given, self.problem.box.bounds, len(self.study.fields), self.seed)
+        model = as_model(given, problem.box.bounds, len(self.study.fields), self.seed)
+        if problem.lowest is None:
+            return model, {}
+        normalisation(problem)  # which refuses a problem that has no lowest state
+        if self.own_model is not None:
+            return model, {}
+        return near_the_lowest_state(self.reference, self._built_into(model))
 
     @property
     def _described(self) -> Any:
-        return self.study.network_set.description(self.problem.space.pieces)
+        return self.study.network_set.description(self.reference.problem.space.pieces)
 
     @functools.cached_property
     def built_in(self) -> BuiltIn:
         """The conditions that the model meets whatever its parameters."""
-        periodic = bool(self.study.network_set.periodic)
+        return self._built_into(self.model)
+
+    def _built_into(self, model: Model) -> BuiltIn:
+        periodic, region = bool(self.study.network_set.periodic), self.reference.problem.region
         has_any = self.own_model is not None or bool(self.networks.blind_to(self.study.domain))
-        return BuiltIn(self.model, self.problem.region, has_any, periodic, bool(self.study.ansatz))
+        return BuiltIn(model, region, has_any, periodic, bool(self.study.ansatz))
 
     @functools.cached_property
     def features(self) -> list[Feature]:

@@ -69,6 +69,7 @@ class Study(Settings):
         shapes, region: Named shapes, and the expression that carves the region from them.
         define: Named formulas and interpolated tables, which other formulas may use.
         unknowns: The starting value of each constant that is trained with the network.
+        lowest: The unknown that is an eigenvalue, if the state with its lowest value is sought.
         exact: The exact solution of any field, against which errors are measured.
         ansatz: Hard constraints, as a formula for a field in terms of the network's output.
         about: The solution about which nonlinear terms are linearised at infinite width.
@@ -102,6 +103,7 @@ class Study(Settings):
         default_factory=dict, max_length=limits.DEFINITIONS
     )
     unknowns: dict[str, Real] = pydantic.Field(default_factory=dict, max_length=limits.DEFINITIONS)
+    lowest: str | None = None
     exact: dict[str, Solution] = pydantic.Field(default_factory=dict)
     ansatz: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)
     about: dict[str, FormulaOrFunction] = pydantic.Field(default_factory=dict)

@@ -35,7 +35,7 @@ class HeldOutRows:
             unseeded = Experiment(experiment.study.model_copy(update={"sampling_seed": 0}))
         self._terms = list(unseeded.held_out_terms)
         kept = [_some_rows(t, problem.stated[t.name].has_own_points) for t in self._terms]
-        self._names = list(problem.stated)
+        self._names, self._reference = list(problem.stated), experiment.reference
         self._ends = np.cumsum([len(rows) for rows in kept])
         self.exact = problem.exact(experiment.test_points)
         if self.exact is not None:
@@ -68,7 +68,8 @@ class HeldOutRows:
         """The relative L2 error of the function that has these `residuals`, if that is known."""
         if self.exact is None:
             return None
-        return solution_error(residuals[self._ends[-1] :], self.exact)["relative_l2"]
+        ours = residuals[self._ends[-1] :]
+        return solution_error(ours, self._reference.signed(self.exact, ours))["relative_l2"]
 
 
 def _some_rows(term: LossTerm, ordered: bool) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Which variants of a comparison solve the same problem, and so can be ranked against each other.
 
 A problem is its equations and conditions, with their domain, their definitions and their data.
-Weights, drawn points, starting values, the network and its training are ways of solving it.
+Weights, drawn points, weak forms, starting values, the network and its training are ways of
+solving it.
 """
 
 import re
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 from pinntk.study.digest import digest
 from pinntk.study.schema import Study
 
-_SPACE = ("fields", "domain", "parameters", "shapes", "region")
+_SPACE = ("fields", "domain", "parameters", "shapes", "region", "lowest")
+_WAYS_OF_SOLVING = ("weight", "batch", "form", "nodes")
 _OF_DRAWN_POINTS = ("points", "sampling")
 _NAME = re.compile(r"[^\W\d]\w*")
 
@@ -32,7 +34,7 @@ def statement_of(study: Study) -> Statement:
     terms, weights = {}, []
     for name, term in sorted(dump["terms"].items()):
         drawn = () if study.terms[name].has_own_points else _OF_DRAWN_POINTS
-        terms[name] = {k: v for k, v in term.items() if k not in ("weight", "batch", *drawn)}
+        terms[name] = {k: v for k, v in term.items() if k not in (*_WAYS_OF_SOLVING, *drawn)}
         weights.append(term["weight"])
     stated = [terms, sorted(dump["unknowns"]), *(dump[key] for key in _SPACE)]
     if "exact" in _names_in(stated, define):

@@ -27,7 +27,8 @@ class GridTerm(LossTerm):
     """A term whose points are nodes of the grid that has these `lines` as its axes.
 
     `nodes` has each point's number in the grid, unless the points are all the nodes in their order.
-    So the faces of a box, and what a shape leaves of a grid, are such terms too.
+    So the faces of a box, and what a shape leaves of a grid, are such terms too. The nodes of
+    the term's sums count as further points.
     """
 
     lines: Sequence[Float[Array, " line"]] = ()
@@ -41,7 +42,13 @@ class GridTerm(LossTerm):
         table = table.reshape(*table.shape[:2], -1)
         if self.nodes is not None:
             table = table[:, :, self.nodes]
-        return self.pointwise(jnp.moveaxis(table, -1, 0), unknowns).T.ravel()
+        ends = np.cumsum([self.count, *(len(sums.places) for sums in self.sums)])
+        values, *at_nodes = jnp.split(jnp.moveaxis(table, -1, 0), ends[:-1])
+        tables = [
+            own[:, :, self.places_of(sums)].reshape(*sums.nodes.shape[:2], len(table), -1)
+            for sums, own in zip(self.sums, at_nodes, strict=True)
+        ]
+        return self.of_tables(values, tables, unknowns).T.ravel()
 
 
 def on_grids(objective: Objective) -> Objective:
@@ -52,11 +59,11 @@ def on_grids(objective: Objective) -> Objective:
 
 
 def _on_grid(term: LossTerm) -> LossTerm:
-    points = np.asarray(term.points)
+    points = np.vstack([term.points, *(sums.places for sums in term.sums)])
     lines, places = zip(*(np.unique(x, return_inverse=True) for x in points.T), strict=True)
     shape = [len(line) for line in lines]
     fits = math.prod(shape) <= min(_MOST_NODES_PER_POINT * len(points), _MOST_NODES)
-    if term.sums or not fits or 2 * sum(shape) > points.size:
+    if not fits or 2 * sum(shape) > points.size:
         return term
     nodes = np.ravel_multi_index(places, shape)
     are_all = np.array_equal(nodes, np.arange(math.prod(shape)))

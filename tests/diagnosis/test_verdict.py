@@ -92,11 +92,6 @@ def test_a_missing_initial_speed_is_named():
     assert "u_t" in findings[0]["remedy"] and said["error_range"] == [0, None]
 
 
-def test_an_integral_is_refused_with_the_way_round_it():
-    with pytest.raises(pinntk.InputError, match="m_x = u"):
-        judged({"pde": {"equation": "integral(u, x) = 1", "points": 4}}, jnp.sin)
-
-
 def test_coordinates_that_float32_merges_are_never_a_success():
     terms = {"fit": {"equation": "u = x - 5e6", "points": 32}}
     said, findings = judged(

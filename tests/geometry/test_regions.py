@@ -175,7 +175,8 @@ def test_two_intervals():
 
 def test_periodic_pairs_lie_in_the_region_at_both_ends():
     terms = {"ring": {"periodic": "x", "points": 32}}
-    points = np.asarray(problem("domain - a", {"a": NOTCH}, terms=terms).terms[0].points)
+    (term,) = problem("domain - a", {"a": NOTCH}, terms=terms).terms
+    points = np.vstack([term.points, term.sums[0].places])
     assert len(points) == 64
     assert points[:, 1].max() <= 0
 

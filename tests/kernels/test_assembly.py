@@ -133,6 +133,7 @@ def test_columns_are_those_of_the_matrix(memory, random_rows, caplog):
         columns = SmallTiles().columns(rows)
         unpaired, paired = np.arange(4, 11), np.array([12, 0, 2, 2, 5, 1, 3])
         np.testing.assert_allclose(columns(unpaired), matrix[:, unpaired], atol=1e-14)
+        columns(np.array([1, 6, 7, 8, 9, 10, 11]))
         with jax.log_compiles():
             np.testing.assert_allclose(columns(paired), matrix[:, paired], atol=1e-14)
     assert not caplog.records

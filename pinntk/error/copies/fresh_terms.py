@@ -16,6 +16,7 @@ from pinntk.util.devices import placed
 _ROWS, _ROWS_ELSEWHERE = {1: 600}, 1800
 _POINTS, _POINTS_ELSEWHERE = {1: 1, 2: 160}, 600
 _MANY_COORDINATES = 40
+_MOST_NODES = 40_000  # of the equations' integrals
 _POOL = 3  # candidates for each point of an equation
 _FIRST_DRAW = 2**29  # a number that no draw of training points reaches
 
@@ -98,6 +99,8 @@ class FreshTerms:
         names = [name for name in self._drawn if name in inside]
         stated = sum(len(term) for term in problem.terms if term.name in names)
         scale = self._share * _ROWS.get(len(problem.box.names), _ROWS_ELSEWHERE) / max(stated, 1)
+        nodes = sum(term.node_count for term in problem.terms if term.name in names)
+        scale = min(scale, _MOST_NODES / max(nodes, 1))
         return Adaptive(0, self._draws, names, scale, _POOL, power=1.0, floor=1.0)
 
     @functools.cached_property

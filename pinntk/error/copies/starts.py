@@ -13,22 +13,19 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from pinntk.error.copies.fitting import fitted
 from pinntk.error.formulation import Formulation
 from pinntk.kernels.finite import FiniteKernel, finite_kernel
 from pinntk.networks.description import Network
 from pinntk.networks.model import Model, as_model
 from pinntk.networks.several import SeveralModules
 from pinntk.networks.wide import roles_on
-from pinntk.operators import pointwise
-from pinntk.training.objective import Objective, residuals
-from pinntk.training.optimizers.gauss_newton import GaussNewton
-from pinntk.util.deadline import check_deadline
-from pinntk.util.sampling import sample
+from pinntk.training.objective import residuals
 
 _WIDTH, _WIDTH_OF_A_SYSTEM = 20, 24
 _HARMONICS = 3
-_FITTED_ROWS, _FITTING_STEPS = 1500, 12
-_FITTED, _FOLLOWS = 0.01, 0.2  # shares of the fields' variation that a stand-in misses
+_FITTING_STEPS = 12
+_FOLLOWS = 0.2  # the share of the fields' variation that a stand-in may miss
 _LEAST_VARIATION = 0.1  # of a field's size; a flat network may only be untrained
 
 Fields = Float[np.ndarray, "fields points"]
@@ -127,19 +124,5 @@ class Starts:
 
     def _fitted(self, kernel: FiniteKernel, fields: Fields) -> tuple[FiniteKernel, float]:
         """The model after a fit to `fields`, and the share of their variation that it misses."""
-        network, count = self.formulation.network, len(fields)
-        some = sample(fields.shape[1], _FITTED_ROWS // count)
-        term = network.problem.solution_term(network.reference.test_points[some])
-        rule = pointwise.minus(term.pointwise, fields[:, some].T)
-        rule = pointwise.divided(rule, self._variations(fields))
-        objective = Objective.of(kernel, [dataclasses.replace(term, pointwise=rule)])
-
-        optimizer = GaussNewton()
-        state: Any = kernel.model.params, {}
-        damping = optimizer.init(state)
-        for _ in range(_FITTING_STEPS):
-            check_deadline()
-            state, damping, loss = optimizer.step(objective, state, damping)
-            if loss < _FITTED**2:
-                break
-        return kernel.at(kernel.model.with_params(state[0])), float(loss) ** 0.5
+        reference = self.formulation.network.reference
+        return fitted(kernel, reference, fields, self._variations(fields), _FITTING_STEPS)

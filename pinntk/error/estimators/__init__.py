@@ -8,6 +8,7 @@ from pinntk.util.settings import Catalogue
 ESTIMATORS = Catalogue(
     __name__,
     {
+        "lowest-state": "lowest:Lowest",
         "polynomials": "polynomials:Polynomials",
         "linear-refinement": "linear_refinement:LinearRefinement",
         "splines": "splines:Splines",

@@ -94,16 +94,16 @@ def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
         found = data.pde(x, y, *more)
         return list(found) if isinstance(found, list | tuple) else [found]
 
-    code = _Code(pde, 0, model, names)
-    first = _operator(code, model, data.train_x_all, fields)
-    others = (_Code(pde, k, model, names) for k in range(1, code.outputs))
-    return [first, *(_operator(other, model, data.train_x_all, fields) for other in others)]
+    code = OwnCode(pde, 0, model, names)
+    first = operator_of(code, model, data.train_x_all, fields)
+    others = (OwnCode(pde, k, model, names) for k in range(1, code.outputs))
+    return [first, *(operator_of(other, model, data.train_x_all, fields) for other in others)]
 
 
 def condition(
     model: Any, names: list[str], fields: int, f: Function, points: np.ndarray
 ) -> Foreign:
-    return _operator(_Code(lambda *given: [f(*given)], 0, model, names), model, points, fields)
+    return operator_of(OwnCode(lambda *given: [f(*given)], 0, model, names), model, points, fields)
 
 
 def normal_derivative(x: Any, y: Any, component: int, normals: np.ndarray) -> Any:
@@ -111,7 +111,7 @@ def normal_derivative(x: Any, y: Any, component: int, normals: np.ndarray) -> An
     return (slopes * torch.as_tensor(normals, device=x.device)).sum(dim=1, keepdim=True)
 
 
-class _Code(Code):
+class OwnCode(Code):
     """One of the `outputs` of a function that is given the points and the network's values."""
 
     name = "the model's own"
@@ -132,7 +132,7 @@ class _Code(Code):
         return found[self._output]
 
 
-def _operator(code: _Code, model: Any, points: np.ndarray, fields: int) -> Operator:
+def operator_of(code: OwnCode, model: Any, points: np.ndarray, fields: int) -> Operator:
     """The code as an operator. Each of its residuals must depend on its own point alone."""
     own, batch = _probed(points), _probed(model.data.train_x)  # DeepXDE calls it on all its points
     with located("model"), torch.enable_grad():

@@ -23,7 +23,6 @@ from pinntk.study.schema import Study
 _OUT_OF_REACH = {
     "FPDE": "fractional equations",
     "TimeFPDE": "fractional equations",
-    "IDE": "integro-differential equations",
     "PDEOperator": "operator networks",
     "PDEOperatorCartesianProd": "operator networks",
     "Triple": "operator networks",
@@ -98,7 +97,10 @@ class Reading:
         operator = functools.partial(self._backend.condition, model, self._names, fields)
         reader, terms = Reader(Space.of(frame), model, self._backend, operator), {}
         inside = np.array(data.train_x_all, np.float64)
-        equations = self._backend.equations(model, self._names, fields) if data.pde else []
+        source = self._backend
+        if isinstance(data, deepxde.data.IDE):
+            source = importlib.import_module("pinntk.interop.deepxde.integrals")
+        equations = source.equations(model, self._names, fields) if data.pde else []
         for number, equation in enumerate(equations, 1):
             name = f"pde {number}" if len(equations) > 1 else "pde"
             if isinstance(data.geom, deepxde.geometry.PointCloud):
@@ -120,10 +122,12 @@ def _backend_of(model: Any) -> Any:
         raise InputError(f"model: expected a deepxde.Model, not {type(model).__name__}")
     kind, name = type(model.data).__name__, deepxde.backend.backend_name
     if kind in _OUT_OF_REACH or not isinstance(model.data, deepxde.data.PDE):
-        what = _OUT_OF_REACH.get(kind, "data other than PDE and TimePDE")
+        what = _OUT_OF_REACH.get(kind, "data other than PDE, TimePDE and IDE")
         raise InputError(f"model: its data are {kind}, and {what} are not supported")
     if name not in ("pytorch", "jax"):
         raise InputError(f"model: DeepXDE's back end is {name}; set DDE_BACKEND to pytorch or jax")
+    if name == "jax" and isinstance(model.data, deepxde.data.IDE):
+        raise InputError("model: DeepXDE trains an IDE on its PyTorch back end, and not on JAX")
     if model.outputs_losses_train is None:
         raise InputError("model: call its compile(...) first, which states its loss")
     if name == "pytorch" and deepxde.config.autodiff != "reverse":
