@@ -128,15 +128,16 @@ class BoxRule:
         self, edges: np.ndarray, is_inside: np.ndarray, is_graded: bool
     ) -> tuple[Float[np.ndarray, "lines nodes"], Float[np.ndarray, "lines nodes"]]:
         """The nodes and the weights on each line. Panels share half by length, half alike."""
-        most = max(int(is_inside.sum(axis=1).max()), 1)
-        count = max(math.ceil(self.nodes * min(most, self.growth)), 2 * most)
         is_empty = ~is_inside.any(axis=1, keepdims=True)
         used = is_inside | (is_empty & (np.arange(is_inside.shape[1]) == 0))
         lengths, panels = np.diff(edges) * used, used.sum(axis=1, keepdims=True)
+        counts = np.maximum(np.ceil(self.nodes * np.minimum(panels, self.growth)), 2 * panels)
         shares = (used / panels + lengths / lengths.sum(axis=1, keepdims=True)) / 2
-        ends = np.cumsum(used, 1) + np.rint(np.cumsum(shares, 1) * (count - panels)).astype(int)
-        sizes, numbers = np.diff(ends, prepend=0), np.arange(count)
-        panel = (numbers[:, None] >= ends[:, None]).sum(axis=2)
+        ends = np.cumsum(used, 1) + np.rint(np.cumsum(shares, 1) * (counts - panels)).astype(int)
+        # A line with fewer nodes than another repeats its last, with no weight.
+        sizes, slots = np.diff(ends, prepend=0), np.arange(int(counts.max()))
+        numbers = np.minimum(slots, ends[:, -1:] - 1)
+        panel = (numbers[:, :, None] >= ends[:, None]).sum(axis=2)
         size, end, start, length = (
             np.take_along_axis(table, panel, axis=1) for table in (sizes, ends, edges, lengths)
         )
@@ -145,7 +146,7 @@ class BoxRule:
             where = size == own
             place = (numbers - end + size)[where]
             nodes[where], weights[where] = _gauss(own, is_graded)[:, place]
-        return start + length * nodes, length * weights * ~is_empty
+        return start + length * nodes, length * weights * ~is_empty * (slots == numbers)
 
 
 def _cuts(

@@ -67,6 +67,21 @@ def _imbalance(result: Stored, numbers: Summary) -> Drawn:
     return Drawn(figure, "Look for a term with a low rate and a high loss: it hardly moves.")
 
 
+def _coarse_quadrature(result: Stored, numbers: Summary) -> Drawn:
+    figure, (loss, space) = panels(2, 2.6)
+    _bars(loss, "Loss", {"as trained": numbers["trained"], "with more nodes": numbers["finer"]})
+    _residual(space, result)
+    return Drawn(figure, "Look for a loss that is far higher once the integrals have more nodes.")
+
+
+def _interface(result: Stored, numbers: Summary) -> Drawn:
+    figure, (solution, residual) = panels(2, 2.6)
+    Domain(result).draw(solution, result.arrays["solution"][-1, 0], result.arrays["test_points"])
+    solution.set_title(f"The network's {literal(result['study']['fields'][0])}")
+    _residual(residual, result)
+    return Drawn(figure, "Look for a solution that is smooth where the materials meet.")
+
+
 def _undersampling(result: Stored, numbers: Summary) -> Drawn:
     figure, (loss, space) = panels(2, 2.6)
     _bars(loss, "Loss", {"training points": numbers["trained"], "held out": numbers["held_out"]})
@@ -202,6 +217,8 @@ _PICTURES: dict[str, Callable[[Stored, Summary], Drawn]] = {
     "spectral-bias": _spectral_bias,
     "imbalance": _imbalance,
     "undersampling": _undersampling,
+    "coarse-quadrature": _coarse_quadrature,
+    "interface": _interface,
     "unstable-step": _unstable_step,
     "unidentifiable": _unidentifiable,
     "trivial-solution": _trivial_solution,

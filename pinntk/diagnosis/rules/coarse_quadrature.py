@@ -24,7 +24,7 @@ class CoarseQuadrature(Rule):
             f"The loss of {worst} is {trained:.2g} under the quadrature of training, and "
             f"{finer:.2g} at the same points under a finer one."
         )
-        return self.finding(text, trained=trained, finer=finer)
+        return self.finding(text, trained={worst: trained}, finer={worst: finer})
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
         problem, overrides = run.experiment.problem, {}
