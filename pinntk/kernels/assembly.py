@@ -89,7 +89,6 @@ _at_once = jax.jit(_by_tiles)
 def _folded(whole: Array, a: Functionals, b: Functionals, symmetric: bool) -> Array:
     whole = b.fold(a.fold(whole), axis=1)
     if a.sensitivities.size and b.sensitivities.size:
-        # As a product of matrices beside the mirror, this takes XLA minutes to compile for a CPU.
         # It is stored, or else the two triangles would each be computed, with other round-off.
         whole = stored(whole + sum(map(jnp.outer, a.sensitivities.T, b.sensitivities.T)))
     return tiles.mirrored(whole) if symmetric else whole

@@ -319,5 +319,8 @@ def _joined(batches: list[Array], rows: int, columns: int, symmetric: bool) -> A
 
 
 def mirrored(upper: Array) -> Array:
-    """The symmetric matrix that has this upper triangle."""
-    return jnp.where(jnp.tri(len(upper), dtype=bool), upper.T, upper)
+    """The symmetric matrix that has this upper triangle.
+
+    A `where` between the matrix and its transpose crashes XLA on a CPU at some sizes, such as 912.
+    """
+    return jnp.triu(upper) + jnp.triu(upper, 1).T
