@@ -69,7 +69,8 @@ def measure(name: str) -> list[cases.Row]:
         row |= {"low": low, "high": high, "holds": low <= error <= (high or math.inf)}
         if energy := diagnosis["unknowns"].get("E"):
             row["error of E"] = abs(energy["value"] / ground_energy() - 1)
-            row["holds"] &= energy["range"][0] <= ground_energy() <= energy["range"][1]
+            least, most = energy["error_range"]
+            row["holds"] &= least <= row["error of E"] <= (most or math.inf)
         rows.append(row | {key: diagnosis[key] for key in ("verdict", "method")})
     return rows
 

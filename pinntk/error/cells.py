@@ -65,7 +65,7 @@ class Cells:
         found, sides = matches.argmax(axis=1), np.ptp(self.problem.region.bounds, axis=0)
         if (lost := ~matches.any(axis=1)).any():
             known, stray = (
-                np.hstack([x / sides, 10 * parts[:, len(self.steps) :]])
+                np.hstack([x / sides, 10 * parts[:, -len(self.problem.fields) :]])
                 for x, parts in ((self._samples, labels[cells]), (points[lost], own[lost]))
             )
             found[lost] = cells[KDTree(known).query(stray)[1]]
@@ -92,13 +92,10 @@ class Cells:
         They are of each derivative below the `orders` that the equations take along each axis.
         """
         (a, b), pieces, found = self._walls, self.problem.space.pieces, []
-        coordinates = list(self.problem.scope.coordinates.values())
-        axes = {coordinates.index(x) for step in self.steps for x in symbols_of(step)}
-        axes |= set(pieces.axes if pieces else ())
         for field, own in enumerate(orders):
             kept = ~pieces.differ(a, b)[:, field] if pieces else np.ones(len(a), bool)
-            along = {(axis,) * n for axis in axes for n in range(own[axis])} if kept.any() else ()
-            for derivative in sorted(along):
+            along = {(axis,) * n for axis in self._axes for n in range(own[axis])}
+            for derivative in sorted(along) if kept.any() else ():
                 coefficients = np.tile(np.eye(len(orders))[field, :, None], (kept.sum(), 1, 1))
                 index = multi.from_axes(derivative, a.shape[1])
                 found.append(differences(Atoms(a[kept], coefficients, (index,)), b[kept]))  # type: ignore[arg-type]
@@ -114,13 +111,43 @@ class Cells:
         labels, cells = np.unique(self._labels(self._samples), axis=0, return_inverse=True)
         return labels, cells.ravel()
 
+    @functools.cached_property
+    def _axes(self) -> list[int]:
+        """The axes along which a point can pass from one cell to another."""
+        pieces, coordinates = self.problem.space.pieces, self.problem.scope.coordinates.values()
+        read = {x for step in self.steps for x in symbols_of(step)}
+        stepped = {axis for axis, x in enumerate(coordinates) if x in read}
+        return sorted(stepped.union(pieces.axes if pieces else ()))
+
     def _labels(self, points: Points) -> np.ndarray:
+        """The `_kinds` of points. Layers are numbered too, since two of one kind may lie apart."""
+        kinds = self._kinds(points)
+        if len(self._axes) != 1:
+            return kinds
+        own, spans = self._layers
+        distances = np.abs(points[:, self._axes] - spans[:, 0]) - spans[:, 1]
+        distances[(kinds[:, None] != own).any(axis=2)] = np.inf
+        return np.column_stack([distances.argmin(axis=1), kinds])
+
+    @functools.cached_property
+    def _layers(self) -> tuple[np.ndarray, Float[np.ndarray, "layers 2"]]:
+        """The kind of each layer along the one axis, and its middle and half width."""
+        samples = self._samples[np.argsort(self._samples[:, self._axes[0]])]
+        kinds = self._kinds(samples)
+        starts = np.flatnonzero((kinds[1:] != kinds[:-1]).any(axis=1)) + 1
+        runs = np.split(samples[:, self._axes[0]], starts)
+        spans = [((run[-1] + run[0]) / 2, (run[-1] - run[0]) / 2) for run in runs]
+        return kinds[[0, *starts]], np.array(spans)
+
+    def _kinds(self, points: Points) -> np.ndarray:
+        """The value of each step at the points, and then the part that gives each field."""
         problem, box = self.problem, self.problem.box
         slack = wall_round_off(problem.region)
         within = np.clip(points, box.low + slack, box.high - slack)
         known = dict(zip(problem.scope.coordinates.values(), within.T, strict=True))
         steps = [np.nan_to_num(evaluate(step, known)) for step in self.steps]
-        parts = problem.space.pieces(points) if problem.space.pieces else np.zeros(len(points))
+        one_network = np.zeros((len(points), len(problem.fields)))
+        parts = problem.space.pieces(points) if problem.space.pieces else one_network
         return np.column_stack([*steps, parts])
 
     @functools.cached_property

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from pinntk.operators.indices import Index
+from pinntk.problem.problem import Problem
 from pinntk.problem.roles import Roles
 from pinntk.problem.terms import LossTerm
 from pinntk.training.objective import Objective, StepControl
@@ -63,7 +64,9 @@ class Ceiling(StepControl):
             if term.name not in roles.equations or _has_constant_coefficients(term):
                 continue
             sizes = np.asarray(cheaply(_row_sizes, term, lengths, unknowns))
-            ceiling = _HIGHEST * np.array([_typical(rows) for rows in sizes], dtype)[:, None]
+            materials = _materials(term, problem)
+            usual = [max(_typical(rows[own]) for own in materials) for rows in sizes]
+            ceiling = _HIGHEST * np.array(usual, dtype)[:, None]
             if (sizes > ceiling).any():
                 ceilings[term.name] = ceiling
         return (cls(ceilings, lengths, unknowns),) if ceilings else ()
@@ -96,6 +99,14 @@ def _has_constant_coefficients(term: LossTerm) -> bool:
     """Whether all rows of each equation are alike, which is seen without compiling anything."""
     is_plain = term.pointwise.linear and not term.sums
     return is_plain and not np.ptp(np.asarray(term.pointwise.data[0]), axis=0).any()
+
+
+def _materials(term: LossTerm, problem: Problem) -> list[np.ndarray]:
+    """The masks of a term's points in each network's part. A stiff material is no pole."""
+    if problem.space.pieces is None:
+        return [np.ones(term.count, bool)]
+    parts = problem.space.pieces(np.asarray(term.points, np.float64))
+    return [(parts == part).all(axis=1) for part in np.unique(parts, axis=0)]
 
 
 def _typical(sizes: np.ndarray) -> float:
