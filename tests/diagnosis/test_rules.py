@@ -15,6 +15,7 @@ from pinntk.error.thresholds import THRESHOLDS
 from pinntk.geometry.box import Box
 from pinntk.kernels.base import Smoothness
 from pinntk.problem.singularities import Feature
+from pinntk.study.materials import Materials
 from pinntk.study.snapshot import History
 from pinntk.training.controls.ceiling import Peak
 from pinntk.training.optimizers import OPTIMIZERS
@@ -105,6 +106,9 @@ UNEXPLAINED = {  # a run that fails, with no sign of any cause
     "is_linear": True,
     "training_losses": by_term(1e-3, 1e-4),
     "held_out_losses": by_term(1e-3, 1e-4),
+    "quadrature_losses": {},
+    "materials": None,
+    "has_an_unmatched_flux": False,
     "largest_term": "pde",
     "residual_cycles": 1.0,
     "residual_peak": np.array([0.5, 0.5]),
@@ -214,6 +218,18 @@ CASES = {
         {"smoothness": None, "is_piecewise_linear": True},
         "second derivative is zero",
         {"is_piecewise_linear": False},
+    ),
+    "a kink under one network": (
+        "interface",
+        {"materials": Materials("pde", "x = 0.4", "")},
+        "a coefficient jumps at x = 0.4. The solution has a kink",
+        {"failing": False},
+    ),
+    "a cheated quadrature": (
+        "coarse-quadrature",
+        {"quadrature_losses": {"pde": (1e-3, 0.5)}},
+        "0.001 under the quadrature of training, and 0.5 at the same points",
+        {"quadrature_losses": {"pde": (0.4, 0.5)}},
     ),
     "merged coordinates": (
         "precision",

@@ -1,0 +1,140 @@
+"""Joints, weak forms and integrals in each job, against their closed forms."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pinntk
+
+SMALL = {"depth": 1, "width": 8, "parameterization": "standard"}
+NEWTON = {"optimizer": "gauss-newton", "steps": 25, "checkpoints": 2}
+WEAK = pinntk.load_study("weak_bar", {"network": SMALL, "training": NEWTON, "terms.pde.points": 48})
+VOLTERRA = pinntk.load_study("volterra", {"network": SMALL, "training": NEWTON})
+BAR = {
+    "domain": {"x": [0, 1]},
+    "shapes": {"left": {"inside": "x < s"}},
+    "define": {"s": 0.4, "k": "where(left, 1, 100)", "q": "1/(s + (1 - s)/100)"},
+    "exact": {"u": "where(left, q*x, 1 - q*(1 - x)/100)"},
+    "terms": {
+        "pde": {"equation": "div(k*grad(u)) = 0", "points": 32},
+        "ends": {"equation": "u = x", "on": "boundary"},
+        "joint": {"equation": ["jump(u) = 0", "jump(k*dn(u)) = 0"], "on": "left"},
+    },
+    "networks": {
+        name: SMALL | {"fields": ["u"], "on": on}
+        for name, on in {"a": "left", "b": "domain - left"}.items()
+    },
+    "training": NEWTON,
+}
+STUDIES = {"joint": BAR, "weak": WEAK, "volterra": VOLTERRA}
+
+
+def assert_holds(result):
+    low, high = result["diagnosis"]["error_range"]
+    assert low <= result["error"]["relative_l2"] <= high
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_verdict_is_right_on_a_full_and_on_a_short_run(name):
+    for steps, verdict in ((25, "success"), (1, "failure")):
+        result = pinntk.analyse(STUDIES[name], overrides={"training.steps": steps, "target": 0.05})
+        assert result["diagnosis"]["verdict"] == verdict and result["validity"]["guaranteed"]
+        assert_holds(result)
+
+
+def test_two_networks_are_saved_and_evaluated_as_one_field(tmp_path):
+    pinntk.analyse(BAR, out=tmp_path)
+    loaded, flux = pinntk.load(tmp_path), 1 / 0.406
+    assert loaded.predict([0.2, 0.7]).ravel() == pytest.approx([0.2 * flux, 1 - 0.003 * flux], 1e-4)
+    assert loaded.predict([0.2, 0.7], "k*u_x").ravel() == pytest.approx(flux, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel", "most"),
+    [
+        ("joint", None, 1e-4),
+        ("joint", {"name": "squared_exponential", "fit": True, "steps": 5}, 1e-3),
+        ("volterra", {"name": "squared_exponential"}, 1e-4),
+        ("weak", {"name": "matern", "lengthscale": 0.1}, 0.1),
+    ],
+)
+def test_a_gaussian_process_solves_it(name, kernel, most):
+    result = pinntk.solve(STUDIES[name], overrides={"kernel": kernel} if kernel else {})
+    assert result["error"]["relative_l2"] < most
+
+
+def test_a_sweep_moves_the_joint():
+    training = {"optimizer": "adam", "steps": 300, "learning_rate": 1e-2, "checkpoints": 2}
+    study = BAR | {"training": training}
+    table = pinntk.sweep(study, {"define.s": [0.3, 0.6]})
+    alone = pinntk.analyse(study, overrides={"define.s": 0.6})["error"]["relative_l2"]
+    assert table["error"].tolist()[1] == pytest.approx(alone, rel=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STUDIES)
+def test_it_is_compared_and_cured(name):
+    adam = {"training": {"optimizer": "adam", "steps": 20}, "target": 0.02}
+    key = "networks.a.width" if name == "joint" else "network.width"
+    compared = pinntk.compare(STUDIES[name], {key: [4, 8]}, overrides=adam)
+    assert (compared["status"] == "finished").all()
+    cured = pinntk.cure(STUDIES[name], overrides=adam)
+    assert cured["cure"]["reached"] and cured["error"]["relative_l2"] < 0.02
+
+
+def test_a_network_that_cheats_its_quadrature_is_found_out():
+    changes = {"terms.memory.nodes": 2, "target": 1e-3}
+    result = pinntk.analyse(VOLTERRA, overrides=changes)
+    (finding,) = result["findings"]
+    assert result["diagnosis"]["verdict"] == "failure" and finding["kind"] == "coarse-quadrature"
+    assert_holds(result)
+    assert_holds(cured := pinntk.analyse(VOLTERRA, overrides=changes | finding["overrides"]))
+    assert cured["diagnosis"]["verdict"] == "success"
+
+
+STRING = {
+    "domain": {"x": [0, 1]},
+    "unknowns": {"E": 90.0},
+    "exact": {"u": "sqrt(2)*sin(pi*x)"},
+    "terms": {
+        "pde": {"equation": "-u_xx = E*u", "points": 32},
+        "ends": {"equation": "u = 0", "on": "boundary"},
+        "norm": {"equation": "integral(u^2) = 1"},
+    },
+    "network": SMALL,
+    "training": NEWTON,
+}
+
+
+@pytest.mark.parametrize("sign", ["+", "-"])
+def test_the_lowest_state_is_reached_from_a_high_start_and_judged_up_to_its_sign(sign):
+    result = pinntk.analyse(STRING, overrides={"lowest": "E", "exact.u": f"{sign}2^0.5*sin(pi*x)"})
+    assert result["diagnosis"]["unknowns"]["E"]["value"] == pytest.approx(np.pi**2, rel=1e-3)
+    assert result["diagnosis"]["verdict"] == "success"
+    assert not result["diagnosis"]["other_solutions"]
+    assert_holds(result)
+
+
+def test_an_excited_state_fails_only_where_the_lowest_is_sought():
+    excited = (lambda p, x: p[0] * np.sqrt(2) * jnp.sin(p[1] * x)), np.array([1.0, 2 * np.pi])
+    study = STRING | {"unknowns": {"E": 4 * np.pi**2}}
+    assert pinntk.diagnose(study, excited)["diagnosis"]["verdict"] == "success"
+    result = pinntk.diagnose(study | {"lowest": "E"}, excited)
+    assert result["diagnosis"]["verdict"] == "failure"
+    assert result["diagnosis"]["unknowns"]["E"]["estimate"] == pytest.approx(np.pi**2)
+    assert_holds(result)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"lowest": "e"}, "did you mean 'E'"),
+        ({"unknowns.c": 1.0, "terms.pde.equation": "-c*u_xx = E*u"}, "the only one"),
+        ({"terms.pde.equation": "-u_xx = E^2*u"}, "must be linear in E"),
+        ({"terms.pde.equation": "u^3 - u_xx = E*u"}, "terms.pde is nonlinear"),
+        ({"terms.norm.equation": "integral(u) = 0"}, "exactly one equation"),
+    ],
+)
+def test_a_problem_with_no_lowest_state_is_refused(changes, words):
+    with pytest.raises(pinntk.InputError, match=f"lowest: .*{words}"):
+        pinntk.analyse(STRING, overrides={"lowest": "E"} | changes)
