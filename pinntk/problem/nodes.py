@@ -34,7 +34,7 @@ _SHARED, _OWN, _TESTED = {1: 64, 2: 32, 3: 12}, {1: 24, 2: 16, 3: 8}, {1: 16, 2:
 _SCATTERED = 4096  # nodes in all, along more than three axes
 _SCANNED = {1: 2049, 2: 513, 3: 49}  # points on a line, for a rule that all rows share
 _GROWTH = 1.6  # of a row's own nodes along an axis that is cut
-_REACH = 2.0  # of a test function to either side, in spacings of the term's points
+_REACH = 1 / 8  # of the largest test functions to either side, in sides of the region
 _WALL_POINTS = 4096
 
 
@@ -140,8 +140,13 @@ class NodePlacer:
         return Placed(*_without_idle_nodes(nodes, weights), {})
 
     def _tested(self, axes: list[int], summands: Sequence[sympy.Expr]) -> Placed:
-        """The test function of a row is a product of parabolas on a box, and has the integral 1."""
-        low, high = self._supports(axes)
+        """The test function of a row is a product of parabolas on a box.
+
+        The boxes have all sizes, and a function's integral is in proportion to its size. So the
+        loss is near the residual's H⁻¹ norm, as a multilevel preconditioner makes it (Bramble,
+        Pasciak and Xu, Math. Comp. 55:1, 1990). With one size, a rounded kink would cost far more.
+        """
+        low, high, sizes = self._supports(axes)
         label = self._label(axes, steps_in(summands, self.scope), in_region=True)
         count = self._count(_TESTED, len(axes))
         scanned = 65 if len(axes) == 1 else 27 // len(axes)
@@ -154,15 +159,16 @@ class NodePlacer:
             known[integrals.tested_by(axis)] = slopes[..., k] * np.delete(factors, k, 2).prod(
                 axis=2
             )
-        return Placed(nodes, weights, known)
+        return Placed(nodes, weights * sizes[:, None], known)
 
-    def _supports(self, axes: list[int]) -> tuple[Points, Points]:
-        """A box about each point, within the region. Their sizes vary, so that no wave escapes."""
+    def _supports(self, axes: list[int]) -> tuple[Points, Points, np.ndarray]:
+        """The corners of a box about each point, within the region, and its relative size."""
         box, points = self.region.box, self.points
         sides = np.ptp(self.region.bounds, axis=0)
         unit = (points - box.low) / sides
-        scatter = 0.5 + (unit @ np.sqrt(1e5 + np.arange(len(sides)))) % 1
-        shares = min(_REACH * self.statement.spacing, 1 / 3) * scatter
+        scatter = (unit @ np.sqrt(1e5 + np.arange(len(sides)))) % 1
+        least, most = self._reaches
+        shares = least * (most / least) ** scatter
         if self.region.has_cut_walls:
             walls = self.region.sample(["boundary"], _WALL_POINTS, None, np.random.default_rng(0))[
                 0
@@ -171,7 +177,14 @@ class NodePlacer:
             room = KDTree((walls / sides)[:, used]).query((points / sides)[:, used], p=np.inf)[0]
             shares = np.clip(shares, ROUNDING, np.maximum(0.9 * room, ROUNDING))
         reach = shares[:, None] * sides * np.isin(np.arange(len(sides)), axes)
-        return np.maximum(points - reach, box.low), np.minimum(points + reach, box.high)
+        low, high = np.maximum(points - reach, box.low), np.minimum(points + reach, box.high)
+        return low, high, shares / most
+
+    @property
+    def _reaches(self) -> tuple[float, float]:
+        """The least and the most that a test function reaches to a side, against the region."""
+        least = min(self.statement.spacing, 1 / 6)
+        return least, max(3 * least, _REACH)
 
     def _count(self, usual: dict[int, int], axes: int) -> int:
         stated = self.statement.nodes or usual[axes]

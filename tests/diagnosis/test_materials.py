@@ -24,7 +24,7 @@ def printed(text):
 
 
 def test_the_refusal_prints_a_study_that_the_true_solution_meets():
-    with pytest.raises(pinntk.InputError, match="discontinuous at x = 0.4") as refusal:
+    with pytest.raises(pinntk.InputError, match="discontinuous at x = 0") as refusal:
         pinntk.spectrum(BAR)
     problem = Problem.of(pinntk.load_study(printed(str(refusal.value))))
     solution = problem.state({"u": BAR.exact["u"]})

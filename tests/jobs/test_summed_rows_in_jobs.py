@@ -55,11 +55,12 @@ def test_two_networks_are_saved_and_evaluated_as_one_field(tmp_path):
         ("joint", None, 1e-4),
         ("joint", {"name": "squared_exponential", "fit": True, "steps": 5}, 1e-3),
         ("volterra", {"name": "squared_exponential"}, 1e-4),
-        ("weak", {"name": "matern", "lengthscale": 0.1}, 0.1),
+        ("weak", {"name": "matern", "lengthscale": 0.1}, 0.02),
     ],
 )
 def test_a_gaussian_process_solves_it(name, kernel, most):
-    result = pinntk.solve(STUDIES[name], overrides={"kernel": kernel} if kernel else {})
+    study = "weak_bar" if name == "weak" else STUDIES[name]
+    result = pinntk.solve(study, overrides={"kernel": kernel} if kernel else {})
     assert result["error"]["relative_l2"] < most
 
 
@@ -68,7 +69,7 @@ def test_a_sweep_moves_the_joint():
     study = BAR | {"training": training}
     table = pinntk.sweep(study, {"define.s": [0.3, 0.6]})
     alone = pinntk.analyse(study, overrides={"define.s": 0.6})["error"]["relative_l2"]
-    assert table["error"].tolist()[1] == pytest.approx(alone, rel=1e-4)
+    assert table["relative_l2_error"].tolist()[1] == pytest.approx(alone, rel=1e-4)
 
 
 @pytest.mark.slow
@@ -78,7 +79,7 @@ def test_it_is_compared_and_cured(name):
     key = "networks.a.width" if name == "joint" else "network.width"
     compared = pinntk.compare(STUDIES[name], {key: [4, 8]}, overrides=adam)
     assert (compared["status"] == "finished").all()
-    cured = pinntk.cure(STUDIES[name], overrides=adam)
+    cured = pinntk.cure(STUDIES[name], overrides=adam, minutes=2)
     assert cured["cure"]["reached"] and cured["error"]["relative_l2"] < 0.02
 
 

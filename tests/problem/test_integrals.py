@@ -93,15 +93,17 @@ def weak(equation, domain=LINE, **tables):
     return problem({"equation": equation, "form": "weak", "points": 32}, domain, **tables)
 
 
-def test_a_weak_row_is_a_mean_of_the_strong_residual():
-    assert residuals(weak("-laplace(u) = 1", SQUARE), "x^2 + x*y")[1] == pytest.approx(-3)
+def test_a_weak_row_is_in_proportion_to_a_mean_of_the_strong_residual():
+    found = weak("-laplace(u) = 1", SQUARE)
+    of_one = -residuals(found, "0")[1]
+    assert of_one.min() > 0 and residuals(found, "x^2 + x*y")[1] == pytest.approx(-3 * of_one)
 
 
 def test_a_weak_form_sees_a_jump_of_the_flux():
     found = weak("-diff(where(x < 0.4, 1, 10)*u_x, x) = 0")
     assert np.abs(residuals(found, "where(x < 0.4, 10*x, 3.6 + x)")[1]).max() < 1e-8
     points, smooth = residuals(found, "x")
-    assert smooth.min() < -10 and np.abs(smooth[np.abs(points[:, 0] - 0.4) > 0.1]).max() < 1e-9
+    assert smooth.min() < -1 and np.abs(smooth[np.abs(points[:, 0] - 0.4) > 0.13]).max() < 1e-9
 
 
 def test_a_weak_form_follows_a_curved_interface():

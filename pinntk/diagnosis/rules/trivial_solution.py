@@ -29,9 +29,7 @@ class TrivialSolution(Rule):
 
     def remedy(self, finding: Finding, run: Measurements) -> Remedy:
         if "loss_at_zero" in finding.numbers:
-            advice = (
-                "Add a term that zero fails: a value or slope at one point, an integral, or data."
-            )
+            advice = "Add a term that zero fails: a value at one point, an integral, or data."
         else:
             advice = "If that is not the solution you want, add a term that it fails, such as data."
         return Remedy(advice=advice)
