@@ -17,6 +17,7 @@ from pinntk.study.snapshot import Snapshot
 from pinntk.training.run import Status
 from pinntk.util.precision import float_type
 
+_OF_A_JOINT = 64  # round-offs of error, since a joint reads each side a little off its wall
 _FAILED = "The loss of the initial network, or its gradient, is not finite."
 _CONSTANT = "A constant meets the terms, so they do not fix one useful solution."
 _CONTRADICTION = "The terms contradict one another, so there is no solution to come near."
@@ -176,6 +177,8 @@ class Assessment:
     def _unless_rounded(self, found: Range) -> Range:
         """A range with room for the round-off of the user's own type, which may hide everything."""
         room = 2 * self._own_round_off
+        if self.snapshot.experiment.problem.space.pieces:
+            room += _OF_A_JOINT * float(np.finfo(float_type()).eps)
         return Range(max(found.low - room, 0), np.inf if self.round_off else found.high + room)
 
     @property

@@ -29,6 +29,7 @@ from pinntk.util.precision import float_type
 from pinntk.util.sampling import sample
 
 _MOST_CELLS = 12
+_FEWEST_ROWS = 16
 _WALL_POINTS = 320
 _CLEAR = 16  # round-offs between a wall and the point on either side of it
 
@@ -52,7 +53,7 @@ class Cells:
         coordinates = set(scope.coordinates.values())
         steps = tuple(one for one in steps_in(formulas, scope) if symbols_of(one) <= coordinates)
         cells = cls(problem, steps)
-        cells = cells if len(cells) <= _MOST_CELLS else cls(problem, ())
+        cells = cells if len(cells) <= _MOST_CELLS and cells._have_rows else cls(problem, ())
         return cells if len(cells) > 1 else None
 
     def __len__(self) -> int:
@@ -100,6 +101,14 @@ class Cells:
                 index = multi.from_axes(derivative, a.shape[1])
                 found.append(differences(Atoms(a[kept], coefficients, (index,)), b[kept]))  # type: ignore[arg-type]
         return concatenate(found) if found else None
+
+    @property
+    def _have_rows(self) -> bool:
+        """Whether enough held-out rows read each cell to determine its polynomials."""
+        term = max(self.problem.held_out.terms, key=len)
+        is_weak = self.problem.stated[term.name].form == "weak"
+        points = np.asarray(term.sums[0].places if is_weak else term.points, np.float64)
+        return bool(np.bincount(self(points), minlength=len(self)).min() >= _FEWEST_ROWS)
 
     @functools.cached_property
     def _samples(self) -> Points:

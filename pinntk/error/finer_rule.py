@@ -1,21 +1,32 @@
 """Checks an estimate of the error against a finer quadrature.
 
 An estimate rests on the held-out terms, whose integrals have about twice the nodes of training. If
-the residuals still move under twice as many again, the error is estimated anew on those.
+the residuals still move under twice as many again, the error is estimated anew on those. A narrow
+peak can hide from all of these rules alike, so a few rows are also checked on a dense one.
 """
 
 import dataclasses
+import math
+import operator
 from collections.abc import Callable
 
+import jax
 import numpy as np
 
 from pinntk.error.approximation import Approximation
 from pinntk.error.estimate import ErrorEstimate
 from pinntk.errors import InputError
+from pinntk.operators import integrals
+from pinntk.operators.integrals import Integral
 from pinntk.problem.terms import blocks
+from pinntk.util.precision import float_type
+from pinntk.util.sampling import sample
 
 _SETTLED = 1e-5  # the change of a term's residuals, against their size, that moves no estimate
 _CAUTION = 3  # the factor on the difference between two rules
+# The nodes of a dense rule, and their growth in a step of fineness, by the number of axes.
+_DENSE = {1: (4096, 2), 2: (50_000, 1.5**2), 3: (100_000, 1.5**3)}
+_DENSE_ROWS = 4
 _DOUBT = "The integrals change under a finer quadrature (raise `nodes`)"
 
 
@@ -36,13 +47,15 @@ def allowing_for_the_rule(
     fields = len(network.fields)
     try:
         finer = under_a_finer_rule(network)
+        if _has_a_hidden_peak(network):
+            return _in_doubt(found)
         if _has_settled(network, finer):
             return found
         again = estimate(finer)
     except InputError:  # such as more nodes than a study may have
-        again = ErrorEstimate(found.total)
+        return _in_doubt(found)
     if again.margins is None:
-        return dataclasses.replace(found.unconfirmed(fields), converged=False, doubt=_DOUBT)
+        return _in_doubt(found)
 
     moved = np.linalg.norm((again.total - found.total).reshape(fields, -1), axis=1)
     unknowns = {}
@@ -53,13 +66,43 @@ def allowing_for_the_rule(
     return dataclasses.replace(again, margins=margins, unknowns=unknowns, plausible=None)
 
 
+def _in_doubt(found: ErrorEstimate) -> ErrorEstimate:
+    return dataclasses.replace(found, margins=None, at_least=0.0, converged=False, doubt=_DOUBT)
+
+
+def _has_a_hidden_peak(network: Approximation) -> bool:
+    """Whether a dense rule moves some integral by more than the last doubling did."""
+    problem = network.reference.problem
+    for held in problem.held_out.terms:
+        kinds = integrals.of_kind(problem.statements[held.name].sums, Integral).values()
+        axes = max((len(one.nodes.axes) for one in kinds), default=0)  # type: ignore[union-attr]
+        if axes not in _DENSE:
+            continue
+        nodes, growth = _DENSE[axes]
+        steps = 1 + round(math.log(nodes / max(sums.width for sums in held.sums), growth))
+        if steps <= 2:
+            continue
+        where = problem.placed(held.name, problem.stated[held.name])
+        some = sample(len(where[0]), _DENSE_ROWS)
+        points, normals, columns = jax.tree.map(operator.itemgetter(some), where)
+        terms = [problem.term_at(held.name, points, normals, columns, n) for n in (1, 2, steps)]
+        usual, finer, dense = network.residuals(terms)
+        allowed = np.abs(finer - usual).max() + np.abs(usual).max() / 100
+        if np.abs(dense - finer).max() > allowed + _round_off(network):
+            return True
+    return False
+
+
+def _round_off(network: Approximation) -> float:
+    return float(1e3 * np.finfo(float_type()).eps * np.sqrt(np.mean(network.fields**2)))
+
+
 def _has_settled(network: Approximation, finer: Approximation) -> bool:
     ours, theirs = network.held_out_residuals, finer.held_out_residuals
     if finer.problem.held_out.unchecked or ours.shape != theirs.shape:
         raise InputError("the held-out terms have no finer quadrature")
-    round_off = 100 * np.finfo(np.asarray(network.problem.terms[0].points).dtype).eps
-    floor = round_off * np.sqrt(np.mean(network.fields**2))
     return all(
-        np.abs(ours[at] - theirs[at]).max() <= _SETTLED * np.abs(ours[at]).max() + floor
+        np.abs(ours[at] - theirs[at]).max()
+        <= _SETTLED * np.abs(ours[at]).max() + _round_off(network)
         for at in blocks(network.problem.held_out.terms).values()
     )

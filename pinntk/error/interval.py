@@ -30,6 +30,7 @@ class Range(NamedTuple):
 
 
 OPEN = Range(0.0, np.inf)
+_NEARLY_ZERO = 1e-6  # of the value at which an unknown starts
 
 
 def field_ranges(accuracy: Accuracy) -> list[Range]:
@@ -82,12 +83,15 @@ def by_unknown(accuracy: Accuracy, bounded: bool) -> dict[str, dict[str, Any]]:
         margin = margin if bounded and accuracy.estimate.confirmed else np.inf
         least = min(THRESHOLDS.least_unknown_margin * abs(estimate), abs(value - estimate) / 4)
         margin = max(margin, least)
+        start = abs(float(accuracy.network.reference.problem.unknowns[name])) or 1.0
+        # No error is relative to a value that is zero, but for round-off.
+        is_zero = abs(estimate) <= margin and abs(value) < _NEARLY_ZERO * start
         found[name] = {
             "value": value,
             "estimate": estimate,
             "range": (estimate - margin, estimate + margin),
             "error": abs(value - estimate) / (abs(estimate) or np.nan),
-            "error_range": _unknowns_range(value, estimate, margin),
+            "error_range": OPEN if is_zero else _unknowns_range(value, estimate, margin),
         }
     return found
 

@@ -13,6 +13,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import scipy.special
 from jaxtyping import Float, Int
 
 from pinntk.errors import InputError
@@ -193,7 +194,7 @@ def _summary(labels: np.ndarray, lattice: np.ndarray) -> np.ndarray:
 @functools.cache
 def _gauss(count: int, is_graded: bool) -> Float[np.ndarray, "2 nodes"]:
     """The nodes and weights on [0, 1]. Grading substitutes sin²(πs/2), which smooths a root."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
+    nodes, weights = scipy.special.roots_legendre(count)
     nodes, weights = (nodes + 1) / 2, weights / 2
     if is_graded:
         nodes, weights = np.sin(np.pi * nodes / 2) ** 2, weights * np.sin(np.pi * nodes)

@@ -7,8 +7,11 @@ import numpy as np
 
 from pinntk.errors import InputError
 from pinntk.geometry.joints import crossings
-from pinntk.operators.expressions import symbols_of
+from pinntk.operators import calculus
+from pinntk.operators.expressions import Switch, symbols_of
 from pinntk.operators.integrals import Tested
+from pinntk.operators.interpolation import Tabulated
+from pinntk.operators.jumps import steps_in
 from pinntk.problem.parts import across, spread_points
 from pinntk.problem.space import Space
 from pinntk.problem.statement import Statement
@@ -37,12 +40,38 @@ def require_joined(space: Space, statements: Sequence[Statement]) -> None:
 
 
 def joint_notes(space: Space, statements: Sequence[Statement]) -> list[str]:
-    """A note on each joint that has fewer conditions than the equation's order."""
-    return [
+    """A note on each joint that has fewer conditions than the equation's order, or no flux."""
+    return list(_unmatched_fluxes(space, statements)) + [
         f"{lack.words}, where {lack.field} has {lack.stated} condition(s) and its equation usually "
         f"needs {lack.needed}, such as those on its value and on its flux."
         for lack in _lacks(space, statements)
     ]
+
+
+def _unmatched_fluxes(space: Space, statements: Sequence[Statement]) -> Iterator[str]:
+    """Notes on the joints that match a plain slope, where the equation's coefficient steps."""
+    scope = space.scope
+    inside = (one for one in statements if not (one.parts or callable(one.residuals)))
+    second = [symbol for symbol, (_, index) in scope.field_symbols.items() if sum(index) == 2]
+    stepped = {
+        scope.field_symbols[symbol][0]
+        for one in inside
+        for residual in one.residuals  # type: ignore[union-attr]
+        for symbol, factor in calculus.slopes(residual, second).items()
+        if any(scope.field_symbols[symbol][1][axis] for axis in scope.space)
+        and steps_in([factor], scope)
+    }
+    for one in (one for one in statements if one.joint):
+        for _, summand in one.sums.values():
+            read = [scope.field_symbols[s] for s in symbols_of(summand) & set(scope.field_symbols)]
+            sloped = stepped & {field for field, index in read if any(index)}
+            if sloped and not summand.has(Switch, Tabulated):
+                name = space.fields[min(sloped)]
+                yield (
+                    f"terms.{one.name} keeps the slope of {name} continuous, although a "
+                    "coefficient of its second derivatives steps. Between two materials, match "
+                    f'the flux instead, as in "jump(k*dn({name})) = 0".'
+                )
 
 
 def _lacks(space: Space, statements: Sequence[Statement]) -> Iterator[_Lack]:

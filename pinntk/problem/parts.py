@@ -12,8 +12,10 @@ from pinntk.geometry.region import Region
 from pinntk.geometry.shapes.base import Mask, Points, Shape
 from pinntk.operators.interpolation import ROUNDING
 from pinntk.problem.regions import samples_of, shape_of
+from pinntk.util.sampling import sample
 
 _SAMPLES = 4096
+_FEWEST_IN_A_PART = 48
 _OFF_A_WALL = 1e-8  # of the domain's sides
 
 
@@ -46,6 +48,17 @@ def spread_points(region: Region) -> Points:
     inside = region.sample(None, _SAMPLES, "sobol", np.random.default_rng(0))[0]
     points = np.vstack([inside, *(samples_of(one, region.box) for one in region.shapes.values())])
     return points[region.shape.contains(points)]
+
+
+def with_small_parts(points: Points, pieces: Pieces, region: Region) -> Points:
+    """The `points`, with more in each part that has too few to show whether an equation holds."""
+    samples, found = spread_points(region), [points]
+    ours, theirs = pieces(points), pieces(samples)
+    for part in np.unique(theirs, axis=0):
+        lacking = _FEWEST_IN_A_PART - (ours == part).all(axis=1).sum()
+        own = samples[(theirs == part).all(axis=1)]
+        found.append(own[sample(len(own), max(lacking, 0))])
+    return np.vstack(found)
 
 
 def across(walls: Points, ways: Points, region: Region) -> tuple[Points, Points]:

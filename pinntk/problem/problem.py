@@ -28,6 +28,7 @@ from pinntk.problem.exact import ExactSolution, reference_notes
 from pinntk.problem.joint_checks import joint_notes, require_joined
 from pinntk.problem.layers import layer_notes
 from pinntk.problem.normals import own_normals
+from pinntk.problem.parts import with_small_parts
 from pinntk.problem.rounding import rounding_notes, sites
 from pinntk.problem.shape_checks import require_sound_shapes, tiny_shape_notes
 from pinntk.problem.space import SPACE_TABLES, Space
@@ -211,7 +212,7 @@ class Problem:
         """
         found = HeldOut([], self._with_fixed_points(), {})
         for (name, term), trained in zip(self.stated.items(), self.terms, strict=True):
-            count = self._held_out_count(trained)
+            count = self._held_out_counts[name]
             if isinstance(term.points, int | dict):
                 term = term.changed(points=count, sampling="sobol")
             elif term.has_own_points and name not in found.fixed:
@@ -219,13 +220,21 @@ class Problem:
                 fresh = np.clip(fresh, self.box.low, self.box.high)
                 term = term.changed(points=fresh[self.region.holds(fresh)])
             try:
-                where = self.placed(name, term, _HELD_OUT_DRAW)
-                found.terms.append(self.term_at(name, *where, finer=True))
+                points, normals, columns = self.placed(name, term, _HELD_OUT_DRAW)
+                is_spread = not (term.has_own_points or self.statements[name].is_total)
+                if self.space.pieces and is_spread and not (term.on or term.periodic):
+                    points = with_small_parts(points, self.space.pieces, self.region)
+                    normals = normals if normals is None else self.region.normals(points, None)
+                found.terms.append(self.term_at(name, points, normals, columns, finer=1))
             except InputError as error:
                 found.terms.append(trained)
                 found.fixed.append(name)
                 found.unchecked[name] = cause_of(error)
         return found
+
+    @functools.cached_property
+    def _held_out_counts(self) -> dict[str, int]:
+        return {term.name: self._held_out_count(term) for term in self.terms}
 
     def _held_out_count(self, trained: LossTerm) -> int:
         stated, dimension = self.stated[trained.name], len(self.box.names)
@@ -238,6 +247,7 @@ class Problem:
 
     def with_finer_quadrature(self) -> "Problem":
         """A copy of the problem with about twice the nodes, in training and held out alike."""
+        _ = self._held_out_counts  # computed first, so that the copy has the same points
         finer = copy.copy(self)
         vars(finer).pop("held_out", None)
         finer._fineness += 1
@@ -398,9 +408,9 @@ class Problem:
         points: Points,
         normals: Points | None,
         columns: pointwise.Columns,
-        finer: bool = False,
+        finer: int = 0,
     ) -> LossTerm:
-        """The stated term of this name at these points, perhaps under a `finer` quadrature."""
+        """The stated term of this name at these points, with its nodes doubled `finer` times."""
         statement, fineness = self.statements[name], self._fineness + finer
         with located(f"terms.{name}.{'match' if statement.paired else 'equation'}"):
             term = self.space.term(statement, points, normals, columns, fineness=fineness)

@@ -93,6 +93,31 @@ def test_a_network_that_cheats_its_quadrature_is_found_out():
     assert cured["diagnosis"]["verdict"] == "success"
 
 
+def judged(equation, function, domain=None, **term):
+    terms = {"it": {"equation": equation, "points": 16} | term}
+    if domain:
+        terms["wall"] = {"equation": "u = exp(y)*sin(x)", "on": "boundary", "points": 16}
+    model = (lambda p, x: p * function(x)), np.ones(1)
+    return pinntk.diagnose({"domain": domain or {"x": [0, 1]}, "terms": terms}, model)["diagnosis"]
+
+
+def test_a_peak_that_every_usual_rule_misses_is_no_success():
+    peak = "exp(-((x - 0.5)/0.0005)^2)/0.0005/sqrt(pi)"
+    assert judged(f"u + integral({peak}*u) = 2 + x", lambda x: 2 + x)["verdict"] != "success"
+
+
+def test_a_thin_step_in_an_integrand_leaves_one_solution():
+    equation = "u + integral(where(abs(x - 0.437) < 0.001, 500, 0)*u) = 2.437 + x"
+    assert judged(equation, lambda x: 1.001 + x)["verdict"] == "success"
+
+
+@pytest.mark.slow
+def test_a_weak_form_in_a_plane_is_confirmed():
+    square, near = {"x": [0, 1], "y": [0, 1]}, lambda x: 1.01 * jnp.exp(x[1]) * jnp.sin(x[0])
+    low, high = judged("laplace(u) = 0", near, square, form="weak")["error_range"]
+    assert low < 0.01 < high < 0.02
+
+
 STRING = {
     "domain": {"x": [0, 1]},
     "unknowns": {"E": 90.0},

@@ -61,6 +61,16 @@ def test_a_joint_with_too_few_conditions_is_named():
     assert not problem().notes
 
 
+def test_a_joint_that_matches_the_slope_and_not_the_flux_is_named():
+    (note,) = problem(joint=["jump(u) = 0", "jump(dn(u)) = 0"]).notes
+    assert "match the flux instead" in note
+
+
+def test_a_small_part_gets_held_out_points():
+    found = problem(SQUARE, {"ball": {"x": 0, "y": 0}, "radius": 0.02})
+    assert (np.linalg.norm(found.held_out.terms[0].points, axis=1) < 0.02).sum() >= 16
+
+
 INNER = {"fields": ["u"], "on": "core"}
 
 
