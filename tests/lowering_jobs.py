@@ -217,6 +217,24 @@ def architectures():
             assert train(experiment).outcome == "finished"
 
 
+def sums():
+    with computing():
+        terms = {"pde": {"equation": "u_x = integral(u^2, x, 0, x)", "points": 4, "nodes": 3}}
+        terms["norm"] = {"equation": "integral(u^2) = 1", "nodes": 3}
+        experiment = _experiment(LINE, terms=terms)
+        assert len(experiment.reference.signs) == 1 and experiment.plan.roles.slopes("pde")
+        assert np.isfinite(experiment.matrix(experiment.finite_kernel)).all()
+        assert train(experiment).outcome == "finished"
+        left = {"inside": "x < 0.4"}
+        sides = {"a": "left", "b": "domain - left"}
+        networks = {k: LINE["network"] | {"fields": ["u"], "on": on} for k, on in sides.items()}
+        terms = LINE["terms"] | {"joint": {"equation": "jump(u) = 0", "on": "left"}}
+        study = {key: table for key, table in LINE.items() if key != "network"}
+        experiment = _experiment(study, terms=terms, shapes={"left": left}, networks=networks)
+        assert np.isfinite(experiment.matrix(experiment.infinite_kernel())).all()
+        assert train(experiment).outcome == "finished"
+
+
 def low_rank():
     with computing():
         experiment = _experiment(LINE).replace({"terms.pde.points": 419})

@@ -12,7 +12,7 @@ from typing import Any
 import sympy
 
 from pinntk.errors import InputError, located, suggestion
-from pinntk.operators import complex_numbers, hints, integrals, sums
+from pinntk.operators import complex_numbers, hints, integral_formulas, integrals, sums
 from pinntk.operators import indices as multi
 from pinntk.operators.calculus import differentiate
 from pinntk.operators.columns import as_name, loosely
@@ -20,13 +20,12 @@ from pinntk.operators.expressions import (
     CONSTANTS,
     FUNCTIONS,
     Step,
-    Switch,
     checked,
     number,
     power,
     symbols_of,
 )
-from pinntk.operators.integrals import Integral, Nodes, Sides, Summed
+from pinntk.operators.integrals import Nodes, Sides, Summed
 from pinntk.operators.interpolation import Interpolant
 from pinntk.operators.jumps import JumpError, find_cut, find_jump, jump_message
 from pinntk.operators.syntax import Node, is_name, parse, parts_of, spelt
@@ -433,26 +432,11 @@ class Scope:
                 "write it out, as in nx^2*u_xx + 2*nx*ny*u_xy + ny^2*u_yy for dn(dn(u))"
             )
         if symbol in self.summed:
-            return self._rate_of_a_sum(self.summed[symbol], axis)
+            return integral_formulas.rate_of_a_sum(self, self.summed[symbol], axis)
         if symbol in self.field_symbols:
             field, index = self.field_symbols[symbol]
             return self.field(field, multi.add(index, multi.from_axes([axis], len(index))))
         return sympy.Integer(symbol == [*self.coordinates.values()][axis])
-
-    def _rate_of_a_sum(self, summed: Summed, axis: int) -> sympy.Expr:
-        """The derivative of an integral, if that is the integral of a derivative."""
-        (nodes, summand), x = summed, list(self.coordinates.values())[axis]
-        own = integrals.outer(x)
-        if isinstance(nodes, Integral) and not any(x in symbols_of(end) for end in nodes.limits):
-            switches = summand.atoms(Switch)
-            if axis in nodes.axes and not any(own in symbols_of(one) for one in switches):
-                return self.sum_over(nodes, checked(differentiate(summand, {own: sympy.S.One})))
-            if axis not in (*nodes.axes, *self.shaped_axes):
-                return self.sum_over(nodes, self.derivative(summand, [axis]))
-        raise InputError(
-            f"this integral or jump cannot stand under a derivative in {x}; take the derivative "
-            "within it, and write out any terms that its limits add"
-        )
 
     def place(self, point: Mapping[sympy.Symbol, float]) -> str:
         """The coordinates of `point` as text for a message, such as "x = 0.5, y = 0"."""
@@ -532,7 +516,10 @@ class Scope:
         if name == "diff":
             return self._diff(node)
         if name == "integral":
-            return self._integral(node)
+            integrand, *rest = node.operands
+            nodes = integral_formulas.nodes_of(self, list(map(self._build, rest)))
+            integrated = functools.partial(integral_formulas.integrated, self, nodes)
+            return _each(integrated, self._build(integrand))
         if name not in self._functions and name not in _CALCULUS:
             if self.knows(name) or name in CONSTANTS:
                 message = f"{name} is not a function; write {name}, or {name}*(...)"
@@ -567,7 +554,7 @@ class Scope:
         if name == "dot":
             return _dot(*values)
         if name == "outer":
-            return _each(self._at_the_row, values[0])
+            return _each(functools.partial(integral_formulas.at_the_row, self), values[0])
         if summand := integrals.SIDED.get(name):
             return _each(lambda f: self.sum_over(Sides(), summand(f)), values[0])
         if not self.space:
@@ -587,36 +574,6 @@ class Scope:
             return sum(n * self.derivative(f, [axis]) for axis, n in enumerate(self.normals))
         gradient = tuple(self.derivative(f, [axis]) for axis in self.space)
         return gradient if len(gradient) > 1 else gradient[0]
-
-    def _at_the_row(self, expression: sympy.Expr) -> sympy.Expr:
-        """The value of outer(...), which has the row's own coordinates."""
-        if self.is_live(expression):
-            raise InputError(
-                "outer(...) takes coordinates; a field at the row's own point stands outside the "
-                "integral, as in u*integral(k)"
-            )
-        return expression.xreplace({x: integrals.outer(x) for x in self.coordinates.values()})
-
-    def _integral(self, node: Node) -> Value:
-        """The value of integral(f), integral(f, x) or integral(f, x, a, b)."""
-        integrand, *rest = node.operands
-        coordinates = list(self.coordinates.values())
-        along = self._build(rest[0]) if rest else None
-        if len(rest) not in (0, 1, 3) or (rest and along not in coordinates):
-            raise InputError(f"{hints.INTEGRALS}, where x is a coordinate")
-        axes = [coordinates.index(along)] if rest else self.space or [self.time or 0]
-        own = {integrals.outer(x): x for x in coordinates}
-        limits = tuple(_scalar(self._build(end), "as a limit").xreplace(own) for end in rest[1:])
-        if any(symbols_of(end) - {*coordinates, *self.columns} for end in limits):
-            raise InputError("the limits of an integral may depend on the coordinates only")
-        same = {symbol: x for symbol, x in own.items() if coordinates.index(x) not in axes}
-
-        def integrated(f: sympy.Expr) -> sympy.Expr:
-            if symbols_of(f) & set(self.normals):
-                raise InputError("an integral runs through the region, where there is no normal")
-            return self.sum_over(Integral(tuple(axes), limits), self.released(f).xreplace(same))
-
-        return _each(integrated, self._build(integrand))
 
     def _diff(self, node: Node) -> Value:
         """The value of a call such as diff(f, x), diff(f, x, 2) or diff(f, x, y)."""
