@@ -14,6 +14,7 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.error import face_constraints, fourier_gp
+from pinntk.error.basis import design, polynomials
 from pinntk.error.free_scale import rescaling_changes
 from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
@@ -232,7 +233,14 @@ def sums():
         study = {key: table for key, table in LINE.items() if key != "network"}
         experiment = _experiment(study, terms=terms, shapes={"left": left}, networks=networks)
         assert np.isfinite(experiment.matrix(experiment.infinite_kernel())).all()
-        assert train(experiment).outcome == "finished"
+        assert (
+            train(experiment.replace({"training.optimizer": "gauss-newton"})).outcome == "finished"
+        )
+        kernel, rows = experiment.finite_kernel, experiment.rows
+        assert np.isfinite(kernel.columns(rows)(np.arange(len(rows)))).all()
+        assert np.isfinite(kernel.diagonal(rows.take(np.arange(3)).with_unknowns(1))).all()
+        bounds = np.array([[0.0, 1.0]])
+        assert np.isfinite(design(rows, polynomials(np.arange(3)[:, None], bounds))).all()
 
 
 def low_rank():
@@ -272,6 +280,7 @@ ALL = (
     process,
     kernels,
     architectures,
+    sums,
     low_rank,
 )
 ON_A_CPU = (host_tiles,)

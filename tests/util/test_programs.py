@@ -52,6 +52,7 @@ PROGRAMS = {
         x.transpose(1, 2, 0)[::2, 1:4],
         jnp.concatenate([x, y], 1),
         jnp.stack([x, y], 2),
+        jnp.tile(x, (2, 3)),
         *jnp.split(x, [1, 4], 2),
         *jnp.unstack(x, axis=1),
     ],
@@ -107,7 +108,7 @@ def test_numpy_gives_what_xla_does(name):
 def test_the_programs_reach_every_primitive():
     reached = {n for f in PROGRAMS.values() for n in names(jax.make_jaxpr(f)(X, Y).jaxpr)}
     unreached = {*ELEMENTWISE, *WITH_PARAMETERS} - reached
-    assert unreached <= {"one_minus_square"}  # which older versions of JAX lack
+    assert unreached <= {"one_minus_square", "tile"}  # which older versions of JAX lack
 
 
 @pytest.mark.parametrize(

@@ -181,6 +181,7 @@ WITH_PARAMETERS: dict[str, Callable[..., Any]] = {
     "reduce_sum": _reduction(np.sum),
     "reshape": _reshape,
     "stack": lambda *arrays, axis: np.stack(arrays, axis),
+    "tile": lambda x, *, reps: np.tile(x, reps),
 }
 
 
