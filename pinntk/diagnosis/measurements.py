@@ -204,7 +204,7 @@ class Measurements(Evidence):
             ceiling.highest(term)
             for ceiling in Ceiling.where_needed(self.experiment.plan.roles)
             for term in self.experiment.problem.terms
-            if term.name in ceiling.ceilings
+            if term.name in ceiling.ceilings and term.name in self.equations
         ]
         return max(peaks, key=lambda peak: peak.share, default=None)
 

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import pinntk
+from pinntk.study.experiment import Experiment
+from pinntk.training.controls.ceiling import Ceiling
 
 SMALL = {"depth": 1, "width": 8, "parameterization": "standard"}
 NEWTON = {"optimizer": "gauss-newton", "steps": 25, "checkpoints": 2}
@@ -40,6 +42,12 @@ def test_the_verdict_is_right_on_a_full_and_on_a_short_run(name):
         result = pinntk.analyse(STUDIES[name], overrides={"training.steps": steps, "target": 0.05})
         assert result["diagnosis"]["verdict"] == verdict and result["validity"]["guaranteed"]
         assert_holds(result)
+
+
+def test_the_flux_of_a_stiff_material_does_not_drown_the_value_at_its_joint():
+    (ceiling,) = Ceiling.where_needed((experiment := Experiment(pinntk.load_study(BAR))).plan.roles)
+    value, flux = ceiling.weigh(experiment.start.objective, [])[-1].tolist()
+    assert (value, flux) == pytest.approx((1, (2 / 101) ** 2))
 
 
 def test_two_networks_are_saved_and_evaluated_as_one_field(tmp_path):

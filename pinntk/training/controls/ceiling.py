@@ -41,7 +41,8 @@ class Ceiling(StepControl):
     """A step control that scales a row down until its coefficients are under a ceiling.
 
     Near a pole or an axis, a factor such as 1/r² makes a few rows outweigh all others together,
-    and least squares then fits those rows alone. Scaling a row does not change the solution.
+    and least squares then fits those rows alone. At a joint, the flux of a stiff material would
+    outweigh the value likewise, so its equations share the lowest ceiling. Scaling a row does not change the solution.
 
     Attributes:
         ceilings: by term, the largest size that a row of each equation keeps.
@@ -61,12 +62,14 @@ class Ceiling(StepControl):
         lengths = np.asarray(problem.box.high - problem.box.low, dtype)
         unknowns = {name: np.asarray(k or 1, dtype) for name, k in problem.unknowns.items()}
         for term in problem.terms:
-            if term.name not in roles.equations or _has_constant_coefficients(term):
+            is_joint = problem.statements[term.name].joint is not None
+            if not (is_joint or term.name in roles.equations) or _has_constant_coefficients(term):
                 continue
             sizes = np.asarray(cheaply(_row_sizes, term, lengths, unknowns))
             materials = _materials(term, problem)
             usual = [max(_typical(rows[own]) for own in materials) for rows in sizes]
-            ceiling = _HIGHEST * np.array(usual, dtype)[:, None]
+            highest = [min(usual)] * len(usual) if is_joint else [_HIGHEST * one for one in usual]
+            ceiling = np.array(highest, dtype)[:, None]
             if (sizes > ceiling).any():
                 ceilings[term.name] = ceiling
         return (cls(ceilings, lengths, unknowns),) if ceilings else ()
