@@ -42,7 +42,8 @@ class Ceiling(StepControl):
 
     Near a pole or an axis, a factor such as 1/r² makes a few rows outweigh all others together,
     and least squares then fits those rows alone. At a joint, the flux of a stiff material would
-    outweigh the value likewise, so its equations share the lowest ceiling. Scaling a row does not change the solution.
+    outweigh the value likewise, so its equations share the lowest ceiling. Scaling a row does not
+    change the solution.
 
     Attributes:
         ceilings: by term, the largest size that a row of each equation keeps.
