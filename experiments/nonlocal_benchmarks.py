@@ -2,7 +2,7 @@
 
     uv run python experiments/nonlocal_benchmarks.py --workers 1
 
-Each problem is trained in full, and then for so few steps that it must miss its target.
+Each problem is trained in full, and then for only a few steps.
 """
 
 import math

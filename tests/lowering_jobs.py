@@ -19,6 +19,7 @@ from pinntk.error.free_scale import rescaling_changes
 from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
 from pinntk.interop.subject import Subject
+from pinntk.linalg.device import on_device_from
 from pinntk.linalg.spectrum import eigenvalues
 from pinntk.problem.forcing import of_constants
 from pinntk.spectra import routes
@@ -240,7 +241,8 @@ def sums():
         assert np.isfinite(kernel.columns(rows)(np.arange(len(rows)))).all()
         assert np.isfinite(kernel.diagonal(rows.take(np.arange(3)).with_unknowns(1))).all()
         bounds = np.array([[0.0, 1.0]])
-        assert np.isfinite(design(rows, polynomials(np.arange(3)[:, None], bounds))).all()
+        with on_device_from(1):
+            assert np.isfinite(design(rows, polynomials(np.arange(3)[:, None], bounds))).all()
 
 
 def low_rank():

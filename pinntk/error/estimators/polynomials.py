@@ -33,7 +33,11 @@ def _best_fit(system: LinearisedSystem, norm: ErrorNorm) -> ErrorEstimate | None
     dimension = len(system.bounds)
     for fit in polynomial_fits(system, (32, 64) if dimension == 1 else (280, 560, 1000)):
         left = fit.best.relative_residual
-        if left < THRESHOLDS.polynomial_residual and fit.between < THRESHOLDS.polynomial_between:
+        # Where walls cross, the solution can be singular. A network's residual is then so large
+        # that a fit which is far from the solution still removes nearly all of it.
+        is_smooth = system.cells is None or fit.share < THRESHOLDS.polynomial_residual
+        is_solved = left < THRESHOLDS.polynomial_residual and is_smooth
+        if is_solved and fit.between < THRESHOLDS.polynomial_between:
             margin = max(THRESHOLDS.polynomial_margin * left, _ROUND_OFF)
             found = norm.of(fit.best)
             size = found.size + FLOOR * np.linalg.norm(norm.project(system.values - fit.best.total))
