@@ -38,8 +38,10 @@ def assert_holds(result):
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_verdict_is_right_on_a_full_and_on_a_short_run(name):
-    for steps, verdict in ((25, "success"), (1, "failure")):
-        result = pinntk.analyse(STUDIES[name], overrides={"training.steps": steps, "target": 0.05})
+    for steps, target, verdict in ((25, 0.05, "success"), (1, 0.005, "failure")):
+        changes = {"training.steps": steps, "target": target}
+        result = pinntk.analyse(STUDIES[name], overrides=changes)
+        assert (result["error"]["relative_l2"] < target) == (verdict == "success")
         assert result["diagnosis"]["verdict"] == verdict and result["validity"]["guaranteed"]
         assert_holds(result)
 
