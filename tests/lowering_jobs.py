@@ -14,7 +14,7 @@ import pinntk
 from pinntk.diagnosis.assessment import assess
 from pinntk.diagnosis.findings import diagnose
 from pinntk.error import face_constraints, fourier_gp
-from pinntk.error.basis import design, polynomials
+from pinntk.error.basis import design, polynomials, side_by_side
 from pinntk.error.free_scale import rescaling_changes
 from pinntk.interop.observer import Observer
 from pinntk.interop.optax_state import with_state
@@ -242,6 +242,7 @@ def sums():
         assert np.isfinite(kernel.diagonal(rows.take(np.arange(3)).with_unknowns(1))).all()
         bounds = np.array([[0.0, 1.0]])
         with on_device_from(1):
+            assert side_by_side([np.ones((1, 1, 1))] * 2).shape == (1, 1, 2)
             assert np.isfinite(design(rows, polynomials(np.arange(3)[:, None], bounds))).all()
 
 

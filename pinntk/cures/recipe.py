@@ -20,7 +20,7 @@ _WIDTH, _WIDTH_OF_A_SYSTEM = 20, 24
 _ROWS, _ROWS_ON_A_LINE = 3600, 1024
 _ROWS_ON_A_CURVE, _ROWS_ON_A_SURFACE = 256, 800
 _FEWEST_POINTS = 8
-_MOST_NODES = 40_000  # of a term's integrals
+_MOST_NODES = 6000  # of a term's integrals, since the kernel at infinite width costs their square
 _MOST_DATA, _BATCH = 4096, 2048
 
 
@@ -74,6 +74,7 @@ def _points(experiment: Experiment, built_in: list[str]) -> dict[str, int]:
             count = _FEWEST_POINTS
         else:
             count = _ROWS_ON_A_CURVE if dimension == 2 else _ROWS_ON_A_SURFACE
-        count = min(count, max(_MOST_NODES * term.count // term.node_count, term.count))
+        if experiment.problem.statements[term.name].has_a_quadrature:
+            count = min(count, max(_MOST_NODES * term.count // term.node_count, term.count))
         found[f"terms.{term.name}.points"] = max(count, _FEWEST_POINTS)
     return found
