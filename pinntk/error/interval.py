@@ -19,8 +19,11 @@ class Range(NamedTuple):
         """The range of a `distance` from a solution of this `size`, known to within `margin`."""
         if not size > 0:
             return OPEN
+        # The margin is also that of the solution's size, which matters once the error exceeds it.
+        doubt = margin * (1 - size / distance) if distance > size else 0.0
         margin = max(margin, THRESHOLDS.least_margin * distance)
-        return cls(max(distance - margin, 0) / size, (distance + margin) / size)
+        high = (distance + margin) / (size - doubt) if doubt < size else np.inf
+        return cls(max(distance - margin, 0) / (size + doubt), high)
 
     def verdict(self, target: float) -> str:
         """Whether the whole range is under the `target`, all over it, or neither."""

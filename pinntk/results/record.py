@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import pydantic
 
 FORMAT = 1
-NUMERICS = 16  # raise it with any change to computed numbers, so that no stale run is reused
+NUMERICS = 17  # raise it with any change to computed numbers, so that no stale run is reused
 FINGERPRINT = "87331074f255"  # of the losses, ranges and verdicts that tests/test_numerics.py pins
 
 Number = float | None  # None stands for what is not finite

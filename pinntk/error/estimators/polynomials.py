@@ -33,15 +33,19 @@ def _best_fit(system: LinearisedSystem, norm: ErrorNorm) -> ErrorEstimate | None
     dimension = len(system.bounds)
     for fit in polynomial_fits(system, (32, 64) if dimension == 1 else (280, 560, 1000)):
         left = fit.best.relative_residual
-        # Where walls cross, the solution can be singular. A network's residual is then so large
-        # that a fit which is far from the solution still removes nearly all of it.
-        is_smooth = system.cells is None or fit.share < THRESHOLDS.polynomial_residual
-        is_solved = left < THRESHOLDS.polynomial_residual and is_smooth
-        if is_solved and fit.between < THRESHOLDS.polynomial_between:
-            margin = max(THRESHOLDS.polynomial_margin * left, _ROUND_OFF)
+        if left < THRESHOLDS.polynomial_residual and fit.between < THRESHOLDS.polynomial_between:
             found = norm.of(fit.best)
-            size = found.size + FLOOR * np.linalg.norm(norm.project(system.values - fit.best.total))
-            return dataclasses.replace(found, margins=np.full(system.fields, margin * size))
+            solution = float(np.linalg.norm(norm.project(system.values - fit.best.total)))
+            size = found.size + FLOOR * solution
+            # A fine ripple or a singular point makes the network's residual far larger than its
+            # error. Even a poor solution then removes nearly all of that residual. So a fit to the
+            # right sides is also held to the share that it leaves of those.
+            own = fit.share if fit.best is fit.as_solution else 0.0
+            is_sharp = own * solution <= THRESHOLDS.least_margin * size
+            if own < THRESHOLDS.polynomial_residual and is_sharp:
+                margin = max(THRESHOLDS.polynomial_margin * left, _ROUND_OFF) * size
+                margins = np.full(system.fields, max(margin, own * solution))
+                return dataclasses.replace(found, margins=margins)
         if dimension > 3 and left > THRESHOLDS.polynomial_hopeless:
             break
     return None
