@@ -87,9 +87,14 @@ class Joint:
         return np.stack([points - steps, points + steps], axis=1)
 
     @functools.cached_property
+    def samples(self) -> tuple[Points, Points]:
+        """Some points all over it, with their normals."""
+        return self.sample(None, _SAMPLES, None, np.random.default_rng(0))
+
+    @functools.cached_property
     def split_fields(self) -> set[int]:
         """The fields that have another network on each side of it."""
-        sides = self.sides(*self.sample(None, _SAMPLES, None, np.random.default_rng(0)))
+        sides = self.sides(*self.samples)
         return set(
             np.flatnonzero(self._pieces.differ(sides[:, 0], sides[:, 1]).any(axis=0)).tolist()
         )

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import sympy
 
 from pinntk.errors import InputError
-from pinntk.geometry.joints import crossings
+from pinntk.geometry.joints import Joint, crossings
 from pinntk.operators import calculus
-from pinntk.operators.expressions import Switch, symbols_of
+from pinntk.operators.expressions import Switch, evaluate, symbols_of
+from pinntk.operators.formulas import Scope
 from pinntk.operators.integrals import Tested
 from pinntk.operators.interpolation import Tabulated
 from pinntk.operators.jumps import steps_in
@@ -51,27 +53,44 @@ def joint_notes(space: Space, statements: Sequence[Statement]) -> list[str]:
 def _unmatched_fluxes(space: Space, statements: Sequence[Statement]) -> Iterator[str]:
     """Notes on the joints that match a plain slope, where the equation's coefficient steps."""
     scope = space.scope
-    inside = (one for one in statements if not (one.parts or callable(one.residuals)))
-    second = [symbol for symbol, (_, index) in scope.field_symbols.items() if sum(index) == 2]
-    stepped = {
-        scope.field_symbols[symbol][0]
-        for one in inside
-        for residual in one.residuals  # type: ignore[union-attr]
-        for symbol, factor in calculus.slopes(residual, second).items()
-        if any(scope.field_symbols[symbol][1][axis] for axis in scope.space)
-        and steps_in([factor], scope)
-    }
-    for one in (one for one in statements if one.joint):
+    for one in statements:
+        if one.joint is None:
+            continue
         for _, summand in one.sums.values():
+            if summand.has(Switch, Tabulated):
+                continue
             read = [scope.field_symbols[s] for s in symbols_of(summand) & set(scope.field_symbols)]
-            sloped = stepped & {field for field, index in read if any(index)}
-            if sloped and not summand.has(Switch, Tabulated):
-                name = space.fields[min(sloped)]
-                yield (
-                    f"terms.{one.name} keeps the slope of {name} continuous, although a "
-                    "coefficient of its second derivatives steps. Between two materials, match "
-                    f'the flux instead, as in "jump(k*dn({name})) = 0".'
-                )
+            for field in sorted({field for field, index in read if any(index)}):
+                if _steps_across(one.joint, _leading_steps(field, scope, statements), space):
+                    name = space.fields[field]
+                    yield (
+                        f"terms.{one.name} keeps the slope of {name} continuous, although a "
+                        "coefficient of its second derivatives steps. Between two materials, match "
+                        f'the flux instead, as in "jump(k*dn({name})) = 0".'
+                    )
+
+
+def _leading_steps(field: int, scope: Scope, statements: Sequence[Statement]) -> list[sympy.Expr]:
+    """The steps in the equations' coefficients of a field's second derivatives in space."""
+    second = [
+        symbol
+        for symbol, (own, index) in scope.field_symbols.items()
+        if own == field and sum(index) == 2 and any(index[axis] for axis in scope.space)
+    ]
+    inside = (one for one in statements if not (one.parts or callable(one.residuals)))
+    residuals = (residual for one in inside for residual in one.residuals)  # type: ignore[union-attr]
+    factors = [factor for one in residuals for factor in calculus.slopes(one, second).values()]
+    coordinates = set(scope.coordinates.values())
+    return [step for step in steps_in(factors, scope) if symbols_of(step) <= coordinates]
+
+
+def _steps_across(joint: Joint, steps: Sequence[sympy.Expr], space: Space) -> bool:
+    """Whether one of the `steps` has another value on each side of a `joint`."""
+    a, b = (
+        dict(zip(space.scope.coordinates.values(), side.T, strict=True))
+        for side in across(*joint.samples, space.region)
+    )
+    return any(np.mean(evaluate(step, a) != evaluate(step, b)) > _SHARE for step in steps)
 
 
 def _lacks(space: Space, statements: Sequence[Statement]) -> Iterator[_Lack]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import trimesh
 
 import pinntk
 from pinntk.problem.problem import Problem
@@ -64,6 +65,27 @@ def test_a_joint_with_too_few_conditions_is_named():
 def test_a_joint_that_matches_the_slope_and_not_the_flux_is_named():
     (note,) = problem(joint=["jump(u) = 0", "jump(dn(u)) = 0"]).notes
     assert "match the flux instead" in note
+
+
+def test_a_joint_within_one_material_may_match_the_slope():
+    elsewhere = {"k": "where(x < 0.8, 2, 5)"}
+    terms = study(joint=["jump(u) = 0", "jump(dn(u)) = 0"])["terms"]
+    terms["pde"]["equation"] = "k*laplace(u) = 1"
+    (note,) = problem(define=elsewhere, terms=terms).notes
+    assert note.startswith("In terms.pde") and "x = 0.8" in note
+
+
+def test_a_joint_lies_on_the_walls_of_a_mesh(tmp_path):
+    trimesh.creation.box((0.4, 1, 1.6)).export(tmp_path / "core.stl")
+    found = problem(CUBE, {"mesh": str(tmp_path / "core.stl")})
+    term = found.terms[1]
+    shares = np.abs(term.points) / [0.2, 0.5, 0.8]
+    assert shares.max(axis=1) == pytest.approx(1, abs=1e-6)
+    # On the face across each axis, the outward slope of the squared radius is the side's length.
+    rows = term.residuals(found.state({"u": "x^2 + y^2 + z^2"}), {})
+    value, flux = np.asarray(rows).reshape(2, -1)
+    assert value == pytest.approx(0, abs=1e-8)
+    assert flux == pytest.approx((5 - 2) * np.array([0.4, 1, 1.6])[shares.argmax(axis=1)], rel=1e-6)
 
 
 def test_a_small_part_gets_held_out_points():
