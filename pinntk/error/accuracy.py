@@ -40,7 +40,7 @@ class Accuracy:
         target: the relative error that the verdict is about.
         trained: whether the network has been trained at all.
         forecast_points: the numbers of the test points at which forecasts are made.
-        of_this_run: the copies that other networks of the same training have had.
+        of_this_run: what was solved for other networks of the same training, such as copies.
     """
 
     network: Approximation

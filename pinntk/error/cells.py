@@ -29,7 +29,7 @@ from pinntk.util.precision import float_type
 from pinntk.util.sampling import sample
 
 _MOST_CELLS = 12
-_FEWEST_ROWS = 16
+_ROWS_IN_A_CELL = 16  # the fewest that determine its polynomials
 _WALL_POINTS = 320
 _CLEAR = 16  # round-offs between a wall and the point on either side of it
 
@@ -108,7 +108,7 @@ class Cells:
         term = max(self.problem.held_out.terms, key=len)
         is_weak = self.problem.stated[term.name].form == "weak"
         points = np.asarray(term.sums[0].places if is_weak else term.points, np.float64)
-        return bool(np.bincount(self(points), minlength=len(self)).min() >= _FEWEST_ROWS)
+        return bool(np.bincount(self(points), minlength=len(self)).min() >= _ROWS_IN_A_CELL)
 
     @functools.cached_property
     def _samples(self) -> Points:

@@ -18,14 +18,14 @@ from pinntk.error.estimate import ErrorEstimate
 from pinntk.errors import InputError
 from pinntk.operators import integrals
 from pinntk.operators.integrals import Integral
+from pinntk.problem.nodes import refinement
 from pinntk.problem.terms import blocks
 from pinntk.util.precision import float_type
 from pinntk.util.sampling import sample
 
 _SETTLED = 1e-5  # the change of a term's residuals, against their size, that moves no estimate
 _CAUTION = 3  # the factor on the difference between two rules
-# The nodes of a dense rule, and their growth in a step of fineness, by the number of axes.
-_DENSE = {1: (4096, 2), 2: (50_000, 1.5**2), 3: (100_000, 1.5**3)}
+_DENSE = {1: 4096, 2: 50_000, 3: 100_000}  # the nodes of a dense rule, by the number of axes
 _DENSE_ROWS = 4
 _DOUBT = "The integrals change under a finer quadrature (raise `nodes`)"
 
@@ -78,8 +78,8 @@ def _has_a_hidden_peak(network: Approximation) -> bool:
         axes = max((len(one.nodes.axes) for one in kinds), default=0)  # type: ignore[union-attr]
         if axes not in _DENSE:
             continue
-        nodes, growth = _DENSE[axes]
-        steps = 1 + round(math.log(nodes / max(sums.width for sums in held.sums), growth))
+        growth = _DENSE[axes] / max(sums.width for sums in held.sums)
+        steps = 1 + round(math.log(growth, refinement(axes) ** axes))
         if steps <= 2:
             continue
         where = problem.placed(held.name, problem.stated[held.name])

@@ -55,7 +55,7 @@ class Formulation:
 
     Attributes:
         refiner: the source of refined copies of the network.
-        of_this_run: the copies that other networks of the same training have had.
+        of_this_run: what was solved for other networks of the same training, such as copies.
         spikes: the narrow sources of the problem, which held-out points can miss.
         target: the relative error that the verdict is about. A range near it is worth narrowing.
         stated: the study's terms at held-out points, with the network's fixed faces.

@@ -132,14 +132,16 @@ class _Pencil:
 
     @functools.cached_property
     def _gap(self) -> float:
-        """A change of the eigenvalue that moves the equations as much as a half wave does."""
+        """About the distance between the two lowest eigenvalues, from the sizes of A and B.
+
+        It is the median ratio of A − E B to B, on a wave whose half period spans the domain.
+        """
         system, raised = self.formulation.system, self._raised.rows
         waves = np.pi / np.ptp(system.bounds, axis=1)
         own = system.rows.take(np.arange(len(raised)))
         change = np.asarray(raised.atoms.coefficients) - np.asarray(own.atoms.coefficients)
         atoms = dataclasses.replace(own.atoms, coefficients=change / self._step)
-        weights = dataclasses.replace(own.weights, values=np.abs(own.weights.values))
-        slopes = row_sizes(dataclasses.replace(own, atoms=atoms, weights=weights), waves).sum(1)
+        slopes = row_sizes(dataclasses.replace(own, atoms=atoms), waves).sum(axis=1)
         sizes = row_sizes(own, waves).sum(axis=1)
         return float(np.median(sizes[slopes > 0] / slopes[slopes > 0])) if slopes.any() else 1.0
 

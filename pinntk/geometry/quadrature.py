@@ -7,17 +7,16 @@ integrand is smooth, and the rule converges fast for any shape with a smooth wal
 """
 
 import dataclasses
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import scipy.special
 from jaxtyping import Float, Int
 
 from pinntk.errors import InputError
 from pinntk.geometry.shapes.base import Points
+from pinntk.util.gauss_rule import gauss_rule
 
 Label = Callable[[Points, Int[np.ndarray, " points"]], Int[np.ndarray, " points"]]
 """From points and the numbers of their boxes to labels, of which `OUTSIDE` is given no weight."""
@@ -146,7 +145,7 @@ class BoxRule:
         for own in np.unique(size).tolist():
             where = size == own
             place = (numbers - end + size)[where]
-            nodes[where], weights[where] = _gauss(own, is_graded)[:, place]
+            nodes[where], weights[where] = gauss_rule(own, is_graded)[:, place]
         return start + length * nodes, length * weights * ~is_empty * (slots == numbers)
 
 
@@ -189,13 +188,3 @@ def _summary(labels: np.ndarray, lattice: np.ndarray) -> np.ndarray:
     is_new[:, 1:] = labels[:, 1:] != labels[:, :-1]
     runs = np.cumsum(is_new, axis=1, dtype=np.uint64)
     return (is_new * labels * (runs * _MIXER | np.uint64(1))).sum(axis=1) * runs[:, -1]
-
-
-@functools.cache
-def _gauss(count: int, is_graded: bool) -> Float[np.ndarray, "2 nodes"]:
-    """The nodes and weights on [0, 1]. Grading substitutes sin²(πs/2), which smooths a root."""
-    nodes, weights = scipy.special.roots_legendre(count)
-    nodes, weights = (nodes + 1) / 2, weights / 2
-    if is_graded:
-        nodes, weights = np.sin(np.pi * nodes / 2) ** 2, weights * np.sin(np.pi * nodes)
-    return np.array([nodes, weights / weights.sum()])

@@ -12,6 +12,7 @@ from pinntk.operators import indices as multi
 from pinntk.operators.foreign import Foreign, Tangent
 from pinntk.operators.integrals import Integral, Summed
 from pinntk.operators.pointwise import Pointwise, Rule, Unknowns
+from pinntk.util.gauss_rule import gauss_rule
 
 
 class ForeignIntegral(Foreign):
@@ -52,11 +53,11 @@ class ForeignIntegral(Foreign):
         self, points: Float[np.ndarray, "points 1"], count: int
     ) -> tuple[Float[np.ndarray, "points nodes 1"], Float[np.ndarray, "points nodes"]]:
         """So many nodes for each of the `points`, and their weights with the kernel in them."""
-        unit, weights = np.polynomial.legendre.leggauss(count)
-        nodes = points * (unit + 1) / 2
+        unit, weights = gauss_rule(count)
+        nodes = points * unit
         pairs = zip(points, nodes, strict=True)
         kernel = [np.ravel(self._kernel(np.full((count, 1), x), t[:, None])) for x, t in pairs]
-        return nodes[..., None], points * weights / 2 * np.array(kernel, np.float64)
+        return nodes[..., None], points * weights * np.array(kernel, np.float64)
 
     def at(self, points: np.ndarray, unknowns: Unknowns) -> Pointwise:
         """The rule F, which takes each integral by its name among the unknowns."""

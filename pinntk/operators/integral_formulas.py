@@ -13,7 +13,10 @@ from pinntk.operators.integrals import Integral, Summed, outer
 
 
 def nodes_of(scope: Any, arguments: Sequence[Any]) -> Integral:
-    """What integral(f), integral(f, x) or integral(f, x, a, b) runs over, from all but its f."""
+    """The axes and the limits of an integral, from the `arguments` that follow its integrand.
+
+    With none, it runs over all of space. Otherwise they are a coordinate, and perhaps two limits.
+    """
     coordinates = list(scope.coordinates.values())
     if not arguments:
         return Integral(tuple(scope.space or [scope.time or 0]))

@@ -46,6 +46,11 @@ class Placed(NamedTuple):
     known: Known
 
 
+def refinement(axes: int) -> float:
+    """The factor by which a step of fineness raises the nodes along each of so many `axes`."""
+    return 2 if axes == 1 else 1.5
+
+
 def beside(coordinate: sympy.Symbol) -> sympy.Symbol:
     """The symbol of a coordinate a little off a joint, where a coefficient has surely stepped."""
     return sympy.Symbol(f"beside {coordinate}")
@@ -188,7 +193,7 @@ class NodePlacer:
 
     def _count(self, usual: dict[int, int], axes: int) -> int:
         stated = self.statement.nodes or usual[axes]
-        return math.ceil(stated * (2 if axes == 1 else 1.5) ** self.fineness)
+        return math.ceil(stated * refinement(axes) ** self.fineness)
 
     def _placed(self, rule: BoxRule) -> Placed:
         self._require_room(len(rule.low) * rule.nodes ** len(rule.axes))

@@ -10,9 +10,9 @@ Lines = list[tuple[str, str]]  # each is a label, and the text that stands besid
 _NOTABLE = 0.1  # the share of a field's error from which the part that its data cause is named
 
 
-def figure(value: float | None) -> str:
-    """A number to three digits."""
-    return "n/a" if value is None else f"{value:.3g}"
+def figure(value: float | None, digits: int = 3) -> str:
+    """A number to so many significant digits."""
+    return "n/a" if value is None else f"{value:.{digits}g}"
 
 
 def opening(summary: Summary) -> Lines:
@@ -114,10 +114,9 @@ def _parts(diagnosis: Summary) -> Lines:
         lines.append(("Fields", f"Estimated errors: {'; '.join(each)}."))
     lines += [("Note", one["note"]) for one in fields.values() if one.get("note")]
     for name, one in (diagnosis.get("unknowns") or {}).items():
-        told = f"{name} is {figure(one['value'])}"
+        digits = _digits_for(one["range"])
+        told = f"{name} is {figure(one['value'], digits)}"
         if one["estimate"] is not None:
-            digits = _digits_for(one["range"])
-            told = f"{name} is {one['value']:.{digits}g}" if digits > 3 else told
             told += f"; the terms ask for {one['estimate']:.{digits}g}{span(one['range'], digits)}"
         lines.append(("Unknown", f"{told}."))
     for name, one in (diagnosis.get("parameters") or {}).items():

@@ -25,7 +25,10 @@ _STEPS = 40
 def near_the_lowest_state(
     reference: Reference, built_in: BuiltIn
 ) -> tuple[Model, dict[str, float]]:
-    """The model of `built_in` and the eigenvalue, moved to the lowest state if that is found."""
+    """The model and the eigenvalue from which training starts.
+
+    If the polynomials find no state, the model is as it was drawn, and no eigenvalue is given.
+    """
     problem, model = reference.problem, built_in.model
     kernel = finite_kernel(model, len(problem.box.names))
     drawn = Approximation(reference, problem, built_in, kernel, (model.params, problem.unknowns))

@@ -31,9 +31,12 @@ _JOINT_POINTS = {2: 128, 3: 512}
 
 @dataclasses.dataclass(frozen=True)
 class Materials:
-    """Where the flux of a `term` has a coefficient that jumps, and the study that follows it.
+    """A coefficient that jumps in a flux under one network, and the study that states it properly.
 
-    `place` is a point of that wall, in words. `text` is the new study as a file.
+    Attributes:
+        term: the name of the term that has the flux.
+        place: a point at which the coefficient jumps, in words.
+        text: a study file with a network for each material.
     """
 
     term: str

@@ -18,13 +18,7 @@ _spec = importlib.util.spec_from_file_location(
 problems = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(problems)
 
-
-@pytest.fixture(autouse=True)
-def precision():
-    dde.config.set_default_float("float64")
-    dde.config.set_random_seed(0)
-    yield
-    dde.config.set_default_float("float32")
+pytestmark = pytest.mark.usefixtures("deepxde_in_float64")
 
 
 def trained(name, steps=30):

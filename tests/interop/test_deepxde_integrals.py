@@ -6,14 +6,7 @@ import pytest
 import pinntk
 
 torch, dde = pytest.importorskip("torch"), pytest.importorskip("deepxde")
-
-
-@pytest.fixture(autouse=True)
-def precision():
-    dde.config.set_default_float("float64")
-    dde.config.set_random_seed(0)
-    yield
-    dde.config.set_default_float("float32")
+pytestmark = pytest.mark.usefixtures("deepxde_in_float64")
 
 
 def linear(x, y, int_mat):

@@ -26,7 +26,8 @@ class Lowest(Estimator):
     def __call__(self, formulation: Formulation) -> ErrorEstimate | None:
         if (name := formulation.problem.lowest) is None:
             return None
-        state, ours = lowest_state(formulation), formulation.fields
+        state = formulation.of_this_run.once("lowest state", lambda: lowest_state(formulation))
+        ours = formulation.fields
         if state is None or not np.isfinite(state.fields).all():
             return ErrorEstimate(np.zeros(ours.size), converged=True, doubt=_DOUBT)
         signs = nearest_signs(formulation.network.reference.signs, state.fields, ours)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from pinntk.errors import InputError
-from pinntk.interop.deepxde.on_pytorch import OwnCode, operator_of
+from pinntk.interop.deepxde.on_pytorch import operators_of
 from pinntk.operators.foreign import Foreign
 from pinntk.operators.foreign_integral import ForeignIntegral
 
@@ -25,7 +25,7 @@ _NO_PRODUCT = (
 
 def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
     """The model's `ide` as one operator for each of its equations."""
-    data, points = model.data, model.data.train_x_all
+    data = model.data
 
     def integrands(x: Any, y: Any, at: np.ndarray) -> list[Any]:
         found = _called(data.pde, x, y, rows=1, integrals=None)[1]
@@ -36,14 +36,9 @@ def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
     def outer(x: Any, y: Any, at: np.ndarray) -> list[Any]:
         return _called(data.pde, x, y[:, :fields], len(x), y[:, fields:])[0]
 
-    inner = operator_of(OwnCode(integrands, 0, model, names), model, points, fields)
-
-    def equation(code: OwnCode) -> Foreign:
-        own = operator_of(code, model, points, fields + inner.equations)
-        return ForeignIntegral(own, inner, data.kernel, data.quad_deg)
-
-    first = equation(code := OwnCode(outer, 0, model, names))
-    return [first, *(equation(OwnCode(outer, k, model, names)) for k in range(1, code.outputs))]
+    (inner,) = operators_of(integrands, model, names, fields)
+    outers = operators_of(outer, model, names, fields + inner.equations)
+    return [ForeignIntegral(own, inner, data.kernel, data.quad_deg) for own in outers]
 
 
 def _called(

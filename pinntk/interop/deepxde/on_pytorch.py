@@ -94,10 +94,15 @@ def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
         found = data.pde(x, y, *more)
         return list(found) if isinstance(found, list | tuple) else [found]
 
-    code = OwnCode(pde, 0, model, names)
-    first = operator_of(code, model, data.train_x_all, fields)
-    others = (OwnCode(pde, k, model, names) for k in range(1, code.outputs))
-    return [first, *(operator_of(other, model, data.train_x_all, fields) for other in others)]
+    return operators_of(pde, model, names, fields)
+
+
+def operators_of(f: Function, model: Any, names: list[str], fields: int) -> list[Foreign]:
+    """An operator for each output of `f`, which holds at the points of the model's equations."""
+    code, points = OwnCode(f, 0, model, names), model.data.train_x_all
+    first = operator_of(code, model, points, fields)  # This call counts the outputs.
+    others = (OwnCode(f, k, model, names) for k in range(1, code.outputs))
+    return [first, *(operator_of(other, model, points, fields) for other in others)]
 
 
 def condition(
