@@ -31,6 +31,7 @@ from pinntk.operators.syntax import Node, parse
 from pinntk.operators.weak_form import require_a_flux, weak_residuals
 from pinntk.problem.description import Term
 from pinntk.problem.joint_terms import NOTHING_MEETS, has_sides, on_both_sides, read_joint
+from pinntk.problem.moving_steps import require_no_moving_step
 from pinntk.problem.table_checks import extents_of, require_domain_units, require_no_misnamed_face
 from pinntk.util import limits
 
@@ -155,6 +156,7 @@ def read_term(
             _refuse_two_meanings(texts, term.points, scope, definitions)
         if not callable(term.equation):
             residuals = _residuals(texts, term, scope)
+            require_no_moving_step(residuals, scope)
         else:
             residuals = []
             right = [part for text in texts for part in scope.components(text)]
