@@ -5,8 +5,11 @@ It has no warm-up by Adam, since the first steps of Gauss–Newton are heavily d
 
 from typing import Any
 
+import numpy as np
+
 from pinntk.cures import overrides
 from pinntk.diagnosis.waves import residual_waves
+from pinntk.problem.problem import Problem
 from pinntk.study.experiment import Experiment
 from pinntk.training.optimizers.gauss_newton import GaussNewton
 
@@ -22,6 +25,7 @@ _ROWS_ON_A_CURVE, _ROWS_ON_A_SURFACE = 256, 800
 _FEWEST_POINTS = 8
 _MOST_NODES = 6000  # of a term's integrals, since the kernel at infinite width costs their square
 _MOST_DATA, _BATCH = 4096, 2048
+_ROUND_OFF = 1e-4  # even in float32
 
 
 def recipe(experiment: Experiment) -> dict[str, Any]:
@@ -29,8 +33,8 @@ def recipe(experiment: Experiment) -> dict[str, Any]:
     study = experiment.study
     periodic = [
         term.periodic
-        for term in study.terms.values()
-        if term.periodic and set(study.fields) <= set(term.match or study.fields)
+        for name, term in study.terms.items()
+        if term.periodic and _can_be_built_in(name, experiment.problem)
     ]
     width = _WIDTH if len(study.fields) == 1 else _WIDTH_OF_A_SYSTEM
     found = experiment.networks.with_small_networks(width, periodic)
@@ -55,6 +59,29 @@ def newton(experiment: Experiment, steps: int) -> dict[str, Any]:
     if any(len(term) > _MOST_DATA for term in experiment.problem.terms if term.name in data):
         stage["batch"] = _BATCH
     return stage
+
+
+def _can_be_built_in(name: str, problem: Problem) -> bool:
+    """Whether a periodic term matches all fields, and any periodic network meets it.
+
+    It does not if the ends have different networks, or if it matches fluxes of two materials.
+    """
+    stated, box, pieces = problem.stated[name], problem.box, problem.space.pieces
+    if not set(problem.fields) <= set(stated.match or problem.fields):
+        return False
+    (term,) = (one for one in problem.terms if one.name == name)
+    axis, low = box.axis(str(stated.periodic)), np.asarray(term.points, np.float64)
+    high = np.where(np.arange(low.shape[1]) == axis, box.high, low)
+    if pieces and pieces.differ(low, high).any():
+        return False
+
+    def misfit(cycles: float) -> float:
+        phase = f"{2 * np.pi * cycles}*({stated.periodic} - {box.low[axis]})"
+        wave = f"2 + sin(1 + {phase}/{box.high[axis] - box.low[axis]})"
+        state = problem.state(dict.fromkeys(problem.fields, wave))
+        return float(np.abs(term.residuals(state, problem.unknowns)).max())
+
+    return misfit(cycles=1) <= _ROUND_OFF * misfit(cycles=0.5)
 
 
 def _points(experiment: Experiment, built_in: list[str]) -> dict[str, int]:

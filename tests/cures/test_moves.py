@@ -97,3 +97,28 @@ def test_a_stretch_is_a_factor_on_one_coordinate():
         pinntk.as_model(pinntk.Network(stretch={"y": 3}), bounds)
     with pytest.raises(InputError, match="harmonics"):
         pinntk.as_model(pinntk.Network(stretch={"x": 3}, periodic="x"), bounds)
+
+
+@pytest.mark.parametrize(
+    ("k", "parts", "is_built_in"),
+    [
+        ("2 + cos(2*pi*x)", None, True),
+        ("1 + x", None, False),
+        ("where(x < 0.5, 1, 10)", None, False),
+        ("1", "x < 0.5", False),
+        ("1", "abs(x - 0.5) < 0.2", True),
+    ],
+)
+def test_a_ring_is_built_in_only_where_a_periodic_network_closes_it(k, parts, is_built_in):
+    terms = {
+        "pde": {"equation": "u - k*u_xx = sin(2*pi*x)", "points": 16},
+        "ring": {"periodic": "x", "match": ["u", "k*u_x"]},
+    }
+    study = {"domain": {"x": [0, 1]}, "define": {"k": k}, "terms": terms}
+    if parts:
+        terms["joint"] = {"equation": ["jump(u) = 0", "jump(dn(u)) = 0"], "on": "part"}
+        study["shapes"] = {"part": {"inside": parts}}
+        sides = {"a": "part", "b": "domain - part"}
+        study["networks"] = {name: {"fields": ["u"], "on": on} for name, on in sides.items()}
+    experiment = Experiment(pinntk.load_study(study))
+    assert bool(experiment.replace(recipe(experiment)).networks.periodic) == is_built_in
