@@ -21,8 +21,8 @@ def nonlinear(x, y, int_mat):
     return y[: len(matrix)] * torch.sin(first) + second - 1
 
 
-def compiled(ide):
-    line = dde.geometry.TimeDomain(0, 2)
+def compiled(ide, begin=0):
+    line = dde.geometry.TimeDomain(begin, 2)
     start = dde.icbc.IC(line, lambda x: 1, lambda x, on: on)
     data = dde.data.IDE(
         *(line, ide, start, 8),
@@ -64,6 +64,20 @@ def test_it_is_judged_and_cured():
     assert low <= error() <= high
     pinntk.cure(model, target=1e-4).load_into(model)
     assert error() < 1e-4
+
+
+def test_an_integral_from_outside_the_domain_is_refused():
+    with pytest.raises(pinntk.InputError, match="integrates from 0"):
+        pinntk.diagnose(compiled(linear, begin=0.5))
+
+
+def test_more_nodes_are_asked_for_in_deepxdes_words():
+    from pinntk.interop.advice import Changes
+    from pinntk.interop.deepxde.reader import Reading
+
+    changes = Changes.of({"terms.pde.nodes": 16})
+    (clause,) = Reading(compiled(linear)).subject().dialect.problem_clauses(changes)
+    assert "quad_deg of 16" in clause and not changes.others
 
 
 def test_an_integral_that_is_no_product_is_refused():

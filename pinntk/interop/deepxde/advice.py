@@ -54,6 +54,9 @@ class DeepXDEDialect(Dialect):
             clauses.append(f"draw more points with {_code(self._resampling(changes.points))}")
         if changes.training.pop("adaptive", None):
             clauses.append(self._adaptive_clause())
+        nodes = [changes.others.pop(key) for key in list(changes.others) if key.endswith(".nodes")]
+        if nodes:
+            clauses.append(f"build the IDE again with a quad_deg of {max(nodes)}")
         return clauses
 
     def training_clauses(self, changes: Changes, progress: Progress) -> list[str]:

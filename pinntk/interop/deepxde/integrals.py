@@ -26,6 +26,12 @@ _NO_PRODUCT = (
 def equations(model: Any, names: list[str], fields: int) -> list[Foreign]:
     """The model's `ide` as one operator for each of its equations."""
     data = model.data
+    low, high = map(float, np.ravel(data.geom.bbox))
+    if not low <= 0 <= high:
+        raise InputError(
+            f"model: DeepXDE integrates from 0, but the domain runs from {low:g} to {high:g}, so "
+            "the integrals read the network where no equation holds; shift the domain to start at 0"
+        )
 
     def integrands(x: Any, y: Any, at: np.ndarray) -> list[Any]:
         found = _called(data.pde, x, y, rows=1, integrals=None)[1]

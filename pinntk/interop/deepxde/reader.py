@@ -152,5 +152,6 @@ def _require_same(theirs: Mapping[str, float], ours: Mapping[str, float]) -> Non
             raise InputError(
                 f"model: DeepXDE's loss of {name} is {theirs[name]:.6g}, and pinntk reads it as "
                 f"{loss:.6g}, so no diagnosis is given. The loss must be MSE, and each residual a "
-                "function of the outputs and their derivatives at its own point"
+                "function of the outputs and their derivatives at its own point. An IDE takes "
+                "the weight K(x, t) of an integral as its `kernel`"
             )
