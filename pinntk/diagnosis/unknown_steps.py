@@ -24,9 +24,10 @@ def stranded_unknown(
     finest = THRESHOLDS.fine_steps * step_sizes(latest.stage).max()
     distance = sum(stage.steps * step_sizes(stage).mean() for stage in snapshot.stages)
     reachable = distance if steps_ahead else THRESHOLDS.steps_reach * distance
+    starts = snapshot.experiment.problem.unknowns if study.lowest else study.unknowns
     for name in wrong:
         estimate = unknowns[name]["estimate"]
-        too_far = abs(estimate - study.unknowns[name]) > reachable and abs(estimate) > finest
+        too_far = abs(estimate - starts[name]) > reachable and abs(estimate) > finest
         if too_far or (abs(estimate) < finest and not steps_ahead):
             return name, distance
     return None

@@ -211,7 +211,8 @@ def model(summary: Summary) -> str:
     for name, named in study["networks"].items():
         fields, inputs = named["fields"] or [name], named["inputs"] or study["domain"]
         role = f"{', '.join(fields)} as a function of {', '.join(inputs)}"
-        sentences.append(f"The network for {role} {_network(named)}")
+        part = f" on {named['on']}" if named.get("on") else ""
+        sentences.append(f"The network for {role}{part} {_network(named)}")
         claimed += fields
     if rest := [field for field in study["fields"] if field not in claimed]:
         role = f"for {', '.join(rest)} " if claimed else ""

@@ -197,6 +197,11 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
             notes.append(f"{key} has no effect: no formula uses {name}.")
         if table == "network" and any(task.model is not None for task in tasks):
             notes.append(f"{key} has no effect on your own model.")
+        elif table == "network" and tasks and not any(map(_has_a_main_network, tasks)):
+            notes.append(
+                f"{key} has no effect, since [networks] gives every field; "
+                f"vary networks.NAME.{name} instead."
+            )
         closed_form = work.job == "compare" and not work.screens
         if closed_form and key in _OF_REAL_TRAINING:
             notes.append(f"{key} has no effect on a comparison; a sweep trains with it.")
@@ -205,6 +210,10 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
     if seeds[1:] and any(ignores_seed(task.model) for task in tasks):
         notes.append("A model that is already built has the same weights for every seed.")
     return notes
+
+
+def _has_a_main_network(task: Task) -> bool:
+    return "network" in task.study.network_set.tables
 
 
 def _uses(task: Task, name: str) -> bool:

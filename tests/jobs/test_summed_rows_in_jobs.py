@@ -54,6 +54,7 @@ def test_the_flux_of_a_stiff_material_does_not_drown_the_value_at_its_joint():
 
 def test_two_networks_are_saved_and_evaluated_as_one_field(tmp_path):
     pinntk.analyse(BAR, out=tmp_path)
+    assert "as a function of x on domain - left" in (tmp_path / "report.html").read_text()
     loaded, flux = pinntk.load(tmp_path), 1 / 0.406
     assert loaded.predict([0.2, 0.7]).ravel() == pytest.approx([0.2 * flux, 1 - 0.003 * flux], 1e-4)
     assert loaded.predict([0.2, 0.7], "k*u_x").ravel() == pytest.approx(flux, rel=1e-3)
@@ -72,6 +73,11 @@ def test_a_gaussian_process_solves_it(name, kernel, most):
     study = "weak_bar" if name == "weak" else STUDIES[name]
     result = pinntk.solve(study, overrides={"kernel": kernel} if kernel else {})
     assert result["error"]["relative_l2"] < most
+
+
+def test_varying_a_network_that_gives_no_field_is_named():
+    table = pinntk.compare(BAR, {"network.width": [4, 8]}, seeds=1)
+    assert any("vary networks.NAME.width" in note for note in table.summary["notes"])
 
 
 def test_a_sweep_moves_the_joint():
@@ -149,6 +155,13 @@ def test_the_lowest_state_is_reached_from_a_high_start_and_judged_up_to_its_sign
     assert result["diagnosis"]["verdict"] == "success"
     assert not result["diagnosis"]["other_solutions"]
     assert_holds(result)
+
+
+def test_the_lowest_eigenvalue_is_within_reach_of_where_it_really_starts():
+    changes = {"lowest": "E", "training": {"optimizer": "adam", "steps": 50}, "target": 1e-6}
+    result = pinntk.analyse(STRING, overrides=changes)
+    assert result["diagnosis"]["verdict"] == "failure"
+    assert "in its place" not in str(result["findings"])
 
 
 def test_an_excited_state_fails_only_where_the_lowest_is_sought():
