@@ -75,13 +75,14 @@ def _can_be_built_in(name: str, problem: Problem) -> bool:
     if pieces and pieces.differ(low, high).any():
         return False
 
-    def misfit(cycles: float) -> float:
+    def misfits(cycles: float) -> np.ndarray:
         phase = f"{2 * np.pi * cycles}*({stated.periodic} - {box.low[axis]})"
         wave = f"2 + sin(1 + {phase}/{box.high[axis] - box.low[axis]})"
         state = problem.state(dict.fromkeys(problem.fields, wave))
-        return float(np.abs(term.residuals(state, problem.unknowns)).max())
+        return np.abs(term.residuals(state, problem.unknowns))
 
-    return misfit(cycles=1) <= _ROUND_OFF * misfit(cycles=0.5)
+    # Each row is held against its own misfit of an open wave, since the rows differ in their units.
+    return bool((misfits(cycles=1) <= _ROUND_OFF * misfits(cycles=0.3)).all())
 
 
 def _points(experiment: Experiment, built_in: list[str]) -> dict[str, int]:

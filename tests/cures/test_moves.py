@@ -105,6 +105,7 @@ def test_a_stretch_is_a_factor_on_one_coordinate():
         ("2 + cos(2*pi*x)", None, True),
         ("1 + x", None, False),
         ("where(x < 0.5, 1, 10)", None, False),
+        ("where(x < 0.5, 1e-9, 1e-8)", None, False),
         ("1", "x < 0.5", False),
         ("1", "abs(x - 0.5) < 0.2", True),
     ],
