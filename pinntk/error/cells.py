@@ -22,7 +22,7 @@ from pinntk.geometry.shapes.base import Points
 from pinntk.operators import indices as multi
 from pinntk.operators.expressions import evaluate, symbols_of
 from pinntk.operators.functionals import Atoms, Functionals, concatenate, differences
-from pinntk.operators.jumps import steps_in
+from pinntk.operators.jumps import steps_of_the_place
 from pinntk.problem.parts import spread_points
 from pinntk.problem.problem import Problem
 from pinntk.util.precision import float_type
@@ -50,9 +50,7 @@ class Cells:
         for one in problem.statements.values():
             if not (one.parts or one.is_total or callable(one.residuals)):
                 formulas += [*one.residuals, *(summed.summand for summed in one.sums.values())]
-        coordinates = set(scope.coordinates.values())
-        steps = tuple(one for one in steps_in(formulas, scope) if symbols_of(one) <= coordinates)
-        cells = cls(problem, steps)
+        cells = cls(problem, tuple(steps_of_the_place(formulas, scope)))
         cells = cells if len(cells) <= _MOST_CELLS and cells._have_rows else cls(problem, ())
         return cells if len(cells) > 1 else None
 

@@ -41,7 +41,7 @@ def header(experiment: Experiment, job: str) -> Record:
     study, problem = experiment.study, experiment.problem
     unused = study.network_set.unused_keys
     notes = [f"{key} has no effect on this kind of network." for key in unused]
-    if "network" in study.model_fields_set and "network" not in study.network_set.tables:
+    if "network" in study.model_fields_set and not study.network_set.uses_the_main_table:
         notes.append("[network] has no effect, since [networks] gives every field.")
     notes += experiment.networks.limit_caveats if experiment.has_network else []
     for table in study.training.stages.values():

@@ -80,6 +80,11 @@ class NetworkTables:
         return any(network.fourier_scales for network in self.tables.values())
 
     @property
+    def uses_the_main_table(self) -> bool:
+        """Whether `[network]` gives any field, which it does not if `[networks]` claims all."""
+        return "network" in self.tables
+
+    @property
     def has_only_random_features(self) -> bool:
         """Whether there are networks, and each trains only its last layer."""
         return bool(self.tables) and all(map(has_random_features, self.tables.values()))

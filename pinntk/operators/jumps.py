@@ -79,6 +79,12 @@ def steps_in(expressions: Sequence[sympy.Expr], scope: Any) -> list[sympy.Expr]:
     return sorted((part for part in fixed if symbols_of(part) & coordinates), key=str)
 
 
+def steps_of_the_place(expressions: Sequence[sympy.Expr], scope: Any) -> list[sympy.Expr]:
+    """The piecewise constant parts of `expressions` that read the coordinates and nothing else."""
+    coordinates = set(scope.coordinates.values())
+    return [step for step in steps_in(expressions, scope) if symbols_of(step) <= coordinates]
+
+
 def jump_message(place: str, x: str) -> str:
     """The refusal of a coefficient that jumps at `place`, under a derivative in `x`."""
     where = f" at {place}" if place else ""

@@ -13,7 +13,7 @@ from pinntk.operators.expressions import Switch, evaluate, symbols_of
 from pinntk.operators.formulas import Scope
 from pinntk.operators.integrals import Tested
 from pinntk.operators.interpolation import Tabulated
-from pinntk.operators.jumps import steps_in
+from pinntk.operators.jumps import steps_of_the_place
 from pinntk.problem.parts import across, spread_points
 from pinntk.problem.space import Space
 from pinntk.problem.statement import Statement
@@ -42,7 +42,7 @@ def require_joined(space: Space, statements: Sequence[Statement]) -> None:
 
 
 def joint_notes(space: Space, statements: Sequence[Statement]) -> list[str]:
-    """A note on each joint that has fewer conditions than the equation's order, or no flux."""
+    """Notes on the joints that have too few conditions, or match a slope in place of a flux."""
     return list(_unmatched_fluxes(space, statements)) + [
         f"{lack.words}, where {lack.field} has {lack.stated} condition(s) and its equation usually "
         f"needs {lack.needed}, such as those on its value and on its flux."
@@ -80,8 +80,7 @@ def _leading_steps(field: int, scope: Scope, statements: Sequence[Statement]) ->
     inside = (one for one in statements if not (one.parts or callable(one.residuals)))
     residuals = (residual for one in inside for residual in one.residuals)  # type: ignore[union-attr]
     factors = [factor for one in residuals for factor in calculus.slopes(one, second).values()]
-    coordinates = set(scope.coordinates.values())
-    return [step for step in steps_in(factors, scope) if symbols_of(step) <= coordinates]
+    return steps_of_the_place(factors, scope)
 
 
 def _steps_across(joint: Joint, steps: Sequence[sympy.Expr], space: Space) -> bool:

@@ -190,6 +190,7 @@ def _values(variants: list[Variant], key: str) -> list[Any]:
 def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> list[str]:
     """Notes on what is varied in vain, since equal rows would pass for a finding."""
     tasks = [variant.tasks[0] for variant in variants if variant.tasks]
+    uses_the_main_table = any(task.study.network_set.uses_the_main_table for task in tasks)
     notes = []
     for key in variants[0].values:
         table, _, name = key.partition(".")
@@ -197,7 +198,7 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
             notes.append(f"{key} has no effect: no formula uses {name}.")
         if table == "network" and any(task.model is not None for task in tasks):
             notes.append(f"{key} has no effect on your own model.")
-        elif table == "network" and tasks and not any(map(_has_a_main_network, tasks)):
+        elif table == "network" and tasks and not uses_the_main_table:
             notes.append(
                 f"{key} has no effect, since [networks] gives every field; "
                 f"vary networks.NAME.{name} instead."
@@ -210,10 +211,6 @@ def _idle_keys(variants: list[Variant], seeds: Sequence[int], work: Work) -> lis
     if seeds[1:] and any(ignores_seed(task.model) for task in tasks):
         notes.append("A model that is already built has the same weights for every seed.")
     return notes
-
-
-def _has_a_main_network(task: Task) -> bool:
-    return "network" in task.study.network_set.tables
 
 
 def _uses(task: Task, name: str) -> bool:
